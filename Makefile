@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint bench accuracy endurance build
+
+demo: .venv/all
+	$(BIN)/pickglass demo $(ARGS)
+
+test: build
+	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+
+test-slow: build
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: build
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ARGS picks topics: make bench ARGS="pilling parts"
+bench: build
+	$(BIN)/python -m tests.benchmarks speed $(ARGS)
+
+accuracy endurance: build
+	$(BIN)/python -m tests.benchmarks $@ $(ARGS)
+
+build: .venv/dev
+	$(BIN)/python setup.py -q build_ext --inplace
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/all: pyproject.toml $(wildcard ext/*) | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e ".[all]"
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --disable-pip-version-check -e ".[dev]"
+	touch $@

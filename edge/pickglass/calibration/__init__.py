@@ -1,0 +1,1 @@
+"""Measuring and applying a station's profile."""

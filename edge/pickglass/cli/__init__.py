@@ -1,0 +1,78 @@
+"""The `pickglass` command: arguments and printing only."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from pickglass.errors import PickglassError
+
+# name: (module in this folder, summary). The module is imported only when its command runs.
+COMMANDS = {
+    "demo": ("demo", "Train on simulated cloth, then run a broker, stations and the dashboard."),
+    "train": ("train", "Teach a model from labelled pictures."),
+    "evaluate": ("evaluate", "Measure a model on labelled pictures."),
+    "inspect": ("inspect", "Judge pictures with a model."),
+    "run": ("run", "Run a station."),
+    "status": ("status", "List a broker's stations."),
+    "keygen": ("updates", "Make a key pair for signing updates."),
+    "deploy": ("updates", "Send a model to stations."),
+    "rollback": ("updates", "Return stations to their previous model."),
+    "use": ("updates", "Switch stations to a model that they hold."),
+    "dashboard": ("dashboard", "Watch stations in a browser."),
+    "calibrate": ("calibrate", "Set the focus and exposure, and measure a camera's profile."),
+    "doctor": ("doctor", "Check a station, and say how to mend it."),
+    "trigger": ("trigger", "Ask a station for one inspection."),
+    "capture": ("capture", "Gather labelled pictures from a station's camera."),
+    "report": ("report", "Print a roll, specimen, lot or shift."),
+    "bench": ("bench", "Time a model on this machine."),
+}
+# What each extra brings, by the name that is imported.
+EXTRAS = {
+    "sklearn": "train",
+    "scipy": "train",
+    "matplotlib": "train",
+    "jinja2": "train",
+    "tqdm": "train",
+    "amqtt": "demo",
+    "gpiozero": "gpio",
+    "pymodbus": "modbus",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="pickglass")
+def pickglass() -> None:
+    """Camera inspection for a production line: pilling grades, fabric defects and parts."""
+
+
+def main() -> None:
+    # The matrices here are small: BLAS threads only spin, and make sums depend on the number of cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("pickglass").setLevel(logging.INFO)
+    try:
+        pickglass(prog_name="pickglass")
+    except PickglassError as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        extra = EXTRAS.get((error.name or "").partition(".")[0])
+        if extra is None:
+            raise
+        sys.exit(f'Error: {error.name} is not installed; in the Pickglass source folder, run pip install ".[{extra}]"')

@@ -1,0 +1,1 @@
+"""An MQTT client with a web page."""

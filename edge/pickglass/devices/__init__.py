@@ -1,0 +1,1 @@
+"""Cameras, light, trigger and reject lines, and the simulator."""

@@ -1,0 +1,1 @@
+"""The compiled modules of ext/, and their typed stubs."""

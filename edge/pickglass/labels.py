@@ -1,0 +1,30 @@
+"""What a model's answers mean, so that evaluation, reports and the dashboard need not know the task."""
+
+from msgspec import Struct
+
+GOOD = "good"  # the label of cloth without a defect
+DEFECT = "defect"  # the label of a defect of no taught kind
+
+
+class Grades(Struct, frozen=True, tag="grades", tag_field="kind"):
+    """`grade` is one of `steps`, and passes from `limit` up."""
+
+    steps: tuple[float, ...]
+    limit: float
+
+
+class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind"):
+    """`label` is GOOD, DEFECT or one of `names`; a `score` above `limit` does not pass."""
+
+    names: tuple[str, ...]
+    limit: float
+
+
+class Classes(Struct, frozen=True, tag="classes", tag_field="kind"):
+    """`label` is one of `names`, and passes if it is one of `passing`."""
+
+    names: tuple[str, ...]
+    passing: tuple[str, ...]
+
+
+Labels = Grades | Flaws | Classes

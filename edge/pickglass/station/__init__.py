@@ -1,0 +1,1 @@
+"""The service: loop, journal, link to the broker, requests, updates and health."""

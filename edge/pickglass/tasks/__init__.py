@@ -1,0 +1,76 @@
+"""The task table, and loading a model of any task."""
+
+import hashlib
+import math
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pickglass import modelfile
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.labels import Classes, Flaws, Grades, Labels
+from pickglass.model import MIN_SIDE, Judge, Model
+
+MAX_PROBE_PIXELS = 1 << 20
+
+
+class Task(NamedTuple):
+    """The folder of that name holds `judge.open_judge`, `fitting.fit` and `fitting.Options`."""
+
+    summary: str
+    labels: type[Labels]
+
+
+TASKS = {
+    "pilling": Task("Grade pilling from 1 (worst) to 5 (none).", Grades),
+    "defects": Task("Find fabric defects, from labelled examples or from good cloth alone.", Flaws),
+    "parts": Task("Identify parts.", Classes),
+}
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Opens a model file, checks it whole and runs its self-test. Raises PickglassError if anything is amiss."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(modelfile.MAX_BYTES + 1)
+    except OSError as error:
+        raise PickglassError(
+            f"cannot read the model {path}: {error.strerror}", "check the path, or make one with `pickglass train`"
+        ) from error
+    return load_bytes(content, str(path))
+
+
+def load_bytes(content: bytes, name: str = "the model") -> Model:
+    card, probe, arrays = modelfile.unpack(content, name)
+    if card.task not in TASKS:
+        raise PickglassError(f"{name} is for the unknown task {card.task!r}", "upgrade Pickglass")
+    try:
+        if not isinstance(card.labels, TASKS[card.task].labels):
+            raise ValueError("its labels are another task's")
+        is_picture = probe.dtype == "uint8" and probe.ndim >= 2 and probe.shape[2:] in ((), (3,))
+        if not is_picture or min(probe.shape[:2]) < MIN_SIDE or math.prod(probe.shape[:2]) > MAX_PROBE_PIXELS:
+            raise ValueError("its self-test picture has the wrong type or size")
+        judge = open_judge(card.task, card.settings, arrays, card.labels)
+        if not _agree(judge.judge(probe, None).finding, card.expected):
+            raise ValueError("it fails its self-test")
+    except (ValueError, ArithmeticError, msgspec.ValidationError) as error:
+        raise modelfile.damaged(name, error) from error
+    return Model(card, hashlib.sha256(content).hexdigest(), judge, card.mm_per_px)
+
+
+def open_judge(task: str, settings: dict[str, Any], arrays: modelfile.Arrays, labels: Labels) -> Judge:
+    """Raises ValueError or msgspec.ValidationError for settings or arrays that the task cannot run."""
+    return import_module(f"{__name__}.{task}.judge").open_judge(settings, arrays, labels)
+
+
+def _agree(found: Finding, expected: Finding) -> bool:
+    if (found.verdict, found.grade, found.label) != (expected.verdict, expected.grade, expected.label):
+        return False
+    pairs = [(found.score or 0.0, expected.score or 0.0)]
+    pairs += [(found.measures.get(name, math.nan), value) for name, value in expected.measures.items()]
+    # Float features may differ in their last digits between builds of numpy.
+    return found.verdict != "invalid" and all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) for a, b in pairs)

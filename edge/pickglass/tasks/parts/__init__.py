@@ -1,0 +1,1 @@
+"""Identifies parts."""

@@ -1,0 +1,1 @@
+"""Grades pilling from 1 (worst) to 5 (none)."""

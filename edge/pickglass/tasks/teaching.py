@@ -1,0 +1,53 @@
+"""From a data set to a model file: what training does for every task."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pickglass import gate, modelfile
+from pickglass.model import Model
+from pickglass.tasks import load_bytes, open_judge
+from pickglass.training.parallel import each
+from pickglass.training.records import Dataset, Sample, Taught
+
+GATE_PICTURES = 1000  # more than these do not move the gate's limits
+
+
+class Trained(NamedTuple):
+    content: bytes  # the model file
+    model: Model  # as loaded from it
+    taught: Taught
+
+
+def options_of(task: str) -> type[msgspec.Struct]:
+    return import_module(f"pickglass.tasks.{task}.fitting").Options
+
+
+def teach(
+    task: str, dataset: Dataset, *, method: str = "default", seed: int = 0, article: str | None = None, **options: Any
+) -> Trained:
+    fitting = import_module(f"pickglass.tasks.{task}.fitting")
+    taught: Taught = fitting.fit(dataset, method, seed, msgspec.convert(options, fitting.Options))
+    settings = msgspec.json.decode(msgspec.json.encode(taught.settings))
+    judge = open_judge(task, settings, taught.arrays, taught.labels)
+
+    def health(sample: Sample) -> gate.Health:
+        image = sample.read()
+        return gate.measure(image, judge.judge(image, None).region)
+
+    spread = taught.used[:: len(taught.used) // GATE_PICTURES + 1]
+    card = modelfile.Card(
+        task=task,
+        method=method,
+        labels=taught.labels,
+        article=article,
+        mm_per_px=dataset.mm_per_px,
+        pictures=len(taught.used),
+        seed=seed,
+        gate=gate.learn(each(health, spread, "picture limits"), judge.checks),
+        settings=settings,
+        expected=judge.judge(taught.probe, None).finding,
+    )
+    content = modelfile.pack(modelfile.Contents(card, taught.probe, taught.arrays))
+    return Trained(content, load_bytes(content, "the new model"), taught)

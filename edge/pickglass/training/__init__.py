@@ -1,0 +1,1 @@
+"""Data sets, splits, evaluation and reports. Knows no task."""

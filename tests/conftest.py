@@ -1,0 +1,48 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+PICKGLASS = str(Path(sys.executable).with_name("pickglass"))
+
+
+@pytest.fixture(scope="session")
+def need():
+    """need("mosquitto", "mosquitto") gives the program's path, or skips with the command that installs it."""
+
+    def find(program, package):
+        if path := shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
+            return path
+        stop = pytest.fail if os.environ.get("PICKGLASS_NO_SKIPS") else pytest.skip
+        stop(f"needs {program}: sudo apt-get install {package}")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("PICKGLASS_DATA"):
+        pytest.skip("needs the benchmark sets: set PICKGLASS_DATA")
+    return Path(os.environ["PICKGLASS_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the installed command, and checks its exit status unless `status` is None."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run([PICKGLASS, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+        assert status in (None, done.returncode), done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run

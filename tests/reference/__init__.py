@@ -1,0 +1,1 @@
+"""Plain NumPy oracles, written from the papers and not from the kernels."""

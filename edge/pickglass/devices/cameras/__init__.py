@@ -1,0 +1,85 @@
+"""The camera table, and the one Camera through which every kind is used."""
+
+import math
+import threading
+import time
+from pathlib import Path
+from typing import Self
+
+from pickglass.devices.cameras.folder import FolderSettings
+from pickglass.devices.cameras.simulated import SimulatedSettings
+from pickglass.devices.cameras.source import Ended, Frame, Source, Wedged
+from pickglass.devices.light import Lamp, LightSettings
+from pickglass.errors import PickglassError
+
+__all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]
+
+# The table: a new camera is one file and one entry here.
+CameraSettings = FolderSettings | SimulatedSettings
+
+TIMEOUT = 2.0  # s
+
+
+class Camera:
+    """A source of frames, with its pace and its lamp. One thread at a time takes frames; any may close it."""
+
+    def __init__(self, source: Source, lamp: Lamp | None = None) -> None:
+        self.live = source.live
+        self._source = source
+        self._lamp = lamp
+        self._period = 1 / source.fps if source.fps else 0.0
+        self._due = -math.inf
+        self._closed = threading.Event()
+
+    def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
+        """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
+
+        None means that nothing is wrong and nothing is due yet (a slow `fps`, a lamp that is warming up): ask again.
+        A caller that gives `after` never gets None. A fault raises PickglassError, and is mended in the background:
+        ask again, too. `Wedged` cannot be mended, and `Ended` follows the last picture.
+        """
+        if after is None:
+            if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), timeout):
+                return None
+            self._due = max(self._due, time.monotonic() - self._period / 2) + self._period
+            return self._lit_frame(-math.inf, timeout)
+        if self._lamp and not self._wait_until(self._lamp.warm_at, timeout):
+            raise PickglassError("the lamp is still warming up", "wait, or shorten `warmup` under [light]")
+        # Frames that pass between triggers were not wanted, so they were not skipped.
+        return self._lit_frame(after, timeout)._replace(skipped=0)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._source.close()
+        if self._lamp:
+            self._lamp.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _lit_frame(self, after: float, timeout: float) -> Frame:
+        if self._lamp is None:
+            return self._exposed_after(after, timeout)
+        with self._lamp.shining() as since:
+            return self._exposed_after(max(after, since), timeout)
+
+    def _exposed_after(self, moment: float, timeout: float) -> Frame:
+        self._wait_until(moment, math.inf)
+        return self._source.frame(moment, timeout)
+
+    def _wait_until(self, moment: float, timeout: float) -> bool:
+        wait = moment - time.monotonic()
+        return wait <= 0 or (not self._closed.wait(min(wait, timeout)) and wait <= timeout)
+
+
+def open_camera(settings: CameraSettings, base: Path, light: LightSettings | None = None) -> Camera:
+    """Raises PickglassError for what only the user can mend. A camera that is merely away is waited for."""
+    source = settings.open(base)
+    try:
+        return Camera(source, Lamp(light) if light else None)
+    except BaseException:
+        source.close()
+        raise

@@ -3,35 +3,25 @@
 docs/model-file.md describes the format.
 """
 
-import hashlib
-import io
-import math
-import zipfile
-import zlib
-from collections.abc import Mapping
-from tokenize import TokenError
 from typing import Annotated, Any, NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import Meta, Struct
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from pickglass.errors import PickglassError
+from pickglass import sealed
 from pickglass.finding import Finding
 from pickglass.gate import Limits
 from pickglass.labels import Labels
+from pickglass.sealed import Arrays as Arrays
+from pickglass.sealed import seal as seal
+from pickglass.sealed import take as take
 
 FORMAT = 1
-MAX_BYTES = 64 << 20  # of the file, and of its arrays once unpacked
-MAX_ARRAYS = 256
-MAX_CARD_BYTES = 1 << 20
+MAX_BYTES = 64 << 20
 
-_SEAL = b"pickglass sha256 "  # the zip comment: this, then the digest of every byte before the digest
-_DIGEST_LENGTH = 64
-_COPY_AGAIN = "copy it again, or make one with `pickglass train`"
-
-Arrays = Mapping[str, NDArray[Any]]
+_KIND = sealed.Kind("model", FORMAT, MAX_BYTES, "copy it again, or make one with `pickglass train`")
+damaged = _KIND.damaged
 
 
 class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -56,86 +46,14 @@ class Contents(NamedTuple):
     arrays: Arrays
 
 
-class _Version(Struct):
-    format: int
-
-
 def pack(contents: Contents) -> bytes:
     """The file's bytes. The same contents give the same bytes."""
-    card = np.frombuffer(msgspec.json.encode(contents.card), np.uint8)
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in sorted({**contents.arrays, "card": card, "probe": contents.probe}.items()):
-            member = io.BytesIO()
-            np.lib.format.write_array(member, np.asarray(array, order="C"), version=(1, 0), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), member.getvalue(), zipfile.ZIP_DEFLATED)
-        archive.comment = _SEAL + bytes(_DIGEST_LENGTH)
-    return seal(buffer.getvalue())
-
-
-def seal(content: bytes) -> bytes:
-    body = content[:-_DIGEST_LENGTH]
-    return body + hashlib.sha256(body).hexdigest().encode()
+    return sealed.pack(contents.card, {**contents.arrays, "probe": contents.probe})
 
 
 def unpack(content: bytes, name: str) -> Contents:
     """Checks the whole file. `name` is for messages."""
-    if len(content) > MAX_BYTES:
-        raise PickglassError(f"{name} is larger than a model may be ({MAX_BYTES >> 20} MB)", _COPY_AGAIN)
-    if not content.endswith(_SEAL, 0, -_DIGEST_LENGTH):
-        raise PickglassError(f"{name} is cut short, was edited, or is not a Pickglass model", _COPY_AGAIN)
-    if seal(content) != content:
-        raise PickglassError(f"{name} is damaged: its checksum does not match", _COPY_AGAIN)
-    try:
-        arrays = _read_arrays(content)
-        text = take(arrays, "card", np.uint8, (None,)).tobytes()
-        if len(text) > MAX_CARD_BYTES:
-            raise ValueError("its card is too long")
-        version = msgspec.json.decode(text, type=_Version).format
-        if version != FORMAT:
-            raise PickglassError(f"{name} has format version {version}, not {FORMAT}", "upgrade Pickglass")
-        del arrays["card"]
-        return Contents(msgspec.json.decode(text, type=Card), arrays.pop("probe"), arrays)
-    except (zipfile.BadZipFile, zlib.error, TokenError, msgspec.MsgspecError) as error:
-        raise damaged(name, error) from error
-    except (ValueError, TypeError, KeyError, EOFError, OverflowError, RuntimeError, SyntaxError) as error:
-        raise damaged(name, error) from error
-
-
-def damaged(name: str, fault: object) -> PickglassError:
-    return PickglassError(f"{name} is damaged: {fault}", _COPY_AGAIN)
-
-
-def take(arrays: Arrays, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
-    """The named array, or ValueError unless it has that type and shape. None stands for any length."""
-    array = arrays.get(name)
-    if array is None:
-        raise ValueError(f"it lacks the array {name}")
-    fits = array.ndim == len(shape) and all(want in (None, got) for want, got in zip(shape, array.shape, strict=True))
-    if array.dtype != dtype or not fits:
-        raise ValueError(f"its array {name} has the wrong type or shape")
-    return array
-
-
-def _read_arrays(content: bytes) -> dict[str, NDArray[Any]]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        members = archive.infolist()
-        if len(members) > MAX_ARRAYS or sum(member.file_size for member in members) > MAX_BYTES:
-            raise ValueError(f"it unpacks to more than {MAX_ARRAYS} arrays or {MAX_BYTES >> 20} MB")
-        return {member.filename.removesuffix(".npy"): _read_array(archive, member) for member in members}
-
-
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
-    """A read-only array. `np.load` would allocate whatever the header declares."""
-    if member.compress_type != zipfile.ZIP_DEFLATED:
-        raise ValueError(f"{member.filename} is not deflated")
-    with archive.open(member) as file:
-        np.lib.format.read_magic(file)
-        shape, by_column, dtype = np.lib.format.read_array_header_1_0(file)
-        data = file.read(member.file_size)
-    if by_column or dtype.kind not in "iuf" or not dtype.isnative or math.prod(shape) * dtype.itemsize != len(data):
-        raise ValueError(f"{member.filename} is not a plain array of numbers")
-    array = np.frombuffer(data, dtype).reshape(shape)
-    if dtype.kind == "f" and not np.isfinite(array).all():
-        raise ValueError(f"{member.filename} holds values that are not finite")
-    return array
+    card, arrays = sealed.unpack(content, name, _KIND, Card)
+    if "probe" not in arrays:
+        raise damaged(name, "it lacks its self-test picture")
+    return Contents(card, arrays.pop("probe"), arrays)

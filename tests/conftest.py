@@ -46,3 +46,15 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def pins(monkeypatch):
+    """gpiozero's mock pins, for the devices of this process: pins.pin(17).drive_high()."""
+    from gpiozero import Device
+    from gpiozero.pins.mock import MockFactory, MockPWMPin
+
+    with MockFactory(pin_class=MockPWMPin) as factory:
+        monkeypatch.setattr(Device, "pin_factory", factory)
+        yield factory
+        factory.reset()

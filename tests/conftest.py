@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.rigs.broker import Mosquitto
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
@@ -26,6 +28,13 @@ def need():
         stop(f"needs {program}: sudo apt-get install {package}")
 
     return find
+
+
+@pytest.fixture
+def broker(need, tmp_path):
+    need("mosquitto", "mosquitto")
+    with Mosquitto(tmp_path / "broker") as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

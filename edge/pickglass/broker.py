@@ -1,0 +1,148 @@
+"""The one way to reach an MQTT broker, for the station, the dashboard and the commands."""
+
+import ipaddress
+import ssl
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.properties import Properties
+
+from pickglass.errors import PickglassError
+
+KEEPALIVE_S = 10
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_LARGEST_PACKET = 256 << 20  # MQTT's own limit
+_ENVELOPE_BYTES = 256  # room for a packet's header, topic and properties
+
+
+class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The station file's [mqtt] table, and the options of the commands."""
+
+    url: str
+    version: Literal["5", "3.1.1"] = "5"
+    username: str | None = None
+    password_file: Path | None = None
+    ca_file: Path | None = None  # None: the system's authorities
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    allow_cleartext: bool = False  # send the password without TLS to another host
+
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+    tls: bool
+    username: str | None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def endpoint(settings: BrokerSettings) -> Endpoint:
+    # No message repeats the URL, in case it holds a password.
+    malformed = PickglassError("the broker's URL is malformed", "write mqtt://HOST:1883 or, for TLS, mqtts://HOST:8883")
+    try:
+        url = urlsplit(settings.url.strip())
+        port = url.port
+        (url.hostname or "").encode("idna")
+    except ValueError:
+        raise malformed from None
+    if url.password is not None:
+        raise PickglassError(
+            "the broker's URL holds a password", "put it in a file, and name that with password_file (--password-file)"
+        )
+    if url.scheme not in _PORTS or not url.hostname or port == 0 or url.path.strip("/") or url.query or url.fragment:
+        raise malformed
+    username = settings.username or (url.username and unquote(url.username))
+    return Endpoint(url.hostname, port or _PORTS[url.scheme], url.scheme == "mqtts", username)
+
+
+def make_client(settings: BrokerSettings, client_id: str = "", *, persistent: bool = False) -> Client:
+    """A client that connects, and reconnects for ever, once you set its callbacks and call `loop_start`.
+
+    `persistent` asks the broker to queue messages for this `client_id` for a week while it is away.
+    """
+    where = endpoint(settings)
+    five = settings.version == "5"
+    client = Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        clean_session=None if five else not persistent,
+        protocol=MQTTProtocolVersion.MQTTv5 if five else MQTTProtocolVersion.MQTTv311,
+    )
+    # Otherwise an exception in a callback ends the network thread, while the client still says it is connected.
+    client.suppress_exceptions = True
+    client.reconnect_delay_set(1, 4)
+    if where.tls:
+        client.tls_set_context(_tls_context(settings))
+    elif settings.ca_file or settings.cert_file or settings.key_file:
+        raise PickglassError("a certificate is named, but the broker's URL is without TLS", "begin it with mqtts://")
+    if where.username or settings.password_file:
+        client.username_pw_set(where.username, _password(settings, where))
+    if five:
+        properties = Properties(1)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval = 7 * 86400 if persistent else 0
+        client.connect_async(where.host, where.port, KEEPALIVE_S, clean_start=not persistent, properties=properties)
+    else:
+        client.connect_async(where.host, where.port, KEEPALIVE_S)
+    return client
+
+
+def payload_limit(connack: Properties | None) -> int:
+    """The most bytes that a payload may have. paho ignores the limit, and resends a larger message for ever."""
+    return max(1, getattr(connack, "MaximumPacketSize", _LARGEST_PACKET) - _ENVELOPE_BYTES)
+
+
+def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
+    """Explains an OSError from connecting, or the reason code of a refusal."""
+    remedy = "check the URL, and that the broker is running"
+    if isinstance(fault, ssl.SSLError):
+        remedy = "check the host name, ca_file (--ca-file), the client certificate and this machine's clock"
+    elif str(fault) in ("Not authorized", "Bad user name or password"):
+        remedy = "check username (--username) and password_file (--password-file)"
+    elif not isinstance(fault, OSError):
+        remedy = 'check mqtt:// against mqtts://; for an older broker, set version = "3.1.1" (--mqtt-version 3.1.1)'
+    return PickglassError(f"cannot connect to the broker at {endpoint(settings)}: {fault}", remedy)
+
+
+def _password(settings: BrokerSettings, where: Endpoint) -> str | None:
+    if settings.password_file is None:
+        return None
+    if not where.username:
+        raise PickglassError("there is a password for the broker, but no user name", "set username (--username)")
+    if not (where.tls or settings.allow_cleartext or _is_loopback(where.host)):
+        raise PickglassError(
+            f"the password would cross the network to {where.host} in clear",
+            "use mqtts://, or set allow_cleartext = true (--allow-cleartext)",
+        )
+    try:
+        return settings.password_file.read_text("utf-8-sig").rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise PickglassError(f"cannot read {settings.password_file}: {cause}", "check the password file") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
+    if settings.key_file and not settings.cert_file:
+        raise PickglassError("there is a key for the broker, but no certificate", "set cert_file (--cert-file)")
+    loading = settings.ca_file
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+        if loading := settings.cert_file:
+            context.load_cert_chain(loading, settings.key_file, password="")  # never prompt
+    except OSError as error:
+        raise PickglassError(
+            f"cannot load the certificate {loading}: {error.strerror}", "name PEM files, and a key without a passphrase"
+        ) from error
+    return context

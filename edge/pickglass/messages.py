@@ -1,0 +1,237 @@
+"""Every JSON payload that crosses the broker. docs/mqtt.md describes them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from pickglass.finding import Finding
+from pickglass.labels import Labels
+
+MAX_REQUEST_BYTES = 1 << 20
+MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
+MAX_RESULTS = 500  # in one response
+MAX_VIEWS = 16
+
+Text = Annotated[str, Meta(max_length=256)]
+Transaction = Text | int | None
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+# Any flat keys. These have a meaning: lot, roll, article, specimen, rubs.
+Context = Annotated[dict[Text, Text | int | float | bool | None], Meta(max_length=32)]
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """ISO 8601 UTC to the millisecond, of a Unix time or of now. As text, these sort by time."""
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+class Result(Finding, frozen=True, kw_only=True):
+    """A finding, with where and when."""
+
+    id: str  # unique for ever
+    station: str
+    seq: int  # 1, 2, 3... without gaps, within one journal
+    time: str
+    journal: str = ""  # changes, and `seq` starts again, only if the station's state folder is lost
+    clock_synced: bool = True  # false: `time` may be wrong
+    trigger: str = "free"  # what asked for it
+    transaction: Transaction = None
+    context: Context = {}
+    source: str | None = None  # the file, from a folder camera
+    views: int = 1
+    kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them
+
+
+class Counters(Struct, kw_only=True):
+    """Since the station started."""
+
+    results: int = 0
+    verdicts: dict[str, int] = {}
+    frames_skipped: int = 0  # by a station slower than its camera
+    camera_faults: int = 0
+    pictures_kept: int = 0
+    pictures_skipped: int = 0
+    requests_refused: int = 0
+    line: dict[str, int] = {}  # of triggers and outputs
+
+
+class Alarm(Struct, frozen=True):
+    name: str
+    message: str  # the cause, then the remedy
+    since: str
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """An entry of the change log."""
+
+    time: str
+    verb: str  # a signed verb, or `file` for the model that the station file names
+    model: str
+    name: str
+    previous: str | None  # the model that was live before
+    key: str | None  # the name of the trusted key that signed it
+    after_seq: int  # the last result before the change
+
+
+class HeldModel(Struct, frozen=True, kw_only=True):
+    model: Sha256
+    name: str
+    task: str
+    article: str | None
+
+
+class Difference(Struct, frozen=True):
+    """A result on which the candidate disagreed. Its picture is kept."""
+
+    seq: int
+    live: str  # verdict and grade or label, as in `pass 4`
+    candidate: str
+    source: str | None = None
+
+
+class Shadow(Struct, frozen=True, kw_only=True):
+    """How a candidate compares with the live model."""
+
+    model: str
+    name: str
+    compared: int
+    differed: int  # in verdict, grade or label
+    verdicts_differed: int
+    skipped: int  # while the candidate was busy
+    differences: list[Difference]  # the latest
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    station: str
+    state: Literal["starting", "running", "fault", "stopped"]  # fault: it cannot judge, and an alarm says why
+    time: str
+    interval_s: float = 2.0  # the next status is due within this
+    clock_synced: bool = True
+    version: str = ""
+    instance: str = ""  # new at each start
+    uptime_s: float = 0.0
+    journal: str = ""
+    seq: int = 0  # the last result
+    backlog: int = 0  # results that the broker has not acknowledged
+    rate: float = 0.0  # results a second
+    trigger: str = "free"
+    context: Context = {}
+    task: str = ""
+    model: str = ""
+    model_name: str = ""
+    article: str | None = None
+    labels: Labels | None = None
+    counters: Counters | None = None
+    alarms: list[Alarm] = []
+    health: dict[str, float] = {}  # of the last picture
+    changes: list[Change] = []  # the latest, oldest first
+    shadow: Shadow | None = None
+
+
+class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    transaction: Transaction = None
+
+
+class Response(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A refusal has these fields alone, whatever the verb."""
+
+    transaction: Transaction
+    ok: bool
+    error: str | None = None
+    repeated: bool = False  # the transaction was served before, and this is its first answer
+
+
+class TriggerRequest(Request, frozen=True, kw_only=True):
+    context: Context = {}
+    views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] | None = None  # None: as the station file says
+
+
+class TriggerResponse(Response, frozen=True, kw_only=True):
+    result: Result
+
+
+class ContextRequest(Request, frozen=True, kw_only=True):
+    """Sets keys for every later result. A null value removes its key."""
+
+    context: Context
+
+
+class ContextResponse(Response, frozen=True, kw_only=True):
+    context: Context
+
+
+class ResultsRequest(Request, frozen=True, kw_only=True):
+    first: Count = 1
+    last: Count | None = None  # inclusive
+
+
+class ResultsResponse(Response, frozen=True, kw_only=True):
+    results: list[Result]
+    next: int | None  # ask again from here for the rest of the range
+    oldest: int  # the journal no longer holds any before this
+
+
+class PictureRequest(Request, frozen=True, kw_only=True):
+    seq: Count | None = None  # None: the last picture that the station judged
+    view: Annotated[int, Meta(ge=0, lt=MAX_VIEWS)] = 0
+    offset: Count = 0
+
+
+class PictureResponse(Response, frozen=True, kw_only=True):
+    """A piece of a PNG file of `size` bytes. Ask again, with this `seq`, until you have them all."""
+
+    seq: int
+    size: int
+    offset: int
+    png: bytes
+
+
+class ModelsResponse(Response, frozen=True, kw_only=True):
+    challenge: str  # the next signed request must carry it
+    live: Sha256
+    previous: Sha256 | None  # where `rollback` leads
+    held: list[HeldModel]
+    shadow: Shadow | None
+
+
+class SignedRequest(Request, frozen=True, kw_only=True):
+    model: Sha256
+    challenge: Text
+    key: bytes  # Ed25519, public
+    signature: bytes
+
+
+class UploadRequest(SignedRequest, frozen=True, kw_only=True):
+    """A piece of a model file of `size` bytes. The last piece makes the change."""
+
+    name: Text
+    size: Count
+    offset: Count
+    data: bytes
+
+
+class ChangeResponse(Response, frozen=True, kw_only=True):
+    live: Sha256
+    done: bool  # false: more pieces are due
+
+
+class Verb(NamedTuple):
+    request: type[Request]
+    response: type[Response]
+
+
+VERBS = {
+    "trigger": Verb(TriggerRequest, TriggerResponse),
+    "context": Verb(ContextRequest, ContextResponse),
+    "results": Verb(ResultsRequest, ResultsResponse),
+    "picture": Verb(PictureRequest, PictureResponse),
+    "models": Verb(Request, ModelsResponse),
+    "deploy": Verb(UploadRequest, ChangeResponse),
+    "shadow": Verb(UploadRequest, ChangeResponse),
+    "promote": Verb(SignedRequest, ChangeResponse),
+    "drop": Verb(SignedRequest, ChangeResponse),
+    "rollback": Verb(SignedRequest, ChangeResponse),
+    "use": Verb(SignedRequest, ChangeResponse),
+}

@@ -38,7 +38,7 @@ class Result(Finding, frozen=True, kw_only=True):
     clock_synced: bool = True  # false: `time` may be wrong
     trigger: str = "free"  # what asked for it
     transaction: Transaction = None
-    context: Context = {}
+    context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera
     views: int = 1
     kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them

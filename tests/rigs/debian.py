@@ -1,0 +1,91 @@
+"""Debian roots and wheels for the rigs: built on first use, and kept in the user's cache folder."""
+
+import fcntl
+import hashlib
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pickglass-rigs"
+PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
+PROJECT = tomllib.loads((SOURCE / "pyproject.toml").read_text())
+DEPENDENCIES = PROJECT["project"]["dependencies"]
+
+
+def run(*command, check=True, timeout=850, **options):
+    done = subprocess.run(
+        list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert not (check and done.returncode), f"{command}:\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    return done
+
+
+def need_root(need):
+    need("mmdebstrap", "mmdebstrap")
+    if os.geteuid() != 0:
+        stop = pytest.fail if os.environ.get("PICKGLASS_NO_SKIPS") else pytest.skip
+        stop("this rig builds a Debian root of its own: run the test as root")
+
+
+def cached(build):
+    """Turns build(folder, *recipe) into a function of the recipe that gives the finished folder."""
+
+    def fetch(*recipe):
+        key = hashlib.sha256(repr((inspect.getsource(build), recipe)).encode()).hexdigest()[:12]
+        folder = CACHE / f"{build.__name__}-{key}"
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.exists():
+                draft = folder.with_suffix(".draft")
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir()
+                build(draft, *recipe)
+                draft.rename(folder)
+        return folder
+
+    return fetch
+
+
+def mirror():
+    """The Debian mirror that this machine's apt uses."""
+    query = "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"
+    mirrors = run(*query).stdout.split()
+    assert mirrors, "apt knows no Debian mirror: run apt-get update"
+    return mirrors[0]
+
+
+@cached
+def bootstrap(folder, suite, packages, architecture=None):
+    """A root with these packages. One for another architecture is only unpacked, so nothing of it has to run."""
+    variant = ["--variant=extract", f"--architectures={architecture}"] if architecture else ["--variant=apt"]
+    suites = [suite] + [f"{suite}-backports"] * any("/" in package for package in packages)
+    sources = [f"deb {mirror()} {name} main" for name in suites]
+    preferred = [f'--aptopt=APT::Default-Release "{suites[-1]}"'] if len(suites) > 1 else []
+    # A mount namespace of its own, so that no mount outlives a build that is killed.
+    command = "unshare", "--mount", "mmdebstrap", "--aptopt=Acquire::Retries 3", *variant, *preferred
+    run(*command, f"--include={','.join(packages)}", suite, folder, *sources)
+
+
+def _pip(verb, python, machine, *arguments):
+    platforms = [f"--platform=manylinux{glibc}_{machine}" for glibc in ("_2_34", "_2_28", "_2_26", "2014", "1")]
+    run(sys.executable, "-m", "pip", verb, "--only-binary=:all:", f"--python-version={python}", *platforms, *arguments)
+
+
+@cached
+def site(folder, python, machine, *requirements):
+    """A folder for PYTHONPATH."""
+    _pip("install", python, machine, "--target", folder, "--ignore-installed", *requirements)
+
+
+@cached
+def wheels(folder, python, *requirements):
+    """A folder for pip's --find-links."""
+    _pip("download", python, "x86_64", "--dest", folder, *requirements)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from pickglass.errors import PickglassError
+from pickglass.devices.pins import Pin, claiming
 
 LONGEST_STROBE_WARMUP = 1.0  # s; it is spent before every frame
 
@@ -15,7 +15,7 @@ LONGEST_STROBE_WARMUP = 1.0  # s; it is spent before every frame
 class LightSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The [light] table of a station file."""
 
-    pin: Annotated[int, Meta(ge=0, le=53)]  # Broadcom number
+    pin: Pin
     level: Annotated[float, Meta(gt=0, le=1)] = 1.0  # below 1, the duty of a PWM signal
     frequency: Annotated[int, Meta(ge=50, le=10_000)] = 2000  # Hz, of that signal
     active_high: bool = True
@@ -32,15 +32,13 @@ class Lamp:
         import gpiozero
 
         self._settings = settings
-        try:
+        with claiming(settings.pin, "the lamp"):
             if settings.level < 1:
                 self._output = gpiozero.PWMOutputDevice(
                     settings.pin, active_high=settings.active_high, frequency=settings.frequency
                 )
             else:
                 self._output = gpiozero.OutputDevice(settings.pin, active_high=settings.active_high)
-        except (gpiozero.GPIOZeroError, OSError) as error:
-            raise PickglassError(f"cannot use pin {settings.pin} for the lamp: {error}", "check [light]") from error
         self.warm_at = time.monotonic()  # no frame can be taken before this moment
         if not settings.strobe:
             self._output.value = settings.level

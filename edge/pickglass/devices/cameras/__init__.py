@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Self
 
 from pickglass.devices.cameras.folder import FolderSettings
+from pickglass.devices.cameras.picamera import PicameraSettings
+from pickglass.devices.cameras.stream import StreamSettings
+from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.cameras.simulated import SimulatedSettings
-from pickglass.devices.cameras.source import Ended, Frame, Source, Wedged
+from pickglass.devices.cameras.source import Ended, Frame, SensorSettings, Source, Wedged
 from pickglass.devices.light import Lamp, LightSettings
 from pickglass.errors import PickglassError
 
 __all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]
 
 # The table: a new camera is one file and one entry here.
-CameraSettings = FolderSettings | SimulatedSettings
+CameraSettings = FolderSettings | PicameraSettings | SimulatedSettings | StreamSettings | V4l2Settings
 
 TIMEOUT = 2.0  # s
 
@@ -30,6 +33,11 @@ class Camera:
         self._period = 1 / source.fps if source.fps else 0.0
         self._due = -math.inf
         self._closed = threading.Event()
+
+    @property
+    def fault(self) -> PickglassError | None:
+        """What is wrong with the camera now, also while no frame is asked for."""
+        return self._source.fault
 
     def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
         """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
@@ -77,9 +85,14 @@ class Camera:
 
 def open_camera(settings: CameraSettings, base: Path, light: LightSettings | None = None) -> Camera:
     """Raises PickglassError for what only the user can mend. A camera that is merely away is waited for."""
-    source = settings.open(base)
+    if light and light.strobe and isinstance(settings, SensorSettings) and not settings.exposure_ms:
+        raise PickglassError(
+            "a camera cannot find its exposure under a strobed lamp", "give `exposure_ms` under [camera]"
+        )
+    lamp = Lamp(light) if light else None  # first, so that the camera sets itself up in its light
     try:
-        return Camera(source, Lamp(light) if light else None)
+        return Camera(settings.open(base), lamp)
     except BaseException:
-        source.close()
+        if lamp:
+            lamp.close()
         raise

@@ -20,6 +20,7 @@ class FolderSettings(Settings, frozen=True, kw_only=True, tag="folder"):
 
 class Folder:
     live = False
+    fault = None
 
     def __init__(self, folder: Path, fps: float, loop: bool) -> None:
         if not folder.is_dir():

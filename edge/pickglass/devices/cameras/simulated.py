@@ -1,67 +1,130 @@
-"""A camera that looks at simulated cloth, and can develop a fault."""
+"""A camera that looks at simulated cloth or parts, and can develop a fault."""
 
 import time
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Side, Source
+from pickglass.devices.faults import Fault, spoil
+from pickglass.errors import PickglassError
 from pickglass.pictures import Image
 
 Count = Annotated[int, Meta(ge=0)]
-Grade = Annotated[float, Meta(ge=1, le=5)]
+Grades = Annotated[tuple[Annotated[float, Meta(ge=1, le=5)], ...], Meta(min_length=1, max_length=100)]
+Names = Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
+Drawing = Callable[[int], Image]  # from a seed
 
-POOL_BYTES = 12_000_000
+SPECIMENS = 24
+TILE = 384  # px: cloth for a larger frame is mirrored, since drawing takes a hundred bytes a pixel
+FAULT_STEPS = 200
 GRAIN_SHIFTS = 65_521  # a prime, so that a specimen meets the same noise again only after that many showings
+FIRST_SEED = 1_000_000  # clear of the seeds of training sets
 
 
 class SimulatedSettings(Settings, frozen=True, kw_only=True, tag="simulated"):
-    fabric: str = "jersey"
-    grades: Annotated[tuple[Grade, ...], Meta(min_length=1, max_length=1000)] = (5, 4, 5, 3, 4, 2, 5, 1)
+    scene: Literal["knit", "parts"] = "knit"
+    fabric: str | None = None
+    grades: Grades = (5, 4, 5, 3, 4, 2, 5, 1)  # of the knit, in turn
+    labels: Names | None = None  # the parts, in turn
     width: Side = 288
     height: Side = 288
     seed: Count = 0
     fps: Rate = 10
     frames: Count = 0  # it ends after this many. 0: never
+    fault: Fault | Literal["frozen", "unplugged"] | None = None
+    fault_after: Count = 0  # good frames before it
+    fault_over: Count = 0  # frames in which it grows to its full strength
+    fault_for: Count = 0  # frames until it is mended. 0: never
+    fault_strength: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
     def open(self, base: Path) -> Source:
         return Simulated(self)
 
 
 class Simulated:
-    """Drawing is slow, so it draws a pool of specimens as they are first needed, and shows each under new noise."""
+    """Drawing is slow, so it draws a few specimens as they are first needed, and shows each under new noise."""
 
     live = True
 
     def __init__(self, settings: SimulatedSettings) -> None:
         self.fps = settings.fps
+        self.fault: PickglassError | None = None
         self._settings = settings
         self._number = 0
-        self._pool: dict[int, Image] = {}
-        size = 3 * settings.width * settings.height
-        self._specimens = len(settings.grades) * max(1, min(48, POOL_BYTES // size) // len(settings.grades))
-        self._grain = np.random.default_rng(settings.seed).integers(0, 2, size + GRAIN_SHIFTS, np.uint8)
+        drawings = _drawings(settings)
+        self._drawings = drawings * max(1, SPECIMENS // len(drawings))
+        self._specimens: dict[int, Image] = {}
+        self._spoilt: dict[int, tuple[float, Image]] = {}  # with the fault's strength
+        self._grain = np.random.default_rng(settings.seed).integers(0, 2, GRAIN_SHIFTS + 3 * TILE**2, np.uint8)
 
     def frame(self, after: float, timeout: float) -> Frame:
-        from pickglass.devices.knit import FABRICS, draw_knit
-
         settings, number, now = self._settings, self._number, time.monotonic()
         if number == settings.frames > 0:
             raise Ended
         self._number += 1
-        specimen = number % self._specimens
-        if specimen not in self._pool:
-            grade = settings.grades[specimen % len(settings.grades)]
-            seed = 1_000_000 + 1000 * settings.seed + specimen
-            self._pool[specimen] = draw_knit(
-                seed, grade, FABRICS[settings.fabric], size=(settings.width, settings.height)
-            )
-        scene = self._pool[specimen]
+        strength = self._strength(number)
+        self.fault = None
+        if strength and settings.fault == "unplugged":
+            self.fault = PickglassError("the simulated camera is unplugged", "remove `fault` from [camera]")
+            time.sleep(min(timeout, 0.1))  # as a real one does, so that a caller cannot spin
+            raise self.fault
+        if strength and settings.fault == "frozen":
+            number = max(0, settings.fault_after - 1)
+        scene = self._scene(number % len(self._drawings), strength)
         grain = self._grain[number % GRAIN_SHIFTS :][: scene.size].reshape(scene.shape)
-        return Frame(np.asarray(cv2.add(scene, grain), np.uint8), now, f"simulated {number + 1}")
+        pixels = cv2.add(scene, grain)
+        right, below = settings.width - scene.shape[1], settings.height - scene.shape[0]
+        if right or below:
+            if settings.scene == "parts":
+                pixels = cv2.resize(pixels, (settings.width, settings.height))
+            else:
+                pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_REFLECT)
+        return Frame(np.asarray(pixels, np.uint8), now, f"simulated#{self._number}")
 
     def close(self) -> None:
         pass
+
+    def _strength(self, number: int) -> float:
+        settings = self._settings
+        age = number + 1 - settings.fault_after
+        if settings.fault is None or age <= 0 or age > settings.fault_for > 0:
+            return 0.0
+        grown = min(1, age / max(1, settings.fault_over))
+        return settings.fault_strength * round(grown * FAULT_STEPS) / FAULT_STEPS
+
+    def _scene(self, specimen: int, strength: float) -> Image:
+        seed, fault = FIRST_SEED + 1000 * self._settings.seed + specimen, self._settings.fault
+        if specimen not in self._specimens:
+            self._specimens[specimen] = self._drawings[specimen](seed)
+        if not strength or fault is None or fault == "frozen" or fault == "unplugged":
+            return self._specimens[specimen]
+        if specimen not in self._spoilt or self._spoilt[specimen][0] != strength:
+            self._spoilt[specimen] = strength, spoil(self._specimens[specimen], fault, strength, seed=seed)
+        return self._spoilt[specimen][1]
+
+
+def _drawings(settings: SimulatedSettings) -> list[Drawing]:
+    if settings.scene == "parts":
+        from pickglass.devices import belt
+
+        shrink = min(1, TILE / (settings.width * settings.height) ** 0.5)
+        size = int(settings.width * shrink), int(settings.height * shrink)
+        parts = [_among(part, belt.PARTS, "labels") for part in settings.labels or belt.HARDWARE]
+        return [partial(lambda part, seed: belt.photograph(part, seed=seed, size=size), part) for part in parts]
+    from pickglass.devices import knit
+
+    size = min(settings.width, TILE), min(settings.height, TILE)
+    fabric = knit.FABRICS[_among(settings.fabric or "jersey", knit.FABRICS, "fabric")]
+    return [partial(knit.draw_knit, grade=grade, fabric=fabric, size=size) for grade in settings.grades]
+
+
+def _among(name: str, names: Collection[str], key: str) -> str:
+    if name not in names:
+        raise PickglassError(f"the simulator has no {name!r}", f"for `{key}` under [camera], use {', '.join(names)}")
+    return name

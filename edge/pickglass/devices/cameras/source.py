@@ -37,6 +37,10 @@ class Source(Protocol):
     def fps(self) -> float:
         """The pace to hold it to when it runs free. 0: it sets its own, or needs none."""
 
+    @property
+    def fault(self) -> PickglassError | None:
+        """What is wrong with it now."""
+
     def frame(self, after: float, timeout: float) -> Frame:
         """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or Ended."""
 
@@ -53,3 +57,25 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
     def open(self, base: Path) -> Source:
         """Paths are relative to `base`. Heavy imports belong in here."""
         raise NotImplementedError
+
+
+class SensorSettings(Settings, frozen=True, kw_only=True):
+    """The keys of a camera whose sensor the station sets up."""
+
+    width: Side = 1280
+    height: Side = 720
+    fps: Annotated[float, Meta(ge=1, le=1000)] = 30
+    colour: bool = True
+    exposure_ms: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.exposure_ms and self.exposure_ms * self.fps > 1000:
+            raise ValueError(f"at `fps` = {self.fps:g}, `exposure_ms` is at most {1000 / self.fps:.4g}")
+
+    def confirm_size(self, name: str, width: int, height: int) -> None:
+        """Drivers put a size of their own in place of one that they lack, which would change the scale."""
+        if (width, height) != (self.width, self.height):
+            raise PickglassError(
+                f"{name} cannot give {self.width}x{self.height} px, and offers {width}x{height}",
+                "change `width` and `height` under [camera]",
+            )

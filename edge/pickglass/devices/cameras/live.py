@@ -1,0 +1,143 @@
+"""Keeps a real camera running: drains it, holds back stale frames, times it out and opens it again."""
+
+import logging
+import math
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import closing
+from typing import NamedTuple
+
+from pickglass.devices.cameras.source import Frame, Wedged
+from pickglass.errors import PickglassError
+from pickglass.pictures import Image
+
+log = logging.getLogger(__name__)
+
+STALL = 2  # s without a frame until the camera is opened again
+STALE = 1.0  # s for which a frame may wait in a buffer
+PATIENCE = 5.0  # s of frames that cannot be used until the camera is opened again
+RETRY = 0.5  # s between attempts to open it
+WEDGED = 30.0  # s inside one call to the driver
+FIRST_FRAME = 15.0  # s for which a new source waits to learn whether the camera works
+
+
+class Shot(NamedTuple):
+    """A frame that is still in the driver's buffer."""
+
+    began: float  # no part of it was exposed before this moment of time.monotonic()
+    ready: float  # when the driver had it whole, on that clock
+    pixels: Callable[[], Image]  # decodes a copy; valid until the next shot
+    unfit: PickglassError | None = None  # why it must not be used, as when the exposure is not yet the locked one
+
+
+# Opens the camera, sets it up, yields every frame and closes it. A fault raises, within STALL seconds of silence.
+Shots = Generator[Shot, None, None]
+
+
+class Live:
+    live = True
+    fps = 0.0
+
+    def __init__(self, name: str, shots: Callable[[], Shots]) -> None:
+        self.fault: PickglassError | None = None
+        self._name = name
+        self._shots = shots
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._latest: tuple[Frame, float] | None = None  # and when it was ready
+        self._passed = 0  # frames since the last one taken
+        self._taken = False
+        self._progress = time.monotonic()
+        self._wanted_until = self._progress + FIRST_FRAME
+        self._thread = threading.Thread(target=self._supervise, name="camera", daemon=True)
+        self._thread.start()
+        with self._changed:
+            self._changed.wait_for(lambda: self._latest or self.fault, FIRST_FRAME)
+
+    def frame(self, after: float, timeout: float) -> Frame:
+        def fresh() -> bool:
+            return bool(self._latest and self._latest[0].time > after and self._latest[1] > time.monotonic() - STALE)
+
+        with self._changed:
+            self._wanted_until = time.monotonic() + timeout
+            self._changed.wait_for(lambda: fresh() or self._closed.is_set(), timeout)
+            if self._latest and fresh():
+                frame = self._latest[0]._replace(skipped=self._passed - 1 if self._taken else 0)
+                self._latest, self._passed, self._taken = None, 0, True
+                return frame
+        if time.monotonic() - self._progress > WEDGED:
+            raise Wedged(f"the driver of {self._name} has hung", "restart the station; if it hangs again, the computer")
+        fault = self.fault or silence(self._name, timeout)
+        raise PickglassError(fault.cause, fault.remedy)  # a new one, since each raise adds to a traceback
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._changed:
+            self._changed.notify_all()
+        self._thread.join(2 * STALL)
+
+    def _supervise(self) -> None:
+        while not self._closed.is_set():
+            try:
+                with closing(self._shots()) as shots:
+                    self._drain(shots)
+            except PickglassError as error:
+                self._report(PickglassError(error.cause, error.remedy))
+            except Exception as error:  # drivers raise all kinds, and none may end the thread
+                cause = f"{self._name} failed: {error.__cause__ or error}"
+                self._report(PickglassError(cause, "check its cable, and that no other program is using it"))
+            self._progress = time.monotonic()
+            self._closed.wait(RETRY)
+
+    def _drain(self, shots: Shots) -> None:
+        gaps: deque[float] = deque(maxlen=15)
+        previous = usable = math.nan
+        for shot in shots:
+            now = self._progress = time.monotonic()
+            if self._closed.is_set():
+                return
+            if math.isnan(usable):
+                usable = now
+            # A hole in the timestamps is frames that the driver had to drop.
+            gap, previous = shot.ready - previous, shot.ready
+            passed = max(1, round(gap / statistics.median(gaps))) if gap > 0 and len(gaps) == gaps.maxlen else 1
+            if gap > 0:
+                gaps.append(gap)
+            unfit, frame = shot.unfit or self._lateness(now - shot.ready), None
+            if not unfit:
+                usable = now
+                # An idle station is spared the decoding, which can take a whole core of a Pi.
+                frame = Frame(shot.pixels(), shot.began, self._name) if now < self._wanted_until else None
+                if self.fault:
+                    log.info("%s works again", self._name)
+            elif now - usable > PATIENCE:
+                raise unfit
+            elif now - usable > STALL / 2:
+                self._report(unfit)
+            with self._changed:
+                self._passed += passed
+                self._latest = frame and (frame, shot.ready)
+                self.fault = self.fault if unfit else None
+                self._changed.notify_all()
+
+    def _lateness(self, age: float) -> PickglassError | None:
+        if age <= STALE:
+            return None
+        return PickglassError(
+            f"the frames of {self._name} come more than {STALE:g} s late",
+            "lower its size or rate, and check the load on this computer and its network",
+        )
+
+    def _report(self, fault: PickglassError) -> None:
+        if self.fault is None:
+            log.warning("%s", fault)
+        with self._changed:
+            self.fault, self._latest = fault, None
+            self._changed.notify_all()
+
+
+def silence(name: str, seconds: float = STALL) -> PickglassError:
+    return PickglassError(f"{name} gave no frame for {seconds:g} s", "check its cable and its power")

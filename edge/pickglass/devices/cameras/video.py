@@ -1,0 +1,25 @@
+"""What the cameras that use cv2.VideoCapture share."""
+
+import os
+
+import cv2
+import numpy as np
+
+from pickglass.errors import PickglassError
+from pickglass.pictures import Image, as_grey
+
+
+def quieten() -> None:
+    """OpenCV and FFmpeg would log each attempt to open a camera that is away, and its address with the password."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    if "OPENCV_LOG_LEVEL" not in os.environ:
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def decoded(capture: cv2.VideoCapture, colour: bool) -> Image:
+    """The frame that was grabbed last."""
+    whole, pixels = capture.retrieve()
+    if not whole:
+        raise PickglassError("a frame from the camera cannot be decoded", "check its cable, or choose another format")
+    image = np.asarray(pixels, np.uint8)
+    return image if colour else as_grey(image)

@@ -8,10 +8,10 @@ from typing import Self
 
 from pickglass.devices.cameras.folder import FolderSettings
 from pickglass.devices.cameras.picamera import PicameraSettings
-from pickglass.devices.cameras.stream import StreamSettings
-from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.cameras.simulated import SimulatedSettings
 from pickglass.devices.cameras.source import Ended, Frame, SensorSettings, Source, Wedged
+from pickglass.devices.cameras.stream import StreamSettings
+from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.light import Lamp, LightSettings
 from pickglass.errors import PickglassError
 

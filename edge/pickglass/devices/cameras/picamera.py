@@ -122,7 +122,7 @@ def _manual(camera: Any, locks: Controls) -> Controls:
 
 def _departure(name: str, metadata: Controls, locks: Controls) -> PickglassError | None:
     for control, wanted in locks.items():
-        found = metadata.get(control, wanted)
+        found: Any = metadata.get(control, wanted)
         pairs = zip(found, wanted, strict=True) if control == "ColourGains" else [(found, wanted)]
         if not all(math.isclose(*pair, rel_tol=TOLERANCE, abs_tol=LOCKED[control][1]) for pair in pairs):
             return PickglassError(

@@ -25,8 +25,11 @@ bench: build
 accuracy endurance: build
 	$(BIN)/python -m tests.benchmarks $@ $(ARGS)
 
-build: .venv/dev
-	$(BIN)/python setup.py -q build_ext --inplace
+build: .venv/kernels
+
+.venv/kernels: $(wildcard ext/*) | .venv/dev
+	if [ -n "$$(find ext -newer .venv/dev)" ]; then $(BIN)/python setup.py -q build_ext --inplace; fi
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

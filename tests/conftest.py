@@ -67,3 +67,20 @@ def pins(monkeypatch):
         monkeypatch.setattr(Device, "pin_factory", factory)
         yield factory
         factory.reset()
+
+
+@pytest.fixture(scope="session")
+def knit_data(tmp_path_factory):
+    """A DATA folder of simulated jersey, 288 px square: four specimens of each grade, from seeds below 100."""
+    from pickglass.devices.knit import draw_knit, write_knits
+
+    grades = [1, 2, 3, 4, 5] * 4
+    return write_knits(tmp_path_factory.mktemp("knit"), ((g, draw_knit(seed, g)) for seed, g in enumerate(grades)))
+
+
+@pytest.fixture(scope="session")
+def pilling_model(knit_data, cli, tmp_path_factory):
+    """The path of a model taught on `knit_data`."""
+    path = tmp_path_factory.mktemp("model") / "pilling.npz"
+    cli("train", "pilling", knit_data, "-o", path)
+    return path

@@ -116,7 +116,7 @@ def _noise(rng: np.random.Generator, size: tuple[int, int], grain: float, grain_
 
 def _slope(heights: Field, towards: tuple[float, float]) -> Field:
     down, across = np.gradient(heights)
-    return across * towards[0] + down * towards[1]
+    return np.asarray(across * towards[0] + down * towards[1])
 
 
 def _weave(rng: np.random.Generator, fabric: Fabric, x: Field, y: Field) -> tuple[Field, Field]:

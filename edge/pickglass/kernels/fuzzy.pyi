@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_CUBES: int
+MAX_INPUTS: int
+MAX_MEMBERS: int
+
+def infer(network: NDArray[np.int32], inputs: NDArray[np.int32], grades: NDArray[np.int32]) -> None: ...
+def scale(features: NDArray[np.int32], ranges: NDArray[np.int32], inputs: NDArray[np.int32]) -> None: ...
+def log2(number: int) -> int: ...
+def choquet(grades: NDArray[np.int32], measure: NDArray[np.int32], fused: NDArray[np.int32]) -> None: ...
+def express(
+    genes: NDArray[np.float64], places: NDArray[np.int32], ordered: bool, network: NDArray[np.int32]
+) -> None: ...
+def errors(
+    bees: NDArray[np.float64],
+    places: NDArray[np.int32],
+    ordered: bool,
+    inputs: NDArray[np.int32],
+    truth: NDArray[np.int32],
+    weights: NDArray[np.int32],
+    out: NDArray[np.float64],
+) -> None: ...
+def group(bees: NDArray[np.float64], fitness: NDArray[np.float64], leaders: NDArray[np.intp]) -> None: ...

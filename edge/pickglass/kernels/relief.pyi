@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import NDArray
+
+PAD: int
+TILE: int
+
+def tiles(
+    plane: NDArray[np.uint16], spans: NDArray[np.int32], means: NDArray[np.uint16], weights: NDArray[np.uint16]
+) -> None: ...
+def contrast(
+    plane: NDArray[np.uint16],
+    means: NDArray[np.uint16],
+    weights: NDArray[np.uint16],
+    spans: NDArray[np.int32],
+    out: NDArray[np.int16],
+) -> None: ...
+def against_weave(cells: NDArray[np.int16], spans: NDArray[np.int32], share: int, out: NDArray[np.int16]) -> None: ...
+def beside_body(
+    cells: NDArray[np.int16], texture: NDArray[np.int16], spans: NDArray[np.int32], out: NDArray[np.int16]
+) -> None: ...
+def tally(
+    cells: NDArray[np.int16], spans: NDArray[np.int32], ramps: NDArray[np.int16], sums: NDArray[np.int64]
+) -> int: ...

@@ -1,0 +1,200 @@
+"""From the cloth in a picture to the features of its pilling, in integers throughout."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from pickglass.kernels import planes, relief, spots
+from pickglass.kernels.fuzzy import log2
+from pickglass.pictures import Image, as_grey
+from pickglass.tasks.pilling.cloth import Cloth
+
+Plane = NDArray[np.uint16]
+Map = NDArray[np.int16]
+
+# shadow: darker than its surroundings. weave, half-weave: darker than the weave predicts. body: a shadow beside
+# something bright and smooth. highlight: brighter than its surroundings. below, above: the paper's global threshold.
+Cue = Literal["shadow", "half-weave", "weave", "body", "highlight", "below", "above"]
+PAPER_CUES: tuple[Cue, ...] = ("below", "above")
+FEATURES = ("pills", "covered area", "depth", "fuzz")
+PAPER_FEATURES = ("pills", "area", "mean area", "area ratio", "density")
+
+MIN_CELLS = 8  # a side
+UNIT = 20_000  # cells. Features are sums over this much cloth, so the size of the picture does not matter
+
+
+class Sight(Struct, frozen=True, order=True, forbid_unknown_fields=True):
+    """One way to look for pills."""
+
+    cue: Cue
+    cell: Literal[2, 4, 8, 16]  # px a side
+    passes: Literal[1, 2]  # of the blur
+
+    @property
+    def sigma(self) -> float:
+        """Of the whole low-pass filter, in px."""
+        return (self.cell**2 * (self.passes + 3 / 16) + (self.cell**2 / 4 - 1) / 12) ** 0.5
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return PAPER_FEATURES if self.cue in PAPER_CUES else FEATURES
+
+
+class Reading(NamedTuple):
+    """What one sight shows at one level."""
+
+    features: list[int]  # logarithms to base 2, in Q10
+    pills: int
+    covered: int  # px
+    cloth: int  # px
+
+
+class _Scale(NamedTuple):
+    fine: Image  # twice the size of the planes
+    sharp: Plane
+    smooth: Plane
+    spans: NDArray[np.int32]
+
+
+class Evidence:
+    """The cloth of one picture. Planes are made when first needed, and shared between sights."""
+
+    def __init__(self, image: Image, cloth: Cloth) -> None:
+        self.cloth = cloth
+        self._grey = as_grey(image[cloth.box])
+        self._scales: dict[int, _Scale] = {}
+        self._contrasts: dict[tuple[int, int], Map] = {}
+
+    def fits(self, cell: int) -> bool:
+        return min(self._grey.shape) >= MIN_CELLS * cell
+
+    def read(self, sight: Sight, levels: tuple[int, ...]) -> list[Reading]:
+        """A level is a contrast out of 1024, or for the paper's cues a grey level times 16."""
+        spans, px = self._scale(sight.cell).spans, sight.cell**2
+        if sight.cue in PAPER_CUES:
+            cells = max(1, int((spans[:, 1] - spans[:, 0]).sum()))
+            return [_paper_reading(*spots.count(mask), cells, px) for mask in self._opened(sight, levels)]
+        ramps = _ramps(levels)
+        totals = np.zeros(len(ramps), np.int64)
+        cells = max(1, relief.tally(self.map(sight), spans, ramps, totals))
+        sums = totals.tolist()
+        return [_reading(sums[6 * k : 6 * k + 6], level, cells, px) for k, level in enumerate(levels)]
+
+    def texture(self, cell: int) -> list[int]:
+        """The kind of cloth: its shade, the contrast of its yarn and of its stitches, and their ratio (log2, Q10)."""
+        cells, level, yarn, stitch = (log2(total + 1) for total in planes.grain(*self._scale(cell)))
+        return [level - cells, yarn - level, stitch - level, yarn - stitch]
+
+    def pills(self, sight: Sight, level: int) -> Image:
+        """A mask of the cells that count as pills."""
+        if sight.cue in PAPER_CUES:
+            return self._opened(sight, [level])[0]
+        inner = slice(relief.PAD, -relief.PAD)
+        return (self.map(sight)[inner, inner] > _clear(level)).view(np.uint8)
+
+    def map(self, sight: Sight) -> Map:
+        """How much each cell looks like a pill."""
+        fine, _, smooth, spans = self._scale(sight.cell)
+        key = sight.cell, sight.passes
+        if key not in self._contrasts:
+            self._contrasts[key] = _contrast(self._low_pass(sight), spans)
+        contrast = self._contrasts[key]
+        if sight.cue in ("shadow", "highlight"):
+            return -contrast if sight.cue == "shadow" else contrast
+        out = np.zeros(contrast.shape, np.int16)
+        if sight.cue == "body":
+            rough = np.empty_like(smooth)
+            planes.roughness(fine, smooth, rough)
+            relief.beside_body(contrast, _contrast(_blurred(_blurred(rough)), spans), spans, out)
+        else:
+            relief.against_weave(contrast, spans, 8 if sight.cue == "weave" else 4, out)
+        return out
+
+    def _low_pass(self, sight: Sight) -> Plane:
+        smooth = self._scale(sight.cell).smooth
+        return smooth if sight.passes == 1 else _blurred(smooth)
+
+    def _opened(self, sight: Sight, levels: Sequence[int]) -> list[Image]:
+        plane, spans = self._low_pass(sight), self._scale(sight.cell).spans
+        masks = list(np.empty((len(levels), *plane.shape), np.uint8))
+        for level, mask in zip(levels, masks, strict=True):
+            spots.opened(plane, spans, level, sight.cue == "below", mask)
+        return masks
+
+    def _scale(self, cell: int) -> _Scale:
+        if cell not in self._scales:
+            fine = self._grey
+            for _ in range(cell.bit_length() - 2):
+                fine, finer = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint8), fine
+                planes.pool(finer, fine)
+            sharp = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint16)
+            planes.halve(fine, sharp)
+            per_block = self.cloth.block // cell
+            spans = np.minimum(self.cloth.spans * per_block, sharp.shape[1]).repeat(per_block, 0)[: len(sharp)]
+            self._scales[cell] = _Scale(fine, sharp, _blurred(sharp), spans)
+        return self._scales[cell]
+
+
+def _blurred(plane: Plane) -> Plane:
+    out = np.empty_like(plane)
+    planes.blur(plane, out)
+    return out
+
+
+def _contrast(plane: Plane, spans: NDArray[np.int32]) -> Map:
+    """The plane over its mean within about 4.5 cells. Only cloth enters that mean, so the paper leaves no halo."""
+    height, width = plane.shape
+    means, weights = np.empty((2, -(-height // relief.TILE), -(-width // relief.TILE)), np.uint16)
+    relief.tiles(plane, spans, means, weights)
+    out = np.zeros((height + 2 * relief.PAD, width + 2 * relief.PAD), np.int16)
+    relief.contrast(plane, _blurred(means), _blurred(weights), spans, out)
+    return out
+
+
+def _rise(level: int) -> int:
+    """A cell counts in part from `level` up, and in full this much higher, so that noise cannot make a grade jump."""
+    return level // 3 + 1
+
+
+def _clear(level: int) -> int:
+    return level + _rise(level) // 2
+
+
+@lru_cache(maxsize=64)
+def _ramps(levels: tuple[int, ...]) -> NDArray[np.int16]:
+    """In the order in which `_reading` takes their sums."""
+    rows = []
+    for level in levels:
+        full, clear = level + _rise(level), _clear(level)
+        rows += [(1, level, full), (0, level, full), (0, level, 3 * level), (0, 0, level)]
+        rows += [(1, clear, clear + 1), (0, clear, clear + 1)]
+    return np.array(rows, np.int16)
+
+
+def _reading(sums: list[int], level: int, cells: int, px: int) -> Reading:
+    peaks, area, depth, fuzz, pills, covered = sums
+    rise = _rise(level)
+    # The constants (half a pill, and so on) are where the logarithm stops telling few from fewer.
+    features = [
+        log2(256 * UNIT * peaks // (rise * cells) + 128),
+        log2(256 * UNIT * area // (rise * cells) + 512),
+        log2(256 * UNIT * depth // (level * cells) + 128),
+        log2(256 * fuzz // cells + 16),
+    ]
+    return Reading(features, pills, covered * px, cells * px)
+
+
+def _paper_reading(pills: int, area: int, cells: int, px: int) -> Reading:
+    """The paper's five features (equations 29-31). With no pills, their mean area is zero."""
+    features = [
+        log2(256 * pills + 128),
+        log2(256 * area + 512),
+        log2(256 * area // max(pills, 1) + 512),
+        log2(256 * UNIT * area // cells + 512),
+        log2(256 * UNIT * pills // cells + 128),
+    ]
+    return Reading(features, pills, area * px, cells * px)

@@ -1,0 +1,197 @@
+"""Teaching a pilling model, and measuring it on specimens that it did not see."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct, structs
+
+from pickglass.errors import PickglassError
+from pickglass.kernels.fuzzy import MAX_CUBES
+from pickglass.labels import Grades
+from pickglass.pictures import Image, as_grey
+from pickglass.tasks.pilling import colony
+from pickglass.tasks.pilling.choosing import Choice, choose
+from pickglass.tasks.pilling.cloth import find_cloth
+from pickglass.tasks.pilling.judge import Member, PillingJudge, Range, Seen, Settings
+from pickglass.tasks.pilling.study import Study, study
+from pickglass.tasks.pilling.t2fcmac import Ints
+from pickglass.tasks.pilling.tuning import Effort, Lesson, fit_grader
+from pickglass.training.parallel import each
+from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
+from pickglass.training.splits import Indices, folds
+
+COVERAGE = 0.9
+# In steps. A score this close to halfway between two grades has both in its band, however well training went.
+LEAST_REACH = 0.65
+# In octaves beyond the taught range: of the shade (which must allow 0.7x the light), then of the three textures.
+TEXTURE_ROOM = np.array([1.0, 0.6, 0.6, 0.4])
+PROBE_CELLS = 48
+
+
+class Options(Struct, frozen=True, forbid_unknown_fields=True):
+    pass_grade: Annotated[float, Meta(gt=1, le=5, description="The lowest grade that passes.")] = 3.5
+    hypercubes: Annotated[int, Meta(ge=2, le=MAX_CUBES, description="Of each T2FCMAC.")] = 6
+    bees: Annotated[int, Meta(ge=4, le=1000, description="Of the HGSABC search.")] = colony.BEES
+
+
+@dataclass(frozen=True)
+class Course:
+    """All that training needs, for any subset of the pictures."""
+
+    study: Study
+    labels: Grades
+    ordered: bool
+    members: int
+    effort: Effort
+    seed: int
+
+    def lesson(self, pictures: Indices) -> Lesson:
+        samples = [self.study.samples[i] for i in pictures]
+        sizes = Counter(sample.group for sample in samples)
+        return Lesson(np.array([s.grade for s in samples], float), np.array([1 / sizes[s.group] for s in samples]))
+
+    def learn(self, pictures: Indices) -> tuple[PillingJudge, list[Choice]]:
+        """A judge that knows these pictures alone. Its band is not calibrated yet."""
+        seen, lesson = self.study, self.lesson(pictures)
+        choices = choose(seen, pictures, lesson, self.ordered, self.members)
+        features = [np.ascontiguousarray(seen.features[c.sight, c.level][:, pictures]) for c in choices]
+        members = tuple(
+            Member(
+                seen.sights[c.sight], seen.levels[c.level], _familiar(own, np.maximum(1.0, np.ptp(own, axis=1) / 3072))
+            )
+            for c, own in zip(choices, features, strict=True)
+        )
+        shade, yarn, stitch, ratio = _familiar(seen.textures[members[0].sight.cell][:, pictures], TEXTURE_ROOM)
+        settings = Settings(members, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()) // 5, 0.0)
+        return PillingJudge(
+            settings, fit_grader(features, lesson, self.ordered, self.effort, self.seed), self.labels
+        ), choices
+
+    def seen(self, choices: Sequence[Choice], picture: int) -> Seen:
+        features = [self.study.features[c.sight, c.level, :, picture].tolist() for c in choices]
+        texture = self.study.textures[self.study.sights[choices[0].sight].cell][:, picture].tolist()
+        return Seen(features, texture, int(self.study.cloth[picture]))
+
+    def cross_validate(self, share: float = 1.0) -> list[Outcome]:
+        """Each picture graded by a judge that never saw its specimen, taught on `share` of the others."""
+        samples = self.study.samples
+        splits = folds(samples, 10 if len(samples) <= 100 else 5, self.seed)
+
+        def thinned(pictures: Indices) -> Indices:
+            if share >= 1:
+                return pictures
+            parts = [held for _, held in folds([samples[i] for i in pictures], 8, self.seed)]
+            return pictures[np.sort(np.concatenate(parts[: max(2, round(share * len(parts)))]))]
+
+        taught = each(lambda split: self.learn(thinned(split[0])), splits, "cross-validating")
+        graded = [
+            [(samples[i], self.seen(choices, i)) for i in held]
+            for (_, choices), (_, held) in zip(taught, splits, strict=True)
+        ]
+        plain = [
+            [Outcome(s, judge.decide(seen)) for s, seen in fold]
+            for (judge, _), fold in zip(taught, graded, strict=True)
+        ]
+        outcomes = []
+        for k, ((judge, _), fold) in enumerate(zip(taught, graded, strict=True)):
+            banded = calibrated(judge, [outcome for j, others in enumerate(plain) if j != k for outcome in others])
+            outcomes += [Outcome(sample, banded.decide(seen)) for sample, seen in fold]
+        return outcomes
+
+
+def prepare(samples: Sequence[Sample], method: str, seed: int, options: Options) -> Course:
+    _check(samples)
+    seen = study(samples, method == "paper")
+    _check(seen.samples)
+    taught = [sample.grade or 0.0 for sample in seen.samples]
+    per_grade = next((n for n in (1, 2, 4) if all((grade * n).is_integer() for grade in taught)), 10)
+    labels = Grades(tuple(step / per_grade for step in range(per_grade, 5 * per_grade + 1)), options.pass_grade)
+    effort = Effort(options.hypercubes, options.bees, 100 * options.bees)
+    return Course(seen, labels, method != "paper", 1 if method == "paper" else 3, effort, seed)
+
+
+def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
+    course = prepare(dataset.samples, method, seed, options)
+    samples = course.study.samples
+    held_out = course.cross_validate()
+    judge, choices = course.learn(np.arange(len(samples)))
+    judge = calibrated(judge, held_out)
+    notes = list(course.study.notes)
+    if len({(sample.grade or 0.0) >= options.pass_grade for sample in samples}) == 1:
+        notes.append(
+            f"every taught grade is on one side of the pass grade {options.pass_grade:g}; add specimens of the other"
+        )
+    return Taught(
+        settings=judge.settings,
+        arrays=judge.grader._asdict(),
+        labels=course.labels,
+        probe=_probe(samples, judge),
+        used=samples,
+        held_out=held_out,
+        notes=notes,
+        sections=lambda: [_evidence_section(judge, choices)],
+        with_share=course.cross_validate,
+    )
+
+
+def calibrated(judge: PillingJudge, held_out: Sequence[Outcome]) -> PillingJudge:
+    """With the band that would have held nine in ten of those specimens: split conformal, a specimen counting once."""
+    sizes = Counter(sample.group for sample, _ in held_out)
+    misses = sorted((abs((f.score or 0.0) - (s.grade or 0.0)), 1 / sizes[s.group]) for s, f in held_out)
+    needed = COVERAGE * (len(sizes) + 1)
+    reached = np.searchsorted(np.cumsum([weight for _, weight in misses]), needed - 1e-9)
+    # Fewer than nine specimens cannot show a ninth decile; the worst miss is stretched instead.
+    reach = misses[reached][0] if reached < len(misses) else misses[-1][0] * math.sqrt(9 / len(sizes))
+    step = judge.labels.steps[1] - judge.labels.steps[0]
+    return replace(
+        judge, settings=structs.replace(judge.settings, reach=min(round(max(reach, LEAST_REACH * step), 3), 4.0))
+    )
+
+
+def _check(samples: Sequence[Sample]) -> None:
+    grades = {sample.grade for sample in samples}
+    if len(grades) < 2:
+        shown = f"only grade {grades.pop():g}" if grades else "no grade"
+        raise PickglassError(f"the pictures show {shown}", "add specimens of at least two different grades")
+    if len({sample.group for sample in samples}) < 2:
+        raise PickglassError("all pictures are of one specimen", "give each specimen a group of its own")
+
+
+def _familiar(values: Ints, room: colony.Floats) -> tuple[Range, ...]:
+    """Each row's range, widened by `room` octaves. In a large set, the odd picture does not widen it."""
+    ranked, odd = np.sort(values, 1), values.shape[1] // 100
+    low, high = ranked[:, odd] - 1024 * room, ranked[:, -1 - odd] + 1024 * room
+    return tuple((int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+
+def _probe(samples: Sequence[Sample], judge: PillingJudge) -> Image:
+    """The middle of the most pilled specimen."""
+    half = PROBE_CELLS // 2 * max(member.sight.cell for member in judge.settings.members)
+    for sample in sorted(samples, key=lambda sample: sample.grade or 0.0):
+        image = as_grey(sample.read())
+        if cloth := find_cloth(image):
+            y, x = (size // 2 for size in image[cloth.box].shape)
+            probe = image[cloth.box][max(y - half, 0) : y + half, max(x - half, 0) : x + half].copy()
+            if judge.judge(probe, None).finding.verdict != "invalid":
+                return probe
+    raise PickglassError("the middle of no specimen looks like cloth", "check the focus and the light")
+
+
+def _evidence_section(judge: PillingJudge, choices: Sequence[Choice]) -> Section:
+    rows = [("cue", "low-pass sigma", "threshold", "weight alone", "error alone, on the taught pictures")]
+    for k, (member, choice) in enumerate(zip(judge.settings.members, choices, strict=True)):
+        paper = len(member.sight.features) == 5
+        level = f"grey level {member.level // 16}" if paper else f"{member.level / 1024:.1%} contrast"
+        weight = judge.grader.measure[1 << k] / judge.grader.measure[-1]
+        rows.append(
+            (member.sight.cue, f"{member.sight.sigma:.1f} px", level, f"{weight:.2f}", f"{choice.error:.2f} grade")
+        )
+    text = (
+        "Training tried every cue, scale and threshold, and gave each of these its own T2FCMAC. "
+        f"The band holds the grades within {judge.settings.reach:.2f} of the score."
+    )
+    return Section("How it looks for pills", text, rows)

@@ -1,0 +1,145 @@
+"""Grading a picture with a taught model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import cv2
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct, structs
+
+from pickglass.finding import Finding, invalid
+from pickglass.gate import ALL_CHECKS, Check
+from pickglass.kernels.fuzzy import MAX_MEMBERS
+from pickglass.labels import Grades
+from pickglass.model import Judgement
+from pickglass.modelfile import Arrays
+from pickglass.pictures import Image
+from pickglass.tasks.pilling.cloth import find_cloth
+from pickglass.tasks.pilling.evidence import Evidence, Reading, Sight
+from pickglass.tasks.pilling.t2fcmac import GRADE, Grader, open_grader
+from pickglass.tasks.pilling.verdicts import UNLIKE, graded
+
+NO_CLOTH = "no cloth: too little of it is in view; place the specimen under the camera"
+OUTLINE = (0, 255, 255)  # BGR
+BORDER = (255, 255, 255)
+
+Range = tuple[int, int]
+
+
+class Member(Struct, frozen=True, forbid_unknown_fields=True):
+    """What one T2FCMAC looks at."""
+
+    sight: Sight
+    level: Annotated[int, Meta(ge=1, le=4095)]
+    familiar: tuple[Range, ...]  # of each feature
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]  # the first one is drawn
+    texture: tuple[Range, Range, Range, Range]  # familiar values of Evidence.texture
+    least_cloth: int  # px
+    reach: Annotated[float, Meta(ge=0, le=4)]  # of the band, in grades
+
+
+class Seen(NamedTuple):
+    features: Sequence[Sequence[int]]  # of each member
+    texture: Sequence[int]
+    cloth: int  # px
+
+
+@dataclass(frozen=True)
+class PillingJudge:
+    settings: Settings
+    grader: Grader
+    labels: Grades
+    checks: frozenset[Check] = ALL_CHECKS
+
+    def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
+        evidence = self._evidence(image)
+        if evidence is None:
+            return Judgement(invalid(NO_CLOTH))
+        members = self.settings.members
+        readings = [evidence.read(member.sight, (member.level,))[0] for member in members]
+        seen = Seen(
+            [reading.features for reading in readings], evidence.texture(members[0].sight.cell), readings[0].cloth
+        )
+        return Judgement(
+            structs.replace(self.decide(seen), measures=_measures(readings[0], mm_per_px)), evidence.cloth.mask
+        )
+
+    def decide(self, seen: Seen) -> Finding:
+        score = round(int(self.grader.grades(np.array(seen.features, np.int32)[..., None])[0]) / GRADE, 3)
+        return graded(score, self.settings.reach, self.labels, self._unlike(seen))
+
+    def combine(self, findings: Sequence[Finding]) -> Finding:
+        def mean(values: list[float]) -> float:
+            return round(math.fsum(values) / len(values), 3)  # fsum is exact, so the order cannot matter
+
+        unlike = min((f.reason for f in findings if f.reason and f.reason.startswith(UNLIKE)), default=None)
+        finding = graded(mean([f.score or 0.0 for f in findings]), self.settings.reach, self.labels, unlike)
+        measures = {name: mean([f.measures[name] for f in findings]) for name in findings[0].measures}
+        return structs.replace(finding, measures=measures)
+
+    def draw(self, image: Image, canvas: Image) -> None:
+        evidence = self._evidence(image)
+        if evidence is None:
+            return
+        member, cloth = self.settings.members[0], evidence.cloth
+        thickness = max(1, round(min(image.shape[:2]) / 500))
+
+        def outline(mask: Image, colour: tuple[int, int, int], offset: tuple[int, int] = (0, 0)) -> None:
+            contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=offset)
+            cv2.drawContours(canvas, contours, -1, colour, thickness, cv2.LINE_AA)
+
+        if cloth.mask is not None:
+            outline(cloth.mask.repeat(cloth.block, 0).repeat(cloth.block, 1), BORDER)
+        # What is found is mostly the pill's shadow; the ring is wide enough to take in the pill too.
+        cell, ring = member.sight.cell, 2 * round(1.5 * member.sight.sigma) + 1
+        found = evidence.pills(member.sight, member.level).repeat(cell, 0).repeat(cell, 1)
+        rings = cv2.dilate(found, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (ring, ring)))
+        outline(np.asarray(rings, np.uint8), OUTLINE, (cloth.box[1].start, cloth.box[0].start))
+
+    def _evidence(self, image: Image) -> Evidence | None:
+        cloth = find_cloth(image)
+        if cloth is None:
+            return None
+        evidence = Evidence(image, cloth)
+        return evidence if all(evidence.fits(member.sight.cell) for member in self.settings.members) else None
+
+    def _unlike(self, seen: Seen) -> str | None:
+        if seen.cloth < self.settings.least_cloth:
+            return f"{UNLIKE}: far less cloth is in view; place the specimen as it lay for training"
+        if not _within(seen.texture, self.settings.texture):
+            return f"{UNLIKE}: the cloth has another shade or texture; use this article's model, or teach one"
+        if not all(
+            _within(own, member.familiar) for own, member in zip(seen.features, self.settings.members, strict=True)
+        ):
+            return f"{UNLIKE}: the pilling is beyond the taught range; have it graded, and add it to the training"
+        return None
+
+
+def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Grades) -> PillingJudge:
+    checked = msgspec.convert(settings, Settings)
+    widths = {len(own) for member in checked.members for own in (member.sight.features, member.familiar)}
+    if len(widths) != 1:
+        raise ValueError("its members disagree on the number of features")
+    if not 2 <= len(labels.steps) <= 100 or not all(1 <= step <= 5 for step in (*labels.steps, labels.limit)):
+        raise ValueError("its grades are not between 1 and 5")
+    return PillingJudge(checked, open_grader(arrays, len(checked.members), widths.pop()), labels)
+
+
+def _within(values: Sequence[int], ranges: Sequence[Range]) -> bool:
+    return all(low <= value <= high for value, (low, high) in zip(values, ranges, strict=True))
+
+
+def _measures(reading: Reading, mm_per_px: float | None) -> dict[str, float]:
+    diameter = math.sqrt(4 / math.pi * reading.covered / reading.pills) if reading.pills else 0.0
+    measures = {"pills": reading.pills, "covered_percent": round(100 * reading.covered / reading.cloth, 3)}
+    if mm_per_px is None:
+        density = reading.pills * 1e6 / reading.cloth
+        return measures | {"pills_per_megapixel": round(density, 1), "pill_diameter_px": round(diameter, 1)}
+    density = reading.pills * 100 / (reading.cloth * mm_per_px**2)
+    return measures | {"pills_per_cm2": round(density, 3), "pill_diameter_mm": round(diameter * mm_per_px, 2)}

@@ -1,0 +1,93 @@
+"""Every training picture seen in every way that training may choose. No grade enters it, so folds can share it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.errors import PickglassError
+from pickglass.tasks.pilling.cloth import find_cloth
+from pickglass.tasks.pilling.evidence import PAPER_CUES, Cue, Evidence, Sight
+from pickglass.tasks.pilling.t2fcmac import Ints
+from pickglass.training.parallel import each
+from pickglass.training.records import Sample
+
+CONTRASTS = tuple(round(16 * 2 ** (step / 4)) for step in range(21))  # 1.6% to 50%
+GREY_LEVELS = tuple(range(8 * 16, 252 * 16, 4 * 16))
+CELLS = (2, 4, 8, 16)
+# Across the cloth. With fewer, a pill would be a good part of the specimen; with more, a fibre would count as one.
+CELLS_ACROSS = (48, 900)
+
+
+class Study(NamedTuple):
+    samples: list[Sample]  # those that show cloth
+    sights: list[Sight]
+    levels: tuple[int, ...]
+    features: Ints  # (sight, level, feature, picture)
+    textures: dict[int, Ints]  # by cell size: (measure, picture)
+    cloth: NDArray[np.int64]  # px in each picture
+    notes: list[str]
+
+
+class _Look(NamedTuple):
+    features: Ints
+    texture: list[int]
+    cloth: int
+
+
+def study(samples: Sequence[Sample], paper: bool) -> Study:
+    cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
+    levels = GREY_LEVELS if paper else CONTRASTS
+
+    def sights(cell: int) -> list[Sight]:
+        return [Sight(cue, cell, passes) for passes in (1, 2) for cue in cues]  # type: ignore[arg-type]
+
+    def look(sample: Sample) -> dict[int, _Look] | str:
+        try:
+            image = sample.read()
+        except PickglassError as error:
+            return f"left out: {error}"
+        cloth = find_cloth(image)
+        if cloth is None:
+            return f"left out: {sample.path} shows no cloth"
+        evidence, looks = Evidence(image, cloth), {}
+        for cell in _cells(*image[cloth.box].shape[:2]):
+            readings = [evidence.read(sight, levels) for sight in sights(cell)]
+            features = np.array([[reading.features for reading in row] for row in readings], np.int32)
+            looks[cell] = _Look(features, evidence.texture(cell), readings[0][0].cloth)
+        return looks
+
+    seen = each(look, samples, "looking for pills")
+    counts = {cell: sum(cell in looks for looks in seen if not isinstance(looks, str)) for cell in CELLS}
+    if not any(counts.values()):
+        raise PickglassError("no picture shows enough cloth", "photograph the specimens sharply, at least 64 px across")
+    cells = [cell for cell in CELLS if counts[cell] == max(counts.values())]
+    kept, notes = [], []
+    for sample, looks in zip(samples, seen, strict=True):
+        if isinstance(looks, str):
+            notes.append(looks)
+        elif not all(cell in looks for cell in cells):
+            notes.append(f"left out: {sample.path} shows far more or far less cloth than the others")
+        else:
+            kept.append((sample, looks))
+    return Study(
+        samples=[sample for sample, _ in kept],
+        sights=[sight for cell in cells for sight in sights(cell)],
+        levels=levels,
+        features=np.stack([np.concatenate([looks[cell].features for cell in cells]) for _, looks in kept], -1),
+        textures={cell: np.array([looks[cell].texture for _, looks in kept], np.int32).T for cell in cells},
+        cloth=np.array([looks[cells[0]].cloth for _, looks in kept]),
+        notes=notes,
+    )
+
+
+def _cells(height: int, width: int) -> list[int]:
+    across = min(height, width)
+    if across < 32:
+        return []
+    return [
+        cell
+        for cell in CELLS
+        if (cell == 2 or across >= CELLS_ACROSS[0] * cell) and (cell == 16 or across <= CELLS_ACROSS[1] * cell)
+    ]

@@ -1,0 +1,288 @@
+"""Maps of how much each cell looks like a pill, and sums over them.
+
+A map holds contrast, 1024 being the local mean. It has a border of PAD cells, and is zero off the cloth.
+`spans` gives the cloth's first and after-last cell in each row, border not counted.
+"""
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+import numpy as np
+
+from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_u16
+
+cpdef enum:
+    PAD = 6
+    TILE = 4  # cells a side, for the local mean
+
+cdef enum:
+    LAGS = 14
+    RIM = 2  # cells at the picture's edge, which the blur cannot smooth
+    WEAVE_SAMPLES = 6000
+
+# Each with its opposite. They lie beyond the reach of one pill's own shadow, so a pill cannot predict itself away.
+cdef int LAG_X[LAGS]
+cdef int LAG_Y[LAGS]
+LAG_X[:] = [4, 6, -6, -4, 4, 6, -4, -2, 0, 2, 4, -2, 0, 2]
+LAG_Y[:] = [0, 0, 2, 2, 2, 2, 4, 4, 4, 4, 4, 6, 6, 6]
+
+
+cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        sums[x] += row[x]
+        counts[x] += 4080
+
+
+cdef hot mean_of_tiles(in_u16 sums, out_u16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef uint16_t total
+    for x in range(width):
+        total = sums[4 * x] + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3] + 8
+        out[x] = total >> 4
+
+
+def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1] means, uint16_t[:, ::1] weights):
+    """Each tile's mean with zero for cells off the cloth, and the share of it that is cloth, out of 4080."""
+    cdef Py_ssize_t tile, y, start, columns = means.shape[1]
+    cdef uint16_t[:, ::1] sums = np.empty((2, TILE * columns + 1), np.uint16)
+    with nogil:
+        for tile in range(means.shape[0]):
+            memset(&sums[0, 0], 0, 4 * sums.shape[1])
+            for y in range(TILE * tile, min(TILE * tile + TILE, plane.shape[0])):
+                start = spans[y, 0]
+                add_row(&plane[y, start], &sums[0, start], &sums[1, start], spans[y, 1] - start)
+            mean_of_tiles(&sums[0, 0], &means[tile, 0], columns)
+            mean_of_tiles(&sums[1, 0], &weights[tile, 0], columns)
+
+
+cdef inline uint16_t eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
+    cdef uint16_t total = a * <uint16_t>(8 - share) + b * share + 4
+    return total >> 3
+
+
+cdef hot spread_row(in_u16 tile, out_u16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        out[4 * x] = eighths(tile[x], tile[x + 1], 5)
+        out[4 * x + 1] = eighths(tile[x], tile[x + 1], 7)
+        out[4 * x + 2] = eighths(tile[x + 1], tile[x + 2], 1)
+        out[4 * x + 3] = eighths(tile[x + 1], tile[x + 2], 3)
+
+
+cdef hot contrast_row(
+    in_u16 row, in_u16 upper, in_u16 lower, uint16_t share, uint16_t gain, out_i16 out, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef uint16_t level, ratio
+    for x in range(width):
+        level = min(row[x], <uint16_t>(4095 // gain)) * <uint16_t>(16 * gain)
+        ratio = (<uint32_t>level * eighths(upper[x], lower[x], share)) >> 16
+        out[x] = min(ratio, <uint16_t>2047) - 1024
+
+
+def contrast(
+    const uint16_t[:, ::1] plane, const uint16_t[:, ::1] means, const uint16_t[:, ::1] weights,
+    const int[:, ::1] spans, int16_t[:, ::1] out,
+):
+    """`plane` over its local mean, less one. `means` and `weights` are those of `tiles`, smoothed."""
+    cdef Py_ssize_t x, y, tile, start, rows = means.shape[0], columns = means.shape[1]
+    cdef uint16_t[::1] inverse = np.empty(columns + 2, np.uint16)
+    cdef uint16_t[:, ::1] spread = np.empty((2, TILE * columns + 1), np.uint16)
+    cdef int64_t level = 0, weight = 1
+    cdef uint32_t gain
+    with nogil:
+        # A dim plane is scaled up to a mean of about 1400, so that 13 bits hold its inverse.
+        for y in range(0, rows, 2):
+            for x in range(0, columns, 2):
+                level += means[y, x]
+                weight += weights[y, x]
+        gain = min(max(1400 * weight // (4080 * level + 1), 1), 64)
+        for tile in range(-1, rows + 1):
+            y = min(max(tile, 0), rows - 1)
+            for x in range(columns):
+                inverse[x + 1] = min(<uint32_t>(1028 * weights[y, x]) // max(<uint32_t>(gain * means[y, x]), 1u), 8191u)
+            inverse[0], inverse[columns + 1] = inverse[1], inverse[columns]
+            spread_row(&inverse[0], &spread[tile & 1, 0], columns)
+            for y in range(max(TILE * tile - 2, 0), min(TILE * tile + 2, plane.shape[0])):
+                start = spans[y, 0]
+                contrast_row(
+                    &plane[y, start], &spread[~tile & 1, start], &spread[tile & 1, start], 2 * (y - TILE * tile) + 5,
+                    gain, &out[y + PAD, start + PAD], spans[y, 1] - start,
+                )
+
+
+cdef hot add_pair(in_i16 a, in_i16 b, out_i16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        out[x] = <int16_t>(a[x] + b[x]) >> 1
+
+
+cdef hot dot(in_i16 a, in_i16 b, out_i32 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int32_t total = 0
+    for x in range(width):
+        total += a[x] * b[x]
+    out[0] = total
+
+
+cdef void learn_weave(
+    const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] samples, int16_t* weights
+) noexcept nogil:
+    """The least-squares weights, in Q15, with which the lagged pairs predict a cell of this picture."""
+    cdef Py_ssize_t i, j, y, x, start, width, offset, area = 0, count = 0, rows = spans.shape[0]
+    cdef double normal[LAGS][LAGS + 1]
+    cdef double factor
+    cdef int32_t part
+    cdef const int16_t* centre
+    for y in range(rows):
+        area += spans[y, 1] - spans[y, 0]
+    cdef Py_ssize_t step = (area // WEAVE_SAMPLES + 1) | 1
+    y = step // 2
+    while y < rows:
+        start = spans[y, 0]
+        width = min(spans[y, 1] - start, WEAVE_SAMPLES - count)
+        centre = &cells[y + PAD, start + PAD]
+        for i in range(LAGS + 1):
+            offset = LAG_Y[i] * cells.shape[1] + LAG_X[i] if i < LAGS else 0
+            add_pair(centre + offset, centre - offset, &samples[i, count], width)
+        count += width
+        y += step
+    for i in range(LAGS):
+        for j in range(i, LAGS + 1):
+            normal[i][j] = 0
+            for x in range(0, count, 1024):  # more could overflow
+                dot(&samples[i, x], &samples[j, x], &part, min(count - x, 1024))
+                normal[i][j] += part
+            if j < LAGS:
+                normal[j][i] = normal[i][j]
+        normal[i][i] = 1.02 * normal[i][i] + 1  # a ridge, for cloth with no pattern at all
+    # Gauss-Jordan on exact integers, in IEEE operations that round alike on every CPU.
+    for i in range(LAGS):
+        for j in range(LAGS):
+            if j != i:
+                factor = normal[j][i] / normal[i][i]
+                for x in range(i, LAGS + 1):
+                    normal[j][x] -= factor * normal[i][x]
+    for i in range(LAGS):
+        weights[i] = <int16_t>(16384 * min(max(normal[i][LAGS] / normal[i][i], -1.0), 1.0))
+
+
+cdef hot predict_row(
+    in_i16 cell, Py_ssize_t first, Py_ssize_t second, int16_t weight, int16_t other, out_i16 out, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t pair, next_pair
+    for x in range(width):
+        pair = 4 * (cell[x + first] + cell[x - first])
+        next_pair = 4 * (cell[x + second] + cell[x - second])
+        out[x] += <int16_t>((pair * weight) >> 16) + <int16_t>((next_pair * other) >> 16) + 1
+
+
+cdef hot less_row(in_i16 cell, out_i16 predicted, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        predicted[x] = (predicted[x] >> 1) - cell[x]
+
+
+def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int share, int16_t[:, ::1] out):
+    """How much darker each cell is than the weave around it predicts. `share` of 8 of the prediction counts."""
+    cdef Py_ssize_t y, i, start, width, stride = cells.shape[1]
+    cdef int16_t weights[LAGS]
+    cdef int16_t[:, ::1] samples = np.empty((LAGS + 1, WEAVE_SAMPLES + 1), np.int16)
+    with nogil:
+        learn_weave(cells, spans, samples, weights)
+        for y in range(PAD, PAD + spans.shape[0]):
+            start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
+            for i in range(0, LAGS, 2):
+                predict_row(
+                    &cells[y, start], LAG_Y[i] * stride + LAG_X[i], LAG_Y[i + 1] * stride + LAG_X[i + 1],
+                    weights[i] * share >> 3, weights[i + 1] * share >> 3, &out[y, start], width,
+                )
+            less_row(&cells[y, start], &out[y, start], width)
+
+
+cdef hot body_row(in_i16 cell, out_i16 texture, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        texture[x] = (cell[x] >> 1) - (texture[x] >> 2)
+
+
+cdef hot beside_row(in_i16 cell, in_i16 body, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t straight, slanted
+    for x in range(width):
+        straight = max(max(body[x - 3], body[x + 3]), max(body[x - 3 * stride], body[x + 3 * stride]))
+        slanted = max(body[x - 2 * stride - 2], body[x - 2 * stride + 2])
+        slanted = max(slanted, max(body[x + 2 * stride - 2], body[x + 2 * stride + 2]))
+        out[x] = max(straight, slanted) - cell[x]
+
+
+def beside_body(const int16_t[:, ::1] cells, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out):
+    """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`."""
+    cdef Py_ssize_t y, start, stride = cells.shape[1]
+    with nogil:
+        body_row(&cells[0, 0], &texture[0, 0], cells.shape[0] * stride)
+        for y in range(spans.shape[0]):
+            start = spans[y, 0] + PAD
+            beside_row(
+                &cells[y + PAD, start], &texture[y + PAD, start], stride, &out[y + PAD, start], spans[y, 1] - spans[y, 0]
+            )
+
+
+cdef hot peak_row(in_i16 cell, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
+    # Of equal neighbours, the first in reading order is the peak.
+    cdef Py_ssize_t x
+    cdef int16_t before, after, here
+    for x in range(width):
+        here = cell[x]
+        before = max(max(cell[x - stride - 1], cell[x - stride]), max(cell[x - stride + 1], cell[x - 1]))
+        after = max(max(cell[x + stride - 1], cell[x + stride]), max(cell[x + stride + 1], cell[x + 1]))
+        out[x] = here if here >= max(<int16_t>(before + 1), after) else 0
+
+
+cdef hot ramp_row(in_i16 cell, int16_t low, int16_t high, out_i32 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int32_t total = 0
+    cdef int16_t risen
+    for x in range(width):
+        risen = min(max(cell[x], low), high) - low
+        total += risen
+    out[0] = total
+
+
+cdef hot top_of(in_i16 cell, out_i16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t top = 0
+    for x in range(width):
+        top = max(top, cell[x])
+    out[0] = top
+
+
+def tally(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps, int64_t[::1] sums):
+    """Adds to `sums` how far the cloth rises up each ramp (of peaks alone?, low, high). Returns the cells counted."""
+    cdef Py_ssize_t y, k, start, width, area = 0, stride = cells.shape[1]
+    cdef int16_t[::1] peaks = np.empty(stride, np.int16)
+    cdef const int16_t* peak = &peaks[0]
+    cdef const int16_t* row
+    cdef int16_t top
+    cdef int32_t total
+    cdef bint have_peaks
+    with nogil:
+        for y in range(RIM, spans.shape[0] - RIM):
+            start = max(spans[y, 0], RIM)
+            width = min(spans[y, 1], stride - 2 * PAD - RIM) - start
+            if width <= 0:
+                continue
+            area += width
+            row = &cells[y + PAD, start + PAD]
+            top_of(row, &top, width)
+            have_peaks = False
+            for k in range(ramps.shape[0]):
+                if top > ramps[k, 1]:
+                    if ramps[k, 0] and not have_peaks:
+                        peak_row(row, stride, &peaks[0], width)
+                        have_peaks = True
+                    ramp_row(peak if ramps[k, 0] else row, ramps[k, 1], ramps[k, 2], &total, width)
+                    sums[k] += total
+    return area

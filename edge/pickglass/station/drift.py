@@ -31,7 +31,7 @@ class Drift:
     """Follows the picture gate's readings under one model."""
 
     def __init__(self, model: Model) -> None:
-        self._darkest = model.card.gate.darkest
+        self._darkest = model.card.gate.brightness
         self._brightness: deque[float] = deque(maxlen=64)
 
     def observe(self, image: Image, finding: Finding) -> None:

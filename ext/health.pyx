@@ -1,0 +1,296 @@
+"""The picture gate's readings, from a few patches of the picture. docs/picture-gate.md defines each reading.
+
+Pixels are summed as integers. The few doubles per patch use only + - * / and sqrt, which every CPU rounds alike.
+"""
+from libc.math cimport floor, sqrt
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
+from rows cimport hot, in_i16, in_u8, out_i16, out_i32
+
+cdef enum:
+    SIDE = 32  # of a patch, px
+    AREA = SIDE * SIDE
+    MOST_PATCHES = 32
+    MOST_TRIES = 4096
+    LEVELS = 3
+    BRIGHT = 200  # would clip under 1.25 times the light
+    CLIPPED = 250
+
+PATCH_SIDE = SIDE
+
+cdef struct Tensor:  # mean products of the slopes across and down
+    double xx, yy, xy
+
+cdef struct Patch:
+    double brightness, noise
+    int32_t bright, clipped
+    Tensor slopes[LEVELS]
+
+# Level n takes Sobel slopes over 2**n px, on every 2**n-th row of the patch smoothed n times.
+cdef int[LEVELS] ROWS = [30, 13, 5]
+cdef int[LEVELS] COLUMNS = [30, 26, 18]
+cdef int[LEVELS] GAIN = [8, 16, 16]  # Sobel's 8; smoothed pixels are doubled, to keep half grey levels
+cdef double[LEVELS] NOISE_GAIN = [0.1875, 0.03223, 0.007217]  # the energy that white noise of variance 1 adds
+cdef double MOST_NOISE = 25  # variance; beyond it, what looks like noise is a very fine weave
+
+# A patch is one long row. These masks drop the places where a filter wraps from one of its rows to the next.
+cdef int16_t[LEVELS][AREA] VALID
+for _level in range(LEVELS):
+    for _place in range(AREA):
+        VALID[_level][_place] = -(_place % SIDE < COLUMNS[_level])
+
+
+cdef hot gather(in_u8 pixels, Py_ssize_t stride, bint colour, out_i16 grey, out_i16 top) noexcept nogil:
+    """Copies a patch: its grey values, and each pixel's highest channel."""
+    cdef Py_ssize_t x, y
+    cdef uint8_t blue, green, red
+    if colour:
+        for y in range(SIDE):
+            for x in range(SIDE):
+                blue = pixels[y * stride + 3 * x]
+                green = pixels[y * stride + 3 * x + 1]
+                red = pixels[y * stride + 3 * x + 2]
+                grey[y * SIDE + x] = <uint16_t>(29 * blue + 150 * green + 77 * red + 128) >> 8
+                top[y * SIDE + x] = max(blue, green, red)
+    else:
+        for y in range(SIDE):
+            for x in range(SIDE):
+                grey[y * SIDE + x] = top[y * SIDE + x] = pixels[y * stride + x]
+
+
+cdef hot exposure(in_i16 grey, in_i16 top, in_i16 valid, out_i32 sums) noexcept nogil:
+    """The sum, the bright and clipped counts, and the energy of Immerkaer's noise filter, halved."""
+    cdef Py_ssize_t i
+    cdef int32_t total = 0, noise = 0
+    cdef int16_t bright = 0, clipped = 0, ripple
+    cdef int16_t[AREA] bend
+    for i in range(AREA):
+        total += grey[i]
+        bright += top[i] >= BRIGHT
+        clipped += top[i] >= CLIPPED
+        bend[i] = grey[i] - 2 * grey[i + 1] + grey[i + 2]
+    for i in range(AREA - 2 * SIDE):
+        ripple = (<int16_t>(bend[i] - 2 * bend[i + SIDE] + bend[i + 2 * SIDE]) >> 1) & valid[i]
+        noise += ripple * ripple
+    sums[0], sums[1], sums[2], sums[3] = total, bright, clipped, noise
+
+
+cdef hot slopes(in_i16 p, in_i16 valid, Py_ssize_t count, Py_ssize_t step, out_i32 sums) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int32_t xx = 0, yy = 0, xy = 0
+    cdef int16_t falling, rising, across, down
+    for i in range(count):
+        falling = p[i + 2 * SIDE + 2 * step] - p[i]
+        rising = p[i + 2 * step] - p[i + 2 * SIDE]
+        across = <int16_t>(falling + rising + 2 * (p[i + SIDE + 2 * step] - p[i + SIDE])) & valid[i]
+        down = <int16_t>(falling - rising + 2 * (p[i + 2 * SIDE + step] - p[i + step])) & valid[i]
+        xx += across * across
+        yy += down * down
+        xy += across * down
+    sums[0], sums[1], sums[2] = xx, yy, xy
+
+
+cdef hot smooth(in_i16 p, Py_ssize_t rows, Py_ssize_t step, int16_t weight, out_i16 out) noexcept nogil:
+    """A 1-2-1 filter both ways, times `weight`, on every second row."""
+    cdef Py_ssize_t x, y
+    cdef int16_t[16 * SIDE] down
+    for y in range(rows + 1):
+        for x in range(SIDE):
+            down[y * SIDE + x] = p[2 * y * SIDE + x] + 2 * p[(2 * y + 1) * SIDE + x] + p[(2 * y + 2) * SIDE + x]
+    for x in range(rows * SIDE):
+        out[x] = <int16_t>(weight * (down[x] + 2 * down[x + step] + down[x + 2 * step]) + 8) >> 4
+
+
+cdef void read_patch(const uint8_t* pixels, Py_ssize_t stride, bint colour, Patch* patch) noexcept nogil:
+    cdef int16_t[LEVELS][AREA + SIDE] pyramid  # a spare row each, for the wrap
+    cdef int16_t[AREA] top
+    cdef int32_t[4] sums
+    cdef int level, x
+    cdef double scale
+    gather(pixels, stride, colour, pyramid[0], top)
+    for x in range(SIDE):
+        pyramid[0][AREA + x] = pyramid[1][15 * SIDE + x] = pyramid[1][16 * SIDE + x] = pyramid[2][7 * SIDE + x] = 0
+    smooth(pyramid[0], 15, 1, 2, pyramid[1])
+    smooth(pyramid[1], 7, 2, 1, pyramid[2])
+    exposure(pyramid[0], top, VALID[0], sums)
+    patch.brightness, patch.bright, patch.clipped = sums[0] / <double>AREA, sums[1], sums[2]
+    patch.noise = sums[3] / (9.0 * ROWS[0] * COLUMNS[0])
+    for level in range(LEVELS):
+        slopes(pyramid[level], VALID[level], ROWS[level] * SIDE, 1 << level, sums)
+        scale = 1.0 / (ROWS[level] * COLUMNS[level] * GAIN[level] * GAIN[level])
+        patch.slopes[level] = Tensor(sums[0] * scale, sums[1] * scale, sums[2] * scale)
+
+
+cdef struct Places:
+    int count
+    int[MOST_PATCHES] x, y
+
+
+cdef inline void add_place(Places* places, int x, int y, int wanted) noexcept nogil:
+    if places.count < wanted:
+        places.x[places.count], places.y[places.count] = x, y
+        places.count += 1
+
+
+cdef bint place_patches(
+    const uint8_t[:, :] region, bint whole, Py_ssize_t width, Py_ssize_t height, Places* places
+) noexcept nogil:
+    """Spreads patches over the region by Sobol's sequence. True if it is too thin to hold them, as an outline is."""
+    cdef int wanted = 4 if width * height < 128 * 128 else 16 if width * height < 512 * 512 else MOST_PATCHES
+    cdef uint32_t u = 0, v = 0, half = 32768 // wanted
+    cdef uint32_t[16] turns
+    cdef int i, bit, x, y, hits = 0
+    cdef Py_ssize_t left, right, upper, lower, across = 0, down = 0
+    cdef Places astride
+    places.count = astride.count = 0
+    turns[0] = 1 << 15
+    for bit in range(1, 16):
+        turns[bit] = turns[bit - 1] ^ turns[bit - 1] >> 1
+    if not whole:
+        across, down = (region.shape[1] << 24) // width, (region.shape[0] << 24) // height
+    for i in range(MOST_TRIES):
+        x, y = ((u + half) & 0xFFFF) * (width - SIDE + 1) >> 16, ((v + half) & 0xFFFF) * (height - SIDE + 1) >> 16
+        if whole:
+            add_place(places, x, y, wanted)
+        elif region[(y + SIDE // 2) * down >> 24, (x + SIDE // 2) * across >> 24]:
+            hits += 1
+            add_place(&astride, x, y, wanted)
+            left, right = x * across >> 24, (x + SIDE - 1) * across >> 24
+            upper, lower = y * down >> 24, (y + SIDE - 1) * down >> 24
+            if region[upper, left] and region[upper, right] and region[lower, left] and region[lower, right]:
+                add_place(places, x, y, wanted)
+        if places.count == wanted or hits == 4 * wanted:
+            break
+        bit = 0
+        while i >> bit & 1:
+            bit += 1
+        u, v = u ^ 0x8000 >> bit, v ^ turns[bit]
+    if 4 * places.count >= hits:
+        return False
+    places[0] = astride
+    return True
+
+
+cdef double ranked(const double* values, int count, int rank) noexcept nogil:
+    cdef int i, j, below
+    cdef double best = 1e300
+    for i in range(count):
+        below = 0
+        for j in range(count):
+            below += values[j] <= values[i]
+        best = min(best, values[i] if below > rank else 1e300)
+    return best
+
+
+cdef inline double half_gap(Tensor t) noexcept nogil:
+    """The eigenvalues lie this far either side of their mean."""
+    return sqrt(0.25 * (t.xx - t.yy) * (t.xx - t.yy) + t.xy * t.xy)
+
+
+cdef inline double least(Tensor t) noexcept nogil:
+    return 0.5 * (t.xx + t.yy) - half_gap(t)
+
+
+cdef inline Tensor padded(Tensor t, double share) noexcept nogil:
+    """Positive definite, with a share of its energy spread over all directions."""
+    cdef double pad = max(-least(t), 0.0) + share * max(t.xx + t.yy, 0.0) + 1e-9
+    return Tensor(t.xx + pad, t.yy + pad, t.xy)
+
+
+cdef (double, double) ratios(Tensor a, Tensor b) noexcept nogil:
+    """The least and greatest ratio of a's amplitude to b's, over all directions."""
+    cdef double size = b.xx * b.yy - b.xy * b.xy
+    cdef double mean = 0.5 * (a.xx * b.yy + a.yy * b.xx - 2 * a.xy * b.xy) / size
+    cdef double gap = sqrt(max(mean * mean - (a.xx * a.yy - a.xy * a.xy) / size, 0.0))
+    return sqrt(max(mean - gap, 0.0)), sqrt(mean + gap)
+
+
+cdef Tensor pooled(const Patch* patches, const double* weights, int count, int level, double noise) noexcept nogil:
+    cdef Tensor total = Tensor(0, 0, 0)
+    cdef int i
+    for i in range(count):
+        total.xx += weights[i] * (patches[i].slopes[level].xx - NOISE_GAIN[level] * noise)
+        total.yy += weights[i] * (patches[i].slopes[level].yy - NOISE_GAIN[level] * noise)
+        total.xy += weights[i] * patches[i].slopes[level].xy
+    return total
+
+
+cdef struct Readings:
+    double brightness, darkest, brightest, bright, clipped, fine, medium, coarse, sharpness, streak
+
+
+cdef Readings summarise(const Patch* patches, int count, bint outline) noexcept nogil:
+    cdef Readings r
+    cdef int i, level, fifth = min(max(1, count // 5), count - 1)
+    cdef double[MOST_PATCHES] values, weights
+    cdef double[LEVELS][MOST_PATCHES] detail
+    cdef double noise, usual, low, high, bright = 0, clipped = 0
+    cdef Tensor medium
+    for i in range(count):
+        values[i] = patches[i].brightness
+        bright += patches[i].bright
+        clipped += patches[i].clipped
+    r.bright, r.clipped = bright / (count * AREA), clipped / (count * AREA)
+    r.brightness = ranked(values, count, count // 2)
+    r.darkest, r.brightest = ranked(values, count, fifth), ranked(values, count, count - 1 - fifth)
+
+    for i in range(count):
+        values[i] = patches[i].noise
+    noise = min(ranked(values, count, count // 2), MOST_NOISE)
+    for level in range(LEVELS):
+        for i in range(count):
+            # Noise gives a small patch's weakest direction less than its mean share.
+            low = least(patches[i].slopes[level]) - 0.7 * NOISE_GAIN[level] * noise
+            detail[level][i] = 100 * sqrt(max(low, 0.0)) / (patches[i].brightness + 4)
+    r.fine, r.medium = ranked(detail[0], count, fifth), ranked(detail[1], count, fifth)
+    r.coarse = ranked(detail[2], count, fifth)
+
+    # The kind of blur is read from the dullest patches, so that a sharp remainder or a defect does not mask it.
+    for i in range(count):
+        values[i] = patches[i].slopes[2].xx + patches[i].slopes[2].yy
+    usual = ranked(values, count, count // 2) + 1e-3
+    for i in range(count):
+        weights[i] = (outline or detail[1][i] <= 1.6 * r.medium) / (values[i] + usual)
+    medium = pooled(patches, weights, count, 1, noise)
+    low, high = ratios(padded(medium, 0.03), padded(pooled(patches, weights, count, 2, noise), 0.03))
+    r.sharpness = min(2 * low, 99.0)
+    r.streak = 1 - low / high * evenness(padded(medium, 0.0))
+    return r
+
+
+cdef inline double evenness(Tensor t) noexcept nogil:
+    return sqrt(max(least(t), 0.0) / (least(t) + 2 * half_gap(t)))
+
+
+cdef inline double rounded(double value) noexcept nogil:
+    return floor(1000 * value + 0.5) / 1000
+
+
+def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region):
+    """`rows` is at least PATCH_SIDE px each way, grey or interleaved BGR. `region` is None or not empty."""
+    cdef Py_ssize_t channels = 3 if colour else 1, width = rows.shape[1] // channels, height = rows.shape[0]
+    cdef bint whole = region is None, outline, found
+    cdef Places places
+    cdef Patch[MOST_PATCHES] patches
+    cdef Readings r
+    cdef int i
+    with nogil:
+        outline = place_patches(region, whole, width, height, &places)
+        found = places.count > 0
+        if not found:
+            place_patches(region, True, width, height, &places)
+        for i in range(places.count):
+            read_patch(&rows[places.y[i], channels * places.x[i]], rows.strides[0], colour, &patches[i])
+        r = summarise(patches, places.count, outline)
+    return {
+        "brightness": rounded(r.brightness),
+        "darkest": rounded(r.darkest),
+        "brightest": rounded(r.brightest),
+        "bright": rounded(r.bright),
+        "clipped": rounded(r.clipped),
+        "fine": rounded(r.fine),
+        "medium": rounded(r.medium),
+        "coarse": rounded(r.coarse),
+        "sharpness": rounded(r.sharpness),
+        "streak": rounded(r.streak),
+        "region": 0.0 if not found else 1.0 if outline else 2.0,
+    }

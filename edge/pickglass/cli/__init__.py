@@ -36,6 +36,7 @@ EXTRAS = {
     "matplotlib": "train",
     "jinja2": "train",
     "tqdm": "train",
+    "aiohttp": "dashboard",
     "amqtt": "demo",
     "gpiozero": "gpio",
     "pymodbus": "modbus",

@@ -1,0 +1,203 @@
+"""Listening to every station of a broker: messages go to the history and to the stations' tiles."""
+
+import logging
+import re
+import secrets
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from queue import Queue
+from typing import Any, NamedTuple
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+
+from pickglass import topics
+from pickglass.broker import BrokerSettings, make_client, unreachable
+from pickglass.dashboard import history, intake
+from pickglass.dashboard.recorder import Recorder
+from pickglass.dashboard.watched import RECENT, Tile, Watched
+from pickglass.errors import PickglassError
+from pickglass.messages import Result, Status
+
+log = logging.getLogger(__name__)
+
+MAX_STATIONS = 2000
+COMMIT_S = 0.15
+_WAITING = 5000  # messages; beyond these the broker has to wait
+_QOS = {topics.RESULT: 1, topics.STATUS: 1, topics.AVAILABLE: 1, topics.SNAPSHOT: 0}
+_AVAILABILITY = {topics.ONLINE: None, topics.STOPPED: "stopped", topics.OFFLINE: "offline"}
+
+
+class Heard(NamedTuple):
+    station: Watched
+    content: Result | Status | bytes  # bytes: the payload of `available`
+    retained: bool
+    at: float
+
+
+class Fleet:
+    def __init__(self, broker: BrokerSettings, recorder: Recorder) -> None:
+        self.skipped = 0  # malformed messages
+        self.problems: dict[str, str] = {}  # the dashboard's own, by subject
+        self._broker = broker
+        self._recorder = recorder
+        self._connected_at: float | None = None
+        self._stations: dict[str, Watched] = {}
+        self._lock = threading.Lock()  # held to read or change a Watched
+        self._inbox: Queue[Heard] = Queue(_WAITING)
+        self._stopping = threading.Event()
+        self._writer = threading.Thread(target=self._write, name="history", daemon=True)
+        # No session is kept at the broker: the stations' journals hold more, and drop nothing.
+        self._client = make_client(broker, f"pickglass-dashboard-{secrets.token_hex(6)}")
+        self._client.on_connect = self._on_connect
+        self._client.on_connect_fail = lambda *_: self._cut_off(sys.exception())
+        self._client.on_disconnect = self._on_disconnect
+        self._client.on_subscribe = self._on_subscribe
+        self._client.on_message = self._on_message
+        with history.reading(recorder.path) as database:
+            for name, hidden in database.execute("SELECT station, hidden FROM stations").fetchall():
+                self._stations[name] = Watched(name, hidden=bool(hidden))
+                self._stations[name].restore([each.result for each in history.latest(database, name, RECENT)])
+
+    def start(self) -> None:
+        self._writer.start()
+        self._client.loop_start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._client.disconnect()
+        self._writer.join()
+
+    @property
+    def connected(self) -> bool:
+        return self._connected_at is not None
+
+    def tiles(self) -> list[Tile]:
+        now = time.monotonic()
+        with self._lock:
+            tiles = [each.tile(now, self._connected_at) for each in list(self._stations.values()) if not each.hidden]
+        return sorted(tiles, key=lambda tile: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tile.name.casefold()))
+
+    def station(self, name: str) -> Watched:
+        if name not in self._stations:
+            raise PickglassError(f"no station is called {name[:80]}", "choose one from the overview")
+        return self._stations[name]
+
+    def live_statuses(self) -> dict[str, Status]:
+        """Of the stations that can be asked for something now."""
+        now, stations = time.monotonic(), list(self._stations.values()) if self.connected else []
+        return {each.name: each.status for each in stations if each.status and each.is_live(now)}
+
+    def hide(self, name: str) -> None:
+        """Takes a station's tile away until it is heard again. Its results stay."""
+        station = self.station(name)
+        self._recorder.set_hidden(name, True)
+        station.hidden = True
+
+    def take_refill(self, name: str, results: Sequence[Result]) -> None:
+        station = self.station(name)
+        new = self._recorder.add(results)
+        if new and (station.last is None or max(result.seq for result in new) > station.last.seq - RECENT):
+            with self._lock, history.reading(self._recorder.path) as database:
+                station.restore([each.result for each in history.latest(database, name, RECENT)])
+
+    def skip(self, source: str, fault: object) -> None:
+        self.skipped += 1
+        if self.skipped.bit_count() == 1:  # ever more rarely
+            log.warning("Skipped malformed message no. %d, from %.100r: %.200s", self.skipped, source, fault)
+
+    def _report(self, subject: str, problem: PickglassError) -> None:
+        if self.problems.get(subject) != str(problem) and not self._stopping.is_set():
+            log.warning("%s", problem)
+            self.problems[subject] = str(problem)
+
+    def _cut_off(self, fault: object) -> None:
+        self._connected_at = None
+        self._report("broker", unreachable(self._broker, fault))
+
+    def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        if reason.is_failure:
+            self._cut_off(reason)
+            return
+        client.subscribe([(topics.topic(topics.ANY, leaf), qos) for leaf, qos in _QOS.items()])
+
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        if refusal := next((reason for reason in reasons if reason.is_failure), None):
+            self._report("broker", PickglassError(f"the broker refused a subscription: {refusal}", "check its ACL"))
+            return
+        self._connected_at = time.monotonic()
+        if self.problems.pop("broker", None):
+            log.info("Connected to the broker")
+
+    def _on_disconnect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        if self.connected:
+            self._cut_off(OSError("the connection was lost"))
+        elif "broker" not in self.problems:  # A refusal has said more.
+            self._cut_off(reason)
+
+    def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        try:
+            self._receive(topics.parse(message.topic), message.payload, bool(message.retain))
+        except intake.MALFORMED as fault:
+            self.skip(message.topic, fault)
+
+    def _receive(self, address: topics.Address | None, payload: bytes, retained: bool) -> None:
+        if address is None:
+            raise ValueError("the topic names no station")
+        name, leaf, _ = address
+        content: Result | Status | bytes = payload
+        if leaf == topics.SNAPSHOT:
+            snapshot, station = intake.parse_snapshot(payload), self._admit(name)
+            station.snapshot, station.snapshot_number = snapshot, time.time_ns() // 1000
+            return
+        if leaf == topics.RESULT:
+            content = intake.parse_result(name, payload)
+        elif not payload:  # someone cleared the retained message
+            return
+        elif leaf == topics.STATUS:
+            content = intake.parse_status(name, payload)
+        elif payload not in _AVAILABILITY:
+            raise ValueError("it is none of online, stopped and offline")
+        self._inbox.put(Heard(self._admit(name), content, retained, time.monotonic()))
+
+    def _admit(self, name: str) -> Watched:
+        if name not in self._stations:
+            if len(self._stations) >= MAX_STATIONS:
+                raise ValueError(f"there are more than {MAX_STATIONS} stations")
+            self._stations[name] = Watched(name)
+        return self._stations[name]
+
+    def _write(self) -> None:
+        while not self._stopping.wait(COMMIT_S if self._inbox.qsize() < _WAITING / 10 else 0):
+            self._take_waiting()
+        self._take_waiting()
+
+    def _take_waiting(self) -> None:
+        batch = [self._inbox.get() for _ in range(self._inbox.qsize())]
+        if not batch:
+            return
+        results = [each.content for each in batch if isinstance(each.content, Result)]
+        statuses = [each.content for each in batch if isinstance(each.content, Status)]
+        try:
+            results = self._recorder.add(results, statuses)
+            for each in batch:
+                if each.station.hidden and not each.retained:
+                    self._recorder.set_hidden(each.station.name, False)
+                    each.station.hidden = False
+            self.problems.pop("history", None)
+        except PickglassError as problem:  # The tiles go on.
+            self._report("history", problem)
+        new = set(map(id, results))
+        with self._lock:
+            for station, content, retained, at in batch:
+                if isinstance(content, Status):
+                    station.take_status(content, at, retained=retained)
+                elif isinstance(content, bytes):
+                    station.gone = _AVAILABILITY[content]
+                else:
+                    if not retained:
+                        station.hear(at)
+                    if id(content) in new and content != station.last:
+                        station.take_result(content)

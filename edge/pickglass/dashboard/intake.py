@@ -1,0 +1,55 @@
+"""Checking what comes from the broker. Whatever passes here is safe to store, sort and show."""
+
+from datetime import datetime
+
+import msgspec
+
+from pickglass.messages import Result, Status, timestamp
+
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_SNAPSHOT_BYTES = 4 << 20
+MAX_SEQ = 2**53  # a browser's largest whole number
+# What the functions below raise for a malformed message. msgspec's own errors are ValueErrors.
+MALFORMED = (ValueError, OverflowError, RecursionError)
+
+_results = msgspec.json.Decoder(Result)
+_statuses = msgspec.json.Decoder(Status)
+
+
+def utc(text: str) -> str:
+    """Any ISO 8601 time with a zone, as a `messages.timestamp`."""
+    moment = datetime.fromisoformat(text)
+    _require(moment.tzinfo is not None, "the time has no zone")
+    return timestamp(moment.timestamp())
+
+
+def parse_result(station: str, payload: bytes) -> Result:
+    _require(len(payload) <= MAX_MESSAGE_BYTES, "too large")
+    return checked_result(station, _results.decode(payload))
+
+
+def checked_result(station: str, result: Result) -> Result:
+    _require(result.station == station, "it names another station than its topic")
+    _require(1 <= result.seq <= MAX_SEQ, "seq is out of range")
+    time = utc(result.time)
+    return result if time == result.time else msgspec.structs.replace(result, time=time)
+
+
+def parse_status(station: str, payload: bytes) -> Status:
+    _require(len(payload) <= MAX_MESSAGE_BYTES, "too large")
+    status = _statuses.decode(payload)
+    _require(status.station == station, "it names another station than its topic")
+    _require(0 <= status.seq <= MAX_SEQ and 0 <= status.backlog <= MAX_SEQ, "seq or backlog is out of range")
+    for change in status.changes:
+        utc(change.time)
+    return msgspec.structs.replace(status, time=utc(status.time))
+
+
+def parse_snapshot(payload: bytes) -> bytes:
+    _require(payload.startswith(b"\xff\xd8") and len(payload) <= MAX_SNAPSHOT_BYTES, "not a JPEG, or too large")
+    return payload
+
+
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)

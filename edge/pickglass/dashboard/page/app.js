@@ -1,0 +1,58 @@
+// The frame around the views: reads the fleet a few times a second, and shows the view that the address names.
+import { html, nothing, render } from "./vendor/lit-html.js";
+import { get, repeat } from "./api.js";
+import { exporter } from "./export.js";
+import { overview } from "./overview.js";
+import { alarm, count, icon } from "./parts.js";
+import { review } from "./review.js";
+import { station } from "./station.js";
+import { needsAttention } from "./tile.js";
+
+// Each takes (query, redraw, signal of being left) and returns a function from the fleet to its content.
+const VIEWS = { overview, station, review, export: exporter };
+const PAUSE = 250;
+const PATIENCE_SECONDS = 5;
+
+let fleet, view, place, leaving;
+
+function redraw() {
+  if (!fleet) return;
+  const link = (name, text, current = place === name) => html`<a href="#${name}" aria-current=${current}>${text}</a>`;
+  const attention = fleet.stations.filter(needsAttention).length;
+  document.title = attention ? `(${attention}) Pickglass` : "Pickglass";
+  render(html`
+    <header class="top">
+      <a class="brand" href="#overview"><img src="page/logo.svg" alt=""><span>Pickglass</span></a>
+      <nav>${link("overview", "Stations", place === "overview" || place === "station")}${link("review", "Review")}${link("export", "Export")}</nav>
+      <span class="link ${fleet.connected ? "pass" : "fail"}">${icon(fleet.connected ? "pass" : "fail")}<span>${fleet.connected ? "Connected" : "Not connected"}</span></span>
+    </header>
+    <main>${fleet.problems.map(alarm)}${view(fleet)}</main>
+    <footer>
+      ${fleet.skipped ? html`<span class="skipped">Malformed messages skipped: ${count(fleet.skipped)}</span>` : nothing}
+      ${fleet.login ? html`<form method="post" action="logout"><button>Sign out</button></form>` : nothing}
+    </footer>`, document.body);
+}
+
+function route() {
+  const [name, query] = location.hash.slice(1).split("?");
+  leaving?.abort();
+  leaving = new AbortController();
+  place = Object.hasOwn(VIEWS, name) ? name : "overview";
+  view = VIEWS[place](new URLSearchParams(query), redraw, leaving.signal);
+  redraw();
+}
+
+// A page that has lost its server must not go on showing the last pass.
+const cutOff = () => ({
+  ...fleet,
+  connected: false,
+  problems: ["The dashboard's server does not answer. Trying again."],
+  stations: (fleet?.stations ?? []).map((each) => ({ ...each, live: false, state: "unknown" })),
+});
+
+addEventListener("hashchange", route);
+route();
+repeat(async () => {
+  fleet = await get("fleet", {}, PATIENCE_SECONDS).catch(cutOff);
+  redraw();
+}, PAUSE);

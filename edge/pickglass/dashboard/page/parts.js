@@ -1,0 +1,46 @@
+// What the views share. lit-html sets every value as text, so a name from the broker can never become markup.
+import { html, svg } from "./vendor/lit-html.js";
+
+// Each verdict and state has its own shape and word as well as its colour.
+const SHAPES = {
+  pass: svg`<circle cx="12" cy="12" r="10"/><path d="m7.5 12.5 3 3 6-7"/>`,
+  fail: svg`<rect x="2.5" y="2.5" width="19" height="19" rx="2"/><path d="m8 8 8 8m0-8-8 8"/>`,
+  review: svg`<path d="M12 1.2 22.8 12 12 22.8 1.2 12Z"/><path d="M9.7 9.8a2.3 2.3 0 1 1 2.3 2.6v.8m0 3v.1"/>`,
+  invalid: svg`<circle cx="12" cy="12" r="10"/><path d="M5 19 19 5"/>`,
+  alarm: svg`<path d="M12 3 22.5 21h-21Z"/><path d="M12 10v4.5m0 3v.1"/>`,
+  quiet: svg`<circle cx="12" cy="12" r="10" stroke-dasharray="2.5 4.5"/><path d="M8 12h8"/>`,
+};
+
+export const icon = (name) => html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">${SHAPES[name]}</svg>`;
+export const badge = (verdict) => html`<span class="badge ${verdict}">${icon(verdict)}${verdict}</span>`;
+export const alarm = (text) => html`<p class="notice">${icon("alarm")}<span>${text}</span></p>`;
+export const figure = (name, value) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`;
+
+export const count = (value) => value.toLocaleString();
+export const number = (value) => value?.toLocaleString(undefined, { maximumSignificantDigits: 3 }) ?? "–";
+export const words = (name) => name.replaceAll("_", " ");
+export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
+export const moment = (time) => `${new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" })}, ${clock(time)}`;
+export const answer = (finding) => (finding.grade != null ? `Grade ${finding.grade}` : (finding.label ?? ""));
+
+// Rounded down, so that 100% means that all passed.
+export const percent = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–");
+
+export function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
+
+export function rate(perSecond) {
+  if (perSecond == null) return "–";
+  const [size, unit] = perSecond >= 0.95 || !perSecond ? [1, "s"] : perSecond >= 1 / 60 ? [60, "min"] : [3600, "h"];
+  return html`${(perSecond * size).toLocaleString(undefined, { maximumFractionDigits: 1 })}<small>/${unit}</small>`;
+}
+
+// A picture that may not exist: its frame then shows `absent` instead.
+export function picture(source, description, absent) {
+  const mark = (event) => event.target.parentNode.classList.toggle("absent", event.type === "error");
+  return html`<div class="picture" data-absent=${absent}>
+    <img src=${source} alt=${description} @load=${mark} @error=${mark}>
+  </div>`;
+}

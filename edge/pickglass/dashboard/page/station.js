@@ -1,0 +1,128 @@
+import { html, nothing } from "./vendor/lit-html.js";
+import { Refusal, address, get, post, repeat } from "./api.js";
+import { alarm, answer, badge, clock, count, figure, moment, number, percent, words } from "./parts.js";
+import { figures, headline, isStill, livePicture } from "./tile.js";
+import "./trend.js";
+
+// How many results the page covers: milliseconds between two readings of them.
+const WINDOWS = { 200: 700, 2000: 2000, 20000: 10000 };
+const GALLERY_PAUSE = 5000;
+
+const panel = (kind, title, content, aside = nothing) =>
+  html`<section class="card panel ${kind}"><header><h2>${title}</h2>${aside}</header>${content}</section>`;
+const none = (text) => html`<p class="dim">${text}</p>`;
+
+const trend = (trend) =>
+  panel("trend", `${trend.name} trend`, html`<pg-trend role="img" aria-label="${trend.name} of the latest results" .trend=${trend}></pg-trend>`,
+    trend.limit == null ? nothing : html`<span class="limit">Fails ${trend.fails} ${number(trend.limit)}</span>`);
+
+function distribution({ distribution: rows, verdicts }) {
+  const most = Math.max(1, ...rows.map((row) => row.count));
+  const total = Object.values(verdicts).reduce((sum, each) => sum + each, 0);
+  const share = (row, verdict) => html`<i class=${verdict} .style=${`width: ${(100 * row.verdicts[verdict]) / most}%`}></i>`;
+  return panel("distribution", "Distribution", html`
+    <table class="bars">${rows.map((row) => html`<tr>
+      <th>${row.name}</th><td><div>${Object.keys(row.verdicts).map((verdict) => share(row, verdict))}</div></td><td>${count(row.count)}</td>
+    </tr>`)}</table>
+    <div class="shares">${Object.entries(verdicts).map(([verdict, n]) => html`<span>${badge(verdict)} ${percent(n, total)}</span>`)}</div>`);
+}
+
+const health = ({ health: readings }) => panel("health", "Picture health", readings.length
+  ? html`<table class="rows"><tr><th></th><th>Now</th><th>Median</th><th>Range</th></tr>${readings.map((reading) => html`<tr>
+      <th>${words(reading.name)}</th><td><b>${number(reading.now)}</b></td><td>${number(reading.median)}</td>
+      <td>${number(reading.low)} – ${number(reading.high)}</td></tr>`)}</table>`
+  : none("No readings yet."));
+
+const hash = (model) => html`<code title=${model}>${model.slice(0, 12)}</code>`;
+
+const shadow = ({ name, model, differed, compared }) =>
+  html`${name} ${hash(model)} differs on ${count(differed)} of ${count(compared)}`;
+
+const model = (detail) => panel("model", "Model and changes", html`
+  <dl class="facts">
+    ${figure("Model", detail.model ? html`${detail.facts.name} ${hash(detail.model)}` : "–")}${figure("Task", detail.task || "–")}
+    ${detail.facts.article ? figure("Taught for", detail.facts.article) : nothing}
+    ${detail.shadow ? figure("In shadow", shadow(detail.shadow)) : nothing}
+  </dl>
+  ${detail.changes.length ? html`<ol class="changes">${detail.changes.map((change) => html`<li>
+      <b>${change.verb}</b> ${change.name} ${hash(change.model)}
+      <span class="dim">${moment(change.time)} · after no. ${count(change.after_seq)}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
+
+const gallery = (station, results) => panel("gallery", "Did not pass", results.length
+  ? html`<div>${results.map((result) => html`<a href=${address("#review", { station, id: result.id })} title=${result.reason ?? ""}>
+      ${result.thumbnail ?? html`<div class="picture absent" data-absent=${result.absent ?? (result.kept ? "…" : "Not kept")}></div>`}
+      <p>${badge(result.verdict)}<span>${answer(result)}</span></p>
+      <p class="dim">No. ${count(result.seq)} · ${clock(result.time)}</p></a>`)}</div>`
+  : none("Every result held here passed."), html`<a class="button" href=${address("#review", { station })}>Review</a>`);
+
+// One at a time: a browser has few connections, and a slow station must not take those that the tiles need.
+async function thumbnail({ id, seq }) {
+  const image = Object.assign(new Image(), { src: address("api/picture", { id }), alt: `Picture ${seq}` });
+  return image.decode().then(() => html`<div class="picture">${image}</div>`, () => null);
+}
+
+function notes({ missing, lost, backlog, clock_synced, context }) {
+  const notes = [
+    Object.entries(context).map(([key, value]) => `${key} ${value}`).join(" · "),
+    !clock_synced && "The station's clock is not synchronised: its times may be wrong.",
+    backlog > 10 && `${count(backlog)} results wait at the station.`,
+    missing > 0 && `${count(missing)} results are not here yet: they are fetched from the station's journal.`,
+    lost > 0 && `${count(lost)} results had left the station's journal before they could be fetched.`,
+  ].filter(Boolean);
+  return notes.length ? html`<p class="dim notes">${notes.map((note) => html`<span>${note}</span>`)}</p>` : nothing;
+}
+
+export function station(query, redraw, signal) {
+  const name = query.get("station");
+  const last = Object.hasOwn(WINDOWS, query.get("last")) ? query.get("last") : "200";
+  let detail, refusal, rejects = [];
+
+  repeat(async () => {
+    try {
+      [detail, refusal] = [await get("station", { station: name, last }), null];
+    } catch (error) {
+      refusal = error instanceof Refusal ? error.message : null; // A lost server has its own notice.
+    }
+    if (detail && !rejects.length) rejects = detail.gallery;
+    redraw();
+  }, WINDOWS[last], signal);
+
+  // The gallery stands still for a while, and under the pointer, so that a picture can be seen and chosen.
+  // Each picture is a whole original from the station, so a slow link gets a longer rest.
+  let due = 0;
+  repeat(async () => {
+    if (!rejects.length || performance.now() < due) return;
+    const [begun, fresh] = [performance.now(), due ? detail.gallery : rejects];
+    for (const result of fresh) {
+      result.thumbnail ??= rejects.find(({ id }) => id === result.id)?.thumbnail;
+      if (result.kept && !signal.aborted) result.thumbnail ??= await thumbnail(result);
+      if (result.kept && !result.thumbnail) result.absent = "Not available";
+    }
+    if (!document.querySelector(".gallery a:hover")) rejects = fresh;
+    due = performance.now() + GALLERY_PAUSE + 3 * (performance.now() - begun);
+  }, 200, signal);
+
+  const hide = () => post("hide", { station: name }).then(() => (location.hash = "#overview"));
+
+  const windows = Object.keys(WINDOWS).map((size) =>
+    html`<a href=${address("#station", { station: name, last: size })} aria-current=${size === last}>${count(+size)}</a>`);
+
+  return ({ stations }) => {
+    const now = stations.find((each) => each.name === name);
+    if (!now || !detail) return refusal ? alarm(refusal) : nothing;
+    return html`
+      <div class="title">
+        <h1>${name} <span class="state">${words(now.state)}</span></h1>
+        <div class="actions">
+          <span class="dim">Last</span><nav class="choice" aria-label="Results shown">${windows}</nav>
+          <a class="button" href=${address("#export", { station: name })}>Export</a>
+          ${now.live ? nothing : html`<button title="Until it is heard again. Its results stay." @click=${hide}>Hide station</button>`}
+        </div>
+      </div>
+      ${refusal ? alarm(refusal) : nothing}${now.alarms.map(alarm)}${notes(detail)}
+      <div class="station">
+        <section class="card tile now ${isStill(now) ? "still" : ""}">${headline(now)}${livePicture(now)}${figures(now)}</section>
+        ${trend(detail.trend)}${distribution(detail)}${health(detail)}${model(detail)}${gallery(name, rejects)}
+      </div>`;
+  };
+}

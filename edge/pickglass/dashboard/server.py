@@ -1,0 +1,134 @@
+"""Starting and stopping the whole dashboard."""
+
+import asyncio
+import ipaddress
+import os
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from aiohttp import web
+from msgspec import Struct
+
+from pickglass.broker import BrokerSettings
+from pickglass.caller import Caller
+from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard.guard import protect
+from pickglass.dashboard.login import SHORTEST_PASSWORD, Login
+from pickglass.dashboard.originals import Originals
+from pickglass.dashboard.recorder import Recorder
+from pickglass.dashboard.refill import refill
+from pickglass.dashboard.review import Reviews
+from pickglass.dashboard.routes import application
+from pickglass.errors import PickglassError
+
+QUOTA_MB = 4000
+
+
+class Door(Struct, frozen=True, kw_only=True):
+    """Where the pages are served, and to whom."""
+
+    host: str = "127.0.0.1"
+    port: int = 0  # 0: any free one
+    password: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    allow_http: bool = False
+    server_names: tuple[str, ...] = ()
+
+
+@contextmanager
+def serving(
+    broker: BrokerSettings, folder: Path, door: Door | None = None, quota_mb: float = QUOTA_MB
+) -> Iterator[str]:
+    """Runs the dashboard in the background, with its history in `folder`, and gives its URL.
+
+    `with serving(BrokerSettings(url=...), folder) as url` listens on loopback, on a free port.
+    """
+    door = door or Door()
+    with ExitStack() as running:
+        tls = _tls(door)
+        listener = running.enter_context(_listen(door))
+        recorder = Recorder(folder, round(quota_mb * 1e6))
+        running.callback(recorder.close)
+        fleet, caller, stopping = Fleet(broker, recorder), Caller(broker, timeout=5), threading.Event()
+        fleet.start()
+        running.callback(fleet.stop)
+        caller.start()
+        running.callback(caller.close)
+        threading.Thread(target=refill, args=(fleet, recorder, caller, stopping), name="gaps", daemon=True).start()
+        running.callback(stopping.set)
+
+        originals = Originals(fleet, caller)
+        login = None if door.password is None else Login(door.password, folder / "sessions.json")
+        app = application(fleet, recorder.path, originals, Reviews(fleet, recorder, originals), login is not None)
+        protect(app, _names(door), login)
+        running.enter_context(_in_background(app, listener, tls))
+
+        address, port = listener.getsockname()[:2]
+        host = socket.gethostname() if address in ("0.0.0.0", "::") else f"[{address}]" if ":" in address else address
+        yield f"{'https' if tls else 'http'}://{host}:{port}/"
+
+
+def _listen(door: Door) -> socket.socket:
+    try:
+        family, *_, address = min(socket.getaddrinfo(door.host, door.port, type=socket.SOCK_STREAM))  # IPv4 first
+    except (OSError, UnicodeError):
+        raise PickglassError(f"{door.host!r} is not an address", "give --host one of this machine's") from None
+    _check_access(door, exposed=not ipaddress.ip_address(address[0]).is_loopback)
+    try:
+        return socket.create_server(address, family=family)
+    except OSError as error:
+        cause = f"cannot listen on {door.host}:{door.port}: {os.strerror(error.errno or 0)}"
+        raise PickglassError(cause, "choose another --port or --host") from error
+
+
+def _check_access(door: Door, exposed: bool) -> None:
+    if door.password is None and (exposed or door.server_names):
+        cause = "other machines could reach the dashboard, so it needs a login"
+        raise PickglassError(cause, "put a password in a file, and name that with --login-file")
+    if door.password is not None and len(door.password) < SHORTEST_PASSWORD:
+        raise PickglassError("the login password is too short", f"use at least {SHORTEST_PASSWORD} characters")
+    if exposed and not (door.tls_cert or door.allow_http):
+        cause = "the login password would cross the network in clear"
+        raise PickglassError(cause, "give --tls-cert and --tls-key or, on a network that you trust, --allow-http")
+
+
+def _names(door: Door) -> set[str]:
+    own = socket.gethostname()
+    names = [door.host, own, f"{own}.local", *door.server_names] if door.password else []
+    return {"localhost", *(name.lower() for name in names)}
+
+
+def _tls(door: Door) -> ssl.SSLContext | None:
+    if door.tls_cert is None:
+        if door.tls_key:
+            raise PickglassError("there is a --tls-key, but no certificate", "give --tls-cert too")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(door.tls_cert, door.tls_key, password="")  # never prompt
+    except OSError as error:
+        cause = f"cannot load the certificate {door.tls_cert}: {error.strerror}"
+        raise PickglassError(cause, "give --tls-cert and --tls-key PEM files, without a passphrase") from error
+    return context
+
+
+@contextmanager
+def _in_background(app: web.Application, listener: socket.socket, tls: ssl.SSLContext | None) -> Iterator[None]:
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)
+    thread.start()
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    try:
+        asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
+        asyncio.run_coroutine_threadsafe(web.SockSite(runner, listener, ssl_context=tls).start(), loop).result()
+        yield
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

@@ -35,6 +35,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=1e3)] | None  # the optics that it was taught under
     pictures: int
     seed: int
+    seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
     gate: Limits
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from pickglass.cli.optics import MM_PER_PX
+from pickglass.calibration.profile import Profile
+from pickglass.cli.optics import optics_options
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.finding import Finding
@@ -34,15 +35,21 @@ class Job(NamedTuple):
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--overlay", type=click.Path(file_okay=False, path_type=Path), help="Draw the evidence into this folder.")
 @click.option("--views", is_flag=True, help="The pictures are views of one specimen: give one finding for them all.")
-@MM_PER_PX
+@optics_options
 def inspect(
-    model_file: Path, paths: Sequence[Path], as_json: bool, overlay: Path | None, views: bool, mm_per_px: float | None
+    model_file: Path,
+    paths: Sequence[Path],
+    as_json: bool,
+    overlay: Path | None,
+    views: bool,
+    mm_per_px: float | None,
+    profile: Profile | None,
 ) -> None:
     """Judge pictures with a model. Folders are searched to any depth, in name order."""
     model = load(model_file).at_scale(mm_per_px)
     pictures = [(picture, path) for path in paths for picture in _pictures(path)]
     jobs = _with_overlays(pictures, overlay) if overlay else (Job(picture, None) for picture, _ in pictures)
-    findings = in_order(lambda job: _judged(model, job), jobs)
+    findings = in_order(lambda job: _judged(model, profile, job), jobs)
     sources = [shown(picture) for picture, _ in pictures]
     if views:
         _print(model.combine(list(findings)), as_json, source=sources[0], views=sources)
@@ -83,9 +90,10 @@ def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Itera
         yield Job(picture, folder / name)
 
 
-def _judged(model: Model, job: Job) -> Finding:
+def _judged(model: Model, profile: Profile | None, job: Job) -> Finding:
     try:
         image = read_picture(job.picture)
+        image = profile.apply(image) if profile else image
     except PickglassError as error:
         return model.refuse(str(error))
     finding = model.inspect(image)

@@ -1,28 +1,36 @@
 """What training hands to a task, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from pickglass.calibration.profile import Profile
 from pickglass.finding import Finding
 from pickglass.labels import Labels
 from pickglass.modelfile import Arrays
-from pickglass.pictures import Image, read_picture
+from pickglass.pictures import Image, read_picture, shown
 
 
 @dataclass(frozen=True)
 class Sample:
     path: Path
-    label: str  # as the user spelt it; but good cloth is always labels.GOOD
+    label: str  # as the user spelt it; but good cloth is always labels.GOOD, and a grade is written as 3.5
     group: str  # the specimen or roll. Pictures of one group never sit on both sides of a split
     grade: float | None = None  # for Grades: the label as a number
     opinions: tuple[float | None, ...] = ()  # for Grades: each grader's own, if there are several
+    fingerprint: bytes = b""  # of its pixels, once it has been screened
+    profile: Profile | None = field(default=None, compare=False)  # of the camera, if its pictures are uncorrected
+
+    @property
+    def short_name(self) -> str:
+        return shown(Path(*self.path.parts[-2:]))
 
     def read(self) -> Image:
-        return read_picture(self.path)
+        image = read_picture(self.path)
+        return image if self.profile is None else self.profile.apply(image)
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class Dataset:
     samples: Sequence[Sample]
     mm_per_px: float | None = None
     notes: Sequence[str] = ()  # what the reader skipped or merged, a line each
+    graders: Sequence[str] = ()  # whose `opinions` the samples hold
+    copies: Sequence[Sequence[Sample]] = ()  # sets of near-copies that were given as different specimens
 
 
 class Outcome(NamedTuple):

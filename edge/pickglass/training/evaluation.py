@@ -1,0 +1,49 @@
+"""Running a model on labelled pictures, by the path that a station takes."""
+
+from dataclasses import replace
+
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.labels import Flaws, Grades
+from pickglass.model import Model
+from pickglass.training.parallel import each
+from pickglass.training.records import Dataset, Outcome, Sample
+from pickglass.training.screening import Look, among, look, regrouped
+from pickglass.training.spelling import folded
+from pickglass.training.wording import count, some
+
+
+def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
+    """The data set with its copies grouped and its notes complete, and every picture's outcome."""
+
+    def judge(sample: Sample) -> tuple[Finding, Look | None]:
+        try:
+            image = sample.read()
+        except PickglassError as error:
+            return model.refuse(str(error)), None
+        return model.inspect(image), look(image)
+
+    results = each(judge, dataset.samples, "judging pictures")
+    dataset = regrouped(dataset, [seen for _, seen in results])
+    outcomes = [Outcome(sample, finding) for sample, (finding, _) in zip(dataset.samples, results, strict=True)]
+    notes = list(dataset.notes)
+    if refused := [outcome for outcome in outcomes if outcome.finding.verdict == "invalid"]:
+        names = some([outcome.sample.short_name for outcome in refused])
+        notes.append(f"Invalid, and counted as wrong: {names}. The first reason: {refused[0].finding.reason}.")
+    labels = model.card.labels
+    if not isinstance(labels, Grades | Flaws):
+        taught = set(map(folded, labels.names))
+        if strangers := sorted({s.label for s in dataset.samples if folded(s.label) not in taught}):
+            notes.append(f"Never taught, and counted as wrong: {some([repr(label) for label in strangers])}.")
+    return replace(dataset, notes=notes), outcomes
+
+
+def trained_on(model: Model, dataset: Dataset) -> int:
+    return len(among(dataset.samples, model.card.seen))
+
+
+def flattery(number: int) -> str:
+    return (
+        f"The model was trained on {count(number, 'picture')} of these, so the figures flatter it. "
+        "Evaluate on other specimens."
+    )

@@ -1,0 +1,21 @@
+"""Numbers and lists in sentences."""
+
+from collections.abc import Sequence
+
+from pickglass.pictures import shown
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    rest = len(names) - most
+    return ", ".join(map(shown, names[:most])) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100%."""
+    if share is None:
+        return "unknown"
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"

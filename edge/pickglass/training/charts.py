@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Sequence
+from typing import Any
 
 
 def line_chart(points: Sequence[tuple[float, float]], titles: tuple[str, str]) -> str:
@@ -10,7 +11,7 @@ def line_chart(points: Sequence[tuple[float, float]], titles: tuple[str, str]) -
     import matplotlib
     from matplotlib.figure import Figure
 
-    style = {
+    style: dict[Any, Any] = {
         "svg.fonttype": "none",
         "svg.hashsalt": "pickglass",
         "text.parse_math": False,

@@ -107,7 +107,7 @@ def _spelt_alike(rows: Sequence[Row], kind: type[Labels], notes: list[str]) -> l
         if not 0 < len(row.label) <= MAX_LABEL_LENGTH:
             raise PickglassError(f"{row.place}: the label is blank or too long", "give the picture a short label")
         spellings[GOOD if kind is Flaws and means_good(row.label) else folded(row.label)][row.label] += 1
-    chosen = {}
+    chosen: dict[str, str] = {}
     for key, seen in spellings.items():
         name = GOOD if kind is Flaws and key == GOOD else max(sorted(seen), key=seen.__getitem__)
         chosen |= dict.fromkeys(seen, name)

@@ -147,7 +147,7 @@ def _common(outcomes: Sequence[Outcome], labels: Labels) -> dict[str, Any]:
     }
 
 
-def _of_grades(outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+def _of_grades(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     pairs = [(s.grade, f.grade) for s, f in outcomes if s.grade is not None and f.grade is not None]
     bands = [(s.grade, *f.band) for s, f in outcomes if s.grade is not None and f.band]
     return {

@@ -70,7 +70,8 @@ def regrouped(dataset: Dataset, looks: Sequence[Look | None]) -> Dataset:
     copies = [[samples[number] for number in members] for members in sets]
     if copies:
         notes.append(
-            f"Found {count(len(copies), 'set')} of duplicates or near-duplicates, each taken as one specimen: {_named(copies)}."
+            f"Found {count(len(copies), 'set')} of duplicates or near-duplicates, each taken as one specimen: "
+            f"{_named(copies)}."
         )
     if clashes := [members for members in copies if len({sample.label for sample in members}) > 1]:
         notes.append(f"Check the labels of these duplicates, which differ: {_named(clashes)}.")

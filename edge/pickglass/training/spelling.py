@@ -30,7 +30,8 @@ _BETWEEN = re.compile(r"([1-5]) ?(?:[-_/~\u2010-\u2015\u2212]|to) ?([1-5])")
 _NUMBER = re.compile(r"0?[1-5](?:[.,]\d*|_[05])?")
 _MONTH = r"(?:jan|f[eé][bv]|m[aä]r|mrz|a[pvb]r|ma[iyg]|ene|gen)[a-zé]*\.?"  # a half grade gives January to May
 _DATE = re.compile(
-    rf"\d+[-./ ]*{_MONTH}.*|{_MONTH}[-./ ]*\d+.*|\d+[-./]\d+[-./]\d+.*|0\d[-./]0\d\.?|\d\.\d\.|\d+月\d+日|[3-6]\d{{4}}([.,]0+)?"
+    rf"\d+[-./ ]*{_MONTH}.*|{_MONTH}[-./ ]*\d+.*"
+    r"|\d+[-./]\d+[-./]\d+.*|0\d[-./]0\d\.?|\d\.\d\.|\d+月\d+日|[3-6]\d{4}([.,]0+)?"
 )
 
 

@@ -13,8 +13,10 @@ Indices = NDArray[np.intp]
 
 def folds(samples: Sequence[Sample], count: int, seed: int) -> list[tuple[Indices, Indices]]:
     """(training, held-out) indices. Groups are dealt out label by label; with few groups, each is a fold."""
-    label_of = {sample.group: sample.label for sample in samples}
-    groups = list(label_of)
+    pictures = Counter(sample.label for sample in samples)
+    # A roll of good cloth with one hole counts as a hole, so that every fold learns the rare labels.
+    label_of = {sample.group: sample.label for sample in sorted(samples, key=lambda sample: -pictures[sample.label])}
+    groups = list(dict.fromkeys(sample.group for sample in samples))
     order = np.random.default_rng(seed).permutation(len(groups))
     sizes = Counter(sample.group for sample in samples)
     dealt = sorted((groups[i] for i in order), key=lambda group: (label_of[group], -sizes[group]))

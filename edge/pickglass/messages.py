@@ -27,6 +27,40 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+Millimetres = Annotated[float, Meta(ge=-1e9, le=1e9)]
+Extent = Annotated[float, Meta(ge=0, le=1e6)]  # mm
+
+
+class Mark(Struct, frozen=True):
+    """A region of a picture, as a place on the roll."""
+
+    along_mm: Millimetres  # of its start, from the start of the roll
+    across_mm: Millimetres  # from the picture's left edge, or from its top edge if the cloth runs sideways
+    length_mm: Extent
+    width_mm: Extent
+
+
+class FourPoint(Struct, frozen=True, kw_only=True):
+    """The mill's terms for the four-point system."""
+
+    limit: Annotated[float, Meta(ge=0, le=10_000)] = 40  # points per 100 square yards
+    hole_points: Annotated[int, Meta(ge=1, le=4)] = 4
+    holes: tuple[Text, ...] = ("hole", "holes")  # the labels that mean a hole, in any letter case
+
+
+class Cloth(Struct, frozen=True, kw_only=True):
+    """The stretch of a roll that a result's picture shows. Without a picture, the stretch is empty."""
+
+    began: str  # when the roll was started; a roll that is inspected again gets a new one
+    from_mm: Millimetres
+    to_mm: Millimetres
+    width_mm: Annotated[float, Meta(ge=1, le=1e5)]  # of the roll
+    view_mm: Extent  # of the picture, across the roll
+    marks: list[Mark] = []  # one for each of `regions`
+    resumed: bool = False  # the first result after a restart: cloth that moved meanwhile was not measured
+    terms: FourPoint = FourPoint()
+
+
 class Result(Finding, frozen=True, kw_only=True):
     """A finding, with where and when."""
 
@@ -37,6 +71,9 @@ class Result(Finding, frozen=True, kw_only=True):
     journal: str = ""  # changes, and `seq` starts again, only if the station's state folder is lost
     clock_synced: bool = True  # false: `time` may be wrong
     trigger: str = "free"  # what asked for it
+    trigger_number: int | None = None  # 1, 2, 3... since the station started, as in the Modbus registers
+    missed: bool = False  # the verdict came too late for the outputs, so pass was not signalled
+    cloth: Cloth | None = None  # from a station that inspects rolls
     transaction: Transaction = None
     context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera

@@ -1,0 +1,62 @@
+"""The four-point system of grading a roll."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pickglass.messages import FourPoint
+
+INCH = 25.4  # mm
+YARD = 36 * INCH
+MOST_IN_A_YARD = 4
+_STEPS = (3, 6, 9)  # in; a point for being a defect, and one more past each
+
+
+class Defect(NamedTuple):
+    along_mm: float  # where it starts
+    across_mm: float
+    length_mm: float  # along the roll
+    width_mm: float
+    label: str
+
+    @property
+    def size_mm(self) -> float:
+        return max(self.length_mm, self.width_mm)
+
+
+def points_for(size_mm: float) -> int:
+    # Rounded, so that 76.2 mm is 3 in and not a hair more.
+    return 1 + sum(round(size_mm / INCH, 6) > step for step in _STEPS)
+
+
+def points_by_yard(defect: Defect, terms: FourPoint) -> dict[int, int]:
+    """A defect counts in the yard where it starts. One longer than a yard, in each that it runs through for 9 in."""
+    start, end = defect.along_mm, defect.along_mm + defect.length_mm
+    first = math.floor(round(start / YARD, 9))
+    if defect.length_mm > YARD:
+        runs = {
+            yard: points_for(min(end, (yard + 1) * YARD) - max(start, yard * YARD))
+            for yard in range(first, math.ceil(end / YARD))
+        }
+        return {yard: points for yard, points in runs.items() if points == MOST_IN_A_YARD}
+    is_hole = defect.label.casefold() in map(str.casefold, terms.holes)
+    return {first: max(points_for(defect.size_mm), terms.hole_points if is_hole else 0)}
+
+
+def charged(defects: Iterable[Defect], terms: FourPoint) -> list[int]:
+    """The points that each defect adds to the roll, once those before it have had their share of each yard."""
+    used: Counter[int] = Counter()
+    shares = []
+    for defect in defects:
+        share = {
+            yard: min(points, MOST_IN_A_YARD - used[yard]) for yard, points in points_by_yard(defect, terms).items()
+        }
+        used.update(share)
+        shares.append(sum(share.values()))
+    return shares
+
+
+def score(points: int, length_mm: float, width_mm: float) -> float:
+    """Points per 100 square yards."""
+    return points * 3600 / ((length_mm / YARD) * (width_mm / INCH))

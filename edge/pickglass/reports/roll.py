@@ -1,0 +1,141 @@
+"""The roll report: the four-point score, a map, and a picture of each defect."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pickglass.errors import PickglassError
+from pickglass.finding import Region
+from pickglass.messages import Result
+from pickglass.overlay import COLOURS
+from pickglass.pictures import Image
+from pickglass.reports.fourpoint import INCH, YARD
+from pickglass.reports.sheet import Heading, Records, Rows, Sheet, not_found, printed, text_of
+from pickglass.reports.survey import Found, Survey, survey
+
+MOST_PICTURES = 120
+MOST_STRIPS = 5
+CLOSE_UP = (320, 240)  # px
+
+
+class Strips(NamedTuple):
+    """The map is the roll cut into strips, one below the other."""
+
+    starts: list[float]
+    length: float
+    tick: float
+
+
+def roll_sheet(records: Records, name: str | None, terms: dict[str, float], length_mm: float | None) -> Sheet:
+    """Of the latest inspection of the named roll, or of the latest roll."""
+    runs: dict[tuple[str, str], None] = {}
+    for result in records.results():
+        if result.cloth:
+            runs[text_of(result, "roll"), result.cloth.began] = None
+    if not runs:
+        raise PickglassError("no result has a place on a roll", "give the station file a [roll] table")
+    if name is None:
+        name = next(reversed(runs))[0]
+    inspections = [began for roll, began in runs if roll == name]
+    if not inspections:
+        raise not_found("roll", name, (roll for roll, _ in runs))
+    heading = Heading(records, "roll")
+
+    def of_roll() -> Iterator[Result]:
+        for result in records.results():
+            if result.cloth and (text_of(result, "roll"), result.cloth.began) == (name, inspections[-1]):
+                yield heading.add(result)
+
+    found = survey(of_roll(), terms, length_mm)
+
+    def page() -> bytes:
+        return printed(
+            "roll.html",
+            heading,
+            name=name,
+            roll=found,
+            earlier=len(inspections) - 1,
+            strips=_strips(found),
+            pictures=_pictures(records, found),
+            INCH=INCH,
+            YARD=YARD,
+        )
+
+    score = "no score" if found.score is None else f"score {found.score:.1f} (limit {found.terms.limit:g})"
+    return Sheet(
+        f"roll {name or 'without a name'}: {found.outcome}, {score}, {found.points} points, "
+        f"{len(found.found)} defects, {found.length_mm / 1000:.2f} m, {found.unseen_mm / 1000:.2f} m uninspected",
+        page,
+        lambda: _rows(name, found),
+    )
+
+
+def _rows(name: str, roll: Survey) -> Rows:
+    """A row for the roll, then one for each defect and each stretch that was not inspected."""
+
+    def stretch(start: float, end: float, across: float, width: float) -> list[float]:
+        return [round(start / 1000, 4), round(end / 1000, 4), *(round(mm, 1) for mm in (across, end - start, width))]
+
+    place = ["from_m", "to_m", "across_mm", "length_mm", "width_mm"]
+    yield ["roll", "item", "number", "what", *place, "points", "points_counted", "score", "limit", "seq"]
+    whole = stretch(roll.from_mm, roll.to_mm, 0, roll.width_mm)
+    score = None if roll.score is None else round(roll.score, 2)
+    points = sum(found.points for found in roll.found)
+    yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None]
+    for number, ((along, across, length, width, label), points, charged, sightings) in enumerate(roll.found, 1):
+        where = stretch(along, along + length, across, width)
+        yield [name, "defect", number, label, *where, points, charged, None, None, sightings[0].seq]
+    unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
+    unseen += [("the station restarted", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
+    if 0 < roll.view_mm < roll.width_mm:
+        unseen.append(
+            ("outside the picture", stretch(roll.from_mm, roll.to_mm, roll.view_mm, roll.width_mm - roll.view_mm))
+        )
+    for cause, where in unseen:
+        yield [name, "uninspected", None, cause, *where, *[None] * 5]
+
+
+def _strips(roll: Survey) -> Strips:
+    # A roll may run a little past a round length: that earns it one more strip, not a coarser map.
+    wanted = max(500.0, roll.length_mm / (MOST_STRIPS + 1))
+    decade = 10.0 ** math.floor(math.log10(wanted))
+    length = next(step * decade for step in (1, 2, 5, 10) if step * decade >= wanted)
+    first = math.floor(roll.from_mm / (length / 10)) * length / 10
+    count = max(1, math.ceil((roll.to_mm - first) / length))
+    return Strips([first + number * length for number in range(count)], length, length / 10)
+
+
+def _pictures(records: Records, roll: Survey) -> dict[int, str]:
+    """By the defect's number; of the gravest, if there are too many."""
+    from pickglass.pages import embedded
+
+    gravest = sorted(enumerate(roll.found, 1), key=lambda pair: -pair[1].points)[:MOST_PICTURES]
+    close_ups = ((number, _close_up(records, found)) for number, found in gravest)
+    return {number: embedded(image) for number, image in close_ups if image is not None}
+
+
+def _close_up(records: Records, found: Found) -> Image | None:
+    for sighting in found.sightings:
+        if (image := records.picture(sighting.seq)) is not None:
+            return _framed(image, sighting.region or Region(x=0, y=0, width=image.shape[1], height=image.shape[0]))
+    return None
+
+
+def _framed(image: Image, region: Region) -> Image:
+    """The region amid some of its cloth, outlined clear of the defect itself."""
+    zoom = min(2.0, CLOSE_UP[0] / (1.3 * region.width + 1), CLOSE_UP[1] / (1.3 * region.height + 1))
+    width, height = (min(side, round(shown / zoom)) for side, shown in zip(image.shape[1::-1], CLOSE_UP, strict=True))
+    left = min(max(0, region.x + (region.width - width) // 2), image.shape[1] - width)
+    top = min(max(0, region.y + (region.height - height) // 2), image.shape[0] - height)
+    size = max(1, round(width * zoom)), max(1, round(height * zoom))
+    mode = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+    canvas = cv2.resize(image[top : top + height, left : left + width], size, interpolation=mode)
+    if canvas.ndim == 2:
+        canvas = cv2.cvtColor(canvas, cv2.COLOR_GRAY2BGR)
+    x, y = round((region.x - left) * zoom), round((region.y - top) * zoom)
+    corner = x + round(region.width * zoom) + 5, y + round(region.height * zoom) + 5
+    cv2.rectangle(canvas, (x - 6, y - 6), corner, COLOURS["fail"], 2)
+    return np.asarray(canvas, np.uint8)

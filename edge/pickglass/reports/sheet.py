@@ -1,0 +1,113 @@
+"""What every report is made from, and what it gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pickglass.errors import PickglassError
+from pickglass.messages import Result
+from pickglass.pictures import Image, decode_picture
+
+Rows = Iterable[Sequence[object]]
+LISTED = 8  # names in one line
+
+
+class Records(NamedTuple):
+    """One station's stored results, from its journal or from a dashboard's history."""
+
+    results: Callable[[], Iterator[Result]]  # in the order in which they were made
+    png: Callable[[int], bytes | None]  # the kept original of a `seq`
+    model_names: Mapping[str, str] = {}
+
+    def picture(self, seq: int) -> Image | None:
+        try:
+            content = self.png(seq)
+            return decode_picture(content, f"picture {seq}") if content else None
+        except PickglassError:
+            return None
+
+    def model_name(self, sha256: str) -> str:
+        return f"{self.model_names[sha256]} ({sha256[:12]})" if sha256 in self.model_names else sha256[:12]
+
+
+class Sheet(NamedTuple):
+    summary: str  # one line
+    page: Callable[[], bytes]
+    rows: Callable[[], Rows]
+
+
+class Heading:
+    """Gathers the particulars at the head of a page from the results that it covers."""
+
+    def __init__(self, records: Records, *left_out: str) -> None:
+        self._records, self._left_out = records, left_out
+        self._context: dict[str, dict[str, None]] = {}
+        self._models: dict[str, None] = {}
+        self.first: Result | None = None
+        self.last: Result | None = None
+        self.clock_synced = True
+
+    def add(self, result: Result) -> Result:
+        if self.last is None or result.context != self.last.context:
+            for key in result.context.keys() - self._left_out:
+                values = self._context.setdefault(key, {})
+                if len(values) <= LISTED and (value := text_of(result, key)):
+                    values[value] = None
+        self._models[result.model] = None
+        self.clock_synced &= result.clock_synced
+        self.first, self.last = self.first or result, result
+        return result
+
+    @property
+    def particulars(self) -> list[tuple[str, str]]:
+        assert self.first and self.last
+        named = [
+            (key.capitalize(), listed(values)) for key, values in sorted(self._context.items())[: 2 * LISTED] if values
+        ]
+        return [
+            *named,
+            ("Station", self.last.station),
+            ("Inspected", period(moment(self.first.time), moment(self.last.time))),
+            ("Model", listed(map(self._records.model_name, self._models))),
+            ("Results", f"no. {self.first.seq:,} to {self.last.seq:,}"),
+        ]
+
+
+def text_of(result: Result, key: str) -> str:
+    """A PLC may send the lot as 7 and a person as "7"."""
+    value = result.context.get(key)
+    return "" if value is None else str(value)
+
+
+def cause_of(result: Result) -> str:
+    """The reason without its figures and its remedy, so that like causes count together."""
+    return (result.reason or result.verdict).split(";")[0].split(":")[0].strip()
+
+
+def listed(names: Iterable[str]) -> str:
+    every = list(names)
+    return ", ".join(every[:LISTED]) + (" and more" if len(every) > LISTED else "")
+
+
+def not_found(what: str, name: str | None, known: Iterable[str]) -> PickglassError:
+    latest = [repr(other) for other in reversed(list(known)) if other]
+    return PickglassError(
+        f"no result is of {what} {name!r}" if name else f"no result names a {what}",
+        f"the latest are {listed(latest)}" if latest else f"name it with `pickglass trigger --{what} NAME`",
+    )
+
+
+def moment(stamp: str) -> datetime:
+    """In this machine's time zone."""
+    return datetime.fromisoformat(stamp).astimezone()
+
+
+def period(start: datetime, end: datetime) -> str:
+    ends = f"{end:%H:%M}" if start.date() == end.date() else f"{end:%-d %b %Y, %H:%M}"
+    return f"{start:%-d %b %Y, %H:%M} to {ends} {end:%Z}"
+
+
+def printed(template: str, heading: Heading, **values: object) -> bytes:
+    from pickglass.pages import render
+
+    return render(__package__ or "", template, heading=heading, made=datetime.now().astimezone(), **values)

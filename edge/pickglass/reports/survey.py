@@ -1,0 +1,182 @@
+"""From a roll's results to its defects, its unseen stretches and its score."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pickglass.finding import Region
+from pickglass.labels import DEFECT, GOOD
+from pickglass.messages import Cloth, FourPoint, Mark, Result
+from pickglass.reports import fourpoint
+from pickglass.reports.fourpoint import Defect
+from pickglass.reports.sheet import cause_of
+
+JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect
+SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
+EDGE_SHARE = 0.01  # of the width, which the picture may lack: selvedges are not graded
+
+
+class Sighting(NamedTuple):
+    mark: Mark
+    label: str
+    seq: int
+    region: Region | None  # None: the whole picture failed
+    doubtful: bool
+
+
+class Found(NamedTuple):
+    defect: Defect
+    points: int  # on its own
+    charged: int  # after the limit of four in a yard
+    sightings: list[Sighting]  # the fullest view first
+
+
+class Gap(NamedTuple):
+    from_mm: float
+    to_mm: float
+    cause: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    from_mm: float
+    to_mm: float
+    width_mm: float
+    view_mm: float  # the part of the width that was in the picture
+    terms: FourPoint
+    found: list[Found]
+    gaps: list[Gap]
+    restarts: list[float]  # places where the station came back, having measured nothing meanwhile
+
+    @property
+    def length_mm(self) -> float:
+        return self.to_mm - self.from_mm
+
+    @property
+    def unseen_mm(self) -> float:
+        return sum(gap.to_mm - gap.from_mm for gap in self.gaps)
+
+    @property
+    def points(self) -> int:
+        return sum(found.charged for found in self.found)
+
+    @property
+    def score(self) -> float | None:
+        """Over the cloth that was judged: the rest must not dilute it."""
+        seen = self.length_mm - self.unseen_mm
+        return fourpoint.score(self.points, seen, self.view_mm) if seen > SLACK_MM and self.view_mm else None
+
+    @property
+    def outcome(self) -> Literal["accepted", "rejected", "incomplete"]:
+        if self.score is not None and round(self.score, 6) > self.terms.limit:
+            return "rejected"
+        whole = self.score is not None and not self.gaps and not self.restarts and self.view_mm == self.width_mm
+        return "accepted" if whole else "incomplete"
+
+
+def survey(results: Iterable[Result], terms: dict[str, float], length_mm: float | None = None) -> Survey:
+    """`terms` overrides those of the station. `length_mm` is the roll's, if it was measured elsewhere."""
+    sightings: list[Sighting] = []
+    seen: list[tuple[float, float]] = []
+    refused: list[Gap] = []
+    views, restarts = set(), []
+    for result in results:
+        assert result.cloth
+        cloth = result.cloth
+        found = list(_sightings(result, cloth))
+        sightings += found
+        if result.verdict == "pass" or found:
+            seen.append((cloth.from_mm, cloth.to_mm))
+            views.add(cloth.view_mm)
+        else:
+            refused.append(Gap(cloth.from_mm, cloth.to_mm, cause_of(result)))
+        if cloth.resumed:
+            restarts.append(cloth.from_mm)
+    stretches = seen + [(gap.from_mm, gap.to_mm) for gap in refused]
+    start = min(0.0, min(stretches)[0])
+    end = max(start + (length_mm or 0), max(ends for _, ends in stretches))
+    view = min(views, default=0.0)
+    rules = FourPoint(
+        limit=terms.get("limit", cloth.terms.limit),
+        hole_points=int(terms.get("hole_points", cloth.terms.hole_points)),
+        holes=cloth.terms.holes,
+    )
+    groups = sorted(((_defect(group), group) for group in _joined(sightings)), key=lambda pair: pair[0])
+    shares = fourpoint.charged([defect for defect, _ in groups], rules)
+    return Survey(
+        from_mm=start,
+        to_mm=end,
+        width_mm=cloth.width_mm,
+        view_mm=cloth.width_mm if view >= (1 - EDGE_SHARE) * cloth.width_mm else view,
+        terms=rules,
+        found=[
+            Found(defect, sum(fourpoint.points_by_yard(defect, rules).values()), share, group)
+            for (defect, group), share in zip(groups, shares, strict=True)
+        ],
+        gaps=list(_gaps(seen, refused, start, end)),
+        restarts=restarts,
+    )
+
+
+def _sightings(result: Result, cloth: Cloth) -> Iterator[Sighting]:
+    if result.verdict not in ("fail", "review"):
+        return
+    label = result.label if result.label not in (None, GOOD) else None
+    for mark, region in zip(cloth.marks, result.regions, strict=False):
+        yield Sighting(mark, region.label or label or DEFECT, result.seq, region, result.verdict == "review")
+    if result.verdict == "fail" and not cloth.marks:
+        whole = Mark(cloth.from_mm, 0, cloth.to_mm - cloth.from_mm, cloth.view_mm)
+        yield Sighting(whole, label or DEFECT, result.seq, None, doubtful=False)
+
+
+def _joined(sightings: Sequence[Sighting]) -> list[list[Sighting]]:
+    """Groups marks that touch, directly or through others, in one sweep along the roll."""
+    marks = sorted({sighting.mark for sighting in sightings}, key=lambda mark: mark.along_mm)
+    leader = {mark: mark for mark in marks}
+
+    def leader_of(mark: Mark) -> Mark:
+        while leader[mark] != mark:
+            leader[mark] = mark = leader[leader[mark]]
+        return mark
+
+    near: list[Mark] = []
+    for mark in marks:
+        left, right, end = mark.across_mm, mark.across_mm + mark.width_mm, mark.along_mm + mark.length_mm
+        still_near = [mark]
+        for other in near:
+            other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
+            if other_end + JOIN_MM < mark.along_mm:
+                continue
+            if other.across_mm <= right + JOIN_MM and left <= other_right + JOIN_MM:
+                leader[leader_of(other)] = leader_of(mark)
+            # What this mark covers, it stands in for: the repeats of a crawling line do not pile up.
+            if not (left <= other.across_mm and other_right <= right and other_end <= end):
+                still_near.append(other)
+        near = still_near
+    groups = defaultdict(list)
+    for sighting in sorted(sightings, key=lambda sighting: -sighting.mark.length_mm * sighting.mark.width_mm):
+        groups[leader_of(sighting.mark)].append(sighting)
+    return list(groups.values())
+
+
+def _defect(group: Sequence[Sighting]) -> Defect:
+    marks = [sighting.mark for sighting in group]
+    along, across = min(mark.along_mm for mark in marks), min(mark.across_mm for mark in marks)
+    length = max(mark.along_mm + mark.length_mm for mark in marks) - along
+    width = max(mark.across_mm + mark.width_mm for mark in marks) - across
+    named = Counter(sighting.label for sighting in group if sighting.label != DEFECT)
+    return Defect(along, across, round(length, 1), round(width, 1), named.most_common(1)[0][0] if named else DEFECT)
+
+
+def _gaps(seen: Iterable[tuple[float, float]], refused: Iterable[Gap], start: float, end: float) -> Iterator[Gap]:
+    waiting = sorted(refused, reverse=True)
+    reached = start
+    for begins, ends in (*sorted(seen), (end, end)):
+        if begins > reached + SLACK_MM:
+            causes: Counter[str] = Counter()
+            while waiting and waiting[-1].from_mm <= begins:
+                frame = waiting.pop()
+                causes[frame.cause] += frame.to_mm > reached or frame.from_mm == frame.to_mm
+            yield Gap(reached, begins, next(iter((+causes).most_common(1)), ("went by unseen",))[0])
+        reached = max(reached, ends)

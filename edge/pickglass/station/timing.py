@@ -1,0 +1,105 @@
+"""When each output rises and falls. It has no clock, thread or pin of its own: the caller says what time it is."""
+
+import heapq
+import math
+from dataclasses import dataclass, field
+
+from pickglass.devices.signals import OutputSettings, Signals
+from pickglass.finding import Finding
+
+HEARTBEAT = 0.5  # s between changes
+STALL = 2.0  # s without a turn of the inspection loop, after which the station is not ready
+
+
+@dataclass(order=True)
+class Part:
+    """A part, or a free-running frame, between the camera and the ejector."""
+
+    deadline: float
+    number: int | None = field(compare=False)  # of its trigger. None: a free-running frame
+    finding: Finding | None = field(default=None, compare=False)
+    closed: bool = field(default=False, compare=False)  # its signal has been given, or its moment is gone
+    missed: bool = field(default=False, compare=False)
+
+
+class Timing:
+    """Pass needs a verdict that came in time and a pulse that starts in time. All else is reject, or nothing."""
+
+    def __init__(self, settings: OutputSettings) -> None:
+        self._pulse = settings.pulse_ms / 1000
+        self._delay = settings.delay_ms / 1000
+        self._patience = self._delay or settings.timeout_ms / 1000
+        self._in_flight: list[Part] = []  # a heap
+        self._shown = Signals()
+        self._pulse_ends = math.inf
+        self._stalls_at = math.inf
+        self._heartbeat_due = -math.inf
+
+    def beat(self, ready: bool, now: float) -> None:
+        """The inspection loop has made a turn."""
+        self._stalls_at = now + STALL
+        self._shown = self._shown._replace(ready=ready)
+        if now >= self._heartbeat_due:
+            self._heartbeat_due = now + HEARTBEAT
+            self._shown = self._shown._replace(heartbeat=not self._shown.heartbeat)
+
+    def book(self, number: int | None, at: float) -> Part:
+        part = Part(at + self._patience, number)
+        heapq.heappush(self._in_flight, part)
+        if number is not None:
+            self._shown = self._shown._replace(triggers=number)
+            if not self._delay:  # the last part's pass must not be read as this one's
+                self._shown = self._shown._replace(passed=False, verdict=None, grade=None)
+        return part
+
+    def settle(self, part: Part, finding: Finding, now: float) -> float:
+        """Gives a part its verdict. Returns by how many seconds that came too late, or 0."""
+        self.signals(now)
+        if part.closed:
+            return max(now - part.deadline, 1e-6)
+        part.finding = finding
+        if not self._delay:
+            self._signal(part, now, now)
+        return 0.0
+
+    def signals(self, now: float) -> Signals:
+        while self._in_flight and (self._in_flight[0].closed or self._in_flight[0].deadline <= now):
+            part = heapq.heappop(self._in_flight)
+            if not part.closed:
+                self._signal(part, part.deadline if self._delay else now, now)
+        if now >= self._pulse_ends:
+            self._pulse_ends = math.inf
+            self._shown = self._shown._replace(passed=False, rejected=False)
+        if now >= self._stalls_at:
+            self._stalls_at = math.inf
+            self._shown = self._shown._replace(ready=False, verdict=None, grade=None)
+        return self._shown
+
+    @property
+    def next_change(self) -> float:
+        """When `signals` may next differ, if nothing else happens."""
+        return min(self._pulse_ends, self._stalls_at, self._in_flight[0].deadline if self._in_flight else math.inf)
+
+    @property
+    def last_pulse_ends(self) -> float:
+        """When the parts that have their verdict will all have had their signal."""
+        ends = [part.deadline + self._pulse for part in self._in_flight if part.finding and not part.closed]
+        return max([*ends, self._pulse_ends if self._pulse_ends < math.inf else -math.inf])
+
+    def _signal(self, part: Part, start: float, now: float) -> None:
+        # Once the ejector, or without a delay the camera, has the next part before it, a pulse would hit that one.
+        gone = now >= start + self._pulse or (not self._delay and part.number not in (None, self._shown.triggers))
+        part.closed, part.missed = True, gone or part.finding is None
+        finding = None if gone and self._delay else part.finding
+        self._shown = self._shown._replace(
+            answered=part.number or self._shown.answered,
+            verdict=finding.verdict if finding else "invalid",
+            grade=finding.grade if finding else None,
+            missed=self._shown.missed + part.missed,
+        )
+        passes = self._shown.verdict == "pass"
+        # Frames can follow each other faster than a PLC scans: a good one does not cut a reject short.
+        held = passes and part.number is None and self._shown.rejected and now < self._pulse_ends
+        if not gone and not held:
+            self._pulse_ends = start + self._pulse
+            self._shown = self._shown._replace(passed=passes, rejected=not passes)

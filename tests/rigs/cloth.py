@@ -1,0 +1,98 @@
+"""A roll with known defects, carried past a camera by a line that stops and changes speed."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from pickglass.devices.cameras import Frame
+from pickglass.finding import Finding, Region
+from pickglass.messages import Result, timestamp
+from pickglass.reports.sheet import Records
+
+INCH, YARD = 25.4, 914.4
+
+
+class Flaw(NamedTuple):
+    along: float  # mm
+    across: float
+    length: float
+    width: float
+    label: str = "slub"
+
+
+def known_points(flaws):
+    """The four-point system as a textbook gives it, for defects of up to a yard."""
+    yards = {}
+    for flaw in flaws:
+        inches = max(flaw.length, flaw.width) / INCH
+        points = 4 if flaw.label == "hole" or inches > 9 else 3 if inches > 6 else 2 if inches > 3 else 1
+        yards[flaw.along // YARD] = min(4, yards.get(flaw.along // YARD, 0) + points)
+    return sum(yards.values())
+
+
+def journey(rng, length, longest_step):
+    """Where the cloth is at each frame: spells of changing speed, stops, and a wind back to look again."""
+    place = 0.0
+    for spell in itertools.count():
+        speed = rng.uniform(0.15, 1) * longest_step
+        steps = (
+            [speed] * int(rng.integers(5, 40)) + [0] * int(rng.integers(0, 30)) + [-speed / 2] * 3 * (spell % 5 == 4)
+        )
+        for step in steps:
+            yield place
+            if place == length:
+                return
+            place = min(length, max(0.0, place + step))
+
+
+def regions_in_view(flaws, place, shape, mm_per_px, direction="up"):
+    """What a faultless model would find in a picture of `shape` (along, across), turned to `direction`."""
+    regions = []
+    for flaw in flaws:
+        first = max(0, round((flaw.along - place) / mm_per_px))
+        last = min(shape[0], round((flaw.along + flaw.length - place) / mm_per_px))
+        if first < last:
+            y, height = shape[0] - last if direction in ("down", "right") else first, last - first
+            x, width = round(flaw.across / mm_per_px), round(flaw.width / mm_per_px)
+            if direction in ("left", "right"):
+                x, y, width, height = y, x, height, width
+            regions.append(Region(x=x, y=y, width=width, height=height, label=flaw.label))
+    return regions
+
+
+class Scripted:
+    """A Travel that is wherever the test says."""
+
+    place = 0.0
+
+    def at(self, moment, pixels, frames):
+        return self.place
+
+
+def inspected(roll, travel, places, flaws, shape, direction="up", dark=(0, 0), context=None, first_seq=1):
+    """The results of a station with a faultless model, whose lamp is off while the cloth is within `dark`."""
+    context, results = context or {"roll": "R1"}, []
+    pixels = np.zeros(shape if direction in ("up", "down") else shape[::-1], np.uint8)
+    for travel.place in places:
+        frame = Frame(pixels, 0.0, "")
+        if roll.stands(frame, context):
+            continue
+        regions = regions_in_view(flaws, travel.place, shape, 1.0, direction)
+        finding = Finding(verdict="fail" if regions else "pass", regions=regions)
+        if dark[0] <= travel.place < dark[1]:
+            finding = Finding(verdict="invalid", reason="too dark: 3 of 120; check the lamp")
+        cloth = roll.place(frame, finding, context, 1.0)
+        fields = {"verdict": finding.verdict, "reason": finding.reason, "regions": finding.regions}
+        results.append(result(first_seq + len(results), context=context, cloth=cloth, **fields))
+    return results
+
+
+def result(seq, seconds=None, verdict="pass", model="a" * 64, **fields):
+    """`seconds` count from 06:00 UTC on 1 March 2024."""
+    time = timestamp(1_709_272_800 + (seq if seconds is None else seconds))
+    return Result(verdict=verdict, id=f"j-{seq}", station="line-1", seq=seq, time=time, model=model, **fields)
+
+
+def records(results, png=lambda seq: None):
+    return Records(lambda: iter(results), png)

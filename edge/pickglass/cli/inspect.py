@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import click
+import cv2
 import msgspec
 
 from pickglass.calibration.profile import Profile
@@ -12,10 +13,11 @@ from pickglass.cli.optics import optics_options
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.finding import Finding
-from pickglass.model import Model
+from pickglass.forks import forked
+from pickglass.model import MIN_SIDE, Model
 from pickglass.pictures import OVERLAY_SUFFIX, list_folder, png_bytes, read_picture, shown
 from pickglass.tasks import load
-from pickglass.threads import in_order
+from pickglass.wording import some
 
 MAX_STEM_BYTES = 200
 
@@ -46,10 +48,11 @@ def inspect(
     profile: Profile | None,
 ) -> None:
     """Judge pictures with a model. Folders are searched to any depth, in name order."""
+    cv2.setNumThreads(0)  # the cores take a picture each
     model = load(model_file).at_scale(mm_per_px)
     pictures = [(picture, path) for path in paths for picture in _pictures(path)]
     jobs = _with_overlays(pictures, overlay) if overlay else (Job(picture, None) for picture, _ in pictures)
-    findings = in_order(lambda job: _judged(model, profile, job), jobs)
+    findings = forked(lambda job: _judged(model, profile, job), list(jobs))
     sources = [shown(picture) for picture, _ in pictures]
     if views:
         _print(model.combine(list(findings)), as_json, source=sources[0], views=sources)
@@ -65,9 +68,7 @@ def _pictures(path: Path) -> list[Path]:
     if not pictures:
         raise PickglassError(f"{shown(path)} holds no pictures", "give PNG, JPEG, BMP, TIFF or PGM files")
     if others:
-        log.info(
-            "skipped %d of another kind than PNG, JPEG, BMP, TIFF or PGM, such as %s", len(others), shown(others[0])
-        )
+        log.info("Skipped what is not PNG, JPEG, BMP, TIFF or PGM: %s.", some(others))
     return pictures
 
 
@@ -97,7 +98,7 @@ def _judged(model: Model, profile: Profile | None, job: Job) -> Finding:
     except PickglassError as error:
         return model.refuse(str(error))
     finding = model.inspect(image)
-    if job.overlay:
+    if job.overlay and min(image.shape[:2]) >= MIN_SIDE:
         write_whole(job.overlay, png_bytes(model.overlay(image, finding)))
     return finding
 

@@ -12,7 +12,7 @@ from pickglass.labels import Grades, Labels
 from pickglass.training.figures import error_of
 from pickglass.training.measures import Z95, mean, specimens_to_show, weighted_kappa
 from pickglass.training.records import Outcome, Section
-from pickglass.training.wording import count, percent
+from pickglass.wording import count, percent
 
 SHARES = (0.25, 0.5, 0.75)
 
@@ -35,7 +35,7 @@ def more_specimens(
     )
     if len(errors) == 1:
         return Section(title, f"With {count(specimens, 'specimen')}, training on fewer could not be tried. {proof}")
-    scale, unit = (1, "mean error, grades") if isinstance(labels, Grades) else (100, "wrong answers, %")
+    scale, unit = (1, "a specimen's error, grades") if isinstance(labels, Grades) else (100, "wrong answers, %")
     curve = [(share * specimens, scale * statistics.fmean(each.values())) for share, each in sorted(errors.items())]
     fewer = min((share for share in errors if share < 1), key=lambda share: abs(share - 0.5))
     gain, reach = _difference(errors[fewer], errors[1.0])

@@ -18,7 +18,7 @@ from pickglass.training.label_files import MAX_GRADERS, Row, read_rows
 from pickglass.training.records import Dataset, Sample
 from pickglass.training.screening import screened
 from pickglass.training.spelling import MAX_LABEL_LENGTH, folded, means_good, parse_grade, tidy
-from pickglass.training.wording import count, some
+from pickglass.wording import count, some
 
 LABEL_FILE = "labels.csv"
 

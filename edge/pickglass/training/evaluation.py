@@ -10,7 +10,7 @@ from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Outcome, Sample
 from pickglass.training.screening import Look, among, look, regrouped
 from pickglass.training.spelling import folded
-from pickglass.training.wording import count, some
+from pickglass.wording import count, some
 
 
 def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:

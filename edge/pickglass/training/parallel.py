@@ -3,11 +3,12 @@
 import logging
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from tqdm import tqdm
 
-from pickglass.threads import in_order
+from pickglass.forks import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,7 +17,11 @@ log = logging.getLogger(__name__)
 
 
 def each(work: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
-    """`work` on each item, in order. Where no terminal can show a bar, the log gets a line."""
-    if not sys.stderr.isatty():
+    """`work` on each item, in order. Threads serve because decoding and the kernels release the GIL."""
+    if not sys.stderr.isatty():  # where there can be no bar
         log.info("%s (%d)", title, len(items))
-    return list(tqdm(in_order(work, items), title, len(items), leave=False, disable=None))
+    pool = ThreadPoolExecutor(cores())
+    try:
+        return list(tqdm(pool.map(work, items), title, len(items), leave=False, disable=None))
+    finally:
+        pool.shutdown(cancel_futures=True)

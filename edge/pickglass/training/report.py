@@ -17,7 +17,7 @@ from pickglass.training.charts import line_chart
 from pickglass.training.evaluation import flattery, trained_on
 from pickglass.training.figures import INVALID, Figures, answer, error_of, is_right, measure, should_pass
 from pickglass.training.records import Dataset, Outcome, Section, Taught
-from pickglass.training.wording import count, percent, some
+from pickglass.wording import count, percent, some
 
 FEW_SPECIMENS = 30
 MAX_MISSES = 9

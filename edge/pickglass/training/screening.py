@@ -12,7 +12,7 @@ from pickglass.pictures import Image, shown
 from pickglass.training.copies import Detail, detail, near_copies
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Sample
-from pickglass.training.wording import count, some
+from pickglass.wording import count, some
 
 FINGERPRINT_BYTES = 6
 MAX_FINGERPRINTS = 50_000  # in a model's card

@@ -27,7 +27,7 @@ _GOOD_WORDS = frozenset(
 _GRADE_WORD = r"(?:pilling|grade|grado|gr|g|class|level|rating|note|nota|stufe|等级|等級|级|級)"
 _AROUND_GRADE = re.compile(rf"^['\"= ]*(?:{_GRADE_WORD}[ _.:-]*)*|(?:[ _-]?{_GRADE_WORD})?[\" ]*$")
 _BETWEEN = re.compile(r"([1-5]) ?(?:[-_/~\u2010-\u2015\u2212]|to) ?([1-5])")
-_NUMBER = re.compile(r"0?[1-5](?:[.,]\d*|_[05])?")
+_NUMBER = re.compile(r"0?[1-5](?:[.,]\d*|_[05])?(?:e\+?0+)?")
 _MONTH = r"(?:jan|f[eé][bv]|m[aä]r|mrz|a[pvb]r|ma[iyg]|ene|gen)[a-zé]*\.?"  # a half grade gives January to May
 _DATE = re.compile(
     rf"\d+[-./ ]*{_MONTH}.*|{_MONTH}[-./ ]*\d+.*"
@@ -37,7 +37,7 @@ _DATE = re.compile(
 
 def tidy(text: str) -> str:
     """Without stray spaces, and with accents composed, which macOS does not do."""
-    return unicodedata.normalize("NFC", text).strip().strip("\u200b\ufeff")
+    return unicodedata.normalize("NFC", text).strip("\0\u200b\ufeff").strip()
 
 
 def folded(text: str) -> str:

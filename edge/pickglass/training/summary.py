@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pickglass.training.figures import ClassFigures, Figures, FlawFigures, GradeFigures, Limits
-from pickglass.training.wording import count, percent
+from pickglass.wording import count, percent
 
 
 class Line(NamedTuple):
@@ -26,7 +26,7 @@ def agreement(figures: Figures) -> list[Line]:
             Line("Within half a grade", percent(figures.within_half_grade)),
             Line("Weighted kappa", _decimal(figures.weighted_kappa), "1 is perfect, 0 is chance"),
             Line(
-                "Band holds the grade",
+                "Band coverage",
                 percent(figures.band_coverage),
                 f"{_decimal(figures.band_width)} grades wide on average",
             ),

@@ -1,6 +1,7 @@
 """Numbers and lists in sentences."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pickglass.pictures import shown
 
@@ -9,7 +10,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
+def some(names: Sequence[str | Path], most: int = 3) -> str:
     rest = len(names) - most
     return ", ".join(map(shown, names[:most])) + (f" and {rest:,} more" if rest > 0 else "")
 

@@ -1,0 +1,178 @@
+"""Finds the parts in a frame: roughly in a thumbnail, then each one exactly in a close-up of its own."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.pictures import Image
+from pickglass.tasks.parts.windows import Floats, Planes, Window, fit_backdrop, median, rim_colour, whole
+
+Chain = NDArray[np.int32]  # (n, 1, 2): the pixels round an outline
+
+THUMBNAIL = 144  # px, the longer side
+CLOSE_UP = 160  # px a side
+SURFACE = 320  # px at most, the longer side of a frame that is judged whole
+LEAST_CONTRAST = 10  # grey levels
+LEAST_AREA = 10  # thumbnail pixels
+MOST_PARTS = 4
+_SQUARE = np.ones((3, 3), np.uint8)
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+class Finder(NamedTuple):
+    meaning: str
+    level: float  # where the outline lies, as a share of the part's strongest contrast
+    shade: float = 0.0  # the share of the light that a shadow may take
+    spot_by_edges: bool = False  # in the thumbnail
+    trace_by_edges: bool = False  # in the close-up
+
+
+WHOLE_FRAME = "whole frame"
+FINDERS = {
+    "contrast": Finder("what clearly differs from the belt", 0.4),
+    "faint contrast": Finder("what differs from the belt, even faintly", 0.2),
+    "no shadows": Finder("what differs from the belt and from its shadows", 0.2, shade=0.4),
+    "sharp contrast": Finder("what has sharp edges, and clearly differs from the belt", 0.35, spot_by_edges=True),
+    "sharp faint contrast": Finder("what has sharp edges, and differs even faintly", 0.2, spot_by_edges=True),
+    "edges": Finder("what sharp edges enclose", 0.3, spot_by_edges=True, trace_by_edges=True),
+    WHOLE_FRAME: Finder("the frame is all surface, with no outline", 0.0),
+}
+
+
+class Part(NamedTuple):
+    window: Window
+    planes: Planes
+    mask: Image  # 1 on the part
+    chain: Chain  # its outline
+    body: Image  # the mask with slits closed and holes filled
+    body_chain: Chain
+    belt: float  # the grey level around it
+    contrast: float  # grey levels
+    cut: float  # the share of its outline that lies on the frame's edge
+
+
+def locate(image: Image, finder: str) -> Iterator[Part]:
+    """The parts in view, the most distinct first."""
+    if finder == WHOLE_FRAME:
+        yield whole_frame(image)
+        return
+    way = FINDERS[finder]
+    window = whole(image, max(1, math.ceil(4 * max(image.shape[:2]) / THUMBNAIL) / 4))
+    colour = rim_colour(image)
+    for blob in _blobs(window.cut(image), colour, way):
+        if part := _close_up(image, window, blob, colour, way):
+            yield part
+
+
+def whole_frame(image: Image) -> Part:
+    window = whole(image, math.ceil(max(image.shape[:2]) / SURFACE))
+    planes = window.cut(image)
+    mask = np.ones(planes.shape[1:], np.uint8)
+    right, bottom = window.width - 1, window.height - 1
+    corners = np.array([[[0, 0]], [[0, bottom]], [[right, bottom]], [[right, 0]]], np.int32)
+    return Part(window, planes, mask, corners, mask, corners, float(planes[:, ::4, ::4].mean()), 255.0, 0.0)
+
+
+def levels_at(picture: Image, mask: Image | None, shares: float | Floats) -> NDArray[np.intp]:
+    """The grey levels below which those shares of the masked pixels lie."""
+    below = cv2.calcHist([picture], [0], mask, [256], [0, 256]).ravel().cumsum(dtype=np.float64)
+    return np.asarray(below.searchsorted(below[-1] * shares))
+
+
+def _morph(picture: Image, operation: int, element: cv2.typing.MatLike = _SQUARE, times: int = 1) -> Image:
+    return np.asarray(cv2.morphologyEx(picture, operation, element, iterations=times), np.uint8)
+
+
+def _over(picture: Image, level: float) -> Image:
+    return (picture > int(level)).view(np.uint8)
+
+
+def _edges(planes: Planes) -> Image:
+    return np.maximum.reduce([_morph(plane, cv2.MORPH_GRADIENT, _CROSS) for plane in planes])
+
+
+def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
+    """Masks of what stands out in the thumbnail, each grown by a pixel."""
+    if way.spot_by_edges:
+        evidence = _edges(planes)
+        floor = 2.5 * float(levels_at(evidence, None, 0.4))
+    else:
+        backdrop = fit_backdrop(planes, np.ones_like(planes[0]), colour)
+        evidence, floor = backdrop.departure(planes, way.shade), 4 * backdrop.noise
+    _clear_rails(evidence, floor + LEAST_CONTRAST)
+    peak = int(levels_at(evidence, None, 1 - 2 * LEAST_AREA / evidence.size))
+    if peak < floor + LEAST_CONTRAST:
+        return
+    mask = _over(evidence, max(floor, min(way.level, 0.3) * peak))
+    count, labels = cv2.connectedComponents(_morph(mask, cv2.MORPH_DILATE), ltype=cv2.CV_16U)
+    inside = np.flatnonzero(mask.view(np.bool_))
+    owner = labels.ravel()[inside]
+    area = np.bincount(owner, minlength=count)
+    # Sharp edges tell a part from glare and shade; what hugs the frame's edge is seldom a part.
+    sharpness = evidence if way.spot_by_edges else _morph(evidence, cv2.MORPH_GRADIENT, _CROSS)
+    energy = np.bincount(owner, np.square(sharpness.ravel()[inside], dtype=np.float64), count)
+    rim = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=count)
+    merit = energy * (area >= LEAST_AREA) / (1 + rim**2 / (area + 1))
+    order = np.argsort(-merit, kind="stable")[:MOST_PARTS].tolist()
+    for label in order:
+        if merit[label] > 0.08 * merit[order[0]]:
+            yield (labels == label).view(np.uint8)
+
+
+def _clear_rails(evidence: Image, level: float) -> None:
+    """Wipes any narrow band that runs the whole length of an edge: a guide rail, or a sensor's dark rows."""
+    for side in (evidence, evidence[::-1], evidence.T, evidence.T[::-1]):
+        if side[0].min() > level:
+            filled = (side[: len(side) // 6] > level).mean(axis=1)
+            side[: np.argmax(filled < 0.5)] = 0
+
+
+def _close_up(image: Image, thumbnail: Window, blob: Image, colour: Image, way: Finder) -> Part | None:
+    # A circle, so that the scale is the same at any angle. Quarter pixels hide OpenCV's rounding.
+    hull = cv2.convexHull(_longest(blob))
+    if way.spot_by_edges:
+        cv2.fillConvexPoly(blob, hull, (1,))
+    centre, radius = cv2.minEnclosingCircle(hull)
+    x, y, radius = (round(4 * value + 0.01) / 4 for value in (*centre, radius))
+    step = math.ceil(256 * 2.2 * (radius + 0.5) * thumbnail.step / CLOSE_UP) / 256
+    left, top = ((at + 0.5) * thumbnail.step - step * CLOSE_UP / 2 for at in (x, y))
+    window = Window(left, top, step, CLOSE_UP, CLOSE_UP)
+    planes = window.cut(image)
+
+    x0, y0 = max(0, round(-left / step)), max(0, round(-top / step))
+    x1, y1 = round((image.shape[1] - left) / step), round((image.shape[0] - top) / step)
+    near, around = np.zeros((2, CLOSE_UP, CLOSE_UP), np.uint8)
+    near[y0:y1, x0:x1] = window.within(thumbnail).cut(blob)[0, y0:y1, x0:x1]
+    around[y0:y1, x0:x1] = near[y0:y1, x0:x1] ^ 1
+    seen = planes[:, ::8, ::8][:, around[::8, ::8].view(np.bool_)].T
+    colour = median(seen) if len(seen) > 20 else colour
+    if way.trace_by_edges:
+        evidence = _edges(planes)
+        floor = 2.0 * float(levels_at(evidence, around, 0.5))
+    else:
+        backdrop = fit_backdrop(planes, around, colour)
+        evidence, floor = backdrop.departure(planes, way.shade), 4 * backdrop.noise
+    contrast = int(levels_at(evidence, near, 0.95))
+    mask = _morph(_over(evidence, max(floor, way.level * contrast)) & near, cv2.MORPH_CLOSE)
+    if not mask.any():
+        return None
+    # Squares and crosses in turn make an octagon, 13 px across.
+    grown = _morph(_morph(mask, cv2.MORPH_DILATE, times=3), cv2.MORPH_DILATE, _CROSS, 3)
+    body_chain = _longest(_morph(_morph(grown, cv2.MORPH_ERODE, times=3), cv2.MORPH_ERODE, _CROSS, 3))
+    body = np.zeros_like(mask)
+    cv2.drawContours(body, [body_chain], 0, (1,), cv2.FILLED)
+    mask = body if way.trace_by_edges else mask & body
+    chain = _longest(mask)
+    xs, ys = chain[:, 0].T
+    cut = np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1)) / len(chain)
+    return Part(window, planes, mask, chain, body, body_chain, float(colour.mean()), contrast, cut)
+
+
+def _longest(mask: Image) -> Chain:
+    """The outline of the largest piece."""
+    chains, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    return np.asarray(max(chains, key=cv2.contourArea, default=np.zeros((1, 1, 2))), np.int32)

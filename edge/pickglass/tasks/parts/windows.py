@@ -1,0 +1,75 @@
+"""Small copies of a frame, or of a part of it, and the backdrop that they show."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.kernels import backdrops, windows
+from pickglass.pictures import Image
+
+Floats = NDArray[np.float64]
+Planes = NDArray[np.uint8]  # (1 or 3, height, width): grey, or blue, green and red
+
+
+class Window(NamedTuple):
+    """Where a copy lies in the frame, in the frame's pixels."""
+
+    left: float
+    top: float
+    step: float
+    width: int  # in the copy's pixels
+    height: int
+
+    def cut(self, image: Image) -> Planes:
+        pixels = image.reshape(*image.shape[:2], -1)
+        planes = np.empty((pixels.shape[2], self.height, self.width), np.uint8)
+        windows.resample(pixels, round(self.left * 256), round(self.top * 256), max(1, round(self.step * 256)), planes)
+        return planes
+
+    def within(self, other: "Window") -> "Window":
+        """The same place, in the pixels of another copy."""
+        left, top = (self.left - other.left) / other.step, (self.top - other.top) / other.step
+        return Window(left, top, self.step / other.step, self.width, self.height)
+
+    def to_frame(self, points: NDArray[np.generic]) -> Floats:
+        return (np.asarray(points, np.float64).reshape(-1, 2) + 0.5) * self.step + (self.left, self.top)
+
+
+def whole(image: Image, step: float) -> Window:
+    height, width = (max(1, round(side / step)) for side in image.shape[:2])
+    return Window(0, 0, step, width, height)
+
+
+def grey_of(planes: Planes) -> Image:
+    if len(planes) == 1:
+        return planes[0]
+    return np.asarray(cv2.cvtColor(cv2.merge(list(planes)), cv2.COLOR_BGR2GRAY), np.uint8)
+
+
+class Backdrop(NamedTuple):
+    """The belt under uneven light: a quadratic surface in each channel."""
+
+    terms: NDArray[np.float32]  # (6, channels), of 1, x, y, x*x, x*y and y*y in the copy's pixels
+    noise: float  # the belt's typical departure from it, in grey levels
+
+    def departure(self, planes: Planes, shade: float) -> Image:
+        out = np.empty(planes.shape[1:], np.uint8)
+        backdrops.departure(planes, self.terms, shade, out)
+        return out
+
+
+def fit_backdrop(planes: Planes, allowed: Image, colour: Image) -> Backdrop:
+    """The surface that continues `colour` smoothly through the allowed pixels."""
+    terms = np.empty((6, len(planes)), np.float32)
+    return Backdrop(terms, backdrops.fit_surface(planes, allowed, colour, terms))
+
+
+def rim_colour(image: Image) -> Image:
+    rows, columns = (slice(None, None, max(1, side // 16)) for side in image.shape[:2])
+    return median(np.concatenate([image[0, columns], image[-1, columns], image[rows, 0], image[rows, -1]]))
+
+
+def median(pixels: Image) -> Image:
+    return np.sort(pixels.reshape(len(pixels), -1), axis=0)[len(pixels) // 2].copy()

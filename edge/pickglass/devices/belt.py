@@ -6,7 +6,7 @@ A part is a list of solids in millimetres. The same arguments give the same pict
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pickglass.pictures import Image
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating[Any]]
 Colour = tuple[float, float, float]  # BGR, from 0 to 1
 Surface = Literal["belt", "table", "paper"]
 

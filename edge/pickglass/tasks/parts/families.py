@@ -20,6 +20,7 @@ class Family(NamedTuple):
 FAMILIES = {
     "proportions": Family("solidity, holes, moments and the convex hull", 23),
     "bends": Family("how the outline bends, at five spans", 209),
+    "echoes": Family("how bends at different spans go together", 55),
     "chords": Family("lengths and slants of all chords across the outline", 440),
     "bulk": Family("the chords of the outline with its slits closed", 440),
     "handedness": Family("what tells an outline from its mirror image", 240),
@@ -29,15 +30,15 @@ FAMILIES = {
     "roughness": Family("the contrast of fine detail at four scales", 36, needs_outline=False),
     "relief": Family("slopes and shades in rings about the centre", 312),
 }
+SURFACE_FAMILIES = [name for name, family in FAMILIES.items() if not family.needs_outline]
 
 
-def describe(part: Part, names: Collection[str], zoom: float = 1.0) -> dict[str, Floats]:
-    """The named families. `zoom` brings the frame's pixels to the taught ones."""
+def describe(part: Part, names: Collection[str]) -> dict[str, Floats]:
     wanted, found = set(names), {}
-    if wanted & {"bends", "chords", "handedness"}:
+    if wanted & {"bends", "echoes", "chords", "handedness"}:
         trace = outline.trace(part.chain)
-        if "bends" in wanted:
-            found["bends"] = outline.bends(trace)
+        if wanted & {"bends", "echoes"}:
+            found["bends"], found["echoes"] = outline.bends(trace)
         if wanted & {"chords", "handedness"}:
             found["chords"], found["handedness"] = outline.chords(trace)
     if "bulk" in wanted:
@@ -45,7 +46,7 @@ def describe(part: Part, names: Collection[str], zoom: float = 1.0) -> dict[str,
     if "proportions" in wanted:
         found["proportions"] = outline.proportions(part)
     if "size" in wanted:
-        found["size"] = outline.size(part, zoom)
+        found["size"] = outline.size(part)
     if wanted & {"colour", "patterns", "roughness", "relief"}:
         grey = grey_of(part.planes)
         core = np.asarray(cv2.erode(part.body, np.ones((3, 3), np.uint8)), np.uint8)

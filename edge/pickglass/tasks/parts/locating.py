@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.pictures import Image
+from pickglass.tasks.parts.growing import grow
 from pickglass.tasks.parts.windows import Floats, Planes, Window, fit_backdrop, median, rim_colour, whole
 
 Chain = NDArray[np.int32]  # (n, 1, 2): the pixels round an outline
@@ -29,9 +30,10 @@ class Finder(NamedTuple):
     shade: float = 0.0  # the share of the light that a shadow may take
     spot_by_edges: bool = False  # in the thumbnail
     trace_by_edges: bool = False  # in the close-up
+    grows: bool = False
 
 
-WHOLE_FRAME = "whole frame"
+WHOLE_FRAME, REGION_GROWING = "whole frame", "region growing"
 FINDERS = {
     "contrast": Finder("what clearly differs from the belt", 0.4),
     "faint contrast": Finder("what differs from the belt, even faintly", 0.2),
@@ -40,6 +42,7 @@ FINDERS = {
     "sharp faint contrast": Finder("what has sharp edges, and differs even faintly", 0.2, spot_by_edges=True),
     "edges": Finder("what sharp edges enclose", 0.3, spot_by_edges=True, trace_by_edges=True),
     WHOLE_FRAME: Finder("the frame is all surface, with no outline", 0.0),
+    REGION_GROWING: Finder("the paper's adaptive region growing", 0.0, grows=True),
 }
 
 
@@ -55,22 +58,36 @@ class Part(NamedTuple):
     cut: float  # the share of its outline that lies on the frame's edge
 
 
-def locate(image: Image, finder: str) -> Iterator[Part]:
-    """The parts in view, the most distinct first."""
+def locate(image: Image, finder: str, in_colour: bool = True, least_span: float = 0.0) -> list[Part]:
+    """The parts in view, the most distinct first.
+
+    The others must lie apart from it, and span at least that share of the frame's longer side.
+    """
     if finder == WHOLE_FRAME:
-        yield whole_frame(image)
-        return
+        return [_whole_frame(image, in_colour)]
     way = FINDERS[finder]
     window = whole(image, max(1, math.ceil(4 * max(image.shape[:2]) / THUMBNAIL) / 4))
-    colour = rim_colour(image)
-    for blob in _blobs(window.cut(image), colour, way):
-        if part := _close_up(image, window, blob, colour, way):
-            yield part
+    colour = rim_colour(image, in_colour)
+    parts: list[Part] = []
+    for blob in _blobs(window.cut(image, in_colour), colour, way):
+        close = _window_round(blob, window)
+        if parts and (close.step * CLOSE_UP < least_span * max(image.shape[:2]) or _is_piece(close, parts[0])):
+            continue
+        if part := _close_up(image, close, close.within(window).cut(blob)[0], colour, way):
+            parts.append(part)
+    return parts
 
 
-def whole_frame(image: Image) -> Part:
+def _is_piece(window: Window, part: Part) -> bool:
+    """Whether the window's centre lies within the part's convex hull."""
+    place = window.within(part.window)
+    centre = place.left + place.step * CLOSE_UP / 2, place.top + place.step * CLOSE_UP / 2
+    return cv2.pointPolygonTest(cv2.convexHull(part.body_chain), centre, False) >= 0
+
+
+def _whole_frame(image: Image, in_colour: bool) -> Part:
     window = whole(image, math.ceil(max(image.shape[:2]) / SURFACE))
-    planes = window.cut(image)
+    planes = window.cut(image, in_colour)
     mask = np.ones(planes.shape[1:], np.uint8)
     right, bottom = window.width - 1, window.height - 1
     corners = np.array([[[0, 0]], [[0, bottom]], [[right, bottom]], [[right, 0]]], np.int32)
@@ -107,6 +124,9 @@ def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
     peak = int(levels_at(evidence, None, 1 - 2 * LEAST_AREA / evidence.size))
     if peak < floor + LEAST_CONTRAST:
         return
+    if way.grows:
+        yield _morph(grow(evidence), cv2.MORPH_DILATE, times=2)
+        return
     mask = _over(evidence, max(floor, min(way.level, 0.3) * peak))
     count, labels = cv2.connectedComponents(_morph(mask, cv2.MORPH_DILATE), ltype=cv2.CV_16U)
     inside = np.flatnonzero(mask.view(np.bool_))
@@ -120,7 +140,10 @@ def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
     order = np.argsort(-merit, kind="stable")[:MOST_PARTS].tolist()
     for label in order:
         if merit[label] > 0.08 * merit[order[0]]:
-            yield (labels == label).view(np.uint8)
+            blob = (labels == label).view(np.uint8)
+            if way.spot_by_edges:
+                cv2.fillConvexPoly(blob, cv2.convexHull(_longest(blob)), (1,))
+            yield blob
 
 
 def _clear_rails(evidence: Image, level: float) -> None:
@@ -131,22 +154,22 @@ def _clear_rails(evidence: Image, level: float) -> None:
             side[: np.argmax(filled < 0.5)] = 0
 
 
-def _close_up(image: Image, thumbnail: Window, blob: Image, colour: Image, way: Finder) -> Part | None:
+def _window_round(blob: Image, thumbnail: Window) -> Window:
     # A circle, so that the scale is the same at any angle. Quarter pixels hide OpenCV's rounding.
-    hull = cv2.convexHull(_longest(blob))
-    if way.spot_by_edges:
-        cv2.fillConvexPoly(blob, hull, (1,))
-    centre, radius = cv2.minEnclosingCircle(hull)
+    centre, radius = cv2.minEnclosingCircle(cv2.convexHull(_longest(blob)))
     x, y, radius = (round(4 * value + 0.01) / 4 for value in (*centre, radius))
     step = math.ceil(256 * 2.2 * (radius + 0.5) * thumbnail.step / CLOSE_UP) / 256
     left, top = ((at + 0.5) * thumbnail.step - step * CLOSE_UP / 2 for at in (x, y))
-    window = Window(left, top, step, CLOSE_UP, CLOSE_UP)
-    planes = window.cut(image)
+    return Window(left, top, step, CLOSE_UP, CLOSE_UP)
 
+
+def _close_up(image: Image, window: Window, blob: Image, colour: Image, way: Finder) -> Part | None:
+    """`blob` marks in the window where the part may be. `colour` is that of the frame's rim."""
+    planes, (left, top, step) = window.cut(image, len(colour) == 3), window[:3]
     x0, y0 = max(0, round(-left / step)), max(0, round(-top / step))
     x1, y1 = round((image.shape[1] - left) / step), round((image.shape[0] - top) / step)
     near, around = np.zeros((2, CLOSE_UP, CLOSE_UP), np.uint8)
-    near[y0:y1, x0:x1] = window.within(thumbnail).cut(blob)[0, y0:y1, x0:x1]
+    near[y0:y1, x0:x1] = blob[y0:y1, x0:x1]
     around[y0:y1, x0:x1] = near[y0:y1, x0:x1] ^ 1
     seen = planes[:, ::8, ::8][:, around[::8, ::8].view(np.bool_)].T
     colour = median(seen) if len(seen) > 20 else colour
@@ -157,7 +180,8 @@ def _close_up(image: Image, thumbnail: Window, blob: Image, colour: Image, way: 
         backdrop = fit_backdrop(planes, around, colour)
         evidence, floor = backdrop.departure(planes, way.shade), 4 * backdrop.noise
     contrast = int(levels_at(evidence, near, 0.95))
-    mask = _morph(_over(evidence, max(floor, way.level * contrast)) & near, cv2.MORPH_CLOSE)
+    mask = grow(evidence * near) if way.grows else _over(evidence, max(floor, way.level * contrast)) & near
+    mask = _morph(mask, cv2.MORPH_CLOSE)
     if not mask.any():
         return None
     # Squares and crosses in turn make an octagon, 13 px across.
@@ -168,7 +192,7 @@ def _close_up(image: Image, thumbnail: Window, blob: Image, colour: Image, way: 
     mask = body if way.trace_by_edges else mask & body
     chain = _longest(mask)
     xs, ys = chain[:, 0].T
-    cut = np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1)) / len(chain)
+    cut = int(np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1))) / len(chain)
     return Part(window, planes, mask, chain, body, body_chain, float(colour.mean()), contrast, cut)
 
 

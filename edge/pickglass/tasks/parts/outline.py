@@ -13,6 +13,7 @@ from pickglass.tasks.parts.windows import Floats
 POINTS = 96
 _SPANS = np.array([[2], [4], [8], [14], [24]])  # points to each side of a bend
 _AHEAD, _BEHIND = (np.arange(POINTS) + _SPANS) % POINTS, (np.arange(POINTS) - _SPANS) % POINTS
+_PAIRS = np.triu_indices(1 + 2 * len(_SPANS), 1)
 _RANKS = np.linspace(1, POINTS - 2, 9).round().astype(int)
 # Shares out the steps between two points over six bins, which are finer for near neighbours.
 _STEPS = np.sqrt(np.arange(1, POINTS // 2 + 1) / (POINTS // 2))
@@ -32,13 +33,18 @@ def trace(chain: Chain) -> Trace:
     return Trace(points / radius, (length + 1e-6) / radius / POINTS)
 
 
-def bends(outline: Trace) -> Floats:
-    """Percentiles and spectra of the radius, and of the triangles and chords at five spans along the outline."""
+def bends(outline: Trace) -> tuple[Floats, Floats]:
+    """Of the radius, and of triangles and chords at five spans along the outline: percentiles and spectra, and
+    how each goes with every other."""
     z = outline.points.view(np.complex128)[:, 0]
     ahead, behind, arc = z[_AHEAD] - z, z[_BEHIND] - z, _SPANS * outline.step
     signals = np.concatenate([[np.abs(z)], (ahead.conj() * behind).imag / arc**2, np.abs(ahead - behind) / arc])
     spectra = np.sqrt(np.abs(np.fft.rfft(signals)[:, 1:11]) / POINTS + 0.003)
-    return np.concatenate([np.sort(signals)[:, _RANKS], spectra], axis=None)
+    centred = signals - signals.sum(axis=1, keepdims=True) / POINTS
+    covariance = centred @ centred.T / POINTS
+    deviations = np.sqrt(covariance.diagonal() + 1e-4)  # so that a circle's noise correlates with nothing
+    echoes = (covariance / deviations / deviations[:, None])[_PAIRS]
+    return np.concatenate([np.sort(signals)[:, _RANKS], spectra], axis=None), echoes / 2
 
 
 def chords(outline: Trace) -> tuple[Floats, Floats]:
@@ -86,8 +92,8 @@ _BEARINGS = np.array([f(np.arange(64) * (2 * np.pi / 64)) for f in (np.cos, np.s
 _HARMONICS = np.arange(2, 10) ** 1.5
 
 
-def size(part: Part, zoom: float) -> Floats:
-    """Logarithms of three lengths. `zoom` brings the frame's pixels to the taught ones."""
+def size(part: Part) -> Floats:
+    """Logarithms of three lengths, in the frame's pixels."""
     length, width = extent(part.chain)
     lengths = np.array([math.sqrt(cv2.countNonZero(part.mask) + 1), max(length, width) + 1, width + 1])
-    return np.log(lengths * (part.window.step * zoom))
+    return np.log(lengths * part.window.step)

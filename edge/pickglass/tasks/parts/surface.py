@@ -77,11 +77,13 @@ def relief(part: Part, grey: Image) -> Floats:
     inside = part.body.take(at)
     shade, slope = smooth.take(at) + DARK, slopes.take(at) + 2.0
     weight = inside / max(1, np.count_nonzero(inside))
-    rings = inside * np.array([np.sqrt(slope / np.vdot(slope, weight).clip(2)), shade / np.vdot(shade, weight).clip(2)])
+    rings = inside * np.array(
+        [np.sqrt(slope / max(2.0, float(np.vdot(slope, weight)))), shade / max(2.0, float(np.vdot(shade, weight)))]
+    )
     spectra = np.fft.rfft(rings)[..., :11] / SPOKES
     twists = spectra[0, 2:, 1:7] * spectra[0, :-2, 1:7].conj()
     twists /= np.sqrt(np.abs(twists) + 1e-4)
-    return 2 * np.concatenate([np.abs(spectra[0]), np.abs(spectra[1, :, :5]), twists.real, twists.imag], axis=None) * 2
+    return 4 * np.concatenate([np.abs(spectra[0]), np.abs(spectra[1, :, :5]), twists.real, twists.imag], axis=None)
 
 
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.kernels import backdrops, windows
-from pickglass.pictures import Image
+from pickglass.pictures import Image, as_grey
 
 Floats = NDArray[np.float64]
 Planes = NDArray[np.uint8]  # (1 or 3, height, width): grey, or blue, green and red
@@ -22,11 +22,11 @@ class Window(NamedTuple):
     width: int  # in the copy's pixels
     height: int
 
-    def cut(self, image: Image) -> Planes:
+    def cut(self, image: Image, in_colour: bool = True) -> Planes:
         pixels = image.reshape(*image.shape[:2], -1)
         planes = np.empty((pixels.shape[2], self.height, self.width), np.uint8)
         windows.resample(pixels, round(self.left * 256), round(self.top * 256), max(1, round(self.step * 256)), planes)
-        return planes
+        return planes if in_colour else grey_of(planes)[None]
 
     def within(self, other: "Window") -> "Window":
         """The same place, in the pixels of another copy."""
@@ -66,9 +66,10 @@ def fit_backdrop(planes: Planes, allowed: Image, colour: Image) -> Backdrop:
     return Backdrop(terms, backdrops.fit_surface(planes, allowed, colour, terms))
 
 
-def rim_colour(image: Image) -> Image:
+def rim_colour(image: Image, in_colour: bool) -> Image:
     rows, columns = (slice(None, None, max(1, side // 16)) for side in image.shape[:2])
-    return median(np.concatenate([image[0, columns], image[-1, columns], image[rows, 0], image[rows, -1]]))
+    rim = np.concatenate([image[0, columns], image[-1, columns], image[rows, 0], image[rows, -1]])
+    return median(rim if in_colour else as_grey(rim[None])[0])
 
 
 def median(pixels: Image) -> Image:

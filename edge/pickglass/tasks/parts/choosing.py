@@ -1,0 +1,218 @@
+"""Fits the default classifier: which families count and how much, and where doubt begins."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cho_factor, cho_solve
+
+from pickglass.tasks.parts.lessons import Lesson
+from pickglass.tasks.parts.machine import (
+    MOST_COMPONENTS,
+    MOST_EXEMPLARS,
+    Lens,
+    Machine,
+    Reading,
+    Recipe,
+    distances,
+    kernel,
+)
+from pickglass.tasks.parts.windows import Floats
+
+RIDGE = 0.02
+SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere
+NOISE = 0.005  # in a feature's own unit: differences below this are never magnified
+SEARCH_PICTURES = 400
+CALIBRATION_PICTURES = 2500
+REVIEW_SHARE = 0.04  # of held-out taught parts, at most, as long as the belief's limit stays in its range
+BELIEF_RANGE = (0.3, 0.7)
+LEAST_STRANGENESS = 4.0  # standard deviations
+OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
+
+Weights = dict[str, float]
+
+
+class Step(NamedTuple):
+    """A change that the search kept."""
+
+    change: str
+    accuracy: float
+    loss: float
+
+
+def principal_axes(features: Floats) -> Floats:
+    centred = features - features.mean(axis=0)
+    if len(centred) < centred.shape[1]:
+        # With few pictures, the eigenproblem between pictures is the smaller one.
+        between = np.linalg.eigh(centred @ centred.T)[1][:, : -MOST_COMPONENTS - 1 : -1]
+        return np.linalg.qr(centred.T @ between)[0]
+    return np.linalg.eigh(centred.T @ centred)[1][:, : -MOST_COMPONENTS - 1 : -1]
+
+
+def fit_lens(features: Floats, classes: NDArray[np.intp], axes: Floats) -> Lens:
+    mean = features.mean(axis=0)
+    places = (features - mean) @ axes
+    members = classes[:, None] == np.unique(classes)
+    scatter = places - members @ (members.T @ places / members.sum(axis=0)[:, None])
+    variances, turn = np.linalg.eigh(scatter.T @ scatter / len(scatter))
+    variances = np.append(variances, variances.mean())
+    scales = ((1 - SHRINKAGE) * variances + SHRINKAGE * variances[-1] + NOISE**2) ** -0.5
+    total = ((places @ turn).var(axis=0) * scales[:-1] ** 2).sum()
+    return Lens(mean, axes @ turn, scales / np.sqrt(total + 1))
+
+
+def _solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]]) -> Floats:
+    return cho_solve(cho_factor(matrix, overwrite_a=True, check_finite=False), targets, check_finite=False)
+
+
+class Trials:
+    """Cross-validation of any weighting of the families, from distances worked out once."""
+
+    def __init__(self, lesson: Lesson, count: int = 4) -> None:
+        self.lesson, self.folds = lesson, lesson.folds(count)
+        self.families = list(lesson.table)
+        axes = {family: principal_axes(features) for family, features in lesson.table.items()}
+        self.apart = []
+        for train, _ in self.folds:
+            apart = np.empty((len(axes), len(lesson), len(train)), np.float32)
+            for out, (family, features) in zip(apart, lesson.table.items(), strict=True):
+                places = fit_lens(features[train], lesson.classes[train], axes[family]).look(features)
+                out[:] = distances(places, places[train])
+            self.apart.append(apart)
+
+    def margins(self, weights: Weights) -> Floats:
+        """For each picture when held out: its own class's output, less the strongest other."""
+        vector = np.array([weights.get(family, 0) for family in self.families], np.float32)
+        classes = np.unique(self.lesson.classes, return_inverse=True)[1]
+        targets, margins = np.eye(classes.max() + 2, dtype=np.float32)[classes], np.empty(len(classes))
+        for (train, held), apart in zip(self.folds, self.apart, strict=True):
+            # Capped, since products of tinier numbers are subnormal and slow.
+            likeness = np.exp(-np.minimum(np.tensordot(vector, apart, 1), 18))
+            outputs = likeness[held] @ _solve(
+                likeness[train] + RIDGE * np.eye(len(train), dtype=np.float32), targets[train]
+            )
+            margins[held] = (outputs * targets[held]).sum(axis=1) - (outputs - 9 * targets[held]).max(axis=1)
+        return margins
+
+
+def losses(margins: Floats) -> Floats:
+    """A squared hinge, which tells weightings apart when their counts of errors do not."""
+    return np.square(np.maximum(0.7 - margins, 0) / 0.7)
+
+
+def clearly_less(new: Floats, old: Floats) -> bool:
+    """Whether the mean loss falls by more than its standard error."""
+    gain = old - new
+    return bool(gain.mean() > max(gain.std() / np.sqrt(len(gain)), 0.001))
+
+
+def evenly(families: Sequence[str]) -> Weights:
+    return dict.fromkeys(families, 1 / len(families))
+
+
+def starts(families: Sequence[str]) -> dict[str, Weights]:
+    """Where the search may begin, in order of preference: an outline depends least on light and wear."""
+    groups = {
+        "the outline": [family for family in families if family in OUTLINE],
+        "the surface": [family for family in families if family not in (*OUTLINE, "size", "handedness")],
+        "outline and surface": [family for family in families if family not in ("size", "handedness")],
+    }
+    return {name: evenly(group) for name, group in groups.items() if group}
+
+
+def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
+    """Climbs from the best start, a change at a time, while held-out pictures clearly gain."""
+    trials = Trials(lesson.some(SEARCH_PICTURES))
+    weights: Weights = {}
+    margins = np.full(len(trials.lesson), -np.inf)
+    steps: list[Step] = []
+
+    def attempt(change: str, tried: Weights) -> bool:
+        nonlocal weights, margins
+        found = trials.margins(tried)
+        # Size ties the model to one camera, so it has to mend errors, not only widen margins.
+        new_size = tried.get("size") and not weights.get("size")
+        if weights and (not clearly_less(losses(found), losses(margins)) or (new_size and _no_fewer(found, margins))):
+            return False
+        weights, margins = tried, found
+        steps.append(Step(change, float(np.mean(found > 0)), float(losses(found).mean())))
+        return True
+
+    for name, start in starts(trials.families).items():
+        attempt(f"start from {name}", start)
+    for _ in range(3):
+        kept = len(steps)
+        for family in trials.families:
+            weight, total = weights.get(family, 0), sum(weights.values())
+            if not weight:
+                attempt(f"add {family}", _scaled(weights | {family: total / 3}, total))
+            elif weight < 0.99 * total and not attempt(f"drop {family}", _scaled(weights | {family: 0}, total)):
+                attempt(f"stress {family}", _scaled(weights | {family: 3 * weight}, total))
+        total = sum(weights.values())
+        attempt("narrow the kernel", _scaled(weights, 2 * total))
+        if len(steps) == kept:
+            break
+    return {family: round(weights.get(family, 0.0), 4) for family in trials.families}, steps
+
+
+def _no_fewer(new: Floats, old: Floats) -> bool:
+    return bool(np.sum(new <= 0) >= np.sum(old <= 0) - 1)
+
+
+def _scaled(weights: Weights, total: float) -> Weights:
+    return {family: weight * total / sum(weights.values()) for family, weight in weights.items()}
+
+
+def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Machine:
+    """With no limits yet. Beyond MOST_EXEMPLARS, every picture still shapes the votes (the Nystrom method)."""
+    lenses = {family: fit_lens(rows, lesson.classes, axes[family]) for family, rows in lesson.table.items()}
+    kept = lesson.spread(MOST_EXEMPLARS)
+    exemplars = {family: lens.look(lesson.table[family][kept]) for family, lens in lenses.items()}
+    roots = {family: np.sqrt(weight) for family, weight in weights.items() if weight}
+    places = np.hstack([root * lenses[family].look(lesson.table[family]) for family, root in roots.items()])
+    targets, among = np.eye(len(lesson.names))[lesson.classes], kernel(distances(places[kept], places[kept]))
+    if len(kept) == len(lesson):
+        votes = _solve(among + RIDGE * np.eye(len(kept)), targets[kept])
+    else:
+        normal, right = RIDGE * among + 1e-5 * np.eye(len(kept)), np.zeros((len(kept), len(lesson.names)))
+        for start in range(0, len(lesson), 1000):
+            likeness = kernel(distances(places[start : start + 1000], places[kept]))
+            normal += likeness.T @ likeness
+            right += likeness.T @ targets[start : start + 1000]
+        votes = _solve(normal, right)
+    usual, spread = np.zeros((len(lesson.names), len(lenses))), np.ones(len(lenses))
+    recipe = Recipe(weights, BELIEF_RANGE[0], LEAST_STRANGENESS)
+    return Machine(recipe, lenses, exemplars, lesson.classes[kept].astype(np.int32), votes, usual, spread)
+
+
+def learn(lesson: Lesson, cut: NDArray[np.bool_]) -> tuple[Machine, list[Step]]:
+    """`cut` marks the pictures that go to review anyway. They are taught, but set no limit."""
+    weights, steps = choose_weights(lesson)
+    rows = lesson.spread(CALIBRATION_PICTURES)
+    sample = lesson.take(rows)
+    axes = {family: principal_axes(rows) for family, rows in sample.table.items()}
+    # With few pictures a class, a fold must hold out few, or the limits come out too wide.
+    folds = sample.folds(10 if len(sample) < 20 * len(lesson.names) else 4)
+    readings = [fit_machine(sample.take(train), weights, axes).read(sample.take(held).table) for train, held in folds]
+    order = rows[np.concatenate([held for _, held in folds])]
+    whole = ~cut[order]
+    reading = Reading(*(np.concatenate(column)[whole] for column in zip(*readings, strict=True)))
+    right = reading.best == lesson.classes[order][whole]
+
+    usual, spread = _usual_remoteness(reading, right, len(lesson.names))
+    strangeness = ((reading.remoteness - usual[reading.best]) / spread).max(axis=1)
+    most = max(LEAST_STRANGENESS, float(np.quantile(strangeness, 0.995)))
+    share = max(REVIEW_SHARE - float(cut.mean()), 0.005)
+    least = np.quantile(np.where(strangeness > most, 0, reading.belief), share, method="lower")
+    recipe = Recipe(weights, round(float(np.clip(least, *BELIEF_RANGE)), 4), round(min(most, 1e3), 3))
+    machine = fit_machine(lesson, weights, axes)
+    return Machine(recipe, machine.lenses, machine.exemplars, machine.owners, machine.votes, usual, spread), steps
+
+
+def _usual_remoteness(reading: Reading, right: NDArray[np.bool_], classes: int) -> tuple[Floats, Floats]:
+    """Each class's mean, drawn toward that of all classes as if by three more pictures; and the spread about it."""
+    counted = right if right.any() else ~right
+    remoteness, members = reading.remoteness[counted], reading.best[counted] == np.arange(classes)[:, None]
+    usual = (members @ remoteness + 3 * remoteness.mean(axis=0)) / (members.sum(axis=1, keepdims=True) + 3)
+    return usual, (remoteness - usual[reading.best[counted]]).std(axis=0) + 0.1

@@ -1,0 +1,175 @@
+"""Names the part in a picture, and says whether that can be trusted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import cv2
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct, structs
+
+from pickglass import gate
+from pickglass.finding import Finding, Region, Verdict, invalid, worst
+from pickglass.labels import Classes, Labels
+from pickglass.model import Judgement
+from pickglass.modelfile import Arrays
+from pickglass.overlay import COLOURS
+from pickglass.pictures import Image
+from pickglass.tasks.parts.families import SURFACE_FAMILIES
+from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, Part, locate
+from pickglass.tasks.parts.machine import Machine, Recipe, Table, open_machine
+from pickglass.tasks.parts.naming import SURE
+from pickglass.tasks.parts.outline import extent
+from pickglass.tasks.parts.paper_machine import PaperMachine, PaperRecipe, open_paper_machine
+
+MOST_CLASSES = 250
+NO_PART = "no part in view; check the trigger's timing, and that the part stands out from the belt"
+CUT = "the part is cut by the frame's edge"
+OTHER_SCALE = "these parts are told apart by size, and the picture is not of the taught size"
+GATE_MASK = 96  # px a side
+
+
+class Scene(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the taught pictures were like."""
+
+    finder: str
+    colour: bool  # false: colour is taken out of a picture
+    frame: tuple[int, int] | None  # the shorter and longer side that a size in pixels holds for. None: any
+    most_cut: Annotated[float, Meta(ge=0, le=1)]  # of the outline, on the frame's edge
+    least_contrast: Annotated[float, Meta(ge=0, le=255)]
+    least_span: Annotated[float, Meta(ge=0, le=10)]  # of a second part, over the frame's longer side
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    scene: Scene
+    recipe: Recipe | PaperRecipe
+
+
+class Sighting(NamedTuple):
+    """All that a verdict needs of a part, besides its features."""
+
+    frame: tuple[int, int]
+    cut: float
+    contrast: float
+    span: float
+
+
+def sighting(image: Image, part: Part) -> Sighting:
+    shorter, longer = sorted(image.shape[:2])
+    return Sighting((shorter, longer), part.cut, part.contrast, part.window.width * part.window.step / longer)
+
+
+@dataclass(frozen=True)
+class PartsJudge:
+    scene: Scene
+    machine: Machine | PaperMachine
+    labels: Classes
+
+    @property
+    def checks(self) -> frozenset[gate.Check]:
+        return gate.ALL_CHECKS - {"blank"}
+
+    def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
+        named = self._named(image)
+        if not named:
+            return Judgement(invalid(NO_PART))
+        part, finding = named[0]
+        if self.scene.finder == WHOLE_FRAME:
+            return Judgement(finding)
+        if len(named) > 1:
+            finding = _agreed([finding for _, finding in named], "parts in view")
+        regions = [_region(image, *pair, mm_per_px) for pair in named]
+        measures = {}
+        if mm_per_px:
+            length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in extent(part.chain))
+            measures = {"length_mm": length, "width_mm": width}
+        return Judgement(structs.replace(finding, regions=regions, measures=measures), _gate_mask(image, part))
+
+    def verdict(self, features: Table, seen: Sighting) -> Finding:
+        same_scale = self.scene.frame in (None, seen.frame)
+        best, confidence, doubt = self.machine.name(features, self.labels.names, same_scale)
+        label = self.labels.names[best]
+        verdict: Verdict = "fail" if label not in self.labels.passing else "review" if doubt else "pass"
+        if seen.cut > self.scene.most_cut:
+            verdict, doubt, confidence = "review", CUT, min(confidence, SURE / 2)
+        elif self.machine.needs_size and not same_scale:
+            verdict, doubt, confidence = "review", OTHER_SCALE, min(confidence, SURE / 2)
+        return Finding(
+            verdict=verdict, reason=doubt if verdict == "review" else None, label=label, score=round(confidence, 3)
+        )
+
+    def combine(self, findings: Sequence[Finding]) -> Finding:
+        return structs.replace(_agreed(findings, "views"), regions=[], measures={}, health={})
+
+    def draw(self, image: Image, canvas: Image) -> None:
+        scale = max(0.45, min(image.shape[:2]) / 800)
+        for part, finding in self._named(image):
+            colour, points = COLOURS[finding.verdict], part.window.to_frame(part.chain).astype(np.int32)
+            text, font = f"{finding.label} {finding.score:.0%}", cv2.FONT_HERSHEY_SIMPLEX
+            (width, height), drop = cv2.getTextSize(text, font, scale, round(1.6 * scale))
+            x = max(0, min(int(points[:, 0].min()), image.shape[1] - width))
+            y = min(int(points[:, 1].max()) + 2 * height, image.shape[0] - drop)
+            for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
+                cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)
+            cv2.rectangle(canvas, (x, y - height - drop), (x + width, y + drop), colour, cv2.FILLED)
+            cv2.putText(canvas, text, (x, y), font, scale, (255, 255, 255), round(1.6 * scale), cv2.LINE_AA)
+
+    def _named(self, image: Image) -> list[tuple[Part, Finding]]:
+        """The main part, then any other that lies wholly in view and is no speck."""
+        scene = self.scene
+        parts = locate(image, scene.finder, scene.colour, scene.least_span)
+        parts = [part for part in parts if part.contrast >= scene.least_contrast]
+        parts[1:] = [part for part in parts[1:] if not part.cut]
+        return [(part, self.verdict(self.machine.measure(part), sighting(image, part))) for part in parts]
+
+
+def _agreed(findings: Sequence[Finding], what: str) -> Finding:
+    """The gravest finding, and of those the least sure. Two names for what should be one part never pass."""
+    verdict = worst(findings).verdict
+    gravest = min((f for f in findings if f.verdict == verdict), key=lambda f: (f.score, f.label, f.reason or ""))
+    labels = sorted({finding.label or "" for finding in findings})
+    if verdict == "pass" and len(labels) > 1:
+        return structs.replace(
+            gravest, verdict="review", reason=f"the {what} differ: {', '.join(labels)}", score=SURE / 2
+        )
+    return gravest
+
+
+def _region(image: Image, part: Part, finding: Finding, mm_per_px: float | None) -> Region:
+    x, y, width, height = cv2.boundingRect(part.chain)
+    window = part.window
+    left, top = max(0, round(window.left + x * window.step)), max(0, round(window.top + y * window.step))
+    left, top = min(left, image.shape[1] - 1), min(top, image.shape[0] - 1)
+    width = max(1, min(round(width * window.step), image.shape[1] - left))
+    height = max(1, min(round(height * window.step), image.shape[0] - top))
+    region = Region(x=left, y=top, width=width, height=height, score=finding.score, label=finding.label)
+    if mm_per_px:
+        return structs.replace(region, width_mm=round(width * mm_per_px, 2), height_mm=round(height * mm_per_px, 2))
+    return region
+
+
+def _gate_mask(image: Image, part: Part) -> Image:
+    """A band along the outline, whose sharpness shows the focus whatever the part's own surface."""
+    mask = np.zeros((GATE_MASK, GATE_MASK), np.uint8)
+    points = part.window.to_frame(part.chain[::4]) * GATE_MASK / image.shape[1::-1]
+    cv2.polylines(mask, [points.astype(np.int32)], True, (255,), 2)
+    return mask
+
+
+def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> PartsJudge:
+    stored = msgspec.convert(settings, Settings)
+    if not isinstance(labels, Classes) or not 2 <= len(set(labels.names)) == len(labels.names) <= MOST_CLASSES:
+        raise ValueError("its classes are out of range")
+    if not labels.passing or not set(labels.passing) <= set(labels.names):
+        raise ValueError("it expects a part that it was not taught")
+    scene, recipe, count = stored.scene, stored.recipe, len(labels.names)
+    if isinstance(recipe, PaperRecipe):
+        if scene.finder != REGION_GROWING:
+            raise ValueError("its way of finding parts is not the paper's")
+        return PartsJudge(scene, open_paper_machine(recipe, arrays, count), labels)
+    if scene.finder not in FINDERS or (
+        scene.finder == WHOLE_FRAME and not set(recipe.weights) <= set(SURFACE_FAMILIES)
+    ):
+        raise ValueError("its way of finding parts is unknown")
+    return PartsJudge(scene, open_machine(recipe, arrays, count), labels)

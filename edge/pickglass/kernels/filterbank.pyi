@@ -1,0 +1,26 @@
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Op(IntEnum):
+    LEVEL = 0
+    COMPARE = 1
+    MAGNITUDE = 2
+    HALVE_X = 3
+    HALVE_Y = 4
+    SMOOTH = 5
+    BAND = 6
+    LINE = 7
+    MEASURE = 8
+
+def run(
+    window: NDArray[np.uint8],
+    table: NDArray[np.int16],
+    lags: NDArray[np.int32],
+    steps: NDArray[np.int32],
+    masks: NDArray[np.int16],
+    arena: NDArray[np.int16],
+    readings: NDArray[np.int64],
+) -> None: ...
+def box_peaks(boxes: NDArray[np.int32], arena: NDArray[np.int16], erase: bool, peaks: NDArray[np.int64]) -> None: ...

@@ -1,0 +1,301 @@
+"""Runs a plan of integer filters over a window of cloth. tasks/defects/plan.py writes the plans.
+
+All planes lie in one int16 arena, with zeros around them and between their rows, so that a filter is one long loop
+over a plane and a mask restores the zeros. Every plane that is read holds values within LIMIT of zero: sixteen of them
+then add up in 16 bits.
+"""
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdlib cimport abs
+
+from rows cimport hot, in_i16, out_i16
+
+cdef enum:
+    LIMIT = 2047
+    LAGS = 8
+    MAX_SIDE = 512
+
+cpdef enum Op:
+    LEVEL, COMPARE, MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, MEASURE
+
+cdef struct Step:
+    int32_t op, source, target, mask, width, height, stride
+    int32_t more[4]
+
+
+cdef inline int16_t clamped(int16_t value) noexcept nogil:
+    cdef int16_t high = LIMIT, low = -LIMIT
+    return max(min(value, high), low)
+
+
+cdef hot add_moments(in_i16 row, in_i16 slope, in_i16 bow, int width, int32_t* moments) noexcept nogil:
+    cdef int32_t total = 0, sloped = 0, bowed = 0
+    cdef Py_ssize_t x
+    for x in range(width):
+        total += row[x]
+        sloped += row[x] * slope[x]
+        bowed += row[x] * bow[x]
+    moments[0], moments[1], moments[2] = total, sloped, bowed
+
+
+cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const int32_t* weights) noexcept nogil:
+    cdef int32_t level = weights[0] + (1 << 15), tilt = weights[1], bend = weights[2]
+    cdef Py_ssize_t x
+    for x in range(width):
+        row[x] = clamped(row[x] - <int16_t>((level + tilt * slope[x] + bend * bow[x]) >> 16))
+
+
+cdef void polynomials(int count, int degree, int16_t* terms, int64_t* norms) noexcept nogil:
+    """1, a slope and a parabola over `count` places, MAX_SIDE apart in `terms`: orthogonal, and within 1024."""
+    cdef int64_t place, centred, span = max(count - 1, 1)
+    cdef int k
+    for place in range(count):
+        centred = 2 * place - (count - 1)
+        terms[place] = 1
+        terms[MAX_SIDE + place] = 1024 * centred // span
+        terms[2 * MAX_SIDE + place] = 512 * (3 * centred * centred - count * count + 1) // (span * span) * (degree > 1)
+    for k in range(3):
+        norms[k] = 0
+        for place in range(count):
+            norms[k] += terms[k * MAX_SIDE + place] * terms[k * MAX_SIDE + place]
+        norms[k] = max(norms[k], 1)
+
+
+cdef void level(int16_t* plane, const Step* step) noexcept nogil:
+    """Subtracts the best polynomial surface, of degree more[0] across and more[1] down."""
+    cdef int16_t across[3 * MAX_SIDE]
+    cdef int16_t down[3 * MAX_SIDE]
+    cdef int64_t across_norms[3]
+    cdef int64_t down_norms[3]
+    cdef int64_t surface[9]
+    cdef int32_t row[3]
+    cdef int y, i, j
+    polynomials(step.width, step.more[0], across, across_norms)
+    polynomials(step.height, step.more[1], down, down_norms)
+    for i in range(9):
+        surface[i] = 0
+    for y in range(step.height):
+        add_moments(plane + y * step.stride, across + MAX_SIDE, across + 2 * MAX_SIDE, step.width, row)
+        for i in range(3):
+            for j in range(3):
+                surface[3 * i + j] += <int64_t>row[i] * down[j * MAX_SIDE + y]
+    for i in range(3):
+        for j in range(3):  # to 2^-32, in two steps that stay within 64 bits
+            surface[3 * i + j] = surface[3 * i + j] * 4096 // across_norms[i] * 1048576 // down_norms[j]
+    for y in range(step.height):
+        for i in range(3):
+            row[i] = (
+                surface[3 * i] + surface[3 * i + 1] * down[MAX_SIDE + y] + surface[3 * i + 2] * down[2 * MAX_SIDE + y]
+            ) >> 16
+        subtract_curve(plane + y * step.stride, across + MAX_SIDE, across + 2 * MAX_SIDE, step.width, row)
+
+
+cdef hot add_lags(in_i16 row, out_i16 total, const Py_ssize_t* at, int width) noexcept nogil:
+    """Four lags at a time, so that the addresses stay in registers."""
+    cdef Py_ssize_t x, a = at[0], b = at[1], c = at[2], d = at[3]
+    for x in range(width):
+        total[x] = row[x + a] + row[x - a] + row[x + b] + row[x - b] + row[x + c] + row[x - c] + row[x + d] + row[x - d]
+
+
+cdef hot subtract_mean(in_i16 row, in_i16 some, in_i16 others, in_i16 share, out_i16 out, int width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t total, mean
+    for x in range(width):
+        total = some[x] + others[x]
+        mean = (total * share[x]) >> 16
+        out[x] = clamped(row[x] - mean)
+
+
+cdef void share_out(const int32_t* lags, int y, int width, int height, int16_t* share) noexcept nogil:
+    """For each pixel of a row, 2^16 over the number of its partners that lie in the window."""
+    cdef int16_t change[MAX_SIDE + 1]
+    cdef int x, k, sign, dx, count = 0
+    cdef int16_t current = 0
+    for x in range(width + 1):
+        change[x] = 0
+    for k in range(2 * LAGS):
+        sign = 1 - 2 * (k & 1)
+        dx = sign * lags[k & ~1]
+        if 0 <= y + sign * lags[k | 1] < height:
+            change[min(max(-dx, 0), width)] += 1
+            change[max(min(width - dx, width), 0)] -= 1
+    for x in range(width):
+        if change[x]:
+            count += change[x]
+            current = 65535 // max(count, 2)
+        share[x] = current
+
+
+cdef void compare(const int16_t* plane, int16_t* out, const Step* step, const int32_t* lags) noexcept nogil:
+    """Each pixel less the mean of its partners: those at each lag (dx, dy), forward and back, within the window."""
+    cdef int16_t some[MAX_SIDE]
+    cdef int16_t others[MAX_SIDE]
+    cdef int16_t share[MAX_SIDE]
+    cdef Py_ssize_t at[LAGS]
+    cdef const int16_t* row
+    cdef int y, k
+    cdef bint changed
+    for k in range(LAGS):
+        at[k] = lags[2 * k + 1] * step.stride + lags[2 * k]
+    for y in range(step.height):
+        changed = y == 0
+        for k in range(LAGS):
+            changed |= y == lags[2 * k + 1] or y == step.height - lags[2 * k + 1]
+        if changed:
+            share_out(lags, y, step.width, step.height, share)
+        row = plane + y * step.stride
+        add_lags(row, some, at, step.width)
+        add_lags(row, others, at + 4, step.width)
+        subtract_mean(row, some, others, share, out + y * step.stride, step.width)
+
+
+cdef hot magnitude(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = abs(plane[i]) & mask[i]
+
+
+cdef inline int16_t between(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
+    cdef int16_t total = a + 3 * (b + c) + d + 4
+    return total >> 3
+
+
+cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = between(plane[2 * i - 1], plane[2 * i], plane[2 * i + 1], plane[2 * i + 2]) & mask[i]
+
+
+cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t x, y, i
+    for y in range(height):
+        for x in range(stride):
+            i = 2 * y * stride + x
+            out[y * stride + x] = between(plane[i - stride], plane[i], plane[i + stride], plane[i + 2 * stride])
+
+
+cdef inline int16_t triangle(const int16_t* at, Py_ssize_t step) noexcept nogil:
+    cdef int16_t total = (
+        at[-3 * step] + at[3 * step] + 2 * (at[-2 * step] + at[2 * step]) + 3 * (at[-step] + at[step]) + 4 * at[0] + 8
+    )
+    return total >> 4
+
+
+cdef hot smooth(in_i16 plane, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = triangle(plane + i, step)
+
+
+cdef hot band(in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = clamped(centre[i] - triangle(plane + i, step)) & mask[i]
+
+
+cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, a = at[0], b = at[1], c = at[2], d = at[3]
+    for i in range(count):
+        out[i] = mask[i] & (
+            plane[i] + plane[i + a] + plane[i - a] + plane[i + b] + plane[i - b]
+            + plane[i + c] + plane[i - c] + plane[i + d] + plane[i - d]
+        )
+
+
+cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
+    """The highest value, the lowest negated, and the sum of the magnitudes."""
+    cdef int16_t high = 0, low = 0, size
+    cdef unsigned int total = 0  # 18,423 times the pixels of the largest window fits
+    cdef Py_ssize_t i
+    for i in range(count):
+        high = max(high, plane[i])
+        low = min(low, plane[i])
+        size = abs(plane[i])
+        total += <unsigned short>size
+    out[0], out[1], out[2] = high, -low, total
+
+
+cdef hot clipped_sum(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
+    cdef int16_t size
+    cdef unsigned int total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        size = abs(plane[i])
+        size = min(size, ceiling)
+        total += <unsigned short>size
+    out[0] = total
+
+
+cdef void measure(const int16_t* plane, const Step* step, int64_t* out) noexcept nogil:
+    """Highest, lowest, mean magnitude, and that mean with outliers clipped at twice it; in 1/16."""
+    cdef int64_t area = step.width * step.height
+    extremes(plane, step.stride * step.height, out)
+    clipped_sum(plane, step.stride * step.height, min(2 * out[2] // area + 1, 32767), out + 3)
+    out[0], out[1], out[2], out[3] = 16 * out[0], 16 * out[1], 16 * out[2] // area, 16 * out[3] // area
+
+
+cdef void look_up(const uint8_t* row, const int16_t* table, int16_t* out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(0, width - 3, 4):
+        out[x], out[x + 1], out[x + 2], out[x + 3] = table[row[x]], table[row[x + 1]], table[row[x + 2]], table[row[x + 3]]
+    for x in range(width & ~3, width):
+        out[x] = table[row[x]]
+
+
+def run(
+    const uint8_t[:, :] window,
+    const int16_t[::1] table,
+    const int32_t[:, :, ::1] lags,
+    const int32_t[:, ::1] steps,
+    const int16_t[::1] masks,
+    int16_t[::1] arena,
+    int64_t[:, ::1] readings,
+):
+    """Loads the window through `table` into the first step's target, then takes the steps. Rows are contiguous."""
+    cdef const Step* step = <const Step*>&steps[0, 0]
+    cdef const int16_t* mask
+    cdef int16_t* source
+    cdef int16_t* target
+    cdef Py_ssize_t i, count
+    with nogil:
+        for i in range(step.height):
+            look_up(&window[i, 0], &table[0], &arena[step.target + i * step.stride], step.width)
+        for i in range(steps.shape[0]):
+            step = <const Step*>&steps[i, 0]
+            source, target, mask = &arena[step.source], &arena[step.target], &masks[step.mask]
+            count = step.stride * step.height
+            if step.op == LEVEL:
+                level(target, step)
+            elif step.op == COMPARE:
+                compare(source, target, step, &lags[step.more[0], 0, 0])
+            elif step.op == MAGNITUDE:
+                magnitude(source, mask, target, count)
+            elif step.op == HALVE_X:
+                halve_x(source, mask, target, count)
+            elif step.op == HALVE_Y:
+                halve_y(source, target, step.stride, step.height)
+            elif step.op == SMOOTH:
+                smooth(source, target, step.more[0], count)
+            elif step.op == BAND:
+                band(source, &arena[step.more[1]], mask, target, step.more[0], count)
+            elif step.op == LINE:
+                line(source, mask, target, step.more, count)
+            else:
+                measure(source, step, &readings[step.more[0], 0])
+
+
+def box_peaks(const int32_t[:, ::1] boxes, int16_t[::1] arena, bint erase, int64_t[:, ::1] peaks):
+    """For each box (start, width, height, stride) of the arena, its highest value and its lowest negated, in 1/16."""
+    cdef Py_ssize_t i, x, y
+    cdef int16_t* row
+    cdef int64_t found[3]
+    with nogil:
+        for i in range(boxes.shape[0]):
+            peaks[i, 0] = peaks[i, 1] = 0
+            for y in range(boxes[i, 2]):
+                row = &arena[boxes[i, 0] + y * boxes[i, 3]]
+                extremes(row, boxes[i, 1], found)
+                peaks[i, 0], peaks[i, 1] = max(peaks[i, 0], 16 * found[0]), max(peaks[i, 1], 16 * found[1])
+                if erase:
+                    for x in range(boxes[i, 1]):
+                        row[x] = 0

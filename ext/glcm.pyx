@@ -1,0 +1,72 @@
+"""Co-occurrence of grey levels at the four offsets of MATLAB's graycomatrix, in one pass.
+
+Each 2x2 block of pixels holds a pair at every offset. So one histogram of the blocks, folded afterwards, gives all four
+matrices for a quarter of the counting.
+"""
+
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
+from libc.string cimport memset
+
+from rows cimport hot, in_u8, out_u16
+
+cdef enum:
+    RUN = 256
+    WAYS = 4  # neighbouring blocks are often alike: counted apart, they need not wait for each other
+
+
+cdef hot block_codes(in_u8 above, in_u8 below, out_u16 codes, uint16_t levels, Py_ssize_t count) noexcept nogil:
+    cdef uint16_t code
+    cdef Py_ssize_t x
+    for x in range(count):
+        code = shade(above[x], levels) * levels + shade(above[x + 1], levels)
+        code = (code * levels + shade(below[x], levels)) * levels + shade(below[x + 1], levels)
+        codes[x] = code * WAYS
+
+
+cdef inline uint16_t shade(uint8_t grey, uint16_t levels) noexcept nogil:
+    cdef uint16_t scaled = grey * levels
+    return scaled >> 8
+
+
+def cooccurrences(const uint8_t[:, ::1] grey, int64_t[:, :, ::1] counts):
+    """Adds to counts[offset, level, neighbour's level], for the offsets (row, column) 0 1, -1 1, -1 0 and -1 -1.
+
+    The greys 0 to 255 are divided evenly among the levels, of which there are at most 8.
+    """
+    cdef Py_ssize_t height = grey.shape[0], width = grey.shape[1], levels = counts.shape[1], x, y, start, count, code
+    cdef Py_ssize_t piece, a, b, c, d
+    cdef int64_t total
+    cdef uint32_t blocks[8 * 8 * 8 * 8 * WAYS]
+    cdef uint16_t codes[RUN]
+    if counts.shape[0] != 4 or counts.shape[2] != levels or not 1 <= levels <= 8 or height * width == 0:
+        raise ValueError("the counts or the picture have the wrong shape")
+    with nogil:
+        memset(blocks, 0, levels * levels * levels * levels * WAYS * sizeof(uint32_t))
+        for y in range(1, height):
+            for piece in range((width + RUN - 2) // RUN):
+                start = piece * RUN
+                count = min(RUN, width - 1 - start)
+                block_codes(&grey[y - 1, start], &grey[y, start], codes, levels, count)
+                for x in range(0, count - 3, 4):
+                    blocks[codes[x]] += 1
+                    blocks[codes[x + 1] + 1] += 1
+                    blocks[codes[x + 2] + 2] += 1
+                    blocks[codes[x + 3] + 3] += 1
+                for x in range(count & ~3, count):
+                    blocks[codes[x]] += 1
+        code = 0
+        for a in range(levels):  # a b
+            for b in range(levels):  # c d
+                for c in range(levels):
+                    for d in range(levels):
+                        total = <int64_t>blocks[code] + blocks[code + 1] + blocks[code + 2] + blocks[code + 3]
+                        counts[0, c, d] += total
+                        counts[1, c, b] += total
+                        counts[2, d, b] += total
+                        counts[3, d, a] += total
+                        code += WAYS
+        # No block has the top row for its bottom, or the first column for its right.
+        for x in range(1, width):
+            counts[0, shade(grey[0, x - 1], levels), shade(grey[0, x], levels)] += 1
+        for y in range(1, height):
+            counts[2, shade(grey[y, 0], levels), shade(grey[y - 1, 0], levels)] += 1

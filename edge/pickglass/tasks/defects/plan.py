@@ -19,6 +19,7 @@ DIRECTIONS = 8
 LINE_LEVELS = (4, 6)  # a thread is averaged over cells of 2^4 and 2^6 px: about 30 and 115 px of its length
 COLOUR_LEVEL = 2
 BOWED_FROM = 128  # px: in a smaller window, a parabola would fit the defect and not the light
+FOOTPRINTS = {"patch": (2, 2), "spot": (4, 4), "line": (7, 7), "warp": (4, 2), "weft": (2, 4)}
 
 
 class Channel(NamedTuple):
@@ -58,27 +59,32 @@ class Map(NamedTuple):
     plane: Plane
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     steps: NDArray[np.int32]
     masks: NDArray[np.int16]
     arena_size: int
     maps: tuple[Map, ...]
     planes: NDArray[np.int32]  # of the maps, a row each
+    footprints: NDArray[np.int32]  # (x, y) for each map: over how many of its cells a point is spread, either way
     colours: tuple[Plane, ...]  # for the caller to fill
 
 
 @lru_cache(maxsize=16)
-def plan_for(height: int, width: int, colour: bool, keep: bool) -> Plan:
-    """Unless `keep` is set, maps overwrite each other once measured, which keeps the work in the cache."""
+def plan_for(height: int, width: int, colour: bool) -> Plan:
     if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
         raise ValueError(f"a window of {width}x{height} px is out of range")
-    return _Writer(height, width, keep).plan(colour)
+    return _Writer(height, width).plan(colour)
+
+
+def maps_of(colour: bool) -> tuple[Map, ...]:
+    """The maps of every plan, in order, for their names. Those of colour come last."""
+    return plan_for(16, 16, colour).maps
 
 
 class _Writer:
-    def __init__(self, height: int, width: int, keep: bool) -> None:
-        self.height, self.width, self.keep = height, width, keep
+    def __init__(self, height: int, width: int) -> None:
+        self.height, self.width = height, width
         self.stride = -(-(width + 48) // 64) * 64  # halves six times, and leaves three cells between rows at level 4
         self.size = self.stride * height  # the arena starts with room for a plane whose surroundings nothing reads
         self.steps: list[list[int]] = []
@@ -101,7 +107,8 @@ class _Writer:
             self.bank(name, self.levelled(plane))
         planes = np.array([entry.plane for entry in self.maps], np.int32)
         steps, masks = np.array(self.steps, np.int32), np.concatenate(self.masks)
-        return Plan(steps, masks, self.size, tuple(self.maps), planes, tuple(colours.values()))
+        footprints = np.array([FOOTPRINTS[entry.shape] for entry in self.maps], np.int32)
+        return Plan(steps, masks, self.size, tuple(self.maps), planes, footprints, tuple(colours.values()))
 
     def bank(self, name: str, base: Plane) -> None:
         channel = CHANNELS[name]
@@ -169,7 +176,8 @@ class _Writer:
         return self.spare[levels]
 
     def leaf(self, like: Plane) -> Plane:
-        return self.plane(like.x_level, like.y_level, margin=0) if self.keep else like._replace(start=0)
+        """A plane for a map that no filter reads."""
+        return self.plane(like.x_level, like.y_level, margin=0)
 
 
 def line_taps(direction: int) -> list[tuple[int, int]]:

@@ -29,14 +29,14 @@ class Survey(NamedTuple):
     differences: NDArray[np.int32]  # [dy, reach + dx]: of the window from itself, shifted
     colour: tuple[float, ...]  # mean log of red and of blue over green; empty unless both model and picture have colour
     plan: Plan
-    arena: NDArray[np.int16]  # the maps, if kept; this thread's next survey overwrites them
+    arena: NDArray[np.int16]  # the maps; this thread's next survey overwrites them
 
 
-def survey(window: Image, reach: int, colour: bool, keep: bool = False) -> Survey:
+def survey(window: Image, reach: int, colour: bool) -> Survey:
     """`reach` is the longest repeat to look for, in pixels. The window's rows must each be contiguous."""
     grey = as_grey(window)
-    plan = plan_for(grey.shape[0], grey.shape[1], colour, keep)
-    arena = _arena(plan, keep)
+    plan = plan_for(grey.shape[0], grey.shape[1], colour)
+    arena = _arena(plan)
     reach = min(reach, min(grey.shape) // 4)
     differences = np.empty((reach + 1, 2 * reach + 1), np.int32)
     repeats.differences(grey, differences)
@@ -50,11 +50,6 @@ def survey(window: Image, reach: int, colour: bool, keep: bool = False) -> Surve
     return Survey(readings, differences, tints, plan, arena)
 
 
-def far_shifts(reach: int) -> NDArray[np.intp]:
-    """The places in Survey.differences, flattened, among which repeats are chosen."""
-    return _candidates(reach)[0]
-
-
 @lru_cache
 def _candidates(reach: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
     """Short shifts are left out: they would land within a defect and cancel it too."""
@@ -63,12 +58,11 @@ def _candidates(reach: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
     return places, np.column_stack([dx, dy])[places].astype(np.int32)
 
 
-def _arena(plan: Plan, keep: bool) -> NDArray[np.int16]:
-    """Steps leave the zeros between the planes alone, so a thread's arena serves for as long as the plan is the same."""
-    held = vars(_arenas).get(str(keep))
-    if held is None or held[0] is not plan:
-        held = vars(_arenas)[str(keep)] = plan, np.zeros(plan.arena_size, np.int16)
-    return held[1]
+def _arena(plan: Plan) -> NDArray[np.int16]:
+    """Steps leave the zeros between the planes alone, so a thread's arena serves again for the same plan."""
+    if not hasattr(_arenas, "of"):
+        _arenas.of = lru_cache(maxsize=3)(lambda plan: np.zeros(plan.arena_size, np.int16))
+    return _arenas.of(plan)
 
 
 def _load_colours(window: Image, plan: Plan, arena: NDArray[np.int16]) -> tuple[float, ...]:

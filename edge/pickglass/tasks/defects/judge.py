@@ -1,0 +1,150 @@
+"""Finds fabric defects, window by window. docs/defects.md describes the method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from pickglass import gate
+from pickglass.finding import Finding, worst
+from pickglass.labels import DEFECT, GOOD, Flaws, Labels
+from pickglass.model import Judge, Judgement
+from pickglass.modelfile import Arrays
+from pickglass.pictures import Image
+from pickglass.tasks.defects import paper, rules
+from pickglass.tasks.defects.drawing import draw_heat, draw_regions, heat_of
+from pickglass.tasks.defects.network import Network, open_network
+from pickglass.tasks.defects.norms import Norms, measured, open_norms, overall
+from pickglass.tasks.defects.regions import Spot, joined, region_of, spots
+from pickglass.tasks.defects.rules import Opinion, Settings
+from pickglass.tasks.defects.survey import survey
+from pickglass.tasks.defects.traits import close_up, trait_count, traits
+from pickglass.tasks.defects.windows import Box, windows
+
+SPOTS_IN_WINDOW = 8
+MAX_REGIONS = 100
+MASK_CELL = 16  # px
+
+
+class Mark(NamedTuple):
+    opinion: Opinion
+    box: Box
+
+
+@dataclass(frozen=True)
+class DefectJudge:
+    settings: Settings
+    labels: Flaws
+    norms: Norms
+    network: Network | None
+    checks: frozenset[gate.Check] = gate.ALL_CHECKS
+
+    def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
+        boxes = windows(image, self.settings.optics.layout)
+        chances = rules.exposure(boxes, self.settings)
+        marks: list[Mark] = []
+        unlikeness = 0.0
+        for box in boxes:
+            found, apart = self._window(image, box, chances, SPOTS_IN_WINDOW if len(marks) < MAX_REGIONS else 1)
+            marks += found
+            unlikeness = max(unlikeness, apart)
+        top = max(mark.opinion for mark in marks)
+        verdict, label, reason = rules.verdict_of(top, self.settings, self.labels)
+        flawed = [mark for mark in marks if mark.opinion.score > rules.passing_limit(self.settings, self.labels)]
+        groups = joined([mark.box for mark in flawed]) if flawed else []
+        ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
+        cloth = _mask(boxes, image)
+        finding = Finding(
+            verdict=verdict,
+            reason=reason,
+            label=label,
+            score=top.score,
+            regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
+            measures={
+                "unlikeness": round(unlikeness / self.settings.unlike_limit, 3),
+                "cloth_percent": 100.0 if cloth is None else round(100 * np.count_nonzero(cloth) / cloth.size, 1),
+            },
+        )
+        return Judgement(finding, cloth)
+
+    def combine(self, findings: Sequence[Finding]) -> Finding:
+        return worst(findings)
+
+    def draw(self, image: Image, canvas: Image) -> None:
+        optics = self.settings.optics
+        boxes = windows(image, optics.layout)
+        chances = rules.exposure(boxes, self.settings)
+        failing = self.settings.tail.score_at(self.labels.limit * np.log(10) + chances)
+        heat = np.full(image.shape[:2], -1, np.int16)
+        for box in boxes:
+            seen = survey(box.of(image), optics.reach, optics.colour)
+            part = heat[box.y : box.y + box.height, box.x : box.x + box.width]
+            np.maximum(part, heat_of(seen, measured(seen, optics.reach), self.norms, failing, box), out=part)
+        draw_heat(canvas, heat)
+        draw_regions(canvas, self.judge(image, None).finding)
+
+    def _window(self, image: Image, box: Box, chances: float, most: int) -> tuple[list[Mark], float]:
+        """At least one mark, whether it passes or not; and the window's unlikeness."""
+        settings, optics = self.settings, self.settings.optics
+        seen = survey(box.of(image), optics.reach, optics.colour)
+        values = measured(seen, optics.reach)
+        # A smaller window's signature is less sure.
+        unlikeness = float(self.norms.unlikeness(values.signature))
+        unlikeness *= min(1.0, 2 * box.width * box.height / settings.window_area) ** 0.5
+        deviation = float(overall(self.norms.deviations(values.peaks, values.spreads)))
+        plain = rules.opinion(deviation, None, chances, settings, self.labels)
+        foreign = Opinion(rules.unlike_score(unlikeness, settings, self.labels), DEFECT)
+        if self.network is None and (foreign.score or plain.score <= self.labels.limit):
+            return [Mark(max(plain, foreign), box)], unlikeness
+        places = self._odd(spots(seen, values, self.norms, box), chances, 1 if foreign.score else most)
+        marks = [Mark(self._opinion(image, box, spot, chances), spot.box) for spot in places]
+        if foreign.score:
+            named = marks[0].opinion
+            marks = [Mark(Opinion(max(named.score, foreign.score), named.label), box)]
+        return marks, unlikeness
+
+    def _odd(self, places: Iterator[Spot], chances: float, most: int) -> list[Spot]:
+        """The first, and those after it that fail by their deviation alone."""
+        found: list[Spot] = []
+        for spot in islice(places, most):
+            fails = rules.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
+            if fails or not found:
+                found.append(spot)
+            if not fails:
+                break
+        return found
+
+    def _opinion(self, image: Image, box: Box, spot: Spot, chances: float) -> Opinion:
+        optics, outputs = self.settings.optics, None
+        if self.network is not None:
+            inputs = traits(close_up(image, box, spot), spot, optics.reach, optics.colour)
+            outputs = self.network.outputs(inputs, rectified=True)
+        return rules.opinion(spot.deviation, outputs, chances, self.settings, self.labels)
+
+
+def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judge:
+    chosen = msgspec.convert(settings, Settings | paper.Settings)
+    if not isinstance(labels, Flaws) or not 0 < labels.limit <= 100 or GOOD in labels.names:
+        raise ValueError("its labels or its limit are out of range")
+    named = isinstance(chosen, paper.Settings) or chosen.kinds is not None
+    if named != bool(labels.names):
+        raise ValueError("its labels do not match its network")
+    if isinstance(chosen, paper.Settings):
+        return paper.PaperJudge(open_network(arrays, paper.FEATURES, len(labels.names) + 1), labels)
+    colour = chosen.optics.colour
+    network = open_network(arrays, trait_count(colour), len(labels.names) + 1) if named else None
+    return DefectJudge(chosen, labels, open_norms(arrays, colour), network)
+
+
+def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
+    """What was judged, or None for the whole frame."""
+    height, width = image.shape[:2]
+    if boxes[0][2:] == (width, height):
+        return None
+    mask = np.zeros((-(-height // MASK_CELL), -(-width // MASK_CELL)), np.uint8)
+    for x, y, across, down in boxes:
+        mask[-(-y // MASK_CELL) : -(-(y + down) // MASK_CELL), -(-x // MASK_CELL) : -(-(x + across) // MASK_CELL)] = 1
+    return None if mask.all() else mask

@@ -32,9 +32,7 @@ TWILL = Article(over=2, under=2, end_px=1.9, pick_px=2.3, contrast=0.25)
 CANVAS = Article(end_px=6.4, pick_px=7.1, level=150.0)
 
 
-def cloth(
-    rng: np.random.Generator, width: int = 256, height: int = 256, article: Article = PLAIN
-) -> Grey:
+def cloth(rng: np.random.Generator, width: int = 256, height: int = 256, article: Article = PLAIN) -> Grey:
     """Good cloth, with the warp running down the picture."""
     end = _threads(rng, width, article.end_px)[None, :]
     pick = _threads(rng, height, article.pick_px)[:, None]

@@ -50,6 +50,12 @@ def survey(window: Image, reach: int, colour: bool) -> Survey:
     return Survey(readings, differences, tints, plan, arena)
 
 
+def far_difference(seen: Survey) -> float:
+    """How badly the window fits itself at its best repeats, as a share of its misfit at a typical shift."""
+    misfits = np.sort(seen.differences.ravel()[_candidates(len(seen.differences) - 1)[0]])
+    return float(misfits[:LAGS].mean() / (misfits[len(misfits) // 2] + 1))
+
+
 @lru_cache
 def _candidates(reach: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
     """Short shifts are left out: they would land within a defect and cancel it too."""

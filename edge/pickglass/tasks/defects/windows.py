@@ -1,7 +1,7 @@
 """Covers the cloth in a frame with overlapping windows, leaving out background and selvedge.
 
-Background is bare (smooth, or far lighter or darker than the cloth), runs along a whole side of the frame, and ends in a
-sharp edge. Selvedge is what lies next to background and is woven unlike the cloth further in. Whatever fails these tests
+Background is bare (smooth, or far lighter or darker than the cloth), runs along a whole side of the frame, and ends
+sharply. Selvedge is what lies next to background and is woven unlike the cloth further in. Whatever fails these tests
 stays in, and is judged.
 """
 

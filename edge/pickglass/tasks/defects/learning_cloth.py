@@ -1,0 +1,120 @@
+"""Learns good cloth: its norms, the tail of its deviations, and which of the pictures are not good after all."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pickglass.tasks.defects.measuring import Sheet
+from pickglass.tasks.defects.norms import OWN_SHARE, Measured, Norms, Tail, overall
+from pickglass.tasks.defects.survey import Floats
+from pickglass.training.records import Sample
+from pickglass.training.splits import Indices, folds
+
+FOLDS = 5
+NORM_WINDOWS = 2000  # more than these do not move the norms
+POOLING = 0.3  # how far each map's scale is drawn towards the scale of all: a few dozen windows tell it poorly
+SPREAD_ROOM = math.log(1.25)
+SIGNATURE_ROOM = 0.1  # log units by which each part of the signature may differ, however alike the taught pictures were
+LEAST_UNLIKE = 7.0
+MOST_LEFT_OUT = 0.2
+
+
+class Cloth(NamedTuple):
+    norms: Norms
+    tail: Tail
+    unlike_limit: float
+    deviations: list[Floats]  # of each sheet's windows, by norms that had not seen it
+
+
+def learn_cloth(sheets: Sequence[Sheet], seed: int) -> Cloth:
+    deviations: list[Floats] = [np.empty(0)] * len(sheets)
+    unlikeness = 0.0
+    for taught, held in splits([sheet.sample for sheet in sheets], seed):
+        norms = fit_norms([sheets[i] for i in taught])
+        for i in held:
+            deviations[i] = deviations_of(sheets[i], norms)
+            unlikeness = max(unlikeness, float(norms.unlikeness(sheets[i].values.signature).max()))
+    limit = round(max(1.5 * unlikeness, LEAST_UNLIKE), 3)
+    return Cloth(fit_norms(sheets), fit_tail(np.concatenate(deviations)), limit, deviations)
+
+
+def splits(samples: Sequence[Sample], seed: int) -> list[tuple[Indices, Indices]]:
+    """Folds that keep each roll on one side, if there are rolls enough."""
+    if not has_groups(samples):
+        samples = [replace(sample, group=str(index)) for index, sample in enumerate(samples)]
+    return folds(samples, FOLDS, seed)
+
+
+def has_groups(samples: Sequence[Sample]) -> bool:
+    return len({sample.group for sample in samples if sample.label == samples[0].label}) >= 3
+
+
+def deviations_of(sheet: Sheet, norms: Norms) -> Floats:
+    return overall(norms.deviations(sheet.values.peaks, sheet.values.spreads))
+
+
+def fit_norms(sheets: Sequence[Sheet], top: float = 0.9) -> Norms:
+    """Windows above the quantile `top` have no say in a map's norms."""
+    peaks, spreads, signatures = _stacked(sheets)
+    least, most = _quantiles(spreads, (1 - top) / 2, (1 + top) / 2 if top >= 0.9 else top)
+    least, most = least - SPREAD_ROOM, most + SPREAD_ROOM
+    low, centre, high = _quantiles(peaks - OWN_SHARE * np.clip(spreads, least, most)[..., None], 0.25, 0.5, top)
+    scale = np.maximum(high - low, 0.05)
+    scale = scale ** (1 - POOLING) * np.median(scale) ** POOLING
+    known = ~np.isnan(signatures)
+    usual = np.where(known, signatures, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    apart = np.where(known, signatures - usual, 0)
+    variances, axes = np.linalg.eigh(apart.T @ apart / len(apart))
+    whitening = axes / np.sqrt(variances + SIGNATURE_ROOM**2) @ axes.T
+    return Norms(*(np.round(array, 6) for array in (least, most, centre, scale, usual, whitening)))
+
+
+def fit_tail(scores: Floats) -> Tail:
+    """Peaks over a threshold. The more scores there are, the further out the tail may start."""
+    ranked = np.sort(scores)[::-1]
+    count = min(max(4, int(min(0.3 * len(ranked), 3 * math.sqrt(len(ranked))))), len(ranked) - 1)
+    start = float(ranked[count])
+    scale = max(float(ranked[:count].mean()) - start, 0.1)
+    return Tail(start=round(start, 6), scale=round(scale, 6), share=(count + 1) / (len(ranked) + 1), count=count)
+
+
+def strays(sheets: Sequence[Sheet]) -> set[int]:
+    """The pictures that stand clear of all the others: flawed ones, and other cloth."""
+    signatures = _stacked(sheets).signature
+    signatures = np.nan_to_num(signatures)
+    usual = np.median(signatures, axis=0)
+    room = np.hypot(1.5 * np.median(abs(signatures - usual), axis=0), SIGNATURE_ROOM)
+    apart = [np.linalg.norm(np.nan_to_num(sheet.values.signature - usual) / room, axis=1).max() for sheet in sheets]
+    order = np.argsort(apart, kind="stable")[::-1]
+    few = range(1, int(MOST_LEFT_OUT * len(sheets)) + 1)
+    foreign = max((n for n in few if apart[order[n - 1]] > max(2.5 * apart[order[n]], 2 * LEAST_UNLIKE)), default=0)
+
+    norms = fit_norms(sheets, top=0.75)
+    deviations = [deviations_of(sheet, norms) for sheet in sheets]
+    ranking = np.argsort([windows.max() for windows in deviations], kind="stable")[::-1]
+    flawed = next((n for n in reversed(few[:200]) if _stand_clear(deviations, ranking, n)), 0)
+    return {*order[:foreign].tolist(), *ranking[:flawed].tolist()}
+
+
+def _stand_clear(deviations: Sequence[Floats], ranking: Indices, count: int) -> bool:
+    """Whether the tail of the other pictures could hardly give the least of the first `count`."""
+    least, next_one = (float(deviations[ranking[place]].max()) for place in (count - 1, count))
+    if least < 1.1 * next_one:
+        return False
+    others = np.concatenate([deviations[i] for i in ranking[count:]])
+    return fit_tail(others).rarity(least) > math.log(50 * len(others))
+
+
+def _stacked(sheets: Sequence[Sheet]) -> Measured:
+    spread = sheets[:: -(-sum(len(sheet.boxes) for sheet in sheets) // NORM_WINDOWS)]
+    return Measured(*map(np.concatenate, zip(*(sheet.values for sheet in spread), strict=True)))
+
+
+def _quantiles(values: Floats, *shares: float) -> list[Floats]:
+    """Along the first axis. Several times as fast as numpy's, which training would call some hundred times."""
+    ranked = np.sort(values, axis=0)
+    places = [divmod(share * (len(ranked) - 1), 1) for share in shares]
+    return [ranked[int(i)] * (1 - part) + ranked[min(int(i) + 1, len(ranked) - 1)] * part for i, part in places]

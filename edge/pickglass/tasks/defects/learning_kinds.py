@@ -1,0 +1,112 @@
+"""Learns the kinds of defect from labelled pictures, and how far to trust the network that names them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.labels import GOOD
+from pickglass.pictures import Image
+from pickglass.tasks.defects.learning_cloth import fit_tail
+from pickglass.tasks.defects.network import Network
+from pickglass.tasks.defects.norms import Norms, Tail, measured
+from pickglass.tasks.defects.regions import spots
+from pickglass.tasks.defects.rules import Optics, suspicion
+from pickglass.tasks.defects.survey import Floats, survey
+from pickglass.tasks.defects.traits import close_up, traits
+from pickglass.tasks.defects.windows import Box
+from pickglass.training.measures import auroc
+from pickglass.training.parallel import each
+
+HIDDEN = 64
+ROUNDS, ROUND_SIZE, BATCH = 16, 6400, 128
+NOISE = 0.6  # standard deviations, added to each trait
+SHARES = (0.5, 0.1, 0.9)  # of the false alarms that the network may have; the first wins a tie
+GOOD_WINDOWS = 6000
+_FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))  # never a quarter turn: a broken end is not a broken pick
+
+
+Views = NDArray[np.float32]  # [flip, trait] of a window's oddest place; the first is as the station would see it
+
+
+def views_of(window: Image, norms: Norms, optics: Optics) -> Views:
+    return np.array([_traits(window, flip, norms, optics) for flip in _FLIPS])
+
+
+def _traits(window: Image, flip: tuple[int, int], norms: Norms, optics: Optics) -> NDArray[np.float32]:
+    window = np.ascontiguousarray(window[:: flip[0], :: flip[1]])
+    seen, whole = survey(window, optics.reach, optics.colour), Box(0, 0, window.shape[1], window.shape[0])
+    spot = next(spots(seen, measured(seen, optics.reach), norms, whole))
+    return traits(close_up(window, whole, spot), spot, optics.reach, optics.colour).astype(np.float32)
+
+
+def fit_networks(
+    inputs: Views, classes: NDArray[np.intp], held: Sequence[NDArray[np.bool_]], count: int, seed: int
+) -> list[Network]:
+    """One for each mask of rows to hold out."""
+    from threadpoolctl import threadpool_limits
+
+    def fit(fold: int) -> Network:
+        return _fit_network(inputs[~held[fold]], classes[~held[fold]], count, (seed + fold) % 2**32)
+
+    with threadpool_limits(1):  # the sums then fall in one order, and a seed gives one file
+        return each(fit, range(len(held)), "learning the kinds")
+
+
+def _fit_network(inputs: NDArray[np.float32], classes: NDArray[np.intp], count: int, seed: int) -> Network:
+    """`inputs` is [example, flip, trait]. Every class is drawn equally often, however rare."""
+    from sklearn.neural_network import MLPClassifier
+
+    rng = np.random.default_rng(seed)
+    chance = 1 / np.bincount(classes, minlength=count)[classes]
+    chance /= chance.sum()
+    mean, deviation = inputs.mean(axis=(0, 1)), inputs.std(axis=(0, 1)) + np.float32(0.01)
+    noise = NOISE * rng.standard_normal((ROUND_SIZE, inputs.shape[2]), np.float32)
+    model = MLPClassifier((HIDDEN,), alpha=0.3, batch_size=BATCH, learning_rate_init=2e-3, random_state=seed)
+    late = []
+    for number in range(ROUNDS):
+        drawn = rng.choice(len(inputs), ROUND_SIZE, p=chance)
+        batch = (inputs[drawn, rng.integers(inputs.shape[1], size=ROUND_SIZE)] - mean) / deviation
+        model.partial_fit(batch + noise, classes[drawn], classes=range(count))
+        if number >= ROUNDS // 2:  # the mean of the late weights is steadier than the last
+            late.append([part.astype(np.float64) for part in (*model.coefs_, *model.intercepts_)])
+    hidden, output, hidden_biases, output_biases = (np.mean(parts, axis=0) for parts in zip(*late, strict=True))
+    if count == 2:  # scikit-learn then keeps only the log odds
+        output, output_biases = np.pad(output, ((0, 0), (1, 0))), np.pad(output_biases, (1, 0))
+    return Network(hidden / deviation[:, None], hidden_biases - mean / deviation @ hidden, output, output_biases)
+
+
+def committee(networks: Sequence[Network]) -> Network:
+    """One network whose outputs are the mean of theirs."""
+    return Network(
+        np.hstack([network.hidden_weights for network in networks]),
+        np.hstack([network.hidden_biases for network in networks]),
+        np.vstack([network.output_weights for network in networks]) / len(networks),
+        np.mean([network.output_biases for network in networks], axis=0),
+    )
+
+
+def weigh(oddness: Floats, outputs: Floats, good: NDArray[np.bool_]) -> tuple[Tail, float]:
+    """From held-out windows: the tail of the network's suspicion, and the share that best tells good from flawed."""
+    odds = suspicion(outputs)
+    tail = fit_tail(odds[good])
+    known = np.array([tail.rarity(value) for value in odds])
+
+    def merit(share: float) -> float:
+        scores = np.maximum(oddness + math.log(1 - share), known + math.log(share))
+        return round(auroc(scores[~good].tolist(), scores[good].tolist()) or 0.0, 3)
+
+    return tail, max(SHARES, key=merit)
+
+
+def review_limit(scores: Floats, named: Sequence[str], truth: Sequence[str], limit: float, most: float) -> float:
+    """The score from which a person should look: the best for balanced accuracy that holds `most` good frames."""
+    labels = np.array(truth)
+    good, right = labels == GOOD, np.array(named) == labels
+    _, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    weights = 1 / (sizes[places] * len(sizes))
+    lowest = max(math.log10(1 / most), float(np.quantile(scores[good], 1 - most))) if most else limit
+    trials = np.linspace(limit, min(lowest, limit), 21)
+    merits = np.array([weights @ np.where(scores > trial, right, good) for trial in trials])
+    return round(float(trials[merits.argmax()]), 4) if merits.max() > merits[0] + 0.02 else limit

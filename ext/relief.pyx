@@ -182,11 +182,11 @@ cdef hot predict_row(
 cdef hot less_row(in_i16 cell, out_i16 predicted, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
-        predicted[x] = (predicted[x] >> 1) - cell[x]
+        predicted[x] = (predicted[x] >> 2) - cell[x]
 
 
-def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int share, int16_t[:, ::1] out):
-    """How much darker each cell is than the weave around it predicts. `share` of 8 of the prediction counts."""
+def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
+    """How much darker each cell is than half of what the weave around it predicts."""
     cdef Py_ssize_t y, i, start, width, stride = cells.shape[1]
     cdef int16_t weights[LAGS]
     cdef int16_t[:, ::1] samples = np.empty((LAGS + 1, WEAVE_SAMPLES + 1), np.int16)
@@ -197,36 +197,36 @@ def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int shar
             for i in range(0, LAGS, 2):
                 predict_row(
                     &cells[y, start], LAG_Y[i] * stride + LAG_X[i], LAG_Y[i + 1] * stride + LAG_X[i + 1],
-                    weights[i] * share >> 3, weights[i + 1] * share >> 3, &out[y, start], width,
+                    weights[i], weights[i + 1], &out[y, start], width,
                 )
             less_row(&cells[y, start], &out[y, start], width)
 
 
-cdef hot body_row(in_i16 cell, out_i16 texture, Py_ssize_t width) noexcept nogil:
+cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
-        texture[x] = (cell[x] >> 1) - (texture[x] >> 2)
+        texture[x] = -(<int16_t>(3 * (shadow[x] >> 1) + texture[x] - (texture[x] >> 3)) >> 2)
 
 
-cdef hot beside_row(in_i16 cell, in_i16 body, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
+cdef hot beside_row(in_i16 shadow, in_i16 body, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     cdef int16_t straight, slanted
     for x in range(width):
         straight = max(max(body[x - 3], body[x + 3]), max(body[x - 3 * stride], body[x + 3 * stride]))
         slanted = max(body[x - 2 * stride - 2], body[x - 2 * stride + 2])
         slanted = max(slanted, max(body[x + 2 * stride - 2], body[x + 2 * stride + 2]))
-        out[x] = max(straight, slanted) - cell[x]
+        out[x] = max(straight, slanted) + shadow[x]
 
 
-def beside_body(const int16_t[:, ::1] cells, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out):
+def beside_body(const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out):
     """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`."""
-    cdef Py_ssize_t y, start, stride = cells.shape[1]
+    cdef Py_ssize_t y, start, stride = shadows.shape[1]
     with nogil:
-        body_row(&cells[0, 0], &texture[0, 0], cells.shape[0] * stride)
+        body_row(&shadows[0, 0], &texture[0, 0], shadows.shape[0] * stride)
         for y in range(spans.shape[0]):
             start = spans[y, 0] + PAD
             beside_row(
-                &cells[y + PAD, start], &texture[y + PAD, start], stride, &out[y + PAD, start], spans[y, 1] - spans[y, 0]
+                &shadows[y + PAD, start], &texture[y + PAD, start], stride, &out[y + PAD, start], spans[y, 1] - spans[y, 0]
             )
 
 

@@ -5,49 +5,53 @@ from typing import NamedTuple
 import numpy as np
 
 from pickglass.tasks.pilling.colony import Floats
+from pickglass.tasks.pilling.evidence import UNIT
 from pickglass.tasks.pilling.study import Study
 from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.tasks.pilling.tuning import Lesson, grade_means
 from pickglass.training.splits import Indices
 
-FLOOR = 0.15
-MODE = 0
-SMOOTH = 0.25
+LEAST_SCATTER = 0.1  # octaves. A few specimens may agree by luck
+MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
+# Past this many cells, a sight takes long, and has to be clearly better than a coarser one.
+MANY_CELLS, HANDICAP = 150_000, 1.2
 
 
 class Choice(NamedTuple):
-    sight: int
+    sight: int  # indices into the study
     level: int
-    error: float
+    error: float  # grades
 
 
 def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count: int) -> list[Choice]:
-    errors = np.array([confusion(features[..., pictures], lesson, ordered) for features in study.features])
-    ranked = [
-        Choice(int(k), int(errors[k].argmin()), float(errors[k].min())) for k in errors.min(1).argsort(kind="stable")
-    ]
-    best = study.sights[ranked[0].sight]
-    return [
-        c for c in ranked if (study.sights[c.sight].cell, study.sights[c.sight].passes) == (best.cell, best.passes)
-    ][:count]
+    """The best cues at the best scale, best first. Sights of one scale share their planes, so more cost little."""
+    choices = []
+    for k, features in enumerate(study.features):
+        errors = _errors(features[..., pictures], lesson, ordered)
+        choices.append(Choice(k, int(errors.argmin()), float(errors.min())))
+    cloth = np.median(study.cloth[pictures])
+
+    def scale(choice: Choice) -> tuple[int, int]:
+        return study.sights[choice.sight].cell, study.sights[choice.sight].passes
+
+    choices.sort(key=lambda choice: choice.error * (HANDICAP if cloth / scale(choice)[0] ** 2 > MANY_CELLS else 1))
+    return [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
 
 
-def confusion(features: Ints, lesson: Lesson, ordered: bool) -> Floats:
-    """How far in grades each level of one sight would err, from (level, feature, picture) features."""
-    values = features / 1024
-    taught, means = grade_means(values, lesson)
-    share = lesson.weights / lesson.weights.sum()
-    variance = (values - means[..., np.searchsorted(-taught, -lesson.grades)]) ** 2 @ share
-    variance = variance + (np.array([FLOOR, FLOOR, FLOOR, FLOOR / 3, FLOOR])[: values.shape[1]]) ** 2
+def _errors(features: Ints, lesson: Lesson, ordered: bool) -> Floats:
+    """How far in grades the nearest mean would err at each level, from (level, feature, picture) features."""
+    octaves = features / 1024
+    taught, means = grade_means(octaves, lesson)
+    variance = lesson.scatter(octaves, taught, means) ** 2 + LEAST_SCATTER**2
     if ordered:
         means = np.maximum.accumulate(means, -1)
-    distance = (values[..., None] - means[..., None, :]) ** 2 / variance[..., None, None]
-    if MODE >= 1:
-        distance = np.concatenate([distance, distance[:, :3].mean(1, keepdims=True)], 1)
-    if MODE == 2:
-        distance = distance[:, -2:]
-    likelihood = np.exp(-0.5 * (distance - distance.min(-1, keepdims=True)))
+    scale = np.sqrt(variance)[..., None]
+    # The squared distance to each grade's mean, less the part that is the same for every grade.
+    distance = ((means / scale) ** 2).sum(1)[:, None] - 2 * (octaves / scale).transpose(0, 2, 1) @ (means / scale)
+    likelihood = np.exp((distance.min(-1, keepdims=True) - distance) / (2 * features.shape[1]))
     misses = (likelihood * (taught - lesson.grades[:, None]) ** 2).sum(-1) / likelihood.sum(-1)
-    error = np.sqrt(misses @ share).min(1)
-    padded = np.pad(error, 1, mode="edge")
-    return (1 - 2 * SMOOTH) * error + SMOOTH * (padded[:-2] + padded[2:])
+    errors = np.sqrt(misses @ lesson.shares)
+    if ordered:
+        errors += np.maximum(0, means[:, 1, 0] - np.log2(256 * UNIT * MOST_COVER))
+    # A level whose neighbours do well too is the safer choice.
+    return np.convolve(np.pad(errors, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")

@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 BEES = 30
 PATIENCE = 40  # fruitless tries, after which a bee turns scout
-MOVED = 0.2  # the share of its coordinates that a bee changes in one try
+MOVED = 0.4  # the share of its coordinates that a bee changes in one try
 
 
 def search(

@@ -67,7 +67,7 @@ class Evidence:
         self.cloth = cloth
         self._grey = as_grey(image[cloth.box])
         self._scales: dict[int, _Scale] = {}
-        self._contrasts: dict[tuple[int, int], Map] = {}
+        self._maps: dict[Sight, Map] = {}
 
     def fits(self, cell: int) -> bool:
         return min(self._grey.shape) >= MIN_CELLS * cell
@@ -98,20 +98,30 @@ class Evidence:
 
     def map(self, sight: Sight) -> Map:
         """How much each cell looks like a pill."""
+        if sight not in self._maps:
+            self._maps[sight] = self._new_map(sight)
+        return self._maps[sight]
+
+    def _new_map(self, sight: Sight) -> Map:
         fine, _, smooth, spans = self._scale(sight.cell)
-        key = sight.cell, sight.passes
-        if key not in self._contrasts:
-            self._contrasts[key] = _contrast(self._low_pass(sight), spans)
-        contrast = self._contrasts[key]
-        if sight.cue in ("shadow", "highlight"):
-            return -contrast if sight.cue == "shadow" else contrast
-        out = np.zeros(contrast.shape, np.int16)
-        if sight.cue == "body":
+
+        def other(cue: Cue) -> Map:
+            return self.map(Sight(cue, sight.cell, sight.passes))
+
+        if sight.cue == "highlight":
+            return _contrast(self._low_pass(sight), spans)
+        if sight.cue == "shadow":
+            return -other("highlight")
+        if sight.cue == "weave":
+            out = other("half-weave") + other("highlight")
+            return np.add(out, other("half-weave"), out)
+        out = np.zeros(other("highlight").shape, np.int16)
+        if sight.cue == "half-weave":
+            relief.against_weave(other("highlight"), spans, out)
+        else:
             rough = np.empty_like(smooth)
             planes.roughness(fine, smooth, rough)
-            relief.beside_body(contrast, _contrast(_blurred(_blurred(rough)), spans), spans, out)
-        else:
-            relief.against_weave(contrast, spans, 8 if sight.cue == "weave" else 4, out)
+            relief.beside_body(other("half-weave"), _contrast(_blurred(_blurred(rough)), spans), spans, out)
         return out
 
     def _low_pass(self, sight: Sight) -> Plane:
@@ -157,7 +167,7 @@ def _contrast(plane: Plane, spans: NDArray[np.int32]) -> Map:
 
 def _rise(level: int) -> int:
     """A cell counts in part from `level` up, and in full this much higher, so that noise cannot make a grade jump."""
-    return level // 3 + 1
+    return level // 4 + 1
 
 
 def _clear(level: int) -> int:
@@ -182,7 +192,7 @@ def _reading(sums: list[int], level: int, cells: int, px: int) -> Reading:
     features = [
         log2(256 * UNIT * peaks // (rise * cells) + 128),
         log2(256 * UNIT * area // (rise * cells) + 512),
-        log2(256 * UNIT * depth // (level * cells) + 128),
+        log2(256 * UNIT * depth // (level * cells) + 64),
         log2(256 * fuzz // cells + 16),
     ]
     return Reading(features, pills, covered * px, cells * px)

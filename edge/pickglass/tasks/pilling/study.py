@@ -13,7 +13,7 @@ from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 
-CONTRASTS = tuple(round(16 * 2 ** (step / 4)) for step in range(21))  # 1.6% to 50%
+CONTRASTS = tuple(round(14 * 2 ** (step / 6)) for step in range(33))  # 1.4% to 55%
 GREY_LEVELS = tuple(range(8 * 16, 252 * 16, 4 * 16))
 CELLS = (2, 4, 8, 16)
 # Across the cloth. With fewer, a pill would be a good part of the specimen; with more, a fibre would count as one.

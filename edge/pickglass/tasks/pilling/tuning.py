@@ -12,9 +12,9 @@ from pickglass.tasks.pilling.t2fcmac import GRADE, ONE, SIGMAS, Grader, Ints, bo
 
 HEADROOM = 0.2  # of the taught range, on each side, before an input saturates
 PRIOR = 1.0  # the straight line counts as this many specimens of each grade
-SLOPE = 0.35  # the share of the straight line's slope that each consequent starts with
+SLOPE = 0.2  # the share of the straight line's slope that each consequent starts with
 LEASH = 4.0  # grades squared over the number of specimens: the price of moving every gene to the end of its reach
-WIDE = 2.0
+WIDE = 2.0  # a hypercube's sigma over its grade's scatter: the features partly repeat each other
 
 
 class Effort(NamedTuple):
@@ -29,6 +29,14 @@ class Lesson(NamedTuple):
 
     grades: Floats
     weights: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    def scatter(self, values: Floats, taught: Floats, means: Floats) -> Floats:
+        """Each row's standard deviation about the `grade_means`."""
+        return np.sqrt((values - means[..., np.searchsorted(-taught, -self.grades)]) ** 2 @ self.shares)
 
 
 def fit_grader(features: Sequence[Ints], lesson: Lesson, ordered: bool, effort: Effort, seed: int) -> Grader:
@@ -50,7 +58,7 @@ def grade_means(values: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
     """The taught grades, best first, and each row's mean at each. Few specimens lean on a straight line."""
     taught = np.unique(lesson.grades)[::-1]
     member = (lesson.grades[:, None] == taught) * lesson.weights[:, None]
-    share = lesson.weights / lesson.weights.sum()
+    share = lesson.shares
     offset = lesson.grades - lesson.grades @ share
     slope = values @ (offset * share) / max(offset**2 @ share, 1e-9)
     line = (values @ share)[..., None] + slope[..., None] * (taught - lesson.grades @ share)
@@ -66,8 +74,8 @@ def _ranges(features: Ints) -> Ints:
 def _start(inputs: Floats, lesson: Lesson, ordered: bool, cubes: int) -> Floats:
     """A hypercube on each grade's mean, as wide as that grade's scatter, tilted like the best straight line."""
     taught, means = grade_means(inputs, lesson)
-    share = lesson.weights / lesson.weights.sum()
-    scatter = np.sqrt((inputs - means[:, np.searchsorted(-taught, -lesson.grades)]) ** 2 @ share)
+    share = lesson.shares
+    scatter = lesson.scatter(inputs, taught, means)
     steps = np.linspace(0, len(taught) - 1, cubes)
     steps = steps.round() if len(taught) <= cubes else steps
     centres = np.array([np.interp(steps, range(len(taught)), row) for row in means]).T
@@ -80,7 +88,7 @@ def _start(inputs: Floats, lesson: Lesson, ordered: bool, cubes: int) -> Floats:
     slopes = np.minimum(slopes, 0) if ordered else slopes
     # A feature that scatters more than the best one gets a wider hypercube still, and so less say.
     noise = scatter / (np.ptp(means, axis=1) + 1e-6) + 0.01
-    sigmas = np.clip(WIDE * scatter * noise / noise.min(), *SIGMAS)
+    sigmas = np.clip(WIDE * scatter * (noise / noise.min()) ** 2, *SIGMAS)
     # Hypercubes that share a grade share its strength, through the recurrent weights.
     twins = (steps[:, None] == steps).sum(1)
     every = np.ones((cubes, 1))
@@ -131,7 +139,7 @@ def _fit_measure(opinions: Ints, lesson: Lesson) -> Ints:
         return np.average((grades / GRADE - lesson.grades) ** 2, -1, lesson.weights)
 
     # Without the constant, luck on a few specimens would hand one member the whole say.
-    worth = 1 / (error(opinions) + 0.5 / lesson.weights.sum())
+    worth = 1 / (error(opinions) + 0.5 / lesson.weights.sum()) ** 2
     sets = np.arange(1 << len(opinions))[:, None] >> np.arange(len(opinions)) & 1
     additive = sets @ worth / worth.sum()
 

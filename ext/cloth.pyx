@@ -59,3 +59,20 @@ def survey(const uint8_t[:, ::1] rows, Py_ssize_t channels, Py_ssize_t block, ui
                 grey = blocks[0, min(x, last)] * scale >> 19
                 level[y, x] = grey
                 rough[y, x] = min((blocks[1, min(x, last)] * scale >> 14) * roots[grey] >> 9, 255)
+
+
+def first_runs(const uint8_t[:, :] mask):
+    """Where each row's first run starts and ends. A second run would lie beyond a notch."""
+    cdef Py_ssize_t x, y
+    out = np.zeros((mask.shape[0], 2), np.int32)
+    cdef int[:, ::1] spans = out
+    for y in range(mask.shape[0]):
+        x = 0
+        while x < mask.shape[1] and not mask[y, x]:
+            x += 1
+        if x < mask.shape[1]:
+            spans[y, 0] = x
+            while x < mask.shape[1] and mask[y, x]:
+                x += 1
+            spans[y, 1] = x
+    return out

@@ -115,21 +115,32 @@ cdef void infer_all(
         s += BATCH
 
 
-def infer(const int32_t[:, ::1] network, const int32_t[:, ::1] inputs, int32_t[::1] grades):
-    """A grade for each column of `inputs`."""
-    with nogil:
-        infer_all(&network[0, 0], network.shape[0], inputs, &grades[0])
+cdef void scale_all(const int32_t[:, ::1] features, const int32_t* ranges, int32_t[:, ::1] inputs) noexcept nogil:
+    cdef Py_ssize_t i, s
+    cdef int64_t low, extent
+    for i in range(features.shape[0]):
+        low = ranges[2 * i]
+        extent = ranges[2 * i + 1] - low
+        for s in range(features.shape[1]):
+            inputs[i, s] = min(max(features[i, s] - low, 0), extent) * 16384 // extent
 
 
 def scale(const int32_t[:, ::1] features, const int32_t[:, ::1] ranges, int32_t[:, ::1] inputs):
     """Layer 1: maps each row of `features` from its range (low, high) to 0..1, saturating."""
-    cdef Py_ssize_t i, s
-    cdef int64_t low, extent
-    for i in range(features.shape[0]):
-        low = ranges[i, 0]
-        extent = ranges[i, 1] - low
-        for s in range(features.shape[1]):
-            inputs[i, s] = min(max(features[i, s] - low, 0), extent) * 16384 // extent
+    scale_all(features, &ranges[0, 0], inputs)
+
+
+def infer(const int32_t[:, :, ::1] features, const int32_t[:, :, ::1] ranges, const int32_t[:, :, ::1] networks):
+    """All seven layers, for several members at once: (member, feature, specimen) in, (member, specimen) out."""
+    cdef Py_ssize_t k
+    cdef int32_t[:, ::1] inputs = np.empty((features.shape[1], features.shape[2]), np.int32)
+    out = np.empty((features.shape[0], features.shape[2]), np.int32)
+    cdef int32_t[:, ::1] grades = out
+    with nogil:
+        for k in range(features.shape[0]):
+            scale_all(features[k], &ranges[k, 0, 0], inputs)
+            infer_all(&networks[k, 0, 0], networks.shape[1], inputs, &grades[k, 0])
+    return out
 
 
 def log2(uint64_t number):

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 import numpy as np
 
-from rows cimport hot, in_u8, in_u16, out_u8, out_u16, out_u32
+from rows cimport hot, in_u8, in_u16, in_u32, out_u8, out_u16, out_u32
 
 
 cdef inline Py_ssize_t within(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
@@ -34,6 +34,35 @@ def pool(const uint8_t[:, :] grey, uint8_t[:, ::1] out):
             mean_2x2(&grey[2 * y, 0], &grey[2 * y + 1, 0], &out[y, 0], out.shape[1])
 
 
+cdef hot weigh_colours(in_u8 upper, in_u8 lower, in_u16 weights, out_u16 out, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef uint16_t both
+    for x in range(length):
+        both = (upper[x] + lower[x]) << 6
+        out[x] = (<uint32_t>both * weights[x]) >> 16
+
+
+cdef hot sum_of_six(in_u32 pairs, out_u8 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef uint32_t total
+    for x in range(width):
+        total = pairs[3 * x] + pairs[3 * x + 1] + pairs[3 * x + 2]
+        out[x] = ((total & 65535) + (total >> 16) + 134) >> 8  # 128 rounds; 6 makes up for the products' rounding
+
+
+def pool_colour(const uint8_t[:, :, :] bgr, uint8_t[:, ::1] out):
+    """The mean grey (eq. 1) of each 2x2 pixels. Equal channels give just what `pool` gives."""
+    cdef Py_ssize_t x, y, length = 6 * out.shape[1]
+    cdef uint16_t[::1] weights = np.empty(length, np.uint16)
+    cdef uint32_t[::1] weighted = np.empty(length // 2, np.uint32)
+    with nogil:
+        for x in range(0, length, 3):
+            weights[x], weights[x + 1], weights[x + 2] = 7471, 38470, 19595
+        for y in range(out.shape[0]):
+            weigh_colours(&bgr[2 * y, 0, 0], &bgr[2 * y + 1, 0, 0], &weights[0], <uint16_t*>&weighted[0], length)
+            sum_of_six(&weighted[0], &out[y, 0], out.shape[1])
+
+
 cdef hot down_1331(in_u8 a, in_u8 b, in_u8 c, in_u8 d, out_u16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
@@ -42,10 +71,11 @@ cdef hot down_1331(in_u8 a, in_u8 b, in_u8 c, in_u8 d, out_u16 out, Py_ssize_t w
 
 cdef hot across_1331(in_u16 row, out_u16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
-    cdef uint16_t total
+    cdef uint32_t a, b
     for x in range(width):
-        total = row[2 * x] + row[2 * x + 3] + 3 * <uint16_t>(row[2 * x + 1] + row[2 * x + 2]) + 2
-        out[x] = total >> 2
+        memcpy(&a, row + 2 * x, 4)
+        memcpy(&b, row + 2 * x + 2, 4)
+        out[x] = ((a & 65535) + (b >> 16) + 3 * ((a >> 16) + (b & 65535)) + 2) >> 2
 
 
 def halve(const uint8_t[:, :] grey, uint16_t[:, ::1] out):
@@ -91,10 +121,12 @@ cdef inline uint16_t apart(uint16_t a, uint16_t b) noexcept nogil:
 
 cdef hot rough_row(in_u8 upper, in_u8 lower, in_u16 smooth, out_u16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
-    cdef uint16_t total
+    cdef uint16_t a, b, total
     for x in range(width):
-        total = apart(16 * upper[2 * x], smooth[x]) + apart(16 * upper[2 * x + 1], smooth[x])
-        total += apart(16 * lower[2 * x], smooth[x]) + apart(16 * lower[2 * x + 1], smooth[x])
+        memcpy(&a, upper + 2 * x, 2)
+        memcpy(&b, lower + 2 * x, 2)
+        total = apart((a & 255) << 4, smooth[x]) + apart((a >> 8) << 4, smooth[x])
+        total += apart((b & 255) << 4, smooth[x]) + apart((b >> 8) << 4, smooth[x])
         out[x] = total >> 2
 
 

@@ -4,12 +4,12 @@ A map holds contrast, 1024 being the local mean. It has a border of PAD cells, a
 `spans` gives the cloth's first and after-last cell in each row, border not counted.
 """
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint16_t, uint32_t
-from libc.string cimport memset
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 import numpy as np
 
-from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_u16
+from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_i64, out_u8, out_u16
 
 cpdef enum:
     PAD = 6
@@ -18,13 +18,18 @@ cpdef enum:
 cdef enum:
     LAGS = 14
     RIM = 2  # cells at the picture's edge, which the blur cannot smooth
-    WEAVE_SAMPLES = 6000
+    WEAVE_SAMPLES = 4096
+    CHUNK = 16  # cells
+    BATCH = 2048
 
 # Each with its opposite. They lie beyond the reach of one pill's own shadow, so a pill cannot predict itself away.
-cdef int LAG_X[LAGS]
-cdef int LAG_Y[LAGS]
-LAG_X[:] = [4, 6, -6, -4, 4, 6, -4, -2, 0, 2, 4, -2, 0, 2]
-LAG_Y[:] = [0, 0, 2, 2, 2, 2, 4, 4, 4, 4, 4, 6, 6, 6]
+cdef extern from *:
+    """
+    static const int LAG_X[] = {4, 6, -6, -4, 4, 6, -4, -2, 0, 2, 4, -2, 0, 2};
+    static const int LAG_Y[] = {0, 0, 2, 2, 2, 2, 4, 4, 4, 4, 4, 6, 6, 6};
+    """
+    const int LAG_X[LAGS]
+    const int LAG_Y[LAGS]
 
 
 cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noexcept nogil:
@@ -35,11 +40,13 @@ cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noe
 
 
 cdef hot mean_of_tiles(in_u16 sums, out_u16 out, Py_ssize_t width) noexcept nogil:
+    # Four sums are read as two uint32, whose halves cannot carry into each other.
     cdef Py_ssize_t x
-    cdef uint16_t total
+    cdef uint32_t a, b
     for x in range(width):
-        total = sums[4 * x] + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3] + 8
-        out[x] = total >> 4
+        memcpy(&a, sums + 4 * x, 4)
+        memcpy(&b, sums + 4 * x + 2, 4)
+        out[x] = (((a + b) & 65535) + ((a + b) >> 16) + 8) >> 4
 
 
 def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1] means, uint16_t[:, ::1] weights):
@@ -59,6 +66,15 @@ def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1
 cdef inline uint16_t eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
     cdef uint16_t total = a * <uint16_t>(8 - share) + b * share + 4
     return total >> 3
+
+
+cdef hot invert_row(in_u16 means, in_u16 weights, int32_t gain, out_u16 out, Py_ssize_t width) noexcept nogil:
+    # Both numbers are exact as floats, and IEEE division rounds alike on every CPU; no CPU divides vectors of integers.
+    cdef Py_ssize_t x
+    cdef int32_t quotient
+    for x in range(width):
+        quotient = <int32_t>(<float>(1028 * weights[x]) / <float>(gain * means[x] + 1))
+        out[x] = min(quotient, 8191)
 
 
 cdef hot spread_row(in_u16 tile, out_u16 out, Py_ssize_t width) noexcept nogil:
@@ -100,8 +116,7 @@ def contrast(
         gain = min(max(1400 * weight // (4080 * level + 1), 1), 64)
         for tile in range(-1, rows + 1):
             y = min(max(tile, 0), rows - 1)
-            for x in range(columns):
-                inverse[x + 1] = min(<uint32_t>(1028 * weights[y, x]) // max(<uint32_t>(gain * means[y, x]), 1u), 8191u)
+            invert_row(&means[y, 0], &weights[y, 0], gain, &inverse[1], columns)
             inverse[0], inverse[columns + 1] = inverse[1], inverse[columns]
             spread_row(&inverse[0], &spread[tile & 1, 0], columns)
             for y in range(max(TILE * tile - 2, 0), min(TILE * tile + 2, plane.shape[0])):
@@ -168,38 +183,28 @@ cdef void learn_weave(
         weights[i] = <int16_t>(16384 * min(max(normal[i][LAGS] / normal[i][i], -1.0), 1.0))
 
 
-cdef hot predict_row(
-    in_i16 cell, Py_ssize_t first, Py_ssize_t second, int16_t weight, int16_t other, out_i16 out, Py_ssize_t width
-) noexcept nogil:
-    cdef Py_ssize_t x
-    cdef int16_t pair, next_pair
+cdef hot predict_row(in_i16 cell, Py_ssize_t stride, in_i16 weights, out_i16 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x, i, lag
+    cdef int16_t pair, total
     for x in range(width):
-        pair = 4 * (cell[x + first] + cell[x - first])
-        next_pair = 4 * (cell[x + second] + cell[x - second])
-        out[x] += <int16_t>((pair * weight) >> 16) + <int16_t>((next_pair * other) >> 16) + 1
-
-
-cdef hot less_row(in_i16 cell, out_i16 predicted, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t x
-    for x in range(width):
-        predicted[x] = (predicted[x] >> 2) - cell[x]
+        total = LAGS // 2  # each product is rounded down
+        for i in range(LAGS):
+            lag = LAG_Y[i] * stride + LAG_X[i]
+            pair = 4 * (cell[x + lag] + cell[x - lag])
+            total += <int16_t>((pair * weights[i]) >> 16)
+        out[x] = (total >> 2) - cell[x]
 
 
 def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
     """How much darker each cell is than half of what the weave around it predicts."""
-    cdef Py_ssize_t y, i, start, width, stride = cells.shape[1]
+    cdef Py_ssize_t y, start, width, stride = cells.shape[1]
     cdef int16_t weights[LAGS]
     cdef int16_t[:, ::1] samples = np.empty((LAGS + 1, WEAVE_SAMPLES + 1), np.int16)
     with nogil:
         learn_weave(cells, spans, samples, weights)
         for y in range(PAD, PAD + spans.shape[0]):
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
-            for i in range(0, LAGS, 2):
-                predict_row(
-                    &cells[y, start], LAG_Y[i] * stride + LAG_X[i], LAG_Y[i + 1] * stride + LAG_X[i + 1],
-                    weights[i], weights[i + 1], &out[y, start], width,
-                )
-            less_row(&cells[y, start], &out[y, start], width)
+            predict_row(&cells[y, start], stride, weights, &out[y, start], width)
 
 
 cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nogil:
@@ -230,7 +235,13 @@ def beside_body(const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const in
             )
 
 
-cdef hot peak_row(in_i16 cell, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
+cdef hot flag_row(in_i16 cell, int16_t floor, out_u8 flags, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        flags[x] = cell[x] > floor
+
+
+cdef hot peak_row(in_i16 cell, Py_ssize_t stride, out_i16 copy, out_i16 peaks, Py_ssize_t width) noexcept nogil:
     # Of equal neighbours, the first in reading order is the peak.
     cdef Py_ssize_t x
     cdef int16_t before, after, here
@@ -238,51 +249,66 @@ cdef hot peak_row(in_i16 cell, Py_ssize_t stride, out_i16 out, Py_ssize_t width)
         here = cell[x]
         before = max(max(cell[x - stride - 1], cell[x - stride]), max(cell[x - stride + 1], cell[x - 1]))
         after = max(max(cell[x + stride - 1], cell[x + stride]), max(cell[x + stride + 1], cell[x + 1]))
-        out[x] = here if here >= max(<int16_t>(before + 1), after) else 0
+        copy[x] = here
+        peaks[x] = here if here >= max(<int16_t>(before + 1), after) else 0
 
 
-cdef hot ramp_row(in_i16 cell, int16_t low, int16_t high, out_i32 out, Py_ssize_t width) noexcept nogil:
+cdef hot ramp_row(in_i16 cell, int16_t low, int16_t high, out_i64 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     cdef int32_t total = 0
     cdef int16_t risen
     for x in range(width):
         risen = min(max(cell[x], low), high) - low
         total += risen
-    out[0] = total
+    out[0] += total
 
 
-cdef hot top_of(in_i16 cell, out_i16 out, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t x
-    cdef int16_t top = 0
-    for x in range(width):
-        top = max(top, cell[x])
-    out[0] = top
+cdef inline bint any_flag(const uint8_t* flags) noexcept nogil:
+    cdef uint64_t words[2]
+    memcpy(words, flags, CHUNK)
+    return (words[0] | words[1]) != 0
 
 
 def tally(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps, int64_t[::1] sums):
-    """Adds to `sums` how far the cloth rises up each ramp (of peaks alone?, low, high). Returns the cells counted."""
-    cdef Py_ssize_t y, k, start, width, area = 0, stride = cells.shape[1]
-    cdef int16_t[::1] peaks = np.empty(stride, np.int16)
-    cdef const int16_t* peak = &peaks[0]
+    """Adds to `sums` how far the cloth rises up each ramp: (of peaks alone?, low, high).
+
+    A ramp from zero is summed over every third row. Returns the cells in all rows, and in those.
+    """
+    cdef Py_ssize_t x, y, k, start, width, first, kept = 0, area = 0, sampled = 0, stride = cells.shape[1]
+    cdef Py_ssize_t last_row = spans.shape[0] - RIM - 1
+    cdef int16_t[:, ::1] raised = np.empty((2, stride + BATCH), np.int16)
+    cdef uint8_t[::1] flags = np.empty(stride + CHUNK, np.uint8)
     cdef const int16_t* row
-    cdef int16_t top
-    cdef int32_t total
-    cdef bint have_peaks
+    cdef int16_t floor = 32767
     with nogil:
-        for y in range(RIM, spans.shape[0] - RIM):
+        for k in range(ramps.shape[0]):
+            if ramps[k, 1]:
+                floor = min(floor, ramps[k, 1])
+        for y in range(RIM, last_row + 1):
             start = max(spans[y, 0], RIM)
-            width = min(spans[y, 1], stride - 2 * PAD - RIM) - start
-            if width <= 0:
-                continue
-            area += width
+            width = max(min(spans[y, 1], stride - 2 * PAD - RIM) - start, 0)
             row = &cells[y + PAD, start + PAD]
-            top_of(row, &top, width)
-            have_peaks = False
-            for k in range(ramps.shape[0]):
-                if top > ramps[k, 1]:
-                    if ramps[k, 0] and not have_peaks:
-                        peak_row(row, stride, &peaks[0], width)
-                        have_peaks = True
-                    ramp_row(peak if ramps[k, 0] else row, ramps[k, 1], ramps[k, 2], &total, width)
-                    sums[k] += total
-    return area
+            area += width
+            if y % 3 == 0:
+                sampled += width
+                for k in range(ramps.shape[0]):
+                    if not ramps[k, 1]:
+                        ramp_row(row, 0, ramps[k, 2], &sums[k], width)
+            # Pills are sparse: only the stretches that rise above the lowest ramp are gathered, and summed in batches.
+            flag_row(row, floor, &flags[0], width)
+            memset(&flags[width], 0, CHUNK)
+            x = 0
+            while x < width:
+                first = x
+                while x < width and any_flag(&flags[x]):
+                    x += CHUNK
+                if x > first:
+                    peak_row(row + first, stride, &raised[0, kept], &raised[1, kept], min(x, width) - first)
+                    kept += min(x, width) - first
+                x += CHUNK
+            if kept >= BATCH or y == last_row:
+                for k in range(ramps.shape[0]):
+                    if ramps[k, 1]:
+                        ramp_row(&raised[ramps[k, 0], 0], ramps[k, 1], ramps[k, 2], &sums[k], kept)
+                kept = 0
+    return area, sampled

@@ -77,7 +77,7 @@ def classifier():
     low, high = bounds(5, 6)
     bees = rng.uniform(low, high, (30, 6, len(low)))
     network = bees[0].astype(np.int32)
-    inputs, grades = rng.integers(0, ONE, (5, 10_000), np.int32), np.empty(10_000, np.int32)
+    inputs, ranges = rng.integers(0, ONE, (5, 10_000), np.int32), np.array([[(0, ONE)] * 5], np.int32)
     system = pyit2fls.IT2TSK(pyit2fls.product_t_norm, pyit2fls.max_s_norm)
     names, domain = [f"x{i}" for i in range(5)], np.linspace(0, 1, 11)
     for name in names:
@@ -91,7 +91,9 @@ def classifier():
         system.add_rule(
             list(zip(names, sets, strict=True)), [("y", dict(zip(names, slopes, strict=True), const=constant))]
         )
-    ours, peer = race(lambda: fuzzy.infer(network, inputs, grades), lambda: system.evaluate(dict.fromkeys(names, 0.4)))
+    ours, peer = race(
+        lambda: fuzzy.infer(inputs[None], ranges, network[None]), lambda: system.evaluate(dict.fromkeys(names, 0.4))
+    )
     row(
         "T2FCMAC, an inference in batch, against pyit2fls",
         duration(ours / 1e4),
@@ -123,7 +125,7 @@ def kernels(grey):
     seen = evidence.Evidence(grey, find_cloth(grey))
     fine, sharp, smooth, spans = seen._scale(4)
     contrast, out = seen.map(evidence.Sight("highlight", 4, 1)), np.empty_like(sharp)
-    scratch, other, ramps = contrast.copy(), contrast.copy(), evidence._ramps((60,))
+    scratch, other, ramps = contrast.copy(), contrast.copy(), evidence._ramps((150,))
     steps = {
         "read the frame once": grey.max,
         "find the cloth": lambda: find_cloth(grey),

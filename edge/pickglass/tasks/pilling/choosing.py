@@ -13,8 +13,8 @@ from pickglass.training.splits import Indices
 
 LEAST_SCATTER = 0.1  # octaves. A few specimens may agree by luck
 MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
-# Past this many cells, a sight takes long, and has to be clearly better than a coarser one.
-MANY_CELLS, HANDICAP = 150_000, 1.2
+# Past this many cells, a sight takes long, and has to be this many grades better than a coarser one.
+MANY_CELLS, HANDICAP = 150_000, 0.12
 
 
 class Choice(NamedTuple):
@@ -34,7 +34,7 @@ def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count
     def scale(choice: Choice) -> tuple[int, int]:
         return study.sights[choice.sight].cell, study.sights[choice.sight].passes
 
-    choices.sort(key=lambda choice: choice.error * (HANDICAP if cloth / scale(choice)[0] ** 2 > MANY_CELLS else 1))
+    choices.sort(key=lambda choice: choice.error + HANDICAP * (cloth / scale(choice)[0] ** 2 > MANY_CELLS))
     return [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
 
 

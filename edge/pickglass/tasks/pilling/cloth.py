@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.cloth import survey
+from pickglass.kernels.cloth import first_runs, survey
 from pickglass.pictures import Image
 
 MOST_BLOCKS = 64  # along the longer side
@@ -48,15 +48,8 @@ def find_cloth(image: Image) -> Cloth | None:
     left, top, columns, rows = cv2.boundingRect(mask)
     if min(columns, rows) < 2:
         return None
-    inside = mask[top : top + rows, left : left + columns]
-    spans = np.empty((rows, 2), np.int32)
-    spans[:, 0] = inside.argmax(1)
-    # A row's first run only: a second one lies beyond a notch.
-    spans[:, 1] = columns - (np.maximum.accumulate(np.maximum.accumulate(inside, 1) ^ inside, 1)).sum(1)
-    spans[~inside.any(1)] = 0
-    return Cloth(
-        block, mask, (slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)), spans
-    )
+    box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
+    return Cloth(block, mask, box, first_runs(mask[top : top + rows, left : left + columns]))
 
 
 def _not_background(level: Image, rough: Image) -> Image | None:

@@ -65,12 +65,12 @@ class Evidence:
 
     def __init__(self, image: Image, cloth: Cloth) -> None:
         self.cloth = cloth
-        self._grey = as_grey(image[cloth.box])
+        self._crop = image[cloth.box]
         self._scales: dict[int, _Scale] = {}
         self._maps: dict[Sight, Map] = {}
 
     def fits(self, cell: int) -> bool:
-        return min(self._grey.shape) >= MIN_CELLS * cell
+        return min(self._crop.shape[:2]) >= MIN_CELLS * cell
 
     def read(self, sight: Sight, levels: tuple[int, ...]) -> list[Reading]:
         """A level is a contrast out of 1024, or for the paper's cues a grey level times 16."""
@@ -80,9 +80,11 @@ class Evidence:
             return [_paper_reading(*spots.count(mask), cells, px) for mask in self._opened(sight, levels)]
         ramps = _ramps(levels)
         totals = np.zeros(len(ramps), np.int64)
-        cells = max(1, relief.tally(self.map(sight), spans, ramps, totals))
+        cells, sampled = relief.tally(self.map(sight), spans, ramps, totals)
         sums = totals.tolist()
-        return [_reading(sums[6 * k : 6 * k + 6], level, cells, px) for k, level in enumerate(levels)]
+        return [
+            _reading(sums[6 * k : 6 * k + 6], level, cells or 1, sampled or 1, px) for k, level in enumerate(levels)
+        ]
 
     def texture(self, cell: int) -> list[int]:
         """The kind of cloth: its shade, the contrast of its yarn and of its stitches, and their ratio (log2, Q10)."""
@@ -137,10 +139,10 @@ class Evidence:
 
     def _scale(self, cell: int) -> _Scale:
         if cell not in self._scales:
-            fine = self._grey
+            fine = as_grey(self._crop) if cell == 2 else self._crop
             for _ in range(cell.bit_length() - 2):
                 fine, finer = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint8), fine
-                planes.pool(finer, fine)
+                (planes.pool if finer.ndim == 2 else planes.pool_colour)(finer, fine)
             sharp = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint16)
             planes.halve(fine, sharp)
             per_block = self.cloth.block // cell
@@ -185,7 +187,7 @@ def _ramps(levels: tuple[int, ...]) -> NDArray[np.int16]:
     return np.array(rows, np.int16)
 
 
-def _reading(sums: list[int], level: int, cells: int, px: int) -> Reading:
+def _reading(sums: list[int], level: int, cells: int, sampled: int, px: int) -> Reading:
     peaks, area, depth, fuzz, pills, covered = sums
     rise = _rise(level)
     # The constants (half a pill, and so on) are where the logarithm stops telling few from fewer.
@@ -193,7 +195,7 @@ def _reading(sums: list[int], level: int, cells: int, px: int) -> Reading:
         log2(256 * UNIT * peaks // (rise * cells) + 128),
         log2(256 * UNIT * area // (rise * cells) + 512),
         log2(256 * UNIT * depth // (level * cells) + 64),
-        log2(256 * fuzz // cells + 16),
+        log2(256 * fuzz // sampled + 16),
     ]
     return Reading(features, pills, covered * px, cells * px)
 

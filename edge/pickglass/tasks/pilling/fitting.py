@@ -1,6 +1,5 @@
 """Teaching a pilling model, and measuring it on specimens that it did not see."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +24,9 @@ from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
 from pickglass.training.splits import Indices, folds
 
 COVERAGE = 0.9
+# With fewer specimens, even the worst miss is too often short of the ninth decile. For normal errors, the cube root
+# of the shortfall stretches it far enough nine times in ten.
+ENOUGH = 22
 # In steps. A score this close to halfway between two grades has both in its band, however well training went.
 LEAST_REACH = 0.65
 # In octaves beyond the taught range: of the shade (which must allow 0.7x the light), then of the three textures.
@@ -58,7 +60,7 @@ class Course:
         """A judge that knows these pictures alone. Its band is not calibrated yet."""
         seen, lesson = self.study, self.lesson(pictures)
         choices = choose(seen, pictures, lesson, self.ordered, self.members)
-        features = [np.ascontiguousarray(seen.features[c.sight, c.level][:, pictures]) for c in choices]
+        features = np.array([seen.features[c.sight, c.level][:, pictures] for c in choices], order="C")
         members = tuple(
             Member(
                 seen.sights[c.sight], seen.levels[c.level], _familiar(own, np.maximum(1.0, np.ptp(own, axis=1) / 3072))
@@ -144,8 +146,7 @@ def calibrated(judge: PillingJudge, held_out: Sequence[Outcome]) -> PillingJudge
     misses = sorted((abs((f.score or 0.0) - (s.grade or 0.0)), 1 / sizes[s.group]) for s, f in held_out)
     needed = COVERAGE * (len(sizes) + 1)
     reached = np.searchsorted(np.cumsum([weight for _, weight in misses]), needed - 1e-9)
-    # Fewer than nine specimens cannot show a ninth decile; the worst miss is stretched instead.
-    reach = misses[reached][0] if reached < len(misses) else misses[-1][0] * math.sqrt(9 / len(sizes))
+    reach = misses[min(int(reached), len(misses) - 1)][0] * max(1.0, ENOUGH / len(sizes)) ** (1 / 3)
     step = judge.labels.steps[1] - judge.labels.steps[0]
     return replace(
         judge, settings=structs.replace(judge.settings, reach=min(round(max(reach, LEAST_REACH * step), 3), 4.0))

@@ -1,6 +1,5 @@
 """Fixed-point T2FCMACs and their fusion: integers from features to grade. ext/fuzzy.pyx gives the layout."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,17 +42,18 @@ class Grader(NamedTuple):
     networks: Ints  # (member, hypercube, entry)
     measure: Ints  # of each set of members
 
-    def opinions(self, features: Sequence[Ints] | Ints) -> Ints:
-        """Each member's grades, in Q12, from its own features: a row a feature, a column a picture."""
-        grades = np.empty((len(features), features[0].shape[1]), np.int32)
-        for k, own in enumerate(features):
-            fuzzy.infer(self.networks[k], scaled(own, self.ranges[k]), grades[k])
-        return grades
+    def opinions(self, features: Ints) -> Ints:
+        """Each member's grade of each picture, in Q12, from (member, feature, picture) features."""
+        return fuzzy.infer(features, self.ranges, self.networks)
 
-    def grades(self, features: Sequence[Ints] | Ints) -> Ints:
-        fused = np.empty(features[0].shape[1], np.int32)
-        fuzzy.choquet(self.opinions(features), self.measure, fused)
-        return fused
+    def grades(self, features: Ints) -> Ints:
+        return fused(self.opinions(features), self.measure)
+
+
+def fused(opinions: Ints, measure: Ints) -> Ints:
+    grades = np.empty(opinions.shape[1], np.int32)
+    fuzzy.choquet(opinions, measure, grades)
+    return grades
 
 
 def open_grader(arrays: Arrays, members: int, width: int) -> Grader:

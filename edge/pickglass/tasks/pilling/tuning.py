@@ -1,6 +1,5 @@
 """Fitting T2FCMACs to features: a simple start that HGSABC refines, and the measure that fuses several."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from pickglass.kernels import fuzzy
 from pickglass.tasks.pilling import colony
 from pickglass.tasks.pilling.colony import Floats
-from pickglass.tasks.pilling.t2fcmac import GRADE, ONE, SIGMAS, Grader, Ints, bounds, scaled
+from pickglass.tasks.pilling.t2fcmac import GRADE, ONE, SIGMAS, Grader, Ints, bounds, fused, scaled
 
 HEADROOM = 0.2  # of the taught range, on each side, before an input saturates
 PRIOR = 1.0  # the straight line counts as this many specimens of each grade
@@ -39,7 +38,7 @@ class Lesson(NamedTuple):
         return np.sqrt((values - means[..., np.searchsorted(-taught, -self.grades)]) ** 2 @ self.shares)
 
 
-def fit_grader(features: Sequence[Ints], lesson: Lesson, ordered: bool, effort: Effort, seed: int) -> Grader:
+def fit_grader(features: Ints, lesson: Lesson, ordered: bool, effort: Effort, seed: int) -> Grader:
     """A network for each member's features.
 
     If `ordered`, no feature can raise the grade by growing: the hypercubes share their sigmas and spreads, lie in
@@ -147,8 +146,6 @@ def _fit_measure(opinions: Ints, lesson: Lesson) -> Ints:
         return np.round(ONE * (np.expm1(power * additive) / np.expm1(power) if power else additive)).astype(np.int32)
 
     def cost(power: float) -> float:
-        fused = np.empty(opinions.shape[1], np.int32)
-        fuzzy.choquet(opinions, measure(power), fused)
-        return float(error(fused)) + 0.05 * power**2 / lesson.weights.sum()
+        return float(error(fused(opinions, measure(power)))) + 0.05 * power**2 / lesson.weights.sum()
 
     return measure(min((0, -1, 1, -2, 2, -4, 4), key=cost))

@@ -97,7 +97,7 @@ def _check_enough(good: Sequence[Sample]) -> None:
 
 def _settings(cloth: Cloth, sheets: Sequence[Sheet], optics: Optics) -> Settings:
     area = np.median([box.width * box.height for sheet in sheets for box in sheet.boxes])
-    return Settings(optics, int(area), cloth.tail, cloth.unlike_limit)
+    return Settings(optics, int(area), cloth.tail, cloth.unlike_limits)
 
 
 def _good_held_out(sheets: Sequence[Sheet], optics: Optics, labels: Flaws, seed: int) -> list[Outcome]:
@@ -110,8 +110,7 @@ def _good_held_out(sheets: Sequence[Sheet], optics: Optics, labels: Flaws, seed:
         settings = _settings(cloth, some_sheets, optics)
         for sheet in (sheets[i] for i in held):
             deviation, chances = float(deviations_of(sheet, cloth.norms).max()), rules.exposure(sheet.boxes, settings)
-            unlikeness = float(cloth.norms.unlikeness(sheet.values.signature).max())
-            foreign = Opinion(rules.unlike_score(unlikeness, settings, labels), DEFECT)
+            foreign = rules.foreign(rules.unlikeness(cloth.norms.unlikeness(sheet.values.signature), settings), labels)
             worst = max(foreign, rules.opinion(deviation, None, chances, settings, labels))
             outcomes.append(_outcome(sheet.sample, worst, settings, labels))
     return outcomes

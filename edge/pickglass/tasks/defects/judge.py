@@ -1,8 +1,8 @@
 """Finds fabric defects, window by window. docs/defects.md describes the method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,7 +26,8 @@ from pickglass.tasks.defects.windows import Box, windows
 
 SPOTS_IN_WINDOW = 8
 MAX_REGIONS = 100
-MASK_CELL = 16  # px
+MASK_CELL = 8  # px
+LARGEST_DEFECT = 0.3  # of the cloth; more than this may as well be a fault of the picture
 
 
 class Mark(NamedTuple):
@@ -64,11 +65,11 @@ class DefectJudge:
             score=top.score,
             regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
             measures={
-                "unlikeness": round(unlikeness / self.settings.unlike_limit, 3),
-                "cloth_percent": 100.0 if cloth is None else round(100 * np.count_nonzero(cloth) / cloth.size, 1),
+                "unlikeness": round(unlikeness, 3),
+                "cloth_percent": 100.0 if cloth is None else round(100 * float(cloth.mean()), 1),
             },
         )
-        return Judgement(finding, cloth)
+        return Judgement(finding, _without(cloth, [box for _, box in ranked], image))
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         return worst(findings)
@@ -92,30 +93,27 @@ class DefectJudge:
         seen = survey(box.of(image), optics.reach, optics.colour)
         values = measured(seen, optics.reach)
         # A smaller window's signature is less sure.
-        unlikeness = float(self.norms.unlikeness(values.signature))
+        unlikeness = rules.unlikeness(self.norms.unlikeness(values.signature), settings)
         unlikeness *= min(1.0, 2 * box.width * box.height / settings.window_area) ** 0.5
         deviation = float(overall(self.norms.deviations(values.peaks, values.spreads)))
         plain = rules.opinion(deviation, None, chances, settings, self.labels)
-        foreign = Opinion(rules.unlike_score(unlikeness, settings, self.labels), DEFECT)
-        if self.network is None and (foreign.score or plain.score <= self.labels.limit):
+        foreign = rules.foreign(unlikeness, self.labels)
+        if self.network is None and plain.score <= self.labels.limit:
             return [Mark(max(plain, foreign), box)], unlikeness
-        places = self._odd(spots(seen, values, self.norms, box), chances, 1 if foreign.score else most)
-        marks = [Mark(self._opinion(image, box, spot, chances), spot.box) for spot in places]
-        if foreign.score:
-            named = marks[0].opinion
-            marks = [Mark(Opinion(max(named.score, foreign.score), named.label), box)]
+        places = spots(seen, values, self.norms, box)
+        first = next(places)
+        # A large defect changes the signature too, and is still best shown where it is.
+        all_over = foreign.score > 0 and not (first.alone and plain.score > self.labels.limit)
+        further = [] if all_over or not self._fails(first, chances) else islice(places, most - 1)
+        found = [first, *takewhile(lambda spot: self._fails(spot, chances), further)]
+        marks = [Mark(self._opinion(image, box, spot, chances), spot.box) for spot in found]
+        score, label = marks[0].opinion
+        marks[0] = Mark(Opinion(max(score, foreign.score), label), box if all_over else first.box)
         return marks, unlikeness
 
-    def _odd(self, places: Iterator[Spot], chances: float, most: int) -> list[Spot]:
-        """The first, and those after it that fail by their deviation alone."""
-        found: list[Spot] = []
-        for spot in islice(places, most):
-            fails = rules.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
-            if fails or not found:
-                found.append(spot)
-            if not fails:
-                break
-        return found
+    def _fails(self, spot: Spot, chances: float) -> bool:
+        """By its deviation alone."""
+        return rules.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
 
     def _opinion(self, image: Image, box: Box, spot: Spot, chances: float) -> Opinion:
         optics, outputs = self.settings.optics, None
@@ -140,7 +138,7 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judg
 
 
 def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
-    """What was judged, or None for the whole frame."""
+    """What the boxes cover, or None for the whole frame."""
     height, width = image.shape[:2]
     if boxes[0][2:] == (width, height):
         return None
@@ -148,3 +146,12 @@ def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
     for x, y, across, down in boxes:
         mask[-(-y // MASK_CELL) : -(-(y + down) // MASK_CELL), -(-x // MASK_CELL) : -(-(x + across) // MASK_CELL)] = 1
     return None if mask.all() else mask
+
+
+def _without(cloth: Image | None, defects: Sequence[Box], image: Image) -> Image | None:
+    """Hides defects from the picture gate, which would take a hole for shadow or glare; unless they cover much."""
+    flawed = _mask(defects, image) if defects else None
+    if flawed is None or not flawed.any():
+        return cloth
+    whole = np.ones_like(flawed) if cloth is None else cloth
+    return cloth if flawed.sum() > LARGEST_DEFECT * whole.sum() else whole & (1 - flawed)

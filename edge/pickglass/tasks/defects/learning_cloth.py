@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pickglass.tasks.defects.measuring import Sheet
-from pickglass.tasks.defects.norms import OWN_SHARE, Measured, Norms, Tail, overall
+from pickglass.tasks.defects.norms import ACROSS, COLOUR, DOWN, OWN_SHARE, PARTS, Measured, Norms, Tail, overall
+from pickglass.tasks.defects.plan import maps_of
 from pickglass.tasks.defects.survey import Floats
 from pickglass.training.records import Sample
 from pickglass.training.splits import Indices, folds
@@ -18,27 +19,31 @@ NORM_WINDOWS = 2000  # more than these do not move the norms
 POOLING = 0.3  # how far each map's scale is drawn towards the scale of all: a few dozen windows tell it poorly
 SPREAD_ROOM = math.log(1.25)
 SIGNATURE_ROOM = 0.1  # log units by which each part of the signature may differ, however alike the taught pictures were
-LEAST_UNLIKE = 7.0
+UNEVEN_LIGHT = 0.025  # what may remain of a pool of light after levelling, however even the taught light was
+USUAL_SCALE, PRIOR_WEIGHT = 0.3, 12  # of the deviations' tail, as found on three real and three simulated articles
+THREAD_ROOM = 1.25  # yarn varies, and now and then good cloth has a thread far thicker than the others
+STRAY_ODDS = 50
+LEAST_UNLIKE = 5.0
 MOST_LEFT_OUT = 0.2
 
 
 class Cloth(NamedTuple):
     norms: Norms
     tail: Tail
-    unlike_limit: float
+    unlike_limits: tuple[float, float, float, float]
     deviations: list[Floats]  # of each sheet's windows, by norms that had not seen it
 
 
 def learn_cloth(sheets: Sequence[Sheet], seed: int) -> Cloth:
     deviations: list[Floats] = [np.empty(0)] * len(sheets)
-    unlikeness = 0.0
+    unlikeness = np.zeros(len(PARTS))
     for taught, held in splits([sheet.sample for sheet in sheets], seed):
         norms = fit_norms([sheets[i] for i in taught])
         for i in held:
             deviations[i] = deviations_of(sheets[i], norms)
-            unlikeness = max(unlikeness, float(norms.unlikeness(sheets[i].values.signature).max()))
-    limit = round(max(1.5 * unlikeness, LEAST_UNLIKE), 3)
-    return Cloth(fit_norms(sheets), fit_tail(np.concatenate(deviations)), limit, deviations)
+            unlikeness = np.maximum(unlikeness, norms.unlikeness(sheets[i].values.signature).max(axis=0))
+    limits = tuple(np.maximum(1.5 * unlikeness, LEAST_UNLIKE).round(3).tolist())
+    return Cloth(fit_norms(sheets), fit_tail(np.concatenate(deviations)), limits, deviations)
 
 
 def splits(samples: Sequence[Sample], seed: int) -> list[tuple[Indices, Indices]]:
@@ -64,39 +69,53 @@ def fit_norms(sheets: Sequence[Sheet], top: float = 0.9) -> Norms:
     low, centre, high = _quantiles(peaks - OWN_SHARE * np.clip(spreads, least, most)[..., None], 0.25, 0.5, top)
     scale = np.maximum(high - low, 0.05)
     scale = scale ** (1 - POOLING) * np.median(scale) ** POOLING
+    scale[[i for i, entry in enumerate(maps_of(False)) if entry.shape in ("warp", "weft")]] *= THREAD_ROOM
+    broad = [i for i, entry in enumerate(maps_of(False)) if entry[:2] == ("shade", "patch")]
+    least_centre = math.log(UNEVEN_LIGHT * 16384) - OWN_SHARE * np.median(spreads[:, broad], axis=0)
+    centre[broad] = np.maximum(centre[broad], least_centre[:, None])
     known = ~np.isnan(signatures)
     usual = np.where(known, signatures, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
     apart = np.where(known, signatures - usual, 0)
-    variances, axes = np.linalg.eigh(apart.T @ apart / len(apart))
-    whitening = axes / np.sqrt(variances + SIGNATURE_ROOM**2) @ axes.T
+    whitening = np.zeros((len(usual), len(usual)))
+    for part in PARTS:
+        variances, axes = np.linalg.eigh(apart[:, part].T @ apart[:, part] / len(apart))
+        whitening[part, part] = axes / np.sqrt(variances + SIGNATURE_ROOM**2) @ axes.T
     return Norms(*(np.round(array, 6) for array in (least, most, centre, scale, usual, whitening)))
 
 
-def fit_tail(scores: Floats) -> Tail:
-    """Peaks over a threshold. The more scores there are, the further out the tail may start."""
+def fit_tail(scores: Floats, prior: int = PRIOR_WEIGHT) -> Tail:
+    """Peaks over a threshold. The more scores there are, the further out the tail may start.
+
+    `prior` counts as so many more peaks, of the scale that cloth usually has.
+    """
     ranked = np.sort(scores)[::-1]
     count = min(max(4, int(min(0.3 * len(ranked), 3 * math.sqrt(len(ranked))))), len(ranked) - 1)
     start = float(ranked[count])
-    scale = max(float(ranked[:count].mean()) - start, 0.1)
-    return Tail(start=round(start, 6), scale=round(scale, 6), share=(count + 1) / (len(ranked) + 1), count=count)
+    scale = max((float(ranked[:count].sum()) - count * start + prior * USUAL_SCALE) / (count + prior), 0.1)
+    return Tail(round(start, 6), round(scale, 6), share=(count + 1) / (len(ranked) + 1), count=count + prior)
 
 
 def strays(sheets: Sequence[Sheet]) -> set[int]:
     """The pictures that stand clear of all the others: flawed ones, and other cloth."""
-    signatures = _stacked(sheets).signature
-    signatures = np.nan_to_num(signatures)
-    usual = np.median(signatures, axis=0)
-    room = np.hypot(1.5 * np.median(abs(signatures - usual), axis=0), SIGNATURE_ROOM)
-    apart = [np.linalg.norm(np.nan_to_num(sheet.values.signature - usual) / room, axis=1).max() for sheet in sheets]
-    order = np.argsort(apart, kind="stable")[::-1]
-    few = range(1, int(MOST_LEFT_OUT * len(sheets)) + 1)
-    foreign = max((n for n in few if apart[order[n - 1]] > max(2.5 * apart[order[n]], 2 * LEAST_UNLIKE)), default=0)
-
+    few = range(1, min(int(MOST_LEFT_OUT * len(sheets)), 200) + 1)
+    across, down, colour = (_apart(sheets, part, few) for part in (ACROSS, DOWN, COLOUR))
     norms = fit_norms(sheets, top=0.75)
     deviations = [deviations_of(sheet, norms) for sheet in sheets]
     ranking = np.argsort([windows.max() for windows in deviations], kind="stable")[::-1]
-    flawed = next((n for n in reversed(few[:200]) if _stand_clear(deviations, ranking, n)), 0)
-    return {*order[:foreign].tolist(), *ranking[:flawed].tolist()}
+    flawed = next((n for n in reversed(few) if _stand_clear(deviations, ranking, n)), 0)
+    # Cloth that differs along one axis only is the same article, at another speed of the line.
+    return across & down | colour | set(ranking[:flawed].tolist())
+
+
+def _apart(sheets: Sequence[Sheet], part: slice, few: range) -> set[int]:
+    """The few pictures that lie far beyond all the others in this part of the signature."""
+    signatures = np.nan_to_num(_stacked(sheets).signature[:, part])
+    usual = np.median(signatures, axis=0)
+    room = np.hypot(1.5 * np.median(abs(signatures - usual), axis=0), SIGNATURE_ROOM)
+    apart = [np.linalg.norm(np.nan_to_num(s.values.signature[:, part] - usual) / room, axis=1).max() for s in sheets]
+    order = np.argsort(apart, kind="stable")[::-1]
+    count = max((n for n in few if apart[order[n - 1]] > max(1.5 * apart[order[n]], LEAST_UNLIKE)), default=0)
+    return set(order[:count].tolist())
 
 
 def _stand_clear(deviations: Sequence[Floats], ranking: Indices, count: int) -> bool:
@@ -105,7 +124,7 @@ def _stand_clear(deviations: Sequence[Floats], ranking: Indices, count: int) -> 
     if least < 1.1 * next_one:
         return False
     others = np.concatenate([deviations[i] for i in ranking[count:]])
-    return fit_tail(others).rarity(least) > math.log(50 * len(others))
+    return fit_tail(others).rarity(least) > math.log(STRAY_ODDS * len(others))
 
 
 def _stacked(sheets: Sequence[Sheet]) -> Measured:

@@ -90,7 +90,7 @@ def committee(networks: Sequence[Network]) -> Network:
 def weigh(oddness: Floats, outputs: Floats, good: NDArray[np.bool_]) -> tuple[Tail, float]:
     """From held-out windows: the tail of the network's suspicion, and the share that best tells good from flawed."""
     odds = suspicion(outputs)
-    tail = fit_tail(odds[good])
+    tail = fit_tail(odds[good], prior=0)
     known = np.array([tail.rarity(value) for value in odds])
 
     def merit(share: float) -> float:

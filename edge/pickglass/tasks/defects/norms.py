@@ -18,6 +18,12 @@ FLOORS = np.array([32, 32, 8, 8])
 OWN_SHARE = 0.75  # a peak is measured this much against its window's spread, and the rest against the taught cloth's
 AGREEING = 3  # a window's deviation is the mean of this many maps': a defect shows in several, chance in one
 
+# The signature's parts are held to limits of their own. A line camera stretches the cloth along one axis as its speed
+# changes: that widens the limit of that part, and the part across it still tells one article from another.
+ACROSS, DOWN, COLOUR, GRAIN = slice(0, 12), slice(12, 24), slice(24, 26), slice(26, 47)
+PARTS = (ACROSS, DOWN, COLOUR, GRAIN)
+_PART_STARTS = np.array([part.start for part in PARTS])
+
 _Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
 
 
@@ -57,25 +63,25 @@ class Norms:
     centre: Floats  # of the peaks, relative to the spreads
     scale: Floats
     signature: Floats
-    whitening: Floats  # turns a difference of signatures into independent parts of unit size
+    whitening: Floats  # turns a difference of signatures into independent terms of unit size, part by part
 
     def deviations(self, peaks: Floats, spreads: Floats) -> Floats:
         spreads = np.minimum(np.maximum(spreads, self.least_spread), self.most_spread)
         return (peaks - OWN_SHARE * spreads[..., None] - self.centre) / self.scale
 
     def unlikeness(self, signature: Floats) -> Floats:
-        """The Mahalanobis distance from the taught cloth."""
+        """The Mahalanobis distance from the taught cloth, in each of the PARTS."""
         apart = signature - self.signature
         apart[apart != apart] = 0
-        parts = apart @ self.whitening
-        return np.sqrt((parts * parts).sum(axis=-1))
+        terms = apart @ self.whitening
+        return np.sqrt(np.add.reduceat(terms * terms, _PART_STARTS, axis=-1))
 
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def open_norms(arrays: Arrays, colour: bool) -> Norms:
-    maps, length = len(maps_of(colour)), len(_fine_maps()) + len(_near_shifts(16)) + 2
+    maps, length = len(maps_of(colour)), GRAIN.stop
     shapes = (maps,), (maps,), (maps, 2), (maps, 2), (length,), (length, length)
     norms = Norms(*(take(arrays, f.name, np.float64, shape) for f, shape in zip(fields(Norms), shapes, strict=True)))
     if norms.scale.min() < 1e-3 or any(abs(array).max() > 1e3 for array in norms.arrays().values()):
@@ -91,15 +97,19 @@ def overall(deviations: Floats) -> Floats:
 
 def measured(survey: Survey, reach: int) -> Measured:
     logs = np.log(survey.readings + FLOORS)
-    shifts = _near_shifts(reach)
-    if len(survey.differences) > reach // 2:
-        seen = len(survey.differences) - 1
-        weave = np.log(survey.differences[shifts[:, 0], seen + shifts[:, 1]] + 64.0)
-        weave -= weave.sum() / len(weave)
-    else:
-        weave = np.full(len(shifts), np.nan)
-    tints = 4 * np.array(survey.colour or (np.nan, np.nan))  # a shade is held four times as closely as a contrast
-    return Measured(logs[:, :2], logs[:, SPREAD], np.concatenate([logs[_fine_maps(), SPREAD], weave, tints]))
+    signature = np.full(GRAIN.stop, np.nan)
+    seen = len(survey.differences) - 1
+    if 4 * seen >= 3 * reach:
+        down, across = _near_shifts(reach)
+        weave = np.log(survey.differences[down, seen + across] + 64.0)
+        weave -= weave.sum(axis=1, keepdims=True) / weave.shape[1]
+        signature[: DOWN.stop] = weave[:2].ravel()
+        signature[GRAIN][: weave[2:].size] = weave[2:].ravel() / 2
+    signature[-len(_fine_maps()) :] = logs[_fine_maps(), SPREAD] / 2
+    if survey.colour:
+        signature[COLOUR] = survey.colour
+        signature[COLOUR] *= 4  # a shade is held more closely than a weave
+    return Measured(logs[:, :2], logs[:, SPREAD], signature)
 
 
 def score_of(rarity: float) -> float:
@@ -115,7 +125,8 @@ def _fine_maps() -> NDArray[np.intp]:
 
 @lru_cache
 def _near_shifts(reach: int) -> NDArray[np.intp]:
-    """(dy, dx), out to half the reach: further out, a slight stretch of the cloth changes everything."""
-    shifts = [(dy, dx) for dy in range(5) for dx in range(-4, 5) if (dy, dx) > (0, 0)]
-    shifts += [shift for far in range(5, 9) for shift in ((0, far), (far, 0))]
-    return np.array(shifts, np.intp) * (reach // 16)
+    """[dy or dx, across or down or slanting, shift]. Further out, a slight stretch of the cloth changes everything."""
+    steps = range(1, 13)
+    slanting = [(dy, dx) for dy in (1, 2, 3) for dx in (-3, -1, 1, 3)]
+    shifts = np.array([[(0, step) for step in steps], [(step, 0) for step in steps], slanting], np.intp)
+    return np.moveaxis(shifts, 2, 0) * (reach // 16)

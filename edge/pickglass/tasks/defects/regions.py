@@ -23,6 +23,7 @@ class Spot(NamedTuple):
     box: Box  # in the frame
     peak: tuple[int, int]  # x, y
     deviation: float
+    alone: bool  # its map shows little else as strong, so the flaw is here and not all over
 
 
 def spots(survey: Survey, seen: Measured, norms: Norms, window: Box) -> Iterator[Spot]:
@@ -34,8 +35,8 @@ def spots(survey: Survey, seen: Measured, norms: Norms, window: Box) -> Iterator
     while True:
         deviation = float(overall(deviations))
         index, dark = strongest(deviations, norms)[0]
-        box, (x, y) = _extent(survey.plan.maps[index].plane, survey.arena, dark, window)
-        yield Spot(box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), deviation)
+        box, (x, y), alone = _extent(survey.plan.maps[index].plane, survey.arena, dark, window)
+        yield Spot(box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), deviation, alone)
         filterbank.box_peaks(_footprints(survey, box), survey.arena, True, peaks)
         filterbank.box_peaks(whole, survey.arena, False, peaks)
         left = np.log(peaks + FLOORS[:2])
@@ -74,17 +75,17 @@ def _around(boxes: Sequence[Box]) -> Box:
     return Box(x, y, max(box.x + box.width for box in boxes) - x, max(box.y + box.height for box in boxes) - y)
 
 
-def _extent(plane: Plane, arena: NDArray[np.int16], dark: int, window: Box) -> tuple[Box, tuple[int, int]]:
-    """The box of the cells that hang together with the peak at over half its height, and the peak; in the window."""
+def _extent(plane: Plane, arena: NDArray[np.int16], dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:
+    """The box of the cells that hang together with the peak at over half its height; the peak; and `alone`."""
     values = -plane.view(arena) if dark else plane.view(arena)
     row, column = divmod(int(values.argmax()), plane.width)
     high = (values >= values[row, column] // 2).view(np.uint8)
-    x, y, width, height = cv2.floodFill(high, None, (column, row), (2,), flags=8)[3]
+    cells, _, _, (x, y, width, height) = cv2.floodFill(high, None, (column, row), (2,), flags=8)
     left, top = max((x << plane.x_level) - 2, 0), max((y << plane.y_level) - 2, 0)
     right = min((x + width << plane.x_level) + 2, window.width)
     bottom = min((y + height << plane.y_level) + 2, window.height)
     peak = min(2 * column + 1 << plane.x_level >> 1, right - 1), min(2 * row + 1 << plane.y_level >> 1, bottom - 1)
-    return Box(left, top, right - left, bottom - top), peak
+    return Box(left, top, right - left, bottom - top), peak, 3 * cells > cv2.countNonZero(high)
 
 
 def _footprints(survey: Survey, box: Box) -> NDArray[np.int32]:

@@ -13,6 +13,8 @@ from pickglass.tasks.defects.norms import Tail, score_of
 from pickglass.tasks.defects.survey import Floats
 from pickglass.tasks.defects.windows import Box, Layout
 
+_Distance = Annotated[float, Meta(ge=1e-3, le=1e6)]
+
 
 class Optics(Struct, frozen=True, forbid_unknown_fields=True):
     """How pictures are measured. Training fixes this first."""
@@ -32,7 +34,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, tag="default", t
     optics: Optics
     window_area: Annotated[int, Meta(ge=256, le=1 << 18)]  # px, of the windows that the tails were fitted to
     tail: Tail  # of the deviation
-    unlike_limit: Annotated[float, Meta(ge=1e-3, le=1e6)]
+    unlike_limits: tuple[_Distance, _Distance, _Distance, _Distance]  # for the parts of the signature
     kinds: Kinds | None = None
 
 
@@ -64,10 +66,14 @@ def opinion(deviation: float, outputs: Floats | None, chances: float, settings: 
     return Opinion(score_of(max(odd, known) - chances), label)
 
 
-def unlike_score(unlikeness: float, settings: Settings, labels: Flaws) -> float:
-    """Zero for a window of the taught article, and above the limit for any other."""
-    ratio = unlikeness / settings.unlike_limit
-    return round(labels.limit + 1e-4 + 10 * math.log10(ratio), 4) if ratio > 1 else 0.0
+def unlikeness(distances: Floats, settings: Settings) -> float:
+    """Above 1, the cloth is not the taught article."""
+    return float((distances / settings.unlike_limits).max())
+
+
+def foreign(unlike: float, labels: Flaws) -> Opinion:
+    """Scores zero for the taught article, and above the limit for any other."""
+    return Opinion(round(labels.limit + 1e-4 + 10 * math.log10(unlike), 4) if unlike > 1 else 0.0, DEFECT)
 
 
 def passing_limit(settings: Settings, labels: Flaws) -> float:

@@ -40,7 +40,7 @@ def traits(picture: Image, spot: Spot, reach: int, colour: bool) -> Floats:
 
 @lru_cache
 def trait_count(colour: bool) -> int:
-    return len(traits(np.zeros((16, 16), np.uint8), Spot(Box(0, 0, 1, 1), (0, 0), 0), 16, colour))
+    return len(traits(np.zeros((16, 16), np.uint8), Spot(Box(0, 0, 1, 1), (0, 0), 0, True), 16, colour))
 
 
 def _readings(seen: Survey, colour: bool) -> Floats:

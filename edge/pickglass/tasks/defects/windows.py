@@ -104,14 +104,17 @@ def _margin(image: Image, profile: Floats, layout: Layout) -> int:
     if not len(solid):
         return 0
     edge = int(solid[0])
-    if edge:
-        level, roughness = _grain(profile)
-        outside, inside = max(edge - 4, 0), slice(edge, edge + 6)
-        smoother = roughness[outside] < 0.6 * np.median(roughness[inside])
-        if not (smoother or not 0.7 < level[outside] / np.median(level[inside]) < 1.4):
-            return 0  # cloth that fades out of the light or the focus is not background
+    if edge and not _has_step(profile[:, max(edge - WIDEST_SELVEDGE // 2, 0) : edge + 3]):
+        return 0  # cloth that fades out of the light or the focus is not background
     beyond = image[:, edge * STRIP : (edge + WIDEST_SELVEDGE + 20) * STRIP]
     return (edge + _selvedge(_profile(beyond, len(_SHIFTS)))) * STRIP + 12
+
+
+def _has_step(profile: Floats) -> bool:
+    """Whether the level or the roughness jumps within 16 px."""
+    level, roughness = _grain(profile)
+    brighter, rougher = level[2:] / level[:-2], roughness[2:] > 1.6 * roughness[:-2]
+    return bool((rougher | (brighter < 0.7) | (brighter > 1.4)).any())
 
 
 def _selvedge(profile: Floats) -> int:

@@ -7,6 +7,7 @@ then add up in 16 bits.
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport abs
+from libc.string cimport memset
 
 from rows cimport hot, in_i16, out_i16
 
@@ -14,9 +15,10 @@ cdef enum:
     LIMIT = 2047
     LAGS = 8
     MAX_SIDE = 512
+    SAMPLED_FROM = 96  # rows
 
 cpdef enum Op:
-    LEVEL, COMPARE, MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, MEASURE
+    LEVEL, COMPARE, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, MEASURE
 
 cdef struct Step:
     int32_t op, source, target, mask, width, height, stride
@@ -149,12 +151,6 @@ cdef void compare(const int16_t* plane, int16_t* out, const Step* step, const in
         subtract_mean(row, some, others, share, out + y * step.stride, step.width)
 
 
-cdef hot magnitude(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = abs(plane[i]) & mask[i]
-
-
 cdef inline int16_t between(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
     cdef int16_t total = a + 3 * (b + c) + d + 4
     return total >> 3
@@ -172,6 +168,16 @@ cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height
         for x in range(stride):
             i = 2 * y * stride + x
             out[y * stride + x] = between(plane[i - stride], plane[i], plane[i + stride], plane[i + 2 * stride])
+
+
+cdef hot halve_magnitude(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t x, y, i
+    for y in range(height):
+        for x in range(stride):
+            i = 2 * y * stride + x
+            out[y * stride + x] = between(
+                abs(plane[i - stride]), abs(plane[i]), abs(plane[i + stride]), abs(plane[i + 2 * stride])
+            )
 
 
 cdef inline int16_t triangle(const int16_t* at, Py_ssize_t step) noexcept nogil:
@@ -203,35 +209,43 @@ cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssiz
 
 
 cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
-    """The highest value, the lowest negated, and the sum of the magnitudes."""
-    cdef int16_t high = 0, low = 0, size
-    cdef unsigned int total = 0  # 18,423 times the pixels of the largest window fits
+    """The highest value and the lowest negated, in 1/16."""
+    cdef int16_t high = 0, low = 0
     cdef Py_ssize_t i
     for i in range(count):
         high = max(high, plane[i])
         low = min(low, plane[i])
-        size = abs(plane[i])
-        total += <unsigned short>size
-    out[0], out[1], out[2] = high, -low, total
+    out[0], out[1] = 16 * high, -16 * low
 
 
-cdef hot clipped_sum(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
+cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
     cdef int16_t size
-    cdef unsigned int total = 0
+    cdef int32_t total = 0  # 18,423 times the cells of one call fits
     cdef Py_ssize_t i
     for i in range(count):
         size = abs(plane[i])
         size = min(size, ceiling)
-        total += <unsigned short>size
-    out[0] = total
+        total += size
+    out[0] += total
+
+
+cdef int64_t mean_magnitude(const int16_t* plane, const Step* step, int16_t ceiling) noexcept nogil:
+    """In 1/16. A third of a tall plane's rows tell it well enough."""
+    cdef int run = step.height if step.height < SAMPLED_FROM else 8, y = 0, rows = 0, count
+    cdef int64_t total = 0
+    while y < step.height:
+        count = min(run, step.height - y)
+        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, &total)
+        rows += count
+        y += 3 * run
+    return 16 * total // (rows * step.width)
 
 
 cdef void measure(const int16_t* plane, const Step* step, int64_t* out) noexcept nogil:
-    """Highest, lowest, mean magnitude, and that mean with outliers clipped at twice it; in 1/16."""
-    cdef int64_t area = step.width * step.height
+    """Highest, lowest negated, mean magnitude, and that mean with outliers clipped at twice it."""
     extremes(plane, step.stride * step.height, out)
-    clipped_sum(plane, step.stride * step.height, min(2 * out[2] // area + 1, 32767), out + 3)
-    out[0], out[1], out[2], out[3] = 16 * out[0], 16 * out[1], 16 * out[2] // area, 16 * out[3] // area
+    out[2] = mean_magnitude(plane, step, 32767)
+    out[3] = mean_magnitude(plane, step, min(out[2] // 8 + 1, 32767))
 
 
 cdef void look_up(const uint8_t* row, const int16_t* table, int16_t* out, Py_ssize_t width) noexcept nogil:
@@ -268,8 +282,8 @@ def run(
                 level(target, step)
             elif step.op == COMPARE:
                 compare(source, target, step, &lags[step.more[0], 0, 0])
-            elif step.op == MAGNITUDE:
-                magnitude(source, mask, target, count)
+            elif step.op == HALVE_MAGNITUDE:
+                halve_magnitude(source, target, step.stride, step.height)
             elif step.op == HALVE_X:
                 halve_x(source, mask, target, count)
             elif step.op == HALVE_Y:
@@ -284,18 +298,20 @@ def run(
                 measure(source, step, &readings[step.more[0], 0])
 
 
-def box_peaks(const int32_t[:, ::1] boxes, int16_t[::1] arena, bint erase, int64_t[:, ::1] peaks):
-    """For each box (start, width, height, stride) of the arena, its highest value and its lowest negated, in 1/16."""
-    cdef Py_ssize_t i, x, y
-    cdef int16_t* row
-    cdef int64_t found[3]
+def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int16_t[::1] arena, int64_t[:, ::1] peaks):
+    """Zeroes a box (left, top, right, bottom, in px) in each plane, and its `reaches` (x, y) of cells about it.
+
+    A plane is (start, width, height, stride, x level, y level). `peaks` become those of what is left.
+    """
+    cdef int left, top, right, bottom, first, last, y
+    cdef const int32_t* plane
+    cdef Py_ssize_t i
+    left, top, right, bottom = box
     with nogil:
-        for i in range(boxes.shape[0]):
-            peaks[i, 0] = peaks[i, 1] = 0
-            for y in range(boxes[i, 2]):
-                row = &arena[boxes[i, 0] + y * boxes[i, 3]]
-                extremes(row, boxes[i, 1], found)
-                peaks[i, 0], peaks[i, 1] = max(peaks[i, 0], 16 * found[0]), max(peaks[i, 1], 16 * found[1])
-                if erase:
-                    for x in range(boxes[i, 1]):
-                        row[x] = 0
+        for i in range(planes.shape[0]):
+            plane = &planes[i, 0]
+            first = max((left >> plane[4]) - reaches[i, 0], 0)
+            last = min((right >> plane[4]) + reaches[i, 0] + 1, plane[1])
+            for y in range(max((top >> plane[5]) - reaches[i, 1], 0), min((bottom >> plane[5]) + reaches[i, 1] + 1, plane[2])):
+                memset(&arena[plane[0] + y * plane[3] + first], 0, 2 * max(last - first, 0))
+            extremes(&arena[plane[0]], plane[2] * plane[3], &peaks[i, 0])

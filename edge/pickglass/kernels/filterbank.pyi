@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 class Op(IntEnum):
     LEVEL = 0
     COMPARE = 1
-    MAGNITUDE = 2
+    HALVE_MAGNITUDE = 2
     HALVE_X = 3
     HALVE_Y = 4
     SMOOTH = 5
@@ -23,4 +23,10 @@ def run(
     arena: NDArray[np.int16],
     readings: NDArray[np.int64],
 ) -> None: ...
-def box_peaks(boxes: NDArray[np.int32], arena: NDArray[np.int16], erase: bool, peaks: NDArray[np.int64]) -> None: ...
+def erase(
+    planes: NDArray[np.int32],
+    reaches: NDArray[np.int32],
+    box: tuple[int, int, int, int],
+    arena: NDArray[np.int16],
+    peaks: NDArray[np.int64],
+) -> None: ...

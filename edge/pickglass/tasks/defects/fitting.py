@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
-from pickglass.labels import DEFECT, GOOD, Flaws
+from pickglass.labels import GOOD, Flaws
 from pickglass.modelfile import Arrays
 from pickglass.tasks.defects import learning_kinds, rules, sections
 from pickglass.tasks.defects.learning_cloth import Cloth, deviations_of, has_groups, learn_cloth, splits, strays

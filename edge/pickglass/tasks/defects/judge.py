@@ -10,7 +10,7 @@ import numpy as np
 
 from pickglass import gate
 from pickglass.finding import Finding, worst
-from pickglass.labels import DEFECT, GOOD, Flaws, Labels
+from pickglass.labels import GOOD, Flaws, Labels
 from pickglass.model import Judge, Judgement
 from pickglass.modelfile import Arrays
 from pickglass.pictures import Image

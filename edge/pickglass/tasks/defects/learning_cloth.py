@@ -9,7 +9,7 @@ import numpy as np
 
 from pickglass.tasks.defects.measuring import Sheet
 from pickglass.tasks.defects.norms import ACROSS, COLOUR, DOWN, OWN_SHARE, PARTS, Measured, Norms, Tail, overall
-from pickglass.tasks.defects.plan import maps_of
+from pickglass.tasks.defects.plan import indices_of, maps_of
 from pickglass.tasks.defects.survey import Floats
 from pickglass.training.records import Sample
 from pickglass.training.splits import Indices, folds
@@ -70,7 +70,7 @@ def fit_norms(sheets: Sequence[Sheet], top: float = 0.9) -> Norms:
     scale = np.maximum(high - low, 0.05)
     scale = scale ** (1 - POOLING) * np.median(scale) ** POOLING
     scale[[i for i, entry in enumerate(maps_of(False)) if entry.shape in ("warp", "weft")]] *= THREAD_ROOM
-    broad = [i for i, entry in enumerate(maps_of(False)) if entry[:2] == ("shade", "patch")]
+    broad = indices_of("shade", "patch")
     least_centre = math.log(UNEVEN_LIGHT * 16384) - OWN_SHARE * np.median(spreads[:, broad], axis=0)
     centre[broad] = np.maximum(centre[broad], least_centre[:, None])
     known = ~np.isnan(signatures)

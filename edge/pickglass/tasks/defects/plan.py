@@ -32,7 +32,7 @@ class Channel(NamedTuple):
 
 CHANNELS = {
     "shade": Channel((1, 2, 3, 4), (2, 3), (1, 2, 3)),  # log brightness, less the lighting
-    "residue": Channel((1, 2), (1,), (0, 1)),  # shade, less the weave's repeats
+    "residue": Channel((1, 2), (1,), (1,)),  # shade, less the weave's repeats
     "disorder": Channel((1, 2, 3, 4), (2,), (1, 2)),  # the residue's magnitude
     "relief": Channel((1, 2, 3, 4), (2,), (1, 2)),  # the magnitude of the weave itself
     "red": Channel((2, 3, 4), (), (2,)),
@@ -82,11 +82,17 @@ def maps_of(colour: bool) -> tuple[Map, ...]:
     return plan_for(16, 16, colour).maps
 
 
+@lru_cache
+def indices_of(channel: str, shape: str) -> list[int]:
+    """Of those maps, the finest first."""
+    return [index for index, entry in enumerate(maps_of(False)) if entry[:2] == (channel, shape)]
+
+
 class _Writer:
     def __init__(self, height: int, width: int) -> None:
         self.height, self.width = height, width
         self.stride = -(-(width + 48) // 64) * 64  # halves six times, and leaves three cells between rows at level 4
-        self.size = self.stride * height  # the arena starts with room for a plane whose surroundings nothing reads
+        self.size = 0
         self.steps: list[list[int]] = []
         self.maps: list[Map] = []
         self.masks: list[NDArray[np.int16]] = []
@@ -101,7 +107,7 @@ class _Writer:
         self.measure("residue", "patch", residue)
         self.bank("residue", residue)
         self.bank("disorder", self.energy(residue))
-        self.bank("relief", self.energy(self.step(Op.COMPARE, shade, self.geometry(0, 0), 1)))
+        self.bank("relief", self.energy(self.step(Op.COMPARE, shade, self.plane(0, 0), 1)))
         colours = {name: self.plane(COLOUR_LEVEL, COLOUR_LEVEL) for name in ("red", "blue") if colour}
         for name, plane in colours.items():
             self.bank(name, self.levelled(plane))
@@ -128,8 +134,7 @@ class _Writer:
                 self.measure(name, "weft", self.step(Op.BAND, weft, self.leaf(weft), weft.stride, weft.start))
 
     def energy(self, plane: Plane) -> Plane:
-        size = self.step(Op.MAGNITUDE, plane, self.scratch(plane))
-        rows = self.step(Op.HALVE_Y, size, self.scratch(self.geometry(0, 1)))
+        rows = self.step(Op.HALVE_MAGNITUDE, plane, self.scratch(self.geometry(0, 1)))
         return self.levelled(self.step(Op.HALVE_X, rows, self.plane(1, 1)))
 
     def reduced(self, plane: Plane, x_level: int, y_level: int) -> Plane:

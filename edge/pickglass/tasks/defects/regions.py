@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from pickglass.finding import Region
 from pickglass.kernels import filterbank
 from pickglass.tasks.defects.norms import FLOORS, Measured, Norms, overall
-from pickglass.tasks.defects.plan import Plane
+from pickglass.tasks.defects.plan import Plane, indices_of
 from pickglass.tasks.defects.survey import Floats, Survey
 from pickglass.tasks.defects.windows import Box
 
 ECHO = np.log(3)  # what is this much weaker than a map's first peak may be that peak's side lobe
+BROAD = 28  # px: a defect so wide bends the levelling, which leaves ghosts in the maps that depend on it
+NOISE = 3.0  # the deviation that good cloth hardly reaches
+PLAIN_TO_SEE = 0.5  # log units above the noise
 JOIN = 8  # px: boxes up to about twice as far apart are one defect
 
 
@@ -29,25 +32,37 @@ class Spot(NamedTuple):
 def spots(survey: Survey, seen: Measured, norms: Norms, window: Box) -> Iterator[Spot]:
     """The window's odd places, the oddest first. Each is erased from the survey's maps before the next is sought."""
     deviations = norms.deviations(seen.peaks, seen.spreads)
-    whole = np.ascontiguousarray(survey.plan.planes[:, :4])
-    whole[:, 1], whole[:, 2] = whole[:, 2] * whole[:, 3], 1  # each map as one long row
-    peaks = np.empty((len(whole), 2), np.int64)
+    plan, reach = survey.plan, len(survey.differences) // 2
+    peaks = np.empty((len(plan.maps), 2), np.int64)
+    trusted = [True] * len(plan.maps)
     while True:
         deviation = float(overall(deviations))
-        index, dark = strongest(deviations, norms)[0]
-        box, (x, y), alone = _extent(survey.plan.maps[index].plane, survey.arena, dark, window)
+        index, dark = _outlining(deviations, norms)
+        box, (x, y), alone = _extent(plan.maps[index].plane, survey.arena, dark, window)
         yield Spot(box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), deviation, alone)
-        filterbank.box_peaks(_footprints(survey, box), survey.arena, True, peaks)
-        filterbank.box_peaks(whole, survey.arena, False, peaks)
+        touched = box.x - reach, box.y - reach, box.x + box.width + reach, box.y + box.height + reach
+        filterbank.erase(plan.planes, plan.footprints, touched, survey.arena, peaks)
         left = np.log(peaks + FLOORS[:2])
         left[left < seen.peaks.max(axis=1, keepdims=True) - ECHO] = 0
         deviations = norms.deviations(left, seen.spreads)
+        if min(box.width, box.height) >= BROAD:
+            trusted = [i == index or entry.channel == "residue" for i, entry in enumerate(plan.maps)]
+        deviations[~np.array(trusted)] = 0
 
 
 def strongest(deviations: Floats, norms: Norms, count: int = 1) -> list[tuple[int, int]]:
     """(map, dark) of those that stand highest above their own noise, and so best match the defect's shape."""
-    margin = (deviations - min(3.0, deviations.max())) * norms.scale
-    return [divmod(int(place), 2) for place in np.argsort(-margin, axis=None, kind="stable")[:count]]
+    margins = (deviations - min(NOISE, deviations.max())) * norms.scale
+    return [divmod(int(place), 2) for place in np.argsort(-margins, axis=None, kind="stable")[:count]]
+
+
+def _outlining(deviations: Floats, norms: Norms) -> tuple[int, int]:
+    """Filters blur and ring, so a defect that is plain to see is outlined in the picture's own shade."""
+    for index in indices_of("shade", "patch")[:2]:
+        dark = int(deviations[index].argmax())
+        if (deviations[index, dark] - NOISE) * norms.scale[index, dark] > PLAIN_TO_SEE:
+            return index, dark
+    return strongest(deviations, norms)[0]
 
 
 def joined(boxes: Sequence[Box]) -> list[tuple[Box, list[int]]]:
@@ -86,13 +101,3 @@ def _extent(plane: Plane, arena: NDArray[np.int16], dark: int, window: Box) -> t
     bottom = min((y + height << plane.y_level) + 2, window.height)
     peak = min(2 * column + 1 << plane.x_level >> 1, right - 1), min(2 * row + 1 << plane.y_level >> 1, bottom - 1)
     return Box(left, top, right - left, bottom - top), peak, 3 * cells > cv2.countNonZero(high)
-
-
-def _footprints(survey: Survey, box: Box) -> NDArray[np.int32]:
-    """For each map, the part of the arena that a defect in this box may have touched."""
-    planes, reach = survey.plan.planes, len(survey.differences) // 2
-    sizes, strides, levels = planes[:, 1:3], planes[:, 3], planes[:, 4:]
-    corner = np.array([box.x, box.y])
-    first = np.clip((corner - reach >> levels) - survey.plan.footprints, 0, sizes)
-    last = np.clip((corner + box[2:] + reach >> levels) + survey.plan.footprints + 1, first, sizes)
-    return np.column_stack([planes[:, 0] + first[:, 1] * strides + first[:, 0], last - first, strides]).astype(np.int32)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pickglass.kernels.patterns import count_patterns
 from pickglass.pictures import Image, as_grey
 from pickglass.tasks.defects.norms import FLOORS
-from pickglass.tasks.defects.plan import maps_of
+from pickglass.tasks.defects.plan import indices_of, maps_of
 from pickglass.tasks.defects.regions import Spot
 from pickglass.tasks.defects.survey import LOG, SPREAD, Floats, Survey, survey
 from pickglass.tasks.defects.windows import Box
@@ -73,7 +73,8 @@ def _together(seen: Survey) -> Floats:
     """How shade, disorder and relief go together: oil darkens and dulls the weave, and a pulled thread does neither."""
     parts = []
     for level in (1, 2, 3):
-        maps = np.array([seen.plan.maps[i].plane.view(seen.arena).ravel() for i in _patches(level)], np.float64)
+        indices = [indices_of(channel, "patch")[level - 1] for channel in _CHANNELS]
+        maps = np.array([seen.plan.maps[i].plane.view(seen.arena).ravel() for i in indices], np.float64)
         products = maps @ maps.T + maps.shape[1]
         sizes = np.sqrt(products.diagonal())
         parts.append((products / sizes / sizes[:, None])[(0, 0, 1), (1, 2, 2)])
@@ -90,12 +91,6 @@ def _quantiles(values: NDArray[np.integer]) -> NDArray[np.integer]:
 @lru_cache
 def _ranks(count: int) -> NDArray[np.intp]:
     return (_SHARES * (count - 1)).astype(np.intp)
-
-
-@lru_cache
-def _patches(level: int) -> list[int]:
-    names = [entry[:3] for entry in maps_of(False)]
-    return [names.index((channel, "patch", level)) for channel in _CHANNELS]
 
 
 @lru_cache

@@ -9,20 +9,30 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
-from rows cimport hot, in_i16, out_i16
+from rows cimport hot, in_i16, out_i16, out_i32
 
 cdef enum:
     LIMIT = 2047
     LAGS = 8
     MAX_SIDE = 512
+    GRID = 12  # cells a side, to whose means the lighting is fitted
+    LEAST_PULL = 64  # 6% of the brightness
+    REFITS = 10
     SAMPLED_FROM = 96  # rows
 
 cpdef enum Op:
-    LEVEL, COMPARE, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, MEASURE
+    LEVEL, COMPARE, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, EDGE, MEASURE
 
 cdef struct Step:
     int32_t op, source, target, mask, width, height, stride
     int32_t more[4]
+
+cdef struct Axis:
+    int cells
+    int starts[GRID + 1]
+    int16_t terms[3][MAX_SIDE]  # 1, a slope and a parabola: orthogonal, and within 1024
+    double means[3][GRID]  # of the terms, in each cell
+    double norms[3]
 
 
 cdef inline int16_t clamped(int16_t value) noexcept nogil:
@@ -30,14 +40,10 @@ cdef inline int16_t clamped(int16_t value) noexcept nogil:
     return max(min(value, high), low)
 
 
-cdef hot add_moments(in_i16 row, in_i16 slope, in_i16 bow, int width, int32_t* moments) noexcept nogil:
-    cdef int32_t total = 0, sloped = 0, bowed = 0
+cdef hot add_row(in_i16 row, out_i32 sums, int width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
-        total += row[x]
-        sloped += row[x] * slope[x]
-        bowed += row[x] * bow[x]
-    moments[0], moments[1], moments[2] = total, sloped, bowed
+        sums[x] += row[x]
 
 
 cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const int32_t* weights) noexcept nogil:
@@ -47,49 +53,94 @@ cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const 
         row[x] = clamped(row[x] - <int16_t>((level + tilt * slope[x] + bend * bow[x]) >> 16))
 
 
-cdef void polynomials(int count, int degree, int16_t* terms, int64_t* norms) noexcept nogil:
-    """1, a slope and a parabola over `count` places, MAX_SIDE apart in `terms`: orthogonal, and within 1024."""
-    cdef int64_t place, centred, span = max(count - 1, 1)
-    cdef int k
+cdef void lay_axis(Axis* axis, int count, int degree) noexcept nogil:
+    cdef int place, cell, k, centred, span = max(count - 1, 1)
+    cdef double per_span = 1.0 / span, total
+    axis.cells = min(count, GRID)
     for place in range(count):
         centred = 2 * place - (count - 1)
-        terms[place] = 1
-        terms[MAX_SIDE + place] = 1024 * centred // span
-        terms[2 * MAX_SIDE + place] = 512 * (3 * centred * centred - count * count + 1) // (span * span) * (degree > 1)
+        axis.terms[0][place] = 1
+        axis.terms[1][place] = <int16_t>(1024 * centred * per_span)
+        axis.terms[2][place] = <int16_t>(512 * (degree > 1) * (3 * centred * centred - count * count + 1) * per_span * per_span)
+    for cell in range(axis.cells + 1):
+        axis.starts[cell] = cell * count // axis.cells
     for k in range(3):
-        norms[k] = 0
-        for place in range(count):
-            norms[k] += terms[k * MAX_SIDE + place] * terms[k * MAX_SIDE + place]
-        norms[k] = max(norms[k], 1)
+        axis.norms[k] = 1e-9
+        for cell in range(axis.cells):
+            total = 0
+            for place in range(axis.starts[cell], axis.starts[cell + 1]):
+                total += axis.terms[k][place]
+            axis.means[k][cell] = total / (axis.starts[cell + 1] - axis.starts[cell])
+            axis.norms[k] += axis.means[k][cell] * axis.means[k][cell]
+
+
+cdef void cell_means(const int16_t* plane, int stride, const Axis* across, const Axis* down, double* means) noexcept nogil:
+    cdef int32_t sums[MAX_SIDE]
+    cdef int i, j, x, y, total, width = across.starts[across.cells]
+    for j in range(down.cells):
+        memset(sums, 0, width * sizeof(int32_t))
+        for y in range(down.starts[j], down.starts[j + 1]):
+            add_row(plane + y * stride, sums, width)
+        for i in range(across.cells):
+            total = 0
+            for x in range(across.starts[i], across.starts[i + 1]):
+                total += sums[x]
+            means[j * GRID + i] = total / <double>(
+                (across.starts[i + 1] - across.starts[i]) * (down.starts[j + 1] - down.starts[j])
+            )
+
+
+cdef double refit(const double* means, const Axis* across, const Axis* down, double pull, double* surface) noexcept nogil:
+    """Moves the surface towards the cells, none of which pulls by more than `pull`. Gives the largest misfit."""
+    cdef double change[9]
+    cdef double curve[3]
+    cdef double moments[3]
+    cdef double misfit, largest = 0
+    cdef int i, j, k
+    memset(change, 0, sizeof(change))
+    for j in range(down.cells):
+        for k in range(3):
+            curve[k] = surface[3 * k] + surface[3 * k + 1] * down.means[1][j] + surface[3 * k + 2] * down.means[2][j]
+            moments[k] = 0
+        for i in range(across.cells):
+            misfit = means[j * GRID + i] - (curve[0] + curve[1] * across.means[1][i] + curve[2] * across.means[2][i])
+            largest = max(largest, misfit, -misfit)
+            misfit = max(min(misfit, pull), -pull)
+            for k in range(3):
+                moments[k] += misfit * across.means[k][i]
+        for k in range(9):
+            change[k] += moments[k // 3] * down.means[k % 3][j]
+    for k in range(9):
+        surface[k] += change[k] / (across.norms[k // 3] * down.norms[k % 3])
+    return largest
 
 
 cdef void level(int16_t* plane, const Step* step) noexcept nogil:
-    """Subtracts the best polynomial surface, of degree more[0] across and more[1] down."""
-    cdef int16_t across[3 * MAX_SIDE]
-    cdef int16_t down[3 * MAX_SIDE]
-    cdef int64_t across_norms[3]
-    cdef int64_t down_norms[3]
-    cdef int64_t surface[9]
-    cdef int32_t row[3]
-    cdef int y, i, j
-    polynomials(step.width, step.more[0], across, across_norms)
-    polynomials(step.height, step.more[1], down, down_norms)
-    for i in range(9):
-        surface[i] = 0
+    """Subtracts a polynomial surface of degree more[0] across and more[1] down: the lighting.
+
+    After a least-squares fit, cells that lie far off pull less and less (Huber), or a large hole would bend it.
+    """
+    cdef Axis across, down
+    cdef double means[GRID * GRID]
+    cdef double surface[9]
+    cdef double pull = 8 * LEAST_PULL
+    cdef int32_t weights[3]
+    cdef int y, k
+    lay_axis(&across, step.width, step.more[0])
+    lay_axis(&down, step.height, step.more[1])
+    cell_means(plane, step.stride, &across, &down, means)
+    memset(surface, 0, sizeof(surface))
+    refit(means, &across, &down, LIMIT, surface)
+    for k in range(REFITS):
+        if refit(means, &across, &down, pull, surface) <= LEAST_PULL:
+            break
+        pull = max(0.7 * pull, LEAST_PULL)
     for y in range(step.height):
-        add_moments(plane + y * step.stride, across + MAX_SIDE, across + 2 * MAX_SIDE, step.width, row)
-        for i in range(3):
-            for j in range(3):
-                surface[3 * i + j] += <int64_t>row[i] * down[j * MAX_SIDE + y]
-    for i in range(3):
-        for j in range(3):  # to 2^-32, in two steps that stay within 64 bits
-            surface[3 * i + j] = surface[3 * i + j] * 4096 // across_norms[i] * 1048576 // down_norms[j]
-    for y in range(step.height):
-        for i in range(3):
-            row[i] = (
-                surface[3 * i] + surface[3 * i + 1] * down[MAX_SIDE + y] + surface[3 * i + 2] * down[2 * MAX_SIDE + y]
-            ) >> 16
-        subtract_curve(plane + y * step.stride, across + MAX_SIDE, across + 2 * MAX_SIDE, step.width, row)
+        for k in range(3):
+            weights[k] = <int32_t>(
+                65536 * (surface[3 * k] + surface[3 * k + 1] * down.terms[1][y] + surface[3 * k + 2] * down.terms[2][y])
+            )
+        subtract_curve(plane + y * step.stride, across.terms[1], across.terms[2], step.width, weights)
 
 
 cdef hot add_lags(in_i16 row, out_i16 total, const Py_ssize_t* at, int width) noexcept nogil:
@@ -208,6 +259,12 @@ cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssiz
         )
 
 
+cdef hot edge(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = (plane[i + step] + plane[i + 2 * step] - plane[i - step] - plane[i - 2 * step]) & mask[i]
+
+
 cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
     """The highest value and the lowest negated, in 1/16."""
     cdef int16_t high = 0, low = 0
@@ -294,6 +351,8 @@ def run(
                 band(source, &arena[step.more[1]], mask, target, step.more[0], count)
             elif step.op == LINE:
                 line(source, mask, target, step.more, count)
+            elif step.op == EDGE:
+                edge(source, mask, target, step.more[0], count)
             else:
                 measure(source, step, &readings[step.more[0], 0])
 

@@ -12,7 +12,8 @@ class Op(IntEnum):
     SMOOTH = 5
     BAND = 6
     LINE = 7
-    MEASURE = 8
+    EDGE = 8
+    MEASURE = 9
 
 def run(
     window: NDArray[np.uint8],

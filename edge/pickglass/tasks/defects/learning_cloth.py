@@ -69,7 +69,7 @@ def fit_norms(sheets: Sequence[Sheet], top: float = 0.9) -> Norms:
     low, centre, high = _quantiles(peaks - OWN_SHARE * np.clip(spreads, least, most)[..., None], 0.25, 0.5, top)
     scale = np.maximum(high - low, 0.05)
     scale = scale ** (1 - POOLING) * np.median(scale) ** POOLING
-    scale[[i for i, entry in enumerate(maps_of(False)) if entry.shape in ("warp", "weft")]] *= THREAD_ROOM
+    scale[[i for i, entry in enumerate(maps_of(False)) if entry.shape in ("warp", "weft", "bar")]] *= THREAD_ROOM
     broad = indices_of("shade", "patch")
     least_centre = math.log(UNEVEN_LIGHT * 16384) - OWN_SHARE * np.median(spreads[:, broad], axis=0)
     centre[broad] = np.maximum(centre[broad], least_centre[:, None])

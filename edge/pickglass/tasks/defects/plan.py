@@ -17,9 +17,10 @@ MAX_SIDE = 384  # px: keeps the kernel's sums within 32 bits
 MAX_REACH = 32  # px, of a repeat
 DIRECTIONS = 8
 LINE_LEVELS = (4, 6)  # a thread is averaged over cells of 2^4 and 2^6 px: about 30 and 115 px of its length
+BAR_LEVEL = 3  # where a step in shade along a thread is looked for: the edge of a bar
 COLOUR_LEVEL = 2
 BOWED_FROM = 128  # px: in a smaller window, a parabola would fit the defect and not the light
-FOOTPRINTS = {"patch": (2, 2), "spot": (4, 4), "line": (7, 7), "warp": (4, 2), "weft": (2, 4)}
+FOOTPRINTS = {"patch": (2, 2), "spot": (4, 4), "line": (7, 7), "warp": (4, 2), "weft": (2, 4), "bar": (3, 3)}
 
 
 class Channel(NamedTuple):
@@ -54,7 +55,7 @@ class Plane(NamedTuple):
 
 class Map(NamedTuple):
     channel: str
-    shape: str  # patch, spot, line, warp or weft
+    shape: str  # patch, spot, line, warp, weft or bar
     level: int
     plane: Plane
 
@@ -103,6 +104,9 @@ class _Writer:
     def plan(self, colour: bool) -> Plan:
         shade = self.levelled(self.plane(0, 0, margin=MAX_REACH + 1))
         self.bank("shade", shade)
+        warp, weft = self.reduced(shade, BAR_LEVEL, LINE_LEVELS[-1]), self.reduced(shade, LINE_LEVELS[-1], BAR_LEVEL)
+        self.measure("shade", "bar", self.step(Op.EDGE, warp, self.leaf(warp), 1))
+        self.measure("shade", "bar", self.step(Op.EDGE, weft, self.leaf(weft), weft.stride))
         residue = self.step(Op.COMPARE, shade, self.plane(0, 0), 0)
         self.measure("residue", "patch", residue)
         self.bank("residue", residue)

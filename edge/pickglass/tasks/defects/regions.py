@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pickglass.finding import Region
 from pickglass.kernels import filterbank
 from pickglass.tasks.defects.norms import FLOORS, Measured, Norms, overall
-from pickglass.tasks.defects.plan import Plane, indices_of
+from pickglass.tasks.defects.plan import Map, indices_of
 from pickglass.tasks.defects.survey import Floats, Survey
 from pickglass.tasks.defects.windows import Box
 
@@ -38,7 +38,7 @@ def spots(survey: Survey, seen: Measured, norms: Norms, window: Box) -> Iterator
     while True:
         deviation = float(overall(deviations))
         index, dark = _outlining(deviations, norms)
-        box, (x, y), alone = _extent(plan.maps[index].plane, survey.arena, dark, window)
+        box, (x, y), alone = _extent(survey, plan.maps[index], dark, window)
         yield Spot(box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), deviation, alone)
         touched = box.x - reach, box.y - reach, box.x + box.width + reach, box.y + box.height + reach
         filterbank.erase(plan.planes, plan.footprints, touched, survey.arena, peaks)
@@ -90,14 +90,34 @@ def _around(boxes: Sequence[Box]) -> Box:
     return Box(x, y, max(box.x + box.width for box in boxes) - x, max(box.y + box.height for box in boxes) - y)
 
 
-def _extent(plane: Plane, arena: NDArray[np.int16], dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:
+def _extent(survey: Survey, entry: Map, dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:
     """The box of the cells that hang together with the peak at over half its height; the peak; and `alone`."""
-    values = -plane.view(arena) if dark else plane.view(arena)
+    plane, sign = entry.plane, np.int16(-1 if dark else 1)
+    values = plane.view(survey.arena) * sign
     row, column = divmod(int(values.argmax()), plane.width)
     high = (values >= values[row, column] // 2).view(np.uint8)
     cells, _, _, (x, y, width, height) = cv2.floodFill(high, None, (column, row), (2,), flags=8)
+    if entry.shape in ("warp", "weft"):  # their cells are too long to tell where a thread's fault begins and ends
+        plane = next(other.plane for other in survey.plan.maps if other[:3] == (entry.channel, "spot", entry.level))
+        fine, height_of_peak = plane.view(survey.arena), int(values[row, column])
+        if entry.shape == "warp":
+            y, height = _run(fine[:, column] * sign, height_of_peak)
+            row = y + height // 2
+        else:
+            x, width = _run(fine[row] * sign, height_of_peak)
+            column = x + width // 2
     left, top = max((x << plane.x_level) - 2, 0), max((y << plane.y_level) - 2, 0)
     right = min((x + width << plane.x_level) + 2, window.width)
     bottom = min((y + height << plane.y_level) + 2, window.height)
     peak = min(2 * column + 1 << plane.x_level >> 1, right - 1), min(2 * row + 1 << plane.y_level >> 1, bottom - 1)
     return Box(left, top, right - left, bottom - top), peak, 3 * cells > cv2.countNonZero(high)
+
+
+def _run(profile: NDArray[np.int16], typical: int) -> tuple[int, int]:
+    """(start, length) of the stretch that most exceeds two fifths of its own mean, of which `typical` is a guess."""
+    for _ in range(2):
+        sums = np.concatenate([[0], np.cumsum(5 * profile.astype(np.int64) - 2 * typical)])
+        stop = int((sums[1:] - np.minimum.accumulate(sums[:-1])).argmax()) + 1
+        start = int(sums[:stop].argmin())
+        typical = int(profile[start:stop].sum()) // (stop - start)
+    return start, stop - start

@@ -10,6 +10,7 @@ from pickglass.model import Model
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Sample, Taught
+from pickglass.training.screening import fingerprints
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
@@ -45,6 +46,7 @@ def teach(
         mm_per_px=dataset.mm_per_px,
         pictures=len(taught.used),
         seed=seed,
+        seen=fingerprints(taught.used),
         gate=gate.learn(each(health, spread, "picture limits"), judge.checks),
         settings=settings,
         expected=judge.judge(taught.probe, None).finding,

@@ -12,6 +12,7 @@ from pickglass.pictures import Image
 MOST_BLOCKS = 64  # along the longer side
 SMOOTH = 0.27  # of the cloth's roughness: anything smoother is background
 SHADES = 1.5  # this much lighter or darker than the cloth is background, if it is smooth or lies all round
+MOSTLY = 0.76  # of the frame. The corners that a turned picture loses are less than the rest
 _SQUARE = np.ones((3, 3), np.uint8)
 _MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
@@ -21,6 +22,8 @@ class Cloth(NamedTuple):
     mask: Image | None  # of blocks. None: the cloth fills the frame
     box: tuple[slice, slice]  # its rows and columns in the picture
     spans: NDArray[np.int32]  # its first and after-last block in each row of blocks of the box
+    area: int  # px, up to the cut edge
+    cut_off: bool  # it runs out of the frame on two sides or more, yet much of the frame shows something else
 
 
 def find_cloth(image: Image) -> Cloth | None:
@@ -34,7 +37,7 @@ def find_cloth(image: Image) -> Cloth | None:
     if mask is None:
         spans = np.zeros((len(level), 2), np.int32)
         spans[:, 1] = level.shape[1]
-        return Cloth(block, None, (slice(0, height), slice(0, width)), spans)
+        return Cloth(block, None, (slice(0, height), slice(0, width)), spans, height * width, False)
 
     # The opening cuts off handwriting; drawing the outer contour takes back what glare or a stain had hidden.
     contours, _ = cv2.findContours(
@@ -44,12 +47,15 @@ def find_cloth(image: Image) -> Cloth | None:
         return None
     mask[:] = 0
     cv2.drawContours(mask, [max(contours, key=cv2.contourArea)], 0, (1,), cv2.FILLED)
+    share = cv2.countNonZero(mask) / mask.size
+    cut_off = share < MOSTLY and sum(side.any() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])) >= 2
     cv2.erode(mask, _MARGIN, mask, borderValue=(0,))  # the cut edge may lie just inside the frame
     left, top, columns, rows = cv2.boundingRect(mask)
     if min(columns, rows) < 2:
         return None
     box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
-    return Cloth(block, mask, box, first_runs(mask[top : top + rows, left : left + columns]))
+    spans = first_runs(mask[top : top + rows, left : left + columns])
+    return Cloth(block, mask, box, spans, round(share * height * width), cut_off)
 
 
 def _not_background(level: Image, rough: Image) -> Image | None:

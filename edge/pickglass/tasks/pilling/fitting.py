@@ -68,7 +68,8 @@ class Course:
             for c, own in zip(choices, features, strict=True)
         )
         shade, yarn, stitch, ratio = _familiar(seen.textures[members[0].sight.cell][:, pictures], TEXTURE_ROOM)
-        settings = Settings(members, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()) // 5, 0.0)
+        fills_frame = bool(seen.fills_frame[pictures].mean() > 0.5)
+        settings = Settings(members, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0)
         return PillingJudge(
             settings, fit_grader(features, lesson, self.ordered, self.effort, self.seed), self.labels
         ), choices
@@ -76,7 +77,7 @@ class Course:
     def seen(self, choices: Sequence[Choice], picture: int) -> Seen:
         features = [self.study.features[c.sight, c.level, :, picture].tolist() for c in choices]
         texture = self.study.textures[self.study.sights[choices[0].sight].cell][:, picture].tolist()
-        return Seen(features, texture, int(self.study.cloth[picture]))
+        return Seen(features, texture, int(self.study.cloth[picture]), bool(self.study.fills_frame[picture]))
 
     def cross_validate(self, share: float = 1.0) -> list[Outcome]:
         """Each picture graded by a judge that never saw its specimen, taught on `share` of the others."""
@@ -125,7 +126,7 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
     notes = list(course.study.notes)
     if len({(sample.grade or 0.0) >= options.pass_grade for sample in samples}) == 1:
         notes.append(
-            f"every taught grade is on one side of the pass grade {options.pass_grade:g}; add specimens of the other"
+            f"Every taught grade is on one side of the pass grade, {options.pass_grade:g}: add specimens of the other."
         )
     return Taught(
         settings=judge.settings,

@@ -40,7 +40,8 @@ class Member(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]  # the first one is drawn
     texture: tuple[Range, Range, Range, Range]  # familiar values of Evidence.texture
-    least_cloth: int  # px
+    least_cloth: int  # px, of the smallest specimen taught
+    fills_frame: bool  # the taught cloth did
     reach: Annotated[float, Meta(ge=0, le=4)]  # of the band, in grades
 
 
@@ -48,6 +49,7 @@ class Seen(NamedTuple):
     features: Sequence[Sequence[int]]  # of each member
     texture: Sequence[int]
     cloth: int  # px
+    fills_frame: bool
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,13 @@ class PillingJudge:
         evidence = self._evidence(image)
         if evidence is None:
             return Judgement(invalid(NO_CLOTH))
-        members = self.settings.members
+        members, cloth = self.settings.members, evidence.cloth
         readings = [evidence.read(member.sight, (member.level,))[0] for member in members]
-        seen = Seen(
-            [reading.features for reading in readings], evidence.texture(members[0].sight.cell), readings[0].cloth
-        )
-        return Judgement(
-            structs.replace(self.decide(seen), measures=_measures(readings[0], mm_per_px)), evidence.cloth.mask
-        )
+        texture = evidence.texture(members[0].sight.cell)
+        finding = self.decide(Seen([reading.features for reading in readings], texture, cloth.area, cloth.mask is None))
+        # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
+        region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
+        return Judgement(structs.replace(finding, measures=_measures(readings[0], mm_per_px)), region)
 
     def decide(self, seen: Seen) -> Finding:
         score = round(int(self.grader.grades(np.array(seen.features, np.int32)[..., None])[0]) / GRADE, 3)
@@ -110,7 +111,8 @@ class PillingJudge:
         return evidence if all(evidence.fits(member.sight.cell) for member in self.settings.members) else None
 
     def _unlike(self, seen: Seen) -> str | None:
-        if seen.cloth < self.settings.least_cloth:
+        # A smaller picture of cloth is merely less evidence; a smaller specimen may be partly hidden.
+        if seen.cloth < self.settings.least_cloth * (0.2 if seen.fills_frame else 0.55):
             return f"{UNLIKE}: far less cloth is in view; place the specimen as it lay for training"
         if not _within(seen.texture, self.settings.texture):
             return f"{UNLIKE}: the cloth has another shade or texture; use this article's model, or teach one"

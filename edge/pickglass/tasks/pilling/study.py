@@ -27,6 +27,7 @@ class Study(NamedTuple):
     features: Ints  # (sight, level, feature, picture)
     textures: dict[int, Ints]  # by cell size: (measure, picture)
     cloth: NDArray[np.int64]  # px in each picture
+    fills_frame: NDArray[np.bool_]
     notes: list[str]
 
 
@@ -34,6 +35,7 @@ class _Look(NamedTuple):
     features: Ints
     texture: list[int]
     cloth: int
+    fills_frame: bool
 
 
 def study(samples: Sequence[Sample], paper: bool) -> Study:
@@ -47,15 +49,15 @@ def study(samples: Sequence[Sample], paper: bool) -> Study:
         try:
             image = sample.read()
         except PickglassError as error:
-            return f"left out: {error}"
+            return f"Left out: {error}."
         cloth = find_cloth(image)
         if cloth is None:
-            return f"left out: {sample.path} shows no cloth"
+            return f"Left out {sample.path}, which shows no cloth."
         evidence, looks = Evidence(image, cloth), {}
         for cell in _cells(*image[cloth.box].shape[:2]):
             readings = [evidence.read(sight, levels) for sight in sights(cell)]
             features = np.array([[reading.features for reading in row] for row in readings], np.int32)
-            looks[cell] = _Look(features, evidence.texture(cell), readings[0][0].cloth)
+            looks[cell] = _Look(features, evidence.texture(cell), cloth.area, cloth.mask is None)
         return looks
 
     seen = each(look, samples, "looking for pills")
@@ -68,7 +70,7 @@ def study(samples: Sequence[Sample], paper: bool) -> Study:
         if isinstance(looks, str):
             notes.append(looks)
         elif not all(cell in looks for cell in cells):
-            notes.append(f"left out: {sample.path} shows far more or far less cloth than the others")
+            notes.append(f"Left out {sample.path}, which shows far more or far less cloth than the others.")
         else:
             kept.append((sample, looks))
     return Study(
@@ -78,6 +80,7 @@ def study(samples: Sequence[Sample], paper: bool) -> Study:
         features=np.stack([np.concatenate([looks[cell].features for cell in cells]) for _, looks in kept], -1),
         textures={cell: np.array([looks[cell].texture for _, looks in kept], np.int32).T for cell in cells},
         cloth=np.array([looks[cells[0]].cloth for _, looks in kept]),
+        fills_frame=np.array([looks[cells[0]].fills_frame for _, looks in kept]),
         notes=notes,
     )
 

@@ -1,0 +1,1 @@
+"""A whole line on one machine, with simulated cloth."""

@@ -1,0 +1,158 @@
+"""Each fast path against a plain one, at odd sizes and offsets."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from skimage.measure import label
+
+from pickglass.devices.knit import FABRICS, draw_knit
+from pickglass.kernels import planes, relief, spots
+from pickglass.pictures import as_grey
+from pickglass.tasks.pilling.cloth import find_cloth
+from pickglass.tasks.pilling.evidence import Evidence, Sight
+from tests.reference.pilling import fft_low_pass
+
+seeds, sides = st.integers(0, 2**31), st.integers(8, 75)
+INNER = (slice(relief.PAD, -relief.PAD),) * 2
+
+
+def crop(seed, *shape):
+    return np.random.default_rng(seed).integers(0, 256, (shape[0] + 1, shape[1] + 3, *shape[2:]), np.uint8)[1:, 3:]
+
+
+def half_size(kernel, picture, dtype, *more):
+    out = np.empty((picture.shape[0] // 2, picture.shape[1] // 2), dtype)
+    kernel(picture, *more, out)
+    return out
+
+
+def block_sums(values):
+    height, width = values.shape[0] // 2, values.shape[1] // 2
+    return values[: 2 * height, : 2 * width].reshape(height, 2, width, 2).sum((1, 3))
+
+
+def ragged(rng, height, width):
+    spans = np.sort(rng.integers(0, width + 1, (height, 2)), 1).astype(np.int32)
+    return spans, (np.arange(width) >= spans[:, :1]) & (np.arange(width) < spans[:, 1:])
+
+
+def evidence(image):
+    return Evidence(image, find_cloth(image))
+
+
+@given(seeds, sides, sides)
+def test_pooling_is_the_rounded_mean_of_equation_1(seed, height, width):
+    bgr = crop(seed, height, width, 3)
+    assert abs(half_size(planes.pool_colour, bgr, np.uint8) - block_sums(bgr @ [0.114, 0.587, 0.299]) / 4).max() < 0.55
+    grey = crop(seed, height, width)
+    expected = (block_sums(grey.astype(int)) + 2) // 4
+    assert (half_size(planes.pool, grey, np.uint8) == expected).all()
+    assert (half_size(planes.pool_colour, np.dstack([grey] * 3), np.uint8) == expected).all()
+
+
+@given(seeds, sides, sides)
+def test_halving_blur_and_roughness_are_their_filters(seed, height, width):
+    grey = crop(seed, height, width)
+    plane = half_size(planes.halve, grey, np.uint16)
+    filtered = ndimage.correlate(grey.astype(int), np.outer([1, 3, 3, 1], [1, 3, 3, 1]), mode="nearest")
+    assert (plane == (filtered[1::2, 1::2] + 2) // 4).all()
+    smooth = np.empty_like(plane)
+    planes.blur(plane, smooth)
+    binomial = np.array([1, 4, 6, 4, 1]) / 16
+    assert abs(smooth - ndimage.correlate(plane / 1, np.outer(binomial, binomial), mode="nearest")).max() <= 1
+    apart = abs(16 * grey[: height // 2 * 2, : width // 2 * 2].astype(int) - smooth.repeat(2, 0).repeat(2, 1))
+    assert (half_size(planes.roughness, grey, np.uint16, smooth) == block_sums(apart) // 4).all()
+
+
+@pytest.mark.parametrize("passes", [1, 2])
+@pytest.mark.parametrize("cell", [2, 4, 8])
+def test_the_low_pass_is_the_papers_fft_filter(cell, passes):
+    grey, sight = as_grey(draw_knit(1, 1, size=(256, 256))), Sight("above", cell, passes)
+    literal = fft_low_pass(grey, sight.sigma)
+    at_centres = block_sums(literal[cell // 2 - 1 :, cell // 2 - 1 :])[:: cell // 2, :: cell // 2] / 4
+    assert abs(evidence(grey)._low_pass(sight) / 16 - at_centres)[5:-5, 5:-5].max() < 1.2
+
+
+@given(seeds, sides, sides, st.integers(1, 4095), st.booleans())
+def test_threshold_opening_and_labelling_match_scikit_image(seed, height, width, level, dark):
+    rng = np.random.default_rng(seed)
+    plane = rng.integers(0, 4081, (height, width), np.uint16)
+    spans, inside = ragged(rng, height, width)
+    mask = np.empty(plane.shape, np.uint8)
+    spots.opened(plane, spans, level, dark, mask)
+    assert (mask == ndimage.binary_opening(((plane >= level) != dark) & inside, np.ones((2, 2)))).all()
+    for binary in mask, (plane >= level).view(np.uint8):
+        assert spots.count(binary) == (label(binary, connectivity=2).max(), binary.sum())
+
+
+@given(seeds, sides, sides, st.integers(1, 400))
+def test_tally_sums_its_ramps(seed, height, width, low):
+    rng = np.random.default_rng(seed)
+    spans, inside = ragged(rng, height, width)
+    values = (rng.normal(0, 12, (height, width)).round() * 10 * inside).astype(np.int16)
+    # A peak is the highest of its 3x3; of equals, the first.
+    order = values.astype(int) * values.size - np.arange(values.size).reshape(values.shape)
+    peaks = order == ndimage.maximum_filter(order, 3)
+    inside[:2] = inside[-2:] = inside[:, :2] = inside[:, -2:] = False
+    third = inside & (np.arange(height) % 3 == 0)[:, None]
+    ramps, sums = (
+        np.array([(1, low, low + 30), (0, low + 5, 3 * low + 9), (0, 0, low)], np.int16),
+        np.zeros(3, np.int64),
+    )
+    assert relief.tally(np.pad(values, relief.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
+    for total, (_, start, end), where in zip(sums, ramps, (inside & peaks, inside, third), strict=True):
+        assert total == (values.clip(start, end) - start)[where].sum()
+
+
+@pytest.mark.parametrize("gain", [0.15, 1, 2])
+def test_contrast_is_the_band_pass_over_the_local_mean(gain):
+    grey = cv2.convertScaleAbs(as_grey(draw_knit(2, 2, size=(301, 203))), alpha=gain)
+    seen, sight = evidence(grey), Sight("highlight", 2, 1)
+    smooth = seen._low_pass(sight) / 1
+    plain = smooth / ndimage.gaussian_filter(smooth, 4.5) - 1
+    assert abs(seen.map(sight)[INNER] / 1024 - plain)[8:-8, 8:-8].max() < 0.012
+
+
+def test_a_coarse_weave_is_cancelled_and_a_shadow_is_not():
+    y, x = np.indices((240, 240))
+    shadow = 1 - 0.3 * np.exp(-((x - 121) ** 2 + (y - 121) ** 2) / 32)
+    seen = evidence((100 * (1 + 0.5 * np.sin((x + 0.4 * y) / 3)) * shadow).astype(np.uint8))
+    before, after = (seen.map(Sight(cue, 2, 1))[INNER][12:-12, 12:-12] for cue in ("shadow", "weave"))
+    assert after[:30].std() < 0.15 * before[:30].std()
+    assert np.hypot(*(np.array(np.unravel_index(after.argmax(), after.shape)) - 48)) <= 2
+
+
+def test_the_body_cue_is_a_shadow_plus_its_best_neighbour():
+    rng = np.random.default_rng(0)
+    shadows, texture = np.pad(rng.integers(-900, 900, (2, 21, 37), np.int16), ((0, 0), (6, 6), (6, 6)))
+    body, out = -(0.375 * shadows + 7 / 32 * texture), np.zeros_like(shadows)
+    relief.beside_body(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
+    ring = [(0, 3), (0, -3), (3, 0), (-3, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
+    assert abs(out - shadows - np.max([np.roll(body, step, (0, 1)) for step in ring], 0))[INNER].max() < 1.5
+
+
+@pytest.mark.parametrize("fabric", FABRICS)
+def test_the_cloth_is_found_without_paper_handwriting_or_edge(fabric):
+    assert find_cloth(draw_knit(3, 1, FABRICS[fabric])).mask is None
+    cloth = find_cloth(draw_knit(3, 1, FABRICS[fabric], size=(600, 400), disc=True))
+    y, x = (np.argwhere(cloth.mask) * cloth.block + cloth.block / 2).T
+    assert np.hypot(x - 300, y - 200).max() < 0.44 * 400 - cloth.block / 2
+    assert cloth.area == pytest.approx(np.pi * (0.44 * 400) ** 2, rel=0.2)
+
+
+def test_cloth_on_a_rough_table_is_found_by_its_shade():
+    table = as_grey(draw_knit(4, 5, FABRICS["plain-weave"], size=(640, 480)))
+    table[96:384, 176:464] = as_grey(draw_knit(5, 3, FABRICS["rib"]))
+    rows, columns = find_cloth(table).box
+    assert 96 < rows.start < 150 < 330 < rows.stop < 384
+    assert 176 < columns.start < 230 < 410 < columns.stop < 464
+
+
+def test_clean_cloth_has_defined_features():
+    flat = evidence(np.full((64, 64), 90, np.uint8))
+    (reading,) = flat.read(Sight("above", 2, 1), (2000,))
+    assert (reading.pills, reading.features) == (0, [7 * 1024, 9 * 1024, 9 * 1024, 9 * 1024, 7 * 1024])
+    assert flat.read(Sight("body", 2, 1), (50,))[0].pills == 0

@@ -19,7 +19,7 @@ SPECIMENS = 30
 CAMERAS = {
     "line-1": "seed = 1\ngrades = [5, 4, 5, 5, 4, 3, 5, 4, 5, 4, 2, 5]",
     "line-2": "seed = 2\ngrades = [4, 3, 4, 2, 5, 4, 3, 1, 4, 5, 3, 4]",
-    "line-3": 'seed = 3\ngrades = [5, 4, 4, 5]\nfault = "defocus"\nfault_after = 30\nfault_over = 120\nfault_strength = 0.5',
+    "line-3": 'grades = [5, 4, 4, 5]\nfault = "defocus"\nfault_after = 30\nfault_over = 120\nfault_strength = 0.5',
 }
 STATION = """\
 station = "{name}"

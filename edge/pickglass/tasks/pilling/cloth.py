@@ -12,7 +12,7 @@ from pickglass.pictures import Image
 MOST_BLOCKS = 64  # along the longer side
 SMOOTH = 0.27  # of the cloth's roughness: anything smoother is background
 SHADES = 1.5  # this much lighter or darker than the cloth is background, if it is smooth or lies all round
-MOSTLY = 0.76  # of the frame. The corners that a turned picture loses are less than the rest
+MOSTLY = 0.76  # of the frame. A turned picture loses less than the rest to its black corners
 _SQUARE = np.ones((3, 3), np.uint8)
 _MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
@@ -23,7 +23,7 @@ class Cloth(NamedTuple):
     box: tuple[slice, slice]  # its rows and columns in the picture
     spans: NDArray[np.int32]  # its first and after-last block in each row of blocks of the box
     area: int  # px, up to the cut edge
-    cut_off: bool  # it runs out of the frame on two sides or more, yet much of the frame shows something else
+    cut_off: bool  # it runs out of the frame on two sides or more, yet the frame shows something else: much, or bright
 
 
 def find_cloth(image: Image) -> Cloth | None:
@@ -48,7 +48,8 @@ def find_cloth(image: Image) -> Cloth | None:
     mask[:] = 0
     cv2.drawContours(mask, [max(contours, key=cv2.contourArea)], 0, (1,), cv2.FILLED)
     share = cv2.countNonZero(mask) / mask.size
-    cut_off = share < MOSTLY and sum(side.any() for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])) >= 2
+    cut_off = sum(np.count_nonzero(side) > len(side) / 3 for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])) >= 2
+    cut_off = cut_off and (share < MOSTLY or cv2.mean(level)[0] > cv2.mean(level, mask)[0])
     cv2.erode(mask, _MARGIN, mask, borderValue=(0,))  # the cut edge may lie just inside the frame
     left, top, columns, rows = cv2.boundingRect(mask)
     if min(columns, rows) < 2:

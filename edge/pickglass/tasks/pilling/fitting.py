@@ -30,7 +30,7 @@ ENOUGH = 22
 # In steps. A score this close to halfway between two grades has both in its band, however well training went.
 LEAST_REACH = 0.65
 # In octaves beyond the taught range: of the shade (which must allow 0.7x the light), then of the three textures.
-TEXTURE_ROOM = np.array([1.0, 0.6, 0.6, 0.4])
+TEXTURE_ROOM = np.array([0.8, 0.55, 0.5, 0.3])
 PROBE_CELLS = 48
 
 
@@ -63,7 +63,7 @@ class Course:
         features = np.array([seen.features[c.sight, c.level][:, pictures] for c in choices], order="C")
         members = tuple(
             Member(
-                seen.sights[c.sight], seen.levels[c.level], _familiar(own, np.maximum(1.0, np.ptp(own, axis=1) / 3072))
+                seen.sights[c.sight], seen.levels[c.level], _familiar(own, np.maximum(0.7, np.ptp(own, axis=1) / 3072))
             )
             for c, own in zip(choices, features, strict=True)
         )

@@ -23,12 +23,13 @@ from pickglass.tasks.parts.windows import Floats
 RIDGE = 0.02
 SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere
 NOISE = 0.005  # in a feature's own unit: differences below this are never magnified
-SEARCH_PICTURES = 400
+SEARCH_PICTURES = 700
 CALIBRATION_PICTURES = 2500
-REVIEW_SHARE = 0.04  # of held-out taught parts, at most, as long as the belief's limit stays in its range
+REVIEW_SHARE = 0.035  # of held-out taught parts, at most, as long as the belief's limit stays in its range
 BELIEF_RANGE = (0.3, 0.7)
-LEAST_STRANGENESS = 4.0  # standard deviations
+STRANGENESS = 4.0  # standard deviations
 OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
+SURFACE = ("colour", "patterns", "roughness", "relief")
 
 Weights = dict[str, float]
 
@@ -97,14 +98,14 @@ class Trials:
 
 
 def losses(margins: Floats) -> Floats:
-    """A squared hinge, which tells weightings apart when their counts of errors do not."""
-    return np.square(np.maximum(0.7 - margins, 0) / 0.7)
+    """A smooth count of errors, and a little for each narrow margin."""
+    return (1 - np.tanh(margins / 0.16)) / 2 + 0.1 * np.square(np.maximum(1 - margins / 0.7, 0))
 
 
-def clearly_less(new: Floats, old: Floats) -> bool:
-    """Whether the mean loss falls by more than its standard error."""
+def clearly_less(new: Floats, old: Floats, errors: float = 2.0) -> bool:
+    """Whether the mean loss falls by more than that many standard errors. Among dozens of tries, one is often luck."""
     gain = old - new
-    return bool(gain.mean() > max(gain.std() / np.sqrt(len(gain)), 0.001))
+    return bool(gain.mean() > max(errors * gain.std() / np.sqrt(len(gain)), 0.003))
 
 
 def evenly(families: Sequence[str]) -> Weights:
@@ -112,13 +113,16 @@ def evenly(families: Sequence[str]) -> Weights:
 
 
 def starts(families: Sequence[str]) -> dict[str, Weights]:
-    """Where the search may begin, in order of preference: an outline depends least on light and wear."""
+    """Where the search may begin, in order of preference: colour and contrast depend most on light and wear."""
     groups = {
-        "the outline": [family for family in families if family in OUTLINE],
-        "the surface": [family for family in families if family not in (*OUTLINE, "size", "handedness")],
-        "outline and surface": [family for family in families if family not in ("size", "handedness")],
+        "outline, patterns and relief": (*OUTLINE, "patterns", "relief"),
+        "the outline": OUTLINE,
+        "the surface": SURFACE,
+        "outline and surface": OUTLINE + SURFACE,
     }
-    return {name: evenly(group) for name, group in groups.items() if group}
+    if not set(families) & set(OUTLINE):
+        groups = {"the texture": ("patterns", "roughness"), "texture and colour": SURFACE}
+    return {name: evenly([family for family in group if family in families]) for name, group in groups.items()}
 
 
 def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
@@ -150,7 +154,8 @@ def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
             elif weight < 0.99 * total and not attempt(f"drop {family}", _scaled(weights | {family: 0}, total)):
                 attempt(f"stress {family}", _scaled(weights | {family: 3 * weight}, total))
         total = sum(weights.values())
-        attempt("narrow the kernel", _scaled(weights, 2 * total))
+        if not attempt("widen the kernel", _scaled(weights, total / 2)):
+            attempt("narrow the kernel", _scaled(weights, 2 * total))
         if len(steps) == kept:
             break
     return {family: round(weights.get(family, 0.0), 4) for family in trials.families}, steps
@@ -182,30 +187,25 @@ def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Ma
             right += likeness.T @ targets[start : start + 1000]
         votes = _solve(normal, right)
     usual, spread = np.zeros((len(lesson.names), len(lenses))), np.ones(len(lenses))
-    recipe = Recipe(weights, BELIEF_RANGE[0], LEAST_STRANGENESS)
+    recipe = Recipe(weights, BELIEF_RANGE[0], STRANGENESS)
     return Machine(recipe, lenses, exemplars, lesson.classes[kept].astype(np.int32), votes, usual, spread)
 
 
-def learn(lesson: Lesson, cut: NDArray[np.bool_]) -> tuple[Machine, list[Step]]:
-    """`cut` marks the pictures that go to review anyway. They are taught, but set no limit."""
+def learn(lesson: Lesson) -> tuple[Machine, list[Step]]:
+    """Chooses the weights, sets the limits on held-out pictures, and fits the machine to all."""
     weights, steps = choose_weights(lesson)
-    rows = lesson.spread(CALIBRATION_PICTURES)
-    sample = lesson.take(rows)
+    sample = lesson.take(lesson.spread(CALIBRATION_PICTURES))
     axes = {family: principal_axes(rows) for family, rows in sample.table.items()}
     # With few pictures a class, a fold must hold out few, or the limits come out too wide.
     folds = sample.folds(10 if len(sample) < 20 * len(lesson.names) else 4)
     readings = [fit_machine(sample.take(train), weights, axes).read(sample.take(held).table) for train, held in folds]
-    order = rows[np.concatenate([held for _, held in folds])]
-    whole = ~cut[order]
-    reading = Reading(*(np.concatenate(column)[whole] for column in zip(*readings, strict=True)))
-    right = reading.best == lesson.classes[order][whole]
+    reading = Reading(*map(np.concatenate, zip(*readings, strict=True)))
+    right = reading.best == np.concatenate([sample.classes[held] for _, held in folds])
 
     usual, spread = _usual_remoteness(reading, right, len(lesson.names))
     strangeness = ((reading.remoteness - usual[reading.best]) / spread).max(axis=1)
-    most = max(LEAST_STRANGENESS, float(np.quantile(strangeness, 0.995)))
-    share = max(REVIEW_SHARE - float(cut.mean()), 0.005)
-    least = np.quantile(np.where(strangeness > most, 0, reading.belief), share, method="lower")
-    recipe = Recipe(weights, round(float(np.clip(least, *BELIEF_RANGE)), 4), round(min(most, 1e3), 3))
+    least = np.quantile(np.where(strangeness > STRANGENESS, 0, reading.belief), REVIEW_SHARE, method="lower")
+    recipe = Recipe(weights, round(float(np.clip(least, *BELIEF_RANGE)), 4), STRANGENESS)
     machine = fit_machine(lesson, weights, axes)
     return Machine(recipe, machine.lenses, machine.exemplars, machine.owners, machine.votes, usual, spread), steps
 
@@ -215,4 +215,6 @@ def _usual_remoteness(reading: Reading, right: NDArray[np.bool_], classes: int) 
     counted = right if right.any() else ~right
     remoteness, members = reading.remoteness[counted], reading.best[counted] == np.arange(classes)[:, None]
     usual = (members @ remoteness + 3 * remoteness.mean(axis=0)) / (members.sum(axis=1, keepdims=True) + 3)
-    return usual, (remoteness - usual[reading.best[counted]]).std(axis=0) + 0.1
+    excess = remoteness - usual[reading.best[counted]]
+    # A family with a long tail gets the spread that keeps its tail inside the limit.
+    return usual, np.maximum(excess.std(axis=0) + 0.1, 1.15 * np.quantile(excess, 0.997, axis=0) / STRANGENESS)

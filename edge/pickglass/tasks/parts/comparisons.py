@@ -67,7 +67,7 @@ def _default_sections(
         ),
         Section(
             "Why they were chosen",
-            "Each change was kept because it lowered the loss on held-out pictures by more than its standard error. "
+            "Each change was kept because it lowered the loss on held-out pictures by more than two standard errors. "
             "The loss is 0 when every picture is named rightly and by a wide margin.",
             table=[
                 ("change", "named rightly", "loss"),

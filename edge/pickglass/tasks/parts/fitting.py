@@ -13,10 +13,10 @@ from pickglass.finding import invalid
 from pickglass.labels import Classes
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Step, learn
-from pickglass.tasks.parts.judge import MOST_CLASSES, NO_PART, PartsJudge, Settings
+from pickglass.tasks.parts.judge import MOST_CLASSES, NO_PART, PartsJudge
 from pickglass.tasks.parts.lessons import Lesson
+from pickglass.tasks.parts.locating import REGION_GROWING
 from pickglass.tasks.parts.machine import Machine
-from pickglass.tasks.parts.paper_machine import PaperMachine
 from pickglass.tasks.parts.paper_search import LADDER, Search, learn_as_paper
 from pickglass.tasks.parts.survey import FinderTrial, Survey
 from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
@@ -24,6 +24,7 @@ from pickglass.training.splits import Indices, folds
 
 FEWEST = 3  # pictures of a class
 FOLDS = 5
+MOSTLY_WHOLE = 0.85  # with fewer whole parts than this, one machine sees enough cut ones to learn them
 PROBE_SIDE = 320  # px
 
 
@@ -43,9 +44,13 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
     survey = Survey(dataset, labels.names, seed, paper=method == "paper")
     everything = np.arange(len(dataset.samples))
     fitted = _fit_rows(survey, everything, labels)
-    used = fitted.lesson.samples
+    views = survey.views(fitted.judge.scene.finder, everything)
+    used = [dataset.samples[row] for row in views]
     _check_counts(used, labels.names, "in which a part was found")
     notes = [_choice(fitted), *_left_out(dataset.samples, used)]
+    if fitted.judge.scene.most_cut:
+        cut = [dataset.samples[row] for row, view in views.items() if view.seen.cut]
+        notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {_listed(cut)}.")
 
     splits = folds(dataset.samples, FOLDS, seed)
     if min(len({s.group for s in used if s.label == name}) for name in labels.names) < 2:
@@ -70,8 +75,8 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
 
     held_out, judge = with_share(1.0), fitted.judge
     return Taught(
-        settings=Settings(judge.scene, judge.machine.recipe),
-        arrays=judge.machine.arrays(),
+        settings=judge.settings,
+        arrays=judge.arrays(),
         labels=labels,
         probe=_probe(judge, used),
         used=used,
@@ -111,14 +116,20 @@ def _fit_rows(survey: Survey, rows: Indices, labels: Classes) -> Fitted:
     if len(set(survey.classes[list(views)])) < 2:
         raise PickglassError("no part stands out in the pictures", "use a plain background of another shade or colour")
     scene, lesson = survey.scene(finder, views), survey.lesson(views)
-    machine: Machine | PaperMachine
-    search: Sequence[Step] | Search
-    if finders:
-        cut = np.array([view.seen.cut > scene.most_cut for view in views.values()])
-        machine, search = learn(lesson, cut)
-    else:
-        machine, search = learn_as_paper(lesson)
-    return Fitted(PartsJudge(scene, machine, labels), lesson, finders, search)
+    if finder == REGION_GROWING:
+        paper_machine, search = learn_as_paper(lesson)
+        return Fitted(PartsJudge(scene, paper_machine, labels), lesson, finders, search)
+    whole = {row: view for row, view in views.items() if not view.seen.cut}
+    piece_machine = None
+    if (
+        scene.most_cut
+        and len(whole) >= MOSTLY_WHOLE * len(views)
+        and set(survey.classes[list(whole)]) == set(lesson.classes)
+    ):
+        piece_machine, _ = learn(survey.pieces(finder, views))
+        lesson = survey.lesson(whole)
+    machine, steps = learn(lesson)
+    return Fitted(PartsJudge(scene, machine, labels, piece_machine), lesson, finders, steps)
 
 
 def _share_of(survey: Survey, rows: Indices, share: float) -> Indices:
@@ -155,12 +166,13 @@ def _choice(fitted: Fitted) -> str:
 
 def _left_out(samples: Sequence[Sample], used: Sequence[Sample]) -> list[str]:
     kept = set(used)
-    paths = [str(sample.path) for sample in samples if sample not in kept]
-    if not paths:
-        return []
-    return [
-        f"Left out, since no part stands out in them ({len(paths)}): {', '.join(paths[:5])}{', ...' * (len(paths) > 5)}"
-    ]
+    missed = [sample for sample in samples if sample not in kept]
+    return [f"Left out, since no part stands out in them: {_listed(missed)}."] if missed else []
+
+
+def _listed(samples: Sequence[Sample]) -> str:
+    more = f" and {len(samples) - 3} more" if len(samples) > 3 else ""
+    return ", ".join(str(sample.path) for sample in samples[:3]) + more
 
 
 def _advice(outcomes: Sequence[Outcome]) -> list[str]:

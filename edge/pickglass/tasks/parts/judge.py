@@ -27,6 +27,7 @@ MOST_CLASSES = 250
 NO_PART = "no part in view; check the trigger's timing, and that the part stands out from the belt"
 CUT = "the part is cut by the frame's edge"
 OTHER_SCALE = "these parts are told apart by size, and the picture is not of the taught size"
+PIECE = "piece."  # before the names of the second machine's arrays
 GATE_MASK = 96  # px a side
 
 
@@ -44,6 +45,7 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     scene: Scene
     recipe: Recipe | PaperRecipe
+    piece_recipe: Recipe | None = None
 
 
 class Sighting(NamedTuple):
@@ -65,6 +67,16 @@ class PartsJudge:
     scene: Scene
     machine: Machine | PaperMachine
     labels: Classes
+    # Names the parts that the frame's edge cuts, if a few of the taught ones were: too few for `machine` to learn from.
+    piece_machine: Machine | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.scene, self.machine.recipe, self.piece_machine.recipe if self.piece_machine else None)
+
+    def arrays(self) -> Arrays:
+        pieces = self.piece_machine.arrays() if self.piece_machine else {}
+        return self.machine.arrays() | {PIECE + name: array for name, array in pieces.items()}
 
     @property
     def checks(self) -> frozenset[gate.Check]:
@@ -88,7 +100,7 @@ class PartsJudge:
 
     def verdict(self, features: Table, seen: Sighting) -> Finding:
         same_scale = self.scene.frame in (None, seen.frame)
-        best, confidence, doubt = self.machine.name(features, self.labels.names, same_scale)
+        best, confidence, doubt = self._machine_for(seen.cut).name(features, self.labels.names, same_scale)
         label = self.labels.names[best]
         verdict: Verdict = "fail" if label not in self.labels.passing else "review" if doubt else "pass"
         if seen.cut > self.scene.most_cut:
@@ -115,13 +127,18 @@ class PartsJudge:
             cv2.rectangle(canvas, (x, y - height - drop), (x + width, y + drop), colour, cv2.FILLED)
             cv2.putText(canvas, text, (x, y), font, scale, (255, 255, 255), round(1.6 * scale), cv2.LINE_AA)
 
+    def _machine_for(self, cut: float) -> Machine | PaperMachine:
+        return self.piece_machine if self.piece_machine and cut else self.machine
+
     def _named(self, image: Image) -> list[tuple[Part, Finding]]:
         """The main part, then any other that lies wholly in view and is no speck."""
         scene = self.scene
         parts = locate(image, scene.finder, scene.colour, scene.least_span)
         parts = [part for part in parts if part.contrast >= scene.least_contrast]
         parts[1:] = [part for part in parts[1:] if not part.cut]
-        return [(part, self.verdict(self.machine.measure(part), sighting(image, part))) for part in parts]
+        return [
+            (part, self.verdict(self._machine_for(part.cut).measure(part), sighting(image, part))) for part in parts
+        ]
 
 
 def _agreed(findings: Sequence[Finding], what: str) -> Finding:
@@ -172,4 +189,6 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
         scene.finder == WHOLE_FRAME and not set(recipe.weights) <= set(SURFACE_FAMILIES)
     ):
         raise ValueError("its way of finding parts is unknown")
-    return PartsJudge(scene, open_machine(recipe, arrays, count), labels)
+    pieces = {name.removeprefix(PIECE): array for name, array in arrays.items() if name.startswith(PIECE)}
+    piece_machine = open_machine(stored.piece_recipe, pieces, count) if stored.piece_recipe else None
+    return PartsJudge(scene, open_machine(recipe, arrays, count), labels, piece_machine)

@@ -166,8 +166,9 @@ def _window_round(blob: Image, thumbnail: Window) -> Window:
 def _close_up(image: Image, window: Window, blob: Image, colour: Image, way: Finder) -> Part | None:
     """`blob` marks in the window where the part may be. `colour` is that of the frame's rim."""
     planes, (left, top, step) = window.cut(image, len(colour) == 3), window[:3]
-    x0, y0 = max(0, round(-left / step)), max(0, round(-top / step))
-    x1, y1 = round((image.shape[1] - left) / step), round((image.shape[0] - top) / step)
+    # The frame's outermost pixels are left out: on many sensors they are darker than the rest.
+    x0, y0 = max(0, round((1 - left) / step)), max(0, round((1 - top) / step))
+    x1, y1 = round((image.shape[1] - 1 - left) / step), round((image.shape[0] - 1 - top) / step)
     near, around = np.zeros((2, CLOSE_UP, CLOSE_UP), np.uint8)
     near[y0:y1, x0:x1] = blob[y0:y1, x0:x1]
     around[y0:y1, x0:x1] = near[y0:y1, x0:x1] ^ 1

@@ -1,17 +1,18 @@
 """Looks at the training pictures: how best to find the part in them, and what is then measured."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from pickglass.model import MIN_SIDE
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Trials, clearly_less, losses, starts
 from pickglass.tasks.parts.families import FAMILIES, SURFACE_FAMILIES, describe
 from pickglass.tasks.parts.judge import Scene, Sighting, sighting
-from pickglass.tasks.parts.lessons import Lesson, some
+from pickglass.tasks.parts.lessons import Lesson, some, spread
 from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate
 from pickglass.tasks.parts.paper_features import PAPER_FAMILIES, describe_as_paper
 from pickglass.tasks.parts.windows import Floats
@@ -20,8 +21,9 @@ from pickglass.training.records import Dataset
 from pickglass.training.splits import Indices
 
 TRIAL_PICTURES = 160
+PIECE_PICTURES = 150  # each is cut four ways
 COLOURLESS = 3  # grey levels between channels
-OFTEN_CUT = 0.1  # if more of the taught parts than this touch the frame's edge, a part may
+OFTEN_CUT = 0.02  # if this share of the taught parts touch the frame's edge, and at least two, a part may
 
 
 class View(NamedTuple):
@@ -60,6 +62,7 @@ class Survey:
         self.trial_rows = some(self.classes, TRIAL_PICTURES, seed)
         self.colour = not paper and any(_has_colour(self.samples[row].read()) for row in self.trial_rows[::4])
         self._views: dict[tuple[str, int], View | None] = {}
+        self._pieces: dict[tuple[str, int], list[View]] = {}
 
     def look(self, finders: Sequence[str], rows: Indices) -> None:
         def work(row: int) -> dict[tuple[str, int], View | None]:
@@ -76,22 +79,37 @@ class Survey:
         return {row: view for row in rows.tolist() if (view := self._views[finder, row])}
 
     def lesson(self, views: dict[int, View]) -> Lesson:
-        families = list(next(iter(views.values())).features)
-        if "size" in families and not self.calibrated and not _usual_frame(views):
-            families.remove("size")
-        table = {
-            family: np.array([view.features[family] for view in views.values()], np.float64) for family in families
-        }
-        return Lesson([self.samples[row] for row in views], self.names, self.classes[list(views)], table, self.seed)
+        sized = self.calibrated or _usual_frame(views) is not None
+        return self._lesson(list(views.items()), sized)
+
+    def pieces(self, finder: str, views: dict[int, View]) -> Lesson:
+        """The parts that the frame's edge cuts, and copies of whole ones cropped so that it cuts them too."""
+
+        def work(row: int) -> list[View]:
+            crops = _crops(self.samples[row].read(), finder, self.colour, np.random.default_rng([self.seed, row]))
+            return [view for crop in crops if (view := _view(crop, finder, self.colour)) and view.seen.cut]
+
+        whole = np.array([row for row, view in views.items() if not view.seen.cut])
+        rows = whole[spread(self.classes[whole], PIECE_PICTURES, self.seed)].tolist()
+        new = [row for row in rows if (finder, row) not in self._pieces]
+        self._pieces |= zip([(finder, row) for row in new], each(work, new, "cut parts"), strict=True)
+        real = [(row, view) for row, view in views.items() if view.seen.cut]
+        return self._lesson(real + [(row, view) for row in rows for view in self._pieces[finder, row]], sized=False)
+
+    def _lesson(self, views: Sequence[tuple[int, View]], sized: bool) -> Lesson:
+        rows = [row for row, _ in views]
+        families = [family for family in views[0][1].features if sized or family != "size"]
+        table = {family: np.array([view.features[family] for _, view in views], np.float64) for family in families}
+        return Lesson([self.samples[row] for row in rows], self.names, self.classes[rows], table, self.seed)
 
     def scene(self, finder: str, views: dict[int, View]) -> Scene:
         _, cuts, contrasts, spans = zip(*(view.seen for view in views.values()), strict=True)
-        often_cut = np.mean(np.array(cuts) > 0) > OFTEN_CUT
+        often_cut = np.count_nonzero(cuts) >= max(2, OFTEN_CUT * len(cuts))
         return Scene(
             finder=finder,
             colour=self.colour,
             frame=None if self.calibrated else _usual_frame(views),
-            most_cut=round(min(1.0, 1.25 * max(cuts)), 4) if often_cut else 0.0,
+            most_cut=round(min(1.0, 1.1 * max(cuts)), 4) if often_cut else 0.0,
             least_contrast=0.3 * min(contrasts),
             least_span=round(0.6 * float(np.quantile(spans, 0.02)), 4),
         )
@@ -110,7 +128,7 @@ class Survey:
         trials = {finder: self._trial(finder, rows) for finder in self.finders}
         best = self.finders[0]
         for finder in self.finders[1:-1]:
-            if clearly_less(trials[finder].losses, trials[best].losses):
+            if clearly_less(trials[finder].losses, trials[best].losses, errors=1):
                 best = finder
         outlined, whole = trials[best], trials[WHOLE_FRAME]
         if outlined.alone >= 0.75 and outlined.found >= 0.98:
@@ -130,6 +148,17 @@ class Survey:
             margins[np.isin(rows, list(views))] = min(options, key=lambda found: float(losses(found).mean()))
         alone = sum(view.alone for view in views.values())
         return FinderTrial(len(views) / len(rows), alone / len(rows), float(np.mean(margins > 0)), losses(margins))
+
+
+def _crops(image: Image, finder: str, colour: bool, random: np.random.Generator) -> Iterator[Image]:
+    """The picture turned four ways, each time ending on the right where a fifth to nine tenths of the part is left."""
+    for turns in range(4):
+        turned = np.ascontiguousarray(np.rot90(image, turns))
+        for part in locate(turned, finder, colour)[:1]:
+            across = part.window.to_frame(part.chain)[:, 0]
+            edge = int(across.min() + random.uniform(0.2, 0.9) * np.ptp(across))
+            if edge >= MIN_SIDE:
+                yield np.ascontiguousarray(turned[:, :edge])
 
 
 def _usual_frame(views: dict[int, View]) -> tuple[int, int] | None:

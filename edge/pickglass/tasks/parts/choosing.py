@@ -16,17 +16,18 @@ from pickglass.tasks.parts.machine import (
     Reading,
     Recipe,
     distances,
-    kernel,
+    likeness,
 )
 from pickglass.tasks.parts.windows import Floats
+from pickglass.training.splits import Indices
 
 RIDGE = 0.02
 SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere
 NOISE = 0.005  # in a feature's own unit: differences below this are never magnified
 SEARCH_PICTURES = 700
 CALIBRATION_PICTURES = 2500
-REVIEW_SHARE = 0.035  # of held-out taught parts, at most, as long as the belief's limit stays in its range
-BELIEF_RANGE = (0.3, 0.7)
+REVIEW_SHARE = 0.05  # of taught parts, at most, as long as the belief's limit stays in its range
+BELIEF_RANGE = (0.25, 0.7)
 STRANGENESS = 4.0  # standard deviations
 OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
 SURFACE = ("colour", "patterns", "roughness", "relief")
@@ -68,30 +69,29 @@ def _solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]]
 
 
 class Trials:
-    """Cross-validation of any weighting of the families, from distances worked out once."""
+    """Cross-validation of any weighting of the families, from kernels worked out once."""
 
     def __init__(self, lesson: Lesson, count: int = 4) -> None:
         self.lesson, self.folds = lesson, lesson.folds(count)
         self.families = list(lesson.table)
         axes = {family: principal_axes(features) for family, features in lesson.table.items()}
-        self.apart = []
+        self.kernels = []
         for train, _ in self.folds:
-            apart = np.empty((len(axes), len(lesson), len(train)), np.float32)
-            for out, (family, features) in zip(apart, lesson.table.items(), strict=True):
+            kernels = np.empty((len(axes), len(lesson), len(train)), np.float32)
+            for out, (family, features) in zip(kernels, lesson.table.items(), strict=True):
                 places = fit_lens(features[train], lesson.classes[train], axes[family]).look(features)
-                out[:] = distances(places, places[train])
-            self.apart.append(apart)
+                out[:] = likeness(distances(places, places[train]))
+            self.kernels.append(kernels)
 
     def margins(self, weights: Weights) -> Floats:
         """For each picture when held out: its own class's output, less the strongest other."""
         vector = np.array([weights.get(family, 0) for family in self.families], np.float32)
         classes = np.unique(self.lesson.classes, return_inverse=True)[1]
         targets, margins = np.eye(classes.max() + 2, dtype=np.float32)[classes], np.empty(len(classes))
-        for (train, held), apart in zip(self.folds, self.apart, strict=True):
-            # Capped, since products of tinier numbers are subnormal and slow.
-            likeness = np.exp(-np.minimum(np.tensordot(vector, apart, 1), 18))
-            outputs = likeness[held] @ _solve(
-                likeness[train] + RIDGE * np.eye(len(train), dtype=np.float32), targets[train]
+        for (train, held), kernels in zip(self.folds, self.kernels, strict=True):
+            kernel = np.tensordot(vector, kernels, 1)
+            outputs = kernel[held] @ _solve(
+                kernel[train] + RIDGE * np.eye(len(train), dtype=np.float32), targets[train]
             )
             margins[held] = (outputs * targets[held]).sum(axis=1) - (outputs - 9 * targets[held]).max(axis=1)
         return margins
@@ -148,14 +148,11 @@ def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
     for _ in range(3):
         kept = len(steps)
         for family in trials.families:
-            weight, total = weights.get(family, 0), sum(weights.values())
+            weight = weights.get(family, 0)
             if not weight:
-                attempt(f"add {family}", _scaled(weights | {family: total / 3}, total))
-            elif weight < 0.99 * total and not attempt(f"drop {family}", _scaled(weights | {family: 0}, total)):
-                attempt(f"stress {family}", _scaled(weights | {family: 3 * weight}, total))
-        total = sum(weights.values())
-        if not attempt("widen the kernel", _scaled(weights, total / 2)):
-            attempt("narrow the kernel", _scaled(weights, 2 * total))
+                attempt(f"add {family}", _shares(weights | {family: 0.5}))
+            elif weight < 0.99 and not attempt(f"drop {family}", _shares(weights | {family: 0})):
+                attempt(f"stress {family}", _shares(weights | {family: 3 * weight}))
         if len(steps) == kept:
             break
     return {family: round(weights.get(family, 0.0), 4) for family in trials.families}, steps
@@ -165,8 +162,8 @@ def _no_fewer(new: Floats, old: Floats) -> bool:
     return bool(np.sum(new <= 0) >= np.sum(old <= 0) - 1)
 
 
-def _scaled(weights: Weights, total: float) -> Weights:
-    return {family: weight * total / sum(weights.values()) for family, weight in weights.items()}
+def _shares(weights: Weights) -> Weights:
+    return {family: weight / sum(weights.values()) for family, weight in weights.items()}
 
 
 def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Machine:
@@ -174,17 +171,24 @@ def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Ma
     lenses = {family: fit_lens(rows, lesson.classes, axes[family]) for family, rows in lesson.table.items()}
     kept = lesson.spread(MOST_EXEMPLARS)
     exemplars = {family: lens.look(lesson.table[family][kept]) for family, lens in lenses.items()}
-    roots = {family: np.sqrt(weight) for family, weight in weights.items() if weight}
-    places = np.hstack([root * lenses[family].look(lesson.table[family]) for family, root in roots.items()])
-    targets, among = np.eye(len(lesson.names))[lesson.classes], kernel(distances(places[kept], places[kept]))
+
+    def kernel(rows: Indices) -> Floats:
+        total = np.zeros((len(rows), len(kept)))
+        for family in filter(weights.get, lenses):
+            total += weights[family] * likeness(
+                distances(lenses[family].look(lesson.table[family][rows]), exemplars[family])
+            )
+        return total
+
+    targets, among = np.eye(len(lesson.names))[lesson.classes], kernel(kept)
     if len(kept) == len(lesson):
-        votes = _solve(among + RIDGE * np.eye(len(kept)), targets[kept])
+        votes = _solve(among + RIDGE * np.eye(len(kept)), targets)
     else:
         normal, right = RIDGE * among + 1e-5 * np.eye(len(kept)), np.zeros((len(kept), len(lesson.names)))
-        for start in range(0, len(lesson), 1000):
-            likeness = kernel(distances(places[start : start + 1000], places[kept]))
-            normal += likeness.T @ likeness
-            right += likeness.T @ targets[start : start + 1000]
+        for rows in np.array_split(np.arange(len(lesson)), len(lesson) // 1000 + 1):
+            block = kernel(rows)
+            normal += block.T @ block
+            right += block.T @ targets[rows]
         votes = _solve(normal, right)
     usual, spread = np.zeros((len(lesson.names), len(lenses))), np.ones(len(lenses))
     recipe = Recipe(weights, BELIEF_RANGE[0], STRANGENESS)
@@ -204,7 +208,9 @@ def learn(lesson: Lesson) -> tuple[Machine, list[Step]]:
 
     usual, spread = _usual_remoteness(reading, right, len(lesson.names))
     strangeness = ((reading.remoteness - usual[reading.best]) / spread).max(axis=1)
-    least = np.quantile(np.where(strangeness > STRANGENESS, 0, reading.belief), REVIEW_SHARE, method="lower")
+    # Less half a standard error, since few pictures measure the share poorly.
+    share = max(REVIEW_SHARE - 0.5 * np.sqrt(REVIEW_SHARE / len(sample)), 0)
+    least = np.quantile(np.where(strangeness > STRANGENESS, 0, reading.belief), share, method="weibull")
     recipe = Recipe(weights, round(float(np.clip(least, *BELIEF_RANGE)), 4), STRANGENESS)
     machine = fit_machine(lesson, weights, axes)
     return Machine(recipe, machine.lenses, machine.exemplars, machine.owners, machine.votes, usual, spread), steps

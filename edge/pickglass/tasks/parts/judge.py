@@ -136,9 +136,9 @@ class PartsJudge:
         parts = locate(image, scene.finder, scene.colour, scene.least_span)
         parts = [part for part in parts if part.contrast >= scene.least_contrast]
         parts[1:] = [part for part in parts[1:] if not part.cut]
-        return [
-            (part, self.verdict(self._machine_for(part.cut).measure(part), sighting(image, part))) for part in parts
-        ]
+        named = [(p, self.verdict(self._machine_for(p.cut).measure(p), sighting(image, p))) for p in parts]
+        # Beside a whole part, one that the edge cuts is on its way in or out.
+        return named[1:] if len(named) > 1 and parts[0].cut and named[1][1].verdict != "review" else named
 
 
 def _agreed(findings: Sequence[Finding], what: str) -> Finding:

@@ -1,4 +1,4 @@
-"""The default classifier: a least-squares SVM with an RBF kernel over the principal components of each family.
+"""The default classifier: a least-squares SVM whose kernel is a weighted sum of one RBF for each family.
 
 It has no bias term, so far from every taught picture all its outputs fall to zero.
 """
@@ -20,13 +20,14 @@ from pickglass.tasks.parts.windows import Floats
 
 MOST_EXEMPLARS = 1000
 MOST_COMPONENTS = 64
-RIVAL_ALLOWANCE = 0.25  # a second class's output above this counts against the first
+GAMMA = 1.5  # a lens puts two taught pictures at a mean squared distance of about 2
+RIVAL_ALLOWANCE = 0.35  # a second class's output above this counts against the first
 
 Table = Mapping[str, Floats]  # a row of features per picture, by family
 
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True, tag="default"):
-    weights: dict[str, Annotated[float, Meta(ge=0, le=1e3)]]  # a family of weight 0 only watches for strangers
+    weights: dict[str, Annotated[float, Meta(ge=0, le=1)]]  # a family of weight 0 only watches for strangers
     least_belief: Annotated[float, Meta(ge=0.01, le=0.99)]
     most_strangeness: Annotated[float, Meta(ge=1, le=1e3)]
 
@@ -72,10 +73,9 @@ def read(outputs: Floats, apart: Floats, owners: NDArray[np.integer[Any]]) -> Re
     return Reading(order[:, 0], order[:, 1], first - np.maximum(second - RIVAL_ALLOWANCE, 0), np.log(nearest.T + 1e-3))
 
 
-def kernel(weighted: Floats) -> Floats:
-    """Beyond 30, the whole row is raised, so that a stranger still gets its nearest class and nothing underflows."""
-    excess = np.maximum(weighted.min(axis=1, keepdims=True) - 30, 0)
-    return np.exp(np.maximum(excess - weighted, -60))
+def likeness(apart: NDArray[np.floating[Any]]) -> Floats:
+    """One family's kernel. Capped, since products of tinier numbers are subnormal and slow."""
+    return np.exp(-GAMMA * np.minimum(apart, 12))
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,8 @@ class Machine:
             out += lifted[-1] + _squares(places)[:, None]
         np.maximum(apart, 0, out=apart)
         weights = np.array([self.recipe.weights[family] for family in self.lenses])
-        return read(
-            kernel((weights @ apart.reshape(len(apart), -1)).reshape(apart.shape[1:])) @ self.votes, apart, self.owners
-        )
+        kernel = weights[weights > 0] @ likeness(apart[weights > 0]).reshape(-1, apart[0].size)
+        return read(kernel.reshape(apart[0].shape) @ self.votes, apart, self.owners)
 
     def measure(self, part: Part) -> dict[str, Floats]:
         return describe(part, self.lenses)

@@ -131,15 +131,24 @@ cdef inline void add_place(Places* places, int x, int y, int wanted) noexcept no
         places.count += 1
 
 
+cdef inline bint covers(
+    const uint8_t[:, :] region, Py_ssize_t left, Py_ssize_t upper, Py_ssize_t right, Py_ssize_t lower
+) noexcept nogil:
+    """Whether the region holds the corners of a box, as far as it lies in the mask."""
+    left, upper = max(left, 0), max(upper, 0)
+    right, lower = min(right, region.shape[1] - 1), min(lower, region.shape[0] - 1)
+    return region[upper, left] and region[upper, right] and region[lower, left] and region[lower, right]
+
+
 cdef bint place_patches(
     const uint8_t[:, :] region, bint whole, Py_ssize_t width, Py_ssize_t height, Places* places
 ) noexcept nogil:
-    """Spreads patches over the region by Sobol's sequence. True if it is too thin to hold them, as an outline is."""
+    """Spreads patches over the region by Sobol's sequence. True if it is thin, as an outline is."""
     cdef int wanted = 4 if width * height < 128 * 128 else 16 if width * height < 512 * 512 else MOST_PATCHES
     cdef uint32_t u = 0, v = 0, half = 32768 // wanted
     cdef uint32_t[16] turns
-    cdef int i, bit, x, y, hits = 0
-    cdef Py_ssize_t left, right, upper, lower, across = 0, down = 0
+    cdef int i, bit, x, y, hits = 0, broad = 0
+    cdef Py_ssize_t column, row, across = 0, down = 0
     cdef Places astride
     places.count = astride.count = 0
     turns[0] = 1 << 15
@@ -149,14 +158,16 @@ cdef bint place_patches(
         across, down = (region.shape[1] << 24) // width, (region.shape[0] << 24) // height
     for i in range(MOST_TRIES):
         x, y = ((u + half) & 0xFFFF) * (width - SIDE + 1) >> 16, ((v + half) & 0xFFFF) * (height - SIDE + 1) >> 16
+        column, row = (x + SIDE // 2) * across >> 24, (y + SIDE // 2) * down >> 24
         if whole:
             add_place(places, x, y, wanted)
-        elif region[(y + SIDE // 2) * down >> 24, (x + SIDE // 2) * across >> 24]:
+        elif region[row, column]:
             hits += 1
             add_place(&astride, x, y, wanted)
-            left, right = x * across >> 24, (x + SIDE - 1) * across >> 24
-            upper, lower = y * down >> 24, (y + SIDE - 1) * down >> 24
-            if region[upper, left] and region[upper, right] and region[lower, left] and region[lower, right]:
+            broad += covers(region, column - 2, row - 2, column + 2, row + 2)
+            if covers(
+                region, x * across >> 24, y * down >> 24, (x + SIDE - 1) * across >> 24, (y + SIDE - 1) * down >> 24
+            ):
                 add_place(places, x, y, wanted)
         if places.count == wanted or hits == 4 * wanted:
             break
@@ -164,7 +175,7 @@ cdef bint place_patches(
         while i >> bit & 1:
             bit += 1
         u, v = u ^ 0x8000 >> bit, v ^ turns[bit]
-    if 4 * places.count >= hits:
+    if 4 * places.count >= hits and 4 * broad >= hits:
         return False
     places[0] = astride
     return True
@@ -214,46 +225,70 @@ cdef Tensor pooled(const Patch* patches, const double* weights, int count, int l
     return total
 
 
+cdef void remove_slope(double* values, const Places* places) noexcept nogil:
+    """Subtracts the best plane, since a lamp at one side may light the cloth unevenly without harm."""
+    cdef int i
+    cdef double x, y, middle_x = 0, middle_y = 0, along_x = 0, along_y = 0, size
+    cdef Tensor spread = Tensor(1, 1, 0)  # never singular
+    for i in range(places.count):
+        middle_x += places.x[i]
+        middle_y += places.y[i]
+    middle_x, middle_y = middle_x / places.count, middle_y / places.count
+    for i in range(places.count):
+        x, y = places.x[i] - middle_x, places.y[i] - middle_y
+        spread = Tensor(spread.xx + x * x, spread.yy + y * y, spread.xy + x * y)
+        along_x += x * values[i]
+        along_y += y * values[i]
+    size = spread.xx * spread.yy - spread.xy * spread.xy
+    x, y = (spread.yy * along_x - spread.xy * along_y) / size, (spread.xx * along_y - spread.xy * along_x) / size
+    for i in range(places.count):
+        values[i] -= x * places.x[i] + y * places.y[i]
+
+
 cdef struct Readings:
-    double brightness, darkest, brightest, bright, clipped, fine, medium, coarse, sharpness, streak
+    double brightness, darkest, brightest, bright, clipped, fine, medium, coarse, sharpness, evenness, hotspot
 
 
-cdef Readings summarise(const Patch* patches, int count, bint outline) noexcept nogil:
+cdef Readings summarise(const Patch* patches, const Places* places, bint outline) noexcept nogil:
     cdef Readings r
-    cdef int i, level, fifth = min(max(1, count // 5), count - 1)
+    cdef int i, level, count = places.count, eighth = min(max(1, count // 8), count - 1)
     cdef double[MOST_PATCHES] values, weights
     cdef double[LEVELS][MOST_PATCHES] detail
     cdef double noise, usual, low, high, bright = 0, clipped = 0
     cdef Tensor medium
+    for i in range(count):
+        values[i] = patches[i].noise
+    noise = min(ranked(values, count, count // 2), MOST_NOISE)
+
     for i in range(count):
         values[i] = patches[i].brightness
         bright += patches[i].bright
         clipped += patches[i].clipped
     r.bright, r.clipped = bright / (count * AREA), clipped / (count * AREA)
     r.brightness = ranked(values, count, count // 2)
-    r.darkest, r.brightest = ranked(values, count, fifth), ranked(values, count, count - 1 - fifth)
+    r.darkest, r.brightest = ranked(values, count, eighth), ranked(values, count, count - 1 - eighth)
+    remove_slope(values, places)
+    r.hotspot = (ranked(values, count, count - 1 - eighth) - ranked(values, count, eighth)) / (r.brightness + 4)
 
-    for i in range(count):
-        values[i] = patches[i].noise
-    noise = min(ranked(values, count, count // 2), MOST_NOISE)
     for level in range(LEVELS):
         for i in range(count):
             # Noise gives a small patch's weakest direction less than its mean share.
             low = least(patches[i].slopes[level]) - 0.7 * NOISE_GAIN[level] * noise
             detail[level][i] = 100 * sqrt(max(low, 0.0)) / (patches[i].brightness + 4)
-    r.fine, r.medium = ranked(detail[0], count, fifth), ranked(detail[1], count, fifth)
-    r.coarse = ranked(detail[2], count, fifth)
+    r.fine, r.medium = ranked(detail[0], count, eighth), ranked(detail[1], count, eighth)
+    r.coarse = ranked(detail[2], count, eighth)
 
     # The kind of blur is read from the dullest patches, so that a sharp remainder or a defect does not mask it.
     for i in range(count):
         values[i] = patches[i].slopes[2].xx + patches[i].slopes[2].yy
     usual = ranked(values, count, count // 2) + 1e-3
     for i in range(count):
-        weights[i] = (outline or detail[1][i] <= 1.6 * r.medium) / (values[i] + usual)
+        weights[i] = 1.0 if outline else (detail[1][i] <= 1.6 * r.medium) / (values[i] + usual)
     medium = pooled(patches, weights, count, 1, noise)
     low, high = ratios(padded(medium, 0.03), padded(pooled(patches, weights, count, 2, noise), 0.03))
     r.sharpness = min(2 * low, 99.0)
-    r.streak = 1 - low / high * evenness(padded(medium, 0.0))
+    # An outline runs more one way than another, so there it is the sharpness that should be even, not the detail.
+    r.evenness = low / high if outline else evenness(padded(medium, 0.0))
     return r
 
 
@@ -280,7 +315,7 @@ def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region)
             place_patches(region, True, width, height, &places)
         for i in range(places.count):
             read_patch(&rows[places.y[i], channels * places.x[i]], rows.strides[0], colour, &patches[i])
-        r = summarise(patches, places.count, outline)
+        r = summarise(patches, &places, outline)
     return {
         "brightness": rounded(r.brightness),
         "darkest": rounded(r.darkest),
@@ -291,6 +326,7 @@ def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region)
         "medium": rounded(r.medium),
         "coarse": rounded(r.coarse),
         "sharpness": rounded(r.sharpness),
-        "streak": rounded(r.streak),
+        "evenness": rounded(r.evenness),
+        "hotspot": rounded(r.hotspot),
         "region": 0.0 if not found else 1.0 if outline else 2.0,
     }

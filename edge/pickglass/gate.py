@@ -5,36 +5,46 @@ docs/picture-gate.md explains the readings and the limits.
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import median
+from statistics import fmean, median
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from pickglass.kernels import health as kernel
 from pickglass.pictures import Image
 
 # `blank`: the region is textured all over, as cloth is, so a place without texture is missing, blurred or glaring.
-# Without it, focus is judged only along an outline, and only by how wide its edge is.
+# Without it, focus is judged only by how wide the edges are: along an outline, if the task gives one.
 Check = Literal["dark", "glare", "defocus", "motion", "blank"]
 ALL_CHECKS: frozenset[Check] = frozenset({"dark", "glare", "defocus", "motion", "blank"})
 Health = dict[str, float]
+Streaks = Callable[[], float]  # gives the picture's `streaks.streakiness`
 
 DARK = "dark: too little light; check the lamp, the lens cap and the exposure"
 SHADOW = "dark: part of the cloth is in shadow; check the lamps, and move what shades it or covers the lens"
 GLARE = "glare: the light washes out the detail; shorten the exposure, or shield or move the lamp"
 DEFOCUS = "defocus: the picture is less sharp than the taught ones; focus and clean the lens, and lay the piece flat"
 MOTION = "motion blur: the picture is smeared; hold the piece and the camera still, or shorten the exposure"
+EITHER_BLUR = "defocus or motion blur: the picture is blurred; focus the lens, and hold the piece still"
 NO_CLOTH = "no cloth: the texture is missing from all or part of the view; put the cloth in place, and in focus"
 
 NOTHING, OUTLINE, AREA = 0.0, 1.0, 2.0  # the reading `region`
 DETAILS = ("fine", "medium", "coarse")
 RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
-PLAIN_EDGE = 1.08  # the sharpness of a smooth part's edge, in fair focus
+PLAIN_EDGE = 1.06  # the sharpness of a smooth part's edge, in fair focus
+RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
+PLAIN_SURFACE = 1.3  # and of a smooth surface
 BLACK = 5.0  # grey levels
 FLAT = 0.1  # per cent of coarse detail; the smoothest cloth has several times more
 ODD_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
 
+_CHECKED_BY = (
+    (["brightness", "fading"], {"dark"}),
+    (["clipped", "hotspot"], {"glare"}),
+    (["sharpness", "slipping"], {"defocus", "motion"}),
+    (["evenness"], {"motion"}),
+)
 _Amount = Annotated[float, Meta(ge=0, le=1e4)]
 
 
@@ -45,19 +55,24 @@ class Usual(Struct, frozen=True, forbid_unknown_fields=True):
     medium: _Amount = 0.0
     coarse: _Amount = 0.0
     sharpness: _Amount = 0.0
-    streak: _Amount = 0.0
+    evenness: _Amount = 0.0
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
-    """The least of each reading, but the most of `clipped`. The defaults refuse nothing."""
+    """The least of each reading, but the most of `clipped` and `hotspot`. The defaults refuse nothing."""
 
     textured: bool = False
+    region: _Amount = AREA  # without texture, focus is judged only in this kind of region
     brightness: _Amount = 0.0
     clipped: _Amount = 1.0
+    hotspot: _Amount = 1e4
     fine: _Amount = 0.0
     medium: _Amount = 0.0
     coarse: _Amount = 0.0
     sharpness: _Amount = 0.0
+    evenness: _Amount = 0.0
+    fading: _Amount = 0.0  # of `light_of`, for the station's alarm
+    slipping: _Amount = 0.0  # of `focus_of`, likewise
     usual: Usual = Usual()
 
 
@@ -72,78 +87,128 @@ def measure(image: Image, region: Image | None) -> Health:
     return kernel.measure(np.ascontiguousarray(image).reshape(len(image), -1), image.ndim == 3, region)
 
 
-def refusal(health: Health, limits: Limits) -> str | None:
-    """The cause and the remedy, if the picture cannot be judged."""
+def light_of(health: Health, textured: bool) -> float:
+    """Round a part's outline, the lighter side says most about the lamp."""
+    return health["brightness" if textured else "brightest"]
+
+
+def focus_of(health: Health, limits: Limits) -> float | None:
+    """The reading that falls first as the focus slips, if the picture shows anything to tell by."""
+    if limits.textured:
+        return health["fine"]
+    return max(0.0, health["sharpness"] - RAMP) if health["region"] == limits.region else None
+
+
+def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> str | None:
+    """The cause and the remedy, if the picture cannot be judged. `streaks` only helps to name the kind of blur."""
     if health["brightest"] < limits.brightness:
         return DARK
     if health["clipped"] > limits.clipped:
         return GLARE
     soft = health["sharpness"] < limits.sharpness
     if not limits.textured:
-        return _blur(health, limits.usual) if soft and health["region"] == OUTLINE else None
+        if not soft or health["region"] != limits.region:
+            return None
+        if limits.region == AREA:
+            return _which_blur(health, limits, streaks)
+        return MOTION if health["evenness"] < 0.93 else DEFOCUS
     if health["darkest"] < limits.brightness:
         return DARK if health["darkest"] > 0.6 * health["brightest"] else SHADOW
-    dull = health["fine"] < limits.fine or health["medium"] < limits.medium or health["coarse"] < limits.coarse
-    # A defect's broad edges also lower the sharpness, but they add detail, which blur never does.
-    if dull or (soft and health["medium"] < limits.usual.medium):
-        return _why_dull(health, limits.usual)
+    usual = limits.usual
+    if health["fine"] < limits.fine or health["medium"] < limits.medium or health["coarse"] < limits.coarse:
+        return _why_dull(health, limits, streaks)
+    # A defect can also be soft, streaky or bright; but it adds detail, where blur and glare take it away.
+    if health["medium"] < 0.9 * usual.medium:
+        if health["hotspot"] > limits.hotspot:
+            return GLARE
+        if soft or (health["evenness"] < limits.evenness and health["medium"] < 0.6 * usual.medium):
+            return _why_dull(health, limits, streaks)
     return NO_CLOTH if health["region"] == NOTHING else None
 
 
-def _why_dull(health: Health, usual: Usual) -> str:
-    if health["clipped"] > 0.15:
+def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
+    usual = limits.usual
+    if health["clipped"] > 0.15 or health["hotspot"] > limits.hotspot:
         return GLARE
-    if health["coarse"] < 0.07 * usual.coarse:
+    if health["coarse"] < 0.07 * usual.coarse and health["medium"] < 0.1 * usual.medium:
         return NO_CLOTH
-    # A reflection adds light and no texture, so the texture grows faint but stays sharp.
-    crisp = health["sharpness"] - RAMP > 0.7 * (usual.sharpness - RAMP)
-    if crisp and health["brightest"] > 1.25 * usual.brightness and not _smeared(health, usual):
+    # A reflection adds light and no texture, so the texture grows faint but stays sharp and as even as it was.
+    crisp = health["sharpness"] - RAMP > 0.7 * (usual.sharpness - RAMP) and health["evenness"] > limits.evenness
+    if crisp and health["brightest"] > 1.4 * usual.brightness:
         return GLARE
-    return _blur(health, usual)
+    return _which_blur(health, limits, streaks)
 
 
-def _blur(health: Health, usual: Usual) -> str:
-    return MOTION if _smeared(health, usual) else DEFOCUS
-
-
-def _smeared(health: Health, usual: Usual) -> bool:
-    return health["streak"] > 0.52
+def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> str:
+    if health["evenness"] < limits.evenness and limits.usual.evenness > RIBBED:
+        return MOTION
+    if streaks is None:
+        return EITHER_BLUR
+    # Under slight blur the cloth's own grain still shows, and may pass for streaks.
+    unsure, sure = (1.7, 2.5) if health["medium"] > 0.4 * limits.usual.medium else (1.3, 1.6)
+    found = streaks()
+    return MOTION if found > sure else EITHER_BLUR if found > unsure else DEFOCUS
 
 
 def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
     """Limits that admit pictures like the taught ones, under 0.7 to 1.2 times the light and at any angle."""
     textured = "blank" in checks
-    lit = "darkest" if textured else "brightest"
-    good = _without_odd(taught, lit, textured)
-    brightness = max(BLACK, (0.45 if textured else 0.3) * min(health[lit] for health in good))
-    clipped = max(health["bright"] for health in good) + (0.12 if textured else 0.3)
-    sharp = [health["sharpness"] for health in good if textured or health["region"] == OUTLINE]
-    sharpness = RAMP + 0.6 * (min(sharp) - RAMP) if sharp and checks & {"defocus", "motion"} else 0.0
-    details = [_least([health[name] for health in good]) if textured else 0.0 for name in DETAILS]
-    return Limits(
-        textured=textured,
-        brightness=round(brightness, 3) if "dark" in checks else 0.0,
-        clipped=round(clipped, 3) if "glare" in checks else 1.0,
-        fine=round(0.9 * details[0], 3),  # turning a picture softens its finest detail most
-        medium=round(details[1], 3),
-        coarse=round(max(FLAT if textured else 0.0, 0.85 * details[2]), 3),  # read from few pixels, so less steady
-        sharpness=round(sharpness if textured else min(sharpness, PLAIN_EDGE), 3),
-        usual=Usual(*(round(median(health[name] for health in good), 3) for name in Usual.__struct_fields__)),
+    good = _without_odd(taught, textured)
+
+    def readings(name: str) -> list[float]:
+        return [health[name] for health in good]
+
+    usual = Usual(*(median(readings(name)) for name in Usual.__struct_fields__))
+    if textured:
+        limits = Limits(
+            textured=True,
+            brightness=0.45 * min(readings("darkest")),
+            clipped=max(readings("bright")) + 0.12,
+            hotspot=1.2 * max(readings("hotspot")) + 0.08,
+            fine=0.85 * _least(readings("fine"), 0.2),  # turning a picture softens its finest detail most
+            medium=_least(readings("medium"), 0.22),
+            coarse=max(FLAT, 0.8 * _least(readings("coarse"), 0.36)),  # read from few pixels, so less steady
+            sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3),
+            evenness=0.7 * min(readings("evenness")),
+            usual=usual,
+        )
+    else:
+        region = OUTLINE if OUTLINE in readings("region") else AREA
+        softest = min((health["sharpness"] for health in good if health["region"] == region), default=0.0)
+        limits = Limits(
+            region=region,
+            usual=usual,
+            brightness=0.3 * min(readings("brightest")),
+            clipped=max(readings("bright")) + 0.3,
+            sharpness=min(PLAIN_EDGE if region == OUTLINE else PLAIN_SURFACE, RAMP + 0.7 * (softest - RAMP)),
+        )
+    limits = structs.replace(
+        limits,
+        brightness=max(BLACK, limits.brightness),
+        sharpness=limits.sharpness if limits.sharpness > RAMP + 0.05 else 0.0,  # else there was nothing to tell by
+        fading=0.8 * min(light_of(health, textured) for health in good),
+        slipping=0.85 * min(readings("fine")) if textured else max(0.0, 1.2 * (limits.sharpness - RAMP)),
     )
+    unchecked = {name: getattr(Limits(), name) for names, by in _CHECKED_BY if not by & checks for name in names}
+    return structs.replace(limits, **unchecked)
 
 
-def _least(values: Sequence[float]) -> float:
-    """A bound below the lowest value, and further below the fewer and the more scattered the values are."""
-    logs = [math.log(value + 1e-3) for value in values]
-    middle = median(logs)
-    spread = max(0.06, 1.4826 * median(abs(value - middle) for value in logs))
-    reach = min(2.6 + 20 / len(logs), 6.0)  # about Student's bound for one picture in 1,000
-    lowest = min(logs)
-    return 0.74 * math.exp(max(min(lowest, middle - reach * spread), lowest - 0.6))
+def _least(values: Sequence[float], floor: float) -> float:
+    """A bound below the lowest value, and further below when the values are few and scattered.
+
+    Scatter alone never takes it under the share `floor` of their upper quartile.
+    """
+    logs = sorted(math.log(max(value, 1e-3)) for value in values)
+    middle, lower = median(logs), logs[: (len(logs) + 1) // 2]
+    spread = max(0.05, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
+    reach = min(2.6 + 24 / len(logs), 7.0)  # about Student's bound for one picture in 1,000
+    expected = max(0.8 * math.exp(middle - reach * spread), floor * math.exp(logs[3 * len(logs) // 4]))
+    return min(0.8 * math.exp(logs[0]), expected)
 
 
-def _without_odd(taught: Sequence[Health], lit: str, textured: bool) -> Sequence[Health]:
+def _without_odd(taught: Sequence[Health], textured: bool) -> Sequence[Health]:
     """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
+    lit = "darkest" if textured else "brightest"
     hopeful = [h for h in taught if h[lit] >= BLACK and (h["coarse"] >= FLAT or not textured)] or taught
     merits: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + 0.1)]
     if textured:

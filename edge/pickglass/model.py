@@ -15,6 +15,7 @@ from pickglass.finding import Finding, Region, invalid, worst
 from pickglass.modelfile import Card
 from pickglass.overlay import captioned
 from pickglass.pictures import MAX_PIXELS, Image
+from pickglass.streaks import streakiness
 
 MIN_SIDE = 16  # px
 # A station's millimetres per pixel over the model's. Shrinking loses nothing; enlarging cannot bring detail back.
@@ -112,7 +113,7 @@ class Model:
         image, zoom = self._at_taught_scale(given), self._zoom
         finding, region = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
-        if reason := gate.refusal(health, self.card.gate):
+        if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region)):
             finding = invalid(reason)
         elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid("the model gave no number for this picture; train it again")

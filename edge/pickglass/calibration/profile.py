@@ -1,23 +1,30 @@
 """A station's profile: its scale, and the corrections for its light and lens. docs/calibration.md has the format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import cv2
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 from numpy.typing import NDArray
 
 from pickglass import sealed
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.kernels import optics
+from pickglass.kernels.optics import MESH_MARGIN, MESH_STEP
+from pickglass.pictures import MAX_PIXELS, Image, shown
 
 FORMAT = 1
-UNIT_GAIN = 4096
+LEVEL = 16  # the unit of `dark` and `white` is 1/16 of a grey level
+SUBPIXEL = 256  # the unit of `across` and `down` is 1/256 px
+MAX_HOT = 4096
+MAX_SIDE = 16384  # px
+MAX_RISE = 8  # px, between neighbouring nodes of `down`
+_UNIT_GAIN = 1024
 
-_KIND = sealed.Kind("profile", FORMAT, 4 << 20, "copy it again, or make one with `pickglass calibrate`")
-_Side = Annotated[int, Meta(ge=16, le=16384)]
+_KIND = sealed.Kind("profile", FORMAT, 8 << 20, "copy it again, or make one with `pickglass calibrate`")
+_Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
+_Rows = NDArray[np.uint16]
 
 
 class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -26,32 +33,71 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     height: _Side
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=1e3)] | None = None
 
+    @property
+    def nodes(self) -> tuple[int, int]:
+        """The rows and columns of a mesh. The last of each lies at or beyond the picture's edge."""
+        return -(-self.height // MESH_STEP) + 1, -(-self.width // MESH_STEP) + 1
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Profile:
+    """Thread-safe. Raises ValueError for arrays that could not be applied safely."""
+
     card: Card
-    gain: NDArray[np.uint16] | None = None
+    arrays: sealed.Arrays = field(default_factory=dict)
+    _levels: dict[int, tuple[_Rows, _Rows]] = field(default_factory=dict, init=False, repr=False)  # by channels
+
+    def __post_init__(self) -> None:
+        _check(self.card, self.arrays)
 
     @property
     def mm_per_px(self) -> float | None:
         """Of the corrected pictures; None until the target has been measured."""
         return self.card.mm_per_px
 
-    def apply(self, image: Image) -> Image:
-        """The corrected picture, of the same shape. PickglassError if the camera's size is not the calibrated one."""
+    def with_arrays(self, **arrays: NDArray[Any] | None) -> "Profile":
+        """None drops an array."""
+        return Profile(self.card, {k: v for k, v in {**self.arrays, **arrays}.items() if v is not None})
+
+    def with_scale(self, mm_per_px: float) -> "Profile":
+        return Profile(structs.replace(self.card, mm_per_px=mm_per_px), self.arrays)
+
+    def check_size(self, image: NDArray[Any]) -> None:
         height, width = image.shape[:2]
         if (width, height) != (self.card.width, self.card.height):
             raise PickglassError(
                 f"the profile is for pictures of {self.card.width}x{self.card.height} px, not {width}x{height}",
-                "restore the camera's size, or calibrate again",
+                "restore the camera's size, or delete the profile and calibrate again",
             )
-        if self.gain is None:
-            return image
-        gain = cv2.resize(self.gain.astype(np.float32) / UNIT_GAIN, (width, height))
-        return np.clip(image * (gain if image.ndim == 2 else gain[..., None]) + 0.5, 0, 255).astype(np.uint8)
+
+    def apply(self, image: Image) -> Image:
+        """The corrected picture, of the same shape. PickglassError if the camera's size is not the calibrated one."""
+        self.check_size(image)
+        if image.dtype != np.uint8 or image.shape[2:] not in ((), (1,), (3,)):
+            raise PickglassError(f"the picture is {image.dtype} of shape {image.shape}", "give a grey or BGR picture")
+        rows = np.ascontiguousarray(image).reshape(self.card.height, -1)
+        channels = rows.shape[1] // self.card.width
+        if "dark" in self.arrays or "white" in self.arrays:
+            rows = self._levelled(rows, channels)
+        if "across" in self.arrays:
+            lines = np.zeros((2, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint16)
+            bent, rows = rows, np.empty_like(rows)
+            optics.straighten(bent, channels, self.arrays["across"], self.arrays["down"], lines, rows)
+        return rows.reshape(image.shape)
 
     def pack(self) -> bytes:
-        return sealed.pack(self.card, {} if self.gain is None else {"gain": self.gain})
+        return sealed.pack(self.card, self.arrays)
+
+    def _levelled(self, rows: Image, channels: int) -> Image:
+        if channels not in self._levels:
+            self._levels[channels] = _dark_and_gain(self.card, self.arrays, channels)
+        out = np.empty_like(rows)
+        optics.level(rows, *self._levels[channels], out)
+        if "hot" in self.arrays:
+            pixels, (y, x) = out.reshape(len(out), -1, channels), self.arrays["hot"].T
+            left, right = np.abs(x - 2), np.where(x + 2 < self.card.width, x + 2, x - 2)
+            pixels[y, x] = (pixels[y, left].astype(np.uint16) + pixels[y, right] + 1) >> 1
+        return out
 
 
 def load_profile(path: Path) -> Profile:
@@ -61,7 +107,57 @@ def load_profile(path: Path) -> Profile:
             content = file.read(_KIND.max_bytes + 1)
     except OSError as error:
         raise PickglassError(
-            f"cannot read the profile {path}: {error.strerror}", "check the path, or run `pickglass calibrate`"
+            f"cannot read the profile {shown(path)}: {error.strerror}", "check the path, or run `pickglass calibrate`"
         ) from error
-    card, arrays = sealed.unpack(content, str(path), _KIND, Card)
-    return Profile(card, arrays.get("gain"))
+    try:
+        return Profile(*sealed.unpack(content, shown(path), _KIND, Card))
+    except ValueError as error:
+        raise _KIND.damaged(shown(path), error) from error
+
+
+def _check(card: Card, arrays: sealed.Arrays) -> None:
+    def within(name: str, values: NDArray[Any], low: int, high: int) -> None:
+        if values.size and not low <= values.min() <= values.max() <= high:
+            raise ValueError(f"its array {name} is out of range")
+
+    if card.width * card.height > MAX_PIXELS or max(card.width, card.height) > MAX_SIDE:
+        raise ValueError("its pictures are too large")
+    if unknown := set(arrays) - {"dark", "white", "hot", "across", "down"}:
+        raise ValueError(f"it holds the unknown array {min(unknown)!r}")
+    for name in sorted({"dark", "white"} & set(arrays)):
+        levels = sealed.take(arrays, name, np.uint16, (*card.nodes, None))
+        within(name, levels, 0, 255 * LEVEL)
+        if levels.shape[2] not in (1, 3):
+            raise ValueError(f"its array {name} is neither grey nor BGR")
+    if "hot" in arrays:
+        hot = sealed.take(arrays, "hot", np.int32, (None, 2))
+        if len(hot) > MAX_HOT or "dark" not in arrays:
+            raise ValueError("its hot pixels are too many, or lack their dark field")
+        within("hot", hot[:, 0], 0, card.height - 1)
+        within("hot", hot[:, 1], 0, card.width - 1)
+    if "across" in arrays or "down" in arrays:
+        for name, side in ("across", card.width), ("down", card.height):
+            mesh = sealed.take(arrays, name, np.int32, card.nodes)
+            within(name, mesh, -MESH_MARGIN * SUBPIXEL, (side + MESH_MARGIN) * SUBPIXEL)
+        within("down", np.diff(arrays["down"]), -MAX_RISE * SUBPIXEL, MAX_RISE * SUBPIXEL)
+
+
+def _dark_and_gain(card: Card, arrays: sealed.Arrays, channels: int) -> tuple[_Rows, _Rows]:
+    """What the kernel takes. Integers throughout, so that every machine gets the same."""
+
+    def mesh(name: str) -> NDArray[np.int32]:
+        levels = arrays[name].astype(np.int32)
+        if levels.shape[2] > channels:
+            levels = (levels @ np.array([[29], [150], [77]], np.int32) + 128) >> 8
+        return np.broadcast_to(levels, (*card.nodes, channels))
+
+    def rows(nodes: NDArray[np.int32]) -> _Rows:
+        node, part = np.divmod(np.arange(card.width, dtype=np.int32), MESH_STEP)
+        total = nodes[:, node] * (MESH_STEP - part)[:, None] + nodes[:, node + 1] * part[:, None]
+        return ((total + MESH_STEP // 2) // MESH_STEP).astype(np.uint16, order="C").reshape(len(nodes), -1)
+
+    dark = mesh("dark") if "dark" in arrays else np.zeros((*card.nodes, channels), np.int32)
+    light = np.maximum(mesh("white") - dark, 1) if "white" in arrays else np.ones_like(dark)
+    # Each channel keeps its own middle level, so that brightness and colour stay as they were.
+    middle = np.sort(light.reshape(-1, channels), axis=0)[light.size // channels // 2]
+    return rows(dark), rows(np.minimum((_UNIT_GAIN * middle + light // 2) // light, 4 * _UNIT_GAIN - 1))

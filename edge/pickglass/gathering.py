@@ -18,7 +18,7 @@ MAX_NAME_BYTES = 255
 MAX_GROUP_BYTES = 160  # leaves room in the name for the rest
 
 # Also what Windows refuses in a name: DATA often lies on a share or a memory stick.
-_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z')
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z|\.(?=overlay)')
 _NAME = re.compile(r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?(?:@group=(.+))?\.png")
 
 
@@ -54,8 +54,6 @@ def folder_name(label: str) -> str:
     name = _escaped(label.strip())
     if is_clutter(name):
         name = _coded(name[0]) + name[1:]
-    if is_clutter(name):
-        name = name[:-1] + _coded(name[-1])
     if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
         raise PickglassError(f"the label {label[:40]!r} is blank or too long", "give one of 1 to 60 letters")
     return name

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 JPEG_START = b"\xff\xd8\xff"
 
+_JPEG_END = b"\xff\xd9"
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")  # those that have a length
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _MAX_SEGMENTS = 4096
@@ -19,6 +20,7 @@ class Header(NamedTuple):
     width: int
     height: int
     white: int | None = None  # the value of full brightness, where the file states it
+    is_cut_short: bool = False  # in a way that the decoder would not notice
 
 
 def read_header(content: bytes) -> Header | None:
@@ -36,7 +38,7 @@ def read_header(content: bytes) -> Header | None:
     except struct.error:
         return None
     match = _PNM.match(content[:4096])
-    return Header(*map(int, match.groups())) if match else None
+    return Header(int(match[1]), int(match[2]), int(match[3])) if match else None
 
 
 def _jpeg(content: bytes) -> Header | None:
@@ -46,7 +48,8 @@ def _jpeg(content: bytes) -> Header | None:
             break
         length, _, height, width = struct.unpack_from(">HBHH", content, marker.end())
         if marker[1][0] in _JPEG_FRAMES:
-            return Header(width, height)
+            # A copy that stopped halfway may leave zeros, which decode as pixels.
+            return Header(width, height, is_cut_short=content.rfind(_JPEG_END) < marker.end())
         place = marker.end() + length
     return None
 

@@ -63,7 +63,7 @@ def decode_picture(content: bytes, name: str) -> Image:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
         pixels = None
-    if pixels is None or (content.startswith(JPEG_START) and _has_grey_remainder(pixels)):
+    if pixels is None or header.is_cut_short or (content.startswith(JPEG_START) and _has_grey_remainder(pixels)):
         raise PickglassError(f"{name} is cut short or damaged", _SAVE_AGAIN)
     if pixels.dtype == np.uint16:
         pixels = _narrowed(pixels, header.white, name)
@@ -106,7 +106,7 @@ def list_folder(folder: Path) -> Listing:
             elif (real := path.resolve()) not in visited:
                 visited.add(real)
                 with os.scandir(path) as entries:
-                    children = sorted(((entry.name, entry.is_dir()) for entry in entries), reverse=True)
+                    children = sorted(((entry.name, _is_folder(entry)) for entry in entries), reverse=True)
                 waiting += [(path / name, is_folder) for name, is_folder in children]
     except OSError as error:
         raise PickglassError(
@@ -117,6 +117,13 @@ def list_folder(folder: Path) -> Listing:
 
 def is_clutter(name: str) -> bool:
     return name.startswith(_CLUTTER_STARTS) or name.lower() in _CLUTTER_NAMES or name.endswith(OVERLAY_SUFFIX)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that leads nowhere
+        return False
 
 
 def _narrowed(pixels: NDArray[Any], white: int | None, name: str) -> NDArray[Any]:
@@ -137,12 +144,8 @@ def _narrowed(pixels: NDArray[Any], white: int | None, name: str) -> NDArray[Any
 
 def _has_grey_remainder(pixels: NDArray[Any]) -> bool:
     """Where a JPEG's data stops early but its end marker is there, the decoder fills in mid-grey."""
-    edges = (pixels[0], pixels[-1]), (pixels[:, 0], pixels[:, -1])  # EXIF may have turned the bottom to any side
-    return any(_is_mid_grey(one) != _is_mid_grey(other) for one, other in edges)
-
-
-def _is_mid_grey(edge: NDArray[Any]) -> bool:
-    return bool(edge.flat[0] == 128 and (edge == 128).all())
+    edges = pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]  # EXIF may have turned the bottom to any side
+    return sum(bool(edge.flat[0] == 128 and (edge == 128).all()) for edge in edges) == 1
 
 
 def _is_grey(image: Image) -> bool:

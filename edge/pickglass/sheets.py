@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each, and after each line break.
+_FORMULA = re.compile(r'^(?=[\t\r])|(?<![^;\r\n])(?=[" \t]*[=+@-])')
 
 
 def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
@@ -24,9 +26,4 @@ def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
 
 def _inert(cell: object) -> object:
     """An apostrophe keeps text from running as a formula."""
-    if not isinstance(cell, str):
-        return cell
-    # Where the list separator is a semicolon, a spreadsheet starts a new cell after each, whatever the quotes.
-    return ";".join(
-        f"'{part}" if part.lstrip('" \t\r\n').startswith(_FORMULA_STARTS) else part for part in cell.split(";")
-    )
+    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell

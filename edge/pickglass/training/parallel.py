@@ -16,9 +16,9 @@ R = TypeVar("R")
 log = logging.getLogger(__name__)
 
 
-def each(work: Callable[[T], R], items: Sequence[T], title: str) -> list[R]:
+def each(work: Callable[[T], R], items: Sequence[T], title: str, *, logged: bool = True) -> list[R]:
     """`work` on each item, in order. Threads serve because decoding and the kernels release the GIL."""
-    if not sys.stderr.isatty():  # where there can be no bar
+    if logged and not sys.stderr.isatty():  # where there can be no bar
         log.info("%s (%d)", title, len(items))
     pool = ThreadPoolExecutor(cores())
     try:

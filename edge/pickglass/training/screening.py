@@ -18,7 +18,7 @@ FINGERPRINT_BYTES = 6
 MAX_FINGERPRINTS = 50_000  # in a model's card
 MAX_NAMED = 20  # pictures that are left out get a line each
 # So many near-copies, making up so much of a class, are how that class looks, as with cloth of a very even weave.
-LOOK_ALIKE_PICTURES, LOOK_ALIKE_SHARE = 8, 0.6
+LOOK_ALIKE_PICTURES, LOOK_ALIKE_SHARE = 3, 0.6
 
 
 class Look(NamedTuple):
@@ -44,7 +44,8 @@ def among(samples: Sequence[Sample], seen: bytes) -> list[Sample]:
 
 def screened(dataset: Dataset) -> Dataset:
     """Without the pictures that cannot be read, and with near-copies in one group."""
-    results = each(_look_at, dataset.samples, "reading pictures")
+    # Unlogged, so that a set that the task then refuses gives one line.
+    results = each(_look_at, dataset.samples, "reading pictures", logged=False)
     faults = [result for result in results if isinstance(result, PickglassError)]
     if len(faults) == len(results):
         raise PickglassError(f"no picture can be read: {faults[0].cause}", faults[0].remedy)

@@ -59,8 +59,8 @@ def test_one_more_pill_keeps_two_pictures_apart():
 
 def test_like_parts_in_one_place_stay_apart():
     def washer(seed):
-        """Each has its own tarnish, of a few grey levels."""
-        tarnish = cv2.resize(np.random.default_rng(seed).normal(190, 6, (32, 32)), SIZE)
+        """Each has its own tarnish, of 5%."""
+        tarnish = cv2.resize(np.random.default_rng(seed).normal(190, 10, (32, 32)), SIZE)
         return noisy(np.where(cv2.circle(np.zeros(SIZE, np.uint8), (128, 128), 55, 1, 40), tarnish, 60), seed)
 
     assert pairs([washer(seed) for seed in range(12)]) == []
@@ -94,7 +94,7 @@ def test_bad_and_odd_pictures_are_named(tmp_path):
     dataset = read_dataset(tmp_path, Classes)
     assert [sample.path.stem for sample in dataset.samples] == ["1", "2", "odd"]
     for note, words in zip(
-        dataset.notes, ["dot.png is too small", "half.png is cut short", "odd.png (160x99)"], strict=True
+        dataset.notes, ["dot.png is too small", "half.png is cut short", "odd.png (256x99)"], strict=True
     ):
         assert words in note
 

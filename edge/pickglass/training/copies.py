@@ -76,12 +76,10 @@ def misfit(one: Detail, other: Detail, pose: int) -> float:
     terms = np.stack([term.ravel() for term in (mean, *np.gradient(mean))])
     change = (first - second).ravel()
     rest = change - np.linalg.lstsq(terms @ terms.T, terms @ change, rcond=None)[0] @ terms
-    # A tile of plain background has no detail to speak of, so the whole picture's counts too.
-    return float((_tile_rms(rest) / (_tile_rms(mean) + mean.std() / 10)).max())
-
-
-def _tile_rms(cells: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.sqrt(np.square(cells).reshape(SIDE // TILE, TILE, SIDE // TILE, TILE).mean(axis=(1, 3)))
+    # Against the detail nearby, or a part's strong edges would hide its scratches. Plain background has none to
+    # speak of, so the whole picture's counts too.
+    shares = rest.reshape(SIDE, SIDE) / (np.sqrt(cv2.blur(mean**2, (3, 3)).clip(0)) + mean.std() / 10)
+    return float(np.sqrt(np.square(shares).reshape(SIDE // TILE, TILE, -1, TILE).mean(axis=(1, 3)).max()))
 
 
 def _posed(cells: NDArray[Any], pose: int) -> NDArray[Any]:

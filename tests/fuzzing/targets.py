@@ -1,0 +1,161 @@
+"""Each target gives a function that tries one case. It may raise PickglassError, and nothing else."""
+
+import json
+import math
+import struct
+import zlib
+from contextlib import suppress
+
+import cv2
+import msgspec
+import numpy as np
+
+from pickglass import modelfile, sealed
+from pickglass.errors import PickglassError
+from pickglass.labels import Classes, Flaws, Grades
+from pickglass.pictures import MAX_PIXELS, decode_picture
+from pickglass.tasks import load_bytes, open_judge
+from pickglass.training.datasets import list_dataset
+from tests.fuzzing.mutations import odd_picture, spoil_array, spoil_card, spoilt_bytes
+
+LABEL_FILES = [
+    "file,label,group\na.png,3,S1\nsub/b.png,3.5,S1\ngrün.png,5,S2\n",
+    '\ufeffTitle;;\r\n\r\nFile;Grade;Roll\r\n"a.png";3,5;"x;y"\r\nsub\\B.PNG;Grade 4;\r\n',
+    "file\tgrader 1\tgrader 2\na.png\t3/4\t2\ngrün.png\t\t1½\n",
+    "file,label,grader\na.png,3,A\na.png,4,B\nsub/b.png,2-3,A\n",
+]
+LABEL_WORDS = [
+    word.encode()
+    for word in [*',;\t"\r\n\\/\0 -.9½\u0663\u2028', "..", "file", "label", "grade", "4-Mar", "e999", "\\\\"]
+]
+
+
+def labels(scratch, models):
+    (scratch / "sub").mkdir()
+    for name in ("a.png", "sub/b.png", "grün.png"):
+        (scratch / name).touch()
+
+    def attempt(rng):
+        (scratch / "labels.csv").write_bytes(spoilt_bytes(rng, rng.choice(LABEL_FILES).encode(), LABEL_WORDS))
+        kind = rng.choice([Grades, Grades, Flaws, Classes])
+        for sample in list_dataset(scratch / "labels.csv", kind).samples:
+            assert sample.path.is_file() and sample.label and sample.group
+            assert kind is not Grades or 1 <= sample.grade <= 5
+
+    return attempt
+
+
+def pictures(scratch, models):
+    colour = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (24, 31, 3), np.uint8), (3, 3), 0)
+    plain = [colour, colour[..., 0]]
+    wide = [image.astype(np.uint16) * 16 for image in plain]
+    forms = [(".png", [*plain, *wide, np.dstack(plain)], []), (".tif", plain + wide, []), (".pnm", plain + wide, [])]
+    forms += [(".jpg", plain, []), (".jpg", plain, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1]), (".bmp", plain, [])]
+    forms += [(".tif", plain, [cv2.IMWRITE_TIFF_COMPRESSION, 1]), (".pnm", plain, [cv2.IMWRITE_PXM_BINARY, 0])]
+    files = [cv2.imencode(suffix, image, flags)[1].tobytes() for suffix, images, flags in forms for image in images]
+
+    def attempt(rng):
+        content = spoilt_bytes(rng, rng.choice(files))
+        if content.startswith(b"\x89PNG"):  # or no changed header would get past its checksum
+            content = content[:29] + struct.pack(">I", zlib.crc32(content[12:29])) + content[33:]
+        image = decode_picture(content, "the picture")
+        assert image.dtype == np.uint8 and image.shape[2:] in ((), (3,)), (image.dtype, image.shape)
+        assert 0 < math.prod(image.shape[:2]) <= MAX_PIXELS
+
+    return attempt
+
+
+def damaged_models(scratch, models):
+    """As a bad card or a broken transfer leaves them."""
+    files = [path.read_bytes() for path in models]
+
+    def attempt(rng):
+        original = rng.choice(files)
+        while (content := spoilt_bytes(rng, original)) == original:
+            pass
+        load_bytes(content)
+        raise AssertionError("a damaged model was accepted")
+
+    return attempt
+
+
+def resealed_models(scratch, models):
+    """Damaged, but with a checksum that fits. What is accepted must hold what the original held."""
+    files = [(path.read_bytes(), load_bytes(path.read_bytes()).card) for path in models]
+
+    def attempt(rng):
+        original, card = rng.choice(files)
+        body, comment = original[:-81], original[-81:]
+        model = load_bytes(content := sealed.seal(spoilt_bytes(rng, body) + comment))
+        found, expected = (modelfile.unpack(each, "") for each in (content, original))
+        assert model.card == card and np.array_equal(found.probe, expected.probe)
+        assert all(np.array_equal(found.arrays[name], array) for name, array in expected.arrays.items())
+
+    return attempt
+
+
+def hostile_models(scratch, models):
+    """Well-formed files with hostile cards and arrays, and a self-test recorded to suit them."""
+    originals = [(path.stem, modelfile.unpack(path.read_bytes(), "")) for path in models]
+
+    def attempt(rng):
+        name, (card, probe, arrays) = rng.choice(originals)
+        card, arrays, changes = json.loads(msgspec.json.encode(card)), dict(arrays), []
+        for _ in range(rng.choice([1, 1, 2])):
+            part = rng.choice([card, *[card.get("settings")] * 2, arrays, arrays])
+            if isinstance(part, dict) and part:
+                changes.append(spoil_array(rng, arrays) if part is arrays else spoil_card(rng, part))
+        with suppress(Exception):  # the loader will meet the same fault
+            judge = open_judge(
+                card["task"], card["settings"], arrays, msgspec.convert(card["labels"], Grades | Flaws | Classes)
+            )
+            card["expected"] = judge.judge(probe, None).finding
+        try:
+            _use(load_bytes(sealed.pack(card, {**arrays, "probe": probe})), [probe, odd_picture(rng, probe)])
+        except Exception as error:
+            error.add_note(f"{name} {changes}")
+            raise
+
+    return attempt
+
+
+def odd_pictures(scratch, models):
+    """Sound models, on pictures of odd sizes and strides."""
+    loaded = [
+        (path.stem, load_bytes(path.read_bytes()), modelfile.unpack(path.read_bytes(), "").probe) for path in models
+    ]
+
+    def attempt(rng):
+        name, model, probe = rng.choice(loaded)
+        image = odd_picture(rng, probe)
+        if rng.random() < 0.2 and model.mm_per_px:
+            model = model.at_scale(model.mm_per_px * rng.uniform(0.26, 1.14))
+        try:
+            assert _use(model, [image]) == [model.inspect(image.copy(order="C"))], "the strides changed the finding"
+        except Exception as error:
+            error.add_note(f"{name} {image.shape}")
+            raise
+
+    return attempt
+
+
+def _use(model, images):
+    try:
+        findings = [model.inspect(image) for image in images]
+        for image, finding in zip(images, findings, strict=True):
+            assert model.overlay(image, finding).shape == (*image.shape[:2], 3)
+            for place in finding.regions:
+                assert 0 <= place.x < place.x + place.width <= image.shape[1], place
+                assert 0 <= place.y < place.y + place.height <= image.shape[0], place
+        for finding in [*findings, model.combine(findings * 2)]:
+            json.dumps(msgspec.to_builtins(finding), allow_nan=False)
+            assert bool(finding.reason) == (finding.verdict in ("review", "invalid")), finding
+    except PickglassError as error:
+        raise AssertionError("a model that was accepted must give a finding") from error
+    return findings
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (labels, pictures, damaged_models, resealed_models, hostile_models, odd_pictures)
+}

@@ -84,6 +84,8 @@ class Model:
         if mm_per_px is None:
             return self
         moved = replace(self, mm_per_px=mm_per_px)
+        if not 0 < mm_per_px < math.inf:
+            raise PickglassError(f"{mm_per_px} mm per pixel is no scale", "give a number above 0")
         if not SCALE_RANGE[0] <= moved._zoom <= SCALE_RANGE[1]:
             raise PickglassError(
                 f"the model was taught for other optics: {self.card.mm_per_px:.4g} mm per pixel, not {mm_per_px:.4g}",

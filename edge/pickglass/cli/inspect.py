@@ -97,7 +97,10 @@ def _judged(model: Model, profile: Profile | None, job: Job) -> Finding:
         image = profile.apply(image) if profile else image
     except PickglassError as error:
         return model.refuse(str(error))
-    finding = model.inspect(image)
+    try:
+        finding = model.inspect(image)
+    except Exception as error:  # such as too little memory for this one: the batch goes on
+        return model.refuse(f"{shown(job.picture)} could not be judged ({error!r}); try a smaller picture")
     if job.overlay and min(image.shape[:2]) >= MIN_SIDE:
         write_whole(job.overlay, png_bytes(model.overlay(image, finding)))
     return finding

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import inspect
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -27,11 +28,23 @@ def run(*command, check=True, timeout=850, **options):
     return done
 
 
-def need_root(need):
-    need("mmdebstrap", "mmdebstrap")
+def need_packages(*packages):
+    """Like the `need` fixture, but for libraries too. The rigs are those of Debian on x86-64."""
+    if platform.machine() != "x86_64" or not shutil.which("dpkg-query"):
+        _unable("needs Debian on x86-64")
+    installed = run("dpkg-query", "--show", "--showformat=${db:Status-Status} ", *packages, check=False).stdout.split()
+    if installed.count("installed") < len(packages):
+        _unable(f"needs packages: sudo apt-get install {' '.join(packages)}")
+
+
+def need_root():
+    need_packages("mmdebstrap", "debian-archive-keyring")
     if os.geteuid() != 0:
-        stop = pytest.fail if os.environ.get("PICKGLASS_NO_SKIPS") else pytest.skip
-        stop("this rig builds a Debian root of its own: run the test as root")
+        _unable("this rig builds a Debian root of its own: run the test as root")
+
+
+def _unable(reason):
+    (pytest.fail if os.environ.get("PICKGLASS_NO_SKIPS") else pytest.skip)(reason)
 
 
 def cached(build):
@@ -89,3 +102,14 @@ def site(folder, python, machine, *requirements):
 def wheels(folder, python, *requirements):
     """A folder for pip's --find-links."""
     _pip("download", python, "x86_64", "--dest", folder, *requirements)
+
+
+def layered(root, place, binds):
+    """The start of a command that sees, at `place`, a scratch copy of the root with these folders in it, read-only.
+
+    The command has mounts and processes of its own, so all of them go when it does.
+    """
+    place.mkdir()
+    pairs = [f"{inside}={outside}" for inside, outside in binds.items()]
+    alone = "unshare", "--mount", "--pid", "--fork", "--kill-child"
+    return [*alone, "sh", Path(__file__).with_name("layer.sh"), root, place, *pairs, "--"]

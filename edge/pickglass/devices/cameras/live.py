@@ -21,6 +21,7 @@ STALE = 1.0  # s for which a frame may wait in a buffer
 PATIENCE = 5.0  # s of frames that cannot be used until the camera is opened again
 RETRY = 0.5  # s between attempts to open it
 WEDGED = 30.0  # s inside one call to the driver
+LOG_PAUSE = 10.0  # s between lines about one spell of faults
 FIRST_FRAME = 15.0  # s for which a new source waits to learn whether the camera works
 
 
@@ -50,6 +51,7 @@ class Live:
         self._latest: tuple[Frame, float] | None = None  # and when it was ready
         self._passed = 0  # frames since the last one taken
         self._taken = False
+        self._logged = "", 0.0  # the last cause, and when
         self._progress = time.monotonic()
         self._wanted_until = self._progress + FIRST_FRAME
         self._thread = threading.Thread(target=self._supervise, name="camera", daemon=True)
@@ -132,8 +134,10 @@ class Live:
         )
 
     def _report(self, fault: PickglassError) -> None:
-        if self.fault is None:
+        cause, logged_at = self._logged
+        if self.fault is None or (fault.cause != cause and time.monotonic() - logged_at > LOG_PAUSE):
             log.warning("%s", fault)
+            self._logged = fault.cause, time.monotonic()
         with self._changed:
             self.fault, self._latest = fault, None
             self._changed.notify_all()

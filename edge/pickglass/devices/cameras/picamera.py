@@ -104,13 +104,13 @@ def _start(camera: Any, settings: PicameraSettings, name: str, locks: Controls) 
     if "FrameDurationLimits" in camera.camera_controls:
         controls["FrameDurationLimits"] = (round(1e6 / settings.fps),) * 2
     # RGB888 lies in memory as B, G, R. The preview configuration's YUV is full-range, so its Y is OpenCV's grey.
-    formats = ("RGB888",) if settings.colour else ("YUV420", "NV12")
+    layout = "RGB888" if settings.colour else "YUV420"
     size = settings.width, settings.height
-    camera.configure(camera.create_preview_configuration({"size": size, "format": formats[0]}, controls=controls))
+    camera.configure(camera.create_preview_configuration({"size": size, "format": layout}, controls=controls))
     given = camera.camera_configuration()["main"]
     settings.confirm_size(name, *given["size"])
-    if given["format"] not in formats:
-        raise PickglassError(f"{name} gives {given['format']}, not {formats[0]}", "change `colour` under [camera]")
+    if given["format"] != layout:
+        raise PickglassError(f"{name} gives {given['format']}, not {layout}", "change `colour` under [camera]")
     camera.start()
     return [control for control in LOCKED if control in camera.camera_controls and control not in locks]
 

@@ -1,0 +1,117 @@
+import itertools
+import math
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from pickglass.devices.cameras import Camera, Wedged, live
+from pickglass.devices.cameras.live import Live, Shot
+from pickglass.errors import PickglassError
+from tests.devices.cameras.contract import fails, patiently, until
+
+PIXELS = np.zeros((16, 16), np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def hurry(monkeypatch):
+    monkeypatch.setattr(live, "RETRY", 0.01)
+    monkeypatch.setattr(live, "FIRST_FRAME", 0.05)
+
+
+def steady(age=0.0, pixels=PIXELS.copy):
+    while True:
+        time.sleep(0.005)
+        ready = time.monotonic() - age
+        yield Shot(ready, ready, pixels)
+
+
+def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypatch):
+    released = threading.Event()
+
+    def blocking():
+        released.wait()
+        yield from steady()
+
+    with Camera(Live("the camera", blocking)) as camera:
+        with pytest.raises(PickglassError, match=r"the camera gave no frame for 0\.05 s") as raised:
+            camera.take(timeout=0.05)
+        assert not isinstance(raised.value, Wedged)
+        monkeypatch.setattr(live, "WEDGED", 0.05)
+        with pytest.raises(Wedged):
+            camera.take(timeout=0.05)
+        released.set()
+
+
+def test_any_exception_of_a_driver_is_a_fault_and_is_logged_once(caplog):
+    attempts = itertools.count()
+
+    def flaky():
+        if next(attempts) < 20:
+            raise KeyError("ExposureTime")
+        yield from steady()
+
+    with Camera(Live("the camera", flaky)) as camera:
+        patiently(camera)
+        assert camera.fault is None
+    assert caplog.text.count("the camera failed: 'ExposureTime'") == 1
+
+
+def test_frames_that_waited_in_a_buffer_are_never_given():
+    with Camera(Live("the camera", lambda: steady(age=3))) as camera:
+        assert "more than 1 s late" in str(fails(camera))
+
+
+def test_the_last_frame_before_a_silence_goes_stale(monkeypatch):
+    monkeypatch.setattr(live, "STALE", 0.1)
+    sent, released = threading.Event(), threading.Event()
+
+    def falling_silent():
+        yield next(steady())
+        sent.set()
+        released.wait()
+
+    monkeypatch.setattr(live, "FIRST_FRAME", 1)
+    with Camera(Live("the camera", falling_silent)) as camera:
+        sent.wait()
+        time.sleep(0.1)
+        with pytest.raises(PickglassError):
+            camera.take(timeout=0.01)
+        released.set()
+
+
+def test_skipped_frames_include_those_that_the_driver_dropped(monkeypatch):
+    monkeypatch.setattr(live, "STALE", math.inf)
+    monkeypatch.setattr(live, "FIRST_FRAME", 100)
+    go, done, released = threading.Event(), threading.Event(), threading.Event()
+
+    def dropping():
+        yield Shot(0, 0, PIXELS.copy)
+        go.wait()
+        yield from (Shot(number / 10, number / 10, PIXELS.copy) for number in [*range(1, 20), 25, 26])
+        done.set()
+        released.wait()
+
+    with closing(Live("the camera", dropping)) as source:
+        assert source.frame(-1, 100).skipped == 0
+        go.set()
+        done.wait()
+        frame = source.frame(-1, 100)
+        released.set()
+    assert (frame.time, frame.skipped) == (2.6, 25)
+
+
+def test_an_idle_camera_is_drained_without_decoding():
+    drained, decoded = [], []
+
+    def counted():
+        for shot in steady(pixels=lambda: decoded.append(1) or PIXELS.copy()):
+            drained.append(1)
+            yield shot
+
+    with Camera(Live("the camera", counted)) as camera:
+        until(lambda: len(drained) > 50, "frames")
+        assert len(decoded) <= 12
+        assert patiently(camera, time.monotonic()).pixels is not None

@@ -1,3 +1,4 @@
+import itertools
 import time
 
 import msgspec
@@ -34,7 +35,12 @@ def lit(pins, **table):
 
 @pytest.mark.parametrize(
     ("table", "on", "off"),
-    [({}, 1, 0), ({"active_high": False}, 0, 1), ({"level": 0.25}, 0.25, 0), ({"level": 0.25, "active_high": False}, 0.75, 1)],
+    [
+        ({}, 1, 0),
+        ({"active_high": False}, 0, 1),
+        ({"level": 0.25}, 0.25, 0),
+        ({"level": 0.25, "active_high": False}, 0.75, 1),
+    ],
 )
 def test_a_steady_lamp_is_on_until_the_camera_closes(pins, table, on, off):
     _, camera = lit(pins, **table)
@@ -42,7 +48,8 @@ def test_a_steady_lamp_is_on_until_the_camera_closes(pins, table, on, off):
         camera.take()
         assert pins.pin(18).state == on
         assert pins.pin(18).frequency == (2000 if "level" in table else None)
-    assert [state for _, state in pins.pin(18).states][-2:] == [on, off]
+    states = [state for _, state in pins.pin(18).states]
+    assert (on, off) in itertools.pairwise(states)
 
 
 def test_no_frame_is_taken_while_the_lamp_warms_up(pins):

@@ -1,5 +1,7 @@
 """The Pi camera on picamera2 itself and libcamera's virtual camera, which has no controls and gives no RGB."""
 
+# ruff: noqa: E402
+
 import mmap
 import os
 import sys
@@ -73,7 +75,8 @@ class Virtual:
 
         def start_on_this_cable(camera):
             camera.pre_callback = lambda request: self.plugged or request.acquire()
-            start(camera)
+            if self.plugged:
+                start(camera)
 
         picamera2.Picamera2.start = start_on_this_cable
 

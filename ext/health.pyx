@@ -181,15 +181,18 @@ cdef bint place_patches(
     return True
 
 
-cdef double ranked(const double* values, int count, int rank) noexcept nogil:
-    cdef int i, j, below
-    cdef double best = 1e300
+cdef hot sort_few(const double* values, int count, double* ordered) noexcept nogil:
+    """Counts each value's place, which for so few is faster than any sort that branches."""
+    cdef int i, j
+    cdef float[MOST_PATCHES] keys
+    cdef int32_t[MOST_PATCHES] places
+    for i in range(MOST_PATCHES):
+        keys[i], places[i] = values[i] if i < count else 0, 0
+    for j in range(count):
+        for i in range(MOST_PATCHES):
+            places[i] += (keys[j] < keys[i]) | (keys[j] == keys[i]) & (j < i)
     for i in range(count):
-        below = 0
-        for j in range(count):
-            below += values[j] <= values[i]
-        best = min(best, values[i] if below > rank else 1e300)
-    return best
+        ordered[places[i]] = values[i]
 
 
 cdef inline double half_gap(Tensor t) noexcept nogil:
@@ -246,44 +249,49 @@ cdef void remove_slope(double* values, const Places* places) noexcept nogil:
 
 
 cdef struct Readings:
-    double brightness, darkest, brightest, bright, clipped, fine, medium, coarse, sharpness, evenness, hotspot
+    double brightness, darkest, brightest, bright, clipped, fine, medium, coarse, sharpness, evenness, hotspot, clarity
 
 
 cdef Readings summarise(const Patch* patches, const Places* places, bint outline) noexcept nogil:
     cdef Readings r
-    cdef int i, level, count = places.count, eighth = min(max(1, count // 8), count - 1)
-    cdef double[MOST_PATCHES] values, weights
+    cdef int i, level, count = places.count, middle = count // 2, eighth = min(max(1, count // 8), count - 1)
+    cdef double[MOST_PATCHES] values, weights, ordered
     cdef double[LEVELS][MOST_PATCHES] detail
-    cdef double noise, usual, low, high, bright = 0, clipped = 0
+    cdef double[LEVELS] dullest
+    cdef double grain, noise, low, high, bright = 0, clipped = 0
     cdef Tensor medium
-    for i in range(count):
-        values[i] = patches[i].noise
-    noise = min(ranked(values, count, count // 2), MOST_NOISE)
-
     for i in range(count):
         values[i] = patches[i].brightness
         bright += patches[i].bright
         clipped += patches[i].clipped
     r.bright, r.clipped = bright / (count * AREA), clipped / (count * AREA)
-    r.brightness = ranked(values, count, count // 2)
-    r.darkest, r.brightest = ranked(values, count, eighth), ranked(values, count, count - 1 - eighth)
+    sort_few(values, count, ordered)
+    r.darkest, r.brightness, r.brightest = ordered[eighth], ordered[middle], ordered[count - 1 - eighth]
     remove_slope(values, places)
-    r.hotspot = (ranked(values, count, count - 1 - eighth) - ranked(values, count, eighth)) / (r.brightness + 4)
+    sort_few(values, count, ordered)
+    r.hotspot = max(ordered[count - 1 - eighth] - ordered[eighth], 0.0) / (r.brightness + 4)
 
+    for i in range(count):
+        values[i] = patches[i].noise
+    sort_few(values, count, ordered)
+    grain = ordered[middle]
+    noise = min(grain, MOST_NOISE)
     for level in range(LEVELS):
         for i in range(count):
             # Noise gives a small patch's weakest direction less than its mean share.
             low = least(patches[i].slopes[level]) - 0.7 * NOISE_GAIN[level] * noise
             detail[level][i] = 100 * sqrt(max(low, 0.0)) / (patches[i].brightness + 4)
-    r.fine, r.medium = ranked(detail[0], count, eighth), ranked(detail[1], count, eighth)
-    r.coarse = ranked(detail[2], count, eighth)
+        sort_few(detail[level], count, ordered)
+        dullest[level] = ordered[eighth]
+    r.fine, r.medium, r.coarse = dullest[0], dullest[1], dullest[2]
+    r.clarity = r.medium * (r.brightness + 4) / (100 * sqrt(grain) + 10)
 
     # The kind of blur is read from the dullest patches, so that a sharp remainder or a defect does not mask it.
     for i in range(count):
         values[i] = patches[i].slopes[2].xx + patches[i].slopes[2].yy
-    usual = ranked(values, count, count // 2) + 1e-3
+    sort_few(values, count, ordered)
     for i in range(count):
-        weights[i] = 1.0 if outline else (detail[1][i] <= 1.6 * r.medium) / (values[i] + usual)
+        weights[i] = 1.0 if outline else (detail[1][i] <= 1.6 * r.medium) / (values[i] + ordered[middle] + 1e-3)
     medium = pooled(patches, weights, count, 1, noise)
     low, high = ratios(padded(medium, 0.03), padded(pooled(patches, weights, count, 2, noise), 0.03))
     r.sharpness = min(2 * low, 99.0)
@@ -325,6 +333,7 @@ def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region)
         "fine": rounded(r.fine),
         "medium": rounded(r.medium),
         "coarse": rounded(r.coarse),
+        "clarity": rounded(r.clarity),
         "sharpness": rounded(r.sharpness),
         "evenness": rounded(r.evenness),
         "hotspot": rounded(r.hotspot),

@@ -35,6 +35,8 @@ RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
 PLAIN_EDGE = 1.06  # the sharpness of a smooth part's edge, in fair focus
 RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
 PLAIN_SURFACE = 1.3  # and of a smooth surface
+ONLY_NOISE = 0.18  # the clarity of a picture that holds next to nothing else
+WASHED_OUT = 0.15  # with this share clipped, a lack of detail is put down to glare
 BLACK = 5.0  # grey levels
 FLAT = 0.1  # per cent of coarse detail; the smoothest cloth has several times more
 ODD_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
@@ -69,6 +71,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     fine: _Amount = 0.0
     medium: _Amount = 0.0
     coarse: _Amount = 0.0
+    clarity: _Amount = 0.0
     sharpness: _Amount = 0.0
     evenness: _Amount = 0.0
     fading: _Amount = 0.0  # of `light_of`, for the station's alarm
@@ -110,12 +113,13 @@ def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> s
         if not soft or health["region"] != limits.region:
             return None
         if limits.region == AREA:
-            return _which_blur(health, limits, streaks)
+            return GLARE if health["clipped"] > WASHED_OUT else _which_blur(health, limits, streaks)
         return MOTION if health["evenness"] < 0.93 else DEFOCUS
     if health["darkest"] < limits.brightness:
         return DARK if health["darkest"] > 0.6 * health["brightest"] else SHADOW
     usual = limits.usual
-    if health["fine"] < limits.fine or health["medium"] < limits.medium or health["coarse"] < limits.coarse:
+    faint = health["fine"] < limits.fine or health["medium"] < limits.medium or health["coarse"] < limits.coarse
+    if faint or health["clarity"] < limits.clarity:
         return _why_dull(health, limits, streaks)
     # A defect can also be soft, streaky or bright; but it adds detail, where blur and glare take it away.
     if health["medium"] < 0.9 * usual.medium:
@@ -128,7 +132,7 @@ def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> s
 
 def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
     usual = limits.usual
-    if health["clipped"] > 0.15 or health["hotspot"] > limits.hotspot:
+    if health["clipped"] > WASHED_OUT or health["hotspot"] > limits.hotspot:
         return GLARE
     if health["coarse"] < 0.07 * usual.coarse and health["medium"] < 0.1 * usual.medium:
         return NO_CLOTH
@@ -153,7 +157,8 @@ def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> str:
 def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
     """Limits that admit pictures like the taught ones, under 0.7 to 1.2 times the light and at any angle."""
     textured = "blank" in checks
-    good = _without_odd(taught, textured)
+    region = OUTLINE if not textured and any(health["region"] == OUTLINE for health in taught) else AREA
+    good = _without_odd(taught, textured, region)
 
     def readings(name: str) -> list[float]:
         return [health[name] for health in good]
@@ -169,11 +174,11 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
             medium=_least(readings("medium"), 0.22),
             coarse=max(FLAT, 0.8 * _least(readings("coarse"), 0.36)),  # read from few pixels, so less steady
             sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3),
+            clarity=min(ONLY_NOISE, 0.6 * min(readings("clarity"))),
             evenness=0.7 * min(readings("evenness")),
             usual=usual,
         )
     else:
-        region = OUTLINE if OUTLINE in readings("region") else AREA
         softest = min((health["sharpness"] for health in good if health["region"] == region), default=0.0)
         limits = Limits(
             region=region,
@@ -206,7 +211,7 @@ def _least(values: Sequence[float], floor: float) -> float:
     return min(0.8 * math.exp(logs[0]), expected)
 
 
-def _without_odd(taught: Sequence[Health], textured: bool) -> Sequence[Health]:
+def _without_odd(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
     """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
     lit = "darkest" if textured else "brightest"
     hopeful = [h for h in taught if h[lit] >= BLACK and (h["coarse"] >= FLAT or not textured)] or taught
@@ -214,7 +219,7 @@ def _without_odd(taught: Sequence[Health], textured: bool) -> Sequence[Health]:
     if textured:
         merits += [lambda h: h["fine"], lambda h: h["medium"], lambda h: h["sharpness"] - RAMP]
     else:
-        merits += [lambda h: min(h["sharpness"], 1.2) - RAMP if h["region"] == OUTLINE else 1.2 - RAMP]
+        merits += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
     few = min(len(hopeful) // 4, 2 + len(hopeful) // 50)
     good = hopeful
     for merit in merits:

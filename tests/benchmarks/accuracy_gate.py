@@ -123,7 +123,9 @@ def score(found, checks):
         named = [text.startswith(cause) for text in reasons.values() if text]
         caught.append(f"{100 * len(named) / len(reasons):.0f} ({100 * sum(named) / len(reasons):.0f})")
         passed = [(clean[s], found[name][s]) for s in reasons if not reasons[s] and found[name][s].verdict == "pass"]
-        better = sum((after.grade or 0) > (before.grade or 0) for before, after in passed)
+        better = sum(
+            (after.grade or 0) > (before.grade or 0) or after.label != before.label for before, after in passed
+        )
         freed = sum(before.verdict == "fail" for before, _ in passed)
         flattered.append(f"{better} ({freed})" if better or freed else "")
 
@@ -149,7 +151,7 @@ def report(scores):
     tables = [
         ("good pictures refused", [*HARMLESS, "taught on 5"]),
         ("% refused (naming the right cause first)", FAULTS),
-        ("passed with a better grade (failed when clean)", FAULTS),
+        ("passed with a better grade or another label (failed when clean)", FAULTS),
         ("largest move of the grade, share within 0.25", MOVES),
     ]
     for number, (title, columns) in enumerate(tables):

@@ -80,7 +80,7 @@ class Profile:
         if "dark" in self.arrays or "white" in self.arrays:
             rows = self._levelled(rows, channels)
         if "across" in self.arrays:
-            lines = np.zeros((2, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint16)
+            lines = np.zeros((4, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint8)
             bent, rows = rows, np.empty_like(rows)
             optics.straighten(bent, channels, self.arrays["across"], self.arrays["down"], lines, rows)
         return rows.reshape(image.shape)

@@ -12,6 +12,6 @@ def straighten(
     channels: int,
     across: NDArray[np.int32],
     down: NDArray[np.int32],
-    lines: NDArray[np.uint16],
+    lines: NDArray[np.uint8],
     out: NDArray[np.uint8],
 ) -> None: ...

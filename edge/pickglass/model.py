@@ -70,14 +70,15 @@ class Model:
         """This model's `invalid` finding, for a picture that never reached it."""
         return self._signed(invalid(reason))
 
-    def overlay(self, image: Image, finding: Finding) -> Image:
+    def overlay(self, image: Image, finding: Finding, *, caption: bool = True) -> Image:
         """A BGR copy of the picture with the evidence and the verdict drawn on it."""
         image = _checked(image)
         scaled = self._at_taught_scale(image)
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
         if finding.verdict != "invalid":
             self.judge.draw(scaled, canvas)
-        return captioned(np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8), finding)
+        canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
+        return captioned(canvas, finding) if caption else canvas
 
     def at_scale(self, mm_per_px: float | None) -> "Model":
         """This model for a camera of that scale, or PickglassError if the optics are too far from the taught ones."""

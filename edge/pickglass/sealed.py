@@ -21,6 +21,7 @@ MAX_CARD_BYTES = 1 << 20
 
 _SEAL = b"pickglass sha256 "  # the zip comment: this, then the digest of every byte before the digest
 _DIGEST_LENGTH = 64
+_DIRECTORY_ENTRY = b"PK\x01\x02"
 
 Arrays = Mapping[str, NDArray[Any]]
 _Card = TypeVar("_Card", bound=Struct)
@@ -96,6 +97,8 @@ def take(arrays: Arrays, name: str, dtype: DTypeLike, shape: tuple[int | None, .
 
 
 def _read_arrays(content: bytes, max_bytes: int) -> dict[str, NDArray[Any]]:
+    if content.count(_DIRECTORY_ENTRY) > 2 * MAX_ARRAYS:  # zipfile would build a record of each before we could count
+        raise ValueError(f"it lists more than {MAX_ARRAYS} arrays")
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
         if len(members) > MAX_ARRAYS or sum(member.file_size for member in members) > max_bytes:

@@ -12,7 +12,7 @@ from pickglass.labels import Grades, Labels
 from pickglass.training.figures import error_of
 from pickglass.training.measures import Z95, mean, specimens_to_show, weighted_kappa
 from pickglass.training.records import Outcome, Section
-from pickglass.wording import count, percent
+from pickglass.wording import percent
 
 SHARES = (0.25, 0.5, 0.75)
 
@@ -34,7 +34,7 @@ def more_specimens(
         f"{specimens_to_show(0.05)} of them without a miss, and {specimens_to_show(0.01)} for 1%."
     )
     if len(errors) == 1:
-        return Section(title, f"With {count(specimens, 'specimen')}, training on fewer could not be tried. {proof}")
+        return Section(title, f"Training on fewer could not be tried, so the trend is unknown. {proof}")
     scale, unit = (1, "a specimen's error, grades") if isinstance(labels, Grades) else (100, "wrong answers, %")
     curve = [(share * specimens, scale * statistics.fmean(each.values())) for share, each in sorted(errors.items())]
     fewer = min((share for share in errors if share < 1), key=lambda share: abs(share - 0.5))

@@ -18,6 +18,7 @@ from pickglass.training.spelling import folded, tidy
 MAX_BYTES = 32 << 20
 MAX_LINES = 200_000
 MAX_TITLE_ROWS = 50
+MAX_HEADER_LENGTH = 20_000
 MAX_GRADERS = 50
 MAX_PATH_LENGTH = 4096
 
@@ -82,7 +83,7 @@ def _table(text: str, name: str) -> tuple[_Columns, Iterator[tuple[int, list[str
     ):
         for separator in _SEPARATORS:
             with suppress(csv.Error):
-                header = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+                header = next(csv.reader([line[:MAX_HEADER_LENGTH]], delimiter=separator, skipinitialspace=True))
                 if columns := _columns([tidy(cell) for cell in header], name):
                     return columns, _cells(lines, start + 1, separator, name)
     raise PickglassError(f"{name} has no header with the columns file and label", "add the row file,label,group on top")
@@ -156,7 +157,7 @@ def _locator(folder: Path) -> Callable[[str], Path | None]:
         if is_file(folder / file):
             return folder / file
         path = folder
-        for part in Path(file.replace("\\", "/")).parts:
+        for part in Path(os.path.normpath(file.replace("\\", "/"))).parts:
             alike = names_in(path).get(folded(part), [])
             path /= alike[0] if len(alike) == 1 else part
         return path if is_file(path) else None

@@ -176,17 +176,23 @@ def _misses(outcomes: Sequence[Outcome], labels: Labels) -> list[Outcome]:
 
 
 def _varied(misses: Sequence[Outcome]) -> list[Outcome]:
-    """The worst picture of each specimen."""
+    """The worst picture of each specimen, with a third of the room kept for other verdicts than the first one's."""
     first: dict[str, Outcome] = {}
     for outcome in misses:
         first.setdefault(outcome.sample.group, outcome)
-    return list(first.values())[:MAX_MISSES]
+    worst = list(first.values())
+    if not worst:
+        return []
+    alike = [outcome for outcome in worst if outcome.finding.verdict == worst[0].finding.verdict]
+    others = [outcome for outcome in worst if outcome.finding.verdict != worst[0].finding.verdict]
+    kept = {outcome.sample.group for outcome in alike[: MAX_MISSES - min(len(others), MAX_MISSES // 3)] + others}
+    return [outcome for outcome in worst if outcome.sample.group in kept][:MAX_MISSES]
 
 
 def _pictured(model: Model, outcome: Outcome) -> Miss:
     sample, finding = outcome
     try:
-        picture = pages.embedded(model.overlay(sample.read(), finding))
+        picture = pages.embedded(model.overlay(sample.read(), finding, caption=False))
     except PickglassError:
         picture = None  # its reason says why
     return Miss(picture, sample.short_name, sample.label, answer(outcome), finding)

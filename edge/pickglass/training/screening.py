@@ -23,13 +23,13 @@ LOOK_ALIKE_PICTURES, LOOK_ALIKE_SHARE = 3, 0.6
 
 class Look(NamedTuple):
     fingerprint: bytes
-    size: str
+    size: str  # the longer side first: a turned camera keeps its scale
     detail: Detail
 
 
 def look(image: Image) -> Look:
     fingerprint = hashlib.sha256(image.tobytes()).digest()[:FINGERPRINT_BYTES]
-    return Look(fingerprint, f"{image.shape[1]}x{image.shape[0]}", detail(image))
+    return Look(fingerprint, f"{max(image.shape[:2])}x{min(image.shape[:2])}", detail(image))
 
 
 def fingerprints(samples: Sequence[Sample]) -> bytes:

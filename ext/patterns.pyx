@@ -1,7 +1,8 @@
-"""Histograms of local binary patterns (Ojala et al., 2002) and their ternary form (Tan and Triggs, 2010)."""
+"""Histograms in a mask: of grey levels, and of local binary (Ojala, 2002) and ternary (Tan, 2010) patterns."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memset
 
 from rows cimport hot, in_u8, out_u8
 
@@ -52,3 +53,33 @@ def count_patterns(const uint8_t[:, ::1] grey, const uint8_t[:, ::1] mask, uint8
                     tally[256 + codes[count + x]] += 1
                     tally[512 + codes[2 * count + x]] += 1
     free(codes)
+
+
+def levels_below(const uint8_t[:, ::1] grey, const uint8_t[:, ::1] mask, shares):
+    if mask.shape[0] != grey.shape[0] or mask.shape[1] != grey.shape[1]:
+        raise ValueError("the picture and the mask do not match")
+    # Four histograms in turn, so that a run of one level does not wait on one counter.
+    cdef int32_t counts[4][256]
+    cdef int64_t below[256]
+    cdef int64_t total = 0
+    cdef Py_ssize_t x, y, width = grey.shape[1]
+    cdef const uint8_t* row
+    cdef const uint8_t* inside
+    cdef int level
+    cdef double share
+    with nogil:
+        memset(counts, 0, sizeof(counts))
+        for y in range(grey.shape[0] if width else 0):
+            row, inside = &grey[y, 0], &mask[y, 0]
+            for x in range(width):
+                counts[x & 3][row[x]] += inside[x] != 0
+        for level in range(256):
+            total += counts[0][level] + counts[1][level] + counts[2][level] + counts[3][level]
+            below[level] = total
+    levels = []
+    for share in shares:
+        level = 0
+        while level < 255 and below[level] < total * share:
+            level += 1
+        levels.append(level)
+    return levels

@@ -1,7 +1,8 @@
 """Cuts a small window out of a frame of any size, at any scale."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 
 from rows cimport hot, in_u8, in_u16, out_u8, out_u16
 
@@ -50,14 +51,31 @@ cdef inline void gather(in_u16 sums, const Taps* across, out_u8 out, Py_ssize_t 
         out[x] = <uint8_t>(total >> 8)
 
 
+cdef inline void gather_colour(
+    in_u16 sums, const Taps* across, out_u8 blue, out_u8 green, out_u8 red, Py_ssize_t count, int taps
+) noexcept nogil:
+    """No sum passes 16 bits, so one 64-bit product weighs all three channels. The fourth lane is spare."""
+    cdef Py_ssize_t x
+    cdef int k
+    cdef uint64_t pixel, total
+    cdef uint16_t lanes[4]
+    for x in range(count):
+        total = 0x0080008000800080ULL
+        for k in range(taps):
+            memcpy(&pixel, sums + across[x].at[k], 8)
+            total += pixel * across[x].weight[k]
+        memcpy(lanes, &total, 8)
+        blue[x], green[x], red[x] = lanes[0] >> 8, lanes[1] >> 8, lanes[2] >> 8
+
+
 def resample(const uint8_t[:, :, ::1] image, int64_t left, int64_t top, int64_t step, uint8_t[:, :, ::1] planes):
-    cdef Py_ssize_t channels = image.shape[2], width = planes.shape[2], x, y, c, first, span
-    if planes.shape[0] != channels or min(image.shape[0], image.shape[1], channels, width) < 1:
+    cdef Py_ssize_t channels = image.shape[2], width = planes.shape[2], x, y, first, span
+    if channels not in (1, 3) or planes.shape[0] != channels or min(image.shape[0], image.shape[1], width) < 1:
         raise ValueError("the window and the picture do not match")
     if not (0 < step < 1 << 32 and -(1 << 40) < min(left, top) and max(left, top) < 1 << 40):
         raise ValueError("the window is out of range")
     cdef Taps down
-    cdef Taps* across = <Taps*>malloc(width * sizeof(Taps) + image.shape[1] * channels * sizeof(uint16_t))
+    cdef Taps* across = <Taps*>malloc(width * sizeof(Taps) + (image.shape[1] * channels + 1) * sizeof(uint16_t))
     if across == NULL:
         raise MemoryError
     cdef uint16_t* sums = <uint16_t*>(across + width)
@@ -67,6 +85,7 @@ def resample(const uint8_t[:, :, ::1] image, int64_t left, int64_t top, int64_t 
             place_taps(&across[x], left + x * step, step, image.shape[1])
         first = across[0].at[0]
         span = (across[width - 1].at[TAPS - 1] + 1 - first) * channels
+        sums[span] = 0
         for x in range(width):
             for k in range(TAPS):
                 across[x].at[k] = (across[x].at[k] - first) * channels
@@ -76,10 +95,11 @@ def resample(const uint8_t[:, :, ::1] image, int64_t left, int64_t top, int64_t 
                 &image[down.at[0], first, 0], &image[down.at[1], first, 0], &image[down.at[2], first, 0],
                 &image[down.at[3], first, 0], down.weight, sums, span,
             )
-            for c in range(channels):
-                # Constant counts, so that the compiler unrolls. Enlarging gives weight to two taps only.
-                if step <= ONE:
-                    gather(sums + c, across, &planes[c, y, 0], width, 2)
-                else:
-                    gather(sums + c, across, &planes[c, y, 0], width, TAPS)
+            # Constant counts, so that the compiler unrolls. Enlarging gives weight to two taps only.
+            if channels == 1 and step <= ONE:
+                gather(sums, across, &planes[0, y, 0], width, 2)
+            elif channels == 1:
+                gather(sums, across, &planes[0, y, 0], width, TAPS)
+            else:
+                gather_colour(sums, across, &planes[0, y, 0], &planes[1, y, 0], &planes[2, y, 0], width, TAPS)
     free(across)

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.kernels.patterns import levels_below
 from pickglass.pictures import Image
 from pickglass.tasks.parts.growing import grow
-from pickglass.tasks.parts.windows import Floats, Planes, Window, fit_backdrop, median, rim_colour, whole
+from pickglass.tasks.parts.windows import Planes, Window, fit_backdrop, median, rim_colour, whole
 
 Chain = NDArray[np.int32]  # (n, 1, 2): the pixels round an outline
 
@@ -94,10 +95,8 @@ def _whole_frame(image: Image, in_colour: bool) -> Part:
     return Part(window, planes, mask, corners, mask, corners, float(planes[:, ::4, ::4].mean()), 255.0, 0.0)
 
 
-def levels_at(picture: Image, mask: Image | None, shares: float | Floats) -> NDArray[np.intp]:
-    """The grey levels below which those shares of the masked pixels lie."""
-    below = cv2.calcHist([picture], [0], mask, [256], [0, 256]).ravel().cumsum(dtype=np.float64)
-    return np.asarray(below.searchsorted(below[-1] * shares))
+def _level(picture: Image, mask: Image, share: float) -> int:
+    return levels_below(picture, mask, (share,))[0]
 
 
 def _morph(picture: Image, operation: int, element: cv2.typing.MatLike = _SQUARE, times: int = 1) -> Image:
@@ -114,14 +113,15 @@ def _edges(planes: Planes) -> Image:
 
 def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
     """Masks of what stands out in the thumbnail, each grown by a pixel."""
+    everywhere = np.ones_like(planes[0])
     if way.spot_by_edges:
         evidence = _edges(planes)
-        floor = 2.5 * float(levels_at(evidence, None, 0.4))
+        floor = 2.5 * _level(evidence, everywhere, 0.4)
     else:
-        backdrop = fit_backdrop(planes, np.ones_like(planes[0]), colour)
+        backdrop = fit_backdrop(planes, everywhere, colour)
         evidence, floor = backdrop.departure(planes, way.shade), 4 * backdrop.noise
     _clear_rails(evidence, floor + LEAST_CONTRAST)
-    peak = int(levels_at(evidence, None, 1 - 2 * LEAST_AREA / evidence.size))
+    peak = _level(evidence, everywhere, 1 - 2 * LEAST_AREA / evidence.size)
     if peak < floor + LEAST_CONTRAST:
         return
     if way.grows:
@@ -150,7 +150,7 @@ def _clear_rails(evidence: Image, level: float) -> None:
     """Wipes any narrow band that runs the whole length of an edge: a guide rail, or a sensor's dark rows."""
     for side in (evidence, evidence[::-1], evidence.T, evidence.T[::-1]):
         if side[0].min() > level:
-            filled = (side[: len(side) // 6] > level).mean(axis=1)
+            filled = (side[: len(side) // 6 + 1] > level).mean(axis=1)
             side[: np.argmax(filled < 0.5)] = 0
 
 
@@ -176,11 +176,11 @@ def _close_up(image: Image, window: Window, blob: Image, colour: Image, way: Fin
     colour = median(seen) if len(seen) > 20 else colour
     if way.trace_by_edges:
         evidence = _edges(planes)
-        floor = 2.0 * float(levels_at(evidence, around, 0.5))
+        floor = 2.0 * _level(evidence, around, 0.5)
     else:
         backdrop = fit_backdrop(planes, around, colour)
         evidence, floor = backdrop.departure(planes, way.shade), 4 * backdrop.noise
-    contrast = int(levels_at(evidence, near, 0.95))
+    contrast = _level(evidence, near, 0.95)
     mask = grow(evidence * near) if way.grows else _over(evidence, max(floor, way.level * contrast)) & near
     mask = _morph(mask, cv2.MORPH_CLOSE)
     if not mask.any():

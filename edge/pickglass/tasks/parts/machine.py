@@ -48,7 +48,7 @@ class Lens(NamedTuple):
 
 
 def _squares(rows: Floats) -> Floats:
-    return np.einsum("ij,ij->i", rows, rows)
+    return np.add.reduce(rows * rows, axis=1)
 
 
 def distances(places: Floats, exemplars: Floats) -> Floats:

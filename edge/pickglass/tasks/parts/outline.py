@@ -18,6 +18,8 @@ _RANKS = np.linspace(1, POINTS - 2, 9).round().astype(int)
 # Shares out the steps between two points over six bins, which are finer for near neighbours.
 _STEPS = np.sqrt(np.arange(1, POINTS // 2 + 1) / (POINTS // 2))
 _ARC_BINS = np.maximum(0, 1 - np.abs(5 * _STEPS - np.arange(6)[:, None]))
+_BEARINGS = np.array([f(np.arange(64) * (2 * np.pi / 64)) for f in (np.cos, np.sin)])
+_HARMONICS = np.arange(2, 10) ** 1.5  # so that a hull's corners count as much as its length
 
 
 class Trace(NamedTuple):
@@ -86,10 +88,6 @@ def proportions(part: Part) -> Floats:
     spectrum = np.sqrt(np.abs(np.fft.rfft(reach)[2:10]) * _HARMONICS / widths.sum() + 0.003)
     profile = np.log(np.sort(widths)[::9] / widths.mean()) / 2
     return np.concatenate([ratios, [math.log(spread) / 2], moments, spectrum, profile])
-
-
-_BEARINGS = np.array([f(np.arange(64) * (2 * np.pi / 64)) for f in (np.cos, np.sin)])
-_HARMONICS = np.arange(2, 10) ** 1.5
 
 
 def size(part: Part) -> Floats:

@@ -6,16 +6,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.patterns import count_patterns
+from pickglass.kernels.patterns import count_patterns, levels_below
 from pickglass.pictures import Image
-from pickglass.tasks.parts.locating import Part, levels_at
+from pickglass.tasks.parts.locating import Part
 from pickglass.tasks.parts.windows import Floats
 
 DARK = 8.0  # grey levels added before a ratio is taken, so that noise on black stays small
 OCTAVES = 4
 RINGS, SPOKES = 12, 64
-_TAILS = np.array([0.002, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.998])
+_TAILS = (0.002, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.998)
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _POLAR = (np.arange(RINGS)[:, None] + 0.7) / RINGS * np.exp(2j * np.pi * np.arange(SPOKES) / SPOKES)
 
 
@@ -42,7 +43,7 @@ def textures(grey: Image, mask: Image) -> tuple[Floats, Floats]:
         smaller = _image(cv2.pyrDown(grey))
         blurred = cv2.pyrUp(smaller, dstsize=grey.shape[::-1]) if min(grey.shape) > 1 else grey
         detail = _image(cv2.addWeighted(grey, 2, blurred, -2, 128))
-        details.append(levels_at(detail, mask, _TAILS))
+        details.append(levels_below(detail, mask, _TAILS))
         grey, mask = smaller, np.ascontiguousarray(mask[::2, ::2])
     kinds = counts @ _KINDS
     patterns = np.sqrt((kinds + 0.1) / (kinds.sum(axis=2, keepdims=True) + 1))
@@ -51,7 +52,7 @@ def textures(grey: Image, mask: Image) -> tuple[Floats, Floats]:
 
 def colour(part: Part, grey: Image, mask: Image) -> Floats:
     """Percentiles of brightness against the belt's, and of two hues."""
-    shades = levels_at(grey, mask, _SHARES) + DARK
+    shades = np.array(levels_below(grey, mask, _SHARES)) + DARK
     brightness = np.log(shades / (part.belt + DARK)) / 3
     hues: Floats = np.zeros((2, len(_SHARES)))
     inside = np.flatnonzero(mask[::3, ::3])
@@ -84,6 +85,3 @@ def relief(part: Part, grey: Image) -> Floats:
     twists = spectra[0, 2:, 1:7] * spectra[0, :-2, 1:7].conj()
     twists /= np.sqrt(np.abs(twists) + 1e-4)
     return 4 * np.concatenate([np.abs(spectra[0]), np.abs(spectra[1, :, :5]), twists.real, twists.imag], axis=None)
-
-
-_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))

@@ -274,7 +274,7 @@ cdef Readings summarise(const Patch* patches, const Places* places, bint outline
     for i in range(count):
         values[i] = patches[i].noise
     sort_few(values, count, ordered)
-    grain = ordered[middle]
+    grain = ordered[eighth]  # in other patches, edges pass for noise
     noise = min(grain, MOST_NOISE)
     for level in range(LEVELS):
         for i in range(count):

@@ -54,8 +54,8 @@ def test_the_kernel_agrees_with_the_definitions(height, width, colour, softness,
 def test_black_and_white_squares_overflow_nothing(period):
     image = np.uint8((np.indices((128, 128)) // period).sum(0) % 2 * 255)
     image[::7, ::5] ^= 1  # or nothing at all would be left at some levels
-    got, want = gate.measure(image, None), readings(image)
-    assert [got[name] for name in gate.DETAILS] == pytest.approx([want[name] for name in gate.DETAILS], abs=0.01)
+    got, want, details = gate.measure(image, None), readings(image), ("fine", "medium", "coarse")
+    assert [got[name] for name in details] == pytest.approx([want[name] for name in details], abs=0.01)
 
 
 @given(st.integers(1, 200), st.integers(1, 200), st.integers(0, 70), st.integers(0, 70), st.floats(0, 1), seeds)
@@ -138,6 +138,22 @@ def test_it_works_from_64_px_to_12_megapixels(side, zoom):
     limits = learnt(map(enlarged, taught))
     assert cause(enlarged(cloth), limits) is None
     assert cause(enlarged(spoil(cloth, "defocus", 0.5, noise=0)), limits)
+
+
+@pytest.mark.parametrize("grain", [1, 2, 3, 4, 5, 6, 8, 15])
+@pytest.mark.parametrize("taught", [5, 30])
+def test_cloth_that_shows_no_weave_is_not_refused(grain, taught):
+    rng = np.random.default_rng(grain)
+
+    def smooth_cloth():
+        cloth = rng.normal(120, grain, (256, 256))
+        for centre in rng.integers(0, 256, (rng.choice([0, 5, 20, 80]), 2)).tolist():
+            cv2.circle(cloth, centre, 4, (190,), -1)
+        return np.uint8(cloth.clip(0, 255))
+
+    limits = learnt(smooth_cloth() for _ in range(taught))
+    assert {cause(smooth_cloth(), limits) for _ in range(20)} == {None}
+    assert grain < 3 or cause(spoil(smooth_cloth(), "defocus", 0.5, noise=0), limits)
 
 
 @pytest.mark.parametrize("kind", weave.DEFECTS)

@@ -30,15 +30,14 @@ EITHER_BLUR = "defocus or motion blur: the picture is blurred; focus the lens, a
 NO_CLOTH = "no cloth: the texture is missing from all or part of the view; put the cloth in place, and in focus"
 
 NOTHING, OUTLINE, AREA = 0.0, 1.0, 2.0  # the reading `region`
-DETAILS = ("fine", "medium", "coarse")
 RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
 PLAIN_EDGE = 1.06  # the sharpness of a smooth part's edge, in fair focus
-RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
 PLAIN_SURFACE = 1.3  # and of a smooth surface
+RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
 ONLY_NOISE = 0.18  # the clarity of a picture that holds next to nothing else
 WASHED_OUT = 0.15  # with this share clipped, a lack of detail is put down to glare
 BLACK = 5.0  # grey levels
-FLAT = 0.1  # per cent of coarse detail; the smoothest cloth has several times more
+FLAT = 0.2  # per cent; less detail than this is lost in a camera's noise
 ODD_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
 
 _CHECKED_BY = (
@@ -172,12 +171,14 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
             hotspot=1.2 * max(readings("hotspot")) + 0.08,
             fine=0.85 * _least(readings("fine"), 0.2),  # turning a picture softens its finest detail most
             medium=_least(readings("medium"), 0.22),
-            coarse=max(FLAT, 0.8 * _least(readings("coarse"), 0.36)),  # read from few pixels, so less steady
+            coarse=0.8 * _least(readings("coarse"), 0.36),  # read from few pixels, so less steady
             sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3),
             clarity=min(ONLY_NOISE, 0.6 * min(readings("clarity"))),
             evenness=0.7 * min(readings("evenness")),
             usual=usual,
         )
+        if not limits.medium or usual.coarse < FLAT:  # a weave too fine for the camera has no shape to measure
+            limits = structs.replace(limits, sharpness=0.0, clarity=0.0, evenness=0.0)
     else:
         softest = min((health["sharpness"] for health in good if health["region"] == region), default=0.0)
         limits = Limits(
@@ -203,21 +204,24 @@ def _least(values: Sequence[float], floor: float) -> float:
 
     Scatter alone never takes it under the share `floor` of their upper quartile.
     """
-    logs = sorted(math.log(max(value, 1e-3)) for value in values)
+    if min(values) < FLAT:
+        return 0.0
+    logs = sorted(map(math.log, values))
     middle, lower = median(logs), logs[: (len(logs) + 1) // 2]
     spread = max(0.05, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
     reach = min(2.6 + 24 / len(logs), 7.0)  # about Student's bound for one picture in 1,000
     expected = max(0.8 * math.exp(middle - reach * spread), floor * math.exp(logs[3 * len(logs) // 4]))
-    return min(0.8 * math.exp(logs[0]), expected)
+    return min(0.8 * min(values), min(values) - FLAT, expected)
 
 
 def _without_odd(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
     """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
     lit = "darkest" if textured else "brightest"
-    hopeful = [h for h in taught if h[lit] >= BLACK and (h["coarse"] >= FLAT or not textured)] or taught
+    faintest = median(health["medium"] for health in taught) / 6 if textured else 0.0
+    hopeful = [health for health in taught if health[lit] >= BLACK and health["medium"] >= faintest] or taught
     merits: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + 0.1)]
     if textured:
-        merits += [lambda h: h["fine"], lambda h: h["medium"], lambda h: h["sharpness"] - RAMP]
+        merits += [lambda h: h["fine"] + FLAT, lambda h: h["medium"] + FLAT, lambda h: h["sharpness"] - RAMP]
     else:
         merits += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
     few = min(len(hopeful) // 4, 2 + len(hopeful) // 50)

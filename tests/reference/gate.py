@@ -46,7 +46,7 @@ def readings(image):
     light = grey.mean((1, 2))
     plane = np.column_stack([places, np.ones(count)])
     beyond_slope = np.sort(light - plane @ np.linalg.lstsq(plane, light, rcond=None)[0])
-    grain = sorted(np.mean((_filtered(patch, BEND, BEND, 1) // 2) ** 2) / 9 for patch in grey)[middle]
+    grain = sorted(np.mean((_filtered(patch, BEND, BEND, 1) // 2) ** 2) / 9 for patch in grey)[low]
     noise = min(grain, 25)
     tensors, gains = np.array([list(_tensors(patch)) for patch in grey]), np.array(list(_noise_gains()))
     detail = 100 * np.sqrt(np.maximum(np.linalg.eigvalsh(tensors)[..., 0] - 0.7 * gains * noise, 0))

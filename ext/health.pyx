@@ -58,7 +58,7 @@ cdef hot gather(in_u8 pixels, Py_ssize_t stride, bint colour, out_i16 grey, out_
 
 
 cdef hot exposure(in_i16 grey, in_i16 top, in_i16 valid, out_i32 sums) noexcept nogil:
-    """The sum, the bright and clipped counts, and the energy of Immerkaer's noise filter, halved."""
+    """The sum, the bright and clipped counts, and the sum of Immerkaer's noise filter (1996), unsigned."""
     cdef Py_ssize_t i
     cdef int32_t total = 0, noise = 0
     cdef int16_t bright = 0, clipped = 0, ripple
@@ -69,8 +69,8 @@ cdef hot exposure(in_i16 grey, in_i16 top, in_i16 valid, out_i32 sums) noexcept 
         clipped += top[i] >= CLIPPED
         bend[i] = grey[i] - 2 * grey[i + 1] + grey[i + 2]
     for i in range(AREA - 2 * SIDE):
-        ripple = (<int16_t>(bend[i] - 2 * bend[i + SIDE] + bend[i + 2 * SIDE]) >> 1) & valid[i]
-        noise += ripple * ripple
+        ripple = <int16_t>(bend[i] - 2 * bend[i + SIDE] + bend[i + 2 * SIDE]) & valid[i]
+        noise += max(ripple, <int16_t>-ripple)
     sums[0], sums[1], sums[2], sums[3] = total, bright, clipped, noise
 
 
@@ -113,7 +113,7 @@ cdef void read_patch(const uint8_t* pixels, Py_ssize_t stride, bint colour, Patc
     smooth(pyramid[1], 7, 2, 1, pyramid[2])
     exposure(pyramid[0], top, VALID[0], sums)
     patch.brightness, patch.bright, patch.clipped = sums[0] / <double>AREA, sums[1], sums[2]
-    patch.noise = sums[3] / (9.0 * ROWS[0] * COLUMNS[0])
+    patch.noise = sums[3] * (1.2533 / 6) / (ROWS[0] * COLUMNS[0])  # a standard deviation; sqrt(pi / 2)
     for level in range(LEVELS):
         slopes(pyramid[level], VALID[level], ROWS[level] * SIDE, 1 << level, sums)
         scale = 1.0 / (ROWS[level] * COLUMNS[level] * GAIN[level] * GAIN[level])
@@ -275,7 +275,7 @@ cdef Readings summarise(const Patch* patches, const Places* places, bint outline
         values[i] = patches[i].noise
     sort_few(values, count, ordered)
     grain = ordered[eighth]  # in other patches, edges pass for noise
-    noise = min(grain, MOST_NOISE)
+    noise = min(grain * grain, MOST_NOISE)
     for level in range(LEVELS):
         for i in range(count):
             # Noise gives a small patch's weakest direction less than its mean share.
@@ -284,7 +284,7 @@ cdef Readings summarise(const Patch* patches, const Places* places, bint outline
         sort_few(detail[level], count, ordered)
         dullest[level] = ordered[eighth]
     r.fine, r.medium, r.coarse = dullest[0], dullest[1], dullest[2]
-    r.clarity = r.medium * (r.brightness + 4) / (100 * sqrt(grain) + 10)
+    r.clarity = r.medium * (r.brightness + 4) / (100 * grain + 10)
 
     # The kind of blur is read from the dullest patches, so that a sharp remainder or a defect does not mask it.
     for i in range(count):

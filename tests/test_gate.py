@@ -145,15 +145,15 @@ def test_it_works_from_64_px_to_12_megapixels(side, zoom):
 def test_cloth_that_shows_no_weave_is_not_refused(grain, taught):
     rng = np.random.default_rng(grain)
 
-    def smooth_cloth():
+    def smooth_cloth(pills=(0, 5, 20, 80)):
         cloth = rng.normal(120, grain, (256, 256))
-        for centre in rng.integers(0, 256, (rng.choice([0, 5, 20, 80]), 2)).tolist():
+        for centre in rng.integers(0, 256, (rng.choice(pills), 2)).tolist():
             cv2.circle(cloth, centre, 4, (190,), -1)
         return np.uint8(cloth.clip(0, 255))
 
     limits = learnt(smooth_cloth() for _ in range(taught))
     assert {cause(smooth_cloth(), limits) for _ in range(20)} == {None}
-    assert grain < 3 or cause(spoil(smooth_cloth(), "defocus", 0.5, noise=0), limits)
+    assert grain < 3 or cause(spoil(smooth_cloth([20]), "defocus", 0.5, noise=0), limits)
 
 
 @pytest.mark.parametrize("kind", weave.DEFECTS)

@@ -217,11 +217,11 @@ def _least(values: Sequence[float], floor: float) -> float:
 def _without_odd(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
     """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
     lit = "darkest" if textured else "brightest"
-    faintest = median(health["medium"] for health in taught) / 6 if textured else 0.0
+    faintest = median(health["medium"] for health in taught) / 5 - FLAT / 2 if textured else 0.0
     hopeful = [health for health in taught if health[lit] >= BLACK and health["medium"] >= faintest] or taught
     merits: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + 0.1)]
     if textured:
-        merits += [lambda h: h["fine"] + FLAT, lambda h: h["medium"] + FLAT, lambda h: h["sharpness"] - RAMP]
+        merits += [lambda h: h["fine"] + 2 * FLAT, lambda h: h["medium"] + 2 * FLAT, lambda h: h["sharpness"] - RAMP]
     else:
         merits += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
     few = min(len(hopeful) // 4, 2 + len(hopeful) // 50)

@@ -46,8 +46,8 @@ def readings(image):
     light = grey.mean((1, 2))
     plane = np.column_stack([places, np.ones(count)])
     beyond_slope = np.sort(light - plane @ np.linalg.lstsq(plane, light, rcond=None)[0])
-    grain = sorted(np.mean((_filtered(patch, BEND, BEND, 1) // 2) ** 2) / 9 for patch in grey)[low]
-    noise = min(grain, 25)
+    grain = sorted(np.mean(abs(_filtered(patch, BEND, BEND, 1))) * np.sqrt(np.pi / 2) / 6 for patch in grey)[low]
+    noise = min(grain**2, 25)
     tensors, gains = np.array([list(_tensors(patch)) for patch in grey]), np.array(list(_noise_gains()))
     detail = 100 * np.sqrt(np.maximum(np.linalg.eigvalsh(tensors)[..., 0] - 0.7 * gains * noise, 0))
     detail /= light[:, None] + 4
@@ -67,7 +67,7 @@ def readings(image):
         "fine": fine,
         "medium": medium,
         "coarse": coarse,
-        "clarity": medium / 100 * (np.sort(light)[middle] + 4) / (np.sqrt(grain) + 0.1),
+        "clarity": medium / 100 * (np.sort(light)[middle] + 4) / (grain + 0.1),
         "sharpness": 2 * np.sqrt(eigh(_padded(second, 0.03), _padded(third, 0.03))[0][0]),
         "evenness": np.sqrt(weak / strong),
         "region": 2,

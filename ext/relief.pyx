@@ -13,11 +13,12 @@ from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_i64, out_u8, out_u1
 
 cpdef enum:
     PAD = 6
+    RIM = 2  # cells at the picture's edge, which the blur cannot smooth
     TILE = 4  # cells a side, for the local mean
 
 cdef enum:
     LAGS = 14
-    RIM = 2  # cells at the picture's edge, which the blur cannot smooth
+    EDGE = 5  # cells
     WEAVE_SAMPLES = 4096
     CHUNK = 16  # cells
     BATCH = 2048
@@ -195,6 +196,12 @@ cdef hot predict_row(in_i16 cell, Py_ssize_t stride, in_i16 weights, out_i16 out
         out[x] = (total >> 2) - cell[x]
 
 
+cdef inline void damp(int16_t* row, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        row[x] -= row[x] >> 2
+
+
 def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
     """How much darker each cell is than half of what the weave around it predicts."""
     cdef Py_ssize_t y, start, width, stride = cells.shape[1]
@@ -205,6 +212,12 @@ def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[
         for y in range(PAD, PAD + spans.shape[0]):
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
             predict_row(&cells[y, start], stride, weights, &out[y, start], width)
+            # Near the edge half the pairs are missing, and weave is left over: there a pill has to be clearer.
+            if y < PAD + EDGE or y >= PAD + spans.shape[0] - EDGE or width < 2 * EDGE:
+                damp(&out[y, start], width)
+            else:
+                damp(&out[y, start], EDGE)
+                damp(&out[y, start + width - EDGE], EDGE)
 
 
 cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nogil:
@@ -213,26 +226,46 @@ cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nog
         texture[x] = -(<int16_t>(3 * (shadow[x] >> 1) + texture[x] - (texture[x] >> 3)) >> 2)
 
 
-cdef hot beside_row(in_i16 shadow, in_i16 body, Py_ssize_t stride, out_i16 out, Py_ssize_t width) noexcept nogil:
+cdef hot beside_row(
+    in_i16 shadow, in_i16 body, Py_ssize_t stride, int16_t usual, out_i16 out, Py_ssize_t width
+) noexcept nogil:
     cdef Py_ssize_t x
     cdef int16_t straight, slanted
     for x in range(width):
         straight = max(max(body[x - 3], body[x + 3]), max(body[x - 3 * stride], body[x + 3 * stride]))
         slanted = max(body[x - 2 * stride - 2], body[x - 2 * stride + 2])
         slanted = max(slanted, max(body[x + 2 * stride - 2], body[x + 2 * stride + 2]))
-        out[x] = max(straight, slanted) + shadow[x]
+        out[x] = max(straight, slanted) + shadow[x] - usual
+
+
+cdef hot sum_row(in_i16 row, out_i64 out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int32_t total = 0
+    for x in range(width):
+        total += row[x]
+    out[0] += total
 
 
 def beside_body(const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out):
-    """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`."""
-    cdef Py_ssize_t y, start, stride = shadows.shape[1]
+    """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`.
+
+    Rougher cloth scores higher all over, so 1.5 times the mean score of every fifth row is taken off.
+    """
+    cdef Py_ssize_t y, row, start, width, area = 1, stride = shadows.shape[1]
+    cdef int64_t total = 0
+    cdef int16_t usual
     with nogil:
         body_row(&shadows[0, 0], &texture[0, 0], shadows.shape[0] * stride)
-        for y in range(spans.shape[0]):
-            start = spans[y, 0] + PAD
-            beside_row(
-                &shadows[y + PAD, start], &texture[y + PAD, start], stride, &out[y + PAD, start], spans[y, 1] - spans[y, 0]
-            )
+        for row in range(2, spans.shape[0], 5):
+            y = row + PAD
+            start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
+            beside_row(&shadows[y, start], &texture[y, start], stride, 0, &out[y, start], width)
+            sum_row(&out[y, start], &total, width)
+            area += width
+        usual = 3 * total // (2 * area)
+        for y in range(PAD, PAD + spans.shape[0]):
+            start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
+            beside_row(&shadows[y, start], &texture[y, start], stride, usual, &out[y, start], width)
 
 
 cdef hot flag_row(in_i16 cell, int16_t floor, out_u8 flags, Py_ssize_t width) noexcept nogil:

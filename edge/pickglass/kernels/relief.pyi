@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 PAD: int
+RIM: int
 TILE: int
 
 def tiles(

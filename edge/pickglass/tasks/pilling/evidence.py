@@ -95,8 +95,8 @@ class Evidence:
         """A mask of the cells that count as pills."""
         if sight.cue in PAPER_CUES:
             return self._opened(sight, [level])[0]
-        inner = slice(relief.PAD, -relief.PAD)
-        return (self.map(sight)[inner, inner] > _clear(level)).view(np.uint8)
+        counted = slice(relief.PAD + relief.RIM, -relief.PAD - relief.RIM)
+        return np.pad(self.map(sight)[counted, counted] > _clear(level), relief.RIM).view(np.uint8)
 
     def map(self, sight: Sight) -> Map:
         """How much each cell looks like a pill."""

@@ -31,6 +31,7 @@ ENOUGH = 22
 LEAST_REACH = 0.65
 # In octaves beyond the taught range: of the shade (which must allow 0.7x the light), then of the three textures.
 TEXTURE_ROOM = np.array([0.8, 0.55, 0.5, 0.3])
+SHIFTS = {0: 0.75, -1: 0.125, 1: 0.125}  # of the chosen level, with their weights
 PROBE_CELLS = 48
 
 
@@ -60,7 +61,14 @@ class Course:
         """A judge that knows these pictures alone. Its band is not calibrated yet."""
         seen, lesson = self.study, self.lesson(pictures)
         choices = choose(seen, pictures, lesson, self.ordered, self.members)
-        features = np.array([seen.features[c.sight, c.level][:, pictures] for c in choices], order="C")
+
+        def features_at(shift: int) -> Ints:
+            levels = np.clip([c.level + shift for c in choices], 0, len(seen.levels) - 1)
+            return np.array(
+                [seen.features[c.sight, k][:, pictures] for c, k in zip(choices, levels, strict=True)], order="C"
+            )
+
+        features = features_at(0)
         members = tuple(
             Member(
                 seen.sights[c.sight], seen.levels[c.level], _familiar(own, np.maximum(0.7, np.ptp(own, axis=1) / 3072))
@@ -70,9 +78,11 @@ class Course:
         shade, yarn, stitch, ratio = _familiar(seen.textures[members[0].sight.cell][:, pictures], TEXTURE_ROOM)
         fills_frame = bool(seen.fills_frame[pictures].mean() > 0.5)
         settings = Settings(members, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0)
-        return PillingJudge(
-            settings, fit_grader(features, lesson, self.ordered, self.effort, self.seed), self.labels
-        ), choices
+        # The next levels show each picture as if its light were a little more, or less, raking.
+        varied = np.concatenate([features_at(shift) for shift in SHIFTS], -1)
+        repeated = Lesson(np.tile(lesson.grades, len(SHIFTS)), np.outer(list(SHIFTS.values()), lesson.weights).ravel())
+        grader = fit_grader(varied, repeated, self.ordered, self.effort, self.seed)
+        return PillingJudge(settings, grader, self.labels), choices
 
     def seen(self, choices: Sequence[Choice], picture: int) -> Seen:
         features = [self.study.features[c.sight, c.level, :, picture].tolist() for c in choices]

@@ -11,7 +11,7 @@ from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.tasks.pilling.tuning import Lesson, grade_means
 from pickglass.training.splits import Indices
 
-LEAST_SCATTER = 0.1  # octaves. A few specimens may agree by luck
+LEAST_SCATTER = 0.05  # octaves. A few specimens may agree by luck
 MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
 # Past this many cells, a sight takes long, and has to be this many grades better than a coarser one.
 MANY_CELLS, HANDICAP = 150_000, 0.12

@@ -13,7 +13,8 @@ HEADROOM = 0.2  # of the taught range, on each side, before an input saturates
 PRIOR = 1.0  # the straight line counts as this many specimens of each grade
 SLOPE = 0.2  # the share of the straight line's slope that each consequent starts with
 LEASH = 4.0  # grades squared over the number of specimens: the price of moving every gene to the end of its reach
-WIDE = 2.0  # a hypercube's sigma over its grade's scatter: the features partly repeat each other
+FEW = 100  # specimens, below which the leash tightens faster still: their labels are noisier than the start is wrong
+WIDE = 1.6  # a hypercube's sigma over its grade's scatter: the features partly repeat each other
 
 
 class Effort(NamedTuple):
@@ -115,7 +116,8 @@ def _fit_network(inputs: Ints, lesson: Lesson, ordered: bool, effort: Effort, rn
     start, low, high, reach = start.take(genes), low.take(genes), high.take(genes), reach.take(genes)
     truth = np.round(lesson.grades * GRADE).astype(np.int32)
     weights = np.ceil(lesson.weights * 1024).astype(np.int32)
-    leash = LEASH / lesson.weights.sum() / len(genes)
+    specimens = lesson.weights.sum()
+    leash = LEASH / specimens * (1 + FEW / specimens) / len(genes)
 
     def expressed(bees: Floats) -> Floats:
         return np.minimum(np.maximum(start + bees * reach, low), high)

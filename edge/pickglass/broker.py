@@ -1,14 +1,16 @@
 """The one way to reach an MQTT broker, for the station, the dashboard and the commands."""
 
 import ipaddress
+import socket
 import ssl
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from pickglass.errors import PickglassError
@@ -16,7 +18,8 @@ from pickglass.errors import PickglassError
 KEEPALIVE_S = 10
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _LARGEST_PACKET = 256 << 20  # MQTT's own limit
-_ENVELOPE_BYTES = 256  # room for a packet's header, topic and properties
+_LARGEST_RECEIVED = 16 << 20  # an MQTT 5 broker drops a larger message rather than send it to us
+_ENVELOPE_BYTES = 128  # room for a packet's header, topic and properties
 
 
 class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,6 +33,8 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     cert_file: Path | None = None
     key_file: Path | None = None
     allow_cleartext: bool = False  # send the password without TLS to another host
+    # An MQTT 5 broker tells its limit; an older one just hangs up.
+    max_packet_bytes: Annotated[int, Meta(ge=1024, le=_LARGEST_PACKET)] = _LARGEST_PACKET
 
 
 class Endpoint(NamedTuple):
@@ -77,6 +82,7 @@ def make_client(settings: BrokerSettings, client_id: str = "", *, persistent: bo
     # Otherwise an exception in a callback ends the network thread, while the client still says it is connected.
     client.suppress_exceptions = True
     client.reconnect_delay_set(1, 4)
+    client.on_socket_open = _send_at_once
     if where.tls:
         client.tls_set_context(_tls_context(settings))
     elif settings.ca_file or settings.cert_file or settings.key_file:
@@ -84,7 +90,8 @@ def make_client(settings: BrokerSettings, client_id: str = "", *, persistent: bo
     if where.username or settings.password_file:
         client.username_pw_set(where.username, _password(settings, where))
     if five:
-        properties = Properties(1)  # type: ignore[no-untyped-call]
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.MaximumPacketSize = _LARGEST_RECEIVED
         properties.SessionExpiryInterval = 7 * 86400 if persistent else 0
         client.connect_async(where.host, where.port, KEEPALIVE_S, clean_start=not persistent, properties=properties)
     else:
@@ -92,9 +99,9 @@ def make_client(settings: BrokerSettings, client_id: str = "", *, persistent: bo
     return client
 
 
-def payload_limit(connack: Properties | None) -> int:
+def payload_limit(settings: BrokerSettings, connack: Properties | None) -> int:
     """The most bytes that a payload may have. paho ignores the limit, and resends a larger message for ever."""
-    return max(1, getattr(connack, "MaximumPacketSize", _LARGEST_PACKET) - _ENVELOPE_BYTES)
+    return min(settings.max_packet_bytes, getattr(connack, "MaximumPacketSize", _LARGEST_PACKET)) - _ENVELOPE_BYTES
 
 
 def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
@@ -107,6 +114,11 @@ def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
     elif not isinstance(fault, OSError):
         remedy = 'check mqtt:// against mqtts://; for an older broker, set version = "3.1.1" (--mqtt-version 3.1.1)'
     return PickglassError(f"cannot connect to the broker at {endpoint(settings)}: {fault}", remedy)
+
+
+def _send_at_once(client: Client, userdata: object, connection: Any) -> None:
+    """Nagle's algorithm would hold a request or its answer for 40 ms."""
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _password(settings: BrokerSettings, where: Endpoint) -> str | None:

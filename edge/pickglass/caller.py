@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -33,17 +34,19 @@ class Caller:
 
     def __init__(self, settings: BrokerSettings, timeout: float = 10.0) -> None:
         self.timeout = timeout
-        self.payload_limit = payload_limit(None)
+        self.payload_limit = payload_limit(settings, None)
         self._settings = settings
         self._client = make_client(settings, f"pickglass-caller-{secrets.token_hex(6)}")
         self._client.on_connect = self._on_connect
-        self._client.on_disconnect = lambda client, userdata, flags, reason, properties: self._greeting.put(reason)
+        self._client.on_disconnect = self._on_disconnect
         self._client.on_message = self._on_response
         self._client.on_publish = self._on_publish
         self._greeting: SimpleQueue[ReasonCode | None] = SimpleQueue()
         self._filters: set[str] = set()
         self._waiting: dict[tuple[str, messages.Transaction], SimpleQueue[bytes]] = {}
-        self._rejection: ReasonCode | None = None
+        self._rejections: dict[int, str] = {}
+        self._connected = threading.Event()
+        self._losses = 0
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -90,26 +93,30 @@ class Caller:
         key = topics.topic(station, topics.RESPONSE, verb), request.transaction
         self._waiting[key] = inbox = SimpleQueue[bytes]()
         try:
+            deadline = time.monotonic() + (timeout or self.timeout)
+            if not self._connected.wait(timeout or self.timeout):
+                raise NoAnswer("no answer: the broker is away", "check that it is running")
+            losses = self._losses
             # A broker serves one client's packets in order, so the subscription stands before the request arrives.
-            self._client.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1)
-            reply = inbox.get(timeout=timeout or self.timeout)
-        except Empty:
-            if self._rejection is not None:
-                cause = f"no answer: the broker rejected a request ({self._rejection})"
-                raise NoAnswer(cause, "check the broker's ACL and size limits") from None
-            raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`") from None
+            mid = self._client.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1).mid
+            while time.monotonic() < deadline:
+                with suppress(Empty):
+                    return _decoded(inbox.get(timeout=0.05), answer)
+                if rejection := self._rejections.pop(mid, None):
+                    raise NoAnswer(f"the broker rejected the request: {rejection}", "check its ACL and size limits")
+                if self._losses != losses:
+                    raise NoAnswer("no answer: the broker closed the connection", "see its log, and try again")
+            raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`")
         finally:
             self._waiting.pop(key, None)
-        return _decoded(reply, answer)
 
-    def picture(self, station: str, seq: int | None = None, view: int = 0) -> bytes:
-        """The PNG file of a kept original; without `seq`, of the last picture that the station judged."""
+    def picture(self, station: str, seq: int, view: int = 0, *, preview: bool = False) -> bytes:
+        """The PNG file of a kept original, or with `preview` a small JPEG of it with the overlay."""
         content, deadline = bytearray(), time.monotonic() + 30 * self.timeout
         while time.monotonic() < deadline:
-            request = PictureRequest(seq=seq, view=view, offset=len(content))
+            request = PictureRequest(seq=seq, view=view, preview=preview, offset=len(content))
             piece = self.call(station, "picture", request, PictureResponse)
-            content += piece.png
-            seq = piece.seq
+            content += piece.data
             if len(content) >= piece.size:
                 return bytes(content)
         raise NoAnswer(f"the picture from {station} does not end", "check the network")
@@ -132,13 +139,24 @@ class Caller:
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
         if not reason.is_failure:
-            self.payload_limit = payload_limit(connack)
+            self.payload_limit = payload_limit(self._settings, connack)
             for pattern in list(self._filters):
                 client.subscribe(pattern, qos=1)
-        self._greeting.put(reason if reason.is_failure else None)
+            self._connected.set()
+        self._greet(reason if reason.is_failure else None)
+
+    def _on_disconnect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        self._connected.clear()
+        self._losses += 1
+        self._greet(reason)
+
+    def _greet(self, fault: ReasonCode | None) -> None:
+        if self._greeting.empty():
+            self._greeting.put(fault)
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
-        self._rejection = reason if reason.is_failure else None
+        if reason.is_failure:
+            self._rejections[mid] = str(reason)
 
     def _on_response(self, client: Client, _: Any, message: MQTTMessage) -> None:
         transaction = msgspec.json.decode(message.payload, type=Response).transaction

@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 from pickglass.finding import Finding
 from pickglass.labels import Labels
 
-MAX_REQUEST_BYTES = 1 << 20
+MAX_REQUEST_BYTES = 4 << 10
+MAX_UPLOAD_BYTES = 1 << 20  # of a request that carries a piece of a model
 MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
@@ -79,6 +80,7 @@ class Result(Finding, frozen=True, kw_only=True):
     source: str | None = None  # the file, from a folder camera
     views: int = 1
     kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them
+    abridged: bool = False  # regions or measures were left out to fit the broker's packet limit
 
 
 class Counters(Struct, kw_only=True):
@@ -91,6 +93,7 @@ class Counters(Struct, kw_only=True):
     pictures_kept: int = 0
     pictures_skipped: int = 0
     requests_refused: int = 0
+    triggers_unrecorded: int = 0  # answered `invalid` while the journal could take no more
     line: dict[str, int] = {}  # of triggers and outputs
 
 
@@ -109,7 +112,6 @@ class Change(Struct, frozen=True, kw_only=True):
     name: str
     previous: str | None  # the model that was live before
     key: str | None  # the name of the trusted key that signed it
-    after_seq: int  # the last result before the change
 
 
 class HeldModel(Struct, frozen=True, kw_only=True):
@@ -151,6 +153,7 @@ class Status(Struct, frozen=True, kw_only=True):
     uptime_s: float = 0.0
     journal: str = ""
     seq: int = 0  # the last result
+    oldest: int = 1  # the first result that the journal still holds
     backlog: int = 0  # results that the broker has not acknowledged
     rate: float = 0.0  # results a second
     trigger: str = "free"
@@ -211,18 +214,22 @@ class ResultsResponse(Response, frozen=True, kw_only=True):
 
 
 class PictureRequest(Request, frozen=True, kw_only=True):
-    seq: Count | None = None  # None: the last picture that the station judged
+    seq: Count
+    preview: bool = False  # a small JPEG with the overlay, instead of the lossless PNG
     view: Annotated[int, Meta(ge=0, lt=MAX_VIEWS)] = 0
     offset: Count = 0
 
 
 class PictureResponse(Response, frozen=True, kw_only=True):
-    """A piece of a PNG file of `size` bytes. Ask again, with this `seq`, until you have them all."""
+    """A piece of a file of `size` bytes. Ask again until you have them all."""
 
-    seq: int
     size: int
     offset: int
-    png: bytes
+    data: bytes
+
+
+class ModelsRequest(Request, frozen=True, kw_only=True):
+    match: Text | None = ""  # list the held models of this name, article or start of a hash. Empty: all. Null: none
 
 
 class ModelsResponse(Response, frozen=True, kw_only=True):
@@ -264,7 +271,7 @@ VERBS = {
     "context": Verb(ContextRequest, ContextResponse),
     "results": Verb(ResultsRequest, ResultsResponse),
     "picture": Verb(PictureRequest, PictureResponse),
-    "models": Verb(Request, ModelsResponse),
+    "models": Verb(ModelsRequest, ModelsResponse),
     "deploy": Verb(UploadRequest, ChangeResponse),
     "shadow": Verb(UploadRequest, ChangeResponse),
     "promote": Verb(SignedRequest, ChangeResponse),

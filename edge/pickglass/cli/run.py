@@ -1,0 +1,30 @@
+import gc
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+_SWITCH_S = 0.0005  # how long another thread may keep the interpreter from a finished inspection
+
+
+@click.command()
+@click.argument("station_file", metavar="STATION.toml", type=click.Path(path_type=Path))
+def run(station_file: Path) -> None:
+    """Run a station until SIGTERM or Ctrl-C."""
+    _on_stop(sys.exit)
+    gc.disable()  # start-up makes many objects and no garbage
+    from pickglass.station.service import Station
+
+    station = Station(station_file)
+    _on_stop(station.stop)
+    gc.freeze()
+    gc.enable()
+    sys.setswitchinterval(_SWITCH_S)
+    station.run()
+
+
+def _on_stop(action: Callable[[], object]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())

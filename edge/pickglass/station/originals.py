@@ -1,0 +1,118 @@
+"""The pictures that the model saw, kept losslessly under a quota. The oldest go first."""
+
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+
+from pickglass.errors import PickglassError
+from pickglass.files import write_whole
+from pickglass.messages import Counters, Result
+from pickglass.pictures import Image
+from pickglass.station.disk import Disk
+from pickglass.station.worker import BACKGROUND, Worker
+
+WAITING_BYTES = 13 << 20  # of pixels not yet written: two colour frames of 1920x1080, or 150 grey ones of 288 px
+_FOLDER = "pictures"
+_SEQS_A_FOLDER = 1000
+
+
+def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
+    """Where a result's picture is, if it was kept.
+
+    The name holds the `id`: a kill can leave the picture of a result that never reached the journal, whose `seq`
+    then goes to another.
+    """
+    return state_dir / _FOLDER / f"{result.seq // _SEQS_A_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
+
+
+def as_png(image: Image) -> bytes:
+    return cv2.imencode(".png", image)[1].tobytes()
+
+
+class Originals:
+    def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters) -> None:
+        self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
+        self._waiting: dict[Path, Image] = {}
+        self._doomed: deque[Path] = deque()  # the files of the oldest folder
+        self._used: int | None = None  # bytes; counted at the first need, away from start-up
+        self._lock = threading.RLock()
+        self._worker = Worker("keeping pictures", WAITING_BYTES, BACKGROUND)
+
+    def keep(self, result: Result, views: Sequence[Image]) -> bool:
+        """Never waits. False, and counted, if the disk is behind."""
+        if not self._quota:
+            return False
+        pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
+        self._waiting.update(pictures)
+        paths = list(pictures)
+        if self._worker.offer(lambda: self._write_all(paths), sum(image.nbytes for image in views)):
+            return True
+        for path in paths:
+            del self._waiting[path]
+        self._counters.pictures_skipped += len(paths)
+        return False
+
+    def read(self, result: Result, view: int) -> bytes:
+        """The PNG file."""
+        path = original_path(self._state_dir, result, view)
+        if (image := self._waiting.get(path)) is not None:
+            return as_png(image)
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise PickglassError(
+                f"the picture of result {result.seq} was not kept, or has made way for newer ones",
+                "to keep more, see `pictures_mb` and `keep_pass_every` under [journal]",
+            ) from error
+
+    def evict(self, wanted: int) -> int:
+        """Deletes the oldest pictures until `wanted` bytes are free or none is left. Returns the bytes freed."""
+        freed = 0
+        with self._lock, suppress(OSError):
+            while freed < wanted and (path := self._oldest()):
+                with suppress(FileNotFoundError):
+                    size = path.stat().st_size
+                    path.unlink()
+                    freed += size
+        if self._used is not None:
+            self._used -= freed
+        return freed
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _write_all(self, paths: list[Path]) -> None:
+        for path in paths:
+            try:
+                written = self._write(path, as_png(self._waiting[path]))
+            except (OSError, PickglassError):
+                written = False
+            finally:
+                del self._waiting[path]
+            self._counters.pictures_kept += written
+            self._counters.pictures_skipped += not written
+
+    def _write(self, path: Path, content: bytes) -> bool:
+        if self._used is None:
+            self._used = sum(file.stat().st_size for file in (self._state_dir / _FOLDER).glob("*/*"))
+        # On a disk that is nearly full, a new picture may only take the place of old ones.
+        excess = max(self._used + len(content) - self._quota, len(content) if self._disk.is_low() else 0)
+        if len(content) > self._quota or self.evict(excess) < min(excess, len(content)):
+            return False
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
+        self._used += len(content)
+        return True
+
+    def _oldest(self) -> Path | None:
+        if not self._doomed:
+            for folder in sorted((self._state_dir / _FOLDER).glob("*/")):
+                self._doomed.extend(sorted(folder.iterdir()))
+                if self._doomed:
+                    break
+                folder.rmdir()
+        return self._doomed.popleft() if self._doomed else None

@@ -1,0 +1,61 @@
+"""What other threads leave for the link to send, besides results."""
+
+import socket
+import threading
+from collections import deque
+from contextlib import suppress
+
+MOST_BYTES = 16 << 20  # of responses that wait for a slow or absent broker
+
+
+class Outbox:
+    """Readable, for `select`, when it has been woken."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit  # bytes: the largest payload that the broker takes
+        self.connected = False
+        self.responses: deque[tuple[str, bytes]] = deque()
+        self._bytes = 0
+        self._snapshots: deque[bytes] = deque(maxlen=1)
+        self._lock = threading.Lock()
+        self._ear, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+
+    def respond(self, verb: str, payload: bytes) -> None:
+        """The oldest responses make way, since their callers have given up first."""
+        with self._lock:
+            self.responses.append((verb, payload))
+            self._bytes += len(verb) + len(payload)
+        while self._bytes > MOST_BYTES:
+            self.next_response()
+        self.wake()
+
+    def next_response(self) -> tuple[str, bytes] | None:
+        with self._lock:
+            if not self.responses:
+                return None
+            verb, payload = self.responses.popleft()
+            self._bytes -= len(verb) + len(payload)
+            return verb, payload
+
+    def show(self, snapshot: bytes) -> None:
+        self._snapshots.append(snapshot)
+        self.wake()
+
+    def next_snapshot(self) -> bytes | None:
+        snapshot = self._snapshots.pop() if self._snapshots else None
+        return snapshot if snapshot and len(snapshot) <= self.limit else None
+
+    def wake(self) -> None:
+        with suppress(OSError):  # already ringing, or closed
+            self._bell.send(b"!")
+
+    def quiet(self) -> None:
+        self._ear.recv(4096)
+
+    def fileno(self) -> int:
+        return self._ear.fileno()
+
+    def close(self) -> None:
+        self._ear.close()
+        self._bell.close()

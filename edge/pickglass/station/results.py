@@ -1,0 +1,113 @@
+"""Makes a result of each finding, and hands it to the journal and to whatever else wants its pictures."""
+
+import time
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from pickglass.devices.cameras import Frame
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.messages import Counters, Result, timestamp
+from pickglass.model import Model
+from pickglass.pictures import Image
+from pickglass.station import clock
+from pickglass.station.originals import Originals
+from pickglass.station.recorder import Recorder
+from pickglass.station.settings import StationFile
+from pickglass.station.shadow import Trial
+from pickglass.station.snapshots import Snapshots
+from pickglass.station.triggers import FREE, Trigger
+
+_CLOCK_CHECK_S = 1.0
+# A live camera that runs free in the dark all night must not push out the pictures of real faults.
+_INVALID_RUN = 20  # pictures kept of an unbroken run of `invalid`
+_INVALID_SAMPLE = 1000  # and after those, one in so many
+
+
+class Inspection(NamedTuple):
+    trigger: Trigger
+    frames: list[Frame]
+    views: list[Image]  # what the model saw
+    model: Model
+    judged: Finding | None  # the model's own finding, if it was asked
+    finding: Finding  # the final one
+
+
+class Results:
+    """For the inspection thread. Nothing here waits."""
+
+    def __init__(
+        self,
+        settings: StationFile,
+        instance: str,
+        counters: Counters,
+        recorder: Recorder,
+        originals: Originals,
+        trial: Trial,
+        snapshots: Snapshots,
+    ) -> None:
+        self._settings, self._instance, self.counters = settings, instance, counters
+        self._recorder, self._originals, self._trial, self._snapshots = recorder, originals, trial, snapshots
+        self.health: dict[str, float] = {}
+        self.clock_synced = False
+        self._clock_due = 0.0
+        self._invalid_run = 0
+        self._from_files = settings.camera.kind == "folder"
+        self.tick()
+
+    @property
+    def trouble(self) -> PickglassError | None:
+        """Why nothing may pass now."""
+        return self._recorder.trouble
+
+    def add(self, inspection: Inspection, fields: dict[str, Any]) -> None:
+        trigger, frames, views, model, judged, finding = inspection
+        if not self._recorder.has_room and (trouble := self.trouble):
+            self.counters.triggers_unrecorded += 1
+            if trigger.reply:
+                trigger.reply(trouble)
+            return
+        seq = self._recorder.next_seq
+        own = {
+            "id": f"{self._instance}-{seq}",
+            "station": self._settings.station,
+            "seq": seq,
+            "time": timestamp(time.time() - time.monotonic() + (frames[0].time if frames else trigger.at)),
+            "journal": self._recorder.journal.id,
+            "clock_synced": self.clock_synced,
+            "trigger": trigger.source,
+            "transaction": trigger.transaction,
+            "context": trigger.context,
+            "source": _as_text(frames[0].source) if frames else None,
+            "views": len(frames),
+            "reason": finding.reason and _as_text(finding.reason),
+        }
+        result = Result(**(structs.asdict(finding) | own | fields))
+        if self._is_worth_keeping(result) and views and self._originals.keep(result, views):
+            result = structs.replace(result, kept=True)
+        self._recorder.add(result, trigger.reply)
+        self.counters.results += 1
+        self.counters.verdicts[result.verdict] += 1
+        self.health = (judged or finding).health
+        self._snapshots.note(model, views[0] if views else None, finding)
+        if judged and judged.health:  # the model saw the pictures
+            self._trial.compare(result, judged, views)
+
+    def tick(self) -> None:
+        self._snapshots.tick()
+        if (now := time.monotonic()) >= self._clock_due:
+            self._clock_due, self.clock_synced = now + _CLOCK_CHECK_S, clock.is_synchronised()
+
+    def _is_worth_keeping(self, result: Result) -> bool:
+        unwatched = result.verdict == "invalid" and result.trigger == FREE and not self._from_files
+        self._invalid_run = self._invalid_run + 1 if unwatched else 0
+        if result.verdict != "pass":
+            return self._invalid_run <= _INVALID_RUN or self._invalid_run % _INVALID_SAMPLE == 0
+        every = self._settings.journal.keep_pass_every
+        return every > 0 and self.counters.verdicts["pass"] % every == 0
+
+
+def _as_text(text: str) -> str:
+    """A file's name need not be UTF-8, but JSON must be."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,108 @@
+"""Puts a station together from its file, runs it, and takes it apart in order."""
+
+import logging
+import secrets
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+from pickglass import topics
+from pickglass.calibration.profile import load_profile
+from pickglass.devices.cameras import open_camera
+from pickglass.finding import SEVERITY
+from pickglass.messages import VERBS, Counters, SignedRequest
+from pickglass.station import queries
+from pickglass.station.alarms import Alarms
+from pickglass.station.desk import WAITING_BYTES, Desk, Service
+from pickglass.station.disk import Disk
+from pickglass.station.line import Line
+from pickglass.station.link import Link
+from pickglass.station.loop import Loop
+from pickglass.station.notify import Notifier
+from pickglass.station.originals import Originals
+from pickglass.station.recorder import Recorder
+from pickglass.station.remote import RemoteTriggers
+from pickglass.station.results import Results
+from pickglass.station.settings import read_station_file
+from pickglass.station.shadow import Trial
+from pickglass.station.shelf import Shelf
+from pickglass.station.snapshots import Snapshots
+from pickglass.station.status import Reporter
+from pickglass.station.updates import Updates
+from pickglass.station.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Station:
+    """`Station(path).run()`, on any thread. Raises PickglassError for what only the user can mend."""
+
+    def __init__(self, path: Path) -> None:
+        self.settings = read_station_file(path)
+        self.instance = secrets.token_hex(10)
+        self.counters = Counters(verdicts=dict.fromkeys(SEVERITY, 0))
+        self.alarms = Alarms()
+        self.notifier = Notifier()
+        self._last_word = topics.OFFLINE
+        with ExitStack() as parts:
+            self._assemble(path.parent, parts)
+            self._parts = parts.pop_all()
+
+    def run(self) -> None:
+        """Until `stop`, or until a camera that ends has had every result delivered."""
+        with self._parts:
+            self.link.start(self.desk.receive, Reporter(self).statuses)
+            self.notifier.send("READY=1")
+            log.info("%s is running the %s model %.12s", self.settings.station, self.shelf.live.task, self.shelf.live.sha256)
+            try:
+                self.loop.run(self.notifier.progress)
+                self.recorder.flush()
+                while not self.loop.stopping and self.recorder.sent < self.recorder.next_seq - 1:
+                    self.loop.turn(idle_s=0.01)
+                self._last_word = topics.STOPPED
+            finally:
+                self.notifier.send("STOPPING=1")
+                self.loop.drain()
+                self.recorder.flush()
+
+    def stop(self) -> None:
+        """From any thread, or a signal handler."""
+        self.loop.stop()
+
+    def _assemble(self, base: Path, parts: ExitStack) -> None:
+        """Parts are closed in the reverse of this order."""
+        settings, alarms, counters, own = self.settings, self.alarms, self.counters, parts.enter_context
+        state_dir, quotas = settings.state_dir, settings.journal
+        profile = load_profile(settings.calibration) if settings.calibration else None
+
+        disk = own(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
+        self.originals = own(closing(Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters)))
+        self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
+        self.shelf = Shelf(settings, self.recorder, profile.mm_per_px if profile else None)
+        alarms.set("model file", self.shelf.warning)
+
+        self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
+        parts.callback(lambda: link.close(self._last_word))
+        self.recorder.on_commit = link.outbox.wake
+        alarms.on_change = self.shelf.on_change = link.refresh_status
+
+        self.trial = own(closing(Trial(self.shelf, self.originals)))
+        snapshots = own(closing(Snapshots(settings.snapshot, link.outbox)))
+        self.results = Results(settings, self.instance, counters, self.recorder, self.originals, self.trial, snapshots)
+        camera = own(open_camera(settings.camera, base, settings.light))
+        self.line = own(closing(Line()))
+        self.loop = Loop(settings.trigger, camera, profile, self.shelf, self.line, self.results, alarms)
+
+        self.desk = Desk(link.outbox, counters)
+        reader = own(closing(Worker("answering queries", WAITING_BYTES)))
+        changer = own(closing(Worker("changing models", WAITING_BYTES)))
+        journal, updates = self.recorder.journal, Updates(settings, self.shelf, self.trial)
+        self.desk.services = {
+            "trigger": Service(RemoteTriggers(self.loop, self.desk, journal, alarms).serve),
+            "results": Service(partial(queries.results, journal), reader),
+            "picture": Service(partial(queries.picture, journal, self.originals, self.shelf), reader),
+            "models": Service(updates.models, changer),
+        }
+        for verb, types in VERBS.items():
+            if issubclass(types.request, SignedRequest):
+                self.desk.services[verb] = Service(partial(updates.change, verb), changer)

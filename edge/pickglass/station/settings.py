@@ -1,0 +1,108 @@
+"""The station file. docs/station-file.md describes each key."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from pickglass import topics
+from pickglass.broker import BrokerSettings, endpoint
+from pickglass.devices.cameras import CameraSettings
+from pickglass.devices.light import LightSettings
+from pickglass.errors import PickglassError
+from pickglass.messages import MAX_VIEWS
+
+MAX_BYTES = 64 << 10
+CREDENTIAL = "credential:"
+
+Megabytes = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class TriggerSettings(Table, frozen=True, kw_only=True):
+    kind: Literal["free", "request"] = "free"
+    views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] = 1
+    view_gap_ms: Annotated[float, Meta(ge=0, le=10_000)] = 0  # for a turntable or the next lamp
+
+
+class UpdateSettings(Table, frozen=True, kw_only=True):
+    trusted_keys: tuple[Path, ...] = ()
+    keep_models: Annotated[int, Meta(ge=3, le=1000)] = 200
+
+
+class JournalSettings(Table, frozen=True, kw_only=True):
+    results_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000
+    pictures_mb: Megabytes = 2000
+    reserve_mb: Megabytes = 32
+    keep_pass_every: Annotated[int, Meta(ge=0)] = 100  # 0: none
+    commit_ms: Annotated[float, Meta(ge=0, le=10_000)] = 200
+
+
+class SnapshotSettings(Table, frozen=True, kw_only=True):
+    interval_s: Annotated[float, Meta(ge=0, le=86_400)] = 1  # 0: none
+    side: Annotated[int, Meta(ge=64, le=4096)] = 640  # px, at most
+
+
+class StationFile(Table, frozen=True, kw_only=True):
+    station: str
+    model: Path
+    state_dir: Path
+    calibration: Path | None = None
+    camera: CameraSettings
+    light: LightSettings | None = None
+    mqtt: BrokerSettings = BrokerSettings(url="mqtt://127.0.0.1:1883")
+    updates: UpdateSettings = UpdateSettings()
+    trigger: TriggerSettings = TriggerSettings()
+    journal: JournalSettings = JournalSettings()
+    snapshot: SnapshotSettings = SnapshotSettings()
+
+
+def read_station_file(path: Path) -> StationFile:
+    """Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened."""
+    document = {"state_dir": "state", **_parsed(path)}
+    try:
+        settings = msgspec.convert(document, StationFile, dec_hook=lambda _, text: _resolved(text, path.parent))
+        topics.checked_name(settings.station)
+        endpoint(settings.mqtt)
+    except msgspec.ValidationError as error:
+        from pickglass.station.mistakes import explain
+
+        cause, remedy = explain(str(error), document, StationFile)
+        raise PickglassError(f"{path}: {cause}", remedy) from None
+    except PickglassError as error:
+        raise PickglassError(f"{path}: {error.cause}", error.remedy) from None
+    return settings
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise PickglassError(f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise PickglassError(f"cannot read the station file {path}: {error.strerror}", "check the path") from error
+    except UnicodeError as error:
+        raise PickglassError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise PickglassError(
+            f"{path} is not valid TOML: {error}",
+            'write each key once, as key = "text" in straight quotes, key = 1.5 or key = true, and paths with /',
+        ) from error
+
+
+def _resolved(text: object, base: Path) -> Path:
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise TypeError("Expected a path")
+    if not text.startswith(CREDENTIAL):
+        return base / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    # Outside the unit the folder is not set; systemd's own place for it lets root's `doctor` find the file.
+    folder = os.environ.get("CREDENTIALS_DIRECTORY", "/run/credentials/pickglass.service")
+    return Path(folder, text.removeprefix(CREDENTIAL))

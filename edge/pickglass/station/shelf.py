@@ -1,0 +1,183 @@
+"""The models that a station holds, which of them is live, and the log of changes.
+
+A model's file is on the disk before one journal transaction names it, so a kill leaves the old model or the new one.
+"""
+
+import hashlib
+import logging
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from pickglass.errors import PickglassError
+from pickglass.files import write_whole
+from pickglass.messages import Change, HeldModel, timestamp
+from pickglass.model import Model
+from pickglass.modelfile import MAX_BYTES
+from pickglass.station.journal import Event, Journal
+from pickglass.station.recorder import Recorder
+from pickglass.station.settings import StationFile
+from pickglass.tasks import load, load_bytes
+
+log = logging.getLogger(__name__)
+
+CHANGES_IN_STATUS = 20
+
+
+class Index(Struct, frozen=True, kw_only=True):
+    """The journal's fact `models`."""
+
+    held: list[HeldModel] = []  # the most lately used last
+    history: list[str] = []  # the live model last; `rollback` goes back along it
+    candidate: str | None = None
+    file: str | None = None  # the hash of the station file's model at the last change
+
+
+class Start(NamedTuple):
+    model: Model
+    from_file: bool  # the station file's model changed after the last deployment
+    warning: PickglassError | None = None
+
+
+def starting_model(settings: StationFile, journal: Journal | None) -> Start:
+    """Of the station file's model and the deployed one, the later change wins. Writes nothing."""
+    index = _read_index(journal)
+    live, warning = index.history[-1] if index.history else None, None
+    try:
+        model = load(settings.model)
+        if model.sha256 != index.file or model.sha256 == live:
+            return Start(model, model.sha256 != index.file)
+    except PickglassError as error:
+        if live is None or live == index.file:
+            raise
+        warning = error
+    return Start(_load_held(settings, str(live)), False, warning)
+
+
+class Shelf:
+    """One thread changes it; any may read `live`, `candidate`, `index` and `changes`."""
+
+    def __init__(self, settings: StationFile, recorder: Recorder, mm_per_px: float | None) -> None:
+        self._settings, self._recorder, self._mm_per_px = settings, recorder, mm_per_px
+        self.on_change: Callable[[], None] = lambda: None
+        self.index = _read_index(recorder.journal)
+        self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
+        self.candidate: Model | None = None
+        start = starting_model(settings, recorder.journal)
+        self.live, self.warning = start.model.at_scale(mm_per_px), start.warning
+        if start.from_file:
+            self.switch("file", self.admit(_read(settings.model), settings.model.name), None, settings.model.name)
+        if self.index.candidate:
+            try:
+                self.candidate = self.open(self.index.candidate)
+            except PickglassError as error:
+                log.warning("the candidate does not run: %s", error)
+
+    @property
+    def previous(self) -> str | None:
+        return self.index.history[-2] if len(self.index.history) > 1 else None
+
+    def name_of(self, sha256: str) -> str:
+        return next((held.name for held in self.index.held if held.model == sha256), "")
+
+    def admit(self, content: bytes, name: str) -> Model:
+        """Checks a model whole, against the optics too, and stores its file."""
+        model = load_bytes(content, name).at_scale(self._mm_per_px)
+        path = _held_path(self._settings, model.sha256)
+        with suppress(OSError):  # write_whole names the cause
+            path.parent.mkdir(exist_ok=True)
+        write_whole(path, content)
+        return model
+
+    def open(self, sha256: str) -> Model:
+        """A held model, checked again."""
+        if not any(held.model == sha256 for held in self.index.held):
+            raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
+        return _load_held(self._settings, sha256).at_scale(self._mm_per_px)
+
+    def switch(self, verb: str, model: Model, key: str | None, name: str | None = None) -> None:
+        """Makes a model live from the next frame on."""
+        history = self.index.history[:-1] if verb == "rollback" else self.index.history
+        if history[-1:] != [model.sha256]:
+            history = [*history, model.sha256]
+        candidate = None if self.index.candidate == model.sha256 else self.index.candidate
+        self._record(verb, self._holding(model, name), key, history=history, candidate=candidate, file=self._file_now())
+        self.live, self.candidate = model, self.candidate if candidate else None
+        self.on_change()
+
+    def nominate(self, model: Model, key: str, name: str) -> None:
+        """Runs a model beside the live one."""
+        self._record("shadow", self._holding(model, name), key, candidate=model.sha256)
+        self.candidate = model
+        self.on_change()
+
+    def drop(self, key: str) -> None:
+        self._record("drop", next(h for h in self.index.held if h.model == self.index.candidate), key, candidate=None)
+        self.candidate = None
+        self.on_change()
+
+    def _holding(self, model: Model, name: str | None) -> HeldModel:
+        name = name or self.name_of(model.sha256)
+        return HeldModel(model=model.sha256, name=name, task=model.task, article=model.card.article)
+
+    def _file_now(self) -> str | None:
+        """An edit of the model file that came before this change must not undo it at the next start."""
+        try:
+            return hashlib.sha256(_read(self._settings.model)).hexdigest()
+        except PickglassError:
+            return self.index.file
+
+    def _record(self, verb: str, subject: HeldModel, key: str | None, **fields: object) -> None:
+        before = self.index.history[-1] if self.index.history else None
+        held = [*(other for other in self.index.held if other.model != subject.model), subject]
+        index = _trimmed(structs.replace(self.index, held=held, **fields), self._settings.updates.keep_models)
+        change = Change(time=timestamp(), verb=verb, model=subject.model, name=subject.name, previous=before, key=key)
+        events = [Event(change.time, "change", msgspec.json.encode(change))]
+        facts = {"models": msgspec.json.encode(index).decode()}
+        try:
+            self._recorder.with_room(lambda: self._recorder.journal.write((), events, facts))
+        except (sqlite3.Error, OSError) as error:
+            raise PickglassError(f"cannot log the change of model: {error}", "check the station's disk") from error
+        self.index, self.changes = index, [*self.changes, change][-CHANGES_IN_STATUS:]
+        log.info("%s: model %s %r%s", verb, subject.model[:12], subject.name, f", signed by {key}" if key else "")
+        wanted = {_held_path(self._settings, other.model) for other in index.held}
+        with suppress(OSError):
+            for path in set(_held_path(self._settings, subject.model).parent.iterdir()) - wanted:
+                path.unlink()
+
+
+def _trimmed(index: Index, most: int) -> Index:
+    needed = {*index.history[-2:], index.candidate}
+    spare = [held.model for held in index.held if held.model not in needed]
+    gone = set(spare[: max(0, len(index.held) - most)])
+    history = [model for model in index.history if model not in gone][-most:]
+    return structs.replace(index, held=[held for held in index.held if held.model not in gone], history=history)
+
+
+def _read_index(journal: Journal | None) -> Index:
+    return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=Index)
+
+
+def _held_path(settings: StationFile, sha256: str) -> Path:
+    return settings.state_dir / "models" / f"{sha256}.npz"
+
+
+def _load_held(settings: StationFile, sha256: str) -> Model:
+    path = _held_path(settings, sha256)
+    model = load(path)
+    if model.sha256 != sha256:
+        raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")
+    return model
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PickglassError(f"cannot read the model {path}: {error.strerror}", "check the path") from error

@@ -1,0 +1,63 @@
+"""A small JPEG of the latest picture with its overlay, now and then."""
+
+import time
+
+import cv2
+
+from pickglass.finding import Finding
+from pickglass.model import MIN_SIDE, Model
+from pickglass.pictures import Image
+from pickglass.station.outbox import Outbox
+from pickglass.station.settings import SnapshotSettings
+from pickglass.station.worker import BACKGROUND, Worker
+
+_REPEAT_S = 10.0  # so that a dashboard opened between two triggers has a picture
+_QUALITY = 80
+_SMALLEST_SIDE = 32  # px
+
+
+def as_jpeg(canvas: Image, side: int, limit: int) -> bytes:
+    """At most `side` px wide and high, and smaller still until it is at most `limit` bytes."""
+    while True:
+        scale = min(1.0, side / max(canvas.shape[:2]))
+        size = [max(1, round(length * scale)) for length in canvas.shape[1::-1]]
+        small = cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)
+        content = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes()
+        if len(content) <= limit or side <= _SMALLEST_SIDE:
+            return content
+        side = max(size) * 2 // 3
+
+
+class Snapshots:
+    """For the inspection thread. The drawing is done elsewhere."""
+
+    def __init__(self, settings: SnapshotSettings, outbox: Outbox) -> None:
+        self._settings, self._outbox = settings, outbox
+        self._latest: tuple[Model, Image, Finding] | None = None
+        self._jpeg = b""
+        self._shown_at = -float("inf")
+        self._worker = Worker("drawing snapshots", 1, BACKGROUND)
+
+    def note(self, model: Model, image: Image | None, finding: Finding) -> None:
+        """Without a picture, the last one is no longer repeated: its verdict is out of date."""
+        self._jpeg = b""
+        self._latest = (model, image, finding) if image is not None and self._settings.interval_s else None
+
+    def tick(self) -> None:
+        waited, latest = time.monotonic() - self._shown_at, self._latest
+        if waited < self._settings.interval_s or not self._outbox.connected:
+            return
+        if latest and self._worker.offer(lambda: self._draw(*latest)):
+            self._shown_at, self._latest = time.monotonic(), None
+        elif self._jpeg and waited > _REPEAT_S:
+            self._shown_at = time.monotonic()
+            self._outbox.show(self._jpeg)
+
+    def close(self) -> None:
+        self.tick()
+        self._worker.close()
+
+    def _draw(self, model: Model, image: Image, finding: Finding) -> None:
+        if min(image.shape[:2]) >= MIN_SIDE:
+            self._jpeg = as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit)
+            self._outbox.show(self._jpeg)

@@ -1,0 +1,20 @@
+"""What the inspection loop serves: a time and a context come in, and exactly one result goes out."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from pickglass.errors import PickglassError
+from pickglass.messages import Context, Result, Transaction
+
+FREE = "free"
+
+
+class Trigger(Struct, frozen=True, kw_only=True):
+    at: float  # on the clock of time.monotonic(); only frames exposed after it are judged
+    source: str  # FREE, request, gpio or modbus
+    context: Context = {}
+    views: int | None = None  # None: as the station file says
+    transaction: Transaction = None
+    reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
+    problem: str | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken

@@ -3,3 +3,5 @@ from pickglass.finding import Finding as Finding
 from pickglass.model import Model as Model
 from pickglass.pictures import read_picture as read_picture
 from pickglass.tasks import load as load
+
+__version__: str

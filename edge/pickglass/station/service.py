@@ -53,7 +53,9 @@ class Station:
         with self._parts:
             self.link.start(self.desk.receive, Reporter(self).statuses)
             self.notifier.send("READY=1")
-            log.info("%s is running the %s model %.12s", self.settings.station, self.shelf.live.task, self.shelf.live.sha256)
+            log.info(
+                "%s is running the %s model %.12s", self.settings.station, self.shelf.live.task, self.shelf.live.sha256
+            )
             try:
                 self.loop.run(self.notifier.progress)
                 self.recorder.flush()

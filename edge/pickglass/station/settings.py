@@ -85,7 +85,9 @@ def _parsed(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise PickglassError(f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path")
+            raise PickglassError(
+                f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path"
+            )
         return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise PickglassError(f"cannot read the station file {path}: {error.strerror}", "check the path") from error
@@ -104,5 +106,5 @@ def _resolved(text: object, base: Path) -> Path:
     if not text.startswith(CREDENTIAL):
         return base / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     # Outside the unit the folder is not set; systemd's own place for it lets root's `doctor` find the file.
-    folder = os.environ.get("CREDENTIALS_DIRECTORY", "/run/credentials/pickglass.service")
+    folder = os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore")
     return Path(folder, text.removeprefix(CREDENTIAL))

@@ -3,6 +3,7 @@
 docs/model-file.md describes the format.
 """
 
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from pickglass import sealed
+from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.gate import Limits
 from pickglass.labels import Labels
@@ -50,6 +52,19 @@ class Contents(NamedTuple):
 def pack(contents: Contents) -> bytes:
     """The file's bytes. The same contents give the same bytes."""
     return sealed.pack(contents.card, {**contents.arrays, "probe": contents.probe})
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PickglassError(
+            f"cannot read the model {path}: {error.strerror}", "check the path, or make one with `pickglass train`"
+        ) from error
+    if len(content) > MAX_BYTES:
+        raise PickglassError(f"{path} is larger than a model may be ({MAX_BYTES >> 20} MB)", "check the path")
+    return content
 
 
 def unpack(content: bytes, name: str) -> Contents:

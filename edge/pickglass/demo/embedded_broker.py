@@ -6,10 +6,19 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from amqtt.broker import Broker
 
 from pickglass.broker import BrokerSettings
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    async def _publish_retained_messages_for_subscription(self, subscription: tuple[str, int], session: Any) -> None:
+        # amqtt 0.12 sends a new client the retained messages of everyone's subscriptions, and drops that client if
+        # another one subscribes meanwhile.
+        if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 @contextmanager
@@ -25,7 +34,7 @@ def embedded_broker() -> Iterator[BrokerSettings]:
     }
 
     async def start() -> Broker:
-        broker = Broker(config)
+        broker = _Broker(config)
         await broker.start()
         return broker
 

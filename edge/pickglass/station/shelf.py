@@ -18,7 +18,7 @@ from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.messages import Change, HeldModel, timestamp
 from pickglass.model import Model
-from pickglass.modelfile import MAX_BYTES
+from pickglass.modelfile import read_bytes
 from pickglass.station.journal import Event, Journal
 from pickglass.station.recorder import Recorder
 from pickglass.station.settings import StationFile
@@ -71,7 +71,7 @@ class Shelf:
         start = starting_model(settings, recorder.journal)
         self.live, self.warning = start.model.at_scale(mm_per_px), start.warning
         if start.from_file:
-            self.switch("file", self.admit(_read(settings.model), settings.model.name), None, settings.model.name)
+            self.switch("file", self.admit(read_bytes(settings.model), settings.model.name), None, settings.model.name)
         if self.index.candidate:
             try:
                 self.candidate = self.open(self.index.candidate)
@@ -128,7 +128,7 @@ class Shelf:
     def _file_now(self) -> str | None:
         """An edit of the model file that came before this change must not undo it at the next start."""
         try:
-            return hashlib.sha256(_read(self._settings.model)).hexdigest()
+            return hashlib.sha256(read_bytes(self._settings.model)).hexdigest()
         except PickglassError:
             return self.index.file
 
@@ -173,11 +173,3 @@ def _load_held(settings: StationFile, sha256: str) -> Model:
     if model.sha256 != sha256:
         raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")
     return model
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PickglassError(f"cannot read the model {path}: {error.strerror}", "check the path") from error

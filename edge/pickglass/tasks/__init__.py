@@ -34,14 +34,7 @@ TASKS = {
 
 def load(path: str | PathLike[str]) -> Model:
     """Opens a model file, checks it whole and runs its self-test. Raises PickglassError if anything is amiss."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(modelfile.MAX_BYTES + 1)
-    except OSError as error:
-        raise PickglassError(
-            f"cannot read the model {path}: {error.strerror}", "check the path, or make one with `pickglass train`"
-        ) from error
-    return load_bytes(content, str(path))
+    return load_bytes(modelfile.read_bytes(Path(path)), str(path))
 
 
 def load_bytes(content: bytes, name: str = "the model") -> Model:

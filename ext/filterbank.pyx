@@ -17,7 +17,7 @@ cdef enum:
     MAX_SIDE = 512
     GRID = 12  # cells a side, to whose means the lighting is fitted
     LEAST_PULL = 64  # 6% of the brightness
-    REFITS = 10
+    REFITS = 24
     SAMPLED_FROM = 96  # rows
 
 cpdef enum Op:
@@ -134,7 +134,7 @@ cdef void level(int16_t* plane, const Step* step) noexcept nogil:
     for k in range(REFITS):
         if refit(means, &across, &down, pull, surface) <= LEAST_PULL:
             break
-        pull = max(0.7 * pull, LEAST_PULL)
+        pull = max(0.8 * pull, LEAST_PULL)
     for y in range(step.height):
         for k in range(3):
             weights[k] = <int32_t>(

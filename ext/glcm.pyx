@@ -4,6 +4,7 @@ Each 2x2 block of pixels holds a pair at every offset. So one histogram of the b
 matrices for a quarter of the counting.
 """
 
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memset
 
@@ -35,7 +36,7 @@ def cooccurrences(const uint8_t[:, ::1] grey, int64_t[:, :, ::1] counts):
     """
     cdef Py_ssize_t height = grey.shape[0], width = grey.shape[1], levels = counts.shape[1], x, y, start, count, code
     cdef Py_ssize_t piece, a, b, c, d
-    cdef int64_t total
+    cdef int64_t total, rising
     cdef uint32_t blocks[8 * 8 * 8 * 8 * WAYS]
     cdef uint16_t codes[RUN]
     if counts.shape[0] != 4 or counts.shape[2] != levels or not 1 <= levels <= 8 or height * width == 0:
@@ -58,15 +59,47 @@ def cooccurrences(const uint8_t[:, ::1] grey, int64_t[:, :, ::1] counts):
         for a in range(levels):  # a b
             for b in range(levels):  # c d
                 for c in range(levels):
+                    rising = 0
                     for d in range(levels):
                         total = <int64_t>blocks[code] + blocks[code + 1] + blocks[code + 2] + blocks[code + 3]
-                        counts[0, c, d] += total
-                        counts[1, c, b] += total
-                        counts[2, d, b] += total
-                        counts[3, d, a] += total
+                        if total:
+                            counts[0, c, d] += total
+                            counts[2, d, b] += total
+                            counts[3, d, a] += total
+                            rising += total
                         code += WAYS
+                    counts[1, c, b] += rising
         # No block has the top row for its bottom, or the first column for its right.
         for x in range(1, width):
             counts[0, shade(grey[0, x - 1], levels), shade(grey[0, x], levels)] += 1
         for y in range(1, height):
             counts[2, shade(grey[y, 0], levels), shade(grey[y - 1, 0], levels)] += 1
+
+
+def properties(const int64_t[:, :, ::1] counts, double[:, ::1] out):
+    """out[contrast, correlation, energy or homogeneity; offset], as MATLAB's graycoprops defines them.
+
+    The correlation of a flat picture is 0/0. It is taken as 1, since each pixel does foretell its neighbour.
+    """
+    cdef Py_ssize_t offset, i, j
+    cdef double count, total, contrast, energy, homogeneity, sum_i, sum_j, sum_ii, sum_jj, sum_ij, spread
+    if out.shape[0] != 4 or out.shape[1] != counts.shape[0]:
+        raise ValueError("the counts and the properties do not match")
+    for offset in range(counts.shape[0]):
+        total = contrast = energy = homogeneity = sum_i = sum_j = sum_ii = sum_jj = sum_ij = 0
+        for i in range(counts.shape[1]):
+            for j in range(counts.shape[2]):
+                count = counts[offset, i, j]
+                total += count
+                contrast += count * (i - j) * (i - j)
+                energy += count * count
+                homogeneity += count / (1 + fabs(i - j))
+                sum_i += count * i
+                sum_j += count * j
+                sum_ii += count * i * i
+                sum_jj += count * j * j
+                sum_ij += count * i * j
+        spread = (total * sum_ii - sum_i * sum_i) * (total * sum_jj - sum_j * sum_j)
+        out[1, offset] = (total * sum_ij - sum_i * sum_j) / sqrt(spread) if spread > 0 else 1
+        total = max(total, 1)
+        out[0, offset], out[2, offset], out[3, offset] = contrast / total, energy / (total * total), homogeneity / total

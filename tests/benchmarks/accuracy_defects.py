@@ -15,7 +15,7 @@ from pickglass.training.evaluation import judged
 from pickglass.training.figures import measure
 from pickglass.wording import percent
 from tests.benchmarks.harness import data_set, header, row
-from tests.tasks.defects.cloths import dataset_of
+from tests.tasks.defects.cloths import dataset_of, touches
 
 FABRICS = ("aitex-00", "aitex-02", "aitex-04")
 
@@ -32,10 +32,6 @@ def main():
 
 def outcomes_of(model, folder):
     return judged(model, list_dataset(folder, Flaws))[1]
-
-
-def touches(region, mask):
-    return bool(mask[region.y : region.y + region.height, region.x : region.x + region.width].any())
 
 
 def good_only(root, models):

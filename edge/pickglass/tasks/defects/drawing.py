@@ -15,7 +15,7 @@ from pickglass.tasks.defects.windows import Box
 HOT_MAPS = 3
 FAILING = 192  # the heat of a place that just fails
 WARM = 112  # less heat than this is the grain of good cloth, and is not drawn
-OUT_OF_VIEW = (140, 90, 40)  # BGR, for background and selvedge
+YELLOW, RED, BLUE = np.array([(0, 230, 255), (0, 30, 255), (140, 90, 40)], np.float32)
 
 
 def heat_of(seen: Survey, values: Measured, norms: Norms, failing: float, window: Box) -> NDArray[np.int16]:
@@ -36,7 +36,7 @@ def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:
     """Tints warm places from yellow to red, and those of negative heat, which were not judged, blue."""
     marked = np.nonzero((heat > WARM) | (heat < 0))
     warmth = np.clip((heat[marked][:, None] - WARM) / np.float32(FAILING - WARM), -1, 1)
-    tints = np.where(warmth < 0, np.float32(OUT_OF_VIEW), np.float32((0, 230, 255)) - warmth * np.float32((0, 200, 0)))
+    tints = np.where(warmth < 0, BLUE, YELLOW + warmth * (RED - YELLOW))
     canvas[marked] = canvas[marked] + 0.45 * abs(warmth) * (tints - canvas[marked])
 
 

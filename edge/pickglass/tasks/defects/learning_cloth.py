@@ -7,14 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pickglass.finding import Finding
+from pickglass.labels import GOOD, Flaws
+from pickglass.tasks.defects import rules
 from pickglass.tasks.defects.measuring import Sheet
 from pickglass.tasks.defects.norms import ACROSS, COLOUR, DOWN, OWN_SHARE, PARTS, Measured, Norms, Tail, overall
 from pickglass.tasks.defects.plan import indices_of, maps_of
+from pickglass.tasks.defects.rules import Opinion, Optics, Settings
 from pickglass.tasks.defects.survey import Floats
-from pickglass.training.records import Sample
+from pickglass.training.records import Outcome, Sample
 from pickglass.training.splits import Indices, folds
 
 FOLDS = 5
+FEWEST_IN_FOLD = 4
 NORM_WINDOWS = 2000  # more than these do not move the norms
 POOLING = 0.3  # how far each map's scale is drawn towards the scale of all: a few dozen windows tell it poorly
 SPREAD_ROOM = math.log(1.25)
@@ -22,19 +27,18 @@ SIGNATURE_ROOM = 0.1  # log units by which each part of the signature may differ
 UNEVEN_LIGHT = 0.025  # what may remain of a pool of light after levelling, however even the taught light was
 USUAL_SCALE, PRIOR_WEIGHT = 0.3, 12  # of the deviations' tail, as found on three real and three simulated articles
 THREAD_ROOM = 1.25  # yarn varies, and now and then good cloth has a thread far thicker than the others
-STRAY_ODDS = 50
-LEAST_UNLIKE = 5.0
+STRAY_ODDS = 50  # a picture is left out if fewer than one set of good pictures in so many would hold its like
+LEAST_UNLIKE = 5.0  # however alike the taught pictures were
 MOST_LEFT_OUT = 0.2
 
 
 class Cloth(NamedTuple):
     norms: Norms
-    tail: Tail
-    unlike_limits: tuple[float, float, float, float]
+    settings: Settings
     deviations: list[Floats]  # of each sheet's windows, by norms that had not seen it
 
 
-def learn_cloth(sheets: Sequence[Sheet], seed: int) -> Cloth:
+def learn_cloth(sheets: Sequence[Sheet], optics: Optics, seed: int) -> Cloth:
     deviations: list[Floats] = [np.empty(0)] * len(sheets)
     unlikeness = np.zeros(len(PARTS))
     for taught, held in splits([sheet.sample for sheet in sheets], seed):
@@ -43,18 +47,37 @@ def learn_cloth(sheets: Sequence[Sheet], seed: int) -> Cloth:
             deviations[i] = deviations_of(sheets[i], norms)
             unlikeness = np.maximum(unlikeness, norms.unlikeness(sheets[i].values.signature).max(axis=0))
     limits = tuple(np.maximum(1.5 * unlikeness, LEAST_UNLIKE).round(3).tolist())
-    return Cloth(fit_norms(sheets), fit_tail(np.concatenate(deviations)), limits, deviations)
+    area = int(np.median([box.width * box.height for sheet in sheets for box in sheet.boxes]))
+    return Cloth(fit_norms(sheets), Settings(optics, area, fit_tail(np.concatenate(deviations)), limits), deviations)
+
+
+def held_out(sheets: Sequence[Sheet], optics: Optics, labels: Flaws, seed: int) -> list[Outcome]:
+    outcomes = []
+    for taught, held in splits([sheet.sample for sheet in sheets], seed):
+        cloth = learn_cloth([sheets[i] for i in taught], optics, seed)
+        outcomes += [judged(sheets[i], cloth, labels) for i in held]
+    return outcomes
+
+
+def judged(sheet: Sheet, cloth: Cloth, labels: Flaws) -> Outcome:
+    settings = cloth.settings
+    deviation, chances = float(deviations_of(sheet, cloth.norms).max()), rules.exposure(sheet.boxes, settings)
+    foreign = rules.foreign(rules.unlikeness(cloth.norms.unlikeness(sheet.values.signature), settings), labels)
+    worst = max(foreign, rules.opinion(deviation, None, chances, settings, labels))
+    return outcome_of(sheet.sample, worst, settings, labels)
+
+
+def outcome_of(sample: Sample, worst: Opinion, settings: Settings, labels: Flaws) -> Outcome:
+    verdict, label, reason = rules.verdict_of(worst, settings, labels)
+    return Outcome(sample, Finding(verdict=verdict, reason=reason, label=label, score=worst.score))
 
 
 def splits(samples: Sequence[Sample], seed: int) -> list[tuple[Indices, Indices]]:
-    """Folds that keep each roll on one side, if there are rolls enough."""
-    if not has_groups(samples):
-        samples = [replace(sample, group=str(index)) for index, sample in enumerate(samples)]
-    return folds(samples, FOLDS, seed)
-
-
-def has_groups(samples: Sequence[Sample]) -> bool:
-    return len({sample.group for sample in samples if sample.label == samples[0].label}) >= 3
+    """Folds that keep each roll on one side, unless that would leave too little good cloth to learn from."""
+    dealt = folds(samples, FOLDS, seed)
+    if all(sum(samples[i].label == GOOD for i in taught) >= FEWEST_IN_FOLD for taught, _ in dealt):
+        return dealt
+    return folds([replace(sample, group=str(index)) for index, sample in enumerate(samples)], FOLDS, seed)
 
 
 def deviations_of(sheet: Sheet, norms: Norms) -> Floats:

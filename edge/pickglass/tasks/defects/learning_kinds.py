@@ -12,18 +12,17 @@ from pickglass.tasks.defects.learning_cloth import fit_tail
 from pickglass.tasks.defects.network import Network
 from pickglass.tasks.defects.norms import Norms, Tail, measured
 from pickglass.tasks.defects.regions import spots
-from pickglass.tasks.defects.rules import Optics, suspicion
+from pickglass.tasks.defects.rules import Opinion, Optics, suspicion
 from pickglass.tasks.defects.survey import Floats, survey
 from pickglass.tasks.defects.traits import close_up, traits
 from pickglass.tasks.defects.windows import Box
 from pickglass.training.measures import auroc
 from pickglass.training.parallel import each
 
-HIDDEN = 64
+HIDDEN = 96
 ROUNDS, ROUND_SIZE, BATCH = 16, 6400, 128
-NOISE = 0.6  # standard deviations, added to each trait
+NOISE = 0.5  # standard deviations, added to each trait
 SHARES = (0.5, 0.1, 0.9)  # of the false alarms that the network may have; the first wins a tie
-GOOD_WINDOWS = 6000
 _FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))  # never a quarter turn: a broken end is not a broken pick
 
 
@@ -42,21 +41,21 @@ def _traits(window: Image, flip: tuple[int, int], norms: Norms, optics: Optics) 
 
 
 def fit_networks(
-    inputs: Views, classes: NDArray[np.intp], held: Sequence[NDArray[np.bool_]], count: int, seed: int
+    inputs: Views, classes: NDArray[np.intp], taught: Sequence[NDArray[np.bool_]], count: int, seed: int
 ) -> list[Network]:
-    """One for each mask of rows to hold out."""
+    """One for each mask of rows to learn from."""
     from threadpoolctl import threadpool_limits
 
     def fit(fold: int) -> Network:
-        return _fit_network(inputs[~held[fold]], classes[~held[fold]], count, (seed + fold) % 2**32)
+        return _fit_network(inputs[taught[fold]], classes[taught[fold]], count, (seed + fold) % 2**32)
 
     with threadpool_limits(1):  # the sums then fall in one order, and a seed gives one file
-        return each(fit, range(len(held)), "learning the kinds")
+        return each(fit, range(len(taught)), "learning the kinds")
 
 
 def _fit_network(inputs: NDArray[np.float32], classes: NDArray[np.intp], count: int, seed: int) -> Network:
     """`inputs` is [example, flip, trait]. Every class is drawn equally often, however rare."""
-    from sklearn.neural_network import MLPClassifier
+    from sklearn.neural_network import MLPClassifier  # slow to import, and good cloth alone does not need it
 
     rng = np.random.default_rng(seed)
     chance = 1 / np.bincount(classes, minlength=count)[classes]
@@ -100,10 +99,11 @@ def weigh(oddness: Floats, outputs: Floats, good: NDArray[np.bool_]) -> tuple[Ta
     return tail, max(SHARES, key=merit)
 
 
-def review_limit(scores: Floats, named: Sequence[str], truth: Sequence[str], limit: float, most: float) -> float:
+def review_limit(opinions: Sequence[Opinion], truth: Sequence[str], limit: float, most: float) -> float:
     """The score from which a person should look: the best for balanced accuracy that holds `most` good frames."""
+    scores, named = map(np.array, zip(*opinions, strict=True))
     labels = np.array(truth)
-    good, right = labels == GOOD, np.array(named) == labels
+    good, right = labels == GOOD, named == labels
     _, places, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     weights = 1 / (sizes[places] * len(sizes))
     lowest = max(math.log10(1 / most), float(np.quantile(scores[good], 1 - most))) if most else limit

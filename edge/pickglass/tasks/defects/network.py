@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.modelfile import Arrays, take
 from pickglass.tasks.defects.survey import Floats
@@ -19,7 +20,7 @@ class Network:
     output_weights: Floats
     output_biases: Floats
 
-    def outputs(self, inputs: Floats, *, rectified: bool) -> Floats:
+    def outputs(self, inputs: NDArray[np.floating], *, rectified: bool) -> Floats:
         sums = inputs @ self.hidden_weights + self.hidden_biases
         return (np.maximum(sums, 0) if rectified else np.tanh(sums)) @ self.output_weights + self.output_biases
 

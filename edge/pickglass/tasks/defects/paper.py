@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -76,19 +75,7 @@ def cooccurrences(grey: Image, levels: int) -> NDArray[np.int64]:
 
 
 def properties(counts: NDArray[np.int64]) -> Floats:
-    """[contrast, correlation, energy or homogeneity; offset] (equations 2 to 5), as MATLAB's graycoprops has them.
-
-    The correlation of a flat picture is 0/0. It is taken as 1, since each pixel does foretell its neighbour.
-    """
-    flat = counts.reshape(4, -1)
-    shares = flat / np.maximum(flat.sum(axis=1, keepdims=True), 1)
-    contrast, homogeneity, i, j, ii, jj, ij = _weights(counts.shape[1]) @ shares.T
-    spread = np.sqrt(abs((ii - i * i) * (jj - j * j)))
-    correlation = np.divide(ij - i * j, spread, out=np.ones(4), where=spread > 1e-9)
-    return np.array([contrast, correlation, (shares * shares).sum(axis=1), homogeneity])
-
-
-@lru_cache
-def _weights(levels: int) -> Floats:
-    i, j = np.indices((levels, levels)).reshape(2, -1)
-    return np.array([(i - j) ** 2, 1 / (1 + abs(i - j)), i, j, i * i, j * j, i * j])
+    """[contrast, correlation, energy or homogeneity; offset] (equations 2 to 5)."""
+    found = np.empty((4, len(counts)))
+    glcm.properties(counts, found)
+    return found

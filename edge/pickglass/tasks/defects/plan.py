@@ -92,7 +92,7 @@ def indices_of(channel: str, shape: str) -> list[int]:
 class _Writer:
     def __init__(self, height: int, width: int) -> None:
         self.height, self.width = height, width
-        self.stride = -(-(width + 48) // 64) * 64  # halves six times, and leaves three cells between rows at level 4
+        self.stride = -(-(width + 64) // 64) * 64  # halves six times, and keeps the rows apart until then
         self.size = 0
         self.steps: list[list[int]] = []
         self.maps: list[Map] = []

@@ -64,7 +64,7 @@ def _measuring(settings: Settings) -> Section:
 
 
 def _kinds(labels: Flaws, held_out: Sequence[Outcome]) -> Section:
-    rows = [("kind", "pictures", "failed", "sent to review", "passed", "named correctly")]
+    rows: list[tuple[str, ...]] = [("kind", "pictures", "failed", "sent to review", "passed", "named correctly")]
     for name in labels.names:
         findings = [finding for sample, finding in held_out if sample.label == name]
         verdicts, right = Counter(f.verdict for f in findings), sum(f.label == name for f in findings)

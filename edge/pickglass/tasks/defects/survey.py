@@ -27,6 +27,7 @@ _arenas = threading.local()
 class Survey(NamedTuple):
     readings: NDArray[np.int64]  # for each map: its peak either way, its mean magnitude, and that without outliers
     differences: NDArray[np.int32]  # [dy, reach + dx]: of the window from itself, shifted
+    repeats: NDArray[np.int32]  # (dx, dy) of the shifts that differ least
     colour: tuple[float, ...]  # mean log of red and of blue over green; empty unless both model and picture have colour
     plan: Plan
     arena: NDArray[np.int16]  # the maps; this thread's next survey overwrites them
@@ -47,7 +48,7 @@ def survey(window: Image, reach: int, colour: bool) -> Survey:
     tints = _load_colours(window, plan, arena) if colour else ()
     readings = np.empty((len(plan.maps), 4), np.int64)
     filterbank.run(grey, LOG, lags, plan.steps, plan.masks, arena, readings)
-    return Survey(readings, differences, tints, plan, arena)
+    return Survey(readings, differences, lags[0], tints, plan, arena)
 
 
 def far_difference(seen: Survey) -> float:

@@ -18,7 +18,7 @@ from pickglass.tasks.defects.regions import Spot
 from pickglass.tasks.defects.survey import LOG, SPREAD, Floats, Survey, survey
 from pickglass.tasks.defects.windows import Box
 
-CLOSE_UP = 80  # px
+CLOSE_UP = 64  # px
 _SHARES = np.array([0, 0.0025, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.9975, 1])
 _CHANNELS = ("shade", "disorder", "relief")
 

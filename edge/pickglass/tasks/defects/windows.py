@@ -104,17 +104,25 @@ def _margin(image: Image, profile: Floats, layout: Layout) -> int:
     if not len(solid):
         return 0
     edge = int(solid[0])
-    if edge and not _has_step(profile[:, max(edge - WIDEST_SELVEDGE // 2, 0) : edge + 3]):
+    zone = image[:, max(edge - WIDEST_SELVEDGE // 2, 0) * STRIP : (edge + 8) * STRIP]
+    thirds = (
+        zone[max(len(zone) * part // 6 - 16, 0) :][:32] for part in (1, 3, 5)
+    )  # short, lest a slant blur the edge
+    if edge and sum(map(_has_step, thirds)) < 2:
         return 0  # cloth that fades out of the light or the focus is not background
     beyond = image[:, edge * STRIP : (edge + WIDEST_SELVEDGE + 20) * STRIP]
     return (edge + _selvedge(_profile(beyond, len(_SHIFTS)))) * STRIP + 12
 
 
-def _has_step(profile: Floats) -> bool:
-    """Whether the level or the roughness jumps within 16 px."""
-    level, roughness = _grain(profile)
-    brighter, rougher = level[2:] / level[:-2], roughness[2:] > 1.6 * roughness[:-2]
-    return bool((rougher | (brighter < 0.7) | (brighter > 1.4)).any())
+def _has_step(rows: Image) -> bool:
+    """Whether the level or the roughness makes a marked change, and nearly all of it within 16 px."""
+    level, across, down = _profile(rows, 2)
+    grains = np.pad([level, across + down], ((0, 0), (2, 2)), "edge")
+    before, after = grains[:, 2:-4], grains[:, 4:-2]
+    marked = np.maximum(before, after) > 1.4 * np.minimum(before, after)
+    change, whole = after - before, grains[:, 6:] - grains[:, :-6]
+    sudden = marked & (abs(change) > 0.85 * abs(whole)) & (abs(change) > 0.25 * grains.max(axis=1, keepdims=True))
+    return bool(sudden.any())
 
 
 def _selvedge(profile: Floats) -> int:

@@ -1,0 +1,77 @@
+"""The defect filter bank in plain NumPy: whole arrays and explicit padding, with no arena, plan or masks."""
+
+import numpy as np
+
+LIMIT = 2047
+
+
+def shifted(plane, dx, dy):
+    """plane[y + dy, x + dx], and zero outside."""
+    reach = max(abs(dx), abs(dy))
+    return np.pad(plane, reach)[reach + dy :, reach + dx :][: plane.shape[0], : plane.shape[1]]
+
+
+def along(plane, axis, weights, first):
+    """The weighted sum of the neighbours from `first` on."""
+    steps = [(first + k, 0) if axis == "x" else (0, first + k) for k in range(len(weights))]
+    return sum(weight * shifted(plane, *step) for weight, step in zip(weights, steps, strict=True))
+
+
+def halved(plane, axis):
+    smooth = along(plane, axis, (1, 3, 3, 1), -1) + 4 >> 3
+    return smooth[:, ::2] if axis == "x" else smooth[::2]
+
+
+def reduced(plane, x_times, y_times):
+    for step in range(max(x_times, y_times)):
+        plane = halved(plane, "y") if step < y_times else plane
+        plane = halved(plane, "x") if step < x_times else plane
+    return plane
+
+
+def smoothed(plane, axis):
+    return along(plane, axis, (1, 2, 3, 4, 3, 2, 1), -3) + 8 >> 4
+
+
+def spot(plane):
+    return np.clip(plane - smoothed(smoothed(plane, "y"), "x"), -LIMIT, LIMIT)
+
+
+def thread(plane, across):
+    return np.clip(plane - smoothed(plane, across), -LIMIT, LIMIT)
+
+
+def bar(plane, across):
+    return along(plane, across, (-1, -1, 0, 1, 1), -2)
+
+
+def line(plane, degrees):
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    longer = max(abs(cos), abs(sin))
+    return sum(shifted(plane, round(step * cos / longer), round(step * sin / longer)) for step in range(-4, 5))
+
+
+def less_partners(plane, lags):
+    """In floating point."""
+    both = [(sign * int(dx), sign * int(dy)) for dx, dy in lags for sign in (1, -1)]
+    total, count = (sum(shifted(layer, *lag) for lag in both) for layer in (plane, np.ones_like(plane)))
+    return np.clip(plane - total / np.maximum(count, 2), -LIMIT, LIMIT)
+
+
+def levelled(plane, degree):
+    """Less its least-squares polynomial, in floating point."""
+    down, across = (np.linalg.qr(np.vander(np.linspace(-1, 1, side), degree + 1))[0] for side in plane.shape)
+    return plane - down @ (down.T @ plane @ across) @ across.T
+
+
+def differences(window, reach):
+    """Over three patches of up to 96x16 px along the diagonal."""
+    free = np.array(window.shape) - (reach, 2 * reach)
+    height, width = np.minimum(free, (16, 96))
+    sums = np.zeros((reach + 1, 2 * reach + 1), int)
+    for eighths in (1, 4, 7):
+        top, left = (free - (height, width)) * eighths // 8
+        around = window[top : top + height + reach, left : left + width + 2 * reach].astype(int)
+        patches = np.lib.stride_tricks.sliding_window_view(around, (height, width))
+        sums += abs(patches - patches[0, reach]).sum(axis=(2, 3))
+    return sums

@@ -131,11 +131,15 @@ def _password(settings: BrokerSettings, where: Endpoint) -> str | None:
             f"the password would cross the network to {where.host} in clear",
             "use mqtts://, or set allow_cleartext = true (--allow-cleartext)",
         )
+    return read_password(settings.password_file)
+
+
+def read_password(path: Path) -> str:
     try:
-        return settings.password_file.read_text("utf-8-sig").rstrip("\r\n")
+        return path.read_text("utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise PickglassError(f"cannot read {settings.password_file}: {cause}", "check the password file") from None
+        raise PickglassError(f"cannot read {path}: {cause}", "check the password file") from None
 
 
 def _is_loopback(host: str) -> bool:

@@ -79,6 +79,7 @@ class Result(Finding, frozen=True, kw_only=True):
     context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera
     views: int = 1
+    mm_per_px: float | None = None  # of its pictures, on a calibrated station
     kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them
     abridged: bool = False  # regions or measures were left out to fit the broker's packet limit
 

@@ -89,6 +89,7 @@ class Loop:
         try:
             trigger = self._triggers.get(timeout=idle_s)
         except Empty:
+            self._note_fault(self._camera.fault)
             return
         if trigger:
             self._serve(trigger)
@@ -155,16 +156,20 @@ class Loop:
             self.ended = True
             return _ENDED
         except PickglassError as error:
-            if isinstance(error, Wedged):
-                self._wedged, self.stopping = error, True
-            self._results.counters.camera_faults += "camera" not in self._alarms
-            self._alarms.set("camera", error)
+            self._note_fault(error)
             return str(error)
         if frame is not None:
-            self._alarms.set("camera", None)
+            self._note_fault(None)
             self._results.counters.frames_skipped += frame.skipped
             self.ended = getattr(self._camera, "ended", False)
         return frame
+
+    def _note_fault(self, fault: PickglassError | None) -> None:
+        if isinstance(fault, Wedged):
+            self._wedged, self.stopping = fault, True
+        if fault and "camera" not in self._alarms:
+            self._results.counters.camera_faults += 1
+        self._alarms.set("camera", fault)
 
     def _pause_until(self, moment: float) -> float:
         while (rest := moment - time.monotonic()) > 0 and not self.stopping:

@@ -41,6 +41,7 @@ class Results:
         self,
         settings: StationFile,
         instance: str,
+        mm_per_px: float | None,
         counters: Counters,
         recorder: Recorder,
         originals: Originals,
@@ -49,6 +50,7 @@ class Results:
     ) -> None:
         self._settings, self._instance, self.counters = settings, instance, counters
         self._recorder, self._originals, self._trial, self._snapshots = recorder, originals, trial, snapshots
+        self._mm_per_px = mm_per_px
         self.health: dict[str, float] = {}
         self.clock_synced = False
         self._clock_due = 0.0
@@ -81,6 +83,7 @@ class Results:
             "context": trigger.context,
             "source": _as_text(frames[0].source) if frames else None,
             "views": len(frames),
+            "mm_per_px": self._mm_per_px,
             "reason": finding.reason and _as_text(finding.reason),
         }
         result = Result(**(structs.asdict(finding) | own | fields))

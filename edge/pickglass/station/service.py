@@ -76,11 +76,12 @@ class Station:
         settings, alarms, counters, own = self.settings, self.alarms, self.counters, parts.enter_context
         state_dir, quotas = settings.state_dir, settings.journal
         profile = load_profile(settings.calibration) if settings.calibration else None
+        mm_per_px = profile.mm_per_px if profile else None
 
         disk = own(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
         self.originals = own(closing(Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters)))
         self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.shelf = Shelf(settings, self.recorder, profile.mm_per_px if profile else None)
+        self.shelf = Shelf(settings, self.recorder, mm_per_px)
         alarms.set("model file", self.shelf.warning)
 
         self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
@@ -90,7 +91,9 @@ class Station:
 
         self.trial = own(closing(Trial(self.shelf, self.originals)))
         snapshots = own(closing(Snapshots(settings.snapshot, link.outbox)))
-        self.results = Results(settings, self.instance, counters, self.recorder, self.originals, self.trial, snapshots)
+        self.results = Results(
+            settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.trial, snapshots
+        )
         camera = own(open_camera(settings.camera, base, settings.light))
         self.line = own(closing(Line()))
         self.loop = Loop(settings.trigger, camera, profile, self.shelf, self.line, self.results, alarms)

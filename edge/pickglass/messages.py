@@ -13,13 +13,14 @@ MAX_UPLOAD_BYTES = 1 << 20  # of a request that carries a piece of a model
 MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
+MAX_CONTEXT_KEYS = 32
 
 Text = Annotated[str, Meta(max_length=256)]
 Transaction = Text | int | None
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 # Any flat keys. These have a meaning: lot, roll, article, specimen, rubs.
-Context = Annotated[dict[Text, Text | int | float | bool | None], Meta(max_length=32)]
+Context = Annotated[dict[Text, Text | int | float | bool | None], Meta(max_length=MAX_CONTEXT_KEYS)]
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -229,6 +230,20 @@ class PictureResponse(Response, frozen=True, kw_only=True):
     data: bytes
 
 
+class CaptureRequest(Request, frozen=True, kw_only=True):
+    """A new picture as the model would get it, for teaching. It is not judged, and leaves no result."""
+
+    shot: Text | None = None  # None takes a picture; to fetch its other pieces, name it
+    offset: Count = 0
+
+
+class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
+    """A piece of its PNG file."""
+
+    shot: str
+    mm_per_px: float | None  # of the station's profile
+
+
 class ModelsRequest(Request, frozen=True, kw_only=True):
     match: Text | None = ""  # list the held models of this name, article or start of a hash. Empty: all. Null: none
 
@@ -272,6 +287,7 @@ VERBS = {
     "context": Verb(ContextRequest, ContextResponse),
     "results": Verb(ResultsRequest, ResultsResponse),
     "picture": Verb(PictureRequest, PictureResponse),
+    "capture": Verb(CaptureRequest, CaptureResponse),
     "models": Verb(ModelsRequest, ModelsResponse),
     "deploy": Verb(UploadRequest, ChangeResponse),
     "shadow": Verb(UploadRequest, ChangeResponse),

@@ -81,7 +81,7 @@ def plc():
     port, fired = free_port(), []
     signals = Signals(True, False, True, False, 65_537, 65_536, "pass", 3.5, 2)
     with (
-        closing(ModbusServer("127.0.0.1", port, lambda: signals, lambda at, context: fired.append(context))),
+        closing(ModbusServer("127.0.0.1", port, lambda: signals, lambda at, context: fired.append(context) or True)),
         ModbusTcpClient("127.0.0.1", port=port, timeout=60, retries=0) as client,
     ):
         yield client, fired, port

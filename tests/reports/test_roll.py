@@ -87,6 +87,15 @@ def test_a_picture_that_fails_as_a_whole_is_a_defect_and_one_in_doubt_is_unseen(
     assert (roll.gaps, roll.outcome) == ([(600, 800, "unlike the taught cloth")], "rejected")
 
 
+def test_a_person_can_name_the_holes_that_the_model_cannot():
+    results = records(run(range(0, 3000, 100), [Flaw(100, 5, 9, 9, "defect"), Flaw(2000, 5, 9, 9, "defect")]))
+    assert "2 points" in roll_sheet(results, None, {}, None).summary
+    assert "2 of unknown kind" in roll_sheet(results, None, {}, None).summary
+    assert "5 points" in roll_sheet(results, None, {}, None, holes=[2]).summary
+    with pytest.raises(PickglassError, match="no defect 0"):
+        roll_sheet(results, None, {}, None, holes=[0])
+
+
 def test_a_restart_goes_on_with_the_roll_and_says_so():
     before = run(range(0, 1001, 100))
     roll = survey(before + run(range(50, 551, 100), last=before[-1]), {})

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pickglass.devices import weave
 from pickglass.devices.cameras import Frame
 from pickglass.finding import Finding, Region
 from pickglass.messages import Result, timestamp
@@ -61,6 +62,27 @@ def regions_in_view(flaws, place, shape, mm_per_px, direction="up"):
     return regions
 
 
+def scattered(rng, count, length, width):
+    """Holes, stains, and faulty ends and picks of every class of points, well apart."""
+    flaws = []
+    for number in range(count):
+        long = rng.choice([50, 115, 190, 270]) + rng.uniform(-15, 15)
+        kinds = [(6, 6, "hole"), (long, 1.5, "end"), (1.5, long, "pick"), (long, 1.5, "end"), (18, 14, "stain")]
+        along, across, label = kinds[number % len(kinds)]
+        start = length * number / count + rng.uniform(30, length / count - 320)
+        flaws.append(Flaw(start, rng.uniform(12, width - across - 12), along, across, label))
+    return flaws
+
+
+def painted(rng, flaws, place, shape, mm_per_px):
+    """A picture of `shape` (along, across) of woven cloth that moves up, with the flaws that are in view."""
+    pixels = weave.cloth(rng, shape[1], shape[0])
+    for region in regions_in_view(flaws, place, shape, mm_per_px):
+        patch = pixels[region.y : region.y + region.height, region.x : region.x + region.width]
+        patch[:] = 25 if region.label == "hole" else patch * {"end": 0.6, "pick": 1.4, "stain": 0.75}[region.label]
+    return pixels
+
+
 class Scripted:
     """A Travel that is wherever the test says."""
 
@@ -94,5 +116,5 @@ def result(seq, seconds=None, verdict="pass", model="a" * 64, **fields):
     return Result(verdict=verdict, id=f"j-{seq}", station="line-1", seq=seq, time=time, model=model, **fields)
 
 
-def records(results, png=lambda seq: None):
-    return Records(lambda: iter(results), png)
+def records(results, png=lambda result: None):
+    return Records(lambda since="", until="~": (each for each in results if since <= each.time < until), png)

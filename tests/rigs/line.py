@@ -1,7 +1,94 @@
 """The machinery around a station, on gpiozero's mock pins."""
 
 import itertools
+import threading
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from unittest import mock
+
+import numpy as np
+
+from pickglass.devices.cameras import Camera
+from pickglass.devices.cameras.live import Live, Shot
+from pickglass.model import Model
+from pickglass.station.journal import Journal
+from pickglass.station.service import Station
+from tests.rigs.broker import PATIENCE_S, free_port, wait_until
+
+
+def station_file(folder, model, tables="", url=None, camera='kind = "simulated"'):
+    """Of the station `line-1`. Without `url`, its broker is down."""
+    path = folder / "station.toml"
+    url = url or f"mqtt://127.0.0.1:{free_port()}"
+    path.write_text(f'station = "line-1"\nmodel = "{model}"\n[camera]\n{camera}\n[mqtt]\nurl = "{url}"\n{tables}\n')
+    return path
+
+
+@contextmanager
+def running(path, source=None):
+    """A station on a thread of this process, where the mock pins are. `source` takes the place of its camera."""
+    with ExitStack() as stack:
+        if source:
+            stack.enter_context(mock.patch("pickglass.station.service.open_camera", lambda *_: Camera(source)))
+        station = Station(path)
+        run = stack.enter_context(ThreadPoolExecutor(1)).submit(station.run)
+        try:
+            yield station
+        finally:
+            station.stop()
+            run.result(PATIENCE_S)
+
+
+def journalled(station, count=0):
+    """All of a station's results, once there are `count`."""
+    wait_until(lambda: station.recorder.journal.last >= count, f"{count} results")
+    with Journal(station.settings.state_dir) as journal:
+        return list(journal.results())
+
+
+class Pipeline:
+    """A live camera that, as real ones do, delivers each frame two frames after it was exposed.
+
+    A frame's number is in its first pixels, so a test can tell which one the model was really given.
+    """
+
+    def __init__(self, picture, period=0.001):
+        self.exposed = []  # when, by the frame's number
+        self.judged = []  # when the pictures that the model saw were exposed
+        self.unblocked = threading.Event()  # clear it, and the model hangs
+        self.unblocked.set()
+        self._picture, self._period = picture, period
+
+    @contextmanager
+    def watching(self):
+        """Gives the camera's Source."""
+        inspect = Model.inspect
+
+        def spy(model, image):
+            if (number := int(image.reshape(-1)[:4].view(np.uint32)[0])) < len(self.exposed):
+                self.judged.append(self.exposed[number])
+                self.unblocked.wait(PATIENCE_S)
+            return inspect(model, image)
+
+        with mock.patch.object(Model, "inspect", spy):
+            yield Live("the pipeline", self._shots)
+
+    def _shots(self):
+        pending = deque()
+        while True:
+            pending.append(len(self.exposed))
+            self.exposed.append(time.monotonic())
+            time.sleep(self._period)
+            if len(pending) > 2:
+                number = pending.popleft()
+                yield Shot(self.exposed[number], time.monotonic(), lambda number=number: self._stamped(number))
+
+    def _stamped(self, number):
+        pixels = self._picture + np.random.default_rng(number).integers(0, 2, self._picture.shape, np.uint8)
+        pixels.reshape(-1)[:4] = np.array([number], np.uint32).view(np.uint8)
+        return pixels
 
 
 class Contact:

@@ -35,3 +35,8 @@ def broker_options(command: Callable[..., None]) -> Callable[..., None]:
         variable = "PICKGLASS_" + flag.removeprefix("--").replace("-", "_").upper()
         click.option(flag, f"broker_{field}", envvar=variable, show_default=True, **settings)(with_broker)
     return with_broker
+
+
+def broker_was_named() -> bool:
+    """Whether --broker was given, by the flag or the environment."""
+    return click.get_current_context().get_parameter_source("broker_url") != click.core.ParameterSource.DEFAULT

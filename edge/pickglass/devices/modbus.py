@@ -14,6 +14,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from pickglass.devices.signals import Signals
 from pickglass.errors import PickglassError
+from pickglass.messages import Context
 
 VERDICT_CODES = {None: 0, "pass": 1, "fail": 2, "review": 3, "invalid": 4}
 STATUS_REGISTERS = 16  # from 0, read-only
@@ -25,7 +26,7 @@ SILENCE = 600.0  # s; a PLC that lost power leaves its connection open, and the 
 _READ_DISCRETE, _READ_INPUT = 2, 4  # function codes
 _COIL_CODES = (1, 5, 15)
 
-Fire = Callable[[float, dict[str, str | int]], None]
+Fire = Callable[[float, Context], bool]  # says whether the trigger was taken
 
 
 class ModbusServer:
@@ -44,7 +45,7 @@ class ModbusServer:
             self._stop_loop()
             raise PickglassError(
                 f"cannot listen for Modbus on {host}:{port}",
-                "give [modbus] an address of this machine and a free port, above 1023 for a service without root",
+                "give [modbus] an address of this machine and a free port, above 1023 unless the systemd unit runs it",
             ) from error
 
     def close(self) -> None:
@@ -87,8 +88,8 @@ class ModbusServer:
                 if self._fire is None or address != 0 or len(values) != 1:
                     return ExcCodes.ILLEGAL_ADDRESS
                 # A PLC writes its outputs on every scan: only the rising edge is a trigger.
-                if values[0] and not block[0] & 1:
-                    self._fire(time.monotonic(), _context(self._holding))
+                if values[0] and not block[0] & 1 and not self._fire(time.monotonic(), _context(self._holding)):
+                    return ExcCodes.DEVICE_BUSY
         elif code == _READ_DISCRETE:
             block[0] = sum(level << bit for bit, level in enumerate(self._signals()[:4]))
         else:
@@ -111,8 +112,8 @@ def _status(signals: Signals) -> list[int]:
     return [number & 0xFFFF for number in numbers]
 
 
-def _context(holding: list[int]) -> dict[str, str | int]:
-    context: dict[str, str | int] = {}
+def _context(holding: list[int]) -> Context:
+    context: Context = {}
     for name, first in TEXTS.items():
         raw = struct.pack(f">{TEXT_REGISTERS}H", *holding[first : first + TEXT_REGISTERS])
         if text := raw.partition(b"\0")[0].decode(errors="replace").strip():

@@ -13,7 +13,7 @@ class Sensor:
     and of opening alike. gpiozero's own `bounce_time` means something else in each of its pin libraries.
     """
 
-    def __init__(self, pin: int, active_high: bool, debounce: float, fire: Callable[[float], None]) -> None:
+    def __init__(self, pin: int, active_high: bool, debounce: float, fire: Callable[[float], object]) -> None:
         import gpiozero
 
         self._active_high, self._debounce, self._fire = active_high, debounce, fire

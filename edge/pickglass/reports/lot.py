@@ -11,7 +11,7 @@ from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, momen
 from pickglass.reports.tally import Tally, result_rows
 
 MOST_LISTED = 200
-MOST_PICTURES = 24
+MOST_PICTURES = 48
 
 Rubs = float | str  # text where it is no number, and "" where it was not given
 
@@ -60,9 +60,8 @@ def lot_sheet(records: Records, kind: Literal["lot", "specimen"], name: str | No
     def page() -> bytes:
         return printed(
             "lot.html",
+            f"{kind.capitalize()} {name}",
             heading,
-            kind=kind,
-            name=name,
             tally=tally,
             series=series if graded else None,
             shown=shown,
@@ -100,11 +99,12 @@ def _rubs(result: Result) -> Rubs:
     return float(whole) if whole.isdecimal() and decimals in ("", "0") else text
 
 
-def _pictures(records: Records, results: list[Result]) -> list[tuple[Result, str]]:
+def _pictures(records: Records, results: list[Result]) -> dict[str, str]:
+    """By the result's id."""
     from pickglass.pages import embedded
 
-    pictures: list[tuple[Result, str]] = []
+    pictures: dict[str, str] = {}
     for result in results:
-        if len(pictures) < MOST_PICTURES and (image := records.picture(result.seq)) is not None:
-            pictures.append((result, embedded(image, 480)))
+        if len(pictures) < MOST_PICTURES and (image := records.picture(result)) is not None:
+            pictures[result.id] = embedded(image, 480)
     return pictures

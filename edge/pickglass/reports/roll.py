@@ -1,7 +1,7 @@
 """The roll report: the four-point score, a map, and a picture of each defect."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -17,7 +17,8 @@ from pickglass.reports.sheet import Heading, Records, Rows, Sheet, not_found, pr
 from pickglass.reports.survey import Found, Survey, survey
 
 MOST_PICTURES = 120
-MOST_STRIPS = 5
+MOST_STRIPS = 6
+OVERHANG = 0.025  # of a strip: the last may be this much longer, rather than leave a stub
 CLOSE_UP = (320, 240)  # px
 
 
@@ -29,7 +30,9 @@ class Strips(NamedTuple):
     tick: float
 
 
-def roll_sheet(records: Records, name: str | None, terms: dict[str, float], length_mm: float | None) -> Sheet:
+def roll_sheet(
+    records: Records, name: str | None, terms: dict[str, float], length_mm: float | None, holes: Collection[int] = ()
+) -> Sheet:
     """Of the latest inspection of the named roll, or of the latest roll."""
     runs: dict[tuple[str, str], None] = {}
     for result in records.results():
@@ -49,14 +52,15 @@ def roll_sheet(records: Records, name: str | None, terms: dict[str, float], leng
             if result.cloth and (text_of(result, "roll"), result.cloth.began) == (name, inspections[-1]):
                 yield heading.add(result)
 
-    found = survey(of_roll(), terms, length_mm)
+    found = survey(of_roll(), terms, length_mm, holes)
 
     def page() -> bytes:
         return printed(
             "roll.html",
+            f"Roll {name or 'without a name'}",
             heading,
-            name=name,
             roll=found,
+            holes=holes,
             earlier=len(inspections) - 1,
             strips=_strips(found),
             pictures=_pictures(records, found),
@@ -65,9 +69,13 @@ def roll_sheet(records: Records, name: str | None, terms: dict[str, float], leng
         )
 
     score = "no score" if found.score is None else f"score {found.score:.1f} (limit {found.terms.limit:g})"
+    unnamed = (
+        f"; {found.unnamed} of unknown kind are scored by size: name any hole with --hole" if found.unnamed else ""
+    )
     return Sheet(
         f"roll {name or 'without a name'}: {found.outcome}, {score}, {found.points} points, "
-        f"{len(found.found)} defects, {found.length_mm / 1000:.2f} m, {found.unseen_mm / 1000:.2f} m uninspected",
+        f"{len(found.found)} defects, {found.length_mm / 1000:.2f} m, {found.unseen_mm / 1000:.2f} m uninspected"
+        + unnamed,
         page,
         lambda: _rows(name, found),
     )
@@ -87,7 +95,7 @@ def _rows(name: str, roll: Survey) -> Rows:
     yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None]
     for number, ((along, across, length, width, label), points, charged, sightings) in enumerate(roll.found, 1):
         where = stretch(along, along + length, across, width)
-        yield [name, "defect", number, label, *where, points, charged, None, None, sightings[0].seq]
+        yield [name, "defect", number, label, *where, points, charged, None, None, sightings[0].result.seq]
     unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
     unseen += [("the station restarted", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
     if 0 < roll.view_mm < roll.width_mm:
@@ -99,12 +107,11 @@ def _rows(name: str, roll: Survey) -> Rows:
 
 
 def _strips(roll: Survey) -> Strips:
-    # A roll may run a little past a round length: that earns it one more strip, not a coarser map.
-    wanted = max(500.0, roll.length_mm / (MOST_STRIPS + 1))
+    wanted = max(500.0, roll.length_mm / MOST_STRIPS)
     decade = 10.0 ** math.floor(math.log10(wanted))
     length = next(step * decade for step in (1, 2, 5, 10) if step * decade >= wanted)
     first = math.floor(roll.from_mm / (length / 10)) * length / 10
-    count = max(1, math.ceil((roll.to_mm - first) / length))
+    count = max(1, math.ceil((roll.to_mm - first) / length - OVERHANG))
     return Strips([first + number * length for number in range(count)], length, length / 10)
 
 
@@ -119,7 +126,7 @@ def _pictures(records: Records, roll: Survey) -> dict[int, str]:
 
 def _close_up(records: Records, found: Found) -> Image | None:
     for sighting in found.sightings:
-        if (image := records.picture(sighting.seq)) is not None:
+        if (image := records.picture(sighting.result)) is not None:
             return _framed(image, sighting.region or Region(x=0, y=0, width=image.shape[1], height=image.shape[0]))
     return None
 

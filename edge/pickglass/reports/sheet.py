@@ -15,14 +15,14 @@ LISTED = 8  # names in one line
 class Records(NamedTuple):
     """One station's stored results, from its journal or from a dashboard's history."""
 
-    results: Callable[[], Iterator[Result]]  # in the order in which they were made
-    png: Callable[[int], bytes | None]  # the kept original of a `seq`
+    results: Callable[..., Iterator[Result]]  # in the order in which they were made; takes `since` and `until`
+    png: Callable[[Result], bytes | None]  # the kept original
     model_names: Mapping[str, str] = {}
 
-    def picture(self, seq: int) -> Image | None:
+    def picture(self, result: Result) -> Image | None:
         try:
-            content = self.png(seq)
-            return decode_picture(content, f"picture {seq}") if content else None
+            content = self.png(result) if result.kept else None
+            return decode_picture(content, f"picture {result.seq}") if content else None
         except PickglassError:
             return None
 
@@ -107,7 +107,9 @@ def period(start: datetime, end: datetime) -> str:
     return f"{start:%-d %b %Y, %H:%M} to {ends} {end:%Z}"
 
 
-def printed(template: str, heading: Heading, **values: object) -> bytes:
+def printed(template: str, title: str, heading: Heading, **values: object) -> bytes:
     from pickglass.pages import render
 
-    return render(__package__ or "", template, heading=heading, made=datetime.now().astimezone(), **values)
+    running_title = "".join(f"\\{ord(letter):06x} " for letter in title[:80])  # as CSS escapes, it stays text
+    values |= {"title": title, "running_title": running_title, "made": datetime.now().astimezone()}
+    return render("pickglass.reports", template, heading=heading, **values)

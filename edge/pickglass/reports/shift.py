@@ -1,7 +1,7 @@
 """The shift report: yield, the causes of rejects, downtime and model changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class Shift:
         self._refusing: timedelta = timedelta()
 
     def read(self, results: Iterable[Result], model: str | None) -> None:
-        """`model` is that of the last result before the shift."""
+        """`model` is that of the last result in the shift before."""
         before = self.start
         for result in results:
             now = datetime.fromisoformat(result.time)
@@ -89,21 +89,16 @@ def shift_sheet(records: Records, start: datetime | None, end: datetime | None, 
     since, until = timestamp(start.timestamp()), timestamp(end.timestamp())
     heading, shift = Heading(records, "specimen", "rubs"), Shift(start, end, shortest_stop)
     model = None
-    for result in records.results():
-        if result.time >= since:
-            break
+    for result in records.results(since=timestamp((start - SHIFT).timestamp()), until=since):
         model = result.model
-
-    def during() -> Iterator[Result]:
-        return (heading.add(result) for result in records.results() if since <= result.time < until)
-
-    shift.read(during(), model)
+    shift.read(map(heading.add, records.results(since=since, until=until)), model)
     if heading.first is None:
         raise PickglassError(f"there is no result from {period(start, end)}", "check --from and --to")
 
     def page() -> bytes:
         return printed(
             "shift.html",
+            f"Shift report, {heading.last and heading.last.station}",
             heading,
             shift=shift,
             tally=shift.tally,
@@ -115,7 +110,7 @@ def shift_sheet(records: Records, start: datetime | None, end: datetime | None, 
 
     return Sheet(
         f"shift of {period(start, end)}: {shift.tally.summary}, yield {shift.tally.yield_percent:g}%, "
-        f"down {span(shift.down_seconds)}, {len(shift.swaps)} model changes",
+        f"down {span(shift.down_seconds)}, model changes: {len(shift.swaps)}",
         page,
         lambda: _rows(shift),
     )

@@ -1,10 +1,11 @@
 """From a roll's results to its defects, its unseen stretches and its score."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from pickglass.errors import PickglassError
 from pickglass.finding import Region
 from pickglass.labels import DEFECT, GOOD
 from pickglass.messages import Cloth, FourPoint, Mark, Result
@@ -14,15 +15,15 @@ from pickglass.reports.sheet import cause_of
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect
 SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
+HOLE = "hole"
 EDGE_SHARE = 0.01  # of the width, which the picture may lack: selvedges are not graded
 
 
 class Sighting(NamedTuple):
     mark: Mark
     label: str
-    seq: int
+    result: Result
     region: Region | None  # None: the whole picture failed
-    doubtful: bool
 
 
 class Found(NamedTuple):
@@ -62,6 +63,11 @@ class Survey:
         return sum(found.charged for found in self.found)
 
     @property
+    def unnamed(self) -> int:
+        """The defects that would count for more if they were holes, which the model cannot tell."""
+        return sum(found.defect.label == DEFECT and found.points < self.terms.hole_points for found in self.found)
+
+    @property
     def score(self) -> float | None:
         """Over the cloth that was judged: the rest must not dilute it."""
         seen = self.length_mm - self.unseen_mm
@@ -75,8 +81,13 @@ class Survey:
         return "accepted" if whole else "incomplete"
 
 
-def survey(results: Iterable[Result], terms: dict[str, float], length_mm: float | None = None) -> Survey:
-    """`terms` overrides those of the station. `length_mm` is the roll's, if it was measured elsewhere."""
+def survey(
+    results: Iterable[Result], terms: dict[str, float], length_mm: float | None = None, holes: Collection[int] = ()
+) -> Survey:
+    """`terms` overrides those of the station. `length_mm` is the roll's, if it was measured elsewhere.
+
+    `holes` are the numbers, from 1, of defects that a person has seen to be holes.
+    """
     sightings: list[Sighting] = []
     seen: list[tuple[float, float]] = []
     refused: list[Gap] = []
@@ -100,9 +111,13 @@ def survey(results: Iterable[Result], terms: dict[str, float], length_mm: float 
     rules = FourPoint(
         limit=terms.get("limit", cloth.terms.limit),
         hole_points=int(terms.get("hole_points", cloth.terms.hole_points)),
-        holes=cloth.terms.holes,
+        holes=cloth.terms.holes or (HOLE,),
     )
     groups = sorted(((_defect(group), group) for group in _joined(sightings)), key=lambda pair: pair[0])
+    for number in holes:
+        if not 0 < number <= len(groups):
+            raise PickglassError(f"the roll has no defect {number}", "give --hole a number from the report")
+        groups[number - 1] = groups[number - 1][0]._replace(label=rules.holes[0]), groups[number - 1][1]
     shares = fourpoint.charged([defect for defect, _ in groups], rules)
     return Survey(
         from_mm=start,
@@ -124,10 +139,10 @@ def _sightings(result: Result, cloth: Cloth) -> Iterator[Sighting]:
         return
     label = result.label if result.label not in (None, GOOD) else None
     for mark, region in zip(cloth.marks, result.regions, strict=False):
-        yield Sighting(mark, region.label or label or DEFECT, result.seq, region, result.verdict == "review")
+        yield Sighting(mark, region.label or label or DEFECT, result, region)
     if result.verdict == "fail" and not cloth.marks:
         whole = Mark(cloth.from_mm, 0, cloth.to_mm - cloth.from_mm, cloth.view_mm)
-        yield Sighting(whole, label or DEFECT, result.seq, None, doubtful=False)
+        yield Sighting(whole, label or DEFECT, result, None)
 
 
 def _joined(sightings: Sequence[Sighting]) -> list[list[Sighting]]:

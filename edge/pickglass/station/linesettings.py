@@ -16,6 +16,7 @@ Positive = Annotated[float, Meta(gt=0, le=100_000)]
 class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kind: Literal["free", "request", "gpio", "modbus"] = "free"
     views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] = 1  # frames of one specimen that give one result
+    view_gap_ms: Annotated[float, Meta(ge=0, le=10_000)] = 0  # for a turntable or the next lamp
     window_ms: Positive | None = None  # how long after its trigger a part is still in view
     pin: Pin | None = None
     active_high: bool = True
@@ -28,7 +29,7 @@ class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 class ModbusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: Annotated[str, Meta(min_length=1, max_length=253)]  # no default: Modbus has no login
-    port: Annotated[int, Meta(ge=1, le=65535)] = 5020  # 502 needs root
+    port: Annotated[int, Meta(ge=1, le=65535)] = 502
 
 
 class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -16,8 +16,8 @@ from pickglass.pictures import Image
 from pickglass.station.alarms import Alarms
 from pickglass.station.drift import Drift, Repeats
 from pickglass.station.line import Line
+from pickglass.station.linesettings import TriggerSettings
 from pickglass.station.results import Inspection, Results
-from pickglass.station.settings import TriggerSettings
 from pickglass.station.shelf import Shelf
 from pickglass.station.triggers import FREE, Trigger
 
@@ -114,11 +114,14 @@ class Loop:
             was_faulty = "camera" in self._alarms
             problem = self._take(trigger, frames)
             # Running free, a fault is one `invalid` result, so that the last word is not an old pass.
-            if free and not frames and (problem is None or was_faulty or self.ended):
+            if free and not frames and (problem is None or self.ended or (was_faulty and not self._line.runs_unseen())):
                 return
             if free and frames and not self._line.wants(trigger, frames[0]):
                 return
         elif free:
+            return
+        if trigger.hand_over:
+            self._line.hand_over(trigger, frames[0] if frames else Frame(None, trigger.at, "", problem=problem))
             return
         model = self._shelf.live  # read once: a swap falls between two results
         views: list[Image] = []

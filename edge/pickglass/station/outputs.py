@@ -41,8 +41,9 @@ class Outputs:
     def settle(self, part: Part, finding: Finding) -> float:
         """Returns by how many seconds the verdict came too late, or 0."""
         with self._changed:
-            late = self._timing.settle(part, finding, time.monotonic())
-            self._show()
+            now = time.monotonic()
+            late = self._timing.settle(part, finding, now)
+            self._show(now)
             return late
 
     def signals(self) -> Signals:
@@ -60,8 +61,8 @@ class Outputs:
         self._thread.join()
         self._pins.close()
 
-    def _show(self) -> Signals:
-        signals = self._timing.signals(time.monotonic())
+    def _show(self, now: float | None = None) -> Signals:
+        signals = self._timing.signals(now or time.monotonic())
         try:
             if self._open:
                 self._pins.show(signals)

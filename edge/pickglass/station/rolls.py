@@ -10,6 +10,7 @@ from pickglass.station.linesettings import RollSettings
 from pickglass.station.travel import Travel
 
 STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
+UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
 
 
 class Roll:
@@ -23,6 +24,7 @@ class Roll:
         self._began = ""
         self._origin = 0.0  # the travel at which the roll began
         self._judged_at: float | None = None
+        self._placed_at = 0.0
         self._asked: tuple[Frame, float] | None = None
 
     def stands(self, frame: Frame, context: Context) -> bool:
@@ -35,10 +37,14 @@ class Roll:
             and abs(travelled - self._judged_at) < STANDING_MM
         )
 
+    def has_moved_on(self) -> bool:
+        return abs(self._travelled(None) - self._placed_at) >= UNSEEN_STEP_MM
+
     def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
         travelled = self._travelled(frame)
         resumed = self._name != name_of(context) and self._begin(name_of(context), travelled)
         self._judged_at = None if finding.verdict == "invalid" else travelled
+        self._placed_at = travelled
         start, scale = travelled - self._origin, mm_per_px or 0.0
         shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
         length, view = shape if self._settings.direction in ("up", "down") else shape[::-1]

@@ -13,6 +13,7 @@ from pickglass.finding import SEVERITY
 from pickglass.messages import VERBS, Counters, SignedRequest
 from pickglass.station import queries
 from pickglass.station.alarms import Alarms
+from pickglass.station.capture import Captures
 from pickglass.station.desk import WAITING_BYTES, Desk, Service
 from pickglass.station.disk import Disk
 from pickglass.station.line import Line
@@ -64,6 +65,7 @@ class Station:
                 self._last_word = topics.STOPPED
             finally:
                 self.notifier.send("STOPPING=1")
+                self._listening.close()
                 self.loop.drain()
                 self.recorder.flush()
 
@@ -95,8 +97,10 @@ class Station:
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.trial, snapshots
         )
         camera = own(open_camera(settings.camera, base, settings.light))
-        self.line = own(closing(Line()))
+        last = self.recorder.journal.result(self.recorder.journal.last)
+        self.line = own(closing(Line(settings, self.shelf.live, camera.live, last)))
         self.loop = Loop(settings.trigger, camera, profile, self.shelf, self.line, self.results, alarms)
+        self._listening = own(self.line.listen(self.loop.submit))
 
         self.desk = Desk(link.outbox, counters)
         reader = own(closing(Worker("answering queries", WAITING_BYTES)))
@@ -104,6 +108,8 @@ class Station:
         journal, updates = self.recorder.journal, Updates(settings, self.shelf, self.trial)
         self.desk.services = {
             "trigger": Service(RemoteTriggers(self.loop, self.desk, journal, alarms).serve),
+            "context": Service(self.line.context.serve),
+            "capture": Service(Captures(self.loop.submit, profile).serve, reader),
             "results": Service(partial(queries.results, journal), reader),
             "picture": Service(partial(queries.picture, journal, self.originals, self.shelf), reader),
             "models": Service(updates.models, changer),

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,7 +13,8 @@ from pickglass.broker import BrokerSettings, endpoint
 from pickglass.devices.cameras import CameraSettings
 from pickglass.devices.light import LightSettings
 from pickglass.errors import PickglassError
-from pickglass.messages import MAX_VIEWS
+from pickglass.messages import Context
+from pickglass.station.linesettings import ModbusSettings, OutputSettings, RollSettings, TriggerSettings
 
 MAX_BYTES = 64 << 10
 CREDENTIAL = "credential:"
@@ -23,12 +24,6 @@ Megabytes = Annotated[float, Meta(ge=0, le=1e9)]
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
-
-
-class TriggerSettings(Table, frozen=True, kw_only=True):
-    kind: Literal["free", "request"] = "free"
-    views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] = 1
-    view_gap_ms: Annotated[float, Meta(ge=0, le=10_000)] = 0  # for a turntable or the next lamp
 
 
 class UpdateSettings(Table, frozen=True, kw_only=True):
@@ -59,8 +54,16 @@ class StationFile(Table, frozen=True, kw_only=True):
     mqtt: BrokerSettings = BrokerSettings(url="mqtt://127.0.0.1:1883")
     updates: UpdateSettings = UpdateSettings()
     trigger: TriggerSettings = TriggerSettings()
+    context: Context = {}
+    outputs: OutputSettings | None = None
+    modbus: ModbusSettings | None = None
+    roll: RollSettings | None = None
     journal: JournalSettings = JournalSettings()
     snapshot: SnapshotSettings = SnapshotSettings()
+
+    def __post_init__(self) -> None:
+        if self.trigger.kind == "modbus" and self.modbus is None:
+            raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
 
 
 def read_station_file(path: Path) -> StationFile:

@@ -1,13 +1,24 @@
 """What the inspection loop serves: a time and a context come in, and exactly one result goes out."""
 
+import math
 from collections.abc import Callable
 
 from msgspec import Struct
 
+from pickglass.devices.cameras import Frame
 from pickglass.errors import PickglassError
 from pickglass.messages import Context, Result, Transaction
+from pickglass.station.timing import Part
 
 FREE = "free"
+
+
+class Ticket(Struct):
+    """What the line knows of a trigger."""
+
+    number: int
+    part: Part | None  # its place in the outputs' queue
+    followed_at: float = math.inf  # when the sensor or the PLC announced the next part
 
 
 class Trigger(Struct, frozen=True, kw_only=True):
@@ -18,3 +29,5 @@ class Trigger(Struct, frozen=True, kw_only=True):
     transaction: Transaction = None
     reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
     problem: str | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
+    ticket: Ticket | None = None
+    hand_over: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result

@@ -8,6 +8,7 @@ from typing import Self
 
 from pickglass.devices.cameras.folder import FolderSettings
 from pickglass.devices.cameras.picamera import PicameraSettings
+from pickglass.devices.cameras.roll import SimulatedRollSettings
 from pickglass.devices.cameras.simulated import SimulatedSettings
 from pickglass.devices.cameras.source import Ended, Frame, SensorSettings, Source, Wedged
 from pickglass.devices.cameras.stream import StreamSettings
@@ -18,7 +19,9 @@ from pickglass.errors import PickglassError
 __all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]
 
 # The table: a new camera is one file and one entry here.
-CameraSettings = FolderSettings | PicameraSettings | SimulatedSettings | StreamSettings | V4l2Settings
+CameraSettings = (
+    FolderSettings | PicameraSettings | SimulatedSettings | SimulatedRollSettings | StreamSettings | V4l2Settings
+)
 
 TIMEOUT = 2.0  # s
 

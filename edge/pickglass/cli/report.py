@@ -1,0 +1,112 @@
+import functools
+import re
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pickglass.broker import BrokerSettings
+from pickglass.cli.broker_options import broker_options, broker_was_named
+from pickglass.cli.optics import Number
+from pickglass.files import write_whole
+from pickglass.reports.lot import lot_sheet
+from pickglass.reports.roll import roll_sheet
+from pickglass.reports.sheet import Records, Sheet
+from pickglass.reports.shift import shift_sheet
+from pickglass.reports.sources import open_records
+from pickglass.sheets import csv_bytes
+
+_PAGES = (".html", ".htm")
+
+
+@click.group()
+def report() -> None:
+    """Print a roll, specimen, lot or shift.
+
+    SOURCE is a station file, a station's state folder, or the dashboard's. A dashboard holds no pictures: with
+    --broker, they are fetched from the station.
+    """
+
+
+def _sheet_command(make: Callable[..., Sheet]) -> click.Command:
+    """Gives a report the source and the outputs that all share."""
+
+    @click.argument("source", type=click.Path(path_type=Path))
+    @click.option(
+        "-o",
+        "--output",
+        "outputs",
+        type=click.Path(dir_okay=False, path_type=Path),
+        multiple=True,
+        required=True,
+        help="A page (.html) or a table (.csv); may be repeated.",
+    )
+    @click.option("--station", metavar="ID", help="Which of a dashboard's stations.")
+    @broker_options
+    @functools.wraps(make)
+    def command(source: Path, outputs: list[Path], station: str | None, broker: BrokerSettings, **options: Any) -> None:
+        if wrong := [path for path in outputs if path.suffix.lower() not in (*_PAGES, ".csv")]:
+            raise click.BadParameter(f"{wrong[0]} ends in neither .html nor .csv", param_hint="-o")
+        with open_records(source, station, broker if broker_was_named() else None) as records:
+            sheet = make(records, **options)
+            for path in outputs:
+                write_whole(path, sheet.page() if path.suffix.lower() in _PAGES else csv_bytes(sheet.rows()))
+        click.echo(sheet.summary)
+
+    return report.command()(command)
+
+
+@_sheet_command
+@click.argument("name", required=False)
+@click.option("--limit", type=Number(0, 10_000), help="Points per 100 square yards, in place of the station's.")
+@click.option("--hole-points", type=click.IntRange(1, 4), help="In place of the station's.")
+@click.option("--length", type=Number(0, 1e6), help="The roll's metres; any beyond the last picture are uninspected.")
+@click.option(
+    "--hole", "holes", type=int, multiple=True, help="The number of a defect that is a hole; may be repeated."
+)
+def roll(records: Records, name: str | None, length: float | None, holes: list[int], **terms: float | None) -> Sheet:
+    """A roll's four-point score, map and defects. Without NAME, the latest."""
+    given = {key: value for key, value in terms.items() if value is not None}
+    return roll_sheet(records, name, given, length and 1000 * length, holes)
+
+
+@_sheet_command
+@click.argument("name", required=False)
+def lot(records: Records, name: str | None) -> Sheet:
+    """A lot's grades against rubs, or its rejects. Without NAME, the latest."""
+    return lot_sheet(records, "lot", name)
+
+
+@_sheet_command
+@click.argument("name", required=False)
+@click.option("--lot", "of_lot", help="Its lot, if several have a specimen of that name.")
+def specimen(records: Records, name: str | None, of_lot: str | None) -> Sheet:
+    """A specimen's grades against rubs. Without NAME, the latest."""
+    return lot_sheet(records, "specimen", name, of_lot)
+
+
+@_sheet_command
+@click.option("--from", "start", metavar="TIME", help="'2024-03-01 06:00', or 06:00 for the latest. Local time.")
+@click.option("--to", "end", metavar="TIME", help="Without both ends, a shift has eight hours.")
+@click.option("--stop", type=Number(1, 86_400), default=60, show_default=True, help="Seconds that count as downtime.")
+def shift(records: Records, start: str | None, end: str | None, stop: float) -> Sheet:
+    """A shift's yield, causes of rejects, downtime and model changes. By default, up to the latest result."""
+    begins = _moment(start, "--from", None)
+    return shift_sheet(records, begins, _moment(end, "--to", begins), timedelta(seconds=stop))
+
+
+def _moment(text: str | None, flag: str, after: datetime | None) -> datetime | None:
+    """A bare time of day is the first after `after`, or else the latest."""
+    if text is None:
+        return None
+    try:
+        if not (clock := re.fullmatch(r"(\d\d?):(\d\d)", text.strip())):
+            return datetime.fromisoformat(text.strip()).astimezone()
+        anchor = after.replace(tzinfo=None) if after else datetime.now()
+        moment = datetime.combine(anchor, time() if clock[0] == "24:00" else time(int(clock[1]), int(clock[2])))
+        days = int(moment <= anchor) if after else -int(moment > anchor)
+        return (moment + timedelta(days=days)).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(f"write {text!r} as 06:00 or as '2024-03-01 06:00'", param_hint=flag) from None

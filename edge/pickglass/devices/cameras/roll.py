@@ -1,0 +1,62 @@
+"""A camera over a simulated roll of woven cloth, which runs up the picture at a steady speed."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+from msgspec import Meta
+
+from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
+
+MOST_PIXELS = 8_000_000  # of the whole roll, which is woven at the start
+_REACH = 128  # px around a defect's middle
+_KINDS = ("hole", "stain", "knot", "crease", "stray thread")
+
+
+class SimulatedRollSettings(Settings, frozen=True, kw_only=True, tag="simulated-roll"):
+    width: Annotated[int, Meta(ge=2 * _REACH, le=2048)] = 512
+    height: Annotated[int, Meta(ge=2 * _REACH, le=2048)] = 256
+    length: Annotated[int, Meta(ge=4096)] = 15_000  # px; the first third is good cloth, to teach on
+    step: Annotated[int, Meta(ge=1, le=2048)] = 192  # px from one frame to the next
+    defects: Annotated[int, Meta(ge=0, le=10)] = 5
+    seed: Annotated[int, Meta(ge=0)] = 0
+    fps: Rate = 10
+
+    def __post_init__(self) -> None:
+        if self.width * self.length > MOST_PIXELS:
+            raise ValueError(f"`width` times `length` is at most {MOST_PIXELS}")
+
+    def open(self, base: Path) -> Source:
+        return SimulatedRoll(self)
+
+
+class SimulatedRoll:
+    live = True
+    fault = None
+
+    def __init__(self, settings: SimulatedRollSettings) -> None:
+        from pickglass.devices import weave
+
+        self.fps = settings.fps
+        self._rng = rng = np.random.default_rng(settings.seed)
+        self._cloth = weave.cloth(rng, settings.width, settings.length)
+        for number in range(settings.defects):
+            y = settings.length * (settings.defects + 2 * number + 1) // (3 * settings.defects)
+            around = self._cloth[y - _REACH : y + _REACH]
+            place = int(rng.integers(_REACH // 2, settings.width - _REACH // 2)), _REACH
+            around[:] = weave.plant(rng, around, _KINDS[number % len(_KINDS)], at=place)[0]
+        self._height = settings.height
+        self._rows = iter(range(0, settings.length - settings.height + 1, settings.step))
+
+    def frame(self, after: float, timeout: float) -> Frame:
+        now, row = time.monotonic(), next(self._rows, None)
+        if row is None:
+            raise Ended
+        view = self._cloth[row : row + self._height]
+        pixels = cv2.add(view, self._rng.integers(0, 2, view.shape, np.uint8))
+        return Frame(np.asarray(pixels, np.uint8), now, f"simulated-roll#{row}")
+
+    def close(self) -> None:
+        pass

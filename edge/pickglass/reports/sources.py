@@ -1,0 +1,87 @@
+"""Opens the results that a report is made from: a station's journal, or a dashboard's history."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from pickglass.broker import BrokerSettings
+from pickglass.caller import Caller, Refused
+from pickglass.dashboard import history
+from pickglass.errors import PickglassError
+from pickglass.messages import Change, Result, ResultsRequest, ResultsResponse
+from pickglass.reports.sheet import Records, listed
+from pickglass.station import journal
+from pickglass.station.originals import original_path
+from pickglass.station.settings import read_station_file
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def open_records(source: Path, station: str | None, broker: BrokerSettings | None) -> Iterator[Records]:
+    """`source` is a station file, its state folder, or a dashboard's. A history's pictures come through `broker`."""
+    if source.suffix.lower() == ".toml":
+        folder = read_station_file(source).state_dir
+    else:
+        folder = source.parent if source.name == journal.FILE_NAME else source
+    if (folder / journal.FILE_NAME).exists() or source.suffix.lower() == ".toml":
+        with journal.Journal(folder) as opened:
+            yield Records(opened.results, partial(_original, folder), _names(opened.changes()))
+    elif source.is_file() or (source / history.FILE_NAME).exists():
+        name = _one_of(history.read_stations(source), station)
+        with ExitStack() as stack:
+            png = _Fetcher(stack, broker).png if broker else lambda result: None
+            results: Callable[..., Iterator[Result]] = partial(history.read_results, source, name)
+            yield Records(results, png, _names(history.read_changes(source, name)))
+    else:
+        raise PickglassError(
+            f"{source} holds neither a journal nor a history",
+            "give a station file, its `state_dir`, or the dashboard's --state-dir, as a user who may read it",
+        )
+
+
+def _one_of(stations: list[str], wanted: str | None) -> str:
+    if wanted in stations or (wanted is None and len(stations) == 1):
+        return wanted or stations[0]
+    if not stations:
+        raise PickglassError("the history holds no station", "let the dashboard run first")
+    cause = f"the history has no station {wanted!r}" if wanted else "the history has several stations"
+    raise PickglassError(cause, f"choose with --station among {listed(stations)}")
+
+
+def _names(changes: Iterable[Change]) -> dict[str, str]:
+    return {change.model: change.name for change in changes}
+
+
+def _original(state_dir: Path, result: Result) -> bytes | None:
+    try:
+        return original_path(state_dir, result).read_bytes()
+    except OSError:
+        return None
+
+
+class _Fetcher:
+    """Asks the station for pictures, and gives up for good once it cannot be reached."""
+
+    def __init__(self, stack: ExitStack, broker: BrokerSettings) -> None:
+        self._stack, self._broker = stack, broker
+        self._caller: Caller | None = None
+        self._away = False
+
+    def png(self, result: Result) -> bytes | None:
+        if self._away:
+            return None
+        try:
+            self._caller = self._caller or self._stack.enter_context(Caller(self._broker))
+            # After a lost state folder, the same number names another picture.
+            request = ResultsRequest(first=result.seq, last=result.seq)
+            held = self._caller.call(result.station, "results", request, ResultsResponse).results
+            return self._caller.picture(result.station, result.seq) if held and held[0].id == result.id else None
+        except Refused:
+            return None
+        except PickglassError as error:
+            log.warning("The report lacks its pictures: %s", error)
+            self._away = True
+            return None

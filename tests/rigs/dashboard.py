@@ -55,7 +55,9 @@ class Site:
 
 
 @contextmanager
-def chromium(program, *arguments):
+def chromium(program):
+    """Names that end in .test lead to loopback, and no other name leads anywhere."""
+    arguments = ["--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=arguments, timeout=PATIENCE_S * 1000)
         yield browser

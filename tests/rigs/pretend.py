@@ -2,12 +2,12 @@
 
 import hashlib
 
+import cv2
 import msgspec
 import numpy as np
 
 from pickglass import messages, topics
 from pickglass.labels import Grades
-from pickglass.pictures import png_bytes
 
 GRADES = Grades((1.0, 2.0, 3.0, 4.0, 5.0), 3.5)
 PAGE = 7  # results in one answer, so that every refill takes several
@@ -61,7 +61,7 @@ class Pretender:
         elif asked.seq in self.without_picture:
             answer = {"ok": False, "error": "the picture is not kept; choose another"}
         else:
-            png = png_bytes(picture(asked.seq, asked.view))
-            answer = {"seq": asked.seq, "size": len(png), "offset": 0, "png": png}
+            data = cv2.imencode(".jpg" if asked.preview else ".png", picture(asked.seq, asked.view))[1].tobytes()
+            answer = {"size": len(data), "offset": 0, "data": data}
         payload = msgspec.json.encode({"transaction": asked.transaction, "ok": True} | answer)
         self.link.client.publish(topics.topic(self.name, topics.RESPONSE, verb), payload, qos=1)

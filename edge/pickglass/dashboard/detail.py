@@ -50,7 +50,7 @@ def detail(path: Path, station: Watched, window: int) -> dict[str, Any]:
         "missing": int(missing),
         "lost": int(lost + stranded),
         "verdicts": dict.fromkeys(SEVERITY, 0) | Counter(result.verdict for result in results),
-        "trend": trend(results, facts.labels),
+        "trend": trend(results, model, facts.labels),
         "distribution": distribution(results, facts.labels),
         "health": health(results),
         "changes": history.read_changes(path, station.name)[:-51:-1],
@@ -63,9 +63,11 @@ def shown(entry: history.Entry) -> Result:
     return msgspec.structs.replace(entry.result, id=entry.key)
 
 
-def trend(results: Sequence[Result], labels: Labels | None) -> dict[str, Any]:
+def trend(results: Sequence[Result], model: str, labels: Labels | None) -> dict[str, Any]:
     """A point stands for one result or, in a long window, several; their extremes are kept."""
     graded = isinstance(labels, Grades) or (labels is None and any(result.grade is not None for result in results))
+    if not graded:  # A grade means the same whatever gave it, but each model has its own scale of scores.
+        results = [result for result in results if result.model == model]
     size = math.ceil(len(results) / _POINTS) or 1
     groups = [results[start : start + size] for start in range(0, len(results), size)]
     values = [[_bounded(v) for r in group if (v := r.grade if graded else r.score) is not None] for group in groups]

@@ -19,6 +19,7 @@ from pickglass.errors import PickglassError
 from pickglass.gathering import add_picture, folder_name
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
 from pickglass.messages import MAX_VIEWS, Result
+from pickglass.pictures import decode_picture
 
 FOLDER_NAME = "reviewed"
 # Each half grade has the letter that lies between its two digits on a keyboard.
@@ -26,7 +27,7 @@ _GRADE_KEYS = {1.0: "1", 1.5: "q", 2.0: "2", 2.5: "w", 3.0: "3", 3.5: "e", 4.0: 
 _NAME_KEYS = "1234567890" + string.ascii_lowercase
 _GROUPS = ("specimen", "roll", "lot")  # the keys of a context that say which pictures show the same cloth
 _TRIES = 10  # for one case
-_SAVING_S = 60  # a station may still be saving a picture this long after it first says that it has none
+_REST_S = 60  # before a picture that was refused is asked for once more: the station may only have been busy
 
 
 class Choice(msgspec.Struct):
@@ -82,12 +83,12 @@ class Reviews:
     def next_case(self, station: str | None, passes: bool, skipped: Sequence[str]) -> Case | None:
         """The most urgent, then the newest, whose picture can be had."""
         for key, refused_at in list(self._refused_at.items()):
-            if time.monotonic() - refused_at > 10 * _SAVING_S:
+            if time.monotonic() - refused_at > 10 * _REST_S:
                 self._refused_at.pop(key, None)
-        resting = [key for key, at in list(self._refused_at.items()) if time.monotonic() - at < _SAVING_S]
+        resting = [key for key, at in list(self._refused_at.items()) if time.monotonic() - at < _REST_S]
         for entry in self._waiting(station, passes, {*skipped, *resting}):
             try:
-                self._originals.png(entry.result)
+                self._originals.read(entry.result)
             except Refused:
                 if self._refused_at.pop(entry.key, None) is None:
                     self._refused_at[entry.key] = time.monotonic()
@@ -125,7 +126,8 @@ class Reviews:
         return Reviewed(label, result.task, None if label is None else str(data))
 
     def _save(self, result: Result, label: str, data: Path) -> list[Path]:
-        images = [self._originals.image(result, view) for view in range(max(1, min(result.views, MAX_VIEWS)))]
+        views, name = range(max(1, min(result.views, MAX_VIEWS))), f"picture {result.seq} of {result.station}"
+        images = [decode_picture(self._originals.read(result, view), name) for view in views]
         named = next((f"{key} {result.context[key]}" for key in _GROUPS if result.context.get(key) is not None), None)
         group = named or (result.id if len(images) > 1 else None)
         return [add_picture(data, image, label, group=group) for image in images]

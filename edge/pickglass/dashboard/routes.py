@@ -87,9 +87,8 @@ def application(fleet: Fleet, path: Path, originals: Originals, reviews: Reviews
     async def picture(request: web.Request) -> web.Response:
         asked = await _read(request, OfResult)
         result = (await asyncio.to_thread(reviews.case, asked.id)).result
-        make, kind = (originals.png, "image/png") if asked.original else (originals.thumbnail, "image/jpeg")
-        content = await asyncio.wrap_future(for_stations.submit(make, result))
-        return web.Response(body=content, content_type=kind)
+        content = await asyncio.wrap_future(for_stations.submit(originals.read, result, preview=not asked.original))
+        return web.Response(body=content, content_type="image/png" if asked.original else "image/jpeg")
 
     @routes.get("/api/case")
     async def case(request: web.Request) -> web.Response:

@@ -17,6 +17,7 @@ STRIP = 40  # results that a tile draws
 MISSED_STATUSES = 3  # a station is silent after these
 LONGEST_SILENCE_S = 60.0  # whatever interval it claims
 STALL_S = 15.0  # a free-running station is stalled when its next result is this much later than usual
+BLIND = 10  # invalid results in a row call for attention, even if the station raises no alarm
 LONGEST_TEXT = 400
 
 
@@ -88,6 +89,9 @@ class Watched:
         last, status = self.last, self.status
         idle = max(0.0, now + self.clock_ahead - self.times[-1]) if self.times else None
         alarms = [alarm.message[:LONGEST_TEXT] for alarm in status.alarms[:10]] if status else []
+        recent = list(self.verdicts)[-STRIP:]
+        if live and last and not alarms and recent[-BLIND:] == ["invalid"] * BLIND:
+            alarms.append(_short(last.reason) or "the pictures cannot be judged")
         return Tile(
             name=self.name,
             state=self._state(now, connected_at, idle),
@@ -98,7 +102,7 @@ class Watched:
             passed=self.verdicts.count("pass"),
             counted=len(self.verdicts),
             rate=status.rate if status else (1 / pace if (pace := self._pace()) > 0 else None),
-            recent=list(self.verdicts)[-STRIP:],
+            recent=recent,
             alarms=alarms,
             snapshot=self.snapshot_number,
         )

@@ -27,7 +27,9 @@ export function review(query, redraw, signal) {
     if (seen[at]) return;
     const skipped = seen.filter((each) => !each.reviewed).slice(-100).map((each) => each.result.id);
     const next = await post("next", { station, passes: passes != null, skipped });
-    if (next) seen.push(next);
+    if (!next) return;
+    seen.push(next);
+    problem = null;
   }
 
   const move = (step) => attempt(async () => {
@@ -44,6 +46,7 @@ export function review(query, redraw, signal) {
     await fetchNext();
   });
 
+  document.activeElement?.blur(); // Otherwise Enter would follow the link that led here once more.
   addEventListener("keydown", (event) => {
     if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
     if (event.key === "Enter" && event.target.matches("main button:focus-visible, a:focus-visible")) return;
@@ -87,7 +90,7 @@ export function review(query, redraw, signal) {
       </div>
       <section class="card panel">
         <p class="said">${badge(result.verdict)}<strong>${answer(result)}</strong></p>
-        ${result.reason ? html`<p>${result.reason}</p>` : nothing}
+        ${result.reason ? html`<p class="reason">${result.reason}</p>` : nothing}
         <dl class="facts">
           ${figure("Station", result.station)}${figure("No.", count(result.seq))}${figure("Time", moment(result.time))}
           ${result.score == null ? nothing : figure("Score", number(result.score))}
@@ -98,8 +101,8 @@ export function review(query, redraw, signal) {
           <kbd>Enter</kbd> Confirm ${answer(result) || "that it cannot be judged"}
         </button>
         <h2>Or correct it to</h2>
-        <div class="choices">${choices.map(({ key, label }) => html`
-          <button ?disabled=${!ready} @click=${press(() => decide(label))}>${key ? html`<kbd>${key}</kbd>` : nothing}${label}</button>`)}
+        <div class="choices ${open ? "" : "grades"}">${choices.map(({ key, label }) => html`
+          <button ?disabled=${!ready} @click=${press(() => decide(label))}>${key && key !== label ? html`<kbd>${key}</kbd>` : nothing}${label}</button>`)}
         </div>
         ${open ? html`<form @submit=${named}><input name="label" placeholder="Another name" aria-label="Another name" maxlength="100" required></form>` : nothing}
         <div class="steps">${back()}<button @click=${press(() => move(1))}>Skip <kbd>→</kbd></button></div>

@@ -7,6 +7,8 @@ import "./trend.js";
 // How many results the page covers: milliseconds between two readings of them.
 const WINDOWS = { 200: 700, 2000: 2000, 20000: 10000 };
 const GALLERY_PAUSE = 5000;
+// The gate's readings that a line engineer can act on. The others are a click away.
+const READINGS = { brightness: "Brightness", sharpness: "Sharpness", clipped: "Glare", streak: "Streaking" };
 
 const panel = (kind, title, content, aside = nothing) =>
   html`<section class="card panel ${kind}"><header><h2>${title}</h2>${aside}</header>${content}</section>`;
@@ -14,7 +16,8 @@ const none = (text) => html`<p class="dim">${text}</p>`;
 
 const trend = (trend) =>
   panel("trend", `${trend.name} trend`, html`<pg-trend role="img" aria-label="${trend.name} of the latest results" .trend=${trend}></pg-trend>`,
-    trend.limit == null ? nothing : html`<span class="limit">Fails ${trend.fails} ${number(trend.limit)}</span>`);
+    html`<p class="legend"><span class="mean">Running mean</span>
+      ${trend.limit == null ? nothing : html`<span class="limit">Fails ${trend.fails} ${number(trend.limit)}</span>`}</p>`);
 
 function distribution({ distribution: rows, verdicts }) {
   const most = Math.max(1, ...rows.map((row) => row.count));
@@ -27,11 +30,18 @@ function distribution({ distribution: rows, verdicts }) {
     <div class="shares">${Object.entries(verdicts).map(([verdict, n]) => html`<span>${badge(verdict)} ${percent(n, total)}</span>`)}</div>`);
 }
 
-const health = ({ health: readings }) => panel("health", "Picture health", readings.length
-  ? html`<table class="rows"><tr><th></th><th>Now</th><th>Median</th><th>Range</th></tr>${readings.map((reading) => html`<tr>
-      <th>${words(reading.name)}</th><td><b>${number(reading.now)}</b></td><td>${number(reading.median)}</td>
-      <td>${number(reading.low)} – ${number(reading.high)}</td></tr>`)}</table>`
-  : none("No readings yet."));
+function health({ health: readings }) {
+  const table = (rows) => html`<table class="rows">
+    <tr><th></th><th>Now</th><th>Median</th><th>Range</th></tr>
+    ${rows.map(({ name, now, median, low, high }) => html`<tr>
+      <th>${isMain({ name }) ? READINGS[name] : words(name)}</th><td><b>${number(now)}</b></td>
+      <td>${number(median)}</td><td>${number(low)} – ${number(high)}</td></tr>`)}</table>`;
+  const isMain = ({ name }) => Object.hasOwn(READINGS, name);
+  const others = readings.filter((reading) => !isMain(reading));
+  return panel("health", "Picture health", readings.length
+    ? html`${table(readings.filter(isMain))}${others.length ? html`<details><summary>More readings</summary>${table(others)}</details>` : nothing}`
+    : none("No readings yet."));
+}
 
 const hash = (model) => html`<code title=${model}>${model.slice(0, 12)}</code>`;
 
@@ -46,7 +56,7 @@ const model = (detail) => panel("model", "Model and changes", html`
   </dl>
   ${detail.changes.length ? html`<ol class="changes">${detail.changes.map((change) => html`<li>
       <b>${change.verb}</b> ${change.name} ${hash(change.model)}
-      <span class="dim">${moment(change.time)} · after no. ${count(change.after_seq)}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
+      <span class="dim">${moment(change.time)}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
 
 const gallery = (station, results) => panel("gallery", "Did not pass", results.length
   ? html`<div>${results.map((result) => html`<a href=${address("#review", { station, id: result.id })} title=${result.reason ?? ""}>
@@ -88,7 +98,7 @@ export function station(query, redraw, signal) {
   }, WINDOWS[last], signal);
 
   // The gallery stands still for a while, and under the pointer, so that a picture can be seen and chosen.
-  // Each picture is a whole original from the station, so a slow link gets a longer rest.
+  // The station draws each picture, so a slow one gets a longer rest.
   let due = 0;
   repeat(async () => {
     if (!rejects.length || performance.now() < due) return;

@@ -4,7 +4,7 @@ import { address } from "./api.js";
 import { alarm, answer, count, duration, figure, icon, percent, picture, rate, words } from "./parts.js";
 
 const WHY_QUIET = {
-  silent: "Nothing heard",
+  silent: "Not heard",
   offline: "Link lost",
   stopped: "Shut down",
   unknown: "No contact",
@@ -15,17 +15,17 @@ const WHY_QUIET = {
 const FRESH_SECONDS = 5;
 
 // A picture carries its verdict, so it is shown only while results come.
-export const isStill = (station) => !station.live || station.state === "stalled";
-export const needsAttention = (station) => station.state !== "running" || station.alarms.length > 0;
+export const isStill = (station) => station.state !== "running";
+export const needsAttention = (station) => isStill(station) || station.alarms.length > 0;
 
 export function headline({ state, last, quiet, idle }) {
   let [kind, word, detail] = [state === "fault" ? "alarm" : "quiet", state, WHY_QUIET[state] ?? "No result yet"];
   if (state === "running" && last) {
     [kind, word] = [last.verdict, last.verdict];
     detail = last.verdict === "invalid" ? last.reason?.split(/[;:]/)[0] : answer(last);
-    if (idle > FRESH_SECONDS) detail = `${detail} · ${duration(idle)} ago`;
+    if (idle > FRESH_SECONDS) detail = `${detail}, ${`${duration(idle)} ago`.replaceAll(" ", "\u00a0")}`;
   } else if (state === "silent" && quiet != null) {
-    detail += ` for ${duration(quiet)}`;
+    detail = `for ${duration(quiet)}`;
   }
   return html`<div class="headline ${kind}">${icon(kind)}<strong>${words(word)}</strong><span>${detail}</span></div>`;
 }

@@ -1,0 +1,114 @@
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pickglass.dashboard import history
+from pickglass.dashboard.recorder import Gap, Recorder
+from pickglass.errors import PickglassError
+from pickglass.messages import Change, Result, Status, timestamp
+
+ROOMY = 10**9
+
+
+def result(seq, journal="a", station="line-1", **fields):
+    usual = {"id": f"{journal}-{seq}", "verdict": "pass", "time": timestamp(seq)}
+    return Result(station=station, seq=seq, journal=journal, **usual | fields)
+
+
+def status(**fields):
+    return Status(station="line-1", state="running", time=timestamp(), journal="a", **fields)
+
+
+@pytest.fixture
+def recorder(tmp_path):
+    with closing(Recorder(tmp_path, ROOMY)) as recorder:
+        yield recorder
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(st.booleans(), st.integers(1, 30)), max_size=40))
+def test_gaps_are_exactly_what_is_missing_in_any_order_of_arrival(events):
+    with tempfile.TemporaryDirectory() as folder, closing(Recorder(Path(folder), ROOMY)) as recorder:
+        held = set()
+        for is_result, seq in events:
+            new = recorder.add([result(seq)]) if is_result else recorder.add([], [status(seq=seq + 3, backlog=3)])
+            assert len(new) == (is_result and seq not in held)
+            held |= {seq} if is_result else set()
+        with history.reading(recorder.path) as database:
+            gaps = database.execute("SELECT first, last FROM gaps ORDER BY first").fetchall()
+        missing = sorted(set(range(1, max((seq for _, seq in events), default=0) + 1)) - held)
+        assert [seq for first, last in gaps for seq in range(first, last + 1)] == missing
+        assert [each.seq for each in history.read_results(recorder.path)] == sorted(held)
+
+
+def test_a_number_that_is_used_again_is_no_duplicate(recorder):
+    """A wiped state folder starts a new journal; one restored from a backup repeats numbers of the old one."""
+    results = [result(1), result(1, id="restored"), result(1, journal="b"), result(1, station="line-2")]
+    assert recorder.add(results + results) == results
+    assert list(history.read_results(recorder.path)) == results
+    assert history.read_stations(recorder.path) == ["line-1", "line-2"]
+
+
+def test_results_are_read_in_order_of_seq_whatever_the_clock_did(recorder):
+    recorder.add([result(seq, time=timestamp(10_000 - seq)) for seq in range(1, 4501)])
+    found = history.read_results(recorder.path.parent, "line-1", timestamp(5600), timestamp(9990))
+    assert [each.seq for each in found] == list(range(11, 4401))
+    assert not list(history.read_results(recorder.path, "line-2"))
+
+
+def test_the_oldest_results_give_way_to_the_quota(tmp_path):
+    with closing(Recorder(tmp_path, 500_000)) as recorder:
+        for start in range(100, 6100, 200):
+            recorder.add([result(seq) for seq in range(start, start + 200)])
+        assert recorder.gaps() == []  # neither what was dropped, nor what came before the first
+    assert 300_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 500_000
+    held = [each.seq for each in history.read_results(tmp_path)]
+    assert held == list(range(held[0], 6100))
+
+
+def test_only_what_went_missing_since_the_first_result_counts_as_lost(recorder):
+    recorder.add([result(5), result(9)])
+    assert recorder.gaps() == [Gap("line-1", "a", 1, 8)]
+    recorder.give_up(recorder.gaps()[0])
+    with history.reading(recorder.path) as database:
+        assert database.execute("SELECT lost FROM runs").fetchall() == [(3,)]
+    assert recorder.gaps() == []
+
+
+def test_the_change_log_outgrows_what_one_status_carries(recorder):
+    changes = [
+        Change(time=timestamp(n), verb="deploy", model=str(n), name="m", previous=None, key="plant") for n in range(5)
+    ]
+    recorder.add([], [status(changes=changes[:3]), status(changes=changes[:3]), status(changes=changes[2:])])
+    assert history.read_changes(recorder.path, "line-1") == changes
+
+
+def test_two_dashboards_cannot_share_a_history(recorder):
+    with pytest.raises(PickglassError, match="another dashboard uses"):
+        Recorder(recorder.path.parent, ROOMY)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"), [("user_version = 2", "from a later Pickglass"), ("application_id = 7", "is not a dashboard")]
+)
+def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
+    Recorder(tmp_path, ROOMY).close()
+    path = tmp_path / history.FILE_NAME
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(f"PRAGMA {spoil}")
+    before = path.read_bytes()
+    for opening in lambda: Recorder(tmp_path, ROOMY), lambda: history.read_stations(tmp_path):
+        with pytest.raises(PickglassError, match=cause):
+            opening()
+    assert path.read_bytes() == before
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / history.FILE_NAME).write_bytes(b"not a database" * 100)
+    with pytest.raises(PickglassError, match=r"history\.sqlite.*move it away"):
+        Recorder(tmp_path, ROOMY)

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pickglass.labels import Classes, Grades
+from pickglass.pictures import find_pictures, read_picture
+from pickglass.training.datasets import read_dataset
+from tests.rigs.pretend import Pretender, picture
+
+
+def show(site, line):
+    line.report(rate=1.0)
+    site.tile(rate=1.0, counted=line.seq)
+
+
+def refusal(site, **body):
+    response = site.request("POST", "/api/reviews", json.dumps(body), Content_Type="application/json")
+    assert response.status == 409
+    return response.content.decode()
+
+
+def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
+    line = Pretender(broker)
+    line.inspect("fail", context={"specimen": "S7"}, views=2)
+    show(site, line)
+    case = site.post("next")
+    assert case["suggested"] == "2"
+    site.post("reviews", id=case["result"]["id"], label="2")
+    data = Path(site.post("reviews", id=case["result"]["id"], label="3.5")["folder"])
+    saved = find_pictures(data)
+    assert [path.parent.name for path in saved] == ["3.5", "3.5"]
+    assert {read_picture(path).tobytes() for path in saved} == {picture(1, view).tobytes() for view in (0, 1)}
+    assert site.post("next") is None
+    assert site.rows()[0]["reviewed_as"] == "3.5"
+    assert "is not a grade" in refusal(site, id=case["result"]["id"], label="good")
+
+
+def test_doubts_come_first_and_passes_apart(broker, site):
+    line = Pretender(broker)
+    for verdict in "review", "fail", "invalid", "fail", "fail":
+        line.inspect(verdict)
+    line.inspect("pass", kept=True)
+    line.inspect("review", kept=False)
+    line.without_picture.add(5)
+    show(site, line)
+    seen = []
+    while case := site.post("next", skipped=[each["id"] for each in seen]):
+        seen.append(case["result"])
+    assert [each["seq"] for each in seen] == [1, 4, 2, 3]
+    assert site.post("next", passes=True)["result"]["seq"] == 6
+    assert site.post("next", station="line-2") is None
+
+
+def test_a_picture_confirmed_as_invalid_teaches_nothing(broker, site):
+    line = Pretender(broker)
+    line.inspect("invalid", reason="dark")
+    show(site, line)
+    key = site.post("next")["result"]["id"]
+    data = Path(site.post("reviews", id=key, label="4")["folder"])
+    assert site.post("reviews", id=key, label=None)["folder"] is None
+    assert find_pictures(data) == []
+
+
+@pytest.mark.parametrize("label", ["../../escaped", "M6/M8 <b>"])
+def test_no_name_leads_out_of_the_folder_and_each_reads_back(broker, site, label):
+    line = Pretender(broker, labels=Classes(("bolt", label), ("bolt",)), task="../..")
+    line.inspect("fail", label=label)
+    line.inspect("review", label=label)
+    show(site, line)
+    site.post("reviews", id=site.post("next")["result"]["id"], label=" BOLT ")
+    data = Path(site.post("reviews", id=site.post("next")["result"]["id"], label=label)["folder"])
+    assert data.resolve().parent == site.folder / "reviewed" / "line-1"
+    samples = {sample.label: sample for sample in read_dataset(data, Classes).samples}
+    assert set(samples) == {"bolt", label}
+    assert np.array_equal(read_picture(samples[label].path), picture(1))
+
+
+def test_a_number_of_a_lost_journal_never_gets_the_new_journals_picture(broker, site):
+    line = Pretender(broker, labels=Grades((2.0, 4.0), 3.0))
+    line.inspect("fail")
+    show(site, line)
+    key = site.get("station", station="line-1")["gallery"][0]["id"]
+    line.journal, line.seq = "second", 0
+    line.inspect("pass")
+    line.report(rate=2.0)
+    site.tile(rate=2.0, counted=2)
+    assert "has lost the journal" in refusal(site, id=key, label="2")
+    assert not (site.folder / "reviewed").exists()

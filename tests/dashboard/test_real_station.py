@@ -1,0 +1,106 @@
+"""The dashboard and the published schema, against a real station."""
+
+import json
+import runpy
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import jsonschema
+
+import pickglass
+from pickglass import topics
+from pickglass.dashboard.server import serving
+from pickglass.pictures import find_pictures, read_picture
+from tests.conftest import PICKGLASS
+from tests.rigs.broker import wait_until
+from tests.rigs.dashboard import Site
+
+INTEGRATIONS = Path(__file__).parents[2] / "integrations"
+SCHEMA = json.loads((INTEGRATIONS / "pickglass.schema.json").read_text())
+
+
+@contextmanager
+def station(folder, broker, model, frames, keys=()):
+    """It judges the next of `frames` at each trigger."""
+    (folder / "station.toml").write_text(
+        f'station = "line-1"\nmodel = "{model}"\nstate_dir = "state"\n'
+        f'camera = {{kind = "folder", path = "{frames}", loop = true}}\nmqtt = {{url = "{broker.url}"}}\n'
+        f'trigger = {{kind = "request"}}\nupdates = {{trusted_keys = {json.dumps(keys)}}}\n'
+    )
+    heard = broker.listen()
+    with subprocess.Popen([PICKGLASS, "run", folder / "station.toml"]) as process:
+        try:
+            wait_until(lambda: topics.ONLINE in heard.payloads["pickglass/line-1/available"], "the station")
+            yield heard
+        finally:
+            process.terminate()
+
+
+def ask(heard, verb, request):
+    answers = f"pickglass/line-1/response/{verb}"
+    count = len(heard.payloads[answers])
+    heard.publish(f"pickglass/line-1/request/{verb}", request)
+    return heard.json(answers, count + 1)[count]
+
+
+def test_from_the_line_to_a_new_model(broker, tmp_path, pilling_model, knit_data, cli):
+    frames = find_pictures(knit_data)[:12]  # of grades 1 to 3
+    with station(tmp_path, broker, pilling_model, knit_data) as heard:
+        for number in range(len(frames)):
+            assert ask(heard, "trigger", {"transaction": number})["ok"]
+        with serving(broker.settings, tmp_path / "dashboard") as url:  # It has missed them all.
+            site = Site(url)
+            site.tile(counted=len(frames), live=True)
+            assert [row["id"] for row in site.rows()] == [
+                each["id"] for each in heard.json("pickglass/line-1/result", 12)
+            ]
+            shown = site.get("station", station="line-1")
+            assert shown["trend"]["limit"] == 3.5 and len(shown["changes"]) == 1
+            assert site.request("GET", f"/api/picture?id={shown['gallery'][0]['id']}").content[:2] == b"\xff\xd8"
+            while case := site.post("next"):
+                label = frames[case["result"]["seq"] - 1].parent.name
+                data = Path(site.post("reviews", id=case["result"]["id"], label=label)["folder"])
+    for grade in "12":
+        saved, given = (sorted(read_picture(p).tobytes() for p in find_pictures(d / grade)) for d in (data, knit_data))
+        assert saved == given
+    cli("train", "pilling", data, "-o", tmp_path / "next.npz", "--pass-grade", "2")
+    assert pickglass.load(tmp_path / "next.npz").inspect(read_picture(frames[0])).grade == 1
+
+
+def test_the_committed_schema_is_current():
+    made = runpy.run_path(str(INTEGRATIONS / "make_schema.py"))["schema"]()
+    assert json.loads(json.dumps(made)) == SCHEMA, "run: python integrations/make_schema.py"
+    jsonschema.Draft202012Validator.check_schema(SCHEMA)
+
+
+def test_a_real_stations_messages_obey_the_schema(broker, tmp_path, pilling_model, knit_data, cli):
+    cli("keygen", "-o", tmp_path / "plant")
+    with station(tmp_path, broker, pilling_model, knit_data, ["plant.pub"]) as heard:
+        assert ask(heard, "context", {"context": {"lot": "A7", "rubs": 2000}})["ok"]
+        assert ask(heard, "trigger", {"transaction": "t-17"})["ok"]
+        assert ask(heard, "results", {"first": 1})["ok"]
+        assert ask(heard, "picture", {"seq": 1})["ok"]
+        assert not ask(heard, "picture", {"seq": 99})["ok"]
+        cli("deploy", pilling_model, "--key", tmp_path / "plant.key", "--broker", broker.url, "--station", "line-1")
+        wait_until(lambda: heard.payloads["pickglass/line-1/snapshot"], "a snapshot")
+    wait_until(lambda: topics.STOPPED in heard.payloads["pickglass/line-1/available"], "the station to stop")
+
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    decoders = {topics.AVAILABLE: bytes.decode, topics.SNAPSHOT: bytes}
+    for topic, payloads in list(heard.payloads.items()):
+        for payload in payloads:
+            validator.validate({"topic": topic, "payload": decoders.get(topics.parse(topic).leaf, json.loads)(payload)})
+    assert heard.payloads["pickglass/line-1/status"]
+
+    (result,) = heard.json("pickglass/line-1/result")
+    for leaf, wrong in [
+        ("result", result | {"verdict": "fine"}),
+        ("result", result | {"grade": "4"}),
+        ("status", result),
+        ("available", "up"),
+        ("response/trigger", {"transaction": 1, "ok": True}),
+        ("request/trigger", {"transaktion": 1}),
+        ("results", result),
+    ]:
+        assert not validator.is_valid({"topic": f"pickglass/line-1/{leaf}", "payload": wrong})

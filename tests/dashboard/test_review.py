@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pickglass.gathering import origin_of
 from pickglass.labels import Classes, Grades
 from pickglass.pictures import find_pictures, read_picture
 from pickglass.training.datasets import read_dataset
@@ -23,7 +24,7 @@ def refusal(site, **body):
 
 def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
     line = Pretender(broker)
-    line.inspect("fail", context={"specimen": "S7"}, views=2)
+    line.inspect("fail", context={"specimen": "S7"}, views=2, mm_per_px=0.05)
     show(site, line)
     case = site.post("next")
     assert case["suggested"] == "2"
@@ -32,6 +33,7 @@ def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
     saved = find_pictures(data)
     assert [path.parent.name for path in saved] == ["3.5", "3.5"]
     assert {read_picture(path).tobytes() for path in saved} == {picture(1, view).tobytes() for view in (0, 1)}
+    assert {origin_of(path) for path in saved} == {("specimen S7", 0.05)}
     assert site.post("next") is None
     assert site.rows()[0]["reviewed_as"] == "3.5"
     assert "is not a grade" in refusal(site, id=case["result"]["id"], label="good")

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from pickglass.broker import BrokerSettings
+from pickglass.broker import BrokerSettings, read_password
 from pickglass.cli.broker_options import broker_options
 from pickglass.dashboard.history import default_folder
 from pickglass.dashboard.server import QUOTA_MB, Door, serving
-from pickglass.errors import PickglassError
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -36,7 +35,7 @@ def dashboard(
 ) -> None:
     """Watch a broker's stations in a browser, review their verdicts, and export their results."""
     folder = state_dir or default_folder(broker)
-    password = _read_password(login_file) if login_file else None
+    password = read_password(login_file) if login_file else None
     stop = threading.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
@@ -44,10 +43,3 @@ def dashboard(
         click.echo(url)
         click.echo(f"History and reviewed pictures are in {folder}. Ctrl-C stops the dashboard.", err=True)
         stop.wait()
-
-
-def _read_password(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig").rstrip("\r\n")
-    except (OSError, UnicodeError) as error:
-        raise PickglassError(f"cannot read {path}: {error}", "give --login-file a UTF-8 text file") from None

@@ -130,7 +130,7 @@ class Reviews:
         images = [decode_picture(self._originals.read(result, view), name) for view in views]
         named = next((f"{key} {result.context[key]}" for key in _GROUPS if result.context.get(key) is not None), None)
         group = named or (result.id if len(images) > 1 else None)
-        return [add_picture(data, image, label, group=group) for image in images]
+        return [add_picture(data, image, label, group=group, mm_per_px=result.mm_per_px) for image in images]
 
     def _waiting(self, station: str | None, passes: bool, left_out: set[str]) -> list[history.Entry]:
         live = self._fleet.live_statuses()

@@ -29,6 +29,7 @@ CALIBRATION_PICTURES = 2500
 REVIEW_SHARE = 0.05  # of taught parts, at most, as long as the belief's limit stays in its range
 BELIEF_RANGE = (0.25, 0.7)
 STRANGENESS = 4.0  # standard deviations
+LEAST_GAIN, SIZE_GAIN = 0.003, 0.015  # in mean loss
 OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
 SURFACE = ("colour", "patterns", "roughness", "relief")
 
@@ -102,10 +103,10 @@ def losses(margins: Floats) -> Floats:
     return (1 - np.tanh(margins / 0.16)) / 2 + 0.1 * np.square(np.maximum(1 - margins / 0.7, 0))
 
 
-def clearly_less(new: Floats, old: Floats, errors: float = 2.0) -> bool:
+def clearly_less(new: Floats, old: Floats, errors: float = 2.0, least: float = LEAST_GAIN) -> bool:
     """Whether the mean loss falls by more than that many standard errors. Among dozens of tries, one is often luck."""
     gain = old - new
-    return bool(gain.mean() > max(errors * gain.std() / np.sqrt(len(gain)), 0.003))
+    return bool(gain.mean() > max(errors * gain.std() / np.sqrt(len(gain)), least))
 
 
 def evenly(families: Sequence[str]) -> Weights:
@@ -135,9 +136,9 @@ def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
     def attempt(change: str, tried: Weights) -> bool:
         nonlocal weights, margins
         found = trials.margins(tried)
-        # Size ties the model to one camera, so it has to mend errors, not only widen margins.
-        new_size = tried.get("size") and not weights.get("size")
-        if weights and (not clearly_less(losses(found), losses(margins)) or (new_size and _no_fewer(found, margins))):
+        # Size ties the model to one camera, so it has to be worth more than another family.
+        least = SIZE_GAIN if tried.get("size") and not weights.get("size") else LEAST_GAIN
+        if weights and not clearly_less(losses(found), losses(margins), least=least):
             return False
         weights, margins = tried, found
         steps.append(Step(change, float(np.mean(found > 0)), float(losses(found).mean())))
@@ -156,10 +157,6 @@ def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
         if len(steps) == kept:
             break
     return {family: round(weights.get(family, 0.0), 4) for family in trials.families}, steps
-
-
-def _no_fewer(new: Floats, old: Floats) -> bool:
-    return bool(np.sum(new <= 0) >= np.sum(old <= 0) - 1)
 
 
 def _shares(weights: Weights) -> Weights:

@@ -95,6 +95,15 @@ def _whole_frame(image: Image, in_colour: bool) -> Part:
     return Part(window, planes, mask, corners, mask, corners, float(planes[:, ::4, ::4].mean()), 255.0, 0.0)
 
 
+def softness(part: Part) -> float:
+    """The share of the outline, where it is inside the frame, that has no edge of the picture near it."""
+    if part.mask.all():
+        return 0.0
+    edges = np.maximum.reduce([_morph(plane, cv2.MORPH_GRADIENT, times=2) for plane in part.planes])
+    x, y = part.chain[:, 0].T
+    return max(0.0, float(np.mean(edges[y, x] < 0.12 * part.contrast)) - part.cut)
+
+
 def _level(picture: Image, mask: Image, share: float) -> int:
     return levels_below(picture, mask, (share,))[0]
 

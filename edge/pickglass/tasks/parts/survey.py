@@ -13,7 +13,7 @@ from pickglass.tasks.parts.choosing import Trials, clearly_less, losses, starts
 from pickglass.tasks.parts.families import FAMILIES, SURFACE_FAMILIES, describe
 from pickglass.tasks.parts.judge import Scene, Sighting, sighting
 from pickglass.tasks.parts.lessons import Lesson, some, spread
-from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate
+from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate, softness
 from pickglass.tasks.parts.paper_features import PAPER_FAMILIES, describe_as_paper
 from pickglass.tasks.parts.windows import Floats
 from pickglass.training.parallel import each
@@ -22,6 +22,7 @@ from pickglass.training.splits import Indices
 
 TRIAL_PICTURES = 160
 PIECE_PICTURES = 150  # each is cut four ways
+SOFT_LOSS = 0.5
 COLOURLESS = 3  # grey levels between channels
 OFTEN_CUT = 0.02  # if this share of the taught parts touch the frame's edge, and at least two, a part may
 
@@ -30,6 +31,7 @@ class View(NamedTuple):
     features: dict[str, Floats]
     seen: Sighting
     alone: bool  # nothing else stood out
+    softness: float  # the share of the outline that follows no edge
 
 
 class FinderTrial(NamedTuple):
@@ -48,7 +50,12 @@ def _view(image: Image, finder: str, colour: bool) -> View | None:
     if not parts:
         return None
     features = (describe_as_paper if finder == REGION_GROWING else describe)(parts[0], families_of(finder))
-    return View({f: row.astype(np.float32) for f, row in features.items()}, sighting(image, parts[0]), len(parts) == 1)
+    return View(
+        {f: row.astype(np.float32) for f, row in features.items()},
+        sighting(image, parts[0]),
+        len(parts) == 1,
+        softness(parts[0]),
+    )
 
 
 class Survey:
@@ -146,8 +153,15 @@ class Survey:
             trials = Trials(replace(lesson, table={f: x for f, x in lesson.table.items() if f != "handedness"}), 3)
             options = [trials.margins(start) for start in starts(trials.families).values()]
             margins[np.isin(rows, list(views))] = min(options, key=lambda found: float(losses(found).mean()))
+        # An outline round a shadow or a patch of light may name the part by luck, which would not last.
+        soft = np.array([views[row].softness if row in views else 1.0 for row in rows.tolist()])
         alone = sum(view.alone for view in views.values())
-        return FinderTrial(len(views) / len(rows), alone / len(rows), float(np.mean(margins > 0)), losses(margins))
+        return FinderTrial(
+            len(views) / len(rows),
+            alone / len(rows),
+            float(np.mean(margins > 0)),
+            losses(margins) + SOFT_LOSS * soft**2,
+        )
 
 
 def _crops(image: Image, finder: str, colour: bool, random: np.random.Generator) -> Iterator[Image]:

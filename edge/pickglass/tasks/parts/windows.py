@@ -12,6 +12,8 @@ from pickglass.pictures import Image, as_grey
 Floats = NDArray[np.float64]
 Planes = NDArray[np.uint8]  # (1 or 3, height, width): grey, or blue, green and red
 
+EVEN = 6  # grey levels
+
 
 class Window(NamedTuple):
     """Where a copy lies in the frame, in the frame's pixels."""
@@ -67,9 +69,16 @@ def fit_backdrop(planes: Planes, allowed: Image, colour: Image) -> Backdrop:
 
 
 def rim_colour(image: Image, in_colour: bool) -> Image:
-    rows, columns = (slice(None, None, max(1, side // 16)) for side in image.shape[:2])
-    rim = np.concatenate([image[0, columns], image[-1, columns], image[rows, 0], image[rows, -1]])
-    return median(rim if in_colour else as_grey(rim[None])[0])
+    """The usual colour on the frame's rim; or a little way in, if rails or dark rows make the rim itself uneven."""
+    for inset in (0, min(image.shape[:2]) // 25):
+        inner = image[inset : len(image) - inset, inset : image.shape[1] - inset]
+        rows, columns = (slice(None, None, max(1, side // 16)) for side in inner.shape[:2])
+        rim = np.concatenate([inner[0, columns], inner[-1, columns], inner[rows, 0], inner[rows, -1]])
+        rim = (rim if in_colour else as_grey(rim[None])[0]).reshape(len(rim), -1)
+        colour = median(rim)
+        if 2 * np.count_nonzero(np.abs(rim - colour.astype(np.int16)) <= EVEN) > rim.size:
+            break
+    return colour
 
 
 def median(pixels: Image) -> Image:

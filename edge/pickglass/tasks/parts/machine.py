@@ -93,16 +93,15 @@ class Machine:
         return self.recipe.weights.get("size", 0) > 0
 
     @cached_property
-    def _lifted(self) -> list[Floats]:
-        """Exemplars e as columns (-2e, e.e), so that a distance takes one product."""
-        return [np.vstack([-2 * places.T, _squares(places)]) for places in self.exemplars.values()]
+    def _exemplar_squares(self) -> Floats:
+        return np.array([_squares(places) for places in self.exemplars.values()])[:, None]
 
     def read(self, table: Table) -> Reading:
-        apart = np.empty((len(self.lenses), len(next(iter(table.values()))), len(self.owners)))
-        for (family, lens), lifted, out in zip(self.lenses.items(), self._lifted, apart, strict=True):
-            places = lens.look(table[family])
-            np.matmul(places, lifted[:-1], out=out)
-            out += lifted[-1] + _squares(places)[:, None]
+        places = [lens.look(table[family]) for family, lens in self.lenses.items()]
+        # As in `distances`, but for all families at once, and with the exemplars' share worked out only once.
+        apart = np.array([own @ exemplars.T for own, exemplars in zip(places, self.exemplars.values(), strict=True)])
+        apart *= -2
+        apart += self._exemplar_squares + np.array([_squares(own) for own in places])[..., None]
         np.maximum(apart, 0, out=apart)
         weights = np.array([self.recipe.weights[family] for family in self.lenses])
         kernel = weights[weights > 0] @ likeness(apart[weights > 0]).reshape(-1, apart[0].size)

@@ -165,3 +165,11 @@ def test_a_model_grades_the_simulated_cloth_and_refuses_its_fault(camera, pillin
 def test_the_simulator_fills_a_large_frame(camera):
     with camera(kind="simulated", width=1920, height=1080) as simulated:
         assert simulated.take().pixels.shape == (1080, 1920, 3)
+
+
+def test_the_simulator_shows_woven_cloth_and_parts(camera):
+    good, holed = all_of(camera(kind="simulated", scene="weave", labels=["good", "hole"], fps=0, frames=2))
+    assert cv2.blur(holed.pixels, (3, 3)).min() < 0.6 * cv2.blur(good.pixels, (3, 3)).min()
+    (nut,) = all_of(camera(kind="simulated", scene="parts", labels=["nut"], width=640, height=480, frames=1))
+    assert nut.pixels.shape == (480, 640, 3)
+    assert nut.pixels[..., 2].max() > 2 * np.median(nut.pixels[..., 2])

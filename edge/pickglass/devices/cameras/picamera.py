@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import SensorSettings, Source
+from pickglass.devices.cameras.source import SensorSettings, Source, forbidden
 from pickglass.errors import PickglassError
 from pickglass.pictures import Image
 
@@ -70,6 +70,10 @@ def _library() -> Any:
 
 def _shots(library: Any, settings: PicameraSettings, name: str, locks: Controls) -> Shots:
     if settings.device >= len(library.global_camera_info()):
+        # libcamera simply lists no camera whose nodes it may not open.
+        for node in Path("/dev").glob("media*"):
+            if not os.access(node, os.R_OK | os.W_OK):
+                raise forbidden(node)
         raise PickglassError(f"{name} is not there", "check its cable; rpicam-hello --list-cameras shows the cameras")
     camera = library(settings.device)
     try:

@@ -28,10 +28,10 @@ FIRST_SEED = 1_000_000  # clear of the seeds of training sets
 
 
 class SimulatedSettings(Settings, frozen=True, kw_only=True, tag="simulated"):
-    scene: Literal["knit", "parts"] = "knit"
+    scene: Literal["knit", "weave", "parts"] = "knit"
     fabric: str | None = None
     grades: Grades = (5, 4, 5, 3, 4, 2, 5, 1)  # of the knit, in turn
-    labels: Names | None = None  # the parts, in turn
+    labels: Names | None = None  # the weave's defects or the parts, in turn
     width: Side = 288
     height: Side = 288
     seed: Count = 0
@@ -117,9 +117,22 @@ def _drawings(settings: SimulatedSettings) -> list[Drawing]:
         size = int(settings.width * shrink), int(settings.height * shrink)
         parts = [_among(part, belt.PARTS, "labels") for part in settings.labels or belt.HARDWARE]
         return [partial(lambda part, seed: belt.photograph(part, seed=seed, size=size), part) for part in parts]
+    size = min(settings.width, TILE), min(settings.height, TILE)
+    if settings.scene == "weave":
+        from pickglass.devices import weave
+
+        articles = {"plain": weave.PLAIN, "twill": weave.TWILL, "canvas": weave.CANVAS}
+        article = articles[_among(settings.fabric or "plain", articles, "fabric")]
+
+        def woven(label: str, seed: int) -> Image:
+            rng = np.random.default_rng(seed)
+            cloth = weave.cloth(rng, *size, article)
+            return cloth if label == "good" else weave.plant(rng, cloth, label)[0]
+
+        labels = settings.labels or ("good",) * 5 + ("hole",)
+        return [partial(woven, _among(label, ["good", *weave.DEFECTS], "labels")) for label in labels]
     from pickglass.devices import knit
 
-    size = min(settings.width, TILE), min(settings.height, TILE)
     fabric = knit.FABRICS[_among(settings.fabric or "jersey", knit.FABRICS, "fabric")]
     return [partial(knit.draw_knit, grade=grade, fabric=fabric, size=size) for grade in settings.grades]
 

@@ -1,5 +1,7 @@
 """What every kind of camera gives, and what it has to supply."""
 
+import os
+import pwd
 from pathlib import Path
 from typing import Annotated, NamedTuple, Protocol
 
@@ -79,3 +81,8 @@ class SensorSettings(Settings, frozen=True, kw_only=True):
                 f"{name} cannot give {self.width}x{self.height} px, and offers {width}x{height}",
                 "change `width` and `height` under [camera]",
             )
+
+
+def forbidden(node: Path) -> PickglassError:
+    user = pwd.getpwuid(os.getuid()).pw_name
+    return PickglassError(f"the user {user} may not open {node}", f"run sudo usermod -aG video {user}, and start again")

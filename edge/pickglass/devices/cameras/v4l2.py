@@ -15,7 +15,7 @@ import cv2
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import SensorSettings, Source
+from pickglass.devices.cameras.source import SensorSettings, Source, forbidden
 from pickglass.devices.cameras.video import decoded, quieten
 from pickglass.errors import PickglassError
 
@@ -139,7 +139,7 @@ class Device:
         try:
             identity = _identity(self._path)
         except PermissionError:
-            raise PickglassError(f"this user may not open {self._path}", "add it to the group `video`") from None
+            raise forbidden(self._path) from None
         except OSError as error:
             raise PickglassError(f"cannot open {self._name}: {error.strerror}", remedy) from None
         if identity is None:

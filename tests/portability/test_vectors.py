@@ -1,0 +1,55 @@
+"""Every function that ext/ declares `hot` has vector arithmetic in it, for AVX2 and for NEON."""
+
+import re
+from functools import cache
+from importlib import import_module
+
+import pytest
+
+from tests.rigs import arm
+from tests.rigs.debian import SOURCE, need_packages, run
+
+pytestmark = pytest.mark.slow
+
+HOT = [
+    (source.stem, name)
+    for source in sorted((SOURCE / "ext").glob("*.pyx"))
+    for name in re.findall(r"^cdef (?:inline )?hot (\w+)\(", source.read_text(), re.MULTILINE)
+]
+# Moves and zeroing do not count: a compiler uses vector registers for those in scalar code too.
+AVX2 = re.compile(r"\tv(?!mov|pxor|xor|p?broadcast|zero|insert|extract)\w+ .*%ymm")
+NEON = re.compile(r"\t(?!mov|mvni|dup|ld|st|ins)\w+\tv\d+\.(16b|8h|4s|2d)")
+
+
+@cache
+def functions(objdump, module):
+    listing = run(objdump, "--disassemble", "--no-show-raw-insn", module).stdout
+    return re.findall(r"^[0-9a-f]+ <(\S+)>:\n((?:.+\n)+)", listing, re.MULTILINE)
+
+
+def bodies(objdump, module, name, clone=""):
+    """The compiler may add a copy of a function for each constant argument."""
+    symbol = re.compile(rf"__pyx_f_9pickglass_7kernels_\d+[a-z0-9]+_{name}{clone}(\.(constprop|isra)\.\d+)*")
+    found = [body for label, body in functions(objdump, module) if symbol.fullmatch(label)]
+    assert found, f"{module} has no {name}"
+    return found
+
+
+def test_the_search_finds_every_hot_function():
+    declared = sum(len(re.findall(r"\bhot \w+\(", source.read_text())) for source in (SOURCE / "ext").glob("*.pyx"))
+    assert len(HOT) == declared > 0
+
+
+@pytest.mark.parametrize(("module", "name"), HOT)
+def test_avx2(module, name):
+    need_packages("binutils")
+    path = import_module(f"pickglass.kernels.{module}").__file__
+    assert all(AVX2.search(body) for body in bodies("objdump", path, name, r"\.avx2"))
+    assert not any("%ymm" in body for body in bodies("objdump", path, name, r"\.default"))
+
+
+@pytest.mark.parametrize(("module", "name"), HOT)
+def test_neon(module, name):
+    arm.need_arm()
+    (path,) = arm.kernels().glob(f"{module}.*.so")
+    assert all(NEON.search(body) for body in bodies("aarch64-linux-gnu-objdump", path, name))

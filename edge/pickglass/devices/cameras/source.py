@@ -84,5 +84,12 @@ class SensorSettings(Settings, frozen=True, kw_only=True):
 
 
 def forbidden(node: Path) -> PickglassError:
-    user = pwd.getpwuid(os.getuid()).pw_name
+    user = user_name()
     return PickglassError(f"the user {user} may not open {node}", f"run sudo usermod -aG video {user}, and start again")
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

@@ -1,0 +1,91 @@
+import re
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from pickglass.station import doctor
+from tests.conftest import PICKGLASS
+from tests.rigs.broker import free_port, wait_until
+
+
+@pytest.fixture
+def station_file(tmp_path, broker, pilling_model):
+    def write(camera='kind = "simulated"', more="", url=broker.url, model=pilling_model, top=""):
+        path = tmp_path / "station.toml"
+        path.write_text(
+            f'station = "line-1"\nmodel = "{model}"\nstate_dir = "state"\n{top}\n'
+            f'[camera]\n{camera}\n[mqtt]\nurl = "{url}"\n{more}\n'
+        )
+        return path
+
+    return write
+
+
+def examined(path):
+    return {found.subject: f"{found.level}: {found.text}" for found in doctor.examine(path)}
+
+
+def test_a_sound_station_passes_and_nothing_is_written(cli, station_file, tmp_path):
+    lines = cli("doctor", station_file()).stdout.splitlines()
+    passed = {re.split(r"\s\s+", line)[1] for line in lines if line.startswith("ok")}
+    assert passed >= {"station file", "broker", "model", "camera", "picture"}
+    assert not (tmp_path / "state").exists()
+
+
+def test_every_fault_is_named_in_one_run(cli, station_file):
+    camera, more = 'kind = "v4l2"\ndevice = "no-camera"', '[updates]\ntrusted_keys = ["lost.pub"]'
+    path = station_file(camera, more, f"mqtt://127.0.0.1:{free_port()}", "lost.npz", 'calibration = "lost.profile"')
+    done = cli("doctor", path, status=1)
+    assert done.stderr.splitlines()[-1].startswith("Error: at fault: broker, calibration, model, keys, camera;")
+    for words in ("that the broker is running", "lost.npz", "lost.pub", "lost.profile", "plug it in"):
+        assert words in done.stdout
+
+
+def test_a_misspelt_key_is_named(station_file):
+    assert re.match("fault: .*fsp.*fps", examined(station_file('kind = "simulated"\nfsp = 3'))["station file"])
+
+
+def test_a_dark_picture_is_a_fault(station_file):
+    found = examined(station_file('kind = "simulated"\nfault = "lamp-off"'))
+    assert found["camera"].startswith("ok")
+    assert found["picture"].startswith("fault: dark")
+
+
+def test_the_lamp_is_tried_and_left_off(station_file, pins):
+    assert examined(station_file(more="[light]\npin = 18"))["light"] == "ok: GPIO18 can be driven"
+    assert [state for _, state in pins.pin(18).states][-2:] == [1, 0]
+
+
+def test_a_lamp_that_fails_does_not_hide_the_camera(station_file, pins):
+    found = examined(station_file(more="[light]\npin = 53"))
+    assert found["light"].startswith("fault: cannot use GPIO53")
+    assert found["camera"].startswith("ok")
+
+
+@pytest.mark.parametrize(("free", "words"), [(1e6, "fault: the disk"), (5e8, "warning: 500 MB free"), (9e9, "ok")])
+def test_the_disk_is_held_against_the_quotas(station_file, monkeypatch, free, words):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert examined(station_file())["disk"].startswith(words)
+
+
+@pytest.mark.parametrize(("synchronised", "words"), [(True, "ok"), (False, "warning: not synchronised")])
+def test_the_clock(station_file, monkeypatch, synchronised, words):
+    monkeypatch.setattr(doctor.clock, "is_synchronised", lambda: synchronised)
+    assert examined(station_file())["clock"].startswith(words)
+
+
+def test_a_running_station_is_asked_and_not_disturbed(station_file, broker):
+    listener = broker.listen()
+    path = station_file('kind = "simulated"\nfault = "unplugged"')
+    with subprocess.Popen([PICKGLASS, "run", path]) as station:
+        try:
+            wait_until(lambda: "simulated camera is unplugged" in examined_once_online(path, listener), "its alarm")
+            assert set(listener.payloads["pickglass/line-1/available"]) == {b"online"}
+        finally:
+            station.terminate()
+
+
+def examined_once_online(path, listener):
+    return examined(path).get("station", "") if listener.payloads["pickglass/line-1/available"] else ""

@@ -56,6 +56,7 @@ def test_no_frame_is_taken_while_the_lamp_warms_up(pins):
     watcher, camera = lit(pins, warmup=3000)
     with camera:
         assert camera.take(timeout=0.01) is None
+        assert "warming up" in str(camera.fault)
         with pytest.raises(PickglassError, match="warming up"):
             camera.take(time.monotonic(), timeout=0.01)
     assert watcher.seen == []

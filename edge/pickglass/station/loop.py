@@ -164,7 +164,7 @@ class Loop:
         if frame is not None:
             self._note_fault(None)
             self._results.counters.frames_skipped += frame.skipped
-            self.ended = getattr(self._camera, "ended", False)
+            self.ended = frame.last
         return frame
 
     def _note_fault(self, fault: PickglassError | None) -> None:

@@ -26,6 +26,7 @@ class Pi:
         self.delay = 0  # frames until the controls hold
         self.automatic = {"ExposureTime": 7000, "AnalogueGain": 3.0, "ColourGains": (2.0, 1.25), "LensPosition": 1.0}
         self.scenes = [(0, np.full((64, 100, 3), COLOURS["red"], np.uint8))]
+        self.noise = 0  # grey levels
         self.cameras = []
 
     def plug(self):
@@ -84,6 +85,7 @@ class Camera:
         metadata["ExposureTime"] -= metadata["ExposureTime"] % LINE
         began = self.ready - metadata["ExposureTime"] / 1e6
         scene = [picture for since, picture in self.pi.scenes if since <= began][-1]
+        scene = cv2.add(scene, np.random.default_rng().integers(0, self.pi.noise + 1, scene.shape, np.uint8))
         scene = scene if "ExposureTime" in self.controls else scene // 2
         yield SimpleNamespace(get_metadata=lambda: metadata, make_array=lambda stream: self.array(scene))
 

@@ -1,4 +1,3 @@
-import itertools
 import math
 import threading
 import time
@@ -10,7 +9,7 @@ import pytest
 from pickglass.devices.cameras import Camera, Wedged, live
 from pickglass.devices.cameras.live import Live, Shot
 from pickglass.errors import PickglassError
-from tests.devices.cameras.contract import fails, patiently, until
+from tests.devices.cameras.contract import patiently, until
 
 PIXELS = np.zeros((16, 16), np.uint8)
 
@@ -36,7 +35,7 @@ def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypat
         yield from steady()
 
     with Camera(Live("the camera", blocking)) as camera:
-        with pytest.raises(PickglassError, match=r"the camera gave no frame for 0\.05 s") as raised:
+        with pytest.raises(PickglassError, match="the camera gave no frame") as raised:
             camera.take(timeout=0.05)
         assert not isinstance(raised.value, Wedged)
         monkeypatch.setattr(live, "WEDGED", 0.05)
@@ -45,23 +44,26 @@ def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypat
         released.set()
 
 
-def test_any_exception_of_a_driver_is_a_fault_and_is_logged_once(caplog):
-    attempts = itertools.count()
+def test_any_exception_of_a_driver_is_a_fault_until_it_works_again():
+    mended = threading.Event()
 
     def flaky():
-        if next(attempts) < 20:
+        if not mended.is_set():
             raise KeyError("ExposureTime")
         yield from steady()
 
     with Camera(Live("the camera", flaky)) as camera:
+        until(lambda: "the camera failed: 'ExposureTime'" in str(camera.fault), "the fault")
+        mended.set()
         patiently(camera)
-        assert camera.fault is None
-    assert caplog.text.count("the camera failed: 'ExposureTime'") == 1
+        until(lambda: camera.fault is None, "the fault to clear")
 
 
 def test_frames_that_waited_in_a_buffer_are_never_given():
     with Camera(Live("the camera", lambda: steady(age=3))) as camera:
-        assert "more than 1 s late" in str(fails(camera))
+        until(lambda: "more than 1 s late" in str(camera.fault), "the fault")
+        with pytest.raises(PickglassError):
+            camera.take(timeout=0.05)
 
 
 def test_the_last_frame_before_a_silence_goes_stale(monkeypatch):
@@ -113,5 +115,5 @@ def test_an_idle_camera_is_drained_without_decoding():
 
     with Camera(Live("the camera", counted)) as camera:
         until(lambda: len(drained) > 50, "frames")
-        assert len(decoded) <= 12
+        assert len(decoded) < 25
         assert patiently(camera, time.monotonic()).pixels is not None

@@ -40,6 +40,7 @@ def test_a_folder_plays_in_name_order_and_ends(camera, frames):
     assert [(frame.pixels[0, 0], frame.source, frame.skipped) for frame in taken] == [
         (level, str(frames / f"{name}.png"), 0) for name, level in (("a", 10), ("b", 20), ("c", 30))
     ]
+    assert [frame.last for frame in taken] == [False, False, True]
 
 
 def test_a_triggered_folder_loops_and_ignores_its_pace(camera, frames):

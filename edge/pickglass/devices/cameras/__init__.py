@@ -40,7 +40,8 @@ class Camera:
     @property
     def fault(self) -> PickglassError | None:
         """What is wrong with the camera now, also while no frame is asked for."""
-        return self._source.fault
+        cold = self._lamp and time.monotonic() < self._lamp.warm_at
+        return self._source.fault or (_warming_up() if cold else None)
 
     def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
         """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
@@ -55,7 +56,7 @@ class Camera:
             self._due = max(self._due, time.monotonic() - self._period / 2) + self._period
             return self._lit_frame(-math.inf, timeout)
         if self._lamp and not self._wait_until(self._lamp.warm_at, timeout):
-            raise PickglassError("the lamp is still warming up", "wait, or shorten `warmup` under [light]")
+            raise _warming_up()
         # Frames that pass between triggers were not wanted, so they were not skipped.
         return self._lit_frame(after, timeout)._replace(skipped=0)
 
@@ -84,6 +85,10 @@ class Camera:
     def _wait_until(self, moment: float, timeout: float) -> bool:
         wait = moment - time.monotonic()
         return wait <= 0 or (not self._closed.wait(min(wait, timeout)) and wait <= timeout)
+
+
+def _warming_up() -> PickglassError:
+    return PickglassError("the lamp is still warming up", "wait, or shorten `warmup` under [light]")
 
 
 def open_camera(settings: CameraSettings, base: Path, light: LightSettings | None = None) -> Camera:

@@ -1,6 +1,5 @@
 """Plays a folder of pictures in name order, and never skips one."""
 
-import itertools
 import time
 from pathlib import Path
 
@@ -29,17 +28,18 @@ class Folder:
         if not files:
             raise PickglassError(f"{folder} holds no pictures", "put some there, or correct `path` under [camera]")
         self.fps = fps
-        self._files = itertools.cycle(files) if loop else iter(files)
+        self._files, self._loop, self._played = files, loop, 0
 
     def frame(self, after: float, timeout: float) -> Frame:
-        file = next(self._files, None)
-        if file is None:
+        if self._played == len(self._files) and not self._loop:
             raise Ended
-        now = time.monotonic()
+        file = self._files[self._played % len(self._files)]
+        self._played += 1
+        now, last = time.monotonic(), self._played == len(self._files) and not self._loop
         try:
-            return Frame(read_picture(file), now, str(file))
+            return Frame(read_picture(file), now, str(file), last=last)
         except PickglassError as error:
-            return Frame(None, now, str(file), problem=str(error))
+            return Frame(None, now, str(file), problem=str(error), last=last)
 
     def close(self) -> None:
         pass

@@ -1,6 +1,5 @@
 """Keeps a real camera running: drains it, holds back stale frames, times it out and opens it again."""
 
-import logging
 import math
 import statistics
 import threading
@@ -14,14 +13,11 @@ from pickglass.devices.cameras.source import Frame, Wedged
 from pickglass.errors import PickglassError
 from pickglass.pictures import Image
 
-log = logging.getLogger(__name__)
-
 STALL = 2  # s without a frame until the camera is opened again
 STALE = 1.0  # s for which a frame may wait in a buffer
 PATIENCE = 5.0  # s of frames that cannot be used until the camera is opened again
 RETRY = 0.5  # s between attempts to open it
 WEDGED = 30.0  # s inside one call to the driver
-LOG_PAUSE = 10.0  # s between lines about one spell of faults
 FIRST_FRAME = 15.0  # s for which a new source waits to learn whether the camera works
 
 
@@ -43,7 +39,7 @@ class Live:
     fps = 0.0
 
     def __init__(self, name: str, shots: Callable[[], Shots]) -> None:
-        self.fault: PickglassError | None = None
+        self._fault: PickglassError | None = None
         self._name = name
         self._shots = shots
         self._changed = threading.Condition()
@@ -51,13 +47,19 @@ class Live:
         self._latest: tuple[Frame, float] | None = None  # and when it was ready
         self._passed = 0  # frames since the last one taken
         self._taken = False
-        self._logged = "", 0.0  # the last cause, and when
         self._progress = time.monotonic()
         self._wanted_until = self._progress + FIRST_FRAME
         self._thread = threading.Thread(target=self._supervise, name="camera", daemon=True)
         self._thread.start()
         with self._changed:
-            self._changed.wait_for(lambda: self._latest or self.fault, FIRST_FRAME)
+            self._changed.wait_for(lambda: self._latest or self._fault, FIRST_FRAME)
+
+    @property
+    def fault(self) -> PickglassError | None:
+        quiet = time.monotonic() - self._progress
+        if quiet > WEDGED:
+            return Wedged(f"the driver of {self._name} has hung", "restart the station, and if need be the computer")
+        return self._fault or (silence(self._name) if quiet > STALL + RETRY else None)
 
     def frame(self, after: float, timeout: float) -> Frame:
         def fresh() -> bool:
@@ -70,10 +72,8 @@ class Live:
                 frame = self._latest[0]._replace(skipped=self._passed - 1 if self._taken else 0)
                 self._latest, self._passed, self._taken = None, 0, True
                 return frame
-        if time.monotonic() - self._progress > WEDGED:
-            raise Wedged(f"the driver of {self._name} has hung", "restart the station; if it hangs again, the computer")
         fault = self.fault or silence(self._name, timeout)
-        raise PickglassError(fault.cause, fault.remedy)  # a new one, since each raise adds to a traceback
+        raise type(fault)(fault.cause, fault.remedy)  # a new one, since each raise adds to a traceback
 
     def close(self) -> None:
         self._closed.set()
@@ -113,8 +113,6 @@ class Live:
                 usable = now
                 # An idle station is spared the decoding, which can take a whole core of a Pi.
                 frame = Frame(shot.pixels(), shot.began, self._name) if now < self._wanted_until else None
-                if self.fault:
-                    log.info("%s works again", self._name)
             elif now - usable > PATIENCE:
                 raise unfit
             elif now - usable > STALL / 2:
@@ -122,7 +120,7 @@ class Live:
             with self._changed:
                 self._passed += passed
                 self._latest = frame and (frame, shot.ready)
-                self.fault = self.fault if unfit else None
+                self._fault = self._fault if unfit else None
                 self._changed.notify_all()
 
     def _lateness(self, age: float) -> PickglassError | None:
@@ -134,12 +132,8 @@ class Live:
         )
 
     def _report(self, fault: PickglassError) -> None:
-        cause, logged_at = self._logged
-        if self.fault is None or (fault.cause != cause and time.monotonic() - logged_at > LOG_PAUSE):
-            log.warning("%s", fault)
-            self._logged = fault.cause, time.monotonic()
         with self._changed:
-            self.fault, self._latest = fault, None
+            self._fault, self._latest = fault, None
             self._changed.notify_all()
 
 

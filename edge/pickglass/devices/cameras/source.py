@@ -20,6 +20,7 @@ class Frame(NamedTuple):
     source: str  # the file, or the camera's name
     skipped: int = 0  # frames since the last one that a free-running station was too slow to take
     problem: str | None = None  # why it cannot be judged, as when a file is cut short: the result is `invalid`
+    last: bool = False  # no frame follows, so a triggered station need not wait for a trigger to learn of it
 
 
 class Ended(Exception):

@@ -64,6 +64,8 @@ def test_a_context_that_is_set_once_outlives_a_restart_and_yields_to_the_trigger
         assert command(*trigger, "--set", "--lot", "A7", "--roll", "R1") == "mill=North  lot=A7  roll=R1\n"
         assert command(*trigger, "--rubs", 500) == "#1  pass  grade 5  mill=North  lot=A7  roll=R1  rubs=500\n"
         command(*trigger, "--set", "--roll", "")
+        statuses = broker.listen("pickglass/line-1/status").payloads["pickglass/line-1/status"]
+        wait_until(lambda: statuses and json.loads(statuses[-1])["context"] == {"mill": "North", "lot": "A7"})
     with running(bench):
         online(broker)
         result = json.loads(command(*trigger, "--context", "mill=South", "--specimen", "2", "--json"))
@@ -123,6 +125,7 @@ def test_a_report_reads_the_journal_of_a_running_station(bench, broker, tmp_path
             command("trigger", "--station", "line-1", "--lot", "=A7", "--specimen", "1", "--rubs", rubs)
         summary = command("report", "specimen", bench, "1", "-o", page, "-o", table)
     assert summary.startswith("specimen 1: 2 results (1 pass, 1 fail")
+    assert "grade 3\N{EN DASH}4 and above" in page.read_text()
     with table.open(encoding="utf-8-sig") as file:
         assert [(row["lot"], row["rubs"]) for row in csv.DictReader(file)] == [("'=A7", "500"), ("'=A7", "2000")]
     assert "2 results" in command("report", "shift", tmp_path / "state", "-o", page)

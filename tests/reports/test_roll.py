@@ -12,6 +12,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.reports.roll import roll_sheet
 from pickglass.reports.survey import survey
+from pickglass.station.delivery import shorter_results
 from pickglass.station.linesettings import RollSettings
 from pickglass.station.rolls import Roll
 from pickglass.station.travel import open_travel
@@ -94,6 +95,28 @@ def test_a_person_can_name_the_holes_that_the_model_cannot():
     assert "5 points" in roll_sheet(results, None, {}, None, holes=[2]).summary
     with pytest.raises(PickglassError, match="no defect 0"):
         roll_sheet(results, None, {}, None, holes=[0])
+
+
+def test_a_defect_in_doubt_counts_nothing_but_can_hold_back_acceptance():
+    results = run(range(0, 3000, 200), [Flaw(1050, 5, 9, 9)])
+    results = [structs.replace(each, verdict="review") if each.regions else each for each in results]
+    roll = survey(results, {})
+    assert (roll.points, roll.points_in_doubt, roll.gaps, roll.outcome) == (0, 1, [], "accepted")
+    assert survey(results, {"limit": 18}).outcome == "incomplete"
+    assert b"it would be 18.3" in roll_sheet(records(results), None, {}, None).page()
+
+
+def test_a_result_that_was_cut_down_for_the_broker_loses_no_defect():
+    results = run([0], [Flaw(10, 5, 9, 9), Flaw(10, 500, 9, 9)])
+    assert [len(survey([form], {}).found) for form in shorter_results(results[0])] == [2, 2, 2, 2, 1]
+
+
+def test_a_finished_roll_is_not_spoilt_by_the_empty_frame_or_the_next_morning_s_start():
+    results = run(range(0, 2001, 100), dark=(1801, 3000))
+    assert survey(results, {}).outcome == "incomplete"
+    assert survey(results, {}, length_mm=2000).outcome == "accepted"
+    whole = run(range(0, 1001, 100))
+    assert survey(whole + run([0], last=whole[-1], dark=(0, 1)), {}).outcome == "accepted"
 
 
 def test_a_restart_goes_on_with_the_roll_and_says_so():

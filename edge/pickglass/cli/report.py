@@ -62,7 +62,7 @@ def _sheet_command(make: Callable[..., Sheet]) -> click.Command:
 @click.argument("name", required=False)
 @click.option("--limit", type=Number(0, 10_000), help="Points per 100 square yards, in place of the station's.")
 @click.option("--hole-points", type=click.IntRange(1, 4), help="In place of the station's.")
-@click.option("--length", type=Number(0, 1e6), help="The roll's metres; any beyond the last picture are uninspected.")
+@click.option("--length", type=Number(0, 1e6), help="The metres on the roll's ticket.")
 @click.option(
     "--hole", "holes", type=int, multiple=True, help="The number of a defect that is a hole; may be repeated."
 )

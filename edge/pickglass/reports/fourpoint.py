@@ -44,6 +44,10 @@ def points_by_yard(defect: Defect, terms: FourPoint) -> dict[int, int]:
     return {first: max(points_for(defect.size_mm), terms.hole_points if is_hole else 0)}
 
 
+def points_of(defect: Defect, terms: FourPoint) -> int:
+    return sum(points_by_yard(defect, terms).values())
+
+
 def charged(defects: Iterable[Defect], terms: FourPoint) -> list[int]:
     """The points that each defect adds to the roll, once those before it have had their share of each yard."""
     used: Counter[int] = Counter()

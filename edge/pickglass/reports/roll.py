@@ -93,9 +93,11 @@ def _rows(name: str, roll: Survey) -> Rows:
     score = None if roll.score is None else round(roll.score, 2)
     points = sum(found.points for found in roll.found)
     yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None]
-    for number, ((along, across, length, width, label), points, charged, sightings) in enumerate(roll.found, 1):
+    for number, (defect, points, charged, confirmed, sightings) in enumerate(roll.found, 1):
+        along, across, length, width, label = defect
+        item = "defect" if confirmed else "unconfirmed"
         where = stretch(along, along + length, across, width)
-        yield [name, "defect", number, label, *where, points, charged, None, None, sightings[0].result.seq]
+        yield [name, item, number, label, *where, points, charged, None, None, sightings[0].result.seq]
     unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
     unseen += [("the station restarted", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
     if 0 < roll.view_mm < roll.width_mm:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
+from pickglass.labels import Grades, Labels
 from pickglass.messages import Result
 from pickglass.pictures import Image, decode_picture
 
@@ -18,6 +19,7 @@ class Records(NamedTuple):
     results: Callable[..., Iterator[Result]]  # in the order in which they were made; takes `since` and `until`
     png: Callable[[Result], bytes | None]  # the kept original
     model_names: Mapping[str, str] = {}
+    labels: Callable[[str], Labels | None] = lambda sha256: None  # of a model, if it is still known
 
     def picture(self, result: Result) -> Image | None:
         try:
@@ -64,6 +66,9 @@ class Heading:
         named = [
             (key.capitalize(), listed(values)) for key, values in sorted(self._context.items())[: 2 * LISTED] if values
         ]
+        known = map(self._records.labels, list(self._models)[:LISTED])
+        if limits := sorted({labels.limit for labels in known if isinstance(labels, Grades)}):
+            named.append(("Passes", f"grade {' or '.join(map(grade_text, limits))} and above"))
         return [
             *named,
             ("Station", self.last.station),
@@ -82,6 +87,11 @@ def text_of(result: Result, key: str) -> str:
 def cause_of(result: Result) -> str:
     """The reason without its figures and its remedy, so that like causes count together."""
     return (result.reason or result.verdict).split(";")[0].split(":")[0].strip()
+
+
+def grade_text(grade: float) -> str:
+    """Textile practice writes the half grade 3.5 as 3-4."""
+    return f"{grade - 0.5:g}\N{EN DASH}{grade + 0.5:g}" if grade % 1 == 0.5 else f"{grade:g}"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -111,5 +121,5 @@ def printed(template: str, title: str, heading: Heading, **values: object) -> by
     from pickglass.pages import render
 
     running_title = "".join(f"\\{ord(letter):06x} " for letter in title[:80])  # as CSS escapes, it stays text
-    values |= {"title": title, "running_title": running_title, "made": datetime.now().astimezone()}
+    values |= {"title": title, "grade": grade_text, "running_title": running_title, "made": datetime.now().astimezone()}
     return render("pickglass.reports", template, heading=heading, **values)

@@ -6,15 +6,19 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from pickglass import modelfile
 from pickglass.broker import BrokerSettings
 from pickglass.caller import Caller, Refused
 from pickglass.dashboard import history
+from pickglass.dashboard.recorder import model_facts
 from pickglass.errors import PickglassError
+from pickglass.labels import Labels
 from pickglass.messages import Change, Result, ResultsRequest, ResultsResponse
 from pickglass.reports.sheet import Records, listed
 from pickglass.station import journal
 from pickglass.station.originals import original_path
 from pickglass.station.settings import read_station_file
+from pickglass.station.shelf import held_path
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +32,13 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
         folder = source.parent if source.name == journal.FILE_NAME else source
     if (folder / journal.FILE_NAME).exists() or source.suffix.lower() == ".toml":
         with journal.Journal(folder) as opened:
-            yield Records(opened.results, partial(_original, folder), _names(opened.changes()))
+            yield Records(opened.results, partial(_original, folder), _names(opened.changes()), partial(_held, folder))
     elif source.is_file() or (source / history.FILE_NAME).exists():
         name = _one_of(history.read_stations(source), station)
         with ExitStack() as stack:
             png = _Fetcher(stack, broker).png if broker else lambda result: None
             results: Callable[..., Iterator[Result]] = partial(history.read_results, source, name)
-            yield Records(results, png, _names(history.read_changes(source, name)))
+            yield Records(results, png, _names(history.read_changes(source, name)), partial(_recorded, source))
     else:
         raise PickglassError(
             f"{source} holds neither a journal nor a history",
@@ -53,6 +57,18 @@ def _one_of(stations: list[str], wanted: str | None) -> str:
 
 def _names(changes: Iterable[Change]) -> dict[str, str]:
     return {change.model: change.name for change in changes}
+
+
+def _held(state_dir: Path, sha256: str) -> Labels | None:
+    try:
+        return modelfile.unpack(modelfile.read_bytes(held_path(state_dir, sha256)), sha256).card.labels
+    except PickglassError:
+        return None
+
+
+def _recorded(source: Path, sha256: str) -> Labels | None:
+    with history.reading(source) as database:
+        return model_facts(database, sha256).labels
 
 
 def _original(state_dir: Path, result: Result) -> bytes | None:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
 from pickglass.errors import PickglassError
@@ -23,13 +24,14 @@ class Sighting(NamedTuple):
     mark: Mark
     label: str
     result: Result
-    region: Region | None  # None: the whole picture failed
+    region: Region | None  # None: the whole picture
 
 
 class Found(NamedTuple):
     defect: Defect
     points: int  # on its own
-    charged: int  # after the limit of four in a yard
+    charged: int  # after the limit of four in a yard; 0 until it is confirmed
+    confirmed: bool  # a picture of it failed, or a person named it. Otherwise its pictures only went to review
     sightings: list[Sighting]  # the fullest view first
 
 
@@ -48,6 +50,7 @@ class Survey:
     terms: FourPoint
     found: list[Found]
     gaps: list[Gap]
+    points_in_doubt: int  # that the defects which are not confirmed would add
     restarts: list[float]  # places where the station came back, having measured nothing meanwhile
 
     @property
@@ -70,15 +73,24 @@ class Survey:
     @property
     def score(self) -> float | None:
         """Over the cloth that was judged: the rest must not dilute it."""
+        return self.score_of(self.points)
+
+    def score_of(self, points: int) -> float | None:
         seen = self.length_mm - self.unseen_mm
-        return fourpoint.score(self.points, seen, self.view_mm) if seen > SLACK_MM and self.view_mm else None
+        return fourpoint.score(points, seen, self.view_mm) if seen > SLACK_MM and self.view_mm else None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.score is not None and not self.gaps and not self.restarts and self.view_mm == self.width_mm
 
     @property
     def outcome(self) -> Literal["accepted", "rejected", "incomplete"]:
-        if self.score is not None and round(self.score, 6) > self.terms.limit:
+        if self._exceeds(self.points):
             return "rejected"
-        whole = self.score is not None and not self.gaps and not self.restarts and self.view_mm == self.width_mm
-        return "accepted" if whole else "incomplete"
+        return "accepted" if self.is_whole and not self._exceeds(self.points + self.points_in_doubt) else "incomplete"
+
+    def _exceeds(self, points: int) -> bool:
+        return round(self.score_of(points) or 0, 6) > self.terms.limit
 
 
 def survey(
@@ -103,10 +115,11 @@ def survey(
         else:
             refused.append(Gap(cloth.from_mm, cloth.to_mm, cause_of(result)))
         if cloth.resumed:
-            restarts.append(cloth.from_mm)
+            restarts.append((cloth.from_mm, cloth.to_mm))
     stretches = seen + [(gap.from_mm, gap.to_mm) for gap in refused]
     start = min(0.0, min(stretches)[0])
-    end = max(start + (length_mm or 0), max(ends for _, ends in stretches))
+    # Past a length that is known, pictures without a verdict are of the empty frame.
+    end = max([start + (length_mm or 0), *(ends for _, ends in (seen if length_mm else stretches))])
     view = min(views, default=0.0)
     rules = FourPoint(
         limit=terms.get("limit", cloth.terms.limit),
@@ -118,7 +131,12 @@ def survey(
         if not 0 < number <= len(groups):
             raise PickglassError(f"the roll has no defect {number}", "give --hole a number from the report")
         groups[number - 1] = groups[number - 1][0]._replace(label=rules.holes[0]), groups[number - 1][1]
-    shares = fourpoint.charged([defect for defect, _ in groups], rules)
+    confirmed = {
+        number: defect
+        for number, (defect, group) in enumerate(groups, 1)
+        if number in holes or any(sighting.result.verdict == "fail" for sighting in group)
+    }
+    shares = dict(zip(confirmed, fourpoint.charged(confirmed.values(), rules), strict=True))
     return Survey(
         from_mm=start,
         to_mm=end,
@@ -126,11 +144,12 @@ def survey(
         view_mm=cloth.width_mm if view >= (1 - EDGE_SHARE) * cloth.width_mm else view,
         terms=rules,
         found=[
-            Found(defect, sum(fourpoint.points_by_yard(defect, rules).values()), share, group)
-            for (defect, group), share in zip(groups, shares, strict=True)
+            Found(defect, fourpoint.points_of(defect, rules), shares.get(number, 0), number in shares, group)
+            for number, (defect, group) in enumerate(groups, 1)
         ],
         gaps=list(_gaps(seen, refused, start, end)),
-        restarts=restarts,
+        points_in_doubt=sum(fourpoint.charged([defect for defect, _ in groups], rules)) - sum(shares.values()),
+        restarts=[place for place, ends in restarts if ends + SLACK_MM < end],  # not if the roll had run out by then
     )
 
 
@@ -138,8 +157,9 @@ def _sightings(result: Result, cloth: Cloth) -> Iterator[Sighting]:
     if result.verdict not in ("fail", "review"):
         return
     label = result.label if result.label not in (None, GOOD) else None
-    for mark, region in zip(cloth.marks, result.regions, strict=False):
-        yield Sighting(mark, region.label or label or DEFECT, result, region)
+    # A result that was cut down for the broker has lost regions before marks.
+    for mark, region in zip(cloth.marks, chain(result.regions, repeat(None)), strict=False):
+        yield Sighting(mark, (region and region.label) or label or DEFECT, result, region)
     if result.verdict == "fail" and not cloth.marks:
         whole = Mark(cloth.from_mm, 0, cloth.to_mm - cloth.from_mm, cloth.view_mm)
         yield Sighting(whole, label or DEFECT, result, None)

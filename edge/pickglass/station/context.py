@@ -35,7 +35,9 @@ class StandingContext:
 
     def serve(self, request: ContextRequest) -> Iterator[ContextResponse]:
         """On the link's thread, so that it holds for the very next trigger."""
-        changed = {key: value for key, value in (self._set | request.context).items() if value not in (None, "")}
+        changed: Context = {
+            key: value for key, value in (self._set | request.context).items() if value not in (None, "")
+        }
         if len(self._defaults | changed) > MAX_CONTEXT_KEYS:
             raise PickglassError(f"the context would have over {MAX_CONTEXT_KEYS} keys", "remove some, with null")
         if changed != self._set:

@@ -25,7 +25,9 @@ def shorter_results(result: Result) -> Iterator[Result]:
     while result.regions:
         result = structs.replace(result, regions=result.regions[: len(result.regions) // 2], abridged=True)
         yield result
-    yield structs.replace(result, measures={}, health={}, abridged=True)
+    yield (result := structs.replace(result, measures={}, health={}, abridged=True))
+    if result.cloth:
+        yield structs.replace(result, cloth=structs.replace(result.cloth, marks=[]))
 
 
 class Delivery:

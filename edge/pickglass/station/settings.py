@@ -64,6 +64,8 @@ class StationFile(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.trigger.kind == "modbus" and self.modbus is None:
             raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
+        if self.roll and self.trigger.views > 1:
+            raise ValueError("a [roll] is judged a frame at a time, so `views` must be 1")
 
 
 def read_station_file(path: Path) -> StationFile:

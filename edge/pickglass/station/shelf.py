@@ -88,7 +88,7 @@ class Shelf:
     def admit(self, content: bytes, name: str) -> Model:
         """Checks a model whole, against the optics too, and stores its file."""
         model = load_bytes(content, name).at_scale(self._mm_per_px)
-        path = _held_path(self._settings, model.sha256)
+        path = held_path(self._settings.state_dir, model.sha256)
         with suppress(OSError):  # write_whole names the cause
             path.parent.mkdir(exist_ok=True)
         write_whole(path, content)
@@ -145,9 +145,9 @@ class Shelf:
             raise PickglassError(f"cannot log the change of model: {error}", "check the station's disk") from error
         self.index, self.changes = index, [*self.changes, change][-CHANGES_IN_STATUS:]
         log.info("%s: model %s %r%s", verb, subject.model[:12], subject.name, f", signed by {key}" if key else "")
-        wanted = {_held_path(self._settings, other.model) for other in index.held}
+        wanted = {held_path(self._settings.state_dir, other.model) for other in index.held}
         with suppress(OSError):
-            for path in set(_held_path(self._settings, subject.model).parent.iterdir()) - wanted:
+            for path in set(held_path(self._settings.state_dir, subject.model).parent.iterdir()) - wanted:
                 path.unlink()
 
 
@@ -163,12 +163,12 @@ def _read_index(journal: Journal | None) -> Index:
     return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=Index)
 
 
-def _held_path(settings: StationFile, sha256: str) -> Path:
-    return settings.state_dir / "models" / f"{sha256}.npz"
+def held_path(state_dir: Path, sha256: str) -> Path:
+    return state_dir / "models" / f"{sha256}.npz"
 
 
 def _load_held(settings: StationFile, sha256: str) -> Model:
-    path = _held_path(settings, sha256)
+    path = held_path(settings.state_dir, sha256)
     model = load(path)
     if model.sha256 != sha256:
         raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")

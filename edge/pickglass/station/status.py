@@ -59,6 +59,7 @@ class Reporter:
             backlog=max(0, journal.last - station.recorder.sent),
             rate=round((counters.results - count) / max(now - since, 1), 2),
             trigger=station.settings.trigger.kind,
+            context=station.line.context.keys,
             task=model.task,
             model=model.sha256,
             model_name=station.shelf.name_of(model.sha256),

@@ -2,8 +2,6 @@
 
 import json
 import runpy
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import jsonschema
@@ -12,49 +10,23 @@ import pickglass
 from pickglass import topics
 from pickglass.dashboard.server import serving
 from pickglass.pictures import find_pictures, read_picture
-from tests.conftest import PICKGLASS
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
+from tests.rigs.station import StationRig
 
 INTEGRATIONS = Path(__file__).parents[2] / "integrations"
 SCHEMA = json.loads((INTEGRATIONS / "pickglass.schema.json").read_text())
 
 
-@contextmanager
-def station(folder, broker, model, frames, keys=()):
-    """It judges the next of `frames` at each trigger."""
-    (folder / "station.toml").write_text(
-        f'station = "line-1"\nmodel = "{model}"\nstate_dir = "state"\n'
-        f'camera = {{kind = "folder", path = "{frames}", loop = true}}\nmqtt = {{url = "{broker.url}"}}\n'
-        f'trigger = {{kind = "request"}}\nupdates = {{trusted_keys = {json.dumps(keys)}}}\n'
-    )
-    heard = broker.listen()
-    with subprocess.Popen([PICKGLASS, "run", folder / "station.toml"]) as process:
-        try:
-            wait_until(lambda: topics.ONLINE in heard.payloads["pickglass/line-1/available"], "the station")
-            yield heard
-        finally:
-            process.terminate()
-
-
-def ask(heard, verb, request):
-    answers = f"pickglass/line-1/response/{verb}"
-    count = len(heard.payloads[answers])
-    heard.publish(f"pickglass/line-1/request/{verb}", request)
-    return heard.json(answers, count + 1)[count]
-
-
 def test_from_the_line_to_a_new_model(broker, tmp_path, pilling_model, knit_data, cli):
     frames = find_pictures(knit_data)[:12]  # of grades 1 to 3
-    with station(tmp_path, broker, pilling_model, knit_data) as heard:
-        for number in range(len(frames)):
-            assert ask(heard, "trigger", {"transaction": number})["ok"]
+    with StationRig(tmp_path, broker, pilling_model, knit_data, trigger={"kind": "request"}) as station:
+        for _ in frames:
+            station.trigger()
         with serving(broker.settings, tmp_path / "dashboard") as url:  # It has missed them all.
             site = Site(url)
             site.tile(counted=len(frames), live=True)
-            assert [row["id"] for row in site.rows()] == [
-                each["id"] for each in heard.json("pickglass/line-1/result", 12)
-            ]
+            assert [row["id"] for row in site.rows()] == [each["id"] for each in station.results(len(frames))]
             shown = site.get("station", station="line-1")
             assert shown["trend"]["limit"] == 3.5 and len(shown["changes"]) == 1
             assert site.request("GET", f"/api/picture?id={shown['gallery'][0]['id']}").content[:2] == b"\xff\xd8"
@@ -76,14 +48,17 @@ def test_the_committed_schema_is_current():
 
 def test_a_real_stations_messages_obey_the_schema(broker, tmp_path, pilling_model, knit_data, cli):
     cli("keygen", "-o", tmp_path / "plant")
-    with station(tmp_path, broker, pilling_model, knit_data, ["plant.pub"]) as heard:
-        assert ask(heard, "context", {"context": {"lot": "A7", "rubs": 2000}})["ok"]
-        assert ask(heard, "trigger", {"transaction": "t-17"})["ok"]
-        assert ask(heard, "results", {"first": 1})["ok"]
-        assert ask(heard, "picture", {"seq": 1})["ok"]
-        assert not ask(heard, "picture", {"seq": 99})["ok"]
+    tables = {"trigger": {"kind": "request"}, "updates": {"trusted_keys": ["plant.pub"]}}
+    with StationRig(tmp_path, broker, pilling_model, knit_data, **tables) as station:
+        heard = station.heard
+        assert station.send("context", {"context": {"lot": "A7", "rubs": 2000}})["ok"]
+        assert station.send("trigger", {"transaction": "t-17"})["ok"]
+        assert station.send("results", {"first": 1})["ok"]
+        assert station.send("picture", {"seq": 1})["ok"]
+        assert not station.send("picture", {"seq": 99})["ok"]
         cli("deploy", pilling_model, "--key", tmp_path / "plant.key", "--broker", broker.url, "--station", "line-1")
         wait_until(lambda: heard.payloads["pickglass/line-1/snapshot"], "a snapshot")
+        station.stop()
     wait_until(lambda: topics.STOPPED in heard.payloads["pickglass/line-1/available"], "the station to stop")
 
     validator = jsonschema.Draft202012Validator(SCHEMA)

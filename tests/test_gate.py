@@ -109,7 +109,7 @@ def test_five_pictures_teach_it_any_fabric(fabric):
     for angle in range(0, 180, 20):
         assert cause(cv2.convertScaleAbs(turned(cloth, angle), alpha=0.7 + angle / 320), limits) is None
         assert "motion blur" in cause(spoil(cloth, "motion", 0.6, angle=angle), limits)
-        assert cause(spoil(cloth, "defocus", 0.6, angle=2 * angle, share=0.35), limits)
+        assert cause(spoil(cloth, "defocus", 0.6, angle=2 * angle, share=0.35), limits).startswith("defocus")
     assert cause(spoil(cloth, "defocus", 0.5, noise=8), limits).startswith("defocus")
     assert cause(spoil(cloth, "lamp-off", share=0.35), limits) == "dark"
 

@@ -19,7 +19,7 @@ from pickglass.pictures import Image
 Check = Literal["dark", "glare", "defocus", "motion", "blank"]
 ALL_CHECKS: frozenset[Check] = frozenset({"dark", "glare", "defocus", "motion", "blank"})
 Health = dict[str, float]
-Streaks = Callable[[], float]  # gives the picture's `streaks.streakiness`
+Streaks = Callable[[], float | None]  # gives the picture's `streaks.streakiness`
 
 DARK = "dark: too little light; check the lamp, the lens cap and the exposure"
 SHADOW = "dark: part of the cloth is in shadow; check the lamps, and move what shades it or covers the lens"
@@ -145,11 +145,11 @@ def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
 def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> str:
     if health["evenness"] < limits.evenness and limits.usual.evenness > RIBBED:
         return MOTION
-    if streaks is None:
+    found = streaks() if streaks else None
+    if found is None:
         return EITHER_BLUR
     # Under slight blur the cloth's own grain still shows, and may pass for streaks.
     unsure, sure = (1.7, 2.5) if health["medium"] > 0.4 * limits.usual.medium else (1.3, 1.6)
-    found = streaks()
     return MOTION if found > sure else EITHER_BLUR if found > unsure else DEFOCUS
 
 

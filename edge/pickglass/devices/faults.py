@@ -43,8 +43,8 @@ def spoil(
         spoilt = scene + (spoilt - scene) * _side(scene, share, angle)
     # Read noise is the same at every level, and shot noise grows with the light.
     spread = noise * np.sqrt(0.25 + np.clip(spoilt, 0, None) * (0.75 / 128))
-    spoilt = spoilt + spread * np.random.default_rng(seed).standard_normal(spoilt.shape, np.float32)
-    return np.clip(spoilt + 0.5, 0, 255).astype(np.uint8).reshape(image.shape)
+    sensed = spoilt + spread * np.random.default_rng(seed).standard_normal(spoilt.shape, np.float32)
+    return np.clip(sensed + 0.5, 0, 255).astype(np.uint8).reshape(image.shape)
 
 
 def _spoilt(scene: _Field, fault: Fault, strength: float, angle: float) -> _Field:
@@ -81,10 +81,11 @@ def _spot(scene: _Field, centre: tuple[float, float], spread: float) -> _Field:
 
 def _side(scene: _Field, share: float, angle: float) -> _Field:
     """1 on that share of the picture and 0 on the rest, with a short ramp between."""
-    y, x = np.indices(scene.shape[:2], np.float32)
+    y, x = np.ogrid[: scene.shape[0], : scene.shape[1]]
     along = x * math.cos(math.radians(angle)) + y * math.sin(math.radians(angle))
     edge = np.quantile(along[::4, ::4], 1 - share)
-    return np.clip(0.5 + (along - edge) / (0.04 * min(scene.shape[:2])), 0, 1).astype(np.float32)[..., None]
+    ramp = np.asarray(0.5 + (along - edge) / (0.04 * min(scene.shape[:2])), np.float32)
+    return np.clip(ramp, 0, 1)[..., None]
 
 
 def _disc(radius: float) -> _Field:

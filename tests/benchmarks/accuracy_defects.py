@@ -36,7 +36,7 @@ def outcomes_of(model, folder):
 
 def good_only(root, models):
     header("good-only", "AUROC", "good stopped", "defects failed", "top region on the mask", "other fabrics passed")
-    aurocs, totals = [], np.zeros(7, int)
+    aurocs, totals, everything = [], np.zeros(7, int), []
     for name, model in models.items():
         outcomes = outcomes_of(model, root / name / "test")
         good = [finding.verdict != "pass" for sample, finding in outcomes if sample.label == GOOD]
@@ -48,8 +48,13 @@ def good_only(root, models):
         counts = np.array([sum(good), len(good), len(caught), len(flawed), placed, passed, len(others)])
         aurocs.append(measure(outcomes, model.card.labels).auroc)
         totals += counts
+        everything += outcomes
         good_only_row(name, aurocs[-1], *counts)
     good_only_row("all", np.mean(aurocs), *totals)
+    header("--false-alarms", "good stopped", "defects failed")
+    for rate in (0.01, 0.003, 0.001):  # a score does not depend on the limit
+        stopped = [s.label == GOOD for s, f in everything if f.score is None or 10**-f.score < rate]
+        row(rate, sum(stopped), len(stopped) - sum(stopped))
 
 
 def good_only_row(name, auroc, stopped, good, caught, flawed, placed, passed, others):

@@ -73,7 +73,8 @@ def _fit_network(inputs: NDArray[np.float32], classes: NDArray[np.intp], count: 
     hidden, output, hidden_biases, output_biases = (np.mean(parts, axis=0) for parts in zip(*late, strict=True))
     if count == 2:  # scikit-learn then keeps only the log odds
         output, output_biases = np.pad(output, ((0, 0), (1, 0))), np.pad(output_biases, (1, 0))
-    return Network(hidden / deviation[:, None], hidden_biases - mean / deviation @ hidden, output, output_biases)
+    hidden = (hidden / deviation[:, None]).astype(np.float16).astype(np.float64)  # few digits, so that it packs small
+    return Network(hidden, hidden_biases - mean @ hidden, output, output_biases)
 
 
 def committee(networks: Sequence[Network]) -> Network:

@@ -43,7 +43,7 @@ def survey(window: Image, reach: int, colour: bool) -> Survey:
     repeats.differences(grey, differences)
     places, shifts = _candidates(reach)
     # The place is part of the key, so that ties fall alike on every build of numpy.
-    keys = np.sort(differences.ravel()[places] * np.int64(len(places)) + np.arange(len(places)))
+    keys = np.sort(differences.ravel()[places].astype(np.int64) * len(places) + np.arange(len(places)))
     lags = np.array([shifts[keys[:LAGS] % len(places)], RING])
     tints = _load_colours(window, plan, arena) if colour else ()
     readings = np.empty((len(plan.maps), 4), np.int64)

@@ -54,14 +54,15 @@ cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const 
 
 
 cdef void lay_axis(Axis* axis, int count, int degree) noexcept nogil:
-    cdef int place, cell, k, centred, span = max(count - 1, 1)
+    cdef int place, cell, k, centred, bow, span = max(count - 1, 1)
     cdef double per_span = 1.0 / span, total
     axis.cells = min(count, GRID)
     for place in range(count):
         centred = 2 * place - (count - 1)
         axis.terms[0][place] = 1
         axis.terms[1][place] = <int16_t>(1024 * centred * per_span)
-        axis.terms[2][place] = <int16_t>(512 * (degree > 1) * (3 * centred * centred - count * count + 1) * per_span * per_span)
+        bow = 512 * (degree > 1) * (3 * centred * centred - count * count + 1)
+        axis.terms[2][place] = <int16_t>(bow * per_span * per_span)
     for cell in range(axis.cells + 1):
         axis.starts[cell] = cell * count // axis.cells
     for k in range(3):
@@ -74,7 +75,9 @@ cdef void lay_axis(Axis* axis, int count, int degree) noexcept nogil:
             axis.norms[k] += axis.means[k][cell] * axis.means[k][cell]
 
 
-cdef void cell_means(const int16_t* plane, int stride, const Axis* across, const Axis* down, double* means) noexcept nogil:
+cdef void cell_means(
+    const int16_t* plane, int stride, const Axis* across, const Axis* down, double* means
+) noexcept nogil:
     cdef int32_t sums[MAX_SIDE]
     cdef int i, j, x, y, total, width = across.starts[across.cells]
     for j in range(down.cells):
@@ -90,7 +93,9 @@ cdef void cell_means(const int16_t* plane, int stride, const Axis* across, const
             )
 
 
-cdef double refit(const double* means, const Axis* across, const Axis* down, double pull, double* surface) noexcept nogil:
+cdef double refit(
+    const double* means, const Axis* across, const Axis* down, double pull, double* surface
+) noexcept nogil:
     """Moves the surface towards the cells, none of which pulls by more than `pull`. Gives the largest misfit."""
     cdef double change[9]
     cdef double curve[3]
@@ -308,7 +313,8 @@ cdef void measure(const int16_t* plane, const Step* step, int64_t* out) noexcept
 cdef void look_up(const uint8_t* row, const int16_t* table, int16_t* out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(0, width - 3, 4):
-        out[x], out[x + 1], out[x + 2], out[x + 3] = table[row[x]], table[row[x + 1]], table[row[x + 2]], table[row[x + 3]]
+        out[x], out[x + 1] = table[row[x]], table[row[x + 1]]
+        out[x + 2], out[x + 3] = table[row[x + 2]], table[row[x + 3]]
     for x in range(width & ~3, width):
         out[x] = table[row[x]]
 
@@ -362,7 +368,7 @@ def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int1
 
     A plane is (start, width, height, stride, x level, y level). `peaks` become those of what is left.
     """
-    cdef int left, top, right, bottom, first, last, y
+    cdef int left, top, right, bottom, first, last, stop, y
     cdef const int32_t* plane
     cdef Py_ssize_t i
     left, top, right, bottom = box
@@ -371,6 +377,7 @@ def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int1
             plane = &planes[i, 0]
             first = max((left >> plane[4]) - reaches[i, 0], 0)
             last = min((right >> plane[4]) + reaches[i, 0] + 1, plane[1])
-            for y in range(max((top >> plane[5]) - reaches[i, 1], 0), min((bottom >> plane[5]) + reaches[i, 1] + 1, plane[2])):
+            stop = min((bottom >> plane[5]) + reaches[i, 1] + 1, plane[2])
+            for y in range(max((top >> plane[5]) - reaches[i, 1], 0), stop):
                 memset(&arena[plane[0] + y * plane[3] + first], 0, 2 * max(last - first, 0))
             extremes(&arena[plane[0]], plane[2] * plane[3], &peaks[i, 0])

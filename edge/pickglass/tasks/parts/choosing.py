@@ -26,7 +26,8 @@ SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere
 NOISE = 0.005  # in a feature's own unit: differences below this are never magnified
 SEARCH_PICTURES = 700
 CALIBRATION_PICTURES = 2500
-REVIEW_SHARE = 0.05  # of taught parts, at most, as long as the belief's limit stays in its range
+# Of held-out taught parts, at most. A fold is taught less than the final machine, which stops about a fifth fewer.
+REVIEW_SHARE = 0.06
 BELIEF_RANGE = (0.25, 0.7)
 STRANGENESS = 4.0  # standard deviations
 LEAST_GAIN, SIZE_GAIN = 0.003, 0.015  # in mean loss

@@ -25,6 +25,7 @@ from pickglass.tasks import load_bytes
 from pickglass.tasks.parts import choosing
 from pickglass.tasks.teaching import teach
 from pickglass.training.datasets import list_dataset
+from pickglass.training.records import Dataset
 
 SIZE = (320, 240)
 TAUGHT = ["bolt", "left bracket", "nut", "washer"]
@@ -224,6 +225,13 @@ def test_three_pictures_a_class_suffice_and_give_the_same_file_again(tmp_path, m
     assert [first.model.inspect(photo(part)).label for part in ("bolt", "nut")] == ["bolt", "nut"]
 
 
+def test_one_specimen_a_class_still_sets_limits_for_strangers(folder):
+    samples = [replace(s, group=s.label) for s in list_dataset(folder, Classes).samples if s.label in ("bolt", "nut")]
+    trained = teach("parts", Dataset(samples))
+    assert "all of one specimen" in trained.taught.notes[1]
+    assert [trained.model.inspect(photo(part)).verdict for part in ("nut", "washer")] == ["pass", "review"]
+
+
 def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     belt.write_set(tmp_path, ["nut"], 10, size=SIZE)
     shutil.move(tmp_path / "nut", tmp_path / "also nut")
@@ -259,9 +267,10 @@ def test_surfaces_are_judged_whole_with_more_pictures_than_exemplars(tmp_path, m
 @pytest.mark.slow
 def test_parts_that_differ_only_in_size_need_the_taught_frame(tmp_path):
     def disc(radius, seed, side=200):
-        centre = np.random.default_rng(seed).integers(60, 140, 2).tolist()
-        image = cv2.GaussianBlur(cv2.circle(np.full((side, side), 40, np.uint8), centre, radius, 200, -1), (0, 0), 1)
-        return image + np.random.default_rng(seed).integers(9, size=image.shape, dtype=np.uint8)
+        random = np.random.default_rng(seed)
+        x, y = np.arange(side) - random.uniform(60, 140, (2, 1))
+        cover = np.clip(radius - np.hypot(x, y[:, None]), -1, 1)
+        return (120 + 80 * cover + random.integers(9, size=cover.shape)).astype(np.uint8)
 
     for name, radius in (("small", 40), ("large", 41)):
         (tmp_path / name).mkdir()

@@ -14,7 +14,7 @@ from pickglass.labels import Classes
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Step, learn
 from pickglass.tasks.parts.judge import MOST_CLASSES, NO_PART, PartsJudge
-from pickglass.tasks.parts.lessons import Lesson
+from pickglass.tasks.parts.lessons import Lesson, divisible
 from pickglass.tasks.parts.locating import REGION_GROWING
 from pickglass.tasks.parts.machine import Machine
 from pickglass.tasks.parts.paper_search import LADDER, Search, learn_as_paper
@@ -52,10 +52,13 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
         cut = [dataset.samples[row] for row, view in views.items() if view.seen.cut]
         notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {_listed(cut)}.")
 
-    splits = folds(dataset.samples, FOLDS, seed)
-    if min(len({s.group for s in used if s.label == name}) for name in labels.names) < 2:
-        notes.append("Some class has one group only, so pictures were held out singly; the figure flatters the model.")
-        splits = folds([Sample(s.path, s.label, str(row)) for row, s in enumerate(dataset.samples)], FOLDS, seed)
+    apart = divisible(dataset.samples)
+    splits = folds(apart, FOLDS, seed)
+    if lone := sorted({old.label for old, new in zip(dataset.samples, apart, strict=True) if old != new}):
+        notes.append(
+            f"The pictures of {', '.join(lone)} are all of one specimen, or near-copies, so they were held out one by "
+            "one. That flatters the figures; add pictures of other specimens."
+        )
 
     def with_share(share: float) -> list[Outcome]:
         outcomes = []

@@ -1,5 +1,6 @@
 """The features of labelled pictures, and ways to divide them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -28,17 +29,19 @@ class Lesson:
         return replace(self, samples=[self.samples[row] for row in rows], classes=self.classes[rows], table=table)
 
     def folds(self, count: int) -> list[tuple[Indices, Indices]]:
-        """By group; but a lone group can only be divided by picture."""
-        samples = self.samples
-        if len({sample.group for sample in samples}) == 1:
-            samples = [replace(sample, group=str(place)) for place, sample in enumerate(samples)]
-        return folds(samples, count, self.seed)
+        return folds(divisible(self.samples), count, self.seed)
 
     def spread(self, most: int) -> Indices:
         return spread(self.classes, most, self.seed)
 
     def some(self, most: int) -> "Lesson":
         return self.take(some(self.classes, most, self.seed))
+
+
+def divisible(samples: Sequence[Sample]) -> list[Sample]:
+    """With a group for each picture of a class that has only one: held out whole, it could never be named."""
+    groups = Counter(label for label, _ in {(sample.label, sample.group) for sample in samples})
+    return [s if groups[s.label] > 1 else replace(s, group=f"{s.group}/{s.path}") for s in samples]
 
 
 def spread(classes: Indices, most: int, seed: int) -> Indices:

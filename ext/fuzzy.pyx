@@ -56,7 +56,8 @@ cdef hot weigh(
         part = power & 16383
         strength = 65536 - (part * (45324 - (part * (15149 - (part * 2594 >> 14)) >> 14)) >> 14)  # 2 ** -part
         strength = strength * gain >> (10 + (power >> 14))
-        weighted[s] += <int64_t><int32_t>strength * consequent[s]
+        # Negated, or GCC takes the strength as unsigned and finds no NEON multiply for it.
+        weighted[s] -= <int64_t>(-<int32_t>strength) * consequent[s]
         total[s] += strength
 
 

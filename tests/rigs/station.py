@@ -1,106 +1,117 @@
-"""A real `pickglass run` on a station file, and ways to watch it through the broker."""
+"""`pickglass run` as a process, from a station file that a test writes."""
 
-import itertools
 import json
+import os
+import re
 import subprocess
-import sys
 from pathlib import Path
 
+from pickglass.station.journal import Journal
+from tests.conftest import PICKGLASS
 from tests.rigs.broker import PATIENCE_S, wait_until
 
-PICKGLASS = str(Path(sys.executable).with_name("pickglass"))
-_transactions = itertools.count(1)
+SIMULATED = {"kind": "simulated", "fps": 20, "grades": [5, 2]}
+ON_REQUEST = {"kind": "request"}
 
 
-def write_station_file(path, **document):
-    """Keys whose value is a dict become tables."""
+def write_station_file(path, settings):
+    def line(key, value):
+        return f"{key} = {json.dumps(value, default=str)}\n"
 
-    def lines(table):
-        return [f"{key} = {json.dumps(value, default=str)}" for key, value in table.items() if type(value) is not dict]
-
-    tables = [[f"[{name}]", *lines(table)] for name, table in document.items() if type(table) is dict]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(itertools.chain(lines(document), *tables)) + "\n")
+    tables = {name: keys for name, keys in settings.items() if isinstance(keys, dict)}
+    text = "".join(line(key, value) for key, value in settings.items() if key not in tables)
+    for name, keys in tables.items():
+        text += f"\n[{name}]\n" + "".join(line(*pair) for pair in keys.items())
+    path.write_text(text)
     return path
 
 
-class StationRig:
-    """`with StationRig(folder, broker, model, frames, camera={"fps": 0}) as station`: it is online."""
+class StationProcess:
+    """`with StationProcess(folder, model, broker.url, camera={...}) as station`. It can be started again."""
 
-    def __init__(self, folder, broker, model, frames, station="line-1", listener=None, **document):
-        self.name, self.folder = station, folder
-        camera = document.pop("camera", {})
-        self.document = {
-            "station": station,
-            "model": model,
-            "state_dir": "state",
-            "camera": camera if "kind" in camera else {"kind": "folder", "path": frames, **camera},
-            "mqtt": {"url": broker.url, **document.pop("mqtt", {})},
-            **document,
-        }
-        self.path = write_station_file(folder / "station.toml", **self.document)
-        self.state_dir = folder / self.document["state_dir"]
-        self.heard = broker.listen(self.topic("#")) if listener is None else listener
+    def __init__(self, folder, model, url, name="line-1", environment=None, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.name, self.folder, self.state = name, folder, folder / settings.get("state_dir", "state")
+        defaults = {"station": name, "model": model, "camera": SIMULATED}
+        settings["mqtt"] = {"url": url} | settings.get("mqtt", {})
+        self.file = write_station_file(folder / "station.toml", defaults | settings)
+        self.environment = os.environ | (environment or {})
         self.process = None
 
-    def topic(self, leaf):
-        return f"pickglass/{self.name}/{leaf}"
-
-    def launch(self, *wrapper, **options):
-        with (self.folder / "station.log").open("a") as log:
-            self.process = subprocess.Popen([*wrapper, PICKGLASS, "run", self.path], stderr=log, **options)
-        return self
-
-    def start(self, *wrapper, **options):
-        words = self.heard.payloads[self.topic("available")]
-        before = len(words)
-        self.launch(*wrapper, **options)
-        wait_until(lambda: b"online" in words[before:] or self.process.poll() is not None, "the station")
-        assert self.process.poll() in (None, 0), self.log
-        return self
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(PATIENCE_S) == 0, self.log
-        assert "Traceback" not in self.log, self.log
-
-    def kill(self):
-        if self.process:
-            self.process.kill()
-            self.process.wait()
+    def topic(self, *leaves):
+        return "/".join(("pickglass", self.name, *leaves))
 
     @property
     def log(self):
         return (self.folder / "station.log").read_text()
 
-    def results(self, count=0):
-        return self.heard.json(self.topic("result"), count)
+    def start(self):
+        with (self.folder / "station.log").open("a") as log:
+            self.process = subprocess.Popen([PICKGLASS, "run", self.file], stdout=log, stderr=log, env=self.environment)
+        return self
 
-    def status(self, condition=lambda status: True):
-        """The latest status, once it meets the condition."""
-        payloads = self.heard.payloads[self.topic("status")]
-        return wait_until(lambda: payloads and condition(last := json.loads(payloads[-1])) and last, "a status")
+    def logged(self, text, times=1):
+        def found():
+            ended = self.process.poll() is not None
+            assert self.log.count(text) >= times or not ended, self.log
+            return self.log.count(text) >= times
 
-    def alarm(self, name, raised=True):
-        """The status, once the alarm is raised or cleared."""
-        return self.status(lambda status: any(alarm["name"] == name for alarm in status["alarms"]) == raised)
+        wait_until(found, f"{text!r} in the log")
 
-    def send(self, verb, payload):
-        """The next response to the verb."""
-        topic = self.topic(f"response/{verb}")
-        before = len(self.heard.payloads[topic])
-        self.heard.publish(self.topic(f"request/{verb}"), payload)
-        wait_until(lambda: len(self.heard.payloads[topic]) > before, f"a response to {verb}")
-        return json.loads(self.heard.payloads[topic][before])
+    def online(self, listener):
+        wait_until(lambda: listener.payloads[self.topic("available")][-1:] == [b"online"], "online")
 
-    def trigger(self, **fields):
-        """The result of a new trigger."""
-        response = self.send("trigger", {"transaction": f"t-{next(_transactions)}", **fields})
-        assert response["ok"], response
-        return response["result"]
+    def status(self, listener, wanted):
+        """The latest status, once `wanted` holds for it."""
+
+        def latest():
+            last = [json.loads(payload) for payload in listener.payloads[self.topic("status")][-1:]]
+            return next(filter(wanted, last), None)
+
+        return wait_until(latest, "a status")
+
+    def alarm(self, listener, name):
+        status = self.status(listener, lambda status: any(alarm["name"] == name for alarm in status["alarms"]))
+        return next(alarm["message"] for alarm in status["alarms"] if alarm["name"] == name)
+
+    def ask(self, listener, verb, payload):
+        """The next response to that verb."""
+        before = len(listener.payloads[self.topic("response", verb)])
+        listener.publish(self.topic("request", verb), payload)
+        return listener.json(self.topic("response", verb), before + 1)[before]
+
+    def journalled(self):
+        with Journal(self.state) as journal:
+            return list(journal.results())
+
+    def last_seq(self):
+        if "is running" not in self.log:
+            return 0
+        with Journal(self.state) as journal:
+            return journal.last
+
+    def usage(self):
+        """Resident and peak memory in MB, threads and descriptors."""
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        now, peak, threads = (int(re.search(rf"{key}:\s+(\d+)", text)[1]) for key in ("VmRSS", "VmHWM", "Threads"))
+        descriptors = len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))
+        return {"MB": now * 1.024e-3, "peak MB": peak * 1.024e-3, "threads": threads, "descriptors": descriptors}
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """The exit status after SIGTERM."""
+        self.process.terminate()
+        return self.process.wait(PATIENCE_S)
 
     def __enter__(self):
         return self.start()
 
-    def __exit__(self, *exception):
+    def __exit__(self, kind, *exception):
         self.kill()
+        if kind:
+            print(self.log[-3000:])
+        else:
+            assert "Traceback" not in self.log, self.log

@@ -215,7 +215,8 @@ class _Session:
             self._link.clash.hear(message.payload)
         elif address.leaf == topics.AVAILABLE:
             # The last will of an earlier connection can come after this one's `online`.
-            if message.payload != topics.ONLINE and not self._said_farewell:
+            stored = message.retain and self._link.settings.version != "5"  # 3.1.1 replays it on subscribing
+            if message.payload != topics.ONLINE and not (self._said_farewell or stored):
                 self._publish(message.topic, topics.ONLINE, retain=True)
         elif message.retain:
             log.warning("ignored a retained request on %r; publish requests without the retain flag", message.topic)

@@ -3,11 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
+from pickglass import __version__
 from pickglass.messages import Status, timestamp
 from pickglass.station.link import STATUS_INTERVAL_S
 
@@ -22,7 +22,6 @@ _RATE_SAMPLES = 6
 class Reporter:
     def __init__(self, station: "Station") -> None:
         self._station = station
-        self._version = version("pickglass")
         self._started = time.monotonic()
         self._counts = deque([(self._started, 0)], maxlen=_RATE_SAMPLES)
 
@@ -50,7 +49,7 @@ class Reporter:
             time=timestamp(),
             interval_s=STATUS_INTERVAL_S,
             clock_synced=station.results.clock_synced,
-            version=self._version,
+            version=__version__,
             instance=station.instance,
             uptime_s=round(now - self._started, 1),
             journal=journal.id,

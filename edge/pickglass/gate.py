@@ -172,7 +172,7 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
             fine=0.85 * _least(readings("fine"), 0.2),  # turning a picture softens its finest detail most
             medium=_least(readings("medium"), 0.22),
             coarse=0.8 * _least(readings("coarse"), 0.36),  # read from few pixels, so less steady
-            sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3),
+            sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3, 0),
             clarity=min(ONLY_NOISE, 0.6 * min(readings("clarity"))),
             evenness=0.7 * min(readings("evenness")),
             usual=usual,
@@ -199,8 +199,8 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
     return structs.replace(limits, **unchecked)
 
 
-def _least(values: Sequence[float], floor: float) -> float:
-    """A bound below the lowest value, and further below when the values are few and scattered.
+def _least(values: Sequence[float], floor: float, doubt: float = FLAT) -> float:
+    """A bound at least `doubt` below the lowest value, and further below when the values are few and scattered.
 
     Scatter alone never takes it under the share `floor` of their upper quartile.
     """
@@ -211,7 +211,7 @@ def _least(values: Sequence[float], floor: float) -> float:
     spread = max(0.05, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
     reach = min(2.6 + 24 / len(logs), 7.0)  # about Student's bound for one picture in 1,000
     expected = max(0.8 * math.exp(middle - reach * spread), floor * math.exp(logs[3 * len(logs) // 4]))
-    return min(0.8 * min(values), min(values) - FLAT, expected)
+    return min(0.8 * min(values), min(values) - doubt, expected)
 
 
 def _without_odd(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:

@@ -22,6 +22,8 @@ case $(dpkg --print-architecture) in
     *) fail "this system is not 64-bit" "install the 64-bit Raspberry Pi OS or Debian" ;;
 esac
 
+[ -L $venv ] || [ ! -e $venv ] || fail "$venv is in the way" "move that folder elsewhere"
+
 echo "Installing system packages"
 export DEBIAN_FRONTEND=noninteractive
 apt-get update -qq

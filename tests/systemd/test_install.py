@@ -1,7 +1,10 @@
 """The installer and the unit, on a new Debian machine whose PID 1 is systemd."""
 
+import fcntl
 import re
 import shutil
+import signal
+from contextlib import suppress
 
 import pytest
 
@@ -64,6 +67,13 @@ def results(station, more):
     return station.json(topic, len(station.payloads[topic]) + more)
 
 
+def leased(file):
+    """Makes others' open() of the file block, for the kernel's 45 s at most."""
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the holder is told by a signal, and this one is ignored
+    with suppress(BlockingIOError):
+        return fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK) == 0
+
+
 def doctor(machine):
     return machine.run("pickglass", "doctor", STATION_FILE, check=False)
 
@@ -113,7 +123,7 @@ def test_it_starts_without_a_credential(machine, station):
 
 
 def test_the_watchdog_restarts_a_station_whose_loop_hangs(machine, station):
-    """Only the loop hangs, in a picture that has become a pipe. A watchdog fed by a timer would not notice."""
+    """Only the loop hangs, in opening a picture, as on a dead file server. A watchdog fed by a timer would not notice."""
     machine.run("mkdir", "-p", "/srv/frames", "/run/systemd/system/pickglass.service.d")
     draw = "import cv2; from pickglass.devices.knit import *; cv2.imwrite('/srv/frames/a.png', draw_knit(500, 5))"
     machine.run(PYTHON, "-c", draw)
@@ -126,9 +136,9 @@ def test_the_watchdog_restarts_a_station_whose_loop_hangs(machine, station):
     results(station, 3)
     first = machine.unit("MainPID")
 
-    machine.run("sh", "-c", "cd /srv/frames && cp a.png ../a.png && mkfifo pipe && mv pipe a.png")
-    wait_until(lambda: "Watchdog timeout" in machine.log(), "the watchdog")
-    machine.run("mv", "/srv/a.png", "/srv/frames/a.png")
+    with machine.path("/srv/frames/a.png").open("r+b") as picture:
+        wait_until(lambda: leased(picture), "a lease")
+        wait_until(lambda: "Watchdog timeout" in machine.log(), "the watchdog")
     wait_until(lambda: machine.unit("MainPID") not in ("0", first) and machine.unit("ActiveState") == "active")
     numbers = sorted({result["seq"] for result in results(station, 5)})
     assert numbers == list(range(numbers[0], numbers[-1] + 1))

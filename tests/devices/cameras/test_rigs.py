@@ -1,6 +1,9 @@
 """The contract on real drivers, and a real server."""
 
+import os
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +11,11 @@ from pickglass.devices.cameras import open_camera
 from tests.devices.cameras import contract
 from tests.devices.cameras.on_rtsp import Rtsp
 from tests.rigs.cameras import with_libcamera, with_vivid
-from tests.rigs.debian import need_packages, need_root
+from tests.rigs.debian import need_packages, need_root, run, site
 
 pytestmark = pytest.mark.slow
+
+RTSP_SERVER = "python3-gi", "gir1.2-gst-rtsp-server-1.0", "gstreamer1.0-plugins-base", "gstreamer1.0-plugins-good"
 
 
 def test_picamera2_on_libcameras_virtual_camera(tmp_path):
@@ -29,7 +34,7 @@ def test_v4l2_on_vivid(tmp_path):
 
 
 def test_stream_on_an_rtsp_server(tmp_path, capfd):
-    need_packages("python3-gi", "gir1.2-gst-rtsp-server-1.0", "gstreamer1.0-plugins-base", "gstreamer1.0-plugins-good")
+    need_packages(*RTSP_SERVER)
     with closing(Rtsp(tmp_path)) as bench:
         with open_camera(bench.settings, tmp_path) as camera:
             fault = str(contract.fails(camera))
@@ -38,3 +43,12 @@ def test_stream_on_an_rtsp_server(tmp_path, capfd):
     assert "cannot open rtsp://127.0.0.1:" in fault
     assert "hunter2" not in out + err + fault
     print(out)
+
+
+def test_streams_on_the_opencv_of_raspberry_pi_os_12():
+    need_packages(*RTSP_SERVER)
+    old = site("3.11", "x86_64", "numpy==1.24.2", "opencv-python-headless==4.11.0.86")
+    tests = "-k", "rtsp_server or video_file or cannot_be_played", Path(__file__).parent
+    if sys.version_info[:2] != (3, 11):
+        pytest.skip("numpy 1.24 has no wheels for a later Python than 3.11")
+    run(sys.executable, "-m", "pytest", *tests, env=os.environ | {"PYTHONPATH": str(old)})

@@ -16,7 +16,7 @@ from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Sourc
 from pickglass.devices.cameras.video import decoded, quieten
 from pickglass.errors import PickglassError
 
-OPEN_TIMEOUT = 4  # s
+OPEN_TIMEOUT = 6  # s; opening waits for a key frame
 CLOCK_DRIFT = 0.001  # the share by which the camera's clock may run slow
 CAUGHT_UP = 0.25  # s in which no frame has come earlier than its timestamp promised
 JITTER = 0.02  # s

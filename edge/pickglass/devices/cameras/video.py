@@ -13,7 +13,7 @@ def quieten() -> None:
     """OpenCV and FFmpeg would log each attempt to open a camera that is away, and its address with the password."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if "OPENCV_LOG_LEVEL" not in os.environ:
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # silent; OpenCV 4.11 has the function at the top
 
 
 def decoded(capture: cv2.VideoCapture, colour: bool) -> Image:

@@ -27,7 +27,7 @@ esac
 echo "Installing system packages"
 export DEBIAN_FRONTEND=noninteractive
 apt-get update -qq
-packages="python3-venv python3-dev gcc libc6-dev"
+packages="python3-venv python3-dev gcc libc6-dev passwd"
 # Raspberry Pi OS has these, built against its own libcamera and numpy. pip's copies would not match.
 for package in python3-picamera2 python3-lgpio; do
     if apt-cache show "$package" 2> /dev/null | grep -q '^Version'; then packages="$packages $package"; fi

@@ -42,7 +42,8 @@ class Pi:
         return [{"Num": 0}] * self.plugged
 
     def __call__(self, number):
-        assert all(camera.closed for camera in self.cameras), "Device or resource busy"
+        if not all(camera.closed for camera in self.cameras):
+            raise RuntimeError("Camera __init__ sequence did not complete.") from OSError("Device or resource busy")
         self.cameras.append(Camera(self))
         return self.cameras[-1]
 

@@ -87,7 +87,7 @@ class Live:
                 with closing(self._shots()) as shots:
                     self._drain(shots)
             except PickglassError as error:
-                self._report(PickglassError(error.cause, error.remedy))
+                self._report(type(error)(error.cause, error.remedy))  # without the traceback, which holds the driver
             except Exception as error:  # drivers raise all kinds, and none may end the thread
                 cause = f"{self._name} failed: {error.__cause__ or error}"
                 self._report(PickglassError(cause, "check its cable, and that no other program is using it"))

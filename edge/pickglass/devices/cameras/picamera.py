@@ -1,10 +1,13 @@
 """A Raspberry Pi camera, through picamera2. Nothing of that library's leaves this file."""
 
+import gc
+import itertools
 import logging
 import math
 import os
 import sys
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +16,7 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import SensorSettings, Source, forbidden
+from pickglass.devices.cameras.source import SensorSettings, Source, Wedged, forbidden
 from pickglass.errors import PickglassError
 from pickglass.pictures import Image
 
@@ -31,6 +34,7 @@ LOCKED = {
 }
 TOLERANCE = 0.03
 SETTLING = 1.0  # s that the automatic controls get before what the station file leaves open is locked
+MOST_REFUSALS = 200  # picamera2 loses a descriptor whenever it fails to open a camera that is there
 MANUAL_FOCUS = 0  # libcamera's AfModeManual
 
 
@@ -46,7 +50,7 @@ class PicameraSettings(SensorSettings, frozen=True, kw_only=True, tag="picamera"
         # Shared by every opening, so that a camera comes back as it was.
         locks = {control: value for control, value in given.items() if value is not None}
         name = f"Pi camera {self.device}"
-        return Live(name, partial(_shots, _library(), self, name, locks))
+        return Live(name, partial(_shots, _library(), self, name, locks, itertools.count(1)))
 
 
 def _library() -> Any:
@@ -68,14 +72,19 @@ def _library() -> Any:
     return Picamera2
 
 
-def _shots(library: Any, settings: PicameraSettings, name: str, locks: Controls) -> Shots:
+def _shots(library: Any, settings: PicameraSettings, name: str, locks: Controls, refusals: Iterator[int]) -> Shots:
+    gc.collect()  # the last opening's frame buffers hang in a reference cycle, and a Pi has room for few
     if settings.device >= len(library.global_camera_info()):
         # libcamera simply lists no camera whose nodes it may not open.
         for node in Path("/dev").glob("media*"):
             if not os.access(node, os.R_OK | os.W_OK):
                 raise forbidden(node)
         raise PickglassError(f"{name} is not there", "check its cable; rpicam-hello --list-cameras shows the cameras")
-    camera = library(settings.device)
+    try:
+        camera = library(settings.device)
+    except RuntimeError as error:
+        kind = Wedged if next(refusals) >= MOST_REFUSALS else PickglassError
+        raise kind(f"cannot open {name}: {error.__cause__ or error}", "stop any other program that uses it") from error
     try:
         unsettled = _start(camera, settings, name, locks)
         settled_at = time.monotonic() + SETTLING

@@ -19,6 +19,7 @@ SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
         ("resealed_models", 200),
         ("hostile_models", 60),
         ("odd_pictures", 30),
+        ("requests", 600),
     ],
 )
 def test_mutated_input_is_taken_or_refused(pilling_model, target, cases):

@@ -1,4 +1,4 @@
-"""100,000 mutated inputs, under caps on memory and time. Repeat one with python -m tests.fuzzing."""
+"""120,000 mutated inputs, under caps on memory and time. Repeat one with python -m tests.fuzzing."""
 
 import tempfile
 
@@ -12,6 +12,7 @@ CASES = {
     "resealed_models": 10_000,
     "hostile_models": 7_000,
     "odd_pictures": 3_000,
+    "requests": 20_000,
 }
 
 

@@ -1,10 +1,13 @@
 """Each target gives a function that tries one case. It may raise PickglassError, and nothing else."""
 
+import copy
 import json
 import math
 import struct
+import threading
 import zlib
 from contextlib import suppress
+from queue import SimpleQueue
 
 import cv2
 import msgspec
@@ -14,9 +17,11 @@ from pickglass import modelfile, sealed
 from pickglass.errors import PickglassError
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.pictures import MAX_PIXELS, decode_picture
+from pickglass.station.service import Station
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.datasets import list_dataset
 from tests.fuzzing.mutations import odd_picture, spoil_array, spoil_card, spoilt_bytes
+from tests.rigs.station import write_station_file
 
 LABEL_FILES = [
     "file,label,group\na.png,3,S1\nsub/b.png,3.5,S1\ngrün.png,5,S2\n",
@@ -155,7 +160,48 @@ def _use(model, images):
     return findings
 
 
+REQUESTS = {
+    "trigger": {"transaction": "t", "context": {"lot": "A7", "rubs": 500, "article": None}, "views": 2},
+    "context": {"transaction": 1, "context": {"roll": "R1"}},
+    "results": {"first": 1, "last": 9},
+    "picture": {"seq": 1, "view": 0, "offset": 10, "preview": True},
+    "capture": {"offset": 0},
+    "models": {"match": "pill"},
+    "use": {"model": "0" * 64, "challenge": "c", "key": "A" * 43 + "=", "signature": "AAAA"},
+}
+REQUESTS["deploy"] = REQUESTS["use"] | {"name": "m", "size": 3, "offset": 0, "data": "AAAA"}
+
+
+def requests(scratch, models):
+    """Each gets exactly one answer, in strict JSON, from a station that trusts the key but not the signature."""
+    (scratch / "k.pub").write_text("pickglass-public-key-1 " + "A" * 43 + "=")
+    settings = {"station": "s", "model": models[-1], "camera": {"kind": "simulated", "width": 64, "height": 64}}
+    settings |= {"trigger": {"kind": "request"}, "updates": {"trusted_keys": ["k.pub"]}}
+    station = Station(write_station_file(scratch / "station.toml", settings))
+    answers = SimpleQueue()
+    station.link.outbox.respond = lambda verb, payload: answers.put(payload)
+    threading.Thread(target=station.loop.run, args=(int,), daemon=True).start()
+
+    def attempt(rng):
+        verb = rng.choice(list(REQUESTS))
+        request = copy.deepcopy(REQUESTS[verb])
+        if rng.random() < 0.5:
+            spoil_card(rng, request)
+            payload = json.dumps(request).encode()
+        else:
+            payload = spoilt_bytes(rng, json.dumps(request).encode())
+        assert answers.empty(), "a request was answered twice"
+        station.desk.receive(verb, payload)
+        answer = msgspec.json.decode(answers.get(timeout=60))
+        assert not answer.get("error", "").startswith("it failed"), (payload, answer)
+        if not answer["ok"]:
+            raise PickglassError(answer["error"], "")
+        assert verb not in ("use", "deploy")
+
+    return attempt
+
+
 TARGETS = {
     target.__name__: target
-    for target in (labels, pictures, damaged_models, resealed_models, hostile_models, odd_pictures)
+    for target in (labels, pictures, damaged_models, resealed_models, hostile_models, odd_pictures, requests)
 }

@@ -24,6 +24,7 @@ CameraSettings = (
 )
 
 TIMEOUT = 2.0  # s
+IDLE = 0.1  # s: the longest that a free run waits for its next turn before the caller may look at its triggers
 
 
 class Camera:
@@ -51,7 +52,7 @@ class Camera:
         ask again, too. `Wedged` cannot be mended, and `Ended` follows the last picture.
         """
         if after is None:
-            if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), timeout):
+            if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), min(timeout, IDLE)):
                 return None
             self._due = max(self._due, time.monotonic() - self._period / 2) + self._period
             return self._lit_frame(-math.inf, timeout)

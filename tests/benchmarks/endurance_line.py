@@ -192,11 +192,12 @@ def roll(metres, count, folder, model, pins, seed):
 
 
 def misplacement(flaws, defects):
-    """In mm: the worst error of any edge of any defect."""
+    """In mm: the worst error of any defect's middle, and of any of its edges."""
     known = [(flaw.along, flaw.along + flaw.length, flaw.across, flaw.across + flaw.width) for flaw in flaws]
     found = [[float(each[key]) for key in ("from_m", "to_m", "across_mm", "width_mm")] for each in defects]
     edges = [(1000 * start, 1000 * end, left, left + width) for start, end, left, width in found]
-    return float(np.abs(np.array(edges) - known).max())
+    errors = (np.array(edges) - known).reshape(-1, 2)
+    return float(np.abs(errors.mean(axis=1)).max()), float(np.abs(errors).max())
 
 
 def main(parts=("triggers", "outputs", "roll")):
@@ -223,8 +224,8 @@ def main(parts=("triggers", "outputs", "roll")):
                 rest = 1000 * np.percentile(totals[:, clock] - inspections[:, clock], (50, 99))
                 row(name, f"{1000 * np.median(inspections[:, clock]):.2f}", *(f"{ms:.2f}" for ms in rest), 2)
         if "roll" in parts:
-            header("roll", "frames", "defects", "found", "worst edge, mm", "score", "known score", "uninspected")
+            header("roll", "frames", "defects", "found", "worst place, edge, mm", "score", "known score", "uninspected")
             flaws, known, (whole, *items), frames = roll(100, 30, fresh(), defects_model(fresh()), pins, seed=100)
             defects = [item for item in items if item["item"] == "defect"]
-            worst = f"{misplacement(flaws, defects):.1f}" if len(defects) == len(flaws) else "-"
+            worst = "{:.1f}, {:.1f}".format(*misplacement(flaws, defects)) if len(defects) == len(flaws) else "-"
             row("100 m", frames, 30, len(defects), worst, whole["score"], f"{known:.2f}", len(items) - len(defects))

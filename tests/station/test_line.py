@@ -135,7 +135,7 @@ def test_each_defect_of_a_roll_is_counted_once_and_placed_within_a_centimetre(tm
     model = endurance_line.defects_model(tmp_path)
     flaws, score, (whole, *defects), _ = endurance_line.roll(8, 10, tmp_path, model, pins, seed=1)
     assert [defect["what"] for defect in defects] == [flaw.label for flaw in flaws]
-    assert endurance_line.misplacement(flaws, defects) <= 10
+    assert endurance_line.misplacement(flaws, defects)[0] <= 10
     assert float(whole["score"]) == pytest.approx(score, rel=0.001)
 
 

@@ -1,6 +1,7 @@
 """Opens the results that a report is made from: a station's journal, or a dashboard's history."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -30,10 +31,10 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
         folder = read_station_file(source).state_dir
     else:
         folder = source.parent if source.name == journal.FILE_NAME else source
-    if (folder / journal.FILE_NAME).exists() or source.suffix.lower() == ".toml":
+    if os.access(folder / journal.FILE_NAME, os.R_OK):
         with journal.Journal(folder) as opened:
             yield Records(opened.results, partial(_original, folder), _names(opened.changes()), partial(_held, folder))
-    elif source.is_file() or (source / history.FILE_NAME).exists():
+    elif os.access(source / history.FILE_NAME, os.R_OK) or (os.access(source, os.R_OK) and source.is_file()):
         name = _one_of(history.read_stations(source), station)
         with ExitStack() as stack:
             png = _Fetcher(stack, broker).png if broker else lambda result: None
@@ -41,8 +42,8 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
             yield Records(results, png, _names(history.read_changes(source, name)), partial(_recorded, source))
     else:
         raise PickglassError(
-            f"{source} holds neither a journal nor a history",
-            "give a station file, its `state_dir`, or the dashboard's --state-dir, as a user who may read it",
+            f"{folder} holds neither a journal nor a history",
+            "name a station that has run, or the dashboard's --state-dir, as a user who may read it (sudo)",
         )
 
 

@@ -183,7 +183,7 @@ def _on_paper(rng: np.random.Generator, scene: Field, x: Field, y: Field, toward
 
     paper = np.full((height, width), round(255 * PAPER), np.uint8)
     corner = round(0.02 * width), round(0.12 * height)
-    cv2.putText(paper, "3/4", corner, cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, radius / 200, (70,), 2, cv2.LINE_AA)
+    cv2.putText(paper, "A7", corner, cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, radius / 200, (70,), 2, cv2.LINE_AA)
     ground = paper * (1 - 0.4 * _blur(within(0.015 * radius), 0.008 * radius + 0.5))
     cloth = within(0)[..., None]
     return (scene * cloth + ground[..., None] * (1 - cloth)).astype(np.float32)

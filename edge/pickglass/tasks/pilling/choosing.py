@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 
 def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count: int) -> list[Choice]:
-    """The best cues at the best scale, best first. Sights of one scale share their planes, so more cost little."""
+    """The best cues at the best scale. Sights of one scale share their planes, so more cost little."""
     choices = []
     for k, features in enumerate(study.features):
         errors = _errors(features[..., pictures], lesson, ordered)
@@ -35,7 +35,9 @@ def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count
         return study.sights[choice.sight].cell, study.sights[choice.sight].passes
 
     choices.sort(key=lambda choice: choice.error + HANDICAP * (cloth / scale(choice)[0] ** 2 > MANY_CELLS))
-    return [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
+    best = [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
+    # The first is the one that is drawn and counted for the user, and `body` can mark one pill on several sides.
+    return sorted(best, key=lambda choice: study.sights[choice.sight].cue == "body")
 
 
 def _errors(features: Ints, lesson: Lesson, ordered: bool) -> Floats:

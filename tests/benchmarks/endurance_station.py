@@ -57,7 +57,7 @@ def account(station, listener):
 def kills(folder, model, count):
     with archived(folder) as (broker, listener):
         rng = random.Random(0)
-        with StationProcess(folder, model, broker.url, camera=SIMULATED | {"fps": 200}) as station:
+        with StationProcess(folder, model, broker.url, camera=FAST | {"fps": 300}) as station:
             for turn in range(count):
                 if turn % 5 != 4:  # the fifth kill may fall in start-up
                     started = station.last_seq()

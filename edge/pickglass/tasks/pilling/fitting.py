@@ -13,7 +13,7 @@ from pickglass.kernels.fuzzy import MAX_CUBES
 from pickglass.labels import Grades
 from pickglass.pictures import Image, as_grey
 from pickglass.tasks.pilling import colony
-from pickglass.tasks.pilling.choosing import Choice, choose
+from pickglass.tasks.pilling.choosing import Choice, choose, counting_level
 from pickglass.tasks.pilling.cloth import find_cloth
 from pickglass.tasks.pilling.judge import Member, PillingJudge, Range, Seen, Settings
 from pickglass.tasks.pilling.study import Study, study
@@ -77,7 +77,10 @@ class Course:
         )
         shade, yarn, stitch, ratio = _familiar(seen.textures[members[0].sight.cell][:, pictures], TEXTURE_ROOM)
         fills_frame = bool(seen.fills_frame[pictures].mean() > 0.5)
-        settings = Settings(members, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0)
+        shown = counting_level(seen, pictures, choices[0]) if self.ordered else members[0].level
+        settings = Settings(
+            members, shown, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0
+        )
         # The next levels show each picture as if its light were a little more, or less, raking.
         varied = np.concatenate([features_at(shift) for shift in SHIFTS], -1)
         repeated = Lesson(np.tile(lesson.grades, len(SHIFTS)), np.outer(list(SHIFTS.values()), lesson.weights).ravel())

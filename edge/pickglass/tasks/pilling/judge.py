@@ -27,18 +27,20 @@ OUTLINE = (0, 255, 255)  # BGR
 BORDER = (255, 255, 255)
 
 Range = tuple[int, int]
+Level = Annotated[int, Meta(ge=1, le=4095)]
 
 
 class Member(Struct, frozen=True, forbid_unknown_fields=True):
     """What one T2FCMAC looks at."""
 
     sight: Sight
-    level: Annotated[int, Meta(ge=1, le=4095)]
+    level: Level
     familiar: tuple[Range, ...]  # of each feature
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]  # the first one is drawn
+    members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]
+    shown: Level  # at which the first member's pills are counted and drawn for the user
     texture: tuple[Range, Range, Range, Range]  # familiar values of Evidence.texture
     least_cloth: int  # px, of the smallest specimen taught
     fills_frame: bool  # the taught cloth did
@@ -64,12 +66,13 @@ class PillingJudge:
         if evidence is None:
             return Judgement(invalid(NO_CLOTH))
         members, cloth = self.settings.members, evidence.cloth
-        readings = [evidence.read(member.sight, (member.level,))[0] for member in members]
+        first, shown = evidence.read(members[0].sight, (members[0].level, self.settings.shown))
+        readings = [first, *(evidence.read(member.sight, (member.level,))[0] for member in members[1:])]
         texture = evidence.texture(members[0].sight.cell)
         finding = self.decide(Seen([reading.features for reading in readings], texture, cloth.area, cloth.mask is None))
         # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
         region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
-        return Judgement(structs.replace(finding, measures=_measures(readings[0], mm_per_px)), region)
+        return Judgement(structs.replace(finding, measures=_measures(shown, mm_per_px)), region)
 
     def decide(self, seen: Seen) -> Finding:
         score = round(int(self.grader.grades(np.array(seen.features, np.int32)[..., None])[0]) / GRADE, 3)
@@ -99,7 +102,7 @@ class PillingJudge:
             outline(cloth.mask.repeat(cloth.block, 0).repeat(cloth.block, 1), BORDER)
         # What is found is mostly the pill's shadow; the ring is wide enough to take in the pill too.
         cell, ring = member.sight.cell, 2 * round(1.5 * member.sight.sigma) + 1
-        found = evidence.pills(member.sight, member.level).repeat(cell, 0).repeat(cell, 1)
+        found = evidence.pills(member.sight, self.settings.shown).repeat(cell, 0).repeat(cell, 1)
         rings = cv2.dilate(found, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (ring, ring)))
         outline(np.asarray(rings, np.uint8), OUTLINE, (cloth.box[1].start, cloth.box[0].start))
 

@@ -28,11 +28,12 @@ SEARCH_PICTURES = 700
 CALIBRATION_PICTURES = 2500
 # Of held-out taught parts, at most. A fold is taught less than the final machine, which stops about a fifth fewer.
 REVIEW_SHARE = 0.06
-BELIEF_RANGE = (0.25, 0.7)
+BELIEF_RANGE = (0.25, 0.6)
 STRANGENESS = 4.0  # standard deviations
 LEAST_GAIN, SIZE_GAIN = 0.003, 0.015  # in mean loss
 OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
 SURFACE = ("colour", "patterns", "roughness", "relief")
+TEXTURE = ("patterns", "grain", "roughness")
 
 Weights = dict[str, float]
 
@@ -66,6 +67,11 @@ def fit_lens(features: Floats, classes: NDArray[np.intp], axes: Floats) -> Lens:
     return Lens(mean, axes @ turn, scales / np.sqrt(total + 1))
 
 
+def _gamma(lesson: Lesson) -> float:
+    """A lens puts two pictures at a mean squared distance of about 2. Surfaces drift from batch to batch: wider."""
+    return 1.5 if set(lesson.table) & set(OUTLINE) else 0.6
+
+
 def _solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]]) -> Floats:
     return cho_solve(cho_factor(matrix, overwrite_a=True, check_finite=False), targets, check_finite=False)
 
@@ -82,7 +88,7 @@ class Trials:
             kernels = np.empty((len(axes), len(lesson), len(train)), np.float32)
             for out, (family, features) in zip(kernels, lesson.table.items(), strict=True):
                 places = fit_lens(features[train], lesson.classes[train], axes[family]).look(features)
-                out[:] = likeness(distances(places, places[train]))
+                out[:] = likeness(distances(places, places[train]), _gamma(lesson))
             self.kernels.append(kernels)
 
     def margins(self, weights: Weights) -> Floats:
@@ -123,7 +129,7 @@ def starts(families: Sequence[str]) -> dict[str, Weights]:
         "outline and surface": OUTLINE + SURFACE,
     }
     if not set(families) & set(OUTLINE):
-        groups = {"the texture": ("patterns", "roughness"), "texture and colour": SURFACE}
+        groups = {"the texture": TEXTURE, "texture and colour": (*TEXTURE, "colour")}
     return {name: evenly([family for family in group if family in families]) for name, group in groups.items()}
 
 
@@ -173,9 +179,8 @@ def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Ma
     def kernel(rows: Indices) -> Floats:
         total = np.zeros((len(rows), len(kept)))
         for family in filter(weights.get, lenses):
-            total += weights[family] * likeness(
-                distances(lenses[family].look(lesson.table[family][rows]), exemplars[family])
-            )
+            places = lenses[family].look(lesson.table[family][rows])
+            total += weights[family] * likeness(distances(places, exemplars[family]), _gamma(lesson))
         return total
 
     targets, among = np.eye(len(lesson.names))[lesson.classes], kernel(kept)
@@ -189,7 +194,7 @@ def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Ma
             right += block.T @ targets[rows]
         votes = _solve(normal, right)
     usual, spread = np.zeros((len(lesson.names), len(lenses))), np.ones(len(lenses))
-    recipe = Recipe(weights, BELIEF_RANGE[0], STRANGENESS)
+    recipe = Recipe(weights, _gamma(lesson), BELIEF_RANGE[0], STRANGENESS)
     return Machine(recipe, lenses, exemplars, lesson.classes[kept].astype(np.int32), votes, usual, spread)
 
 
@@ -209,7 +214,7 @@ def learn(lesson: Lesson) -> tuple[Machine, list[Step]]:
     # Less half a standard error, since few pictures measure the share poorly.
     share = max(REVIEW_SHARE - 0.5 * np.sqrt(REVIEW_SHARE / len(sample)), 0)
     least = np.quantile(np.where(strangeness > STRANGENESS, 0, reading.belief), share, method="weibull")
-    recipe = Recipe(weights, round(float(np.clip(least, *BELIEF_RANGE)), 4), STRANGENESS)
+    recipe = Recipe(weights, _gamma(lesson), round(float(np.clip(least, *BELIEF_RANGE)), 4), STRANGENESS)
     machine = fit_machine(lesson, weights, axes)
     return Machine(recipe, machine.lenses, machine.exemplars, machine.owners, machine.votes, usual, spread), steps
 

@@ -27,9 +27,11 @@ FAMILIES = {
     "size": Family("area, length and width", 3),
     "colour": Family("hue, and brightness against the belt", 20, needs_outline=False),
     "patterns": Family("local binary patterns at four scales", 120, needs_outline=False),
+    "grain": Family("the same patterns in finer kinds, for surfaces only", 459, needs_outline=False),
     "roughness": Family("the contrast of fine detail at four scales", 36, needs_outline=False),
     "relief": Family("slopes and shades in rings about the centre", 312),
 }
+PART_FAMILIES = [name for name in FAMILIES if name != "grain"]  # grain survives quarter turns only
 SURFACE_FAMILIES = [name for name, family in FAMILIES.items() if not family.needs_outline]
 
 
@@ -47,13 +49,13 @@ def describe(part: Part, names: Collection[str]) -> dict[str, Floats]:
         found["proportions"] = outline.proportions(part)
     if "size" in wanted:
         found["size"] = outline.size(part)
-    if wanted & {"colour", "patterns", "roughness", "relief"}:
+    if wanted & {"colour", "patterns", "grain", "roughness", "relief"}:
         grey = grey_of(part.planes)
         core = np.asarray(cv2.erode(part.body, np.ones((3, 3), np.uint8)), np.uint8)
         if "colour" in wanted:
             found["colour"] = surface.colour(part, grey, core)
-        if wanted & {"patterns", "roughness"}:
-            found["patterns"], found["roughness"] = surface.textures(grey, core)
+        if wanted & {"patterns", "grain", "roughness"}:
+            found["patterns"], found["grain"], found["roughness"] = surface.textures(grey, core)
         if "relief" in wanted:
             found["relief"] = surface.relief(part, grey)
     return {name: found[name] for name in names}

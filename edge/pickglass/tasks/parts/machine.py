@@ -20,7 +20,6 @@ from pickglass.tasks.parts.windows import Floats
 
 MOST_EXEMPLARS = 1000
 MOST_COMPONENTS = 64
-GAMMA = 1.5  # a lens puts two taught pictures at a mean squared distance of about 2
 RIVAL_ALLOWANCE = 0.35  # a second class's output above this counts against the first
 
 Table = Mapping[str, Floats]  # a row of features per picture, by family
@@ -28,6 +27,7 @@ Table = Mapping[str, Floats]  # a row of features per picture, by family
 
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True, tag="default"):
     weights: dict[str, Annotated[float, Meta(ge=0, le=1)]]  # a family of weight 0 only watches for strangers
+    gamma: Annotated[float, Meta(gt=0, le=2)]
     least_belief: Annotated[float, Meta(ge=0.01, le=0.99)]
     most_strangeness: Annotated[float, Meta(ge=1, le=1e3)]
 
@@ -73,9 +73,9 @@ def read(outputs: Floats, apart: Floats, owners: NDArray[np.integer[Any]]) -> Re
     return Reading(order[:, 0], order[:, 1], first - np.maximum(second - RIVAL_ALLOWANCE, 0), np.log(nearest.T + 1e-3))
 
 
-def likeness(apart: NDArray[np.floating[Any]]) -> Floats:
+def likeness(apart: NDArray[np.floating[Any]], gamma: float) -> Floats:
     """One family's kernel. Capped, since products of tinier numbers are subnormal and slow."""
-    return np.exp(-GAMMA * np.minimum(apart, 12))
+    return np.exp(-gamma * np.minimum(apart, 12))
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Machine:
         apart += self._exemplar_squares + np.array([_squares(own) for own in places])[..., None]
         np.maximum(apart, 0, out=apart)
         weights = np.array([self.recipe.weights[family] for family in self.lenses])
-        kernel = weights[weights > 0] @ likeness(apart[weights > 0]).reshape(-1, apart[0].size)
+        kernel = weights[weights > 0] @ likeness(apart[weights > 0], self.recipe.gamma).reshape(-1, apart[0].size)
         return read(kernel.reshape(apart[0].shape) @ self.votes, apart, self.owners)
 
     def measure(self, part: Part) -> dict[str, Floats]:

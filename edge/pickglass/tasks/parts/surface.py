@@ -27,15 +27,28 @@ def _pattern_kinds() -> Floats:
     return np.eye(10)[np.where(one_run, bits.sum(axis=1), 9)]
 
 
-_KINDS = _pattern_kinds()
+def _grain_kinds() -> Floats:
+    """(256, 51): codes are of one kind if quarter turns and mirrors make one from the other."""
+    bits = (np.arange(256)[:, None] >> np.arange(8)) & 1
+    forms = [
+        np.roll(side, steps, axis=1) for side in (bits, np.roll(bits[:, ::-1], 3, axis=1)) for steps in (0, 2, 4, 6)
+    ]
+    return np.eye(51)[np.unique(np.min(np.array(forms) @ 2 ** np.arange(8), axis=0), return_inverse=True)[1]]
+
+
+_KINDS, _GRAINS = _pattern_kinds(), _grain_kinds()
+
+
+def _root_shares(kinds: Floats) -> Floats:
+    return 2 * np.sqrt((kinds + 0.1) / (kinds.sum(axis=2, keepdims=True) + 1)).ravel()
 
 
 def _image(array: cv2.typing.MatLike) -> Image:
     return np.asarray(array, np.uint8)
 
 
-def textures(grey: Image, mask: Image) -> tuple[Floats, Floats]:
-    """At four scales: histograms of local patterns, and percentiles of the detail's contrast."""
+def textures(grey: Image, mask: Image) -> tuple[Floats, Floats, Floats]:
+    """At four scales: histograms of local patterns, coarse and fine, and percentiles of the detail's contrast."""
     level = cv2.mean(grey, mask)[0] + DARK
     counts, details = np.zeros((OCTAVES, 3, 256), np.int32), []
     for octave in range(OCTAVES):
@@ -45,9 +58,8 @@ def textures(grey: Image, mask: Image) -> tuple[Floats, Floats]:
         detail = _image(cv2.addWeighted(grey, 2, blurred, -2, 128))
         details.append(levels_below(detail, mask, _TAILS))
         grey, mask = smaller, np.ascontiguousarray(mask[::2, ::2])
-    kinds = counts @ _KINDS
-    patterns = np.sqrt((kinds + 0.1) / (kinds.sum(axis=2, keepdims=True) + 1))
-    return 2 * patterns.ravel(), np.arcsinh((np.array(details).ravel() - 128) * (15 / level)) / 3
+    roughness = np.arcsinh((np.array(details).ravel() - 128) * (15 / level)) / 3
+    return _root_shares(counts @ _KINDS), _root_shares(counts[:3] @ _GRAINS), roughness
 
 
 def colour(part: Part, grey: Image, mask: Image) -> Floats:

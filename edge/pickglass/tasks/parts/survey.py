@@ -10,7 +10,7 @@ import numpy as np
 from pickglass.model import MIN_SIDE
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Trials, clearly_less, losses, starts
-from pickglass.tasks.parts.families import FAMILIES, SURFACE_FAMILIES, describe
+from pickglass.tasks.parts.families import PART_FAMILIES, SURFACE_FAMILIES, describe
 from pickglass.tasks.parts.judge import Scene, Sighting, sighting
 from pickglass.tasks.parts.lessons import Lesson, some, spread
 from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate, softness
@@ -42,7 +42,9 @@ class FinderTrial(NamedTuple):
 
 
 def families_of(finder: str) -> Sequence[str]:
-    return list(PAPER_FAMILIES if finder == REGION_GROWING else SURFACE_FAMILIES if finder == WHOLE_FRAME else FAMILIES)
+    return list(
+        PAPER_FAMILIES if finder == REGION_GROWING else SURFACE_FAMILIES if finder == WHOLE_FRAME else PART_FAMILIES
+    )
 
 
 def _view(image: Image, finder: str, colour: bool) -> View | None:

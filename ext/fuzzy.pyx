@@ -7,7 +7,7 @@ tasks/pilling/t2fcmac.py holds the ranges within which nothing here overflows.
 """
 
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 import numpy as np
 
@@ -142,23 +142,6 @@ def infer(const int32_t[:, :, ::1] features, const int32_t[:, :, ::1] ranges, co
             scale_all(features[k], &ranges[k, 0, 0], inputs)
             infer_all(&networks[k, 0, 0], networks.shape[1], inputs, &grades[k, 0])
     return out
-
-
-def log2(uint64_t number):
-    """The logarithm in Q10 of a number from 1 up, a bit at a time."""
-    cdef int power = 31, result, _
-    while number >> 32:
-        number >>= 1
-        power += 1
-    while number and not number >> 31:
-        number <<= 1
-        power -= 1
-    result = power
-    for _ in range(10):
-        number = number * number >> 31
-        result = 2 * result + (number >> 32)
-        number >>= number >> 32
-    return result
 
 
 def choquet(const int32_t[:, ::1] grades, const int32_t[::1] measure, int32_t[::1] fused):

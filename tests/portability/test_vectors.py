@@ -17,7 +17,7 @@ HOT = [
     for name in re.findall(r"^cdef (?:inline )?hot (\w+)\(", source.read_text(), re.MULTILINE)
 ]
 # Moves and zeroing do not count: a compiler uses vector registers for those in scalar code too.
-AVX2 = re.compile(r"\tv(?!mov|pxor|xor|p?broadcast|zero|insert|extract)\w+ .*%ymm")
+AVX2 = re.compile(r"\tv(?!mov|p?xor\w* +%|p?broadcast|zero|insert|extract)\w+ .*%ymm")
 NEON = re.compile(r"\t(?!mov|mvni|dup|ld|st|ins)\w+\tv\d+\.(16b|8h|4s|2d)")
 
 

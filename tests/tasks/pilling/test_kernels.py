@@ -154,6 +154,5 @@ def test_cloth_on_a_rough_table_is_found_by_its_shade():
 
 def test_clean_cloth_has_defined_features():
     flat = evidence(np.full((64, 64), 90, np.uint8))
-    (reading,) = flat.read(Sight("above", 2, 1), (2000,))
-    assert (reading.pills, reading.features) == (0, [7 * 1024, 9 * 1024, 9 * 1024, 9 * 1024, 7 * 1024])
-    assert flat.read(Sight("body", 2, 1), (50,))[0].pills == 0
+    assert flat.read(Sight("above", 2, 1), (2000,)).table.tolist() == [[7168, 9216, 9216, 9216, 7168, 0, 0]]
+    assert flat.read(Sight("body", 2, 1), (50,)).table[0, [0, 1, 2, 4, 5]].tolist() == [7168, 9216, 6144, 0, 0]

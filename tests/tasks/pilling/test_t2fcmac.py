@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickglass.kernels import fuzzy
+from pickglass.kernels import fuzzy, octaves
 from pickglass.labels import Grades
 from pickglass.tasks.pilling import colony
 from pickglass.tasks.pilling.t2fcmac import GRADE, ONE, Grader, bounds, fused
@@ -76,7 +76,7 @@ def test_no_state_passes_from_one_specimen_to_the_next():
 
 @given(st.integers(1, 2**64 - 1))
 def test_log2(number):
-    assert -0.01 < 1024 * math.log2(number) - fuzzy.log2(number) < 1.01
+    assert -0.01 < 1024 * math.log2(number) - octaves.log2(number) < 1.01
 
 
 @given(seeds, st.integers(1, 5))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pickglass.kernels.octaves import UNIT
 from pickglass.tasks.pilling.colony import Floats
-from pickglass.tasks.pilling.evidence import UNIT
 from pickglass.tasks.pilling.study import Study
 from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.tasks.pilling.tuning import Lesson, grade_means

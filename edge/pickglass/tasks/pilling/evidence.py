@@ -8,8 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from pickglass.kernels import planes, relief, spots
-from pickglass.kernels.fuzzy import log2
+from pickglass.kernels import octaves, planes, relief, spots
 from pickglass.pictures import Image, as_grey
 from pickglass.tasks.pilling.cloth import Cloth
 
@@ -24,7 +23,6 @@ FEATURES = ("pills", "covered area", "depth", "fuzz")
 PAPER_FEATURES = ("pills", "area", "mean area", "area ratio", "density")
 
 MIN_CELLS = 8  # a side
-UNIT = 20_000  # cells. Features are sums over this much cloth, so the size of the picture does not matter
 
 
 class Sight(Struct, frozen=True, order=True, forbid_unknown_fields=True):
@@ -44,13 +42,15 @@ class Sight(Struct, frozen=True, order=True, forbid_unknown_fields=True):
         return PAPER_FEATURES if self.cue in PAPER_CUES else FEATURES
 
 
-class Reading(NamedTuple):
-    """What one sight shows at one level."""
+class Readings(NamedTuple):
+    """What one sight shows, a row for each level."""
 
-    features: list[int]  # logarithms to base 2, in Q10
-    pills: int
-    covered: int  # px
-    cloth: int  # px
+    table: NDArray[np.int32]  # the features (log2, Q10), then the number of pills and the cells that they cover
+    cells: int  # of cloth
+
+    @property
+    def features(self) -> NDArray[np.int32]:
+        return self.table[:, :-2]
 
 
 class _Scale(NamedTuple):
@@ -72,23 +72,21 @@ class Evidence:
     def fits(self, cell: int) -> bool:
         return min(self._crop.shape[:2]) >= MIN_CELLS * cell
 
-    def read(self, sight: Sight, levels: tuple[int, ...]) -> list[Reading]:
+    def read(self, sight: Sight, levels: tuple[int, ...]) -> Readings:
         """A level is a contrast out of 1024, or for the paper's cues a grey level times 16."""
-        spans, px = self._scale(sight.cell).spans, sight.cell**2
+        spans = self._scale(sight.cell).spans
         if sight.cue in PAPER_CUES:
             cells = max(1, int((spans[:, 1] - spans[:, 0]).sum()))
-            return [_paper_reading(*spots.count(mask), cells, px) for mask in self._opened(sight, levels)]
+            found = np.array([spots.count(mask) for mask in self._opened(sight, levels)], np.int64)
+            return Readings(octaves.of_spots(found, cells), cells)
         ramps = _ramps(levels)
-        totals = np.zeros(len(ramps), np.int64)
-        cells, sampled = relief.tally(self.map(sight), spans, ramps, totals)
-        sums = totals.tolist()
-        return [
-            _reading(sums[6 * k : 6 * k + 6], level, cells or 1, sampled or 1, px) for k, level in enumerate(levels)
-        ]
+        sums = np.zeros(len(ramps), np.int64)
+        cells, sampled = relief.tally(self.map(sight), spans, ramps, sums)
+        return Readings(octaves.of_ramps(sums, ramps, cells or 1, sampled or 1), cells or 1)
 
     def texture(self, cell: int) -> list[int]:
         """The kind of cloth: its shade, the contrast of its yarn and of its stitches, and their ratio (log2, Q10)."""
-        cells, level, yarn, stitch = (log2(total + 1) for total in planes.grain(*self._scale(cell)))
+        cells, level, yarn, stitch = (octaves.log2(total + 1) for total in planes.grain(*self._scale(cell)))
         return [level - cells, yarn - level, stitch - level, yarn - stitch]
 
     def pills(self, sight: Sight, level: int) -> Image:
@@ -178,35 +176,10 @@ def _clear(level: int) -> int:
 
 @lru_cache(maxsize=64)
 def _ramps(levels: tuple[int, ...]) -> NDArray[np.int16]:
-    """In the order in which `_reading` takes their sums."""
+    """In the order in which `octaves.of_ramps` takes their sums."""
     rows = []
     for level in levels:
         full, clear = level + _rise(level), _clear(level)
         rows += [(1, level, full), (0, level, full), (0, level, 3 * level), (0, 0, level)]
         rows += [(1, clear, clear + 1), (0, clear, clear + 1)]
     return np.array(rows, np.int16)
-
-
-def _reading(sums: list[int], level: int, cells: int, sampled: int, px: int) -> Reading:
-    peaks, area, depth, fuzz, pills, covered = sums
-    rise = _rise(level)
-    # The constants (half a pill, and so on) are where the logarithm stops telling few from fewer.
-    features = [
-        log2(256 * UNIT * peaks // (rise * cells) + 128),
-        log2(256 * UNIT * area // (rise * cells) + 512),
-        log2(256 * UNIT * depth // (level * cells) + 64),
-        log2(256 * fuzz // sampled + 16),
-    ]
-    return Reading(features, pills, covered * px, cells * px)
-
-
-def _paper_reading(pills: int, area: int, cells: int, px: int) -> Reading:
-    """The paper's five features (equations 29-31). With no pills, their mean area is zero."""
-    features = [
-        log2(256 * pills + 128),
-        log2(256 * area + 512),
-        log2(256 * area // max(pills, 1) + 512),
-        log2(256 * UNIT * area // cells + 512),
-        log2(256 * UNIT * pills // cells + 128),
-    ]
-    return Reading(features, pills, area * px, cells * px)

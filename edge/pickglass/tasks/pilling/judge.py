@@ -18,7 +18,7 @@ from pickglass.model import Judgement
 from pickglass.modelfile import Arrays
 from pickglass.pictures import Image
 from pickglass.tasks.pilling.cloth import find_cloth
-from pickglass.tasks.pilling.evidence import Evidence, Reading, Sight
+from pickglass.tasks.pilling.evidence import Evidence, Readings, Sight
 from pickglass.tasks.pilling.t2fcmac import GRADE, Grader, open_grader
 from pickglass.tasks.pilling.verdicts import UNLIKE, graded
 
@@ -66,13 +66,13 @@ class PillingJudge:
         if evidence is None:
             return Judgement(invalid(NO_CLOTH))
         members, cloth = self.settings.members, evidence.cloth
-        first, shown = evidence.read(members[0].sight, (members[0].level, self.settings.shown))
-        readings = [first, *(evidence.read(member.sight, (member.level,))[0] for member in members[1:])]
-        texture = evidence.texture(members[0].sight.cell)
-        finding = self.decide(Seen([reading.features for reading in readings], texture, cloth.area, cloth.mask is None))
+        first = evidence.read(members[0].sight, (members[0].level, self.settings.shown))
+        readings = [first, *(evidence.read(member.sight, (member.level,)) for member in members[1:])]
+        features, cell = [own.features[0].tolist() for own in readings], members[0].sight.cell
+        finding = self.decide(Seen(features, evidence.texture(cell), cloth.area, cloth.mask is None))
         # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
         region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
-        return Judgement(structs.replace(finding, measures=_measures(shown, mm_per_px)), region)
+        return Judgement(structs.replace(finding, measures=_measures(first, cell, mm_per_px)), region)
 
     def decide(self, seen: Seen) -> Finding:
         score = round(int(self.grader.grades(np.array(seen.features, np.int32)[..., None])[0]) / GRADE, 3)
@@ -140,11 +140,12 @@ def _within(values: Sequence[int], ranges: Sequence[Range]) -> bool:
     return all(low <= value <= high for value, (low, high) in zip(values, ranges, strict=True))
 
 
-def _measures(reading: Reading, mm_per_px: float | None) -> dict[str, float]:
-    diameter = math.sqrt(4 / math.pi * reading.covered / reading.pills) if reading.pills else 0.0
-    measures = {"pills": reading.pills, "covered_percent": round(100 * reading.covered / reading.cloth, 3)}
+def _measures(shown: Readings, cell: int, mm_per_px: float | None) -> dict[str, float]:
+    pills, covered = shown.table[-1, -2:].tolist()
+    diameter = cell * math.sqrt(4 / math.pi * covered / pills) if pills else 0.0  # px
+    per_px = pills / (shown.cells * cell**2)
+    measures = {"pills": pills, "covered_percent": round(100 * covered / shown.cells, 3)}
     if mm_per_px is None:
-        density = reading.pills * 1e6 / reading.cloth
-        return measures | {"pills_per_megapixel": round(density, 1), "pill_diameter_px": round(diameter, 1)}
-    density = reading.pills * 100 / (reading.cloth * mm_per_px**2)
-    return measures | {"pills_per_cm2": round(density, 3), "pill_diameter_mm": round(diameter * mm_per_px, 2)}
+        return measures | {"pills_per_megapixel": round(per_px * 1e6, 1), "pill_diameter_px": round(diameter, 1)}
+    per_cm2 = per_px * 100 / mm_per_px**2
+    return measures | {"pills_per_cm2": round(per_cm2, 3), "pill_diameter_mm": round(diameter * mm_per_px, 2)}

@@ -55,8 +55,7 @@ def study(samples: Sequence[Sample], paper: bool) -> Study:
             return f"Left out {sample.path}, which shows no cloth."
         evidence, looks = Evidence(image, cloth), {}
         for cell in _cells(*image[cloth.box].shape[:2]):
-            readings = [evidence.read(sight, levels) for sight in sights(cell)]
-            features = np.array([[reading.features for reading in row] for row in readings], np.int32)
+            features = np.array([evidence.read(sight, levels).features for sight in sights(cell)])
             looks[cell] = _Look(features, evidence.texture(cell), cloth.area, cloth.mask is None)
         return looks
 

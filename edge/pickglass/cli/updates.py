@@ -27,7 +27,8 @@ class ManyStations(click.Command):
     """Takes `--station a b` as well as `--station a --station b`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread, listing = [], False
+        spread: list[str] = []
+        listing = False
         for word in args:
             if listing and not word.startswith("-") and spread[-1] != "--station" and not word.endswith(".npz"):
                 spread.append("--station")

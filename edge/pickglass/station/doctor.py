@@ -89,7 +89,7 @@ class Patient:
         with Caller(self._settings.mqtt) as caller:
             if self.running:
                 topic = topics.topic(name, topics.STATUS)
-                caller.subscribe(topic, lambda message: heard.put(message.payload))
+                caller.subscribe(topic, lambda message: heard.put(bytes(message.payload)))
                 try:
                     self._status = msgspec.json.decode(heard.get(timeout=STATUS_WAIT), type=Status)
                 except (Empty, msgspec.DecodeError):

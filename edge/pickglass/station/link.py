@@ -212,7 +212,7 @@ class _Session:
         if address is None:
             return
         if address.leaf == topics.STATUS:
-            self._link.clash.hear(message.payload)
+            self._link.clash.hear(bytes(message.payload))
         elif address.leaf == topics.AVAILABLE:
             # The last will of an earlier connection can come after this one's `online`.
             stored = message.retain and self._link.settings.version != "5"  # 3.1.1 replays it on subscribing
@@ -221,7 +221,7 @@ class _Session:
         elif message.retain:
             log.warning("ignored a retained request on %r; publish requests without the retain flag", message.topic)
         elif address.verb:
-            self._link.serve(address.verb, message.payload)
+            self._link.serve(address.verb, bytes(message.payload))
 
     def _topic(self, *leaves: str) -> str:
         return topics.topic(self._link.station, *leaves)

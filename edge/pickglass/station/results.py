@@ -71,7 +71,7 @@ class Results:
                 trigger.reply(trouble)
             return
         seq = self._recorder.next_seq
-        own = {
+        own: dict[str, Any] = {
             "id": f"{self._instance}-{seq}",
             "station": self._settings.station,
             "seq": seq,

@@ -60,7 +60,7 @@ def grade_means(values: Floats, lesson: Lesson) -> tuple[Floats, Floats]:
     member = (lesson.grades[:, None] == taught) * lesson.weights[:, None]
     share = lesson.shares
     offset = lesson.grades - lesson.grades @ share
-    slope = values @ (offset * share) / max(offset**2 @ share, 1e-9)
+    slope = values @ (offset * share) / (offset**2 @ share + 1e-9)
     line = (values @ share)[..., None] + slope[..., None] * (taught - lesson.grades @ share)
     return taught, (values @ member + PRIOR * line) / (member.sum(0) + PRIOR)
 

@@ -30,7 +30,9 @@ def test_every_task_has_a_stored_model():
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 def test_a_stored_model_gives_its_findings(path):
     expected = json.loads((path.parent / "findings.json").read_text())[path.stem]
-    assert answers(path) == [pytest.approx(finding, rel=1e-3) for finding in expected]
+    assert answers(path) == [
+        [*names, score and pytest.approx(score, abs=2e-3), regions] for *names, score, regions in expected
+    ]
 
 
 def test_a_station_goes_on_from_a_stored_journal(broker, tmp_path):

@@ -161,7 +161,7 @@ class Caller:
     def _on_response(self, client: Client, _: Any, message: MQTTMessage) -> None:
         transaction = msgspec.json.decode(message.payload, type=Response).transaction
         if not message.retain and (inbox := self._waiting.get((message.topic, transaction))):
-            inbox.put(message.payload)
+            inbox.put(bytes(message.payload))
 
 
 def _decoded(reply: bytes, answer: type[Answer]) -> Answer:

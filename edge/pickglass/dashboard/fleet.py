@@ -139,7 +139,7 @@ class Fleet:
 
     def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
         try:
-            self._receive(topics.parse(message.topic), message.payload, bool(message.retain))
+            self._receive(topics.parse(message.topic), bytes(message.payload), bool(message.retain))
         except intake.MALFORMED as fault:
             self.skip(message.topic, fault)
 

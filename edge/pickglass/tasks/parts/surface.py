@@ -89,7 +89,7 @@ def relief(part: Part, grey: Image) -> Floats:
     slopes = cv2.blur(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _DISC), (3, 3))
     inside = part.body.take(at)
     shade, slope = smooth.take(at) + DARK, slopes.take(at) + 2.0
-    weight = inside / max(1, np.count_nonzero(inside))
+    weight = inside / max(1, int(np.count_nonzero(inside)))
     rings = inside * np.array(
         [np.sqrt(slope / max(2.0, float(np.vdot(slope, weight)))), shade / max(2.0, float(np.vdot(shade, weight)))]
     )

@@ -56,7 +56,7 @@ def find_cloth(image: Image) -> Cloth | None:
         return None
     box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
     spans = first_runs(mask[top : top + rows, left : left + columns])
-    return Cloth(block, mask, box, spans, round(share * height * width), cut_off)
+    return Cloth(block, mask, box, spans, round(share * height * width), bool(cut_off))
 
 
 def _not_background(level: Image, rough: Image) -> Image | None:

@@ -1,4 +1,4 @@
-"""Parts: speed by frame and by training set, and beside ResNet-18 if PICKGLASS_PEER_PYTHON has torch and timm."""
+"""Parts: speed by frame and by training set, and beside ResNet-18 if PICKGLASS_PEER_PYTHON has torch."""
 
 import os
 import statistics
@@ -19,11 +19,23 @@ from tests.benchmarks.harness import data_set, duration, header, one_core, race,
 
 # Weights do not change the time, so none are fetched. It prints the CPU seconds for each picture that it is named.
 PEER = """
-import sys, time, cv2, timm, torch
+import sys, time, cv2, torch
+from torch import nn
 torch.set_grad_enabled(False)
 torch.set_num_threads(1)
 cv2.setNumThreads(1)
-net = timm.create_model("resnet18", num_classes=0).eval()
+def conv(given, made, side, stride):
+    return nn.Sequential(nn.Conv2d(given, made, side, stride, side // 2, bias=False), nn.BatchNorm2d(made))
+class Block(nn.Module):
+    def __init__(self, given, made):
+        super().__init__()
+        self.path = nn.Sequential(conv(given, made, 3, made // given), nn.ReLU(True), conv(made, made, 3, 1))
+        self.short = nn.Identity() if given == made else conv(given, made, 1, 2)
+    def forward(self, x):
+        return self.path(x).add_(self.short(x)).relu_()
+widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+stem = conv(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
+net = nn.Sequential(*stem, *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1)).eval()
 for path in sys.stdin:
     image = cv2.imread(path.strip())
     for _ in range(2):

@@ -33,7 +33,7 @@ STRANGENESS = 4.0  # standard deviations
 LEAST_GAIN, SIZE_GAIN = 0.003, 0.015  # in mean loss
 OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
 SURFACE = ("colour", "patterns", "roughness", "relief")
-TEXTURE = ("patterns", "grain", "roughness")
+TEXTURE = ("patterns", "grain", "roughness", "streaks")
 
 Weights = dict[str, float]
 

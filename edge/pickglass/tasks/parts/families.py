@@ -29,9 +29,10 @@ FAMILIES = {
     "patterns": Family("local binary patterns at four scales", 120, needs_outline=False),
     "grain": Family("the same patterns in finer kinds, for surfaces only", 459, needs_outline=False),
     "roughness": Family("the contrast of fine detail at four scales", 36, needs_outline=False),
+    "streaks": Family("long thin marks, for surfaces only", 36, needs_outline=False),
     "relief": Family("slopes and shades in rings about the centre", 312),
 }
-PART_FAMILIES = [name for name in FAMILIES if name != "grain"]  # grain survives quarter turns only
+PART_FAMILIES = [name for name in FAMILIES if name not in ("grain", "streaks")]  # those survive quarter turns only
 SURFACE_FAMILIES = [name for name, family in FAMILIES.items() if not family.needs_outline]
 
 
@@ -58,4 +59,6 @@ def describe(part: Part, names: Collection[str]) -> dict[str, Floats]:
             found["patterns"], found["grain"], found["roughness"] = surface.textures(grey, core)
         if "relief" in wanted:
             found["relief"] = surface.relief(part, grey)
+    if "streaks" in wanted:
+        found["streaks"] = surface.streaks(grey_of(part.planes))
     return {name: found[name] for name in names}

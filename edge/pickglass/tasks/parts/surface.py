@@ -62,6 +62,17 @@ def textures(grey: Image, mask: Image) -> tuple[Floats, Floats, Floats]:
     return _root_shares(counts @ _KINDS), _root_shares(counts[:3] @ _GRAINS), roughness
 
 
+def streaks(grey: Image) -> Floats:
+    """At two scales: percentiles of the detail's long thin means along rows and columns, the stronger way first."""
+    level, found = cv2.mean(grey)[0] + DARK, []
+    for _ in range(2):
+        grey = _image(cv2.pyrDown(grey))
+        detail, everywhere = cv2.addWeighted(grey, 4, cv2.blur(grey, (9, 9)), -4, 128), np.ones_like(grey)
+        ways = [levels_below(_image(cv2.blur(detail, line)), everywhere, _TAILS) for line in ((1, 15), (15, 1))]
+        found += sorted(ways, key=lambda levels: levels[1] - levels[-2])
+    return np.arcsinh((np.ravel(found) - 128) * (10 / level)) / 3
+
+
 def colour(part: Part, grey: Image, mask: Image) -> Floats:
     """Percentiles of brightness against the belt's, and of two hues."""
     shades = np.array(levels_below(grey, mask, _SHARES)) + DARK

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Meta, MsgspecError, Struct
 
 from pickglass.finding import Finding
 from pickglass.labels import Labels
@@ -14,6 +14,7 @@ MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
 MAX_CONTEXT_KEYS = 32
+MALFORMED = (MsgspecError, ValueError, OverflowError, RecursionError)  # what reading a stranger's payload may raise
 
 Text = Annotated[str, Meta(max_length=256)]
 Transaction = Text | int | None
@@ -82,7 +83,7 @@ class Result(Finding, frozen=True, kw_only=True):
     views: int = 1
     mm_per_px: float | None = None  # of its pictures, on a calibrated station
     kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them
-    abridged: bool = False  # regions or measures were left out to fit the broker's packet limit
+    abridged: bool = False  # parts of it were left out to fit the broker's packet limit
 
 
 class Counters(Struct, kw_only=True):

@@ -12,7 +12,7 @@ from pickglass.dashboard.recorder import Recorder
 from pickglass.dashboard.server import serving
 from pickglass.dashboard.watched import Watched
 from pickglass.labels import Flaws
-from pickglass.messages import Alarm, Result, Status, timestamp
+from pickglass.messages import MALFORMED, Alarm, Result, Status, timestamp
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
 from tests.rigs.pretend import Pretender
@@ -140,7 +140,7 @@ def test_whatever_passes_the_intake_can_be_stored_and_shown(tmp_path_factory, da
         fields = data.draw(st.dictionaries(st.sampled_from(kind.__struct_fields__), SCALARS | VALUES, max_size=1))
         try:
             message = parse("a", json.dumps(usual | fields).encode())
-        except intake.MALFORMED:
+        except MALFORMED:
             continue
         if kind is Result:
             recorder.add([message])

@@ -133,7 +133,10 @@ def test_the_watchdog_is_fed_without_a_broker(pilling_model, tmp_path):
         closed.bind(("127.0.0.1", 0))
         url, environment = f"mqtt://127.0.0.1:{closed.getsockname()[1]}", {"NOTIFY_SOCKET": f"@{tmp_path}"[:100]}
         with StationProcess(tmp_path, pilling_model, url, environment=environment, trigger=ON_REQUEST) as station:
-            assert [systemd.recv(200) for _ in range(3)] == [b"READY=1", b"WATCHDOG=1", b"WATCHDOG=1"]
+            heard = []
+            while heard.count(b"WATCHDOG=1") < 2 or b"STATUS=running; result 0; alarms: broker" not in heard:
+                heard.append(systemd.recv(200))
+            assert heard.index(b"READY=1") < heard.index(b"WATCHDOG=1")
             assert station.stop() == 0
 
 

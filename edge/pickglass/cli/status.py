@@ -12,7 +12,7 @@ from pickglass.broker import BrokerSettings
 from pickglass.caller import Caller
 from pickglass.cli.broker_options import broker_options
 from pickglass.cli.terminal import plain
-from pickglass.messages import Status
+from pickglass.messages import MALFORMED, Status
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def _listen(broker: BrokerSettings, wait: float) -> dict[str, Seen]:
             return time.monotonic() > start + (wait if awaited else 1)
 
         while not is_settled():
-            with suppress(Empty, msgspec.MsgspecError, ValueError, RecursionError):
+            with suppress(Empty, *MALFORMED):
                 message = inbox.get(timeout=0.05)
                 if (address := topics.parse(message.topic)) and message.payload:
                     seen = stations.setdefault(address.station, Seen(address.station))

@@ -19,7 +19,7 @@ from pickglass.dashboard import history, intake
 from pickglass.dashboard.recorder import Recorder
 from pickglass.dashboard.watched import RECENT, Tile, Watched
 from pickglass.errors import PickglassError
-from pickglass.messages import Result, Status
+from pickglass.messages import MALFORMED, Result, Status
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,7 @@ class Fleet:
     def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
         try:
             self._receive(topics.parse(message.topic), bytes(message.payload), bool(message.retain))
-        except intake.MALFORMED as fault:
+        except MALFORMED as fault:
             self.skip(message.topic, fault)
 
     def _receive(self, address: topics.Address | None, payload: bytes, retained: bool) -> None:

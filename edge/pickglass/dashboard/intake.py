@@ -1,4 +1,4 @@
-"""Checking what comes from the broker. Whatever passes here is safe to store, sort and show."""
+"""Checking what comes from the broker. Whatever passes here is safe to store, sort and show. All else is MALFORMED."""
 
 from datetime import datetime
 
@@ -9,8 +9,6 @@ from pickglass.messages import Result, Status, timestamp
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_SNAPSHOT_BYTES = 4 << 20
 MAX_SEQ = 2**53  # a browser's largest whole number
-# What the functions below raise for a malformed message. msgspec's own errors are ValueErrors.
-MALFORMED = (ValueError, OverflowError, RecursionError)
 
 _results = msgspec.json.Decoder(Result)
 _statuses = msgspec.json.Decoder(Status)

@@ -9,7 +9,7 @@ from pickglass.dashboard import intake
 from pickglass.dashboard.fleet import Fleet
 from pickglass.dashboard.recorder import Gap, Recorder
 from pickglass.errors import PickglassError
-from pickglass.messages import MAX_RESULTS, Result, ResultsRequest, ResultsResponse
+from pickglass.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
 
 GRACE_S = 1.0  # for results that are only late
 RETRY_S = 10.0  # after a station did not answer
@@ -68,6 +68,6 @@ def _checked(fleet: Fleet, station: str, results: list[Result]) -> list[Result]:
     for result in results:
         try:
             checked.append(intake.checked_result(station, result))
-        except intake.MALFORMED as fault:
+        except MALFORMED as fault:
             fleet.skip(station, fault)
     return checked

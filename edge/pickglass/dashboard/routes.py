@@ -16,7 +16,7 @@ from pickglass.dashboard.fleet import Fleet
 from pickglass.dashboard.originals import Originals
 from pickglass.dashboard.review import Reviews
 from pickglass.errors import PickglassError
-from pickglass.messages import Text
+from pickglass.messages import MALFORMED, Text
 from pickglass.sheets import csv_lines
 
 PAGE = Path(__file__).with_name("page")
@@ -110,7 +110,7 @@ def application(fleet: Fleet, path: Path, originals: Originals, reviews: Reviews
         asked = await _read(request, Period)
         try:
             since, until = (text and intake.utc(text) for text in (asked.since, asked.until))
-        except intake.MALFORMED:
+        except MALFORMED:
             raise web.HTTPBadRequest(text="A time is malformed; write it as 2026-03-01T06:00:00Z") from None
         lines = csv_lines(export.rows(history.read_entries(path, asked.station or None, since, until)))
         response = web.StreamResponse(headers={"Content-Disposition": 'attachment; filename="pickglass-results.csv"'})
@@ -148,7 +148,7 @@ async def _read(request: web.Request, kind: type[Asked]) -> Asked:
         if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="Send application/json")
         return msgspec.json.decode(await request.read(), type=kind)
-    except intake.MALFORMED as error:
+    except MALFORMED as error:
         raise web.HTTPBadRequest(text=f"The request is malformed: {error}") from None
 
 

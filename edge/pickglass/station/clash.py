@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from pickglass.messages import MALFORMED
 from pickglass.station.alarms import Alarms
 
 _CONFIRM_S = 1.0  # a burst may only be the last words of this station's previous run
@@ -24,7 +25,7 @@ class Clash:
 
     def hear(self, status: bytes) -> None:
         """Takes each payload on this station's own status topic."""
-        with suppress(msgspec.MsgspecError, ValueError, RecursionError):
+        with suppress(*MALFORMED):
             sender = msgspec.json.decode(status, type=_Sender)
             if sender.instance != self._instance:
                 self._last = time.monotonic()

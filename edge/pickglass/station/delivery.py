@@ -27,7 +27,11 @@ def shorter_results(result: Result) -> Iterator[Result]:
         yield result
     yield (result := structs.replace(result, measures={}, health={}, abridged=True))
     if result.cloth:
-        yield structs.replace(result, cloth=structs.replace(result.cloth, marks=[]))
+        yield (result := structs.replace(result, cloth=structs.replace(result.cloth, marks=[])))
+    # Results go in order, so one that never fitted would hold back all the rest.
+    yield (result := structs.replace(result, context={}, source=None, reason=result.reason and result.reason[:60]))
+    yield (result := structs.replace(result, transaction=None))
+    yield structs.replace(result, cloth=None)
 
 
 class Delivery:

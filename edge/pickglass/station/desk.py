@@ -2,6 +2,7 @@
 
 import logging
 import re
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.messages import (
+    MALFORMED,
     MAX_REQUEST_BYTES,
     MAX_UPLOAD_BYTES,
     VERBS,
@@ -28,7 +30,8 @@ WAITING_BYTES = 4 << 20  # of requests, for each worker
 _LEAST_WEIGHT = 16 << 10  # so at most 256 small ones wait
 _LONGEST_VERB = 32
 _LONGEST_ERROR = 400
-_FAULTS = (msgspec.MsgspecError, ValueError, RecursionError)
+_CROWDED = PickglassError("too many requests are waiting", "ask more slowly")
+_CLOSED = PickglassError("the station is stopping", "ask again once it is online")
 
 
 class Service(NamedTuple):
@@ -46,6 +49,8 @@ class Desk:
     def __init__(self, outbox: Outbox, counters: Counters) -> None:
         self.services: dict[str, Service] = {}  # by verb; messages.VERBS has the types
         self._outbox, self._counters = outbox, counters
+        self._closed = False
+        self._lock = threading.Lock()
 
     def receive(self, verb: str, payload: bytes) -> None:
         """Never raises and never blocks."""
@@ -57,10 +62,18 @@ class Desk:
             self.refuse(safe, _transaction_of(payload), error)
             return
         worker = self.services[verb].worker
-        if worker is None:
-            self._serve(verb, request)
-        elif not worker.offer(lambda: self._serve(verb, request), max(len(payload), _LEAST_WEIGHT)):
-            self.refuse(verb, request.transaction, PickglassError("too many requests are waiting", "ask more slowly"))
+        with self._lock:
+            if self._closed:
+                self.refuse(verb, request.transaction, _CLOSED)
+            elif worker is None:
+                self._serve(verb, request)
+            elif not worker.offer(lambda: self._serve(verb, request), max(len(payload), _LEAST_WEIGHT)):
+                self.refuse(verb, request.transaction, _CROWDED)
+
+    def close(self) -> None:
+        """From now on it refuses: the link outlives the loop and the workers, who would leave a request unanswered."""
+        with self._lock:
+            self._closed = True
 
     def answer(self, verb: str, transaction: Transaction, forms: Iterable[Response]) -> None:
         if payload := fitted(forms, min(self._outbox.limit, MAX_UPLOAD_BYTES)):
@@ -83,7 +96,7 @@ class Desk:
             raise PickglassError(f"the request has {len(payload)} bytes", f"send at most {limit}")
         try:
             return msgspec.json.decode(payload, type=kind)
-        except _FAULTS as error:
+        except MALFORMED as error:
             remedy = f"send a JSON object with the keys {', '.join(kind.__struct_fields__)}"
             raise PickglassError(f"the request is malformed: {error}", remedy) from error
 
@@ -101,5 +114,5 @@ class Desk:
 def _transaction_of(payload: bytes) -> Transaction:
     try:
         return msgspec.json.decode(payload, type=_Envelope).transaction
-    except _FAULTS:
+    except MALFORMED:
         return None

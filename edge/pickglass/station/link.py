@@ -45,9 +45,14 @@ class Link:
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._run, name="link", daemon=True)
 
-    def start(self, serve: Callable[[str, bytes], None], statuses: Callable[[], Iterable[object]]) -> None:
-        """`serve` takes a verb and a payload, and must not block. `statuses` gives the status, then shorter forms."""
-        self.serve, self.statuses = serve, statuses
+    def start(
+        self, serve: Callable[[str, bytes], None], statuses: Callable[[], Iterable[object]], review: Callable[[], None]
+    ) -> None:
+        """`serve` takes a verb and a payload, and must not block.
+
+        `statuses` gives the status, then shorter forms. While the broker is away, `review` is called in its place.
+        """
+        self.serve, self.statuses, self._review = serve, statuses, review
         self._thread.start()
 
     def refresh_status(self) -> None:
@@ -79,6 +84,10 @@ class Link:
             if self.last_word:
                 return
             self.alarms.set("broker", fault)
+            try:
+                self._review()
+            except Exception:
+                log.exception("the alarms could not be reviewed")
             steady = session is not None and session.since is not None and time.monotonic() > session.since + 1
             pause = _RETRY_S[0] if steady else min(2 * pause, _RETRY_S[1])
             if self._leaving.wait(pause):

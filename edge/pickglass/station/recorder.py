@@ -1,6 +1,7 @@
 """Writes results to the journal in groups, on a thread of its own, and copes with a full disk."""
 
 import logging
+import math
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ MOST_WAITING = 4000  # results in memory; beyond this the journal counts as stuc
 _LARGEST_GROUP = 500
 _CHORES_S = 1.0
 _FORGET_ROWS = 500
+STALL_S = 30.0  # for one write. A poor SD card pauses for a few seconds
 _BEHIND = PickglassError("the journal cannot keep up, so nothing passes", "check the disk or the SD card")
 
 
@@ -46,6 +48,7 @@ class Recorder:
         self._replies: dict[int, Reply] = {}
         self._stuck: PickglassError | None = None
         self._closing = False
+        self._busy_since = math.inf
         self._work, self._hurry = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="journal", daemon=True)
         self._thread.start()
@@ -53,7 +56,11 @@ class Recorder:
     @property
     def trouble(self) -> PickglassError | None:
         """Why nothing may pass now."""
-        return self._stuck or (_BEHIND if len(self._results) >= MOST_WAITING else None)
+        return self._stuck or (_BEHIND if len(self._results) >= MOST_WAITING or self._is_stalled() else None)
+
+    def alarms(self) -> dict[str, str]:
+        """What its own thread cannot report."""
+        return {"hung disk": str(_BEHIND)} if self._is_stalled() else {}
 
     @property
     def has_room(self) -> bool:
@@ -99,6 +106,9 @@ class Recorder:
                 if not (self._disk.is_low() and (self._originals.evict(SLICE_BYTES) or self._disk.release())):
                     raise
 
+    def _is_stalled(self) -> bool:
+        return time.monotonic() > self._busy_since + STALL_S
+
     def _opened(self, state_dir: Path) -> Journal:
         try:
             return self.with_room(lambda: Journal(state_dir, writable=True))
@@ -118,10 +128,16 @@ class Recorder:
                 while self._results or self._events:
                     self._commit()
                 if closing or time.monotonic() >= chores_due:
-                    chores_due = time.monotonic() + _CHORES_S
+                    self._busy_since = time.monotonic()
+                    chores_due = self._busy_since + _CHORES_S
                     self._chores()
             except (sqlite3.Error, OSError) as error:
                 self._get_stuck(error)
+            except Exception as error:  # if this thread ended, parts would go on passing with no record
+                if not self._stuck:
+                    log.exception("the journal failed")
+                self._get_stuck(error)
+            self._busy_since = math.inf
             if closing:
                 return
             if self._stuck:
@@ -132,6 +148,7 @@ class Recorder:
             self._work.wait(_CHORES_S)
 
     def _commit(self) -> None:
+        self._busy_since = time.monotonic()
         results = [self._results[index] for index in range(min(len(self._results), _LARGEST_GROUP))]
         events, sent = list(self._events), self.sent
         self.with_room(lambda: self.journal.write(results, events, {"sent": sent}))

@@ -10,7 +10,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.messages import Counters, Result, timestamp
 from pickglass.model import Model
-from pickglass.pictures import Image
+from pickglass.pictures import Image, shown
 from pickglass.station import clock
 from pickglass.station.originals import Originals
 from pickglass.station.recorder import Recorder
@@ -81,10 +81,10 @@ class Results:
             "trigger": trigger.source,
             "transaction": trigger.transaction,
             "context": trigger.context,
-            "source": _as_text(frames[0].source) if frames else None,
+            "source": shown(frames[0].source) if frames else None,
             "views": len(frames),
             "mm_per_px": self._mm_per_px,
-            "reason": finding.reason and _as_text(finding.reason),
+            "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
         result = Result(**(structs.asdict(finding) | own | fields))
         if self._is_worth_keeping(result) and views and self._originals.keep(result, views):
@@ -109,8 +109,3 @@ class Results:
             return self._invalid_run <= _INVALID_RUN or self._invalid_run % _INVALID_SAMPLE == 0
         every = self._settings.journal.keep_pass_every
         return every > 0 and self.counters.verdicts["pass"] % every == 0
-
-
-def _as_text(text: str) -> str:
-    """A file's name need not be UTF-8, but JSON must be."""
-    return text.encode(errors="replace").decode()

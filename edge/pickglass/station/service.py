@@ -52,7 +52,8 @@ class Station:
     def run(self) -> None:
         """Until `stop`, or until a camera that ends has had every result delivered."""
         with self._parts:
-            self.link.start(self.desk.receive, Reporter(self).statuses)
+            reporter = Reporter(self)
+            self.link.start(self.desk.receive, reporter.statuses, reporter.review)
             self.notifier.send("READY=1")
             log.info(
                 "%s is running the %s model %.12s", self.settings.station, self.shelf.live.task, self.shelf.live.sha256
@@ -66,6 +67,7 @@ class Station:
             finally:
                 self.notifier.send("STOPPING=1")
                 self._listening.close()
+                self.desk.close()
                 self.loop.drain()
                 self.recorder.flush()
 

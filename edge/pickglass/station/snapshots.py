@@ -34,30 +34,30 @@ class Snapshots:
     def __init__(self, settings: SnapshotSettings, outbox: Outbox) -> None:
         self._settings, self._outbox = settings, outbox
         self._latest: tuple[Model, Image, Finding] | None = None
-        self._jpeg = b""
+        self._repeat: list[bytes] = []  # a new list with each result, so that a late drawing cannot fill the next one's
         self._shown_at = -float("inf")
         self._worker = Worker("drawing snapshots", 1, BACKGROUND)
 
     def note(self, model: Model, image: Image | None, finding: Finding) -> None:
         """Without a picture, the last one is no longer repeated: its verdict is out of date."""
-        self._jpeg = b""
+        self._repeat = []
         self._latest = (model, image, finding) if image is not None and self._settings.interval_s else None
 
     def tick(self) -> None:
-        waited, latest = time.monotonic() - self._shown_at, self._latest
+        waited, latest, repeat = time.monotonic() - self._shown_at, self._latest, self._repeat
         if waited < self._settings.interval_s or not self._outbox.connected:
             return
-        if latest and self._worker.offer(lambda: self._draw(*latest)):
+        if latest and self._worker.offer(lambda: self._draw(*latest, repeat)):
             self._shown_at, self._latest = time.monotonic(), None
-        elif self._jpeg and waited > _REPEAT_S:
+        elif repeat and waited > _REPEAT_S:
             self._shown_at = time.monotonic()
-            self._outbox.show(self._jpeg)
+            self._outbox.show(repeat[0])
 
     def close(self) -> None:
         self.tick()
         self._worker.close()
 
-    def _draw(self, model: Model, image: Image, finding: Finding) -> None:
+    def _draw(self, model: Model, image: Image, finding: Finding, repeat: list[bytes]) -> None:
         if min(image.shape[:2]) >= MIN_SIDE:
-            self._jpeg = as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit)
-            self._outbox.show(self._jpeg)
+            repeat.append(as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit))
+            self._outbox.show(repeat[0])

@@ -14,7 +14,7 @@ from pickglass.station.link import STATUS_INTERVAL_S
 if TYPE_CHECKING:
     from pickglass.station.service import Station
 
-_BLINDING = ("camera", "frozen", "journal", "inspection")  # alarms under which it cannot judge
+_BLINDING = ("camera", "frozen", "journal", "hung disk", "inspection")  # alarms under which it cannot judge
 _DIFFERENCES = 10
 _RATE_SAMPLES = 6
 
@@ -25,12 +25,17 @@ class Reporter:
         self._started = time.monotonic()
         self._counts = deque([(self._started, 0)], maxlen=_RATE_SAMPLES)
 
+    def review(self) -> None:
+        """Brings the alarms up to date, for the log and `systemctl status`. They need no broker."""
+        station = self._station
+        station.alarms.mirror(station.loop.drift.alarms() | station.line.alarms() | station.recorder.alarms())
+        alarms = ", ".join(alarm.name for alarm in station.alarms.raised()) or "none"
+        station.notifier.send(f"STATUS={self._state()}; result {station.recorder.journal.last}; alarms: {alarms}")
+
     def statuses(self) -> Iterator[Status]:
         """The status, then shorter forms for a broker with a small packet limit."""
-        status = self._status()
-        alarms = ", ".join(alarm.name for alarm in status.alarms) or "none"
-        self._station.notifier.send(f"STATUS={status.state}; result {status.seq}; alarms: {alarms}")
-        yield status
+        self.review()
+        yield (status := self._status())
         shadow = status.shadow and structs.replace(status.shadow, differences=[])
         yield structs.replace(status, changes=status.changes[-1:], shadow=shadow)
         yield structs.replace(status, changes=[], shadow=None, labels=None, health={}, alarms=status.alarms[:1])
@@ -38,7 +43,6 @@ class Reporter:
     def _status(self) -> Status:
         station, now = self._station, time.monotonic()
         journal, model, counters = station.recorder.journal, station.shelf.live, station.counters
-        station.alarms.mirror(station.loop.drift.alarms() | station.line.alarms())
         since, count = self._counts[0]
         if now > self._counts[-1][0] + 1:
             self._counts.append((now, counters.results))

@@ -109,6 +109,20 @@ def test_held_out_figures_know_nothing_of_their_specimens(knit_data):
     assert all(finding.verdict != "pass" for _, finding in held_out)
 
 
+@pytest.mark.parametrize(("taught", "missing"), [((4, 5), 3), ((1, 4), 3), ((2, 5), 4), ((1, 2), 4)])
+def test_a_grade_beside_the_pass_grade_that_was_not_taught_goes_to_review(knit_data, taught, missing):
+    samples = [sample for sample in read_dataset(knit_data, Grades).samples if sample.grade in taught]
+    model = teach("pilling", Dataset(samples), bees=4).model
+
+    def verdicts(grade):
+        return [model.inspect(draw_knit(seed, grade)).verdict for seed in range(500, 505)]
+
+    assert verdicts(missing).count("review") >= 4
+    assert missing == 4 or "pass" not in verdicts(missing)
+    for grade in taught:
+        assert verdicts(grade).count("pass" if grade > 3.5 else "fail") >= 4
+
+
 def test_a_single_grade_stops_training(knit_data, cli, tmp_path):
     shutil.copytree(knit_data / "3", tmp_path / "data" / "3")
     done = cli("train", "pilling", tmp_path / "data", "-o", tmp_path / "m.npz", status=1)

@@ -33,6 +33,7 @@ LEAST_REACH = 0.65
 TEXTURE_ROOM = np.array([0.8, 0.55, 0.5, 0.3])
 SHIFTS = {0: 0.75, -1: 0.125, 1: 0.125}  # of the chosen level, with their weights
 PROBE_CELLS = 48
+GRADE_ROOM = 0.3  # octaves, beyond the specimens of a grade whose neighbour was not taught
 
 
 class Options(Struct, frozen=True, forbid_unknown_fields=True):
@@ -81,6 +82,7 @@ class Course:
         settings = Settings(
             members, shown, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0
         )
+        settings = structs.replace(settings, untaught=_untaught(features, lesson.grades, self.labels.limit))
         # The next levels show each picture as if its light were a little more, or less, raking.
         varied = np.concatenate([features_at(shift) for shift in SHIFTS], -1)
         repeated = Lesson(np.tile(lesson.grades, len(SHIFTS)), np.outer(list(SHIFTS.values()), lesson.weights).ravel())
@@ -141,6 +143,8 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
         notes.append(
             f"Every taught grade is on one side of the pass grade, {options.pass_grade:g}: add specimens of the other."
         )
+    elif judge.settings.untaught:
+        notes.append("A grade beside the pass grade is missing, so its like will go to review: add specimens of it.")
     return Taught(
         settings=judge.settings,
         arrays=judge.grader._asdict(),
@@ -181,6 +185,20 @@ def _familiar(values: Ints, room: colony.Floats) -> tuple[Range, ...]:
     ranked, odd = np.sort(values, 1), values.shape[1] // 100
     low, high = ranked[:, odd] - 1024 * room, ranked[:, -1 - odd] + 1024 * room
     return tuple((int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+
+def _untaught(features: Ints, grades: colony.Floats, limit: float) -> Range | None:
+    """Where a grade is missing beside the pass grade. Its specimens would score as the nearest taught grade does."""
+    passing, sums = grades >= limit, features.sum((0, 1))
+    room = 1024 * GRADE_ROOM * features.shape[0] * features.shape[1]
+    if passing.all():
+        return int(sums.max() + room), 2**31
+    if not passing.any():
+        return 0, int(sums.min() - room)
+    apart = grades[passing].min() - grades[~passing].max()
+    low, high = sums[passing].max(), sums[~passing].min()
+    room = max(room, (high - low) / apart / 2)
+    return (int(low + room), int(high - room)) if apart > 1 else None
 
 
 def _probe(samples: Sequence[Sample], judge: PillingJudge) -> Image:

@@ -38,13 +38,14 @@ class Member(Struct, frozen=True, forbid_unknown_fields=True):
     familiar: tuple[Range, ...]  # of each feature
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+class Settings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]
     shown: Level  # at which the first member's pills are counted and drawn for the user
     texture: tuple[Range, Range, Range, Range]  # familiar values of Evidence.texture
     least_cloth: int  # px, of the smallest specimen taught
     fills_frame: bool  # the taught cloth did
     reach: Annotated[float, Meta(ge=0, le=4)]  # of the band, in grades
+    untaught: Range | None = None  # the sums of all features that may be a grade by the pass grade that was not taught
 
 
 class Seen(NamedTuple):
@@ -123,6 +124,9 @@ class PillingJudge:
             _within(own, member.familiar) for own, member in zip(seen.features, self.settings.members, strict=True)
         ):
             return f"{UNLIKE}: the pilling is beyond the taught range; have it graded, and add it to the training"
+        untaught = self.settings.untaught
+        if untaught and untaught[0] < sum(map(sum, seen.features)) < untaught[1]:
+            return f"{UNLIKE}: it may be a grade that was not taught; have it graded, and add it to the training"
         return None
 
 

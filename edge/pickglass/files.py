@@ -1,4 +1,4 @@
-"""Writing a file so that a crash or a power cut leaves the old one or the new one, whole."""
+"""Reading no more of a file than is needed, and writing one whole."""
 
 import os
 import secrets
@@ -7,7 +7,17 @@ from pathlib import Path
 from pickglass.errors import PickglassError
 
 
+def read_capped(path: Path, limit: int, name: str, remedy: str) -> bytes:
+    """The file, cut one byte past `limit`, so that the caller can tell one that is too long. `name` is for messages."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise PickglassError(f"cannot read {name}: {error.strerror}", remedy) from error
+
+
 def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """A crash or a power cut leaves the old file or the new one."""
     draft = path.with_name(f".{secrets.token_hex(8)}.draft")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

@@ -147,7 +147,7 @@ class Shadow(Struct, frozen=True, kw_only=True):
 
 class Status(Struct, frozen=True, kw_only=True):
     station: str
-    state: Literal["starting", "running", "fault", "stopped"]  # fault: it cannot judge, and an alarm says why
+    state: Literal["running", "fault", "stopped"]  # fault: it cannot judge, and an alarm says why
     time: str
     interval_s: float = 2.0  # the next status is due within this
     clock_synced: bool = True

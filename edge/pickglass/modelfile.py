@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pickglass import sealed
 from pickglass.errors import PickglassError
+from pickglass.files import read_capped
 from pickglass.finding import Finding
 from pickglass.gate import Limits
 from pickglass.labels import Labels
@@ -55,13 +56,7 @@ def pack(contents: Contents) -> bytes:
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PickglassError(
-            f"cannot read the model {path}: {error.strerror}", "check the path, or make one with `pickglass train`"
-        ) from error
+    content = read_capped(path, MAX_BYTES, f"the model {path}", "check the path, or make one with `pickglass train`")
     if len(content) > MAX_BYTES:
         raise PickglassError(f"{path} is larger than a model may be ({MAX_BYTES >> 20} MB)", "check the path")
     return content

@@ -79,6 +79,14 @@ def png_bytes(image: Image) -> bytes:
     return cv2.imencode(".png", image)[1].tobytes()
 
 
+def jpeg_bytes(image: Image, longest_side: int, quality: int) -> bytes:
+    """Shrunk, if it is larger."""
+    zoom = min(1.0, longest_side / max(image.shape[:2]))
+    size = [max(1, round(side * zoom)) for side in image.shape[1::-1]]
+    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
 def as_grey(image: Image) -> Image:
     return image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.uint8)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from pickglass.errors import PickglassError
-from pickglass.files import write_whole
+from pickglass.files import read_capped, write_whole
 
 _SECRET, _PUBLIC = b"pickglass-secret-key-1", b"pickglass-public-key-1"
 _KEY_BYTES = 32
@@ -72,12 +72,10 @@ def is_signed(order: Order, public_key: bytes, signature: bytes) -> bool:
 
 
 def _read_key(path: Path, kind: bytes, remedy: str) -> bytes:
+    content = read_capped(path, 1024, f"the key {path}", remedy)
     try:
-        with path.open("rb") as file:
-            found, text = file.read(1024).decode("utf-8-sig").encode().split()
+        found, text = content.decode("utf-8-sig").encode().split()
         key = base64.b64decode(text, validate=True)
-    except OSError as error:
-        raise PickglassError(f"cannot read the key {path}: {error.strerror}", remedy) from None
     except ValueError:
         found = key = b""
     if found != kind or len(key) != _KEY_BYTES:

@@ -17,15 +17,14 @@ from pickglass.devices.knit import Fabric, draw_knit, write_knits
 from pickglass.errors import PickglassError
 from pickglass.pictures import as_grey
 from tests.conftest import PICKGLASS
+from tests.rigs import line
 from tests.rigs.lens import Optics
 
 CAMERA = Optics()
 
 
 def station_file(folder, camera, top=""):
-    path = folder / "station.toml"
-    path.write_text(f'station = "line-1"\nmodel = "model.npz"\n{top}\n[camera]\n{camera}\n')
-    return path
+    return line.station_file(folder, "model.npz", camera=camera, top=top)
 
 
 def test_the_steps_build_one_profile_through_the_stations_camera(cli, tmp_path):

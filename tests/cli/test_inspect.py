@@ -39,6 +39,12 @@ def test_bad_pictures_are_named_and_the_batch_goes_on(cli, pilling_model, tmp_pa
     assert len(list((tmp_path / "out").iterdir())) == 1
 
 
+def test_a_file_name_cannot_forge_a_line_and_keeps_its_script(cli, pilling_model, tmp_path):
+    (tmp_path / "見本\u3000a\npass  \x1b[1A.png").write_bytes(b"")
+    (line,) = cli("inspect", pilling_model, tmp_path).stdout.splitlines()
+    assert "見本\u3000a?pass  ?[1A.png" in line
+
+
 def test_overlays_neither_clash_nor_overwrite_nor_get_inspected(cli, pilling_model, tmp_path):
     names = ["a.png", "a.jpg", "x/a.png", "x-a.png", "a.overlay.png"]
     (tmp_path / "x").mkdir()

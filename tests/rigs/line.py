@@ -18,11 +18,13 @@ from pickglass.station.service import Station
 from tests.rigs.broker import PATIENCE_S, free_port, wait_until
 
 
-def station_file(folder, model, tables="", url=None, camera='kind = "simulated"'):
+def station_file(folder, model, tables="", url=None, camera='kind = "simulated"', top=""):
     """Of the station `line-1`. Without `url`, its broker is down."""
     path = folder / "station.toml"
     url = url or f"mqtt://127.0.0.1:{free_port()}"
-    path.write_text(f'station = "line-1"\nmodel = "{model}"\n[camera]\n{camera}\n[mqtt]\nurl = "{url}"\n{tables}\n')
+    path.write_text(
+        f'station = "line-1"\nmodel = "{model}"\n{top}\n[camera]\n{camera}\n[mqtt]\nurl = "{url}"\n{tables}\n'
+    )
     return path
 
 

@@ -7,18 +7,14 @@ import pytest
 
 from pickglass.station import doctor
 from tests.conftest import PICKGLASS
+from tests.rigs import line
 from tests.rigs.broker import free_port, wait_until
 
 
 @pytest.fixture
 def station_file(tmp_path, broker, pilling_model):
     def write(camera='kind = "simulated"', more="", url=broker.url, model=pilling_model, top=""):
-        path = tmp_path / "station.toml"
-        path.write_text(
-            f'station = "line-1"\nmodel = "{model}"\nstate_dir = "state"\n{top}\n'
-            f'[camera]\n{camera}\n[mqtt]\nurl = "{url}"\n{more}\n'
-        )
-        return path
+        return line.station_file(tmp_path, model, more, url, camera, f'state_dir = "state"\n{top}')
 
     return write
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pickglass import sealed
 from pickglass.errors import PickglassError
+from pickglass.files import read_capped
 from pickglass.kernels import optics
 from pickglass.kernels.optics import MESH_MARGIN, MESH_STEP
 from pickglass.pictures import MAX_PIXELS, Image, shown
@@ -102,13 +103,8 @@ class Profile:
 
 def load_profile(path: Path) -> Profile:
     """Opens a profile and checks it whole. Raises PickglassError if anything is amiss."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_KIND.max_bytes + 1)
-    except OSError as error:
-        raise PickglassError(
-            f"cannot read the profile {shown(path)}: {error.strerror}", "check the path, or run `pickglass calibrate`"
-        ) from error
+    remedy = "check the path, or run `pickglass calibrate`"
+    content = read_capped(path, _KIND.max_bytes, f"the profile {shown(path)}", remedy)
     try:
         return Profile(*sealed.unpack(content, shown(path), _KIND, Card))
     except ValueError as error:

@@ -10,6 +10,7 @@ import msgspec
 
 from pickglass.calibration.profile import Profile
 from pickglass.cli.optics import optics_options
+from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.finding import Finding
@@ -121,4 +122,4 @@ def _print(finding: Finding, as_json: bool, **origin: str | list[str]) -> None:
         words.append(f"score {finding.score:.2f}")
     if finding.reason:
         words.append(f"({finding.reason})")
-    click.echo("  ".join(words))
+    click.echo(plain("  ".join(words)))

@@ -6,6 +6,7 @@ import msgspec
 from pickglass.broker import BrokerSettings
 from pickglass.caller import Caller
 from pickglass.cli.broker_options import broker_options
+from pickglass.cli.terminal import plain
 from pickglass.messages import (
     MAX_VIEWS,
     Context,
@@ -56,11 +57,11 @@ def trigger(
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
             standing = caller.call(station, "context", setting, ContextResponse).context
-            click.echo(msgspec.json.encode(standing) if as_json else _particulars(standing) or "nothing is set")
+            click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
         else:
             request = TriggerRequest(transaction=transaction, context=context, views=views)
             result = caller.call(station, "trigger", request, TriggerResponse).result
-            click.echo(msgspec.json.encode(result) if as_json else _line(result))
+            click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.pictures import Image
+from pickglass.pictures import Image, png_bytes
 
 Field = NDArray[np.float32]
 
@@ -98,7 +98,7 @@ def write_knits(folder: Path, pictures: Iterable[tuple[float, Image]]) -> Path:
     """Saves (grade, picture) pairs as a DATA folder."""
     for number, (grade, image) in enumerate(pictures):
         (folder / f"{grade:g}").mkdir(parents=True, exist_ok=True)
-        (folder / f"{grade:g}" / f"{number:04}.png").write_bytes(cv2.imencode(".png", image)[1].tobytes())
+        (folder / f"{grade:g}" / f"{number:04}.png").write_bytes(png_bytes(image))
     return folder
 
 

@@ -2,10 +2,9 @@
 
 import base64
 
-import cv2
 import jinja2
 
-from pickglass.pictures import Image
+from pickglass.pictures import Image, jpeg_bytes
 
 
 def render(package: str, template: str, /, **values: object) -> bytes:
@@ -23,8 +22,4 @@ def render(package: str, template: str, /, **values: object) -> bytes:
 
 def embedded(image: Image, longest_side: int = 640) -> str:
     """A picture as the `src` of an `<img>`."""
-    zoom = longest_side / max(image.shape[:2])
-    size = [max(1, round(side * zoom)) for side in image.shape[1::-1]]
-    small = cv2.resize(image, size, interpolation=cv2.INTER_AREA) if zoom < 1 else image
-    jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg.tobytes()).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg_bytes(image, longest_side, 88)).decode()

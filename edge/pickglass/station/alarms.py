@@ -26,9 +26,9 @@ class Alarms:
             before = self._raised.pop(name, None)
             if message is not None:
                 self._raised[name] = Alarm(name, str(message), before.since if before else timestamp())
-        if before is None:
+        if before is None and message is not None:
             log.warning("alarm %s: %s", name, message)
-        elif message is None:
+        elif before and message is None:
             log.info("alarm %s has cleared", name)
         else:
             return

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
-
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.messages import Counters, Result
-from pickglass.pictures import Image
+from pickglass.pictures import Image, png_bytes
 from pickglass.station.disk import Disk
 from pickglass.station.worker import BACKGROUND, Worker
 
@@ -27,10 +25,6 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
     then goes to another.
     """
     return state_dir / _FOLDER / f"{result.seq // _SEQS_A_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
-
-
-def as_png(image: Image) -> bytes:
-    return cv2.imencode(".png", image)[1].tobytes()
 
 
 class Originals:
@@ -60,7 +54,7 @@ class Originals:
         """The PNG file."""
         path = original_path(self._state_dir, result, view)
         if (image := self._waiting.get(path)) is not None:
-            return as_png(image)
+            return png_bytes(image)
         try:
             return path.read_bytes()
         except OSError as error:
@@ -88,7 +82,7 @@ class Originals:
     def _write_all(self, paths: list[Path]) -> None:
         for path in paths:
             try:
-                written = self._write(path, as_png(self._waiting[path]))
+                written = self._write(path, png_bytes(self._waiting[path]))
             except (OSError, PickglassError):
                 written = False
             finally:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import cv2
 import msgspec
 import numpy as np
 
@@ -18,6 +17,7 @@ from pickglass.messages import (
     Transaction,
 )
 from pickglass.overlay import captioned
+from pickglass.pictures import decode_picture
 from pickglass.station.delivery import shorter_results
 from pickglass.station.journal import Journal
 from pickglass.station.originals import Originals
@@ -52,10 +52,7 @@ def picture(journal: Journal, originals: Originals, shelf: Shelf, request: Pictu
         )
     content = originals.read(result, request.view)
     if request.preview:
-        image, live = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED), shelf.live
-        if image is None:
-            raise PickglassError(f"the picture of result {result.seq} is damaged", "check the station's disk")
-        image = np.asarray(image, np.uint8)
+        image, live = decode_picture(content, f"the picture of result {result.seq}"), shelf.live
         if result.model == live.sha256:
             canvas = live.overlay(image, result)
         else:  # another model's evidence would mislead

@@ -13,6 +13,7 @@ from pickglass.broker import BrokerSettings, endpoint
 from pickglass.devices.cameras import CameraSettings
 from pickglass.devices.light import LightSettings
 from pickglass.errors import PickglassError
+from pickglass.files import read_capped
 from pickglass.messages import Context
 from pickglass.station.linesettings import ModbusSettings, OutputSettings, RollSettings, TriggerSettings
 
@@ -86,16 +87,11 @@ def read_station_file(path: Path) -> StationFile:
 
 
 def _parsed(path: Path) -> dict[str, Any]:
+    content = read_capped(path, MAX_BYTES, f"the station file {path}", "check the path")
+    if len(content) > MAX_BYTES:
+        raise PickglassError(f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path")
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise PickglassError(
-                f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path"
-            )
         return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise PickglassError(f"cannot read the station file {path}: {error.strerror}", "check the path") from error
     except UnicodeError as error:
         raise PickglassError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
     except (ValueError, RecursionError) as error:

@@ -2,11 +2,9 @@
 
 import time
 
-import cv2
-
 from pickglass.finding import Finding
 from pickglass.model import MIN_SIDE, Model
-from pickglass.pictures import Image
+from pickglass.pictures import Image, jpeg_bytes
 from pickglass.station.outbox import Outbox
 from pickglass.station.settings import SnapshotSettings
 from pickglass.station.worker import BACKGROUND, Worker
@@ -18,14 +16,10 @@ _SMALLEST_SIDE = 32  # px
 
 def as_jpeg(canvas: Image, side: int, limit: int) -> bytes:
     """At most `side` px wide and high, and smaller still until it is at most `limit` bytes."""
-    while True:
-        scale = min(1.0, side / max(canvas.shape[:2]))
-        size = [max(1, round(length * scale)) for length in canvas.shape[1::-1]]
-        small = cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)
-        content = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1].tobytes()
-        if len(content) <= limit or side <= _SMALLEST_SIDE:
-            return content
-        side = max(size) * 2 // 3
+    side = min(side, max(canvas.shape[:2]))
+    while len(content := jpeg_bytes(canvas, side, _QUALITY)) > limit and side > _SMALLEST_SIDE:
+        side = side * 2 // 3
+    return content
 
 
 class Snapshots:

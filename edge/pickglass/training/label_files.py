@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
+from pickglass.files import read_capped
 from pickglass.pictures import shown
 from pickglass.training.spelling import folded, tidy
 
@@ -60,13 +61,7 @@ def read_rows(path: Path, *, with_graders: bool) -> list[Row]:
 
 def _text(path: Path) -> str:
     name = shown(path)
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PickglassError(
-            f"cannot read {name}: {error.strerror}", "give a folder of class folders, or a CSV"
-        ) from error
+    content = read_capped(path, MAX_BYTES, name, "give a folder of class folders, or a CSV")
     if len(content) > MAX_BYTES or max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
         raise PickglassError(f"{name} has more than {MAX_LINES:,} lines or {MAX_BYTES >> 20} MB", "use fewer pictures")
     try:

@@ -2,13 +2,18 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 import pickglass
 from pickglass import modelfile
+from pickglass.dashboard import history
+from pickglass.dashboard.recorder import Gap, Recorder, model_facts
+from pickglass.messages import Result
 from pickglass.station.journal import Journal
 from tests.rigs.station import ON_REQUEST, StationProcess
 
@@ -49,3 +54,20 @@ def test_a_station_goes_on_from_a_stored_journal(broker, tmp_path):
         result = station.ask(listener, "trigger", {})["result"]
         assert (result["seq"], result["journal"]) == (len(published) + 1, published[0]["journal"])
         assert result["model"] == published[-1]["model"] != published[0]["model"]
+
+
+def test_a_dashboard_goes_on_from_a_stored_history(tmp_path):
+    """It heard the stored journal's results but the fourth, and a person corrected the second."""
+    folder = shutil.copytree(FIXTURES / "history-1", tmp_path / "history")
+    lines = (FIXTURES / "state-1" / "published.jsonl").read_bytes().splitlines()
+    published = [msgspec.json.decode(line, type=Result) for line in lines]
+    with closing(Recorder(folder, 10**9)) as recorder:
+        assert recorder.gaps() == [Gap("line-1", published[0].journal, 4, 4)]
+        assert recorder.add(published) == [published[3]]
+    entries = list(history.read_entries(folder))
+    assert [entry.result for entry in entries] == published
+    assert [(e.result.seq, e.reviewed_as) for e in entries if e.reviewed_at] == [(2, "1.5")]
+    assert [change.verb for change in history.read_changes(folder, "line-1")] == ["file", "deploy"]
+    with history.reading(folder) as database:
+        assert model_facts(database, published[-1].model).labels.limit == 3.5
+        assert database.execute("SELECT station, hidden FROM stations").fetchall() == [("line-1", 0), ("retired", 1)]

@@ -65,6 +65,12 @@ def test_the_order_of_views_never_matters(model):
     assert model.inspect(*views, np.zeros_like(views[0])).verdict == "invalid"
 
 
+def test_clean_views_do_not_outvote_one_that_fails(model):
+    finding = model.inspect(draw_knit(340, 1), *(draw_knit(seed, 5) for seed in range(341, 345)))
+    assert (finding.verdict, finding.grade) == ("review", 4)
+    assert finding.reason.startswith("the views differ")
+
+
 @pytest.mark.parametrize("fabric", ["dark-coarse", "plain-weave", "felt", "twill"])
 def test_cloth_unlike_the_taught_never_passes(model, fabric):
     assert model.inspect(draw_knit(330, 5, FABRICS[fabric])).verdict in ("review", "invalid")

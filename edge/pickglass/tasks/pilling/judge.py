@@ -23,6 +23,7 @@ from pickglass.tasks.pilling.t2fcmac import GRADE, Grader, open_grader
 from pickglass.tasks.pilling.verdicts import UNLIKE, graded
 
 NO_CLOTH = "no cloth: too little of it is in view; place the specimen under the camera"
+VIEWS_DIFFER = "the views differ: one alone fails; check that all show one specimen, and have a grader look at it"
 OUTLINE = (0, 255, 255)  # BGR
 BORDER = (255, 255, 255)
 
@@ -85,6 +86,8 @@ class PillingJudge:
 
         unlike = min((f.reason for f in findings if f.reason and f.reason.startswith(UNLIKE)), default=None)
         finding = graded(mean([f.score or 0.0 for f in findings]), self.settings.reach, self.labels, unlike)
+        if finding.verdict == "pass" and any(f.verdict == "fail" for f in findings):
+            finding = structs.replace(finding, verdict="review", reason=VIEWS_DIFFER)
         measures = {name: mean([f.measures[name] for f in findings]) for name in findings[0].measures}
         return structs.replace(finding, measures=measures)
 

@@ -12,7 +12,7 @@ from pickglass.dashboard.server import serving
 from pickglass.pictures import find_pictures, read_picture
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
-from tests.rigs.station import StationRig
+from tests.rigs.station import ON_REQUEST, StationProcess
 
 INTEGRATIONS = Path(__file__).parents[2] / "integrations"
 SCHEMA = json.loads((INTEGRATIONS / "pickglass.schema.json").read_text())
@@ -20,13 +20,14 @@ SCHEMA = json.loads((INTEGRATIONS / "pickglass.schema.json").read_text())
 
 def test_from_the_line_to_a_new_model(broker, tmp_path, pilling_model, knit_data, cli):
     frames = find_pictures(knit_data)[:12]  # of grades 1 to 3
-    with StationRig(tmp_path, broker, pilling_model, knit_data, trigger={"kind": "request"}) as station:
-        for _ in frames:
-            station.trigger()
+    heard, camera = broker.listen(), {"kind": "folder", "path": knit_data}
+    with StationProcess(tmp_path, pilling_model, broker.url, camera=camera, trigger=ON_REQUEST) as station:
+        station.online(heard)
+        results = [station.ask(heard, "trigger", {})["result"] for _ in frames]
         with serving(broker.settings, tmp_path / "dashboard") as url:  # It has missed them all.
             site = Site(url)
             site.tile(counted=len(frames), live=True)
-            assert [row["id"] for row in site.rows()] == [each["id"] for each in station.results(len(frames))]
+            assert [row["id"] for row in site.rows()] == [each["id"] for each in results]
             shown = site.get("station", station="line-1")
             assert shown["trend"]["limit"] == 3.5 and len(shown["changes"]) == 1
             assert site.request("GET", f"/api/picture?id={shown['gallery'][0]['id']}").content[:2] == b"\xff\xd8"
@@ -48,17 +49,18 @@ def test_the_committed_schema_is_current():
 
 def test_a_real_stations_messages_obey_the_schema(broker, tmp_path, pilling_model, knit_data, cli):
     cli("keygen", "-o", tmp_path / "plant")
-    tables = {"trigger": {"kind": "request"}, "updates": {"trusted_keys": ["plant.pub"]}}
-    with StationRig(tmp_path, broker, pilling_model, knit_data, **tables) as station:
-        heard = station.heard
-        assert station.send("context", {"context": {"lot": "A7", "rubs": 2000}})["ok"]
-        assert station.send("trigger", {"transaction": "t-17"})["ok"]
-        assert station.send("results", {"first": 1})["ok"]
-        assert station.send("picture", {"seq": 1})["ok"]
-        assert not station.send("picture", {"seq": 99})["ok"]
+    heard, camera = broker.listen(), {"kind": "folder", "path": knit_data}
+    tables = {"camera": camera, "trigger": ON_REQUEST, "updates": {"trusted_keys": ["plant.pub"]}}
+    with StationProcess(tmp_path, pilling_model, broker.url, **tables) as station:
+        station.online(heard)
+        assert station.ask(heard, "context", {"context": {"lot": "A7", "rubs": 2000}})["ok"]
+        assert station.ask(heard, "trigger", {"transaction": "t-17"})["ok"]
+        assert station.ask(heard, "results", {"first": 1})["ok"]
+        assert station.ask(heard, "picture", {"seq": 1})["ok"]
+        assert not station.ask(heard, "picture", {"seq": 99})["ok"]
         cli("deploy", pilling_model, "--key", tmp_path / "plant.key", "--broker", broker.url, "--station", "line-1")
         wait_until(lambda: heard.payloads["pickglass/line-1/snapshot"], "a snapshot")
-        station.stop()
+        assert station.stop() == 0
     wait_until(lambda: topics.STOPPED in heard.payloads["pickglass/line-1/available"], "the station to stop")
 
     validator = jsonschema.Draft202012Validator(SCHEMA)

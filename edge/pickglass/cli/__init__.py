@@ -1,11 +1,14 @@
 """The `pickglass` command: arguments and printing only."""
 
+import errno
 import logging
 import os
+import signal
 import sys
 from importlib import import_module
 
 import click
+from click.exceptions import NoArgsIsHelpError
 
 from pickglass.errors import PickglassError
 
@@ -72,7 +75,23 @@ def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("pickglass").setLevel(logging.INFO)
     try:
-        pickglass(prog_name="pickglass")
+        sys.exit(pickglass(prog_name="pickglass", standalone_mode=False))
+    except NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.UsageError as error:
+        cause = " ".join(error.format_message().split()).removesuffix(".")
+        command = error.ctx.command_path if error.ctx else "pickglass"
+        click.echo(f"Error: {cause}{' See' if cause.endswith(('?', '?)')) else '; see'} `{command} --help`", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+        sys.exit(128 + signal.SIGINT)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.stdout = None  # or Python tries again to flush it, and complains again
+        sys.exit(f"Error: cannot write the output: {error.strerror}; make room, or send it to another disk")
     except PickglassError as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:

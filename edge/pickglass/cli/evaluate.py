@@ -5,6 +5,7 @@ import click
 import msgspec
 
 from pickglass.calibration.profile import Profile
+from pickglass.cli.model_argument import MODEL, check_order
 from pickglass.cli.optics import optics_options
 from pickglass.cli.outputs import REPORT, check_outputs
 from pickglass.files import write_whole
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path(path_type=Path, readable=False))
+@MODEL
 @click.argument("data", type=click.Path(path_type=Path, readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @REPORT
@@ -27,6 +28,7 @@ def evaluate(
     model_file: Path, data: Path, as_json: bool, report: Path | None, mm_per_px: float | None, profile: Profile | None
 ) -> None:
     """Measure a model on labelled pictures. DATA is a folder of class folders, or a CSV of file, label and group."""
+    check_order(model_file, data)
     model = load(model_file)
     dataset = list_dataset(data, type(model.card.labels), mm_per_px, profile)
     check_outputs([report], [model_file, data, *(sample.path for sample in dataset.samples)])

@@ -9,6 +9,7 @@ import cv2
 import msgspec
 
 from pickglass.calibration.profile import Profile
+from pickglass.cli.model_argument import MODEL, check_order
 from pickglass.cli.optics import optics_options
 from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
@@ -31,7 +32,7 @@ class Job(NamedTuple):
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path(path_type=Path, readable=False))
+@MODEL
 @click.argument(
     "paths", metavar="IMAGE_OR_FOLDER...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
 )
@@ -50,6 +51,7 @@ def inspect(
 ) -> None:
     """Judge pictures with a model. Folders are searched to any depth, in name order."""
     cv2.setNumThreads(0)  # the cores take a picture each
+    check_order(model_file, paths[-1])
     model = load(model_file).at_scale(mm_per_px)
     pictures = [(picture, path) for path in paths for picture in _pictures(path)]
     jobs = _with_overlays(pictures, overlay) if overlay else (Job(picture, None) for picture, _ in pictures)

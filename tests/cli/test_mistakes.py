@@ -1,0 +1,49 @@
+import signal
+import subprocess
+
+import pytest
+
+from tests.conftest import PICKGLASS
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("inpsect", "'inpsect'; see `pickglass --help`"),
+        ("deploy model.npz --station line-1", "'--key'; see `pickglass deploy --help`"),
+        ("status --jsno", "'--json'"),
+        ("inspect frames model.npz", "put model.npz before frames"),
+        ("evaluate data model.npz", "put model.npz before data"),
+        ("train pilling data -o m.npz --pass-grade good", "'good' is not a valid number"),
+    ],
+)
+def test_wrong_use_is_one_line(cli, tmp_path, typed, said):
+    done = cli(*typed.split(), status=2, cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert said in line
+    assert not done.stdout
+
+
+def test_help_lists_the_commands(cli):
+    assert "\n  inspect " in cli("--help").stdout
+    assert "\n  inspect " in cli(status=2).stderr
+
+
+def test_output_to_a_full_disk_is_one_line(pilling_model, knit_data):
+    with open("/dev/full", "wb") as full:  # noqa: PTH123
+        command = [PICKGLASS, "inspect", pilling_model, knit_data]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert "No space left" in line
+
+
+def test_ctrl_c_in_training_writes_nothing(knit_data, tmp_path):
+    command = [PICKGLASS, "train", "pilling", knit_data, "-o", tmp_path / "model.npz", "--bees", "1000"]
+    # A shell's background job inherits an ignored SIGINT.
+    with subprocess.Popen(["env", "--default-signal=INT", *command], stderr=subprocess.PIPE, text=True) as training:
+        training.stderr.readline()
+        training.send_signal(signal.SIGINT)
+        assert training.stderr.read().endswith("Interrupted.\n")
+    assert training.returncode == 130
+    assert not list(tmp_path.iterdir())

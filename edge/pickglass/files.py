@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from pickglass.errors import PickglassError
@@ -31,7 +32,7 @@ def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
         finally:
             os.close(folder)
     except OSError as error:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
         raise PickglassError(
             f"cannot write {path}: {error.strerror}", "check that its folder exists, is writable and has space"

@@ -95,6 +95,29 @@ def test_a_result_too_large_for_the_broker_does_not_hold_back_the_rest(broker, p
     assert (large["grade"], large["abridged"], large["context"], small["context"]) == (5, True, {}, {"lot": "A7"})
 
 
+def test_the_link_outlives_an_exception_in_its_own_thread(broker, pilling_model, tmp_path):
+    listener = broker.listen()
+    with running(station_file(tmp_path, pilling_model, ON_REQUEST, broker.url, CLEAN)) as station:
+        words = listener.payloads["pickglass/line-1/available"]
+        wait_until(lambda: words)
+        station.link.serve = lambda *_: 1 / 0
+        listener.publish("pickglass/line-1/request/trigger", {})
+        wait_until(lambda: words.count(b"online") > 1, "a new connection")
+        station.link.serve = station.desk.receive
+        with Caller(broker.settings, PATIENCE_S) as caller:
+            assert caller.call("line-1", "trigger", TriggerRequest(), TriggerResponse).result.seq == 1
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_retained_request_is_not_replayed_on_connecting(broker, pilling_model, tmp_path, version):
+    listener = broker.listen()
+    listener.publish("pickglass/line-1/request/trigger", {"transaction": "stale"}, retain=True)
+    path = station_file(tmp_path, pilling_model, f'version = "{version}"\n{ON_REQUEST}', broker.url, CLEAN)
+    with running(path), Caller(broker.settings, PATIENCE_S) as caller:
+        wait_until(lambda: listener.payloads["pickglass/line-1/available"])
+        assert caller.call("line-1", "trigger", TriggerRequest(), TriggerResponse).result.seq == 1
+
+
 def test_a_pass_that_was_still_being_drawn_is_not_repeated_after_the_camera_failed(monkeypatch):
     shown, failed, picture = [], threading.Event(), draw_knit(1, 5)
     model = SimpleNamespace(overlay=lambda image, finding: failed.wait(PATIENCE_S) and image)

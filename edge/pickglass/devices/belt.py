@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.pictures import Image
+from pickglass.pictures import Image, png_bytes
 
 Field = NDArray[np.floating[Any]]
 Colour = tuple[float, float, float]  # BGR, from 0 to 1
@@ -140,7 +140,7 @@ def write_set(
         (folder / part).mkdir(parents=True, exist_ok=True)
         for number, one in enumerate(own):
             picture = photograph(part, seed=one, size=size, surface=surface)
-            (folder / part / f"{number:04}.png").write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+            (folder / part / f"{number:04}.png").write_bytes(png_bytes(picture))
     return folder
 
 

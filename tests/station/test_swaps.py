@@ -47,6 +47,7 @@ def live(station, listener):
 def test_keygen_keeps_the_secret_private_and_never_overwrites(cli, tmp_path):
     cli("keygen", "-o", tmp_path / "plant")
     assert stat.S_IMODE((tmp_path / "plant.key").stat().st_mode) == 0o600
+    assert "File name too long" in cli("keygen", "-o", tmp_path / ("n" * 300), status=1).stderr
     before = (tmp_path / "plant.pub").read_bytes()
     assert "exists" in cli("keygen", "-o", tmp_path / "plant", status=1).stderr
     assert (tmp_path / "plant.pub").read_bytes() == before

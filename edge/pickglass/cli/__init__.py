@@ -89,7 +89,7 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
+            sys.exit(f"Error: {error}; check the path and its permissions")
         sys.stdout = None  # or Python tries again to flush it, and complains again
         sys.exit(f"Error: cannot write the output: {error.strerror}; make room, or send it to another disk")
     except PickglassError as error:

@@ -21,6 +21,7 @@ def test_the_demo_serves_its_dashboard_until_it_is_stopped(monkeypatch):
         try:
             url = next(line for line in demo.stderr if line.startswith("Dashboard")).split()[1]
             assert demo.stdout.readline().startswith("line-")
+            assert url in next(line for line in demo.stderr if line.startswith("Dashboard"))
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
                 assert b"Pickglass" in page.read()
         finally:

@@ -18,6 +18,8 @@ from pickglass.demo.embedded_broker import embedded_broker
 from pickglass.demo.mill import check_alive, running_stations, train_model
 from pickglass.messages import Result
 
+SCREENFUL = 20  # results, after which the address would have scrolled away
+
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +46,8 @@ def demo(frames: int | None, port: int) -> None:
         )
         url = running.enter_context(serving(broker, folder / "dashboard", Door(port=port)))
         stations = running.enter_context(running_stations(folder, broker))
-        log.info("Dashboard: %s   Broker: %s   Ctrl-C stops the demo.", url, broker.url)
+        where = f"Dashboard: {url}   Broker: {broker.url}   Ctrl-C stops the demo."
+        log.info("%s", where)
         # Without a screen, a text browser would take over the terminal.
         if frames is None and {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
@@ -60,3 +63,5 @@ def demo(frames: int | None, port: int) -> None:
                 f"{result.station}  #{result.seq:<4} {result.verdict:7}  {grade}  {result.reason or ''}".rstrip()
             )
             printed += 1
+            if printed % SCREENFUL == 0:
+                log.info("%s", where)

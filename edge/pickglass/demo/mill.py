@@ -33,6 +33,9 @@ height = {side}
 fps = 2
 {camera}
 
+[snapshot]
+interval_s = 0.1  # one for each result, so that a tile's picture is that of its verdict
+
 [mqtt]
 url = "{broker.url}"
 version = "{broker.version}"

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from pickglass.devices.knit import draw_knit, write_knits
 from tests.conftest import PICKGLASS
 
 
@@ -47,3 +48,10 @@ def test_ctrl_c_in_training_writes_nothing(knit_data, tmp_path):
         assert training.stderr.read().endswith("Interrupted.\n")
     assert training.returncode == 130
     assert not list(tmp_path.iterdir())
+
+
+def test_training_says_why_few_specimens_with_doubtful_grades_go_to_review(cli, tmp_path):
+    shown_and_called = [(1, 2), (2, 4), (3, 1), (3, 5), (4, 2), (5, 3), (5, 4)]
+    pictures = ((called, draw_knit(seed, shown)) for seed, (shown, called) in enumerate(shown_and_called))
+    done = cli("train", "pilling", write_knits(tmp_path / "data", pictures), "-o", tmp_path / "model.npz")
+    assert "Most pictures go to review, since 7 specimens give a wide band" in done.stdout

@@ -129,6 +129,11 @@ def test_whether_more_specimens_would_help(now, with_half, answer):
     assert section.curve == [(20, with_half / 40), (30, with_half / 40), (40, now / 40)]
 
 
+def test_a_few_specimens_are_never_called_enough():
+    few = with_errors(2)[:8]
+    assert more_specimens(few, lambda share: few, GRADES).text.startswith("Perhaps")
+
+
 @pytest.mark.parametrize(("said", "words", "difference"), [(3, "at least as well", "0.25"), (5, "less well", "1.75")])
 def test_the_model_among_the_graders(said, words, difference):
     section = among_graders([graded(3, said, n, opinions=(3, 3.5)) for n in range(5)], ["A", "B"])

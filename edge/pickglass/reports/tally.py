@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pickglass.finding import Verdict
 from pickglass.messages import Result
 from pickglass.reports.sheet import Rows, cause_of
+from pickglass.wording import count
 
 VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "review", "invalid")
 _NAMED = ("lot", "roll", "article", "specimen", "rubs")
@@ -35,7 +36,7 @@ class Tally:
     @property
     def summary(self) -> str:
         counts = ", ".join(f"{self.verdicts[verdict]} {verdict}" for verdict in VERDICTS)
-        return f"{self.total} results ({counts})"
+        return f"{count(self.total, 'result')} ({counts})"
 
 
 def result_rows(results: Iterable[Result]) -> Rows:

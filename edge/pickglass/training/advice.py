@@ -15,6 +15,7 @@ from pickglass.training.records import Outcome, Section
 from pickglass.wording import percent
 
 SHARES = (0.25, 0.5, 0.75)
+FEW_SPECIMENS = 30
 
 Pairs = list[tuple[str, float, float]]  # a specimen, and two grades of one of its pictures
 
@@ -30,7 +31,7 @@ def more_specimens(
                 errors[share] = _errors(outcomes, labels)
     specimens = len(errors[1.0])
     proof = (
-        "More also narrow the limits above: to show that fewer than 5% of bad specimens pass takes "
+        "More specimens also narrow the limits above: to show that fewer than 5% of bad specimens pass takes "
         f"{specimens_to_show(0.05)} of them without a miss, and {specimens_to_show(0.01)} for 1%."
     )
     if len(errors) == 1:
@@ -46,6 +47,8 @@ def more_specimens(
         text = f"Yes: {trial} is clearly worse, so the error is still falling."
     elif gain > 0:
         text = f"Perhaps: {trial} is worse, but by no more than chance could explain."
+    elif specimens < FEW_SPECIMENS:
+        text = f"Perhaps: {trial} does as well, but {specimens} specimens are too few to show a trend."
     else:
         text = f"Probably not: {trial} does as well. Look at the worst misses, and check their labels and light."
     return Section(title, f"{text} {proof}", curve=curve, axes=("specimens to train on", unit))

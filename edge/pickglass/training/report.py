@@ -12,14 +12,13 @@ from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.model import Model
 from pickglass.pictures import shown
 from pickglass.training import summary
-from pickglass.training.advice import among_graders, more_specimens
+from pickglass.training.advice import FEW_SPECIMENS, among_graders, more_specimens
 from pickglass.training.charts import line_chart
 from pickglass.training.evaluation import flattery, trained_on
 from pickglass.training.figures import INVALID, Figures, answer, error_of, is_right, measure, should_pass
 from pickglass.training.records import Dataset, Outcome, Section, Taught
 from pickglass.wording import count, percent, some
 
-FEW_SPECIMENS = 30
 MAX_MISSES = 9
 MAX_MATRIX_SIDE = 14  # more do not fit across a sheet of paper
 MAX_ROWS = 25

@@ -145,6 +145,12 @@ def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
         )
     elif judge.settings.untaught:
         notes.append("A grade beside the pass grade is missing, so its like will go to review: add specimens of it.")
+    specimens = len({sample.group for sample in samples})
+    if specimens < ENOUGH and 2 * sum(finding.verdict == "review" for _, finding in held_out) > len(held_out):
+        notes.append(
+            f"Most pictures go to review, since {specimens} specimens give a wide band: "
+            f"gather {ENOUGH} or more, and check the labels of the worst misses in the --report."
+        )
     return Taught(
         settings=judge.settings,
         arrays=judge.grader._asdict(),

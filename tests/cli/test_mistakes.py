@@ -55,3 +55,8 @@ def test_training_says_why_few_specimens_with_doubtful_grades_go_to_review(cli, 
     pictures = ((called, draw_knit(seed, shown)) for seed, (shown, called) in enumerate(shown_and_called))
     done = cli("train", "pilling", write_knits(tmp_path / "data", pictures), "-o", tmp_path / "model.npz")
     assert "Most pictures go to review, since 7 specimens give a wide band" in done.stdout
+
+
+def test_a_key_may_be_named_with_its_suffix(cli, tmp_path):
+    cli("keygen", "-o", "plant.key", cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["plant.key", "plant.pub"]

@@ -92,6 +92,7 @@ def _on_each(
 @click.option("-o", "--output", metavar="NAME", required=True, help="Writes NAME.key and NAME.pub.")
 def keygen(output: str) -> None:
     """Make a key pair. Stations trust NAME.pub; NAME.key signs their updates, so keep it off them."""
+    output = output.removesuffix(".key").removesuffix(".pub")
     public_key = signing.write_keys(Path(f"{output}.key"), Path(f"{output}.pub"))
     click.echo(f"Wrote {output}.key and {output}.pub (key {signing.fingerprint(public_key)}).")
 

@@ -35,6 +35,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/all: pyproject.toml $(wildcard ext/*) | $(BIN)/python
+	@echo "Installing into .venv and compiling. This is done once, and may take a few minutes." >&2
 	$(BIN)/pip install -q --disable-pip-version-check -e ".[all]"
 	touch $@
 

@@ -115,7 +115,7 @@ def test_held_out_figures_know_nothing_of_their_specimens(knit_data):
     assert all(finding.verdict != "pass" for _, finding in held_out)
 
 
-@pytest.mark.parametrize(("taught", "missing"), [((4, 5), 3), ((1, 4), 3), ((2, 5), 4), ((1, 2), 4)])
+@pytest.mark.parametrize(("taught", "missing"), [((4, 5), 3), ((1, 4), 3), ((2, 5), 4), ((3, 5), 4), ((1, 2), 4)])
 def test_a_grade_beside_the_pass_grade_that_was_not_taught_goes_to_review(knit_data, taught, missing):
     samples = [sample for sample in read_dataset(knit_data, Grades).samples if sample.grade in taught]
     model = teach("pilling", Dataset(samples), bees=4).model

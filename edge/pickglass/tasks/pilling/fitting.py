@@ -203,8 +203,10 @@ def _untaught(features: Ints, grades: colony.Floats, limit: float) -> Range | No
         return 0, int(sums.min() - room)
     apart = grades[passing].min() - grades[~passing].max()
     low, high = sums[passing].max(), sums[~passing].min()
-    room = max(room, (high - low) / apart / 2)
-    return (int(low + room), int(high - room)) if apart > 1 else None
+    if apart <= 1:
+        return None
+    # Nearly clean cloth scatters most, since one pill doubles its features: it gets up to half a grade of the gap.
+    return int(low + max(room, (high - low) / apart / 2)), int(high - room)
 
 
 def _probe(samples: Sequence[Sample], judge: PillingJudge) -> Image:

@@ -33,8 +33,12 @@ height = {side}
 fps = 2
 {camera}
 
+# Each result and its snapshot go out at once, so that a tile's picture is that of its verdict.
 [snapshot]
-interval_s = 0.1  # one for each result, so that a tile's picture is that of its verdict
+interval_s = 0.1
+
+[journal]
+commit_ms = 0
 
 [mqtt]
 url = "{broker.url}"

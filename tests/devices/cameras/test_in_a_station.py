@@ -1,16 +1,14 @@
 """A whole station on a Pi camera that comes and goes."""
 
 import sys
-import threading
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
 
 from pickglass.devices.cameras import live, picamera
 from pickglass.devices.knit import draw_knit
-from pickglass.station.service import Station
 from tests.devices.cameras.fake_picamera2 import Pi
+from tests.rigs import line
 from tests.rigs.broker import wait_until
 
 RESULT = "pickglass/line-1/result"
@@ -28,22 +26,11 @@ def pi(monkeypatch):
 
 @pytest.fixture
 def running(tmp_path, broker, pilling_model):
-    @contextmanager
     def run(trigger):
-        (tmp_path / "station.toml").write_text(
-            f'station = "line-1"\nmodel = "{pilling_model}"\n[mqtt]\nurl = "{broker.url}"\n'
-            f'[trigger]\nkind = "{trigger}"\n'
-            '[camera]\nkind = "picamera"\nwidth = 288\nheight = 288\nfps = 10\n'
-            "exposure_ms = 10\ngain = 2\ncolour_gains = [1.5, 1.8]\nfocus = 4\n"
-        )
-        station = Station(tmp_path / "station.toml")
-        thread = threading.Thread(target=station.run)
-        thread.start()
-        try:
-            yield station
-        finally:
-            station.stop()
-            thread.join()
+        camera = 'kind = "picamera"\nwidth = 288\nheight = 288\nfps = 10\n'
+        camera += "exposure_ms = 10\ngain = 2\ncolour_gains = [1.5, 1.8]\nfocus = 4"
+        tables = f'[trigger]\nkind = "{trigger}"'
+        return line.running(line.station_file(tmp_path, pilling_model, tables, broker.url, camera))
 
     return run
 

@@ -108,6 +108,7 @@ def test_what_cannot_be_played_is_named(camera, tmp_path, table, words):
     [
         ({"kind": "stream"}, "either `url`"),
         ({"kind": "stream", "url": "ftp://camera"}, "must start with rtsp://"),
+        ({"kind": "stream", "url": "me:s3cret@camera/main"}, "must start with rtsp://"),
         ({"kind": "v4l2", "fps": 30, "exposure_ms": 50}, "at most 33.33"),
         ({"kind": "folder", "path": ".", "fps": float("nan")}, "fps"),
     ],

@@ -33,7 +33,8 @@ class StreamSettings(Settings, frozen=True, kw_only=True, tag="stream"):
     def __post_init__(self) -> None:
         if (self.url is None) == (self.path is None):
             raise ValueError("a stream needs either `url` (rtsp://...) or `path` (a video file)")
-        if self.url and "://" in self.url and not self.url.startswith(("rtsp://", "rtsps://")):
+        # A mistyped address must not be taken for a file, whose name is shown in full, password and all.
+        if self.url and re.search("[:@?=]", self.url) and not self.url.startswith(("rtsp://", "rtsps://")):
             raise ValueError("`url` must start with rtsp:// or rtsps://")
 
     def __repr__(self) -> str:

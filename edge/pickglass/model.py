@@ -77,7 +77,8 @@ class Model:
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
         if finding.verdict != "invalid":
             self.judge.draw(scaled, canvas)
-        canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
+        if scaled is not image:
+            canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
         return captioned(canvas, finding) if caption else canvas
 
     def at_scale(self, mm_per_px: float | None) -> "Model":

@@ -7,20 +7,26 @@ import time
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 import pickglass
+from pickglass.devices import belt, weave
 from pickglass.devices.knit import draw_knit, write_knits
+from pickglass.labels import Grades
 from pickglass.messages import Result
 from pickglass.pictures import as_grey, find_pictures, read_picture
 from pickglass.station.journal import Journal
+from pickglass.tasks.teaching import teach
+from pickglass.training.datasets import read_dataset
 from tests.benchmarks.harness import duration, header, row
 from tests.benchmarks.speed_cli import IMPORTS
+from tests.benchmarks.speed_pilling import WIDE
 from tests.conftest import PICKGLASS
-from tests.fuzzing.models import teach_all
 from tests.rigs.broker import Mosquitto, wait_until
 from tests.rigs.station import StationProcess
 
 SECONDS = 4
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "models-1"
 
 
 def bare_rate(model, frames):
@@ -74,15 +80,31 @@ def journal_growth(folder):
 
 
 def memory(root, broker):
-    header("station at 1920x1080 in colour, 10 frames a second", "peak resident memory", "target")
-    (root / "models").mkdir()
-    teach_all(root / "models")
-    for model in sorted((root / "models").glob("*.npz")):
-        scene = {"pilling": "knit", "defects": "weave", "parts": "parts"}[pickglass.load(model).task]
-        camera = {"kind": "simulated", "scene": scene, "fps": 10, "width": 1920, "height": 1080}
-        with StationProcess(root / model.stem, model, broker.url, camera=camera) as station:
-            wait_until(lambda: station.last_seq() > 60)
-            row(model.stem, f"{station.usage()['peak MB']:.0f} MB", "at most 100 MB")
+    header("station at 1920x1080, 10 frames a second", "grey", "colour", "target")
+    models = {task: FIXTURES / f"{name}.npz" for task, name in (("defects", "defects-kinds"), ("parts", "parts"))}
+    size, rng = (1920, 1080), np.random.default_rng(0)
+    knits = [(grade, draw_knit(k, grade, WIDE, size=size)) for k, grade in enumerate([2, 5] * 3)]
+    models["pilling"] = root / "wide.npz"
+    models["pilling"].write_bytes(teach("pilling", read_dataset(write_knits(root / "wide", knits), Grades)).content)
+    cloth = weave.cloth(rng, *size)
+    pictures = {
+        "pilling": [image for _, image in knits[:2]],
+        "defects": [np.dstack([one, one, one - one // 20]) for one in (cloth, weave.plant(rng, cloth, "hole")[0])],
+        "parts": [belt.photograph(part, seed=1, size=size) for part in list(belt.PARTS)[:5:4]],
+    }
+    for task, images in pictures.items():
+        peaks = []
+        for name, convert in ("grey", as_grey), ("colour", np.asarray):
+            frames = root / task / name / "frames"
+            frames.mkdir(parents=True)
+            for number, image in enumerate(images):
+                cv2.imwrite(str(frames / f"{number}.jpg"), convert(image))
+            camera = {"kind": "folder", "path": frames, "fps": 10}
+            with StationProcess(frames.parent, models[task], broker.url, camera=camera) as station:
+                wait_until(lambda: station.last_seq() > 50)
+                usage = station.usage()
+                peaks.append(f"{usage['MB']:.0f} MB, peak {usage['peak MB']:.0f}")
+        row(task, *peaks, "at most 100 MB")
 
 
 def main():

@@ -14,6 +14,7 @@ from pickglass.messages import TriggerRequest, TriggerResponse
 from pickglass.station import clock, recorder, results, snapshots
 from pickglass.station.settings import SnapshotSettings
 from pickglass.station.triggers import Trigger
+from pickglass.station.worker import Worker
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.line import journalled, running, station_file
 
@@ -123,11 +124,12 @@ def test_a_pass_that_was_still_being_drawn_is_not_repeated_after_the_camera_fail
     model = SimpleNamespace(overlay=lambda image, finding: failed.wait(PATIENCE_S) and image)
     monkeypatch.setattr(snapshots, "_REPEAT_S", 0)
     outbox = SimpleNamespace(connected=True, limit=1 << 20, show=shown.append)
-    drawing = snapshots.Snapshots(SnapshotSettings(interval_s=1e-9), outbox)
+    drawing = snapshots.Snapshots(SnapshotSettings(interval_s=1e-9), outbox, worker := Worker("drawing", 1), False)
     drawing.note(model, picture, Finding(verdict="pass"))
     drawing.tick()
     drawing.note(model, None, Finding(verdict="invalid"))
     failed.set()
     wait_until(lambda: shown)
     drawing.close()
+    worker.close()
     assert len(shown) == 1

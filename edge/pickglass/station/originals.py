@@ -11,9 +11,8 @@ from pickglass.files import write_whole
 from pickglass.messages import Counters, Result
 from pickglass.pictures import Image, png_bytes
 from pickglass.station.disk import Disk
-from pickglass.station.worker import BACKGROUND, Worker
+from pickglass.station.worker import Worker
 
-WAITING_BYTES = 13 << 20  # of pixels not yet written: two colour frames of 1920x1080, or 150 grey ones of 288 px
 _FOLDER = "pictures"
 _SEQS_A_FOLDER = 1000
 
@@ -28,13 +27,13 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
 
 
 class Originals:
-    def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters) -> None:
+    def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
         self._waiting: dict[Path, Image] = {}
         self._doomed: deque[Path] = deque()  # the files of the oldest folder
         self._used: int | None = None  # bytes; counted at the first need, away from start-up
         self._lock = threading.RLock()
-        self._worker = Worker("keeping pictures", WAITING_BYTES, BACKGROUND)
+        self._worker = worker
 
     def keep(self, result: Result, views: Sequence[Image]) -> bool:
         """Never waits. False, and counted, if the disk is behind."""
@@ -75,9 +74,6 @@ class Originals:
         if self._used is not None:
             self._used -= freed
         return freed
-
-    def close(self) -> None:
-        self._worker.close()
 
     def _write_all(self, paths: list[Path]) -> None:
         for path in paths:

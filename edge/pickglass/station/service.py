@@ -19,6 +19,7 @@ from pickglass.station.disk import Disk
 from pickglass.station.line import Line
 from pickglass.station.link import Link
 from pickglass.station.loop import Loop
+from pickglass.station.memory import WAITING_PIXELS
 from pickglass.station.notify import Notifier
 from pickglass.station.originals import Originals
 from pickglass.station.recorder import Recorder
@@ -29,8 +30,9 @@ from pickglass.station.shadow import Trial
 from pickglass.station.shelf import Shelf
 from pickglass.station.snapshots import Snapshots
 from pickglass.station.status import Reporter
+from pickglass.station.triggers import FREE
 from pickglass.station.updates import Updates
-from pickglass.station.worker import Worker
+from pickglass.station.worker import BACKGROUND, Worker
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +85,9 @@ class Station:
         mm_per_px = profile.mm_per_px if profile else None
 
         disk = own(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
-        self.originals = own(closing(Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters)))
+        # One thread keeps pictures and draws snapshots, so that their buffers are never in memory together.
+        painter = own(closing(Worker("keeping and drawing pictures", WAITING_PIXELS, BACKGROUND)))
+        self.originals = Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, painter)
         self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
         self.shelf = Shelf(settings, self.recorder, mm_per_px)
         alarms.set("model file", self.shelf.warning)
@@ -94,7 +98,7 @@ class Station:
         alarms.on_change = self.shelf.on_change = link.refresh_status
 
         self.trial = own(closing(Trial(self.shelf, self.originals)))
-        snapshots = own(closing(Snapshots(settings.snapshot, link.outbox)))
+        snapshots = own(closing(Snapshots(settings.snapshot, link.outbox, painter, settings.trigger.kind == FREE)))
         self.results = Results(
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.trial, snapshots
         )

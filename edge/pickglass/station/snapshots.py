@@ -7,7 +7,7 @@ from pickglass.model import MIN_SIDE, Model
 from pickglass.pictures import Image, jpeg_bytes
 from pickglass.station.outbox import Outbox
 from pickglass.station.settings import SnapshotSettings
-from pickglass.station.worker import BACKGROUND, Worker
+from pickglass.station.worker import Worker
 
 _REPEAT_S = 10.0  # so that a dashboard opened between two triggers has a picture
 _QUALITY = 80
@@ -25,12 +25,12 @@ def as_jpeg(canvas: Image, side: int, limit: int) -> bytes:
 class Snapshots:
     """For the inspection thread. The drawing is done elsewhere."""
 
-    def __init__(self, settings: SnapshotSettings, outbox: Outbox) -> None:
+    def __init__(self, settings: SnapshotSettings, outbox: Outbox, worker: Worker, free_running: bool) -> None:
         self._settings, self._outbox = settings, outbox
         self._latest: tuple[Model, Image, Finding] | None = None
         self._repeat: list[bytes] = []  # a new list with each result, so that a late drawing cannot fill the next one's
         self._shown_at = -float("inf")
-        self._worker = Worker("drawing snapshots", 1, BACKGROUND)
+        self._worker, self._free_running, self._drawing = worker, free_running, False
 
     def note(self, model: Model, image: Image | None, finding: Finding) -> None:
         """Without a picture, the last one is no longer repeated: its verdict is out of date."""
@@ -39,19 +39,26 @@ class Snapshots:
 
     def tick(self) -> None:
         waited, latest, repeat = time.monotonic() - self._shown_at, self._latest, self._repeat
-        if waited < self._settings.interval_s or not self._outbox.connected:
-            return
-        if latest and self._worker.offer(lambda: self._draw(*latest, repeat)):
-            self._shown_at, self._latest = time.monotonic(), None
+        if waited < self._settings.interval_s or self._drawing or not self._outbox.connected:
+            if self._free_running:  # a newer picture will come, so this one need not stay in memory
+                self._latest = None
+        elif latest:
+            self._drawing = True
+            if self._worker.offer(lambda: self._draw(*latest, repeat), weight=0):
+                self._shown_at, self._latest = time.monotonic(), None
+            else:
+                self._drawing = False
         elif repeat and waited > _REPEAT_S:
             self._shown_at = time.monotonic()
             self._outbox.show(repeat[0])
 
     def close(self) -> None:
         self.tick()
-        self._worker.close()
 
     def _draw(self, model: Model, image: Image, finding: Finding, repeat: list[bytes]) -> None:
-        if min(image.shape[:2]) >= MIN_SIDE:
-            repeat.append(as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit))
-            self._outbox.show(repeat[0])
+        try:
+            if min(image.shape[:2]) >= MIN_SIDE:
+                repeat.append(as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit))
+                self._outbox.show(repeat[0])
+        finally:
+            self._drawing = False

@@ -34,10 +34,12 @@ def heat_of(seen: Survey, values: Measured, norms: Norms, failing: float, window
 
 def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:
     """Tints warm places from yellow to red, and those of negative heat, which were not judged, blue."""
-    marked = np.nonzero((heat > WARM) | (heat < 0))
-    warmth = np.clip((heat[marked][:, None] - WARM) / np.float32(FAILING - WARM), -1, 1)
-    tints = np.where(warmth < 0, BLUE, YELLOW + warmth * (RED - YELLOW))
-    canvas[marked] = canvas[marked] + 0.45 * abs(warmth) * (tints - canvas[marked])
+    for top in range(0, len(heat), 32):  # a whole frame's worth of floats would double a station's memory
+        band, part = canvas[top : top + 32], heat[top : top + 32]
+        marked = np.nonzero((part > WARM) | (part < 0))
+        warmth = np.clip((part[marked][:, None] - WARM) / np.float32(FAILING - WARM), -1, 1)
+        tints = np.where(warmth < 0, BLUE, YELLOW + warmth * (RED - YELLOW))
+        band[marked] = band[marked] + 0.45 * abs(warmth) * (tints - band[marked])
 
 
 def draw_regions(canvas: Image, finding: Finding) -> None:

@@ -96,19 +96,23 @@ class PillingJudge:
         if evidence is None:
             return
         member, cloth = self.settings.members[0], evidence.cloth
-        thickness = max(1, round(min(image.shape[:2]) / 500))
+        thickness, cell = max(1, round(min(image.shape[:2]) / 500)), member.sight.cell
+        dot = cell // 2  # px: outlines are traced on a grid this fine
 
-        def outline(mask: Image, colour: tuple[int, int, int], offset: tuple[int, int] = (0, 0)) -> None:
-            contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=offset)
-            cv2.drawContours(canvas, contours, -1, colour, thickness, cv2.LINE_AA)
+        def outline(mask: Image, colour: tuple[int, int, int], corner: tuple[int, int] = (0, 0)) -> None:
+            contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+            lines = [(contour * dot + dot // 2 + corner).astype(np.int32) for contour in contours]
+            cv2.polylines(canvas, lines, True, colour, thickness, cv2.LINE_AA)
 
         if cloth.mask is not None:
-            outline(cloth.mask.repeat(cloth.block, 0).repeat(cloth.block, 1), BORDER)
+            outline(cloth.mask.repeat(cloth.block // dot, 0).repeat(cloth.block // dot, 1), BORDER)
         # What is found is mostly the pill's shadow; the ring is wide enough to take in the pill too.
-        cell, ring = member.sight.cell, 2 * round(1.5 * member.sight.sigma) + 1
-        found = evidence.pills(member.sight, self.settings.shown).repeat(cell, 0).repeat(cell, 1)
+        ring = 2 * round(1.5 * member.sight.sigma / dot) + 1
+        found = evidence.pills(member.sight, self.settings.shown).repeat(2, 0).repeat(2, 1)
+        corner = cloth.box[1].start, cloth.box[0].start
+        del evidence  # its planes are as large as what follows
         rings = cv2.dilate(found, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (ring, ring)))
-        outline(np.asarray(rings, np.uint8), OUTLINE, (cloth.box[1].start, cloth.box[0].start))
+        outline(np.asarray(rings, np.uint8), OUTLINE, corner)
 
     def _evidence(self, image: Image) -> Evidence | None:
         cloth = find_cloth(image)

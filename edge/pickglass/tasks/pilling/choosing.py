@@ -15,6 +15,7 @@ LEAST_SCATTER = 0.05  # octaves. A few specimens may agree by luck
 MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
 # Past this many cells, a sight takes long, and has to be this many grades better than a coarser one.
 MANY_CELLS, HANDICAP = 150_000, 0.12
+STEADY = 0.3  # octaves over two levels
 COUNTING_LEVELS = 12  # from the chosen one up
 
 
@@ -42,11 +43,14 @@ def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count
 
 
 def counting_level(study: Study, pictures: Indices, choice: Choice) -> int:
-    """Where the number of pills changes least with the level: above their faint echoes, below the pills themselves."""
+    """The level at which the number of pills is steadiest: above their faint echoes, below the pills themselves.
+
+    Where pills shade off into fuzz none is steady, and the chosen level serves.
+    """
     counts = study.features[choice.sight, choice.level : choice.level + COUNTING_LEVELS, 0][:, pictures]
     totals = np.log2(np.exp2(counts / 1024).sum(1))
     falls = np.where(totals[:-2] > totals[0] - 2, totals[:-2] - totals[2:], np.inf)
-    return study.levels[choice.level + (int(falls.argmin()) if len(falls) else 0)]
+    return study.levels[choice.level + (int(falls.argmin()) if falls.min(initial=np.inf) < STEADY else 0)]
 
 
 def _errors(features: Ints, lesson: Lesson, ordered: bool) -> Floats:

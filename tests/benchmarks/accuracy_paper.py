@@ -17,7 +17,7 @@ from pickglass.training.datasets import read_dataset
 from tests.benchmarks.harness import data_set, header, row
 
 
-def accuracies(samples, method):
+def accuracies(samples, method, taught=0.8):
     course = prepare([sample for sample in samples if sample.grade >= 2], method, 0, Options())
     truth = np.array([sample.grade for sample in course.study.samples])
     one = replace(course, members=1)
@@ -34,7 +34,7 @@ def accuracies(samples, method):
         "MLP": MLPClassifier((16,), solver="lbfgs", alpha=0.1, max_iter=2000, random_state=0),
     }
     right = defaultdict(list)
-    for train, test in StratifiedShuffleSplit(10, test_size=0.2, random_state=0).split(truth, truth):
+    for train, test in StratifiedShuffleSplit(10, train_size=taught, random_state=0).split(truth, truth):
         for name, variant in courses.items():
             judge, choices = variant.learn(train)
             grades = np.array([judge.decide(variant.seen(choices, i)).grade for i in test])
@@ -46,12 +46,23 @@ def accuracies(samples, method):
     return {name: f"{100 * np.mean(splits):.1f} ± {100 * np.std(splits):.1f}" for name, splits in right.items()}
 
 
+def fusion():
+    header("all grades, cross-validated: RMS error of the score", "fused", "one T2FCMAC")
+    for name in "discs", "knit-fixed/train", "knit-varied/train":
+        if folder := data_set(f"pilling/{name}"):
+            course = prepare(read_dataset(folder, Grades).samples, "default", 0, Options())
+            runs = (replace(course, members=members).cross_validate() for members in (course.members, 1))
+            row(name, *(f"{np.sqrt(np.mean([(f.score - s.grade) ** 2 for s, f in run])):.3f}" for run in runs))
+
+
 def main():
+    fusion()
     columns = {}
     for light in "fixed", "varied":
         if folder := data_set(f"pilling/knit-{light}/train"):
             samples = read_dataset(folder, Grades).samples
             columns |= {f"{method}, {light}": accuracies(samples, method) for method in ("default", "paper")}
+            columns[f"default, {light}, 3 a grade"] = accuracies(samples, "default", 12)
     header("% exact", *columns)
     for name in next(iter(columns.values()), ()):
         row(name, *(column.get(name, "") for column in columns.values()))

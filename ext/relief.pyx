@@ -5,7 +5,7 @@ A map holds contrast, 1024 being the local mean. It has a border of PAD cells, a
 """
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
@@ -40,6 +40,12 @@ cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noe
         counts[x] += 4080
 
 
+cdef hot sum_rows(in_u16 row, Py_ssize_t stride, out_u16 sums, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        sums[x] = row[x] + row[x + stride] + row[x + 2 * stride] + row[x + 3 * stride]
+
+
 cdef hot mean_of_tiles(in_u16 sums, out_u16 out, Py_ssize_t width) noexcept nogil:
     # Four sums are read as two uint32, whose halves cannot carry into each other.
     cdef Py_ssize_t x
@@ -56,12 +62,19 @@ def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1
     cdef uint16_t[:, ::1] sums = np.empty((2, TILE * columns + 1), np.uint16)
     with nogil:
         for tile in range(means.shape[0]):
-            memset(&sums[0, 0], 0, 4 * sums.shape[1])
-            for y in range(TILE * tile, min(TILE * tile + TILE, plane.shape[0])):
+            y = TILE * tile
+            if 0 < y <= plane.shape[0] - TILE and not memcmp(&spans[y - TILE, 0], &spans[y - TILE + 1, 0], 14 * sizeof(int)):
+                # These rows and the four above have one span, as is usual: the weights stay as they were.
                 start = spans[y, 0]
-                add_row(&plane[y, start], &sums[0, start], &sums[1, start], spans[y, 1] - start)
+                sum_rows(&plane[y, start], plane.shape[1], &sums[0, start], spans[y, 1] - start)
+                memcpy(&weights[tile, 0], &weights[tile - 1, 0], 2 * columns)
+            else:
+                memset(&sums[0, 0], 0, 4 * sums.shape[1])
+                for y in range(TILE * tile, min(TILE * tile + TILE, plane.shape[0])):
+                    start = spans[y, 0]
+                    add_row(&plane[y, start], &sums[0, start], &sums[1, start], spans[y, 1] - start)
+                mean_of_tiles(&sums[1, 0], &weights[tile, 0], columns)
             mean_of_tiles(&sums[0, 0], &means[tile, 0], columns)
-            mean_of_tiles(&sums[1, 0], &weights[tile, 0], columns)
 
 
 cdef inline uint16_t eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
@@ -91,11 +104,12 @@ cdef hot contrast_row(
     in_u16 row, in_u16 upper, in_u16 lower, uint16_t share, uint16_t gain, out_i16 out, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t x
-    cdef uint16_t level, ratio
+    cdef uint16_t level
+    cdef int16_t ratio
     for x in range(width):
         level = min(row[x], <uint16_t>(4095 // gain)) * <uint16_t>(16 * gain)
-        ratio = (<uint32_t>level * eighths(upper[x], lower[x], share)) >> 16
-        out[x] = min(ratio, <uint16_t>2047) - 1024
+        ratio = <int16_t>((<uint32_t>level * eighths(upper[x], lower[x], share)) >> 16) - 1024
+        out[x] = min(ratio, <int16_t>1023)
 
 
 def contrast(

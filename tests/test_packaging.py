@@ -70,7 +70,8 @@ def test_a_wheel_from_the_sdist_inspects_plainly_and_runs_the_demo_with_its_extr
 
 
 def test_an_install_from_git_runs_the_demo(source, venv, tmp_path):
-    run(venv / "pip", "install", f"pickglass[all] @ git+{source.as_uri()}", cwd=tmp_path)
+    # pip 23 refuses a named requirement whose URL has no host.
+    run(venv / "pip", "install", f"pickglass[all] @ git+file://localhost{source}", cwd=tmp_path)
     assert results(run(venv / "pickglass", "demo", "--frames", "5", cwd=tmp_path)) == 5
 
 

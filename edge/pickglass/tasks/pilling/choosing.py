@@ -14,6 +14,7 @@ from pickglass.training.splits import Indices
 LEAST_SCATTER = 0.05  # octaves. A few specimens may agree by luck
 MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
 # Past this many cells, a sight takes long, and has to be this many grades better than a coarser one.
+# So has `body`, the slowest cue, past half as many.
 MANY_CELLS, HANDICAP = 150_000, 0.12
 STEADY = 0.3  # octaves over two levels
 COUNTING_LEVELS = 12  # from the chosen one up
@@ -36,7 +37,13 @@ def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count
     def scale(choice: Choice) -> tuple[int, int]:
         return study.sights[choice.sight].cell, study.sights[choice.sight].passes
 
-    choices.sort(key=lambda choice: choice.error + HANDICAP * (cloth / scale(choice)[0] ** 2 > MANY_CELLS))
+    def handicapped(choice: Choice) -> float:
+        sight = study.sights[choice.sight]
+        cells = cloth / sight.cell**2
+        slow_cue = sight.cue == "body" and cells > MANY_CELLS / 2
+        return choice.error + HANDICAP * ((cells > MANY_CELLS) + slow_cue)
+
+    choices.sort(key=handicapped)
     best = [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
     # The first is the one that is drawn and counted for the user, and `body` can mark one pill on several sides.
     return sorted(best, key=lambda choice: study.sights[choice.sight].cue == "body")

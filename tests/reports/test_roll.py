@@ -108,7 +108,9 @@ def test_a_defect_in_doubt_counts_nothing_but_can_hold_back_acceptance():
 
 def test_a_result_that_was_cut_down_for_the_broker_loses_no_defect():
     results = run([0], [Flaw(10, 5, 9, 9), Flaw(10, 500, 9, 9)])
-    assert [len(survey([form], {}).found) for form in shorter_results(results[0])] == [2, 2, 2, 2, 1]
+    *placed, bare = shorter_results(results[0])
+    assert [len(survey([form], {}).found) for form in placed] == [2, 2, 2, 2, 1, 1, 1]
+    assert (bare.cloth, bare.verdict) == (None, "fail")  # its stretch of the roll then counts as uninspected
 
 
 def test_a_finished_roll_is_not_spoilt_by_the_empty_frame_or_the_next_morning_s_start():

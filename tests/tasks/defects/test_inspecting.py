@@ -120,6 +120,17 @@ def test_cloth_that_runs_askew_is_followed(model, frame):
     assert model.inspect(np.where(x < 60 + 0.08 * y, np.uint8(250), frame)).verdict == "pass"
 
 
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("share", [0.25, 0.6])
+def test_a_sheet_on_the_cloth_is_not_taken_for_background(model, frame, turns, share):
+    image = frame.copy()
+    side = np.rot90(image, turns)
+    side[:, : round(share * side.shape[1])] = 235
+    finding = model.inspect(image)
+    assert finding.verdict == "review"
+    assert "hides part of the view" in finding.reason
+
+
 def test_a_hole_at_the_frames_edge_is_not_background(model, frame):
     image = frame.copy()
     image[200:330, :40] = 255

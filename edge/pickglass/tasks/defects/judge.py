@@ -22,9 +22,11 @@ from pickglass.tasks.defects.regions import Spot, joined, region_of, spots
 from pickglass.tasks.defects.rules import Opinion, Settings
 from pickglass.tasks.defects.survey import survey
 from pickglass.tasks.defects.traits import close_up, trait_count, traits
-from pickglass.tasks.defects.windows import Box, windows
+from pickglass.tasks.defects.windows import Box, shows_selvedge, windows
 
 SPOTS_IN_WINDOW = 8
+MOSTLY_CLOTH = 0.8  # of the frame
+COVERED = "something bare hides part of the view, with no selvedge beside it; clear it, or train on such frames"
 MAX_REGIONS = 100
 MASK_CELL = 8  # px
 LARGEST_DEFECT = 0.3  # of the cloth; more than this may as well be a fault of the picture
@@ -58,6 +60,9 @@ class DefectJudge:
         groups = joined([mark.box for mark in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
         cloth = _mask(boxes, image)
+        share, layout = 1.0 if cloth is None else float(cloth.mean()), self.settings.optics.layout
+        if verdict == "pass" and share < MOSTLY_CLOTH and not (layout.edged or shows_selvedge(image, layout)):
+            verdict, reason = "review", COVERED
         finding = Finding(
             verdict=verdict,
             reason=reason,
@@ -66,7 +71,7 @@ class DefectJudge:
             regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
             measures={
                 "unlikeness": round(unlikeness, 3),
-                "cloth_percent": 100.0 if cloth is None else round(100 * float(cloth.mean()), 1),
+                "cloth_percent": round(100 * share, 1),
             },
         )
         return Judgement(finding, _without(cloth, [box for _, box in ranked], image))

@@ -31,6 +31,11 @@ class Box(NamedTuple):
         return image[self.y : self.y + self.height, self.x : self.x + self.width]
 
 
+class _Margin(NamedTuple):
+    width: int  # px, of background and selvedge
+    selvedge: int
+
+
 class Layout(Struct, frozen=True, forbid_unknown_fields=True):
     side: Annotated[int, Meta(ge=32, le=256)]  # px; windows are up to a quarter larger, as fits the frame
     level: Annotated[float, Meta(ge=1, le=300)]  # of the taught cloth: grey + 16
@@ -48,6 +53,13 @@ def windows(image: Image, layout: Layout) -> list[Box]:
         return [Box(y, x, h, w) for x, y, w, h in _in_bands(turned, (0, width), ends, layout)]
     top, bottom = _span(turned[left:right], ends, layout) if any(ends) else (0, height)
     return _in_bands(image, (top, bottom), sides, layout)
+
+
+def shows_selvedge(image: Image, layout: Layout) -> bool:
+    """Whether the cloth has a woven edge beside its widest background. Beside a sheet that lies on it, it has none."""
+    sides = [np.rot90(image, turns) for turns in range(4)]
+    margins = [_margin(side, _profile(side, 2), layout) for side in sides if _bare_sides(side, layout)[0]]
+    return max(margins, default=_Margin(0, 0)).selvedge > 2 * STRIP  # any edge makes one or two strips look odd
 
 
 def grain(image: Image) -> tuple[float, float]:
@@ -90,28 +102,29 @@ def _span(image: Image, sides: tuple[bool, bool], layout: Layout) -> tuple[int, 
     if not any(sides):
         return 0, width
     profile = _profile(image, 2)
-    left = _margin(image, profile, layout) if sides[0] else 0
-    right = width - _margin(image[:, ::-1], profile[:, ::-1], layout) if sides[1] else width
+    left = _margin(image, profile, layout).width if sides[0] else 0
+    right = width - _margin(image[:, ::-1], profile[:, ::-1], layout).width if sides[1] else width
     if right - left < SMALLEST_SPAN:
         return 0, width
     return left, right
 
 
-def _margin(image: Image, profile: Floats, layout: Layout) -> int:
-    """Pixels of background and selvedge on the left."""
+def _margin(image: Image, profile: Floats, layout: Layout) -> _Margin:
+    """The background and selvedge on the left."""
     bare = _bare(profile, layout)
     solid = np.flatnonzero(~(bare[:-1] | bare[1:]))
     if not len(solid):
-        return 0
+        return _Margin(0, 0)
     edge = int(solid[0])
     zone = image[:, max(edge - WIDEST_SELVEDGE // 2, 0) * STRIP : (edge + 8) * STRIP]
     thirds = (
         zone[max(len(zone) * part // 6 - 16, 0) :][:32] for part in (1, 3, 5)
     )  # short, lest a slant blur the edge
     if edge and sum(map(_has_step, thirds)) < 2:
-        return 0  # cloth that fades out of the light or the focus is not background
+        return _Margin(0, 0)  # cloth that fades out of the light or the focus is not background
     beyond = image[:, edge * STRIP : (edge + WIDEST_SELVEDGE + 20) * STRIP]
-    return (edge + _selvedge(_profile(beyond, len(_SHIFTS)))) * STRIP + 12
+    selvedge = _selvedge(_profile(beyond, len(_SHIFTS))) * STRIP
+    return _Margin(edge * STRIP + selvedge + 12, selvedge)
 
 
 def _has_step(rows: Image) -> bool:

@@ -15,7 +15,6 @@ from rows cimport hot, in_i32, in_u32, out_i32, out_i64, out_u32
 
 cpdef enum:
     MAX_CUBES = 16
-    MAX_INPUTS = 8
     MAX_MEMBERS = 5
 
 cdef enum:

@@ -2,7 +2,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_CUBES: int
-MAX_INPUTS: int
 MAX_MEMBERS: int
 
 def infer(features: NDArray[np.int32], ranges: NDArray[np.int32], networks: NDArray[np.int32]) -> NDArray[np.int32]: ...

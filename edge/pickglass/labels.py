@@ -1,5 +1,7 @@
 """What a model's answers mean, so that evaluation, reports and the dashboard need not know the task."""
 
+import unicodedata
+
 from msgspec import Struct
 
 GOOD = "good"  # the label of cloth without a defect
@@ -28,3 +30,8 @@ class Classes(Struct, frozen=True, tag="classes", tag_field="kind"):
 
 
 Labels = Grades | Flaws | Classes
+
+
+def name_key(name: object) -> str:
+    """What two spellings of one lot, roll, specimen or article share: letter case and spacing do not count."""
+    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().split())

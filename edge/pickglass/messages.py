@@ -122,6 +122,7 @@ class HeldModel(Struct, frozen=True, kw_only=True):
     name: str
     task: str
     article: str | None
+    labels: Labels | None = None  # its pass rule
 
 
 class Difference(Struct, frozen=True):
@@ -203,6 +204,14 @@ class ContextRequest(Request, frozen=True, kw_only=True):
 
 class ContextResponse(Response, frozen=True, kw_only=True):
     context: Context
+
+
+class ReviewRequest(Request, frozen=True, kw_only=True):
+    """A person's word on a result, for the station's reports. A later one replaces it."""
+
+    id: Text
+    seq: Count
+    label: Text | None  # a grade or a name. None: the picture shows nothing that can be judged
 
 
 class ResultsRequest(Request, frozen=True, kw_only=True):

@@ -1,12 +1,19 @@
 """What a model says of a picture. Everything above the tasks handles these, and knows no task."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 Verdict = Literal["pass", "fail", "review", "invalid"]
 SEVERITY: tuple[Verdict, ...] = ("pass", "review", "fail", "invalid")
+
+
+class Reason(NamedTuple):
+    """Why a finding is `review` or `invalid`."""
+
+    code: str  # a stable word, for programs
+    text: str  # the cause, then the remedy, for people
 
 
 class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -25,6 +32,7 @@ class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Finding(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     reason: str | None = None
+    code: str | None = None  # a stable word for the reason
     grade: float | None = None
     label: str | None = None
     score: float | None = None

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from msgspec import structs
 
-from pickglass import gate
+from pickglass import coverage, gate
+from pickglass.coverage import Coverage
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, Region, invalid, worst
 from pickglass.modelfile import Card
@@ -26,6 +27,7 @@ SAME_SCALE = 0.02  # closer than this, resampling would do more harm than the di
 class Judgement(NamedTuple):
     finding: Finding
     region: Image | None = None  # where the gate looks: a mask of any size, stretched over the picture. None: all of it
+    coverage: Coverage = {}  # what it judged, and what it left out
 
 
 class Judge(Protocol):
@@ -115,12 +117,14 @@ class Model:
         except PickglassError as error:
             return invalid(str(error))
         image, zoom = self._at_taught_scale(given), self._zoom
-        finding, region = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
+        finding, region, covered = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
         if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region)):
             finding = invalid(reason)
         elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid("the model gave no number for this picture; train it again")
+        elif finding.verdict == "pass" and (lack := coverage.shortfall(covered, self.card.coverage)):
+            finding = structs.replace(finding, verdict="review", reason=lack.text, code=lack.code)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)
 

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from pickglass import sealed
+from pickglass.coverage import Limits as CoverageLimits
 from pickglass.errors import PickglassError
 from pickglass.files import read_capped
 from pickglass.finding import Finding
@@ -20,7 +21,7 @@ from pickglass.sealed import Arrays as Arrays
 from pickglass.sealed import seal as seal
 from pickglass.sealed import take as take
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 64 << 20
 
 _KIND = sealed.Kind("model", FORMAT, MAX_BYTES, "copy it again, or make one with `pickglass train`")
@@ -40,6 +41,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: int
     seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
     gate: Limits
+    coverage: CoverageLimits = {}  # format 1 has none
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture
 

@@ -73,7 +73,7 @@ def unpack(content: bytes, name: str, kind: Kind, card_type: type[_Card]) -> tup
         if len(text) > MAX_CARD_BYTES:
             raise ValueError("its card is too long")
         version = msgspec.json.decode(text, type=_Version).format
-        if version != kind.format:
+        if not 1 <= version <= kind.format:
             raise PickglassError(f"{name} has format version {version}, not {kind.format}", "upgrade Pickglass")
         del arrays["card"]
         return msgspec.json.decode(text, type=card_type), arrays

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pickglass import gate, modelfile
+from pickglass import coverage, gate, modelfile
 from pickglass.model import Model
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.parallel import each
@@ -33,11 +33,13 @@ def teach(
     settings = msgspec.json.decode(msgspec.json.encode(taught.settings))
     judge = open_judge(task, settings, taught.arrays, taught.labels)
 
-    def health(sample: Sample) -> gate.Health:
+    def readings(sample: Sample) -> tuple[gate.Health, coverage.Coverage]:
         image = sample.read()
-        return gate.measure(image, judge.judge(image, None).region)
+        judgement = judge.judge(image, None)
+        return gate.measure(image, judgement.region), judgement.coverage
 
     spread = taught.used[:: len(taught.used) // GATE_PICTURES + 1]
+    healths, coverages = zip(*each(readings, spread, "picture limits"), strict=True)
     card = modelfile.Card(
         task=task,
         method=method,
@@ -47,7 +49,8 @@ def teach(
         pictures=len(taught.used),
         seed=seed,
         seen=fingerprints(taught.used),
-        gate=gate.learn(each(health, spread, "picture limits"), judge.checks),
+        gate=gate.learn(healths, judge.checks),
+        coverage=coverage.learn(coverages),
         settings=settings,
         expected=judge.judge(taught.probe, None).finding,
     )

@@ -298,6 +298,7 @@ VERBS = {
     "results": Verb(ResultsRequest, ResultsResponse),
     "picture": Verb(PictureRequest, PictureResponse),
     "capture": Verb(CaptureRequest, CaptureResponse),
+    "review": Verb(ReviewRequest, Response),
     "models": Verb(ModelsRequest, ModelsResponse),
     "deploy": Verb(UploadRequest, ChangeResponse),
     "shadow": Verb(UploadRequest, ChangeResponse),

@@ -11,7 +11,7 @@ from pickglass.calibration.profile import load_profile
 from pickglass.devices.cameras import open_camera
 from pickglass.finding import SEVERITY
 from pickglass.messages import VERBS, Counters, SignedRequest
-from pickglass.station import queries
+from pickglass.station import queries, reviews
 from pickglass.station.alarms import Alarms
 from pickglass.station.capture import Captures
 from pickglass.station.desk import WAITING_BYTES, Desk, Service
@@ -118,6 +118,7 @@ class Station:
             "capture": Service(Captures(self.loop.submit, profile).serve, reader),
             "results": Service(partial(queries.results, journal), reader),
             "picture": Service(partial(queries.picture, journal, self.originals, self.shelf), reader),
+            "review": Service(partial(reviews.serve, self.recorder), reader),
             "models": Service(updates.models, changer),
         }
         for verb, types in VERBS.items():

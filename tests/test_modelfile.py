@@ -78,7 +78,7 @@ def test_what_is_no_model(other):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format": 2, "novelty": 1}, "format version 2, not 1; upgrade"),
+        ({"format": 3, "novelty": 1}, "format version 3, not 2; upgrade"),
         ({"task": "../../os"}, "unknown task"),
         ({"task": "parts"}, "another task's"),
         ({"novelty": 1}, "unknown field"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Verdict = Literal["pass", "fail", "review", "invalid"]
 SEVERITY: tuple[Verdict, ...] = ("pass", "review", "fail", "invalid")
@@ -46,6 +46,11 @@ class Finding(Struct, frozen=True, kw_only=True):
 
 def invalid(reason: str) -> Finding:
     return Finding(verdict="invalid", reason=reason)
+
+
+def reviewed(finding: Finding, reason: Reason) -> Finding:
+    """The finding with its best answer kept, but for a person to look at."""
+    return structs.replace(finding, verdict="review", reason=reason.text, code=reason.code)
 
 
 def worst(findings: Sequence[Finding]) -> Finding:

@@ -24,15 +24,20 @@ Streaks = Callable[[], float | None]  # gives the picture's `streaks.streakiness
 DARK = "dark: too little light; check the lamp, the lens cap and the exposure"
 SHADOW = "dark: part of the cloth is in shadow; check the lamps, and move what shades it or covers the lens"
 GLARE = "glare: the light washes out the detail; shorten the exposure, or shield or move the lamp"
-DEFOCUS = "defocus: the picture is less sharp than the taught ones; focus and clean the lens, and lay the piece flat"
+DEFOCUS = (
+    "defocus: the picture is less sharp than the taught ones; focus and clean the lens, and lay the piece flat. "
+    "If it is sharp, it shows something other than was taught"
+)
 MOTION = "motion blur: the picture is smeared; hold the piece and the camera still, or shorten the exposure"
 EITHER_BLUR = "defocus or motion blur: the picture is blurred; focus the lens, and hold the piece still"
+OTHER_CLOTH = "another cloth: the picture is sharp, but its texture is fainter than taught; use this cloth's model"
 NO_CLOTH = "no cloth: the texture is missing from all or part of the view; put the cloth in place, and in focus"
 
 NOTHING, OUTLINE, AREA = 0.0, 1.0, 2.0  # the reading `region`
 RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
 PLAIN_EDGE = 1.06  # the sharpness of a smooth part's edge, in fair focus
 PLAIN_SURFACE = 1.3  # and of a smooth surface
+IN_FOCUS = 0.8  # of the usual sharpness; real cloth that is refused for blur reads up to 0.74
 RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
 ONLY_NOISE = 0.18  # the clarity of a picture that holds next to nothing else
 WASHED_OUT = 0.15  # with this share clipped, a lack of detail is put down to glare
@@ -139,6 +144,8 @@ def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
     crisp = health["sharpness"] - RAMP > 0.7 * (usual.sharpness - RAMP) and health["evenness"] > limits.evenness
     if crisp and health["brightest"] > 1.4 * usual.brightness:
         return GLARE
+    if crisp and health["sharpness"] - RAMP > IN_FOCUS * (usual.sharpness - RAMP) and health["clarity"] > ONLY_NOISE:
+        return OTHER_CLOTH
     return _which_blur(health, limits, streaks)
 
 

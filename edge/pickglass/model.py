@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -12,7 +13,8 @@ from msgspec import structs
 from pickglass import coverage, gate
 from pickglass.coverage import Coverage
 from pickglass.errors import PickglassError
-from pickglass.finding import Finding, Region, invalid, worst
+from pickglass.finding import Finding, Reason, Region, invalid, reviewed, worst
+from pickglass.labels import Grades
 from pickglass.modelfile import Card
 from pickglass.overlay import captioned
 from pickglass.pictures import MAX_PIXELS, Image
@@ -66,7 +68,11 @@ class Model:
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding from those of several views of one specimen."""
         gravest = worst(findings)
-        return self._signed(gravest if gravest.verdict == "invalid" else self.judge.combine(findings))
+        if gravest.verdict == "invalid":
+            return self._signed(gravest)
+        combined = self.judge.combine(findings)
+        lacks = [Reason(f.code, f.reason or "") for f in findings if f.code and f.code in coverage.CODES]
+        return self._signed(reviewed(combined, min(lacks)) if lacks and self._needs_coverage(combined) else combined)
 
     def refuse(self, reason: str) -> Finding:
         """This model's `invalid` finding, for a picture that never reached it."""
@@ -123,10 +129,23 @@ class Model:
             finding = invalid(reason)
         elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid("the model gave no number for this picture; train it again")
-        elif finding.verdict == "pass" and (lack := coverage.shortfall(covered, self.card.coverage)):
-            finding = structs.replace(finding, verdict="review", reason=lack.text, code=lack.code)
+        elif self._needs_coverage(finding):
+            covered = dict(covered)
+            # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.
+            if (area := covered.pop("area", None)) and finding.verdict == "pass":
+                covered["area"] = area / min(zoom, 1) ** 2
+            if lack := self._coverage.shortfall(image, region, covered):
+                finding = reviewed(finding, lack)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)
+
+    @cached_property
+    def _coverage(self) -> coverage.Check:
+        return coverage.Check(self.card.coverage)
+
+    def _needs_coverage(self, finding: Finding) -> bool:
+        """A defect or a wrong part fails whatever else was missed. A grade is of the whole, and may err either way."""
+        return finding.verdict == "pass" or (isinstance(self.card.labels, Grades) and finding.verdict != "invalid")
 
     def _signed(self, finding: Finding) -> Finding:
         return structs.replace(finding, task=self.card.task, model=self.sha256)

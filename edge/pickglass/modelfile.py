@@ -41,7 +41,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: int
     seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
     gate: Limits
-    coverage: CoverageLimits = {}  # format 1 has none
+    coverage: CoverageLimits = CoverageLimits()  # format 1 has none: see tasks/migration.py
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture
 

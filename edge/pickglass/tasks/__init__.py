@@ -14,6 +14,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.labels import Classes, Flaws, Grades, Labels
 from pickglass.model import MIN_SIDE, Judge, Model
+from pickglass.tasks.migration import migrated
 
 MAX_PROBE_PIXELS = 1 << 20
 
@@ -47,10 +48,11 @@ def load_bytes(content: bytes, name: str = "the model") -> Model:
         is_picture = probe.dtype == "uint8" and probe.ndim >= 2 and probe.shape[2:] in ((), (3,))
         if not is_picture or min(probe.shape[:2]) < MIN_SIDE or math.prod(probe.shape[:2]) > MAX_PROBE_PIXELS:
             raise ValueError("its self-test picture has the wrong type or size")
+        card = migrated(card, probe)
         judge = open_judge(card.task, card.settings, arrays, card.labels)
         if not _agree(judge.judge(probe, None).finding, card.expected):
             raise ValueError("it fails its self-test")
-    except (ValueError, ArithmeticError, msgspec.ValidationError) as error:
+    except (ValueError, ArithmeticError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise modelfile.damaged(name, error) from error
     return Model(card, hashlib.sha256(content).hexdigest(), judge, card.mm_per_px)
 
@@ -61,7 +63,11 @@ def open_judge(task: str, settings: dict[str, Any], arrays: modelfile.Arrays, la
 
 
 def _agree(found: Finding, expected: Finding) -> bool:
-    if (found.verdict, found.grade, found.label) != (expected.verdict, expected.grade, expected.label):
+    # A `review` may come from a rule that has since moved from the judge to the model.
+    if (found.grade, found.label) != (expected.grade, expected.label) or expected.verdict not in (
+        found.verdict,
+        "review",
+    ):
         return False
     pairs = [(found.score or 0.0, expected.score or 0.0)]
     pairs += [(found.measures.get(name, math.nan), value) for name, value in expected.measures.items()]

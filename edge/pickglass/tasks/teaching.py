@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pickglass import coverage, gate, modelfile
+from pickglass.coverage import magnification
+from pickglass.labels import GOOD, Flaws
 from pickglass.model import Model
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.parallel import each
@@ -33,13 +35,16 @@ def teach(
     settings = msgspec.json.decode(msgspec.json.encode(taught.settings))
     judge = open_judge(task, settings, taught.arrays, taught.labels)
 
-    def readings(sample: Sample) -> tuple[gate.Health, coverage.Coverage]:
+    def readings(sample: Sample) -> tuple[gate.Health, coverage.Readings]:
         image = sample.read()
-        judgement = judge.judge(image, None)
-        return gate.measure(image, judgement.region), judgement.coverage
+        _, region, judged = judge.judge(image, None)
+        return gate.measure(image, region), coverage.read(image, region, judged, magnification.SIDES)
 
     spread = taught.used[:: len(taught.used) // GATE_PICTURES + 1]
     healths, coverages = zip(*each(readings, spread, "picture limits"), strict=True)
+    # A taught hole must not explain a bare patch on cloth that passes.
+    flaws = isinstance(taught.labels, Flaws)
+    sound = [own for sample, own in zip(spread, coverages, strict=True) if not flaws or sample.label == GOOD]
     card = modelfile.Card(
         task=task,
         method=method,
@@ -50,7 +55,7 @@ def teach(
         seed=seed,
         seen=fingerprints(taught.used),
         gate=gate.learn(healths, judge.checks),
-        coverage=coverage.learn(coverages),
+        coverage=coverage.learn(sound),
         settings=settings,
         expected=judge.judge(taught.probe, None).finding,
     )

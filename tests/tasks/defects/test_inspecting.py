@@ -115,20 +115,22 @@ def test_selvedge_and_background_are_left_out(model, frame, rng, turns, level):
     assert touches(region, knot)
 
 
-def test_cloth_that_runs_askew_is_followed(model, frame):
+def test_cloth_that_runs_askew_is_followed(model, frame, rng):
     y, x = np.indices(frame.shape)
-    assert model.inspect(np.where(x < 60 + 0.08 * y, np.uint8(250), frame)).verdict == "pass"
+    edged = weave.with_selvedge(rng, frame)
+    assert model.inspect(np.where(x < 60 + 0.08 * y, np.uint8(250), frame)).code == "hidden"
+    edged[:, :200] = np.take_along_axis(edged, x + (0.04 * y).astype(int) * (x < 200), 1)[:, :200]
+    assert model.inspect(edged).code is None
 
 
 @pytest.mark.parametrize("turns", range(4))
-@pytest.mark.parametrize("share", [0.25, 0.6])
+@pytest.mark.parametrize("share", [0.05, 0.17, 0.6])
 def test_a_sheet_on_the_cloth_is_not_taken_for_background(model, frame, turns, share):
     image = frame.copy()
     side = np.rot90(image, turns)
     side[:, : round(share * side.shape[1])] = 235
     finding = model.inspect(image)
-    assert finding.verdict == "review"
-    assert "hides part of the view" in finding.reason
+    assert (finding.verdict, finding.code) == ("review", "hidden")
 
 
 def test_a_hole_at_the_frames_edge_is_not_background(model, frame):

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from pickglass import gate
+from pickglass.coverage import Aspect, colour_of
 from pickglass.finding import Finding, worst
 from pickglass.labels import GOOD, Flaws, Labels
 from pickglass.model import Judge, Judgement
@@ -16,17 +17,16 @@ from pickglass.modelfile import Arrays
 from pickglass.pictures import Image
 from pickglass.tasks.defects import paper, rules
 from pickglass.tasks.defects.drawing import draw_heat, draw_regions, heat_of
+from pickglass.tasks.defects.margins import ends_in_selvedges
 from pickglass.tasks.defects.network import Network, open_network
 from pickglass.tasks.defects.norms import Norms, measured, open_norms, overall
 from pickglass.tasks.defects.regions import Spot, joined, region_of, spots
 from pickglass.tasks.defects.rules import Opinion, Settings
 from pickglass.tasks.defects.survey import survey
 from pickglass.tasks.defects.traits import close_up, trait_count, traits
-from pickglass.tasks.defects.windows import Box, shows_selvedge, windows
+from pickglass.tasks.defects.windows import Box, windows
 
 SPOTS_IN_WINDOW = 8
-MOSTLY_CLOTH = 0.8  # of the frame
-COVERED = "something bare hides part of the view, with no selvedge beside it; clear it, or train on such frames"
 MAX_REGIONS = 100
 MASK_CELL = 8  # px
 LARGEST_DEFECT = 0.3  # of the cloth; more than this may as well be a fault of the picture
@@ -60,9 +60,7 @@ class DefectJudge:
         groups = joined([mark.box for mark in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
         cloth = _mask(boxes, image)
-        share, layout = 1.0 if cloth is None else float(cloth.mean()), self.settings.optics.layout
-        if verdict == "pass" and share < MOSTLY_CLOTH and not (layout.edged or shows_selvedge(image, layout)):
-            verdict, reason = "review", COVERED
+        share = 1.0 if cloth is None else float(cloth.mean())
         finding = Finding(
             verdict=verdict,
             reason=reason,
@@ -74,7 +72,12 @@ class DefectJudge:
                 "cloth_percent": round(100 * share, 1),
             },
         )
-        return Judgement(finding, _without(cloth, [box for _, box in ranked], image))
+        covered: dict[Aspect, float] = {"area": image.shape[0] * image.shape[1], "hidden": 1 - share}
+        if cloth is not None and ends_in_selvedges(image, cloth, MASK_CELL):
+            covered["selvedge"] = 1 - share
+        if self.settings.optics.colour:
+            covered["colour"] = colour_of(image)
+        return Judgement(finding, _without(cloth, [box for _, box in ranked], image), covered)
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         return worst(findings)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from pickglass import gate
+from pickglass.coverage import Coverage
 from pickglass.finding import Finding, worst
 from pickglass.kernels import glcm
 from pickglass.labels import GOOD, Flaws
@@ -37,7 +38,8 @@ class PaperJudge:
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
         score, label = decided(self.network.outputs(features(image), rectified=False), self.labels)
         if label == GOOD:
-            return Judgement(Finding(verdict="pass", label=label, score=score))
+            covered: Coverage = {"area": image.shape[0] * image.shape[1], "hidden": 0.0}
+            return Judgement(Finding(verdict="pass", label=label, score=score), None, covered)
         whole = region_of(Box(0, 0, image.shape[1], image.shape[0]), score, label, mm_per_px)  # it cannot say where
         return Judgement(Finding(verdict="fail", label=label, score=score, regions=[whole]))
 

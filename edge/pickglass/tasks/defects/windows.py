@@ -18,7 +18,7 @@ from pickglass.tasks.defects.survey import Floats
 STRIP = 8  # px: the step in which edges are placed
 SMALLEST_SPAN = 32  # px of cloth
 WIDEST_SELVEDGE = 32  # strips
-_SHIFTS = ((1, 0), (0, 1), (2, 0), (0, 2), (2, 2), (-2, 2))  # (dx, dy): the first two give roughness, all the weave
+SHIFTS = ((1, 0), (0, 1), (2, 0), (0, 2), (2, 2), (-2, 2))  # (dx, dy): the first two give roughness, all the weave
 
 
 class Box(NamedTuple):
@@ -29,11 +29,6 @@ class Box(NamedTuple):
 
     def of(self, image: Image) -> Image:
         return image[self.y : self.y + self.height, self.x : self.x + self.width]
-
-
-class _Margin(NamedTuple):
-    width: int  # px, of background and selvedge
-    selvedge: int
 
 
 class Layout(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,17 +50,10 @@ def windows(image: Image, layout: Layout) -> list[Box]:
     return _in_bands(image, (top, bottom), sides, layout)
 
 
-def shows_selvedge(image: Image, layout: Layout) -> bool:
-    """Whether the cloth has a woven edge beside its widest background. Beside a sheet that lies on it, it has none."""
-    sides = [np.rot90(image, turns) for turns in range(4)]
-    margins = [_margin(side, _profile(side, 2), layout) for side in sides if _bare_sides(side, layout)[0]]
-    return max(margins, default=_Margin(0, 0)).selvedge > 2 * STRIP  # any edge makes one or two strips look odd
-
-
 def grain(image: Image) -> tuple[float, float]:
     """The level and the roughness of a picture's rougher part, which is taken to be cloth."""
     rows = image[len(image) // 4 :][: max(16, min(len(image) // 2, 64))]
-    level, roughness = _grain(_profile(rows, 2))
+    level, roughness = _grain(strip_profile(rows, 2))
     rougher = roughness >= np.median(roughness)
     return float(np.median(level[rougher])), float(np.median(roughness[rougher]))
 
@@ -93,7 +81,7 @@ def _bare_sides(image: Image, layout: Layout) -> tuple[bool, bool]:
     if image.shape[1] < 2 * SMALLEST_SPAN or not (layout.edged or image.shape[1] > layout.side + layout.side // 4):
         return False, False
     rims = [np.ascontiguousarray(rim) for rim in (image[:, : STRIP + 4], image[:, -STRIP - 4 :])]
-    left, right = (bool(_bare(_profile(rim, 2), layout)[0]) for rim in rims)
+    left, right = (bool(_bare(strip_profile(rim, 2), layout)[0]) for rim in rims)
     return left, right
 
 
@@ -101,35 +89,35 @@ def _span(image: Image, sides: tuple[bool, bool], layout: Layout) -> tuple[int, 
     width = image.shape[1]
     if not any(sides):
         return 0, width
-    profile = _profile(image, 2)
-    left = _margin(image, profile, layout).width if sides[0] else 0
-    right = width - _margin(image[:, ::-1], profile[:, ::-1], layout).width if sides[1] else width
+    profile = strip_profile(image, 2)
+    left = _margin(image, profile, layout) if sides[0] else 0
+    right = width - _margin(image[:, ::-1], profile[:, ::-1], layout) if sides[1] else width
     if right - left < SMALLEST_SPAN:
         return 0, width
     return left, right
 
 
-def _margin(image: Image, profile: Floats, layout: Layout) -> _Margin:
-    """The background and selvedge on the left."""
+def _margin(image: Image, profile: Floats, layout: Layout) -> int:
+    """The width in pixels of the background and selvedge on the left."""
     bare = _bare(profile, layout)
     solid = np.flatnonzero(~(bare[:-1] | bare[1:]))
     if not len(solid):
-        return _Margin(0, 0)
+        return 0
     edge = int(solid[0])
     zone = image[:, max(edge - WIDEST_SELVEDGE // 2, 0) * STRIP : (edge + 8) * STRIP]
     thirds = (
         zone[max(len(zone) * part // 6 - 16, 0) :][:32] for part in (1, 3, 5)
     )  # short, lest a slant blur the edge
     if edge and sum(map(_has_step, thirds)) < 2:
-        return _Margin(0, 0)  # cloth that fades out of the light or the focus is not background
+        return 0  # cloth that fades out of the light or the focus is not background
     beyond = image[:, edge * STRIP : (edge + WIDEST_SELVEDGE + 20) * STRIP]
-    selvedge = _selvedge(_profile(beyond, len(_SHIFTS))) * STRIP
-    return _Margin(edge * STRIP + selvedge + 12, selvedge)
+    selvedge = _selvedge(strip_profile(beyond, len(SHIFTS))) * STRIP
+    return edge * STRIP + selvedge + 12
 
 
 def _has_step(rows: Image) -> bool:
     """Whether the level or the roughness makes a marked change, and nearly all of it within 16 px."""
-    level, across, down = _profile(rows, 2)
+    level, across, down = strip_profile(rows, 2)
     grains = np.pad([level, across + down], ((0, 0), (2, 2)), "edge")
     before, after = grains[:, 2:-4], grains[:, 4:-2]
     marked = np.maximum(before, after) > 1.4 * np.minimum(before, after)
@@ -152,12 +140,12 @@ def _selvedge(profile: Floats) -> int:
     return 0
 
 
-def _profile(image: Image, shifts: int) -> Floats:
+def strip_profile(image: Image, shifts: int) -> Floats:
     """For each strip: its mean grey + 16, then its mean absolute difference at each of the first shifts."""
     grey = as_grey(np.ascontiguousarray(image))
     rows, width = len(grey) - 2, (grey.shape[1] - 4) // STRIP * STRIP
     centre = grey[:rows, 2 : 2 + width]
-    layers = [centre, *(cv2.absdiff(centre, grey[y : y + rows, 2 + x : 2 + x + width]) for x, y in _SHIFTS[:shifts])]
+    layers = [centre, *(cv2.absdiff(centre, grey[y : y + rows, 2 + x : 2 + x + width]) for x, y in SHIFTS[:shifts])]
     columns = np.array([cv2.reduce(layer, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for layer in layers])
     profile = columns.reshape(len(layers), -1, STRIP).sum(axis=2) / (rows * STRIP)
     profile[0] += 16

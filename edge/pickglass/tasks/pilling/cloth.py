@@ -1,15 +1,16 @@
 """Finding the cloth in the frame, away from paper, handwriting and its own cut edge."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.cloth import first_runs, survey
+from pickglass.coverage.uniformity import block_survey
+from pickglass.kernels.cloth import first_runs
 from pickglass.pictures import Image
 
-MOST_BLOCKS = 64  # along the longer side
 SMOOTH = 0.27  # of the cloth's roughness: anything smoother is background
 SHADES = 1.5  # this much lighter or darker than the cloth is background, if it is smooth or lies all round
 MOSTLY = 0.76  # of the frame. A turned picture loses less than the rest to its black corners
@@ -23,21 +24,18 @@ class Cloth(NamedTuple):
     box: tuple[slice, slice]  # its rows and columns in the picture
     spans: NDArray[np.int32]  # its first and after-last block in each row of blocks of the box
     area: int  # px, up to the cut edge
+    gaps: float  # the share of the smallest circle round it that it does not fill
     cut_off: bool  # it runs out of the frame on two sides or more, yet the frame shows something else: much, or bright
 
 
 def find_cloth(image: Image) -> Cloth | None:
     height, width = image.shape[:2]
-    block = 16
-    while max(height, width) > MOST_BLOCKS * block and min(height, width) >= 16 * block:
-        block *= 2
-    level, rough = np.empty((2, -(-height // block), -(-width // block)), np.uint8)
-    survey(image.reshape(height, -1), image.size // (height * width), block, level, rough)
+    block, level, rough = block_survey(image)
     mask = _not_background(level, rough)
     if mask is None:
         spans = np.zeros((len(level), 2), np.int32)
         spans[:, 1] = level.shape[1]
-        return Cloth(block, None, (slice(0, height), slice(0, width)), spans, height * width, False)
+        return Cloth(block, None, (slice(0, height), slice(0, width)), spans, height * width, 0.0, False)
 
     # The opening cuts off handwriting; drawing the outer contour takes back what glare or a stain had hidden.
     contours, _ = cv2.findContours(
@@ -46,7 +44,9 @@ def find_cloth(image: Image) -> Cloth | None:
     if not contours:
         return None
     mask[:] = 0
-    cv2.drawContours(mask, [max(contours, key=cv2.contourArea)], 0, (1,), cv2.FILLED)
+    outline = max(contours, key=cv2.contourArea)
+    cv2.drawContours(mask, [outline], 0, (1,), cv2.FILLED)
+    gaps = 1 - cv2.contourArea(outline) / (math.pi * cv2.minEnclosingCircle(outline)[1] ** 2)
     share = cv2.countNonZero(mask) / mask.size
     cut_off = sum(np.count_nonzero(side) > len(side) / 3 for side in (mask[0], mask[-1], mask[:, 0], mask[:, -1])) >= 2
     cut_off = cut_off and (share < MOSTLY or cv2.mean(level)[0] > cv2.mean(level, mask)[0])
@@ -56,7 +56,7 @@ def find_cloth(image: Image) -> Cloth | None:
         return None
     box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
     spans = first_runs(mask[top : top + rows, left : left + columns])
-    return Cloth(block, mask, box, spans, round(share * height * width), bool(cut_off))
+    return Cloth(block, mask, box, spans, round(share * height * width), round(gaps, 3), bool(cut_off))
 
 
 def _not_background(level: Image, rough: Image) -> Image | None:

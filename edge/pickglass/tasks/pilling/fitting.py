@@ -79,9 +79,7 @@ class Course:
         shade, yarn, stitch, ratio = _familiar(seen.textures[members[0].sight.cell][:, pictures], TEXTURE_ROOM)
         fills_frame = bool(seen.fills_frame[pictures].mean() > 0.5)
         shown = counting_level(seen, pictures, choices[0]) if self.ordered else members[0].level
-        settings = Settings(
-            members, shown, (shade, yarn, stitch, ratio), int(seen.cloth[pictures].min()), fills_frame, 0.0
-        )
+        settings = Settings(members, shown, (shade, yarn, stitch, ratio), fills_frame, 0.0)
         settings = structs.replace(settings, untaught=_untaught(features, lesson.grades, self.labels.limit))
         # The next levels show each picture as if its light were a little more, or less, raking.
         varied = np.concatenate([features_at(shift) for shift in SHIFTS], -1)
@@ -92,7 +90,7 @@ class Course:
     def seen(self, choices: Sequence[Choice], picture: int) -> Seen:
         features = [self.study.features[c.sight, c.level, :, picture].tolist() for c in choices]
         texture = self.study.textures[self.study.sights[choices[0].sight].cell][:, picture].tolist()
-        return Seen(features, texture, int(self.study.cloth[picture]), bool(self.study.fills_frame[picture]))
+        return Seen(features, texture)
 
     def cross_validate(self, share: float = 1.0) -> list[Outcome]:
         """Each picture graded by a judge that never saw its specimen, taught on `share` of the others."""

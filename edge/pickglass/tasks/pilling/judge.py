@@ -43,7 +43,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     members: Annotated[tuple[Member, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]
     shown: Level  # at which the first member's pills are counted and drawn for the user
     texture: tuple[Range, Range, Range, Range]  # familiar values of Evidence.texture
-    least_cloth: int  # px, of the smallest specimen taught
     fills_frame: bool  # the taught cloth did
     reach: Annotated[float, Meta(ge=0, le=4)]  # of the band, in grades
     untaught: Range | None = None  # the sums of all features that may be a grade by the pass grade that was not taught
@@ -52,8 +51,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 class Seen(NamedTuple):
     features: Sequence[Sequence[int]]  # of each member
     texture: Sequence[int]
-    cloth: int  # px
-    fills_frame: bool
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,13 @@ class PillingJudge:
         first = evidence.read(members[0].sight, (members[0].level, self.settings.shown))
         readings = [first, *(evidence.read(member.sight, (member.level,)) for member in members[1:])]
         features, cell = [own.features[0].tolist() for own in readings], members[0].sight.cell
-        finding = self.decide(Seen(features, evidence.texture(cell), cloth.area, cloth.mask is None))
+        finding = self.decide(Seen(features, evidence.texture(cell)))
         # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
         region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
-        return Judgement(structs.replace(finding, measures=_measures(first, cell, mm_per_px)), region)
+        # What covers the edge of a cut specimen leaves it less round.
+        hidden = 1 - cloth.area / math.prod(image.shape[:2]) if self.settings.fills_frame else cloth.gaps
+        finding = structs.replace(finding, measures=_measures(first, cell, mm_per_px))
+        return Judgement(finding, region, {"area": cloth.area, "hidden": hidden})
 
     def decide(self, seen: Seen) -> Finding:
         score = round(int(self.grader.grades(np.array(seen.features, np.int32)[..., None])[0]) / GRADE, 3)
@@ -122,9 +122,6 @@ class PillingJudge:
         return evidence if all(evidence.fits(member.sight.cell) for member in self.settings.members) else None
 
     def _unlike(self, seen: Seen) -> str | None:
-        # A smaller picture of cloth is merely less evidence; a smaller specimen may be partly hidden.
-        if seen.cloth < self.settings.least_cloth * (0.2 if seen.fills_frame else 0.55):
-            return f"{UNLIKE}: far less cloth is in view; place the specimen as it lay for training"
         if not _within(seen.texture, self.settings.texture):
             return f"{UNLIKE}: the cloth has another shade or texture; use this article's model, or teach one"
         if not all(

@@ -1,0 +1,6 @@
+import numpy as np
+from cv2.typing import MatLike
+from numpy.typing import NDArray
+
+def taper(grey: NDArray[np.uint8], window: NDArray[np.float32], out: NDArray[np.float32]) -> None: ...
+def sum_squares(terms: MatLike, radii: NDArray[np.uint8], sums: NDArray[np.float32]) -> None: ...

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -29,7 +30,7 @@ SAME_SCALE = 0.02  # closer than this, resampling would do more harm than the di
 class Judgement(NamedTuple):
     finding: Finding
     region: Image | None = None  # where the gate looks: a mask of any size, stretched over the picture. None: all of it
-    coverage: Coverage = {}  # what it judged, and what it left out
+    coverage: Coverage = MappingProxyType({})  # what it judged, and what it left out
 
 
 class Judge(Protocol):

@@ -45,7 +45,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     """What a model knows of how much was judged in its taught pictures. A reading without an interval is free."""
 
     intervals: dict[Aspect, Interval] = {}
-    patch: Literal[64, 128] = 128  # px a side, of the patches that gave `spectra`
+    patch: Annotated[int, Meta(ge=64, le=128, multiple_of=64)] = 128  # px a side, of the patches that gave `spectra`
     spectra: Annotated[tuple[_Spectrum, ...], Meta(max_length=magnification.MOST_EXEMPLARS)] = ()
 
 
@@ -65,6 +65,11 @@ def _highest(taught: Sequence[float]) -> float:
 
 def _ratio_interval(floor: float, taught: Sequence[float]) -> Interval:
     return 0.0, round(max(floor, _highest(taught) * (1 + _margin(len(taught)))), 3)
+
+
+def _shade_interval(taught: Sequence[float]) -> Interval:
+    """A print or an object is full of lighter and darker places, so there the reading says nothing."""
+    return (0.0, NO_LIMIT) if median(taught) > SHADE_FLOOR else _ratio_interval(SHADE_FLOOR, taught)
 
 
 def _hidden_interval(taught: Sequence[float]) -> Interval:
@@ -95,7 +100,7 @@ RULES: dict[Aspect, Rule] = {
     "soft": Rule(_SOFT, partial(_ratio_interval, SOFT_FLOOR)),
     "shade": Rule(
         Reason("odd_patch", "odd patch: something lighter or darker lies on the cloth; clear the view"),
-        partial(_ratio_interval, SHADE_FLOOR),
+        _shade_interval,
     ),
     "scale": Rule(
         Reason(

@@ -49,11 +49,12 @@ def measure(image: Image, region: Image | None) -> Uniformity:
     local = cv2.boxFilter(roughness, cv2.CV_32F, _SQUARE.shape)
     smoothest, usual = cv2.minMaxLoc(local, squares)[0], cv2.mean(roughness, inside)[0]
     textured = cv2.mean(roughness, (roughness >= usual) & inside)[0]
-    bare = cv2.countNonZero((local < BARE * textured) & squares) / level.size if smoothest < BARE * textured else 0.0
+    bare = np.count_nonzero(local[squares > 0] < BARE * textured) / level.size if smoothest < BARE * textured else 0.0
     part = [max(2, side // PARTS) for side in level.shape[::-1]]
     softest = cv2.minMaxLoc(_mean_inside(roughness, inside, part), squares)[0]
     shade = cv2.boxFilter(level, cv2.CV_32F, _SQUARE.shape) + LEVEL_OFFSET
-    darkest, lightest = cv2.minMaxLoc(shade / (_mean_inside(level, inside, SURROUNDINGS) + LEVEL_OFFSET), squares)[:2]
+    around = _mean_inside(level, inside, SURROUNDINGS) + LEVEL_OFFSET
+    darkest, lightest = cv2.minMaxLoc(cv2.divide(shade, around), squares)[:2]
     readings = bare, (usual + 1) / (smoothest + 1), (usual + 1) / (softest + 1), max(lightest, 1 / darkest)
     return Uniformity(*(round(reading, 3) for reading in readings))
 

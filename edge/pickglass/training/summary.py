@@ -31,6 +31,8 @@ def agreement(figures: Figures) -> list[Line]:
                 f"{_decimal(figures.band_width)} grades wide on average",
             ),
         ]
+    if isinstance(figures, FlawFigures) and not figures.should_fail:
+        return []  # a model that passes everything would score 100% on good pictures
     lines = [Line("Accuracy", percent(figures.accuracy), limits)]
     if len(figures.confusion) > 1:
         lines.append(Line("Balanced accuracy", percent(figures.balanced_accuracy), "every label counts alike"))

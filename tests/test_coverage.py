@@ -119,7 +119,7 @@ def test_good_specimens_still_pass(knit_model, disc_model):
 @pytest.mark.parametrize(
     ("spoil", "code"),
     [
-        (lambda image: covered(image, np.s_[120:184, 120:184], 130), "hidden"),
+        (lambda image: covered(image, np.s_[:64, :64], image.mean()), "hidden"),
         (lambda image: blurred(image, np.s_[100:150, 100:150], 2), "soft_patch"),
         (lambda image: zoomed(image, 0.8), "magnification"),
         (lambda image: image[:, :260], "less_in_view"),

@@ -12,10 +12,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from pickglass.broker import BrokerSettings
+from pickglass.caller import Caller, Refused
 from pickglass.cli import pickglass
 from pickglass.devices.knit import draw_knit
 from pickglass.errors import PickglassError
 from pickglass.gathering import origin_of
+from pickglass.messages import Response, ReviewRequest
 from pickglass.pictures import read_picture
 from tests.conftest import PICKGLASS
 from tests.rigs.broker import free_port, wait_until
@@ -157,3 +160,24 @@ def test_the_dashboard_s_history_gives_the_journal_s_report(bench, broker, tmp_p
     command("report", "lot", bench, "-o", tables[0])
     assert tables[0].read_bytes() == tables[1].read_bytes()
     assert "<img" in (tmp_path / "lot.html").read_text()  # fetched from the station
+
+
+def test_a_station_s_sheets_count_the_reviews_that_it_was_sent_and_miss_what_it_dropped(bench, broker, tmp_path):
+    table = tmp_path / "lot.csv"
+    with running(bench) as station, Caller(BrokerSettings(url=broker.url)) as caller:
+        online(broker)
+        for lot in ("A7", "B8", "C9"):
+            command("trigger", "--station", "line-1", "--lot", lot, "--specimen", "1")
+        first = journalled(station, 1)[0]
+        assert command("report", "lot", bench, "a7", "-o", table).endswith("; passed\n")
+        for label in ("4", "2"):
+            caller.call("line-1", "review", ReviewRequest(id=first.id, seq=1, label=label), Response)
+        with pytest.raises(Refused, match="no result 2 with that id"):
+            caller.call("line-1", "review", ReviewRequest(id=first.id, seq=2, label="5"), Response)
+        assert "1 corrected by a person, lowest grade 2; failed" in command("report", "lot", bench, "A7", "-o", table)
+        with table.open(encoding="utf-8-sig") as file:
+            (row,) = csv.DictReader(file)
+        assert (row["verdict"], row["review"], row["station_verdict"]) == ("fail", "corrected", "pass")
+        command("trigger", "--station", "line-1", "--lot", "A7", "--specimen", "2")
+        station.recorder.journal.forget(2)
+    assert "the lot began with result no. 1" in command("report", "lot", bench, "A7", "-o", table)

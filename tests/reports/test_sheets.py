@@ -26,7 +26,7 @@ def test_the_last_grade_that_could_be_judged_stands_for_a_stage():
     results = [graded(1, 1, 2000, 2), graded(2, "1", "2000", 4), graded(3, 1, 2000.0, None), graded(4, 1, 500, 4.5)]
     results += [graded(5, 2, 500, 5), graded(6, 2, 2000, 3.5), graded(7, 1, 500, 1, lot="B1")]
     sheet = lot_sheet(records(results), "lot", "A7")
-    assert sheet.summary == "lot A7: 6 results (4 pass, 1 fail, 0 review, 1 invalid), lowest grade 3.5"
+    assert sheet.summary.startswith("lot A7: 6 results (4 pass, 1 fail, 0 review, 1 invalid), lowest grade 3.5; incomp")
     page = table_text(sheet.page())
     assert "<tr> 1 4\N{EN DASH}5 4 </tr> <tr> 2 5 3\N{EN DASH}4 </tr>" in page
     assert "<tr> Mean 4.8 3.8 </tr>" in page
@@ -37,7 +37,7 @@ def test_specimens_of_one_name_in_two_lots_are_not_mixed():
     both = records([graded(1, 1, 500, 4), graded(2, 1, 500, 2, lot="B1")])
     with pytest.raises(PickglassError, match="choose with --lot among 'A7', 'B1'"):
         lot_sheet(both, "specimen", "1")
-    assert lot_sheet(both, "specimen", "1", "A7").summary.endswith("lowest grade 4")
+    assert lot_sheet(both, "specimen", "1", "A7").summary.endswith("lowest grade 4; passed")
     assert lot_sheet(both, "lot", None).summary.startswith("lot B1")
 
 
@@ -82,3 +82,38 @@ def test_one_reject_in_many_is_not_a_yield_of_100():
 def test_an_empty_shift_is_named():
     with pytest.raises(PickglassError, match="there is no result from"):
         shift_sheet(records([result(1)]), SIX + 60 * MINUTE, None, MINUTE)
+
+
+def test_lost_time_is_no_downtime():
+    results = [result(seq, 10 * seq) for seq in range(1, 180) if seq > 60 and not 100 < seq < 130]
+    sheet = shift_sheet(records(results), SIX, SIX + 30 * MINUTE, MINUTE)
+    assert "down 0 s" in sheet.summary
+    assert "incomplete: results are lost (89 results: no. 1 to 60, 101 to 129)" in sheet.summary
+    assert [row[6] for row in sheet.rows() if row[0] == "unknown"] == [610, 300]
+    assert b"<strong>Incomplete" in sheet.page()
+    assert b"<strong>" not in shift_sheet(records(results), SIX + 25 * MINUTE, SIX + 30 * MINUTE, MINUTE).page()
+
+
+@pytest.mark.parametrize("days", [1, -1, 40_000])
+def test_a_jump_of_the_clock_neither_moves_the_shift_nor_hides_its_results(days):
+    results = [result(seq, 10 * seq) for seq in range(1, 100)]
+    results[40:60] = [result(seq, 10 * seq + 86_400 * days, "fail") for seq in range(41, 61)]
+    sheet = shift_sheet(records(results), None, None, MINUTE)
+    rows = {row[1]: row for row in sheet.rows()}
+    assert rows["results"][2:5] == ["2024-03-01T06:00:10.000Z", "2024-03-01T06:16:30.001Z", 99]
+    assert "down 0 s" in sheet.summary
+
+
+def test_a_clock_that_stays_in_the_future_is_named():
+    results = [result(seq, 10 * seq + 86_400 * 40_000 * (seq > 5)) for seq in range(1, 9)]
+    summary = shift_sheet(records(results), None, None, MINUTE).summary
+    assert "2024" in summary
+    assert summary.endswith("incomplete: the station's clock jumped ahead, which leaves out 3 later results")
+
+
+def test_one_share_is_one_figure_and_bars_begin_on_the_minute():
+    verdicts = ["pass"] * 16 + ["fail"] * 16 + ["review"] * 31
+    sheet = shift_sheet(records([result(n, 49 + n, each) for n, each in enumerate(verdicts, 1)]), None, None, MINUTE)
+    page = sheet.page().decode()
+    assert (page.count("25.3%"), page.count("25.4")) == (2, 0)
+    assert '"end">53<' in page  # 06:00:50 to 06:00:59 is one bar, and the rest another

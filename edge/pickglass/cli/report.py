@@ -66,10 +66,20 @@ def _sheet_command(make: Callable[..., Sheet]) -> click.Command:
 @click.option(
     "--hole", "holes", type=int, multiple=True, help="The number of a defect that is a hole; may be repeated."
 )
-def roll(records: Records, name: str | None, length: float | None, holes: list[int], **terms: float | None) -> Sheet:
+@click.option("--no-holes", is_flag=True, help="You have looked, and no defect of unknown kind is a hole.")
+@click.option("--inspection", type=click.IntRange(1), help="Which inspection of the roll, from 1; else the latest.")
+def roll(
+    records: Records,
+    name: str | None,
+    length: float | None,
+    holes: list[int],
+    no_holes: bool,
+    inspection: int | None,
+    **terms: float | None,
+) -> Sheet:
     """A roll's four-point score, map and defects. Without NAME, the latest."""
     given = {key: value for key, value in terms.items() if value is not None}
-    return roll_sheet(records, name, given, length and 1000 * length, holes)
+    return roll_sheet(records, name, given, length and 1000 * length, holes, no_holes, inspection)
 
 
 @_sheet_command

@@ -98,6 +98,12 @@ def read_changes(path: Path, station: str) -> list[Change]:
         return [msgspec.json.decode(body, type=Change) for (body,) in rows]
 
 
+def read_last_seqs(path: Path, station: str) -> dict[str, int]:
+    """The highest `seq` known of each of a station's journals, oldest first. That result may be missing."""
+    with reading(path) as database:
+        return dict(database.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
+
+
 def read_results(
     path: Path, station: str | None = None, since: str | None = None, until: str | None = None
 ) -> Iterator[Result]:

@@ -1,102 +1,166 @@
 """The report of a lot or of one specimen: grades against rubs, or for other tasks what did not pass."""
 
-import statistics
-from collections import defaultdict
+import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from pickglass.errors import PickglassError
+from pickglass.labels import name_key
 from pickglass.messages import Result
-from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, moment, not_found, printed, text_of
+from pickglass.reports.corrections import is_corrected
+from pickglass.reports.inspections import Inspection
+from pickglass.reports.losses import Audit, Span
+from pickglass.reports.series import Outcome, Series, rubs_of, stage_text
+from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, moment, not_found, numbers, printed, text_of
 from pickglass.reports.tally import Tally, result_rows
+from pickglass.station.context import key_of
 
 MOST_LISTED = 200
 MOST_PICTURES = 48
 
-Rubs = float | str  # text where it is no number, and "" where it was not given
+Kind = Literal["lot", "specimen"]
 
 
-class Series(NamedTuple):
-    """The grade that stands for each specimen at each rub count: the latest that could be judged."""
+class Account:
+    """Every result of a lot, or of one of its specimens, and what is missing. Both are given by their name's key."""
 
-    rubs: list[Rubs]
-    specimens: dict[str, dict[Rubs, Result]]
-
-    def mean(self, rubs: Rubs) -> float | None:
-        grades = [row[rubs].grade for row in self.specimens.values() if rubs in row]
-        judged = [grade for grade in grades if grade is not None]
-        return statistics.fmean(judged) if judged else None
+    def __init__(self, records: Records, lot: str, specimen: str | None) -> None:
+        self._records, self._lot, self._specimen = records, lot, specimen
+        self.heading = Heading(records, "lot" if specimen is None else "specimen", "specimen", "rubs")
+        self.tally, self.series = Tally(), Series()
+        self.shown: list[Result] = []
+        self._rolls: dict[str, str] = {}
+        self._strays: list[int] = []  # results that did not pass, and may be its own under no name
+        self._began_with: Result | None = None
+        self._lowest_rubs = math.inf  # of any lot
+        audit = Audit(records, "lot")
+        self._read(audit)
+        self.failures = self.series.counting("fail")
+        self.doubts = [*self._missing(audit), *self.series.doubts()]
+        if not (self.failures or self.doubts):
+            self.doubts = self._unseen_cloth()
 
     @property
-    def standing(self) -> list[Result]:
-        return [row[rubs] for row in self.specimens.values() for rubs in self.rubs if rubs in row]
+    def outcome(self) -> Outcome:
+        """A known failure outweighs any doubt."""
+        return "failed" if self.failures else "incomplete" if self.doubts else "passed"
 
-
-def lot_sheet(records: Records, kind: Literal["lot", "specimen"], name: str | None, lot: str | None = None) -> Sheet:
-    """Without a name, of the latest. `lot` tells apart specimens of one name."""
-    name = _chosen(records, kind, name, lot)
-
-    def results() -> Iterator[Result]:
-        for result in records.results():
-            if text_of(result, kind) == name and lot in (None, text_of(result, "lot")):
+    def results(self) -> Iterator[Result]:
+        """Reads them again."""
+        for result in self._records.results():
+            if key_of(result.context, "lot") == self._lot and self._is_wanted(result):
                 yield result
 
-    heading, tally = Heading(records, kind, "specimen", "rubs"), Tally()
-    specimens: dict[str, dict[Rubs, Result]] = defaultdict(dict)
-    shown: list[Result] = []
-    for result in results():
-        tally.add(heading.add(result))
-        specimen, rubs = text_of(result, "specimen"), _rubs(result)
-        if specimen and (result.grade is not None or rubs not in specimens[specimen]):
-            specimens[specimen][rubs] = result
-        if len(shown) < MOST_LISTED and (specimen or result.verdict != "pass"):
-            shown.append(result)
-    stages = sorted(
-        {rubs for row in specimens.values() for rubs in row}, key=lambda rubs: (isinstance(rubs, str), rubs)
-    )
-    series = Series(stages, dict(specimens))
+    def _is_wanted(self, result: Result) -> bool:
+        return self._specimen in (None, key_of(result.context, "specimen"))
+
+    def _read(self, audit: Audit) -> None:
+        without_lot: list[int] = []  # since the last result that named one
+        last_lot = None
+        for result in audit:
+            lot, rubs = key_of(result.context, "lot"), rubs_of(result)
+            if isinstance(rubs, float):
+                self._lowest_rubs = min(self._lowest_rubs, rubs)
+            if lot == self._lot:
+                self._strays += without_lot if self._began_with else []
+                self._began_with = self._began_with or result
+                self.series.stages |= {rubs} - {""}  # a specimen owes every stage of its lot
+                self._add(result)
+            elif not lot:
+                if self._began_with and result.verdict != "pass":
+                    # After the lot's last result, only one that names a specimen of it is taken for a slip.
+                    slip = last_lot == self._lot and self.series.has(key_of(result.context, "specimen"))
+                    (self._strays if slip else without_lot).append(result.seq)
+                continue
+            without_lot, last_lot = [], lot
+
+    def _add(self, result: Result) -> None:
+        specimen = key_of(result.context, "specimen")
+        if not self._is_wanted(result):
+            if not specimen and result.verdict != "pass":
+                self._strays.append(result.seq)
+            return
+        self.tally.add(self.heading.add(result))
+        self.series.add(result)
+        if result.cloth:
+            self._rolls.setdefault(key_of(result.context, "roll"), text_of(result, "roll"))
+        listable = specimen or result.grade is not None or result.verdict != "pass" or is_corrected(result)
+        if listable and len(self.shown) < MOST_LISTED:
+            self.shown.append(result)
+
+    def _missing(self, audit: Audit) -> list[str]:
+        assert self._began_with
+        span = audit.spans.get(self._lot) or Span(0, audit.position)  # a specimen may have no lot
+        stages = [rubs for rubs in self.series.stages if isinstance(rubs, float)]
+        # Specimens leave for hours between two stages, while other lots come and go.
+        doubts = audit.doubts(span, or_earlier=min(stages, default=0) > self._lowest_rubs, or_later=bool(stages))
+        first, held = self._records.first_results.get(self._lot), self._began_with
+        if first and (first.journal != held.journal or first.seq < held.seq):
+            doubts.append(f"the lot began with result no. {first.seq:,}, which is no longer held")
+        if self._strays:
+            name = "lot" if self._specimen is None else "lot or specimen"
+            doubts.append(f"{numbers(sorted(self._strays))} named no {name} meanwhile, and did not pass")
+        return doubts
+
+    def _unseen_cloth(self) -> list[str]:
+        """Frames that all passed may yet have left cloth between or beside them."""
+        rolls = ((name, Inspection(self._records, key).survey({})) for key, name in self._rolls.items())
+        return [f"roll {name or 'without a name'} is {roll.outcome}" for name, roll in rolls if not roll.is_accepted]
+
+
+def lot_sheet(records: Records, kind: Kind, name: str | None, lot: str | None = None) -> Sheet:
+    """Without a name, of the latest. `lot` tells apart specimens of one name."""
+    name, lot_key = _chosen(records, kind, name, lot)
+    account = Account(records, lot_key, name_key(name) if kind == "specimen" else None)
+    series, tally, why = account.series, account.tally, "; ".join(account.doubts)
     graded = [result for result in series.standing if result.grade is not None]
 
     def page() -> bytes:
         return printed(
             "lot.html",
             f"{kind.capitalize()} {name}",
-            heading,
+            account.heading,
+            outcome=account.outcome,
+            doubts=account.doubts,
+            failures=account.failures and numbers(account.failures),
             tally=tally,
             series=series if graded else None,
-            shown=shown,
-            cut=len(shown) == MOST_LISTED,
-            pictures=_pictures(records, graded or shown),
+            shown=account.shown,
+            cut=len(account.shown) == MOST_LISTED,
+            pictures=_pictures(records, graded or account.shown),
             moment=moment,
+            stage=stage_text,
+            rubs_of=rubs_of,
         )
 
     def rows() -> Rows:
-        return result_rows(results())
+        return result_rows(account.results(), account.outcome, why)
 
     lowest = f", lowest grade {min(result.grade or 0 for result in graded):g}" if graded else ""
-    return Sheet(f"{kind} {name}: {tally.summary}{lowest}", page, rows)
+    return Sheet(f"{kind} {name}: {tally.summary}{lowest}; {account.outcome}{why and ': '}{why}", page, rows)
 
 
-def _chosen(records: Records, kind: str, name: str | None, lot: str | None) -> str:
-    lots: dict[str, set[str]] = {}  # by name, the latest last
+def _chosen(records: Records, kind: Kind, name: str | None, lot: str | None) -> tuple[str, str]:
+    """The name as it was first spelt, and the key of its lot."""
+    spellings: dict[str, str] = {}  # by key, the latest last
+    lots: dict[str, dict[str, str]] = {}
+    wanted, context = None if lot is None else name_key(lot), None
     for result in records.results():
-        if (found := text_of(result, kind)) and lot in (None, text_of(result, "lot")):
-            lots[found] = lots.pop(found, set()) | {text_of(result, "lot")}
-    chosen = next(reversed(lots), None) if name is None else name
-    if chosen is None or chosen not in lots:
-        raise not_found(kind, name, lots)
+        if result.context != context:
+            context = result.context
+            key, its_lot = key_of(context, kind), key_of(context, "lot")
+            if key and wanted in (None, its_lot):
+                spellings[key] = spellings.pop(key, text_of(result, kind))
+                lots.setdefault(key, {}).setdefault(its_lot, text_of(result, "lot"))
+    chosen = next(reversed(spellings), None) if name is None else name_key(name)
+    if chosen is None or chosen not in spellings:
+        raise not_found(kind, name, spellings.values())
     if len(lots[chosen]) > 1:
         raise PickglassError(
-            f"several lots have a specimen {chosen!r}",
-            f"choose with --lot among {listed(map(repr, sorted(lots[chosen])))}",
+            f"several lots have a specimen {spellings[chosen]!r}",
+            f"choose with --lot among {listed(map(repr, sorted(lots[chosen].values())))}",
         )
-    return chosen
-
-
-def _rubs(result: Result) -> Rubs:
-    text = text_of(result, "rubs").strip()
-    whole, _, decimals = text.partition(".")
-    return float(whole) if whole.isdecimal() and decimals in ("", "0") else text
+    return spellings[chosen], next(iter(lots[chosen]))
 
 
 def _pictures(records: Records, results: list[Result]) -> dict[str, str]:

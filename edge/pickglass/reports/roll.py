@@ -1,7 +1,7 @@
 """The roll report: the four-point score, a map, and a picture of each defect."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 import cv2
@@ -9,12 +9,16 @@ import numpy as np
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Region
-from pickglass.messages import Result
+from pickglass.labels import name_key
 from pickglass.overlay import COLOURS
 from pickglass.pictures import Image
+from pickglass.reports.corrections import Reviewed
 from pickglass.reports.fourpoint import INCH, YARD
-from pickglass.reports.sheet import Heading, Records, Rows, Sheet, not_found, printed, text_of
-from pickglass.reports.survey import Found, Survey, survey
+from pickglass.reports.inspections import Inspection
+from pickglass.reports.sheet import Records, Rows, Sheet, not_found, printed, text_of
+from pickglass.reports.survey import Found, Survey
+from pickglass.reports.tally import corrected_text
+from pickglass.station.context import key_of
 
 MOST_PICTURES = 120
 MOST_STRIPS = 6
@@ -31,28 +35,18 @@ class Strips(NamedTuple):
 
 
 def roll_sheet(
-    records: Records, name: str | None, terms: dict[str, float], length_mm: float | None, holes: Collection[int] = ()
+    records: Records,
+    name: str | None,
+    terms: dict[str, float],
+    length_mm: float | None,
+    holes: Collection[int] = (),
+    holes_named: bool = False,
+    number: int | None = None,
 ) -> Sheet:
-    """Of the latest inspection of the named roll, or of the latest roll."""
-    runs: dict[tuple[str, str], None] = {}
-    for result in records.results():
-        if result.cloth:
-            runs[text_of(result, "roll"), result.cloth.began] = None
-    if not runs:
-        raise PickglassError("no result has a place on a roll", "give the station file a [roll] table")
-    if name is None:
-        name = next(reversed(runs))[0]
-    inspections = [began for roll, began in runs if roll == name]
-    if not inspections:
-        raise not_found("roll", name, (roll for roll, _ in runs))
-    heading = Heading(records, "roll")
-
-    def of_roll() -> Iterator[Result]:
-        for result in records.results():
-            if result.cloth and (text_of(result, "roll"), result.cloth.began) == (name, inspections[-1]):
-                yield heading.add(result)
-
-    found = survey(of_roll(), terms, length_mm, holes)
+    """Of the named roll or the latest, and of its inspection with that `number` or the latest. See `survey.survey`."""
+    name = _chosen(records, name)
+    inspection = Inspection(records, name_key(name), number)
+    found, heading = inspection.survey(terms, length_mm, holes, holes_named), inspection.heading
 
     def page() -> bytes:
         return printed(
@@ -61,7 +55,9 @@ def roll_sheet(
             heading,
             roll=found,
             holes=holes,
-            earlier=len(inspections) - 1,
+            inspection=inspection,
+            outcome=found.outcome,
+            doubts=found.doubts,
             strips=_strips(found),
             pictures=_pictures(records, found),
             INCH=INCH,
@@ -69,43 +65,64 @@ def roll_sheet(
         )
 
     score = "no score" if found.score is None else f"score {found.score:.1f} (limit {found.terms.limit:g})"
-    unnamed = (
-        f"; {found.unnamed} of unknown kind are scored by size: name any hole with --hole" if found.unnamed else ""
-    )
-    return Sheet(
+    notes = found.doubts
+    if inspection.count > 1:
+        notes.append(f"this is inspection {inspection.number} of {inspection.count}")
+    if found.unnamed and not (holes or holes_named):
+        notes.append(
+            f"{found.unnamed} of unknown kind are scored by size: name any hole with --hole, or give --no-holes"
+        )
+    figures = (
         f"roll {name or 'without a name'}: {found.outcome}, {score}, {found.points} points, "
         f"{len(found.found)} defects, {found.length_mm / 1000:.2f} m, {found.unseen_mm / 1000:.2f} m uninspected"
-        + unnamed,
-        page,
-        lambda: _rows(name, found),
-    )
+    ) + corrected_text(len(heading.corrections))
+    return Sheet("; ".join([figures, *notes]), page, lambda: _rows(name, found, heading.corrections))
 
 
-def _rows(name: str, roll: Survey) -> Rows:
-    """A row for the roll, then one for each defect and each stretch that was not inspected."""
+def _chosen(records: Records, name: str | None) -> str:
+    """The roll's name as it was first spelt."""
+    spellings: dict[str, str] = {}  # by key, the latest last
+    for result in records.results():
+        if result.cloth:
+            key = key_of(result.context, "roll")
+            spellings[key] = spellings.pop(key, text_of(result, "roll"))
+    if not spellings:
+        raise PickglassError("no result has a place on a roll", "give the station file a [roll] table")
+    key = next(reversed(spellings)) if name is None else name_key(name)
+    if key not in spellings:
+        raise not_found("roll", name, spellings.values())
+    return spellings[key]
+
+
+def _rows(name: str, roll: Survey, corrections: list[Reviewed]) -> Rows:
+    """A row for the roll, then one for each defect, each stretch that was not inspected, and each correction."""
 
     def stretch(start: float, end: float, across: float, width: float) -> list[float]:
         return [round(start / 1000, 4), round(end / 1000, 4), *(round(mm, 1) for mm in (across, end - start, width))]
 
     place = ["from_m", "to_m", "across_mm", "length_mm", "width_mm"]
-    yield ["roll", "item", "number", "what", *place, "points", "points_counted", "score", "limit", "seq"]
+    yield ["roll", "item", "number", "what", *place, "points", "points_counted", "score", "limit", "seq", "why"]
     whole = stretch(roll.from_mm, roll.to_mm, 0, roll.width_mm)
     score = None if roll.score is None else round(roll.score, 2)
     points = sum(found.points for found in roll.found)
-    yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None]
+    why = "; ".join(roll.doubts)
+    yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None, why]
     for number, (defect, points, charged, confirmed, sightings) in enumerate(roll.found, 1):
         along, across, length, width, label = defect
         item = "defect" if confirmed else "unconfirmed"
         where = stretch(along, along + length, across, width)
-        yield [name, item, number, label, *where, points, charged, None, None, sightings[0].result.seq]
+        yield [name, item, number, label, *where, points, charged, None, None, sightings[0].result.seq, None]
     unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
-    unseen += [("the station restarted", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
+    unseen += [("a restart, or a blocked view", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
     if 0 < roll.view_mm < roll.width_mm:
         unseen.append(
             ("outside the picture", stretch(roll.from_mm, roll.to_mm, roll.view_mm, roll.width_mm - roll.view_mm))
         )
     for cause, where in unseen:
-        yield [name, "uninspected", None, cause, *where, *[None] * 5]
+        yield [name, "uninspected", None, cause, *where, *[None] * 6]
+    for result in corrections:
+        was = f"the station said {result.original.verdict}"
+        yield [name, "correction", None, result.label or result.verdict, *[None] * 9, result.seq, was]
 
 
 def _strips(roll: Survey) -> Strips:

@@ -2,24 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
-from pickglass.labels import Grades, Labels
+from pickglass.labels import Grades, Labels, name_key
 from pickglass.messages import Result
 from pickglass.pictures import Image, decode_picture
+from pickglass.reports.corrections import Reviewed, is_corrected
+from pickglass.station.names import FirstResult
 
 Rows = Iterable[Sequence[object]]
 LISTED = 8  # names in one line
 
 
 class Records(NamedTuple):
-    """One station's stored results, from its journal or from a dashboard's history."""
+    """One station's stored results, from its journal or from a dashboard's history, as people's reviews left them."""
 
     results: Callable[..., Iterator[Result]]  # in the order in which they were made; takes `since` and `until`
     png: Callable[[Result], bytes | None]  # the kept original
     model_names: Mapping[str, str] = {}
     labels: Callable[[str], Labels | None] = lambda sha256: None  # of a model, if it is still known
+    last_seqs: Mapping[str, int] = {}  # of each journal, oldest first, whether or not that result is held
+    first_results: Mapping[str, FirstResult] = {}  # of the lots that the station remembers, by their key
+    reviews_lost_at: str = ""  # damage may have cost the reviews of the results before this time
 
     def picture(self, result: Result) -> Image | None:
         try:
@@ -43,18 +49,21 @@ class Heading:
 
     def __init__(self, records: Records, *left_out: str) -> None:
         self._records, self._left_out = records, left_out
-        self._context: dict[str, dict[str, None]] = {}
+        self._context: dict[str, dict[str, str]] = {}
         self._models: dict[str, None] = {}
         self.first: Result | None = None
         self.last: Result | None = None
         self.clock_synced = True
+        self.corrections: list[Reviewed] = []
 
     def add(self, result: Result) -> Result:
         if self.last is None or result.context != self.last.context:
             for key in result.context.keys() - self._left_out:
                 values = self._context.setdefault(key, {})
                 if len(values) <= LISTED and (value := text_of(result, key)):
-                    values[value] = None
+                    values.setdefault(name_key(value), value)
+        if isinstance(result, Reviewed) and result.is_corrected:
+            self.corrections.append(result)
         self._models[result.model] = None
         self.clock_synced &= result.clock_synced
         self.first, self.last = self.first or result, result
@@ -64,7 +73,9 @@ class Heading:
     def particulars(self) -> list[tuple[str, str]]:
         assert self.first and self.last
         named = [
-            (key.capitalize(), listed(values)) for key, values in sorted(self._context.items())[: 2 * LISTED] if values
+            (key.capitalize(), listed(values.values()))
+            for key, values in sorted(self._context.items())[: 2 * LISTED]
+            if values
         ]
         known = map(self._records.labels, list(self._models)[:LISTED])
         if limits := sorted({labels.limit for labels in known if isinstance(labels, Grades)}):
@@ -95,8 +106,18 @@ def grade_text(grade: float) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    every = list(names)
+    every = list(islice(names, LISTED + 1))
     return ", ".join(every[:LISTED]) + (" and more" if len(every) > LISTED else "")
+
+
+def numbers(seqs: Iterable[int]) -> str:
+    """Results by their `seq`, for a sentence."""
+    return f"no. {listed(map(str, seqs))}"
+
+
+def finding_text(result: Result) -> str:
+    """A result's grade or label, if it has one."""
+    return result.label or "" if result.grade is None else f"grade {grade_text(result.grade)}"
 
 
 def not_found(what: str, name: str | None, known: Iterable[str]) -> PickglassError:
@@ -122,4 +143,5 @@ def printed(template: str, title: str, heading: Heading, **values: object) -> by
 
     running_title = "".join(f"\\{ord(letter):06x} " for letter in title[:80])  # as CSS escapes, it stays text
     values |= {"title": title, "grade": grade_text, "running_title": running_title, "made": datetime.now().astimezone()}
+    values |= {"finding": finding_text, "is_corrected": is_corrected}
     return render("pickglass.reports", template, heading=heading, **values)

@@ -8,11 +8,16 @@ from typing import NamedTuple
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
 from pickglass.messages import Result, timestamp
+from pickglass.reports.corrections import as_judged
+from pickglass.reports.losses import Loss, described
 from pickglass.reports.sheet import Heading, Records, Rows, Sheet, cause_of, moment, period, printed
 from pickglass.reports.tally import VERDICTS, Tally
+from pickglass.reports.timeline import Timeline, horizon
+from pickglass.wording import count
 
 SHIFT = timedelta(hours=8)
 SILENT = "no results: the line stood, or the station was off"
+LOST = "its results are lost"
 MOST_BARS = 48
 _BAR_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 240, 480, 1440, 10_080)
 
@@ -41,37 +46,51 @@ class Shift:
         self.start, self.end, self.shortest_stop = start, end, shortest_stop
         self.tally = Tally()
         self.stops: list[Stop] = []
+        self.unknown: list[Stop] = []  # stretches whose results are lost
         self.swaps: list[Swap] = []
         self.seconds = (end - start).total_seconds()
         self.bar_minutes = next((m for m in _BAR_MINUTES if self.seconds <= 60 * m * MOST_BARS), _BAR_MINUTES[-1])
+        midnight = start.astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
+        self.origin = start - (start - midnight) % timedelta(minutes=self.bar_minutes)  # bars begin on round minutes
         self.bars: dict[int, Counter[Verdict]] = defaultdict(Counter)
         self._judged_at = start
         self._refusals: Counter[str] = Counter()
         self._refusing: timedelta = timedelta()
 
-    def read(self, results: Iterable[Result], model: str | None) -> None:
-        """`model` is that of the last result in the shift before."""
+    def read(self, results: Iterable[Result], model: str | None, losses: list[Loss]) -> None:
+        """`model` is that of the last result before the shift. The time of `losses` is no downtime."""
         before = self.start
+        after_loss = {loss.after.id for loss in losses if loss.after}
         for result in results:
             now = datetime.fromisoformat(result.time)
             self.tally.add(result)
-            self.bars[int((now - self.start).total_seconds() // (60 * self.bar_minutes))][result.verdict] += 1
+            self.bars[int((now - self.origin).total_seconds() // (60 * self.bar_minutes))][result.verdict] += 1
             if model not in (None, result.model):
                 self.swaps.append(Swap(now.astimezone(), result.seq, model or "", result.model))
             model = result.model
             # A clock that is set back must not count the same minutes twice.
             now = max(now, before)
-            if result.verdict == "invalid":
-                self._refusals[cause_of(result)] += 1
+            if result.id in after_loss:
+                after_loss.remove(result.id)
+                self._lost(before, now)
+            if as_judged(result).verdict == "invalid":
+                self._refusals[cause_of(as_judged(result))] += 1
                 self._refusing += now - before if now - before < self.shortest_stop else timedelta()
             else:
                 self._judged(now)
             before = now
+        if after_loss or any(loss.after is None for loss in losses):
+            self._lost(before, self.end)
         self._judged(self.end)
 
     @property
     def down_seconds(self) -> float:
         return sum(stop.seconds for stop in self.stops)
+
+    def _lost(self, since: datetime, until: datetime) -> None:
+        self._judged(since)
+        self.unknown.append(Stop(since.astimezone(), until.astimezone(), LOST))
+        self._judged_at = until
 
     def _judged(self, now: datetime) -> None:
         """A stop is a stretch in which nothing was judged. It is laid to the refusals if they fill most of it."""
@@ -88,18 +107,26 @@ def shift_sheet(records: Records, start: datetime | None, end: datetime | None, 
     start, end = _period(records, start, end)
     since, until = timestamp(start.timestamp()), timestamp(end.timestamp())
     heading, shift = Heading(records, "specimen", "rubs"), Shift(start, end, shortest_stop)
-    model = None
-    for result in records.results(since=timestamp((start - SHIFT).timestamp()), until=since):
-        model = result.model
-    shift.read(map(heading.add, records.results(since=since, until=until)), model)
+    timeline = Timeline(records, since, until)
+    shift.read(map(heading.add, timeline.results()), timeline.model_before, timeline.losses)
     if heading.first is None:
-        raise PickglassError(f"there is no result from {period(start, end)}", "check --from and --to")
+        lost = f" that is still held: lost are {described(timeline.losses)}" if timeline.losses else ""
+        raise PickglassError(f"there is no result from {period(start, end)}{lost}", "check --from and --to")
+    doubts = []
+    if timeline.losses:
+        unknown = span(sum(stop.seconds for stop in shift.unknown))
+        doubts.append(f"results are lost ({described(timeline.losses)}), so nothing is known of {unknown}")
+    if timeline.ahead:
+        doubts.append(f"the station's clock jumped ahead, which leaves out {count(timeline.ahead, 'later result')}")
 
     def page() -> bytes:
         return printed(
             "shift.html",
             f"Shift report, {heading.last and heading.last.station}",
             heading,
+            outcome="incomplete",
+            doubts=doubts,
+            misdated=timeline.misdated,
             shift=shift,
             tally=shift.tally,
             period=period(start, end),
@@ -110,9 +137,10 @@ def shift_sheet(records: Records, start: datetime | None, end: datetime | None, 
 
     return Sheet(
         f"shift of {period(start, end)}: {shift.tally.summary}, yield {shift.tally.yield_percent:g}%, "
-        f"down {span(shift.down_seconds)}, model changes: {len(shift.swaps)}",
+        f"down {span(shift.down_seconds)}, model changes: {len(shift.swaps)}"
+        + (f"; incomplete: {'; '.join(doubts)}" if doubts else ""),
         page,
-        lambda: _rows(shift),
+        lambda: _rows(shift, doubts),
     )
 
 
@@ -129,34 +157,38 @@ def _period(records: Records, start: datetime | None, end: datetime | None) -> t
     elif end:
         start = end - SHIFT
     else:
-        first, last = "9", ""
+        first, last, future = "", "", horizon()
         for result in records.results():
-            first, last = min(first, result.time), max(last, result.time)
+            first = first or result.time
+            if result.time <= future or not "" < last <= future:  # a time in the future serves only if all are
+                last = result.time
         if not last:
             raise PickglassError("there are no results yet", "let the station run first")
         end = moment(last) + timedelta(milliseconds=1)
-        start = max(moment(first), end - SHIFT)
+        start = max(moment(first), end - SHIFT) if first <= last else end - SHIFT
     if end <= start:
         raise PickglassError("the shift ends before it begins, or has not begun", "check --from and --to")
     return start, end
 
 
-def _rows(shift: Shift) -> Rows:
+def _rows(shift: Shift, doubts: list[str]) -> Rows:
     def stamps(*times: datetime) -> list[str]:
         return [timestamp(time.timestamp()) for time in times]
 
     tally, whole = shift.tally, stamps(shift.start, shift.end)
     yield ["item", "what", "from", "to", "count", "percent", "seconds"]
+    yield from (["incomplete", doubt, *whole, None, None, None] for doubt in doubts)
     yield ["shift", "results", *whole, tally.total, None, round(shift.seconds, 1)]
     yield ["shift", "yield", *whole, tally.verdicts["pass"], tally.yield_percent, None]
     yield ["shift", "downtime", *whole, len(shift.stops), None, round(shift.down_seconds, 1)]
     yield ["shift", "missed", *whole, tally.missed, None, None]
+    yield ["shift", "corrected", *whole, tally.corrected, None, None]
     for verdict in VERDICTS:
-        count = tally.verdicts[verdict]
-        yield ["verdict", verdict, *whole, count, round(100 * count / tally.total, 2), None]
-    for (verdict, cause), count in tally.causes.most_common():
-        yield [f"cause of {verdict}", cause, *whole, count, round(100 * count / tally.total, 2), None]
-    for stop in shift.stops:
-        yield ["downtime", stop.cause, *stamps(stop.start, stop.end), None, None, round(stop.seconds, 1)]
+        yield ["verdict", verdict, *whole, tally.verdicts[verdict], tally.percent(tally.verdicts[verdict]), None]
+    for (verdict, cause), number in tally.causes.most_common():
+        yield [f"cause of {verdict}", cause, *whole, number, tally.percent(number), None]
+    for item, stops in (("downtime", shift.stops), ("unknown", shift.unknown)):
+        for stop in stops:
+            yield [item, stop.cause, *stamps(stop.start, stop.end), None, None, round(stop.seconds, 1)]
     for swap in shift.swaps:
         yield ["model change", swap.after, *stamps(swap.time), None, None, None, None]

@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pickglass import modelfile
@@ -15,9 +15,12 @@ from pickglass.dashboard.recorder import model_facts
 from pickglass.errors import PickglassError
 from pickglass.labels import Labels
 from pickglass.messages import Change, Result, ResultsRequest, ResultsResponse
+from pickglass.reports.corrections import reviewed
 from pickglass.reports.sheet import Records, listed
 from pickglass.station import journal
+from pickglass.station.names import read_names
 from pickglass.station.originals import original_path
+from pickglass.station.reviews import read_reviews, reviews_lost_at
 from pickglass.station.settings import read_station_file
 from pickglass.station.shelf import held_path
 
@@ -33,18 +36,41 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
         folder = source.parent if source.name == journal.FILE_NAME else source
     if os.access(folder / journal.FILE_NAME, os.R_OK):
         with journal.Journal(folder) as opened:
-            yield Records(opened.results, partial(_original, folder), _names(opened.changes()), partial(_held, folder))
+            yield _of_journal(opened, folder)
     elif os.access(source / history.FILE_NAME, os.R_OK) or (os.access(source, os.R_OK) and source.is_file()):
         name = _one_of(history.read_stations(source), station)
         with ExitStack() as stack:
-            png = _Fetcher(stack, broker).png if broker else lambda result: None
-            results: Callable[..., Iterator[Result]] = partial(history.read_results, source, name)
-            yield Records(results, png, _names(history.read_changes(source, name)), partial(_recorded, source))
+            records = _of_history(source, name)
+            yield records._replace(png=_Fetcher(stack, broker).png) if broker else records
     else:
         raise PickglassError(
             f"{folder} holds neither a journal nor a history",
             "name a station that has run, or the dashboard's --state-dir, as a user who may read it (sudo)",
         )
+
+
+def _of_journal(opened: journal.Journal, folder: Path) -> Records:
+    labels, reviews = cache(partial(_held, folder)), read_reviews(opened)
+
+    def results(since: str = "", until: str = "~") -> Iterator[Result]:
+        for result in opened.results(since, until):
+            if result.seq <= opened.last:  # a running station adds more, and every reading must give the same
+                yield reviewed(result, reviews[result.id], labels(result.model)) if result.id in reviews else result
+
+    names, lots = _names(opened.changes()), read_names(folder).lots
+    last_seqs = {opened.id: opened.last}
+    return Records(results, partial(_original, folder), names, labels, last_seqs, lots, reviews_lost_at(opened))
+
+
+def _of_history(source: Path, station: str) -> Records:
+    labels, last_seqs = cache(partial(_recorded, source)), history.read_last_seqs(source, station)
+
+    def results(since: str | None = None, until: str | None = None) -> Iterator[Result]:
+        for _, result, reviewed_at, label in history.read_entries(source, station, since, until):
+            if result.seq <= last_seqs.get(result.journal, 0):  # as for a journal
+                yield reviewed(result, label, labels(result.model)) if reviewed_at else result
+
+    return Records(results, lambda result: None, _names(history.read_changes(source, station)), labels, last_seqs)
 
 
 def _one_of(stations: list[str], wanted: str | None) -> str:

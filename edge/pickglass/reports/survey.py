@@ -1,8 +1,9 @@
 """From a roll's results to its defects, its unseen stretches and its score."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
@@ -11,13 +12,19 @@ from pickglass.finding import Region
 from pickglass.labels import DEFECT, GOOD
 from pickglass.messages import Cloth, FourPoint, Mark, Result
 from pickglass.reports import fourpoint
+from pickglass.reports.corrections import is_corrected
 from pickglass.reports.fourpoint import Defect
-from pickglass.reports.sheet import cause_of
+from pickglass.reports.sheet import cause_of, listed
+from pickglass.wording import count
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect
 SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
 HOLE = "hole"
 EDGE_SHARE = 0.01  # of the width, which the picture may lack: selvedges are not graded
+# Where the cloth's edges are in view, the judge leaves out each selvedge and up to 20 px beside it. An inch a side is a
+# choice that covers this at the usual scales.
+SELVEDGES_MM = 50.0
+HIDDEN = "part of the width was not judged"
 
 
 class Sighting(NamedTuple):
@@ -33,6 +40,11 @@ class Found(NamedTuple):
     charged: int  # after the limit of four in a yard; 0 until it is confirmed
     confirmed: bool  # a picture of it failed, or a person named it. Otherwise its pictures only went to review
     sightings: list[Sighting]  # the fullest view first
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person corrected one of its pictures."""
+        return any(is_corrected(sighting.result) for sighting in self.sightings)
 
 
 class Gap(NamedTuple):
@@ -51,7 +63,11 @@ class Survey:
     found: list[Found]
     gaps: list[Gap]
     points_in_doubt: int  # that the defects which are not confirmed would add
-    restarts: list[float]  # places where the station came back, having measured nothing meanwhile
+    restarts: list[float]  # places where cloth may have moved unmeasured: after a restart, or behind a blocked view
+    partly_mm2: float  # what was judged of the gaps, by frames that showed part of the width
+    points_if_holes: int  # in all, should every defect of unknown kind be a hole; 0 once a person has named them
+    ticket_mm: float | None  # the length, as measured elsewhere
+    unaccounted: list[str] = field(default_factory=list)  # why results of the roll may be missing from it
 
     @property
     def length_mm(self) -> float:
@@ -76,46 +92,100 @@ class Survey:
         return self.score_of(self.points)
 
     def score_of(self, points: int) -> float | None:
-        seen = self.length_mm - self.unseen_mm
+        seen = self.length_mm - self.unseen_mm + (self.view_mm and self.partly_mm2 / self.view_mm)
         return fourpoint.score(points, seen, self.view_mm) if seen > SLACK_MM and self.view_mm else None
 
     @property
     def is_whole(self) -> bool:
-        return self.score is not None and not self.gaps and not self.restarts and self.view_mm == self.width_mm
+        return not self._omissions()
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.outcome == "accepted"
 
     @property
     def outcome(self) -> Literal["accepted", "rejected", "incomplete"]:
-        if self._exceeds(self.points):
-            return "rejected"
-        return "accepted" if self.is_whole and not self._exceeds(self.points + self.points_in_doubt) else "incomplete"
+        return "rejected" if self._exceeds(self.score) else "incomplete" if self.doubts else "accepted"
 
-    def _exceeds(self, points: int) -> bool:
-        return round(self.score_of(points) or 0, 6) > self.terms.limit
+    @property
+    def doubts(self) -> list[str]:
+        """Why it cannot be accepted, even if its score is within the limit."""
+        doubts = self._omissions()
+        if self.score is None or self._exceeds(self.score):
+            return doubts
+        if self._exceeds(score := self.score_of(self.points + self.points_in_doubt)):
+            doubts.append(f"with the defects that a person has yet to confirm, it would be {score:.1f}")
+        elif self._exceeds(score := self.score_of(self.points_if_holes)):
+            doubts.append(f"if the defects of unknown kind are holes, it would be {score:.1f}")
+        if self.ticket_mm and self._exceeds(score := fourpoint.score(self.points, self.ticket_mm, self.view_mm)):
+            doubts.append(f"over the {self.ticket_mm / 1000:g} m of its ticket, it would be {score:.1f}")
+        return doubts
+
+    def _omissions(self) -> list[str]:
+        omissions = []
+        if self.gaps:
+            causes = listed(dict.fromkeys(gap.cause for gap in self.gaps))
+            omissions.append(f"{self.unseen_mm:,.0f} mm in {count(len(self.gaps), 'place')} not inspected ({causes})")
+        elif self.score is None:
+            omissions.append("none of it was inspected")
+        if 0 < self.view_mm < self.width_mm:
+            omissions.append(f"the camera saw {self.view_mm:.0f} mm of the {self.width_mm:.0f} mm width")
+        if self.restarts:
+            places = listed(f"{place / 1000:.2f} m" for place in self.restarts)
+            omissions.append(f"cloth may have gone by unmeasured at {places} (a restart, or a blocked view)")
+        return omissions + self.unaccounted
+
+    def _exceeds(self, score: float | None) -> bool:
+        return round(score or 0, 6) > self.terms.limit
+
+
+def judged_mm(result: Result, cloth: Cloth) -> float:
+    """How much of the picture's width was judged. One that was cut down for the broker may no longer tell."""
+    unknown = result.abridged and not result.measures
+    return cloth.view_mm * min(result.measures.get("cloth_percent", 0 if unknown else 100), 100) / 100
+
+
+def is_seen(result: Result, cloth: Cloth) -> bool:
+    """Whether as much was judged as the picture could show of the roll's width."""
+    selvedges = min(max(2 * (cloth.view_mm - cloth.width_mm), 0), SELVEDGES_MM, cloth.width_mm / 4)
+    return judged_mm(result, cloth) >= (1 - EDGE_SHARE) * min(cloth.view_mm, cloth.width_mm) - selvedges
 
 
 def survey(
-    results: Iterable[Result], terms: dict[str, float], length_mm: float | None = None, holes: Collection[int] = ()
+    results: Iterable[Result],
+    terms: dict[str, float],
+    length_mm: float | None = None,
+    holes: Collection[int] = (),
+    holes_named: bool = False,
 ) -> Survey:
     """`terms` overrides those of the station. `length_mm` is the roll's, if it was measured elsewhere.
 
-    `holes` are the numbers, from 1, of defects that a person has seen to be holes.
+    `holes` are the numbers, from 1, of defects that a person has seen to be holes. With any of them, or with
+    `holes_named`, the other defects of unknown kind are no holes.
     """
     sightings: list[Sighting] = []
     seen: list[tuple[float, float]] = []
     refused: list[Gap] = []
-    views, restarts = set(), []
+    partly: list[tuple[float, float]] = []
+    views, restarts, narrowest, width = set(), {}, math.inf, 0.0
     for result in results:
         assert result.cloth
         cloth = result.cloth
+        width = max(width, cloth.width_mm)
         found = list(_sightings(result, cloth))
         sightings += found
-        if result.verdict == "pass" or found:
+        if result.verdict != "pass" and not found:
+            refused.append(Gap(cloth.from_mm, cloth.to_mm, cause_of(result)))
+        elif is_seen(result, cloth):
             seen.append((cloth.from_mm, cloth.to_mm))
             views.add(cloth.view_mm)
         else:
-            refused.append(Gap(cloth.from_mm, cloth.to_mm, cause_of(result)))
+            refused.append(Gap(cloth.from_mm, cloth.to_mm, HIDDEN))
+            partly.append((cloth.from_mm, cloth.to_mm))
+            views.add(cloth.view_mm)
+            narrowest = min(narrowest, judged_mm(result, cloth))
         if cloth.resumed:
-            restarts.append((cloth.from_mm, cloth.to_mm))
+            restarts[cloth.from_mm] = cloth.to_mm
     stretches = seen + [(gap.from_mm, gap.to_mm) for gap in refused]
     start = min(0.0, min(stretches)[0])
     # Past a length that is known, pictures without a verdict are of the empty frame.
@@ -137,19 +207,26 @@ def survey(
         if number in holes or any(sighting.result.verdict == "fail" for sighting in group)
     }
     shares = dict(zip(confirmed, fourpoint.charged(confirmed.values(), rules), strict=True))
+    gaps = list(_gaps(seen, refused, start, end))
+    unjudged = _gaps(seen + [stretch for stretch in partly if stretch[0] < end], [], start, end) if partly else gaps
+    partly_mm = sum(gap.to_mm - gap.from_mm for gap in gaps) - sum(gap.to_mm - gap.from_mm for gap in unjudged)
+    as_holes = [defect._replace(label=rules.holes[0]) if defect.label == DEFECT else defect for defect, _ in groups]
     return Survey(
         from_mm=start,
         to_mm=end,
-        width_mm=cloth.width_mm,
-        view_mm=cloth.width_mm if view >= (1 - EDGE_SHARE) * cloth.width_mm else view,
+        width_mm=width,
+        view_mm=width if view >= (1 - EDGE_SHARE) * width else view,
         terms=rules,
         found=[
             Found(defect, fourpoint.points_of(defect, rules), shares.get(number, 0), number in shares, group)
             for number, (defect, group) in enumerate(groups, 1)
         ],
-        gaps=list(_gaps(seen, refused, start, end)),
+        gaps=gaps,
         points_in_doubt=sum(fourpoint.charged([defect for defect, _ in groups], rules)) - sum(shares.values()),
-        restarts=[place for place, ends in restarts if ends + SLACK_MM < end],  # not if the roll had run out by then
+        restarts=[place for place, ends in restarts.items() if ends + SLACK_MM < end],  # not if it had run out by then
+        partly_mm2=partly_mm * narrowest if partly else 0.0,
+        points_if_holes=0 if holes or holes_named else sum(fourpoint.charged(as_holes, rules)),
+        ticket_mm=length_mm,
     )
 
 
@@ -200,7 +277,8 @@ def _defect(group: Sequence[Sighting]) -> Defect:
     along, across = min(mark.along_mm for mark in marks), min(mark.across_mm for mark in marks)
     length = max(mark.along_mm + mark.length_mm for mark in marks) - along
     width = max(mark.across_mm + mark.width_mm for mark in marks) - across
-    named = Counter(sighting.label for sighting in group if sighting.label != DEFECT)
+    by_people = [sighting for sighting in group if is_corrected(sighting.result) and sighting.label != DEFECT]
+    named = Counter(sighting.label for sighting in by_people or group if sighting.label != DEFECT)
     return Defect(along, across, round(length, 1), round(width, 1), named.most_common(1)[0][0] if named else DEFECT)
 
 

@@ -1,10 +1,12 @@
 """Counting verdicts and their causes, and listing results for a spreadsheet."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 
 from pickglass.finding import Verdict
 from pickglass.messages import Result
+from pickglass.reports.corrections import Reviewed, as_judged, is_corrected
 from pickglass.reports.sheet import Rows, cause_of
 from pickglass.wording import count
 
@@ -17,10 +19,12 @@ class Tally:
         self.verdicts: Counter[Verdict] = Counter()
         self.causes: Counter[tuple[Verdict, str]] = Counter()  # of all that did not pass
         self.missed = 0
+        self.corrected = 0  # by a person
 
     def add(self, result: Result) -> None:
         self.verdicts[result.verdict] += 1
         self.missed += result.missed
+        self.corrected += is_corrected(result)
         if result.verdict != "pass":
             self.causes[result.verdict, _cause(result)] += 1
 
@@ -30,21 +34,36 @@ class Tally:
 
     @property
     def yield_percent(self) -> float:
-        """Of all results, since what could not be judged is rejected too. Rounded down: only all is 100."""
-        return 1000 * self.verdicts["pass"] // max(1, self.total) / 10
+        """Of all results, since what could not be judged is rejected too."""
+        return self.percent(self.verdicts["pass"])
+
+    def percent(self, number: int) -> float:
+        """Of all results, rounded down to one decimal or two significant figures: only all is 100, and only none 0."""
+        scale = 10 ** max(1, 1 - math.floor(math.log10(100 * number / self.total))) if number else 1
+        return float(100 * scale * number // max(1, self.total) / scale)
 
     @property
     def summary(self) -> str:
         counts = ", ".join(f"{self.verdicts[verdict]} {verdict}" for verdict in VERDICTS)
-        return f"{count(self.total, 'result')} ({counts})"
+        return f"{count(self.total, 'result')} ({counts})" + corrected_text(self.corrected)
 
 
-def result_rows(results: Iterable[Result]) -> Rows:
-    yield [*_NAMED, "verdict", "grade", "band_low", "band_high", "label", "score", "reason", "time", "seq", "model"]
+def corrected_text(number: int) -> str:
+    """What a summary says of people's corrections."""
+    return f", {number:,} corrected by a person" if number else ""
+
+
+def result_rows(results: Iterable[Result], outcome: str, why: str) -> Rows:
+    """Each row repeats the sheet's outcome, so that no sorting or filter parts them."""
+    findings = ["verdict", "grade", "band_low", "band_high", "label", "score", "reason"]
+    reviews = ["review", "station_verdict", "station_grade", "station_label"]
+    yield [*_NAMED, *findings, "time", "seq", "model", *reviews, "outcome", "why"]
     for result in results:
-        named = [result.context.get(key) for key in _NAMED]
+        named, was = [result.context.get(key) for key in _NAMED], as_judged(result)
         found = [result.verdict, result.grade, *(result.band or (None, None)), result.label, result.score]
-        yield [*named, *found, result.reason, result.time, result.seq, result.model]
+        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, Reviewed) else None
+        judged = [review, was.verdict, was.grade, was.label]
+        yield [*named, *found, result.reason, result.time, result.seq, result.model, *judged, outcome, why]
 
 
 def _cause(result: Result) -> str:

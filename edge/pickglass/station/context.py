@@ -8,9 +8,21 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
+from pickglass.labels import name_key
 from pickglass.messages import MAX_CONTEXT_KEYS, Context, ContextRequest, ContextResponse
 
 FILE_NAME = "context.json"
+INSPECTION = "inspection"  # the key whose new value starts a roll again
+
+
+def key_of(context: Context, name: str) -> str:
+    """The `name_key` of the lot, roll or the like that a context names, or "" if it names none."""
+    return "" if (value := context.get(name)) is None else name_key(value)
+
+
+def starts_again(context: Context, inspection: str) -> bool:
+    """Whether a context asks for another inspection of its roll than the one with that key."""
+    return key_of(context, INSPECTION) not in ("", inspection)
 
 
 class _Stored(msgspec.Struct):
@@ -35,9 +47,10 @@ class StandingContext:
 
     def serve(self, request: ContextRequest) -> Iterator[ContextResponse]:
         """On the link's thread, so that it holds for the very next trigger."""
-        changed: Context = {
-            key: value for key, value in (self._set | request.context).items() if value not in (None, "")
-        }
+        asked = self._set | request.context
+        if INSPECTION not in request.context and key_of(asked, "roll") != key_of(self._set, "roll"):
+            asked.pop(INSPECTION, None)  # it was meant for the roll before
+        changed: Context = {key: value for key, value in asked.items() if value not in (None, "")}
         if len(self._defaults | changed) > MAX_CONTEXT_KEYS:
             raise PickglassError(f"the context would have over {MAX_CONTEXT_KEYS} keys", "remove some, with null")
         if changed != self._set:

@@ -13,12 +13,14 @@ from pickglass.devices.cameras import Frame
 from pickglass.devices.sensor import Sensor
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
-from pickglass.messages import MAX_CONTEXT_KEYS, Context, Result
+from pickglass.messages import MAX_CONTEXT_KEYS, Context
 from pickglass.model import Model
-from pickglass.station.context import StandingContext
+from pickglass.station.context import StandingContext, key_of
 from pickglass.station.linesettings import OutputSettings
+from pickglass.station.names import FirstResult, NameRegister
 from pickglass.station.outputs import Outputs
-from pickglass.station.rolls import Roll, name_of
+from pickglass.station.recorder import Recorder
+from pickglass.station.rolls import Roll
 from pickglass.station.settings import StationFile
 from pickglass.station.travel import open_travel
 from pickglass.station.triggers import FREE, Ticket, Trigger
@@ -32,9 +34,9 @@ _OVERTAKEN = "the next part had come before the picture was taken; space the par
 
 
 class Line:
-    def __init__(self, settings: StationFile, model: Model, live: bool, last: Result | None) -> None:
-        """`live`: the camera looks at the world. `last`: the result before this start."""
-        self._settings, self._live = settings, live
+    def __init__(self, settings: StationFile, model: Model, live: bool, recorder: Recorder) -> None:
+        """`live`: the camera looks at the world."""
+        self._settings, self._live, self._recorder = settings, live, recorder
         self.context = StandingContext(settings.state_dir, settings.context)
         self._outputs: Outputs | None = None
         self._roll: Roll | None = None
@@ -44,10 +46,12 @@ class Line:
         self._last_part: Ticket | None = None
         self._missed, self._missed_at = 0, -math.inf
         with ExitStack() as parts:
+            self._register = parts.enter_context(closing(NameRegister(settings.state_dir)))
             if settings.roll:
                 if not (settings.roll.mm_per_px or model.mm_per_px):
                     raise _NO_SCALE
-                self._roll = parts.enter_context(closing(Roll(settings.roll, open_travel(settings.roll, live), last)))
+                travel, last = open_travel(settings.roll, live), recorder.journal.result(recorder.journal.last)
+                self._roll = parts.enter_context(closing(Roll(settings.roll, travel, last, self._register)))
             if settings.outputs or settings.modbus:
                 self._outputs = Outputs(settings.outputs or OutputSettings())
                 if settings.modbus:
@@ -120,6 +124,8 @@ class Line:
             fields["missed"] = part.missed
         if self._roll and self._is_on_the_roll(trigger):
             fields["cloth"] = self._roll.place(frame, finding, trigger.context, scale)
+        if (lot := key_of(trigger.context, "lot")) and lot not in self._register.names.lots:
+            self._register.begin_lot(lot, FirstResult(self._recorder.journal.id, self._recorder.next_seq))
         return finding, fields
 
     def beat(self, ready: bool) -> None:
@@ -172,4 +178,4 @@ class Line:
         """A single trigger that names another roll does not end the one that runs."""
         if trigger.source == FREE or self._settings.trigger.kind != FREE:
             return True
-        return name_of(trigger.context) == name_of(self.context.keys)
+        return key_of(trigger.context, "roll") == key_of(self.context.keys, "roll")

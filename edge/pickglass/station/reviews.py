@@ -8,6 +8,7 @@ import msgspec
 from pickglass.errors import PickglassError
 from pickglass.messages import Response, ReviewRequest, timestamp
 from pickglass.station.journal import Event, Journal
+from pickglass.station.journal_repair import Loss
 from pickglass.station.recorder import Recorder
 
 KIND = "review"  # of the journal's event
@@ -22,9 +23,17 @@ def serve(recorder: Recorder, request: ReviewRequest) -> Iterator[Response]:
     event = Event(timestamp(), KIND, msgspec.json.encode(review))
     try:
         recorder.with_room(lambda: recorder.journal.write(events=[event]))
-    except sqlite3.Error as error:
+    except (sqlite3.Error, OSError) as error:
         raise PickglassError(f"the journal cannot be written ({error})", "check the station's disk") from error
     return iter([Response(transaction=request.transaction, ok=True)])
+
+
+def reviews_lost_at(journal: Journal) -> str:
+    """The time at which damage last cost events, which may have been reviews; "" if it never has."""
+    repairs = [event for event in journal.events() if event.kind == "damage"]
+    if any(loss.events and not loss.folder for loss in journal.losses):  # not yet repaired
+        return timestamp()
+    return max((event.time for event in repairs if msgspec.json.decode(event.json, type=Loss).events), default="")
 
 
 def read_reviews(journal: Journal) -> dict[str, str | None]:

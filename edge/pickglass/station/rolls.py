@@ -6,22 +6,39 @@ from collections.abc import Sequence
 from pickglass.devices.cameras import Frame
 from pickglass.finding import Finding, Region
 from pickglass.messages import Cloth, Context, FourPoint, Mark, Result, timestamp
+from pickglass.station.context import INSPECTION, key_of, starts_again
 from pickglass.station.linesettings import RollSettings
+from pickglass.station.names import Bookmark, NameRegister
 from pickglass.station.travel import Travel
 
 STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
 UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
+MOSTLY = 0.5  # of a frame
 
 
 class Roll:
-    """For the inspection thread alone. A new `roll` in the context starts a new roll, at 0."""
+    """For the inspection thread alone. A new `roll` in the context starts at 0, and one that comes back resumes."""
 
-    def __init__(self, settings: RollSettings, travel: Travel, last: Result | None) -> None:
-        self._settings, self._travel = settings, travel
+    def __init__(
+        self, settings: RollSettings, travel: Travel, last: Result | None, register: NameRegister | None = None
+    ) -> None:
+        """`last` is the result before this start. `register` remembers the rolls that are not running."""
+        self._settings, self._travel, self._register = settings, travel, register
         self._terms = FourPoint(limit=settings.limit, hole_points=settings.hole_points, holes=settings.holes)
-        self._before_restart = last
+        self._bookmarks = dict(register.names.rolls) if register else {}
+        if last and last.cloth:
+            name = key_of(last.context, "roll")
+            known = self._bookmarks.get(name)
+            inspection = key_of(last.context, INSPECTION) or (known.inspection if known else "")
+            self._bookmarks[name] = Bookmark(inspection, last.cloth.began, last.cloth.from_mm)
+            if register:
+                register.bookmark(name, self._bookmarks[name])
+        self._left_at: dict[str, tuple[float, float]] = {}  # since this start: the travel, and the frame's length
         self._name: str | None = None
-        self._began = ""
+        self._inspection = self._began = ""
+        self._frame_mm = 0.0  # along the roll
+        self._blocked = False  # the last frame showed too little cloth to tell a stop by
+        self._unmeasured = False
         self._origin = 0.0  # the travel at which the roll began
         self._judged_at: float | None = None
         self._placed_at = 0.0
@@ -33,7 +50,7 @@ class Roll:
         return (
             self._judged_at is not None
             and frame.pixels is not None
-            and name_of(context) == self._name
+            and self._is_running(context)
             and abs(travelled - self._judged_at) < STANDING_MM
         )
 
@@ -42,12 +59,16 @@ class Roll:
 
     def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
         travelled = self._travelled(frame)
-        resumed = self._name != name_of(context) and self._begin(name_of(context), travelled)
+        if not self._is_running(context):
+            self._begin(context, travelled)
+        resumed, self._unmeasured = self._unmeasured, False
         self._judged_at = None if finding.verdict == "invalid" else travelled
         self._placed_at = travelled
         start, scale = travelled - self._origin, mm_per_px or 0.0
         shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
         length, view = shape if self._settings.direction in ("up", "down") else shape[::-1]
+        self._frame_mm = length * scale
+        self._blocked = bool(self._settings.speed_m_per_min) and _is_blocked(finding, length * view)
         return Cloth(
             began=self._began,
             from_mm=round(start, 1),
@@ -60,27 +81,54 @@ class Roll:
         )
 
     def close(self) -> None:
+        self._bookmark(self._placed_at)
         self._travel.close()
 
     def _travelled(self, frame: Frame | None) -> float:
         if frame is None:
             return self._travel.at(time.monotonic(), None, 0)
         if self._asked is None or self._asked[0] is not frame:
-            self._asked = frame, self._travel.at(frame.time, frame.pixels, frame.skipped + 1)
+            travelled = self._travel.at(frame.time, frame.pixels, frame.skipped + 1)
+            if self._blocked and self._asked and self._asked[1] == travelled:
+                self._unmeasured = True  # the cloth may be running behind whatever stands in the view
+            self._asked = frame, travelled
         return self._asked[1]
 
-    def _begin(self, name: str, travelled: float) -> bool:
-        """Returns whether it goes on with the roll that the station was on when it stopped."""
-        last, self._before_restart, self._name = self._before_restart, None, name
-        if last and last.cloth and name_of(last.context) == name:
-            self._began, self._origin = last.cloth.began, travelled - last.cloth.from_mm
-            return True
-        self._began, self._origin = timestamp(), travelled
-        return False
+    def _is_running(self, context: Context) -> bool:
+        return key_of(context, "roll") == self._name and not starts_again(context, self._inspection)
+
+    def _begin(self, context: Context, travelled: float) -> None:
+        self._bookmark(self._placed_at)
+        self._name = name = key_of(context, "roll")
+        left = self._bookmarks.get(name)
+        if left is None or starts_again(context, left.inspection):
+            self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), travelled
+            self._unmeasured = False
+        else:
+            # What went by under another name is not on this roll, which goes on no further than its last frame's end.
+            left_at, frame_mm = self._left_at.get(name, (travelled, 0.0))
+            self._origin = travelled - left.from_mm - min(abs(travelled - left_at), frame_mm)
+            self._inspection, self._began = left.inspection, left.began
+            self._unmeasured |= name not in self._left_at
+        self._bookmark(travelled)
+
+    def _bookmark(self, travelled: float) -> None:
+        if (name := self._name) is None:
+            return
+        self._bookmarks[name] = Bookmark(self._inspection, self._began, round(travelled - self._origin, 1))
+        self._left_at[name] = travelled, self._frame_mm
+        if self._register:
+            self._register.bookmark(name, self._bookmarks[name])
+            self._bookmarks = dict(self._register.names.rolls)
+            self._left_at = {key: left for key, left in self._left_at.items() if key in self._bookmarks}
 
 
-def name_of(context: Context) -> str:
-    return "" if context.get("roll") is None else str(context["roll"])
+def _is_blocked(finding: Finding, frame_area: int) -> bool:
+    """Whether most of a frame was something other than cloth that could be judged."""
+    if finding.verdict == "invalid" or (finding.verdict != "pass" and not finding.regions):
+        return True
+    flawed = sum(region.width * region.height for region in finding.regions) / max(frame_area, 1)
+    return finding.verdict != "pass" and finding.measures.get("cloth_percent", 100) / 100 - flawed < MOSTLY
 
 
 def _marks(regions: Sequence[Region], direction: str, start: float, length: int, scale: float) -> list[Mark]:

@@ -103,8 +103,7 @@ class Station:
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.trial, snapshots
         )
         camera = own(open_camera(settings.camera, base, settings.light))
-        last = self.recorder.journal.result(self.recorder.journal.last)
-        self.line = own(closing(Line(settings, self.shelf.live, camera.live, last)))
+        self.line = own(closing(Line(settings, self.shelf.live, camera.live, self.recorder)))
         self.loop = Loop(settings.trigger, camera, profile, self.shelf, self.line, self.results, alarms)
         self._listening = own(self.line.listen(self.loop.submit))
 

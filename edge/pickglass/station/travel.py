@@ -3,14 +3,12 @@
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pickglass.devices.encoder import Encoder
-from pickglass.pictures import Image, as_grey
+from pickglass.pictures import Image
 from pickglass.station.linesettings import RollSettings
+from pickglass.station.stillness import Patches, is_still, patches_of
 
-PATCH = 128  # px a side, in the middle of the picture
-STILL = 0.5  # phase correlation: simulated cloth gives over 0.75 when it stands, and under 0.3 when it has moved
 TELLING_MM = 10.0  # frames are compared only when the cloth should have moved this far between them
 
 
@@ -53,36 +51,23 @@ class _BySpeed:
         self._mm_per_s, self._sideways, self._live = mm_per_s, sideways, live
         self._travelled = 0.0  # at `_moment`
         self._moment: float | None = None
-        self._phases: NDArray[np.complex128] | None = None
+        self._patches: Patches | None = None
         self._standing = False
 
     def at(self, moment: float, pixels: Image | None, frames: int) -> float:
         step = 0.0 if self._moment is None else self._mm_per_s * (moment - self._moment)
         if self._moment is not None and step < TELLING_MM:
             return self._travelled + (0.0 if self._standing else step)
-        before, self._phases = self._phases, None if pixels is None else _phases(pixels, self._sideways)
-        self._standing = before is not None and self._phases is not None and self._same(before, self._phases)
+        before, self._patches = self._patches, None if pixels is None else patches_of(pixels, self._sideways)
+        self._standing = before is not None and self._patches is not None and self._same(before, self._patches)
         self._travelled += 0.0 if self._standing else step
         self._moment = moment
         return self._travelled
 
-    def _same(self, before: NDArray[np.complex128], after: NDArray[np.complex128]) -> bool:
-        if before.shape != after.shape or (self._live and np.array_equal(before, after)):
+    def _same(self, before: Patches, after: Patches) -> bool:
+        if self._live and np.array_equal(before.waves, after.waves):
             return False  # a sensor always adds noise: it is the camera that stands
-        return bool(np.vdot(before, after).real > STILL * before.size)
+        return is_still(before, after)
 
     def close(self) -> None:
         pass
-
-
-def _phases(pixels: Image, sideways: bool) -> NDArray[np.complex128]:
-    """The phases of the coarse waves in the middle of the picture.
-
-    Every wave counts alike, since the weave's own few repeat after each thread. Those that hardly change along the roll
-    are left out: uneven light and lengthwise stripes look still at any speed.
-    """
-    top, left = (max(0, (side - PATCH) // 2) for side in pixels.shape[:2])
-    grey = as_grey(np.ascontiguousarray(pixels[top : top + PATCH, left : left + PATCH]))
-    patch = (grey.T if sideways else grey) - grey.mean()
-    waves = np.fft.rfft2(patch * np.outer(*map(np.hanning, patch.shape)))[3:20, :20]
-    return np.asarray(waves / (np.abs(waves) + 1e-9), np.complex128)

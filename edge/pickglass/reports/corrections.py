@@ -1,0 +1,79 @@
+"""A person's review takes the place of the station's verdict, under the pass rule of the model that gave it."""
+
+import math
+from typing import Any
+
+from msgspec import structs
+
+from pickglass.finding import Verdict
+from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
+from pickglass.messages import Result
+
+UNUSABLE = "a person found that it cannot be judged"
+NO_RULE = "reviewed under a pass rule that is no longer known"
+
+
+class Reviewed(Result, frozen=True, kw_only=True):
+    """A result as a person left it."""
+
+    original: Result
+
+    @property
+    def is_corrected(self) -> bool:
+        """False if the person only confirmed it."""
+        was = self.original
+        return (self.verdict, self.grade, self.label) != (was.verdict, was.grade, was.label)
+
+
+def reviewed(result: Result, label: str | None, labels: Labels | None) -> Reviewed:
+    """`label` is the person's grade or name, or None for a picture that cannot be judged."""
+    changes: dict[str, Any]
+    if label is None:
+        reason = result.reason if result.verdict == "invalid" else UNUSABLE
+        changes = {"verdict": "invalid", "reason": reason, "grade": None, "label": None, "band": None}
+    else:
+        graded = isinstance(labels, Grades) or result.grade is not None
+        changes = _as_grade(result, label, labels) if graded else _as_name(result, label, labels)
+        changes |= {"reason": NO_RULE if changes["verdict"] == "review" else None, "code": None}
+    return Reviewed(**(structs.asdict(result) | changes), original=result)
+
+
+def is_corrected(result: Result) -> bool:
+    """Whether a person changed its verdict, grade or label."""
+    return isinstance(result, Reviewed) and result.is_corrected
+
+
+def as_judged(result: Result) -> Result:
+    """The result as the station gave it."""
+    return result.original if isinstance(result, Reviewed) else result
+
+
+def _as_grade(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:
+    try:
+        grade = float(label)
+    except ValueError:
+        grade = math.nan
+    if not 1 <= grade <= 5:
+        return {"verdict": "review"}
+    verdict: Verdict = "review"
+    if isinstance(labels, Grades):
+        verdict = "pass" if grade >= labels.limit else "fail"
+    elif result.grade is not None and (result.verdict, grade >= result.grade) == ("pass", True):
+        verdict = "pass"
+    elif result.grade is not None and (result.verdict, grade <= result.grade) == ("fail", True):
+        verdict = "fail"
+    return {"verdict": verdict, "grade": grade, "band": result.band if grade == result.grade else None}
+
+
+def _as_name(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:
+    verdict: Verdict = "review"
+    if isinstance(labels, Classes):
+        verdict = "pass" if label in labels.passing else "fail"
+    elif isinstance(labels, Flaws) or result.cloth:
+        verdict = "pass" if label == GOOD else "fail"
+    elif label == result.label and result.verdict in ("pass", "fail"):
+        verdict = result.verdict
+    # The name is that of the gravest region. Regions of other kinds keep theirs.
+    renamed = (None, DEFECT, result.label)
+    regions = [structs.replace(each, label=label) if each.label in renamed else each for each in result.regions]
+    return {"verdict": verdict, "label": label, "regions": regions}

@@ -1,0 +1,111 @@
+"""Finds the results that a source no longer holds, and says which of them a lot or a roll may have had."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from pickglass.messages import Result
+from pickglass.reports.sheet import Records, listed
+from pickglass.station.context import key_of
+from pickglass.wording import count
+
+
+class Loss(NamedTuple):
+    """A gap in `seq`: results that were dropped for a quota, damaged, or never delivered."""
+
+    first: int
+    last: int
+    position: int  # how many held results come before it
+    before: Result | None  # the held results on either side
+    after: Result | None
+
+
+class Span(NamedTuple):
+    """From the position of a name's first result to just past that of its last."""
+
+    start: int
+    stop: int
+
+
+class Audit:
+    """Iterate over it once for every held result. It then knows the gaps, and the span of each name of `kind`."""
+
+    def __init__(self, records: Records, kind: str | None = None) -> None:
+        self._records, self._kind = records, kind
+        self.position = 0  # of the result in hand
+        self.losses: list[Loss] = []
+        self.nameless: list[Loss] = []  # held, but cut down for the broker until their context was gone
+        self.new_journals: list[int] = []  # positions
+        self._reviews_lost_to = 0  # a position
+        self.spans: dict[str, Span] = {}
+
+    def __iter__(self) -> Iterator[Result]:
+        unread = dict(self._records.last_seqs)
+        before: Result | None = None
+        key = ""
+        for result in self._records.results():
+            expected = before.seq + 1 if before else 1
+            if before is None or result.journal != before.journal:
+                self._end_journals(unread, before, result)
+                self.new_journals.append(self.position)
+                expected = 1
+            if result.seq > expected:
+                self.losses.append(Loss(expected, result.seq - 1, self.position, before, result))
+            if result.abridged and not (result.context or result.health):
+                self.nameless.append(Loss(result.seq, result.seq, self.position, before, result))
+            if self._kind and (before is None or result.context != before.context):
+                key = key_of(result.context, self._kind)
+            if key:
+                span = self.spans.get(key)
+                self.spans[key] = Span(span.start if span else self.position, self.position + 1)
+            if result.time < self._records.reviews_lost_at:
+                self._reviews_lost_to = self.position + 1
+            yield result
+            before, self.position = result, self.position + 1
+        self._end_journals(unread, before, None)
+
+    def doubts(self, own: Span, *, or_earlier: bool = False, or_later: bool = False) -> list[str]:
+        """Why results of that span may be missing. The flags count every earlier or later gap too.
+
+        A gap is ruled out if other results lie between it and the span, and their names do not alternate with its own.
+        """
+        start, stop = _overlapping(own, self.spans)
+        start, stop = 0 if or_earlier else start, self.position if or_later else stop
+        doubts = []
+        if losses := [loss for loss in self.losses if start <= loss.position <= stop]:
+            doubts.append(f"results that may belong to it are lost ({described(losses)})")
+        if nameless := [loss for loss in self.nameless if start - 1 <= loss.position <= stop]:
+            doubts.append(f"results came without their names ({described(nameless)})")
+        if any(own.start < position < own.stop for position in self.new_journals):
+            doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
+        if own.start < self._reviews_lost_to:
+            doubts.append("damage to the journal may have cost people's reviews, which the dashboard's history holds")
+        return doubts
+
+    def _end_journals(self, unread: dict[str, int], before: Result | None, after: Result | None) -> None:
+        """Notes what is missing at the end of each journal that comes before that of `after`."""
+        if after and after.journal not in unread:
+            return
+        for journal in list(unread):
+            if after and journal == after.journal:
+                break
+            held = before.seq if before and before.journal == journal else 0
+            if (last := unread.pop(journal)) > held:
+                self.losses.append(Loss(held + 1, last, self.position, before, after))
+
+
+def described(losses: list[Loss]) -> str:
+    """Their number, and their ranges of `seq`."""
+    ranges = (f"{loss.first:,}" + (f" to {loss.last:,}" if loss.last > loss.first else "") for loss in losses)
+    return f"{count(sum(loss.last - loss.first + 1 for loss in losses), 'result')}: no. {listed(ranges)}"
+
+
+def _overlapping(own: Span, spans: Mapping[str, Span]) -> Span:
+    """The span, widened by all that overlap it, directly or through others."""
+    start = stop = 0
+    for span in sorted([own, *spans.values()]):
+        if span.start >= stop:
+            if stop > own.start:
+                break
+            start = span.start
+        stop = max(stop, span.stop)
+    return Span(start, stop)

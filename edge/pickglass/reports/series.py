@@ -1,0 +1,103 @@
+"""A lot's results by specimen and stage of rubbing, and whether they add up to Passed."""
+
+import statistics
+from typing import Literal
+
+from pickglass.messages import Result
+from pickglass.reports.corrections import Reviewed
+from pickglass.reports.sheet import listed, numbers, text_of
+from pickglass.station.context import key_of
+
+Rubs = float | str  # text where it is no number, and "" where it was not given
+Outcome = Literal["passed", "failed", "incomplete"]
+
+
+def rubs_of(result: Result) -> Rubs:
+    """The stage of a result, however its number was typed."""
+    text = key_of(result.context, "rubs")
+    whole, _, decimals = text.partition(".")
+    return float(whole) if whole.isdecimal() and decimals in ("", "0") else text
+
+
+def stage_text(rubs: Rubs) -> str:
+    """A rub count for people."""
+    return rubs or "not given" if isinstance(rubs, str) else f"{rubs:,.0f}"
+
+
+class Series:
+    """A new picture of a specimen at a stage settles one that was in doubt. Only a person can set a failure aside."""
+
+    def __init__(self) -> None:
+        self.specimens: dict[str, dict[Rubs, Result]] = {}  # the result that stands, under the name's first spelling
+        self.stages: set[Rubs] = set()
+        self.unnamed = 0  # results that name no specimen; each counts on its own
+        self._spellings: dict[str, str] = {}
+        self._unnamed: dict[str, list[int]] = {"fail": [], "review": [], "invalid": []}
+        self._replaced: list[int] = []  # failures
+
+    def add(self, result: Result) -> None:
+        """Takes the results in the order in which they were made."""
+        if not (key := key_of(result.context, "specimen")):
+            self.unnamed += 1
+            if result.verdict != "pass":
+                self._unnamed[result.verdict].append(result.seq)
+            return
+        row = self.specimens.setdefault(self._spellings.setdefault(key, text_of(result, "specimen")), {})
+        self.stages.add(rubs := rubs_of(result))
+        if (earlier := row.get(rubs)) and not _replaces(result, earlier, rubs):
+            return
+        if earlier and earlier.verdict == "fail" and result.verdict != "fail":
+            self._replaced.append(earlier.seq)
+        row[rubs] = result
+
+    def has(self, key: str) -> bool:
+        """Whether a specimen's name has that key."""
+        return key in self._spellings
+
+    @property
+    def rubs(self) -> list[Rubs]:
+        """The stages in order."""
+        return sorted(self.stages, key=lambda rubs: (isinstance(rubs, str), rubs))
+
+    @property
+    def standing(self) -> list[Result]:
+        """One result for each specimen at each stage."""
+        return [result for row in self.specimens.values() for result in row.values()]
+
+    def mean(self, rubs: Rubs) -> float | None:
+        """Of the grades that stand at a stage."""
+        grades = [row[rubs].grade for row in self.specimens.values() if rubs in row]
+        judged = [grade for grade in grades if grade is not None]
+        return statistics.fmean(judged) if judged else None
+
+    def counting(self, *verdicts: str) -> list[int]:
+        """The `seq` of each result that counts and has one of these verdicts, none of which may be `pass`."""
+        named = [result.seq for result in self.standing if result.verdict in verdicts]
+        return sorted(named + [seq for verdict in verdicts for seq in self._unnamed[verdict]])
+
+    def doubts(self) -> list[str]:
+        """Why it has not passed, even if nothing failed."""
+        doubts = []
+        if seqs := self.counting("review"):
+            doubts.append(f"a person has yet to review {numbers(seqs)}")
+        if seqs := self.counting("invalid"):
+            doubts.append(f"{numbers(seqs)} could not be judged")
+        if self._replaced:
+            doubts.append(f"{numbers(self._replaced)} failed and passed when graded again, which a person must review")
+        stages = [rubs for rubs in self.rubs if rubs != ""]
+        missing = (
+            f"specimen {name} at {stage_text(rubs)} rubs"
+            for name, row in self.specimens.items()
+            for rubs in stages
+            if rubs not in row
+        )
+        if lacking := listed(missing):
+            doubts.append(f"there is no result for {lacking}")
+        return doubts
+
+
+def _replaces(later: Result, earlier: Result, rubs: Rubs) -> bool:
+    if earlier.verdict == "fail" and later.verdict != "fail":
+        # Without a rub count, the later picture may be of another stage.
+        return later.verdict == "pass" and rubs != "" and not isinstance(earlier, Reviewed)
+    return later.verdict != "invalid" or earlier.verdict == "invalid"

@@ -93,7 +93,7 @@ class Account:
         span = audit.spans.get(self._lot) or Span(0, audit.position)  # a specimen may have no lot
         stages = [rubs for rubs in self.series.stages if isinstance(rubs, float)]
         # Specimens leave for hours between two stages, while other lots come and go.
-        doubts = audit.doubts(span, or_earlier=min(stages, default=0) > self._lowest_rubs, or_later=bool(stages))
+        doubts = audit.doubts(span, or_earlier=min(stages, default=0) > self._lowest_rubs, or_later=any(stages))
         first, held = self._records.first_results.get(self._lot), self._began_with
         if first and (first.journal != held.journal or first.seq < held.seq):
             doubts.append(f"the lot began with result no. {first.seq:,}, which is no longer held")
@@ -131,6 +131,7 @@ def lot_sheet(records: Records, kind: Kind, name: str | None, lot: str | None = 
             moment=moment,
             stage=stage_text,
             rubs_of=rubs_of,
+            text_of=text_of,
         )
 
     def rows() -> Rows:

@@ -18,7 +18,7 @@ class Excursion(NamedTuple):
     """Results that are dated outside the period, although those just before and after them are inside."""
 
     first: Result
-    count: int
+    length: int  # in results
     since: str  # the times of those neighbours
     until: str
 
@@ -47,7 +47,7 @@ class Timeline:
     @property
     def misdated(self) -> int:
         """How many results are counted although their own time lies outside."""
-        return sum(excursion.count for excursion in self._excursions.values())
+        return sum(excursion.length for excursion in self._excursions.values())
 
     def results(self) -> Iterator[Result]:
         """In the order in which they were made. A misdated one is given a time between its neighbours'."""
@@ -55,7 +55,7 @@ class Timeline:
         for result in self._records.results() if self._excursions else self._records.results(self._since, self._until):
             if result.id in self._excursions:
                 excursion = self._excursions[result.id]
-                left = excursion.count
+                left = excursion.length
             if left and excursion:
                 left -= 1
                 moment = datetime.fromisoformat(excursion.since) + _between(excursion.first.time, result.time)

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image as Pillow
 
+from pickglass.devices.knit import draw_knit
 from pickglass.errors import PickglassError
 from pickglass.picture_headers import read_header
-from pickglass.pictures import MAX_FILE_BYTES, decode_picture, list_folder, read_picture
+from pickglass.pictures import MAX_FILE_BYTES, decode_picture, list_folder, read_pages, read_picture
 from tests.rigs.caps import capped
 
 COLOUR = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, (61, 83, 3), np.uint8), (3, 3), 0)
@@ -99,7 +100,7 @@ def test_exif_rotation(kind, orientation, turns):
     assert np.abs(found.astype(int) - GREY).max() <= (2 if kind == "JPEG" else 0)
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tif", ".ppm"])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tif", ".ppm", ".webp"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.97])
 def test_a_file_cut_short_is_named(suffix, share):
     content = by_opencv(COLOUR, suffix)
@@ -116,6 +117,70 @@ def test_a_part_on_a_mid_grey_ground_is_not_taken_for_half_a_jpeg():
     picture = np.full((64, 64), 128, np.uint8)
     picture[:24, 20:40] = 30  # touching one edge
     assert decode_picture(by_opencv(picture, ".jpg"), "").shape == (64, 64)
+
+
+def test_a_jpeg_with_a_lost_sector_is_refused_and_a_plain_one_is_not():
+    content = by_opencv(COLOUR, ".jpg")
+    assert "damaged" in refusal(content[:1000] + bytes(512) + content[1512:])
+    plain = by_pillow(np.full((800, 800), 200, np.uint8), "JPEG", optimize=True)
+    assert bytes(512) in plain
+    assert (decode_picture(plain, "") == 200).all()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_webp(mode):
+    content = by_pillow(COLOUR, "WEBP", mode, lossless=True, exif=Pillow.Exif().tobytes() if mode == "RGBA" else b"")
+    assert read_header(content)[:2] == (83, 61)
+    assert np.array_equal(decode_picture(content, ""), COLOUR)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP", "MPO", "PPM"])
+def test_no_page_after_the_first_goes_unseen(kind):
+    more = {"save_all": True, "append_images": [Pillow.fromarray(255 - GREY)]}
+    content = by_pillow(GREY, kind) * 2 if kind == "PPM" else by_pillow(GREY, kind, **more)
+    assert "holds 2 " in refusal(content)
+
+
+def test_a_preview_is_no_page():
+    preview = Pillow.fromarray(GREY[::2, ::2])
+    assert decode_picture(by_pillow(GREY, "MPO", save_all=True, append_images=[preview]), "").shape == GREY.shape
+    preview = Pillow.fromarray(GREY[::2, ::2])
+    preview.encoderinfo = {"tiffinfo": {254: 1}}
+    assert np.array_equal(decode_picture(by_pillow(GREY, "TIFF", save_all=True, append_images=[preview]), ""), GREY)
+
+
+def test_the_pages_of_a_tiff_and_one_that_is_cut_after_the_first(tmp_path):
+    content = by_pillow(GREY, "TIFF", save_all=True, append_images=[Pillow.fromarray(GREY.T)])
+    (tmp_path / "a.tif").write_bytes(content)
+    assert [page.tolist() for page in read_pages(tmp_path / "a.tif")] == [GREY.tolist(), GREY.T.tolist()]
+    assert "cut short" in refusal(content[: len(by_pillow(GREY, "TIFF"))])
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [("AVIF", "an AVIF picture"), ("GIF", "a GIF"), ("PDF", "a PDF"), ("JPEG2000", "a JPEG 2000")],
+)
+def test_other_formats_are_named_by_their_content(kind, words):
+    assert words in refusal(by_pillow(COLOUR, kind))
+
+
+def test_raw_and_heic_files_are_named():
+    assert "Most Compatible" in refusal(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    assert "raw file" in refusal(by_pillow(GREY, "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+    with pytest.raises(PickglassError, match="raw file"):
+        decode_picture(by_pillow(GREY, "TIFF"), "a.NEF")
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_a_bayer_mosaic_is_named_and_fine_cloth_is_not(tmp_path, shift):
+    cloth = draw_knit(1, 3)
+    cloth = cloth if cloth.ndim == 2 else cloth[..., 1]
+    filters = np.roll(np.tile([[0.6, 1], [1, 0.75]], (144, 144)), shift, (0, 1))
+    cv2.imwrite(str(tmp_path / "raw.png"), (cloth * filters).astype(np.uint8))
+    with pytest.raises(PickglassError, match="Bayer"):
+        read_picture(tmp_path / "raw.png")
+    cv2.imwrite(str(tmp_path / "fine.png"), cloth[shift[0] :: 3, shift[1] :: 3])
+    assert read_picture(tmp_path / "fine.png").shape == (96, 96)
 
 
 def test_floating_point_pixels_are_named():
@@ -139,7 +204,12 @@ def test_a_pipe_is_not_waited_for_and_a_huge_file_is_not_read(tmp_path):
         read_picture(tmp_path / "huge.png")
 
 
-@given(st.integers(1, 300), st.integers(1, 300), st.sampled_from(["PNG", "JPEG", "BMP", "TIFF", "PPM"]), st.booleans())
+@given(
+    st.integers(1, 300),
+    st.integers(1, 300),
+    st.sampled_from(["PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP"]),
+    st.booleans(),
+)
 def test_the_header_gives_the_size(width, height, kind, colour):
     pixels = np.zeros((height, width, 3) if colour else (height, width), np.uint8)
     assert read_header(by_pillow(pixels, kind))[:2] == (width, height)
@@ -165,7 +235,7 @@ def bombs(side=30_000):
 def test_pixel_bombs_are_refused_from_their_headers(cli, pilling_model, tmp_path):
     for suffix, content in bombs().items():
         (tmp_path / f"bomb.{suffix}").write_bytes(content)
-    lines = cli("inspect", pilling_model, tmp_path, **capped()).stdout.splitlines()
+    lines = cli("inspect", pilling_model, tmp_path, status=1, **capped()).stdout.splitlines()
     assert [line.startswith("invalid") and "30000x30000" in line for line in lines] == [True] * 5
 
 

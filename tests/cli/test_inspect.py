@@ -30,7 +30,10 @@ def test_bad_pictures_are_named_and_the_batch_goes_on(cli, pilling_model, tmp_pa
     (tmp_path / "a-half.jpg").write_bytes(jpeg[: len(jpeg) // 2])
     cv2.imwrite(str(tmp_path / "b-dot.png"), draw_knit(200, 1)[:5, :5])
     (tmp_path / os.fsdecode(b"c-gr\xfcn.jpg")).write_bytes(jpeg)
-    done = cli("inspect", pilling_model, tmp_path / "gone.png", tmp_path, "--json", "--overlay", tmp_path / "out")
+    done = cli(
+        "inspect", pilling_model, tmp_path / "gone.png", tmp_path, "--json", "--overlay", tmp_path / "out", status=1
+    )
+    assert "2 files of 4 could not be read" in done.stderr
     gone, half, dot, whole = findings(done)
     assert [f["verdict"] for f in (gone, half, dot, whole)] == ["invalid", "invalid", "invalid", "fail"]
     assert "gone.png" in gone["reason"]
@@ -41,7 +44,7 @@ def test_bad_pictures_are_named_and_the_batch_goes_on(cli, pilling_model, tmp_pa
 
 def test_a_file_name_cannot_forge_a_line_and_keeps_its_script(cli, pilling_model, tmp_path):
     (tmp_path / "見本\u3000a\npass  \x1b[1A.png").write_bytes(b"")
-    (line,) = cli("inspect", pilling_model, tmp_path).stdout.splitlines()
+    (line,) = cli("inspect", pilling_model, tmp_path, status=1).stdout.splitlines()
     assert "見本\u3000a?pass  ?[1A.png" in line
 
 
@@ -70,6 +73,27 @@ def test_views_give_one_finding_in_any_order(cli, pilling_model, knit_data):
         == other["score"]
         == pickglass.load(pilling_model).inspect(*map(pickglass.read_picture, views)).score
     )
+
+
+@pytest.mark.parametrize("name", ["back.heic", "back.gif", "back"])
+def test_a_view_that_cannot_be_read_is_not_skipped(cli, pilling_model, tmp_path, name):
+    cv2.imwrite(str(tmp_path / "front.png"), draw_knit(200, 5))
+    (tmp_path / "notes.txt").write_text("rubbed 500 times")
+    (tmp_path / name).write_bytes(bytes(100))
+    (finding,) = findings(cli("inspect", pilling_model, tmp_path, "--views", "--json", status=1))
+    assert (finding["verdict"], name in finding["reason"], len(finding["views"])) == ("invalid", True, 2)
+
+
+def test_a_tiff_gets_the_verdict_of_its_worst_page(cli, pilling_model, tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [draw_knit(200, grade) for grade in (5, 1, 5)])
+    (finding,) = findings(cli("inspect", pilling_model, tmp_path, "--json", "--overlay", tmp_path))
+    assert (finding["verdict"], finding["page"]) == ("fail", 2)
+
+
+def test_any_name_prints_on_any_terminal(cli, pilling_model, tmp_path):
+    cv2.imwrite(str(tmp_path / "布料.png"), draw_knit(200, 1))
+    done = cli("inspect", pilling_model, tmp_path, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert r"\u5e03\u6599.png" in done.stdout
 
 
 def test_a_profile_gives_millimetres_and_refuses_another_size(cli, pilling_model, knit_data, tmp_path):

@@ -1,7 +1,12 @@
 import csv
+import datetime
 import io
 import unicodedata
+import zipfile
 
+import cv2
+import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,6 +107,76 @@ def test_any_dialect_and_any_note(read, separator, quoting, order, note):
 def test_what_is_ambiguous_is_named(read, text, message):
     with pytest.raises(PickglassError, match=message):
         read(text)
+
+
+def workbook(*sheets, merged=()):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    for cells in merged:
+        sheet.merge_cells(cells)
+    book.save(file)
+    return file.getvalue()
+
+
+def sheet_with(grade):
+    header = [["Pilling test"], [], ["File", "Grade", "Specimen"]]
+    return [*header, ["pics/a.png", grade, "S1", None, "a remark"], ["pics/b.png", "3,5"], ["pics/grün.png", 5, "S2"]]
+
+
+@pytest.mark.parametrize("grade", [3.5, "3-4", datetime.date(2026, 3, 4), datetime.date(2026, 4, 3)])
+def test_a_workbook_with_merged_cells_and_grades_that_became_dates(read, grade):
+    dataset = read(workbook([["Cover sheet"]], sheet_with(grade), merged=["C4:C5"]))
+    assert meaning(dataset) == MEANING
+    assert bool(dataset.notes) == isinstance(grade, datetime.date)
+
+
+def packed(parts):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content, zipfile.ZIP_STORED if name == "mimetype" else None)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: workbook(sheet_with(datetime.date(2026, 5, 3))), "row 4: '2026-05-03' is a date"),
+        (lambda: workbook(sheet_with(3), sheet_with(4)), "several sheets"),
+        (lambda: workbook(sheet_with(3))[:-200], "damaged xlsx"),
+        (lambda: workbook([["file", "label"], *[{16_000: 1}] * 300]), "4,000,000 cells"),
+        (lambda: packed({"xl/workbook.xml": bytes(49 << 20)}), "48 MB unpacked"),
+        (lambda: packed({"mimetype": "application/vnd.oasis.opendocument.spreadsheet"}), "OpenDocument.*xlsx"),
+        (lambda: packed({"data/3/a.png": ""}), "ZIP archive.*unpack"),
+        (lambda: b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old or password-protected Office file"),
+        (lambda: '{"info": {}, "images": [], "annotations": []}', "COCO JSON.*a folder for each label"),
+    ],
+)
+def test_a_file_that_gives_no_labels_is_named(read, make, message):
+    with pytest.raises(PickglassError, match=message):
+        read(make())
+
+
+def test_masks_and_copies_of_folders_are_not_taught(tmp_path):
+    random, mask = np.random.default_rng(0), np.pad(np.full((4, 4), 255, np.uint8), 30)
+    photographs = ["good/a.png", "good/label 1.png", "good 3/b.png", "hole/c.jpg", "hole 2/d.png", "good - Copy/e.png"]
+    masks = ["hole/c_mask.png", "hole/c.png", "hole/gt/c.png", "masks/c.png", "ground_truth/hole/c.png"]
+    touch(tmp_path, *photographs, *masks, "good 2/a.png")
+    for name in photographs + masks:
+        cv2.imwrite(str(tmp_path / name), mask if name in masks else random.integers(0, 256, (64, 64), np.uint8))
+    (tmp_path / "good 2/a.png").write_bytes((tmp_path / "good/a.png").read_bytes())
+    dataset = list_dataset(tmp_path, Flaws)
+    assert [(sample.label, sample.short_name) for sample in dataset.samples] == [
+        ("good", "good/a.png"),
+        ("good", "good 3/b.png"),
+        ("good", "good/label 1.png"),
+        ("hole", "hole/c.jpg"),
+        ("hole 2", "hole 2/d.png"),
+    ]
+    assert "Skipped 5 masks" in dataset.notes[0]
 
 
 def test_a_huge_label_file_is_refused_under_caps(cli, tmp_path):

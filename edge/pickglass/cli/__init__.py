@@ -1,6 +1,7 @@
 """The `pickglass` command: arguments and printing only."""
 
 import errno
+import io
 import logging
 import os
 import signal
@@ -42,6 +43,7 @@ EXTRAS = {
     "matplotlib": "train",
     "jinja2": "train",
     "tqdm": "train",
+    "openpyxl": "train",
     "aiohttp": "dashboard",
     "amqtt": "demo",
     "gpiozero": "gpio",
@@ -72,6 +74,8 @@ def pickglass() -> None:
 def main() -> None:
     # The matrices here are small: BLAS threads only spin, and make sums depend on the number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does: a name may have letters that it lacks
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("pickglass").setLevel(logging.INFO)
     try:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def evaluate(
     model_file: Path, data: Path, as_json: bool, report: Path | None, mm_per_px: float | None, profile: Profile | None
 ) -> None:
-    """Measure a model on labelled pictures. DATA is a folder of class folders, or a CSV of file, label and group."""
+    """Measure a model on labelled pictures. DATA is a folder of class folders, or a CSV or xlsx label file."""
     check_order(model_file, data)
     model = load(model_file)
     dataset = list_dataset(data, type(model.card.labels), mm_per_px, profile)

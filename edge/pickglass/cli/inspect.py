@@ -2,7 +2,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import cv2
@@ -14,14 +14,18 @@ from pickglass.cli.optics import optics_options
 from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
-from pickglass.finding import Finding
+from pickglass.finding import SEVERITY, Finding
 from pickglass.forks import forked
 from pickglass.model import MIN_SIDE, Model
-from pickglass.pictures import OVERLAY_SUFFIX, list_folder, png_bytes, read_picture, shown
+from pickglass.pictures import FORMAT_NAMES, OVERLAY_SUFFIX, Image, list_folder, png_bytes, read_pages, shown
 from pickglass.tasks import load
-from pickglass.wording import some
+from pickglass.wording import count, some
 
 MAX_STEM_BYTES = 200
+# Among the views of a specimen, a file of any other kind may be one of them.
+NOTE_SUFFIXES = frozenset(
+    {".txt", ".md", ".log", ".csv", ".xlsx", ".json", ".xml", ".xmp", ".aae", ".ini", ".toml", ".yaml", ".html", ".npz"}
+)
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,16 @@ log = logging.getLogger(__name__)
 class Job(NamedTuple):
     picture: Path
     overlay: Path | None
+
+
+class Judged(NamedTuple):
+    pages: list[Finding]
+    was_read: bool
+
+    @property
+    def gravest(self) -> int:
+        """The index of the first page that has the file's worst verdict."""
+        return max(range(len(self.pages)), key=lambda index: SEVERITY.index(self.pages[index].verdict))
 
 
 @click.command()
@@ -49,29 +63,46 @@ def inspect(
     mm_per_px: float | None,
     profile: Profile | None,
 ) -> None:
-    """Judge pictures with a model. Folders are searched to any depth, in name order."""
+    """Judge pictures with a model. Folders are searched to any depth, in name order.
+
+    The exit status is 1 if a file could not be read. The rest are judged all the same.
+    """
     cv2.setNumThreads(0)  # the cores take a picture each
     check_order(model_file, paths[-1])
     model = load(model_file).at_scale(mm_per_px)
-    pictures = [(picture, path) for path in paths for picture in _pictures(path)]
+    pictures = [(picture, path) for path in paths for picture in _pictures(path, views)]
     jobs = _with_overlays(pictures, overlay) if overlay else (Job(picture, None) for picture, _ in pictures)
-    findings = forked(lambda job: _judged(model, profile, job), list(jobs))
     sources = [shown(picture) for picture, _ in pictures]
+    all_views: list[Finding] = []
+    unread = []
+    for source, judged in zip(sources, forked(lambda job: _judged(model, profile, job), list(jobs)), strict=True):
+        if not judged.was_read:
+            unread.append(plain(source))
+        if views:
+            all_views += judged.pages
+        else:
+            page = {"page": judged.gravest + 1} if len(judged.pages) > 1 else {}
+            _print(judged.pages[judged.gravest], as_json, {"source": source} | page)
     if views:
-        _print(model.combine(list(findings)), as_json, source=sources[0], views=sources)
-        return
-    for source, finding in zip(sources, findings, strict=True):
-        _print(finding, as_json, source=source)
+        _print(model.combine(all_views), as_json, {"source": sources[0], "views": sources})
+    if unread:
+        raise PickglassError(
+            f"{count(len(unread), 'file')} of {len(sources)} could not be read: {some(unread)}",
+            "see the reason beside `invalid`",
+        )
 
 
-def _pictures(path: Path) -> list[Path]:
+def _pictures(path: Path, are_views: bool) -> list[Path]:
     if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where it may not look
         return [path]
     pictures, _, others = list_folder(path)
+    if are_views:
+        pictures = sorted(pictures + [other for other in others if other.suffix.lower() not in NOTE_SUFFIXES])
+        others = [other for other in others if other.suffix.lower() in NOTE_SUFFIXES]
     if not pictures:
-        raise PickglassError(f"{shown(path)} holds no pictures", "give PNG, JPEG, BMP, TIFF or PGM files")
+        raise PickglassError(f"{shown(path)} holds no pictures", f"give {FORMAT_NAMES} files")
     if others:
-        log.info("Skipped what is not PNG, JPEG, BMP, TIFF or PGM: %s.", some(others))
+        log.info("Skipped what is not %s: %s.", FORMAT_NAMES, plain(some(others)))
     return pictures
 
 
@@ -94,26 +125,39 @@ def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Itera
         yield Job(picture, folder / name)
 
 
-def _judged(model: Model, profile: Profile | None, job: Job) -> Finding:
+def _judged(model: Model, profile: Profile | None, job: Job) -> Judged:
+    judged = Judged([], True)
     try:
-        image = read_picture(job.picture)
-        image = profile.apply(image) if profile else image
+        for page in read_pages(job.picture):
+            image, finding = _judged_page(model, profile, page, job.picture)
+            judged.pages.append(finding)
+            if judged.gravest == len(judged.pages) - 1:
+                drawn = image
     except PickglassError as error:
-        return model.refuse(str(error))
+        return Judged([*judged.pages, model.refuse(str(error))], False)
+    if job.overlay and drawn is not None and min(drawn.shape[:2]) >= MIN_SIDE:
+        write_whole(job.overlay, png_bytes(model.overlay(drawn, judged.pages[judged.gravest])))
+    return judged
+
+
+def _judged_page(model: Model, profile: Profile | None, image: Image, file: Path) -> tuple[Image | None, Finding]:
+    """The picture as the model saw it, if it did, and the finding."""
     try:
-        finding = model.inspect(image)
+        image = profile.apply(image) if profile else image
+        return image, model.inspect(image)
+    except PickglassError as error:
+        return None, model.refuse(str(error))
     except Exception as error:  # such as too little memory for this one: the batch goes on
-        return model.refuse(f"{shown(job.picture)} could not be judged ({error!r}); try a smaller picture")
-    if job.overlay and min(image.shape[:2]) >= MIN_SIDE:
-        write_whole(job.overlay, png_bytes(model.overlay(image, finding)))
-    return finding
+        return None, model.refuse(f"{shown(file)} could not be judged ({error!r}); try a smaller picture")
 
 
-def _print(finding: Finding, as_json: bool, **origin: str | list[str]) -> None:
+def _print(finding: Finding, as_json: bool, origin: dict[str, Any]) -> None:
     if as_json:
         click.echo(msgspec.json.encode(origin | msgspec.structs.asdict(finding)))
         return
-    words = [f"{finding.verdict:7}", ", ".join(origin["views"]) if "views" in origin else str(origin["source"])]
+    words = [f"{finding.verdict:7}", ", ".join(origin.get("views", [origin["source"]]))]
+    if "page" in origin:
+        words.append(f"page {origin['page']}")
     if finding.grade is not None:
         words.append(f"grade {finding.grade:g}")
     if finding.band:

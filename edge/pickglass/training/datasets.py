@@ -1,4 +1,4 @@
-"""Reading DATA: a folder of class folders, or a CSV. docs/data.md gives the rules."""
+"""Reading DATA: a folder of class folders, or a label file. docs/data.md gives the rules."""
 
 import math
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pickglass.calibration.profile import Profile
 from pickglass.errors import PickglassError
+from pickglass.file_formats import format_named
 from pickglass.gathering import label_of, origin_of
 from pickglass.labels import GOOD, Flaws, Grades, Labels
 from pickglass.model import SAME_SCALE
@@ -18,9 +19,10 @@ from pickglass.training.label_files import MAX_GRADERS, Row, read_rows
 from pickglass.training.records import Dataset, Sample
 from pickglass.training.screening import screened
 from pickglass.training.spelling import MAX_LABEL_LENGTH, folded, means_good, parse_grade, tidy
+from pickglass.training.strays import find_copied_folders, find_masks, original_name
 from pickglass.wording import count, some
 
-LABEL_FILE = "labels.csv"
+LABEL_FILES = ("labels.csv", "labels.xlsx")  # in order of preference
 
 _HALVES = frozenset({"test", "testing", "val", "valid", "validation"})
 
@@ -35,7 +37,7 @@ def read_dataset(
 def list_dataset(
     data: Path, kind: type[Labels], mm_per_px: float | None = None, profile: Profile | None = None
 ) -> Dataset:
-    """DATA as it is written, without opening a picture. `mm_per_px` overrides the scale in the files' names."""
+    """DATA as it is written; only possible masks are opened. `mm_per_px` overrides the scale in the files' names."""
     notes: list[str] = []
     rows = _folder_rows(data, kind, notes) if os.path.isdir(data) else _file_rows(data, kind, notes)  # noqa: PTH112 - never raises
     if not rows:
@@ -58,7 +60,7 @@ def list_dataset(
 
 
 def _file_rows(path: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
-    rows = read_rows(path, with_graders=kind is Grades)
+    rows = read_rows(path, notes, with_graders=kind is Grades)
     if 0 < len(lone := [row.path.name for row in rows if not row.group]) < len(rows):
         notes.append(f"Taken as a specimen each, since their group is blank: {some(lone)}.")
     return rows
@@ -67,7 +69,9 @@ def _file_rows(path: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
 def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
     pictures, clutter, others = list_folder(folder)
     parts = {path: path.relative_to(folder).parts for path in pictures}
-    label_file = next((p for p in others if p.parent == folder and p.name.lower() == LABEL_FILE), None)
+    label_file = next(
+        (p for name in LABEL_FILES for p in others if p.parent == folder and p.name.lower() == name), None
+    )
     if skipped := [shown(path.relative_to(folder)) for path in clutter + others if path != label_file]:
         notes.append(f"Skipped {count(len(skipped), 'file')} as clutter or not a picture: {some(skipped)}.")
     rows = []
@@ -76,8 +80,11 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
         rows = _file_rows(label_file, kind, notes)
         listed = {row.path.resolve() for row in rows}
         pictures = [path for path in pictures if path.resolve() not in listed]
+    else:
+        pictures = _without_strays(folder, pictures, kind, notes)
     classed = {path for path in pictures if len(parts[path]) > 1 and (not label_file or origin_of(path))}
     if pictures and not classed and not rows:
+        _name_foreign_labels(others, kind)
         raise PickglassError(
             f"the pictures in {shown(folder)} have no labels",
             "put them in a folder for each label, such as good/ or 4/, or give a CSV",
@@ -100,13 +107,31 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     return rows
 
 
+def _without_strays(folder: Path, pictures: list[Path], kind: type[Labels], notes: list[str]) -> list[Path]:
+    if masks := find_masks(folder, pictures, kind):
+        notes.append(f"Skipped {count(len(masks), 'mask')}: {some(sorted(p.relative_to(folder) for p in masks))}.")
+    pictures = [path for path in pictures if path not in masks]
+    if copies := find_copied_folders(folder, pictures):
+        notes.append(f"Skipped {count(len(copies), 'folder')} as a copy of another: {some(sorted(copies))}.")
+    return [path for path in pictures if path.relative_to(folder).parts[0] not in copies]
+
+
+def _name_foreign_labels(others: Sequence[Path], kind: type[Labels]) -> None:
+    """Raises the reader's own refusal if the labels lie beside the pictures in a format that it does not read."""
+    for path in others:
+        if (known := format_named(path)) and not known.holds_pictures:
+            read_rows(path, [], with_graders=kind is Grades)
+
+
 def _spelt_alike(rows: Sequence[Row], kind: type[Labels], notes: list[str]) -> list[Row]:
     """Gives each class its commonest spelling."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         if not 0 < len(row.label) <= MAX_LABEL_LENGTH:
             raise PickglassError(f"{row.place}: the label is blank or too long", "give the picture a short label")
-        spellings[GOOD if kind is Flaws and means_good(row.label) else folded(row.label)][row.label] += 1
+        # `good 2` is more good cloth, while `bolt 2` may well be another part.
+        is_good = kind is Flaws and (means_good(row.label) or means_good(original_name(row.label)[0]))
+        spellings[GOOD if is_good else folded(row.label)][row.label] += 1
     chosen: dict[str, str] = {}
     for key, seen in spellings.items():
         name = GOOD if kind is Flaws and key == GOOD else max(sorted(seen), key=seen.__getitem__)

@@ -1,6 +1,7 @@
-"""The one reader of label files: a CSV as a spreadsheet saves it."""
+"""The one reader of label files: an xlsx workbook, or a CSV as a spreadsheet saves it."""
 
 import csv
+import datetime
 import io
 import os
 import re
@@ -12,9 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
+from pickglass.file_formats import format_named, format_of
 from pickglass.files import read_capped
+from pickglass.picture_headers import read_header
 from pickglass.pictures import shown
 from pickglass.training.spelling import folded, tidy
+from pickglass.training.workbooks import is_workbook, read_sheets
+from pickglass.wording import count, some
 
 MAX_BYTES = 32 << 20
 MAX_LINES = 200_000
@@ -50,24 +55,88 @@ class _Columns(NamedTuple):
     graders: list[int]
 
 
-def read_rows(path: Path, *, with_graders: bool) -> list[Row]:
-    name, text = shown(path), _text(path)
-    columns, rows = _table(text, name)
+def read_rows(path: Path, notes: list[str], *, with_graders: bool) -> list[Row]:
+    """The rows below the header. `with_graders`: the labels are grades. Adds to `notes` what it had to interpret."""
+    name, remedy = shown(path), "give a folder of class folders, or a CSV or xlsx file that lists the pictures"
+    content = read_capped(path, MAX_BYTES, name, remedy)
+    if is_workbook(content) and len(content) <= MAX_BYTES:
+        unit, (columns, rows) = "row", _workbook_table(content, name, with_graders, notes)
+    elif b"\0" in content and read_header(content):
+        raise PickglassError(f"{name} is one picture", remedy)
+    else:
+        unit, (columns, rows) = "line", _table(_text(content, name), name)
     if not with_graders:
         columns = columns._replace(roles={r: n for r, n in columns.roles.items() if r != "grader"}, graders=[])
     locate = _locator(path.parent)
-    return [_row(cells, columns, f"{name}, line {line}", locate) for line, cells in rows if cells != columns.header]
+    return [_row(cells, columns, f"{name}, {unit} {line}", locate) for line, cells in rows if cells != columns.header]
 
 
-def _text(path: Path) -> str:
-    name = shown(path)
-    content = read_capped(path, MAX_BYTES, name, "give a folder of class folders, or a CSV")
+def _text(content: bytes, name: str) -> str:
+    # Some programs export plain text under the suffix xls, so only the content counts.
+    if known := format_of(content) or (format_named(name) if b"\0" in content else None):
+        raise PickglassError(f"{name} is {known.name}, which Pickglass does not read as labels", known.remedy)
     if len(content) > MAX_BYTES or max(content.count(b"\n"), content.count(b"\r")) > MAX_LINES:
         raise PickglassError(f"{name} has more than {MAX_LINES:,} lines or {MAX_BYTES >> 20} MB", "use fewer pictures")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise PickglassError(f"{name} is not UTF-8 text", _SAVE_AGAIN) from error
+
+
+def _workbook_table(
+    content: bytes, name: str, has_grades: bool, notes: list[str]
+) -> tuple[_Columns, Iterator[tuple[int, list[str]]]]:
+    """The header of the one sheet that has it, and the rows below it."""
+    tables = {}
+    for title, grid in read_sheets(content, name, MAX_LINES).items():
+        filled = [(number, row) for number, row in enumerate(grid, 1) if any(map(_cell_text, row))]
+        for place, (_, header) in enumerate(filled[:MAX_TITLE_ROWS]):
+            if columns := _columns(list(map(_cell_text, header)), name):
+                tables[title] = columns, filled[place + 1 :]
+                break
+    if not tables:
+        raise _no_header(name)
+    listing = {title: table for title, table in tables.items() if table[1]} or tables
+    if len(listing) > 1 and any(rows for _, rows in listing.values()):
+        raise PickglassError(
+            f"{name} has labels on several sheets: {some(list(listing))}", "put them on one, or hide the others"
+        )
+    columns, rows = next(iter(listing.values()))
+    graded = {columns.roles.get("label"), *columns.graders} if has_grades else set()
+    mended = []
+    for number, row in rows:
+        for place, value in enumerate(row):
+            # Whether 3-4 became 3 April or 4 March, it was typed as two neighbouring grades.
+            if place in graded and isinstance(value, datetime.date) and _is_half_grade(value):
+                row[place] = f"{value.day}-{value.month}"
+                mended.append(f"row {number}")
+    if mended:
+        notes.append(
+            f"Read {count(len(mended), 'date')} as the half grade, such as 3-4, that was typed: {some(mended)}."
+        )
+    # Cells are not split at commas here, so a remark beside the table is harmless.
+    width = max(*columns.roles.values(), *columns.graders, 0) + 1
+    columns = columns._replace(header=[title or "unnamed" for title in columns.header[:width]])
+    texts = ((number, [_cell_text(value) for value in row[:width]]) for number, row in rows)
+    return columns, ((number, cells) for number, cells in texts if any(cells))
+
+
+def _is_half_grade(date: datetime.date) -> bool:
+    return abs(date.day - date.month) == 1 and max(date.day, date.month) <= 5
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}"  # as a spreadsheet shows it
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return "" if value is None else tidy(str(value))
+
+
+def _no_header(name: str) -> PickglassError:
+    return PickglassError(
+        f"{name} has no header with the columns file and label", "add the row file,label,group on top"
+    )
 
 
 def _table(text: str, name: str) -> tuple[_Columns, Iterator[tuple[int, list[str]]]]:
@@ -81,7 +150,7 @@ def _table(text: str, name: str) -> tuple[_Columns, Iterator[tuple[int, list[str
                 header = next(csv.reader([line[:MAX_HEADER_LENGTH]], delimiter=separator, skipinitialspace=True))
                 if columns := _columns([tidy(cell) for cell in header], name):
                     return columns, _cells(lines, start + 1, separator, name)
-    raise PickglassError(f"{name} has no header with the columns file and label", "add the row file,label,group on top")
+    raise _no_header(name)
 
 
 def _cells(lines: Sequence[str], start: int, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
@@ -127,7 +196,9 @@ def _row(cells: list[str], columns: _Columns, place: str, locate: Callable[[str]
         raise PickglassError(f"{place} names no file", "fill it in, or delete the row")
     path = locate(file)
     if path is None:
-        raise PickglassError(f"{place}: there is no file {file[:200]!r}", "give its path from the CSV's own folder")
+        raise PickglassError(
+            f"{place}: there is no file {file[:200]!r}", "give its path from the label file's own folder"
+        )
     opinions = [(header[number], cell(number)) for number in graders] + [(grader, label)]
     return Row(place, path, "" if grader else label, group, tuple(pair for pair in opinions if all(pair)))
 

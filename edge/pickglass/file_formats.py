@@ -1,0 +1,91 @@
+"""The names of file formats that users try and Pickglass does not read, so that a refusal can say what it met."""
+
+import re
+from pathlib import PurePath
+from typing import NamedTuple
+
+_EXPORT = "export it as PNG or JPEG"
+SAVE_LABELS = "save it as CSV UTF-8 or xlsx"
+_PLAY = "play it with a `stream` camera, or export its frames as PNG"
+_EXPORT_PAGES = "export its pictures as PNG, or its table as CSV"
+_UNPACK = "unpack it, and give the folder"
+_HEAD_BYTES = 1 << 20  # a COCO file may list its licences first
+
+
+class Format(NamedTuple):
+    name: str  # with its article: "a PDF document"
+    remedy: str
+    suffixes: str
+    signature: bytes  # a pattern for the start of the file
+    is_picture: bool = False  # it may show a specimen, so a folder that holds it is not all seen without it
+
+    @property
+    def holds_pictures(self) -> bool:
+        """Whether `remedy` tells how to get pictures out of it."""
+        return self.is_picture or self.remedy in (_PLAY, _EXPORT_PAGES, _UNPACK)
+
+
+_RAW_SUFFIXES = ".dng .cr2 .cr3 .crw .nef .nrw .arw .orf .raf .rw2 .pef .srw .raw"
+_BY_FOLDER = "put the pictures in a folder for each label, or list them in a CSV of file and label"
+
+# The first match wins.
+FORMATS = (
+    Format("an AVIF picture", _EXPORT, ".avif", rb"....ftyp(.{4}){0,4}?avi[fs]", True),
+    Format(
+        "a HEIC picture",
+        f"{_EXPORT}; on an iPhone, choose Most Compatible under Camera, Formats",
+        ".heic .heif .hif",
+        rb"....ftyp(he[iv][cxms]|mif1|msf1)",
+        True,
+    ),
+    Format(
+        "a camera's raw file",
+        "develop it to PNG or TIFF, with the same settings for every picture",
+        _RAW_SUFFIXES,
+        rb"....ftypcrx |II\*\0.{4}CR|IIR[OS]|IIU\0|FUJIFILMCCD-RAW"
+        rb"|(II\*\0|MM\0\*).{4,4096}?(\x12\xc6\x01\x00|\xc6\x12\x00\x01)",  # a TIFF with the tag DNGVersion
+        True,
+    ),
+    Format("a JPEG XL picture", _EXPORT, ".jxl", rb"\xff\x0a|\0\0\0\x0cJXL ", True),
+    Format("a JPEG 2000 picture", _EXPORT, ".jp2 .j2k", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", True),
+    Format("a GIF picture", _EXPORT, ".gif", rb"GIF8[79]a", True),
+    Format("a Photoshop picture", _EXPORT, ".psd", rb"8BPS", True),
+    Format("a BigTIFF picture", _EXPORT, ".btf", rb"II\+\0|MM\0\+", True),
+    Format("an OpenEXR picture", _EXPORT, ".exr", rb"v/1\x01", True),
+    Format(
+        "a video",
+        _PLAY,
+        ".avi .mp4 .mov .mkv .webm .m4v",
+        rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3",
+    ),
+    Format("a PDF document", _EXPORT_PAGES, ".pdf", rb"%PDF-"),
+    Format("an old or password-protected Office file", SAVE_LABELS, ".xls", rb"\xd0\xcf\x11\xe0"),
+    Format("an OpenDocument file", SAVE_LABELS, ".ods", rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis"),
+    Format("a Numbers document", SAVE_LABELS, ".numbers", rb"PK\x03\x04.{26}Index/"),
+    Format("a binary Excel workbook", SAVE_LABELS, ".xlsb", rb"PK\x03\x04.*?xl/workbook\.bin"),
+    Format(
+        "a Word document",
+        "copy its table into a spreadsheet, and save that as xlsx",
+        ".docx",
+        rb"PK\x03\x04.*?word/document",
+    ),
+    Format("an Excel workbook", SAVE_LABELS, "", rb"PK\x03\x04.*?xl/work"),
+    Format("a ZIP archive", _UNPACK, ".zip", rb"PK\x03\x04"),
+    Format("an archive", _UNPACK, ".gz .tgz .7z .rar", rb"\x1f\x8b|7z\xbc\xaf|Rar!"),
+    Format("a COCO JSON file", _BY_FOLDER, "", rb'(\xef\xbb\xbf)?\s*+\{.*?"(annotations|images|categories)"\s*+:'),
+    Format("a JSON file", _BY_FOLDER, ".json .jsonl", rb'(\xef\xbb\xbf)?[\s\[]*+\{\s*+"'),
+    Format("a Pascal VOC file", _BY_FOLDER, "", rb"(<\?xml[^>]*+>)?\s*+<annotation[\s>]"),
+    Format("an XML file", _BY_FOLDER, ".xml", rb"(\xef\xbb\xbf)?<\?xml"),
+)
+_BY_SUFFIX = {suffix: known for known in FORMATS for suffix in known.suffixes.split()}
+
+
+def format_named(name: PurePath | str) -> Format | None:
+    """By the file's suffix alone."""
+    return _BY_SUFFIX.get(PurePath(name).suffix.lower())
+
+
+def format_of(content: bytes) -> Format | None:
+    """By the file's first bytes."""
+    head = content[:_HEAD_BYTES]
+    return next((known for known in FORMATS if re.match(known.signature, head, re.DOTALL)), None)

@@ -61,7 +61,10 @@ fresh=$(mktemp -d "$venv-XXXXXX")
 trap 'rm -rf "$work"; [ "$(readlink $venv)" = "$fresh" ] || rm -rf "$fresh"' EXIT
 chmod 755 "$fresh"
 $python -m venv --system-site-packages "$fresh"
-"$fresh/bin/python" $pip install --constraint constraints.txt "$wheel[gpio,modbus]"
+extras=gpio,modbus
+# The video decoder takes about 130 MB, so only a station with a stream camera gets it.
+if grep -qs "^[^#]*kind *= *[\"']stream[\"']" $station_file; then extras=$extras,video; fi
+"$fresh/bin/python" $pip install --constraint constraints.txt "$wheel[$extras]"
 "$fresh/bin/python" -I -c 'import pickglass.station.service'
 previous=$(readlink $venv || true)
 ln -sfT "$fresh" $venv

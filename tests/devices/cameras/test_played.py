@@ -59,6 +59,53 @@ def test_a_damaged_or_vanished_file_is_named_and_the_rest_go_on(camera, frames):
     assert whole.problem is None
 
 
+def save(path, level):
+    cv2.imwrite(str(path), np.full((16, 16), level, np.uint8))
+
+
+def triggered(folder, timeout=0.3):
+    frame = folder.take(time.monotonic(), timeout)
+    return frame.problem or frame.pixels[0, 0]
+
+
+def test_a_trigger_gets_the_picture_that_was_added_or_replaced_and_never_an_old_one(camera, frames):
+    with camera(kind="folder", path="frames") as folder:
+        assert [triggered(folder) for _ in range(4)] == [10, 20, 30, 10]
+        save(frames / "0.png", 40)
+        assert triggered(folder) == 40
+        with pytest.raises(PickglassError, match="no new picture"):
+            triggered(folder, 0)
+        save(frames / "b.png", 50)
+        assert triggered(folder) == 50
+
+
+def test_a_half_written_picture_is_waited_for_and_does_not_shift_the_next(camera, frames):
+    whole = (frames / "c.png").read_bytes()
+    with camera(kind="folder", path="frames", watch=True) as folder:
+        (frames / "d.png").write_bytes(whole[:50])
+        threading.Timer(0.15, (frames / "d.png").write_bytes, [whole]).start()
+        assert triggered(folder, 60) == 30
+        (frames / "e.png").write_bytes(whole[:50])
+        assert "e.png is cut short" in triggered(folder, 0)
+        (frames / "e.png").write_bytes(whole)
+        save(frames / "f.png", 60)
+        assert triggered(folder) == 60
+
+
+def test_a_picture_that_is_still_under_a_temporary_name_stops_the_replay(camera, frames):
+    with camera(kind="folder", path="frames") as folder:
+        assert [triggered(folder) for _ in range(3)] == [10, 20, 30]
+        (frames / "d.png.part").touch()
+        with pytest.raises(PickglassError, match="no new picture"):
+            triggered(folder, 0)
+
+
+def test_a_free_run_plays_what_was_added(camera, frames):
+    folder = camera(kind="folder", path="frames", fps=0, loop=False)
+    save(frames / "0.png", 40)
+    assert [(frame.pixels[0, 0], frame.last) for frame in all_of(folder)][2:] == [(30, False), (40, True)]
+
+
 def test_a_free_run_is_no_faster_than_its_fps(camera, frames):
     with camera(kind="folder", path="frames", fps=100) as folder:
         start = time.monotonic()

@@ -1,20 +1,22 @@
 """A network camera's RTSP stream, or a video file."""
 
+import itertools
 import math
-import os
 import re
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import cv2
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
 from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
-from pickglass.devices.cameras.video import decoded, quieten
 from pickglass.errors import PickglassError
+
+if TYPE_CHECKING:
+    from pickglass.devices.cameras.decoding import Decoded
 
 OPEN_TIMEOUT = 6  # s; opening waits for a key frame
 CLOCK_DRIFT = 0.001  # the share by which the camera's clock may run slow
@@ -46,36 +48,43 @@ class StreamSettings(Settings, frozen=True, kw_only=True, tag="stream"):
         return self.path or re.sub(r"://(?:.*@)?([^/?#]*).*", r"://\1", self.url or "", flags=re.DOTALL)
 
     def open(self, base: Path) -> Source:
-        quieten()
+        try:
+            import pickglass.devices.cameras.decoding  # noqa: F401
+        except ModuleNotFoundError as error:
+            raise PickglassError(
+                f"a stream camera needs {error.name}, which is not installed",
+                'in the Pickglass source folder, run pip install ".[video]", or sudo systemd/install.sh again',
+            ) from error
         if self.url is None or "://" not in self.url:
             return VideoFile(base / self.name, self)
-        # Over UDP a lost packet smears the picture, and nothing says so.
-        os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp")
         return Live(self.name, partial(_shots, self.url, self))
 
 
 def _shots(url: str, settings: StreamSettings) -> Shots:
-    options = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * OPEN_TIMEOUT, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * STALL]
-    # Each decoding thread would hold back one more frame.
-    capture = cv2.VideoCapture(url, cv2.CAP_FFMPEG, [*options, cv2.CAP_PROP_N_THREADS, 1])
-    try:
-        if not capture.isOpened():
-            raise PickglassError(f"cannot open {settings.name}", "check the camera, its address and its password")
+    from pickglass.devices.cameras.decoding import frames_of, open_video
+
+    # Over UDP, every lost packet would cost the frames up to the next key frame.
+    container = open_video(url, (OPEN_TIMEOUT, STALL), rtsp_transport="tcp")
+    if container is None:
+        raise PickglassError(f"cannot open {settings.name}", "check the camera, its address and its password")
+    with container:
         # RTSP queues every frame, so arrival says little. The frame that came soonest after its timestamp
         # ties the camera's clock to ours.
-        offset, last, caught_up_at, caught_up = math.inf, time.monotonic(), math.inf, False
-        while capture.grab():
-            now, stamp = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        offset, last, caught_up_at, caught_up, stamp = math.inf, time.monotonic(), math.inf, False, 0.0
+        for decoded in frames_of(container):
+            now, stamp = time.monotonic(), decoded.time or stamp
             if now - stamp < offset - JITTER:  # still reading what queued up while the stream was opened
                 caught_up_at = now + CAUGHT_UP
             offset, last = min(offset + CLOCK_DRIFT * (now - last), now - stamp), now
             caught_up |= now > caught_up_at
             unfit = None if caught_up else _unsteady(settings.name)
+            if decoded.problem:
+                unfit = PickglassError(
+                    f"a frame of {settings.name} {decoded.problem}", "check its network, or lower its bit rate"
+                )
             ready = stamp + offset
-            yield Shot(ready - settings.latency, ready, partial(decoded, capture, settings.colour), unfit)
-        raise silence(settings.name)
-    finally:
-        capture.release()
+            yield Shot(ready - settings.latency, ready, partial(decoded.pixels, settings.colour), unfit)
+    raise silence(settings.name)
 
 
 def _unsteady(name: str) -> PickglassError:
@@ -83,7 +92,7 @@ def _unsteady(name: str) -> PickglassError:
 
 
 class VideoFile:
-    """Plays like a folder: in order, and never skipping."""
+    """Plays like a folder: in order, and never skipping. A frame that is not whole has a `problem`."""
 
     live = False
     fault = None
@@ -91,24 +100,33 @@ class VideoFile:
     def __init__(self, path: Path, settings: StreamSettings) -> None:
         self._path = path
         self._settings = settings
-        self._rewind()
-        self.fps = max(0.0, self._capture.get(cv2.CAP_PROP_FPS)) if settings.fps is None else settings.fps
+        own_fps = self._rewind()
+        self.fps = own_fps if settings.fps is None else settings.fps
 
     def frame(self, after: float, timeout: float) -> Frame:
-        if self._number and not self._capture.grab():
+        while (decoded := next(self._frames, None)) is None:
             if not self._settings.loop:
                 raise Ended
             self._rewind()
         self._number += 1
-        now = time.monotonic()
-        return Frame(decoded(self._capture, self._settings.colour), now, f"{self._path}#{self._number}")
+        now, source = time.monotonic(), f"{self._path}#{self._number}"
+        if decoded.problem:
+            problem = f"frame {self._number} of {self._path} {decoded.problem}; copy or record the video again"
+            return Frame(None, now, source, problem=problem)
+        return Frame(decoded.pixels(self._settings.colour), now, source)
 
     def close(self) -> None:
-        """The capture goes with this object: releasing it here could pull it from under a thread that is reading."""
+        """The file goes with this object: closing it here could pull it from under a thread that is reading."""
 
-    def _rewind(self) -> None:
-        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
-        if not capture.grab():
+    def _rewind(self) -> float:
+        """Returns the video's own frame rate."""
+        from pickglass.devices.cameras.decoding import frame_rate, frames_of_file, open_video
+
+        container = open_video(str(self._path.absolute()))
+        fps, frames = (frame_rate(container), frames_of_file(container)) if container else (0.0, iter(()))
+        if (first := next(frames, None)) is None:
             state = "is not a video that can be played" if self._path.exists() else "is not there"
             raise PickglassError(f"{self._path} {state}", "correct `path` under [camera]")
-        self._capture, self._number = capture, 0
+        self._frames: Iterator[Decoded] = itertools.chain([first], frames)
+        self._number = 0
+        return fps

@@ -1,0 +1,197 @@
+"""Decoding a video so that damage shows. FFmpeg conceals it with parts of earlier frames, and OpenCV does not tell."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import av
+import av.logging
+import numpy as np
+import simplejpeg
+from av.container import InputContainer
+
+from pickglass.picture_headers import HOLE, jpeg_has_hole
+from pickglass.pictures import Image, as_grey
+
+MAX_REORDERING = 16  # frames: the most that H.264 and H.265 allow between decoding and showing
+DAMAGED = "is cut short or damaged"
+PREDICTED = "is predicted from a frame that is damaged or missing"
+MISSING = "is missing: the video is cut short or damaged there"
+_USB_CAMERA = b"AVI1"  # in place of JFIF
+
+# FFmpeg's messages then go to `av.logging.Capture`, and not to stderr, where they would show a camera's password.
+av.logging.set_level(av.logging.ERROR)
+av.logging.set_skip_repeated(False)
+
+
+class Decoded(NamedTuple):
+    frame: av.VideoFrame | None  # None: there is a `problem`
+    problem: str | None = None  # the end of a sentence about the frame
+    time: float | None = None  # s, by the video's own clock
+
+    def pixels(self, colour: bool) -> Image:
+        """A BGR or grey copy of a whole frame, turned as the video says that it is to be shown."""
+        assert self.frame is not None
+        image = np.asarray(self.frame.to_ndarray(format="bgr24"), np.uint8)
+        return np.ascontiguousarray(np.rot90(image if colour else as_grey(image), round(self.frame.rotation / 90)))
+
+
+def open_video(source: str, timeout: tuple[float, float] | None = None, **options: str) -> InputContainer | None:
+    """None if it cannot be opened, or holds no video. `timeout` is in seconds, for opening and for each read."""
+    try:
+        with av.logging.Capture():
+            container = av.open(source, options=options, timeout=timeout, metadata_errors="replace")
+    except (av.FFmpegError, OSError):
+        return None
+    if container.streams.video and container.streams.video[0].codec_context:
+        return container
+    container.close()
+    return None
+
+
+def frames_of(container: InputContainer) -> Iterator[Decoded]:
+    """Every frame in the order of showing, whole or with its problem, until the video ends or falls silent."""
+    stream = container.streams.video[0]
+    codec = stream.codec_context
+    codec.thread_count = 1  # so that an error belongs to the packet that was just given
+    # H.264's decoder marks the frames that it conceals. Made to stop at errors, it would also stop at the malformed
+    # metadata that some network cameras send with every key frame.
+    codec.options = {"err_detect": "crccheck+bitstream+buffer" + ("" if codec.name == "h264" else "+explode")}
+    codec.copy_opaque = True
+    ledger, packets = _Ledger(), container.demux(stream)
+    for number in itertools.count():
+        with av.logging.Capture() as complaints:
+            try:
+                packet = next(packets, None)
+            except av.FFmpegError as error:
+                packet = None
+                if isinstance(error, av.InvalidDataError):
+                    ledger.expect(number - 0.5, MISSING)
+        # A demuxer skips what it cannot parse, and only logs it.
+        if any(name == container.format.name for _, name, _ in complaints):
+            ledger.expect(number - 0.5, MISSING)
+        if packet is not None and not packet.size:
+            if packet.dts is not None:  # AVI's mark for a frame that was never recorded
+                continue
+            packet = None
+        if packet is not None:
+            packet.opaque = [number]  # PyAV tells these apart by identity, which small integers share
+            ledger.expect(number, DAMAGED if packet.is_corrupt or _is_unsound(codec.name, packet) else None)
+        with av.logging.Capture() as complaints:
+            try:
+                frames = codec.decode(packet)
+            except av.FFmpegError:
+                frames = None
+        # Some decoders only log what they conceal. These two also log harmless metadata, and are checked otherwise.
+        if frames is None or (complaints and codec.name not in ("h264", "mjpeg")):
+            ledger.expect(number, DAMAGED)
+        for frame in frames or []:
+            frame.time_base = stream.time_base  # those that come out at the end have none
+            ledger.receive(frame)
+        if packet is None:
+            yield from ledger.release(number + 1)
+            return
+        yield from ledger.release(number + 1 - (MAX_REORDERING if codec.has_b_frames else 0))
+
+
+def frames_of_file(container: InputContainer) -> Iterator[Decoded]:
+    """As `frames_of`, and then one missing frame if the file ends before its header says. Closes it."""
+    with container:
+        fps, length = frame_rate(container), _stated_length(container)
+        count, first, last, is_whole = 0, math.inf, -math.inf, True
+        for decoded in frames_of(container):
+            count, is_whole = count + 1, not decoded.problem
+            if decoded.time is not None:
+                first, last = min(first, decoded.time), max(last, decoded.time)
+            yield decoded
+        # Dropped frames spoil the count, and a file without timestamps the span, so either may vouch for it.
+        has_all = 0 < container.streams.video[0].frames <= count
+        if count and is_whole and not has_all and max(count, (last - first) * fps + 1) < length * fps - 0.75:
+            yield Decoded(None, MISSING)
+
+
+def frame_rate(container: InputContainer) -> float:
+    """Frames a second, or 0 if the video does not say."""
+    stream = container.streams.video[0]
+    return float(stream.average_rate or stream.guessed_rate or 0)
+
+
+def _stated_length(container: InputContainer) -> float:
+    """In seconds, by the file's header, which outlasts a cut. 0 if it does not say."""
+    stream = container.streams.video[0]
+    if container.format.name == "avi":  # FFmpeg shortens its duration to fit the file, but not its count of frames
+        return float(stream.frames * (stream.time_base or 0))
+    if container.format.name.startswith("matroska") and len(container.streams) == 1:
+        return (container.duration or 0) / av.time_base - (container.start_time or 0) / av.time_base
+    return float((stream.duration or 0) * (stream.time_base or 0)) if stream.frames else 0.0
+
+
+def _is_unsound(codec: str, packet: "av.Packet[av.VideoStream]") -> bool:
+    """Damage that FFmpeg decodes with no error."""
+    if codec == "mjpeg":
+        return jpeg_has_hole(content := bytes(packet)) or _has_wrong_length(content)
+    # These escape their own zeros, so that only padding can hold a run.
+    return codec in ("h264", "hevc") and HOLE in bytes(packet).rstrip(b"\0")
+
+
+def _has_wrong_length(jpeg: bytes) -> bool:
+    """Damaged data seldom ends with the last block. libjpeg checks that, and is quick at an eighth of the size."""
+    if _USB_CAMERA in jpeg[:16]:  # these pad their data, which libjpeg would call damage
+        return False
+    try:
+        simplejpeg.decode_jpeg_header(jpeg, strict=True)
+    except (ValueError, KeyError):  # a form that only FFmpeg knows
+        return False
+    try:
+        simplejpeg.decode_jpeg(jpeg, colorspace="GRAY", min_height=1, min_width=1, strict=True)
+    except ValueError:
+        return True
+    return False
+
+
+class _Ledger:
+    """Matches frames to packets, which are numbered in the order of decoding. Damage lasts until the next key frame."""
+
+    def __init__(self) -> None:
+        self._awaited: set[float] = set()
+        self._damage: dict[float, str] = {}
+        self._frames: deque[tuple[int, av.VideoFrame]] = deque()
+        self._told: deque[float] = deque(maxlen=2 * MAX_REORDERING)
+
+    def expect(self, number: float, problem: str | None) -> None:
+        self._awaited.add(number)
+        if problem:
+            self._damage[number] = problem
+
+    def receive(self, frame: av.VideoFrame) -> None:
+        (number,) = cast(list[int], frame.opaque)
+        if number in self._told:  # after an error, MPEG-4's decoder repeats a frame
+            return
+        self._told.append(number)
+        self._awaited.discard(number)
+        self._frames.append((number, frame))
+        if frame.is_corrupt:
+            self._damage[number] = DAMAGED
+
+    def release(self, overdue: int) -> Iterator[Decoded]:
+        """The frames whose references have all been seen. Packets before `overdue` will give no frame any more."""
+        while True:
+            lost = min(self._awaited, default=None)
+            if self._frames and (lost is None or self._frames[0][0] < lost):
+                number, frame = self._frames.popleft()
+                if frame.key_frame:
+                    self._damage = {at: problem for at, problem in self._damage.items() if at >= number}
+                problem = self._problem(number)
+                yield Decoded(None if problem else frame, problem, frame.time)
+            elif lost is not None and lost < overdue:
+                self._awaited.remove(lost)
+                if problem := self._problem(lost):  # a sound packet may hold no frame
+                    self._told.append(lost)
+                    yield Decoded(None, problem)
+            else:
+                return
+
+    def _problem(self, number: float) -> str | None:
+        return self._damage.get(number) or (PREDICTED if any(at < number for at in self._damage) else None)

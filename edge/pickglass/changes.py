@@ -12,6 +12,7 @@ from pickglass.caller import Caller, NoAnswer, Refused
 from pickglass.messages import (
     MAX_PIECE_BYTES,
     ChangeResponse,
+    HeldModel,
     ModelsRequest,
     ModelsResponse,
     SignedRequest,
@@ -26,6 +27,11 @@ def holdings(caller: Caller, station: str, match: str | None = None) -> ModelsRe
     return caller.call(station, "models", ModelsRequest(match=match), ModelsResponse)
 
 
+def held_model(caller: Caller, station: str, model: str) -> HeldModel | None:
+    """What the station says of the model with that hash."""
+    return next((held for held in holdings(caller, station, model).held if held.model == model), None)
+
+
 @dataclass(frozen=True)
 class Changer:
     """Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer."""
@@ -33,6 +39,7 @@ class Changer:
     caller: Caller
     secret_key: bytes
     station: str
+    allow_looser: bool = False  # the station may take a model whose pass rule lets more pass
 
     def upload(self, verb: str, content: bytes, name: str) -> str:
         """`deploy` or `shadow`, in pieces that fit the broker's packet limit."""
@@ -95,5 +102,6 @@ class Changer:
         return send(state)
 
     def _signed(self, verb: str, model: str, name: str, state: ModelsResponse) -> SignedRequest:
-        key, signature = signing.sign(signing.Order(verb, self.station, model, name, state.challenge), self.secret_key)
+        order = signing.Order(verb, self.station, model, name, state.challenge, self.allow_looser)
+        key, signature = signing.sign(order, self.secret_key)
         return SignedRequest(model=model, challenge=state.challenge, key=key, signature=signature)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 GOOD = "good"  # the label of cloth without a defect
 DEFECT = "defect"  # the label of a defect of no taught kind
+DEFAULT_REVIEWS = 0.1  # of `train defects --reviews`
 
 
 class Grades(Struct, frozen=True, tag="grades", tag_field="kind"):
@@ -15,11 +16,12 @@ class Grades(Struct, frozen=True, tag="grades", tag_field="kind"):
     limit: float
 
 
-class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind"):
+class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind", omit_defaults=True):
     """`label` is GOOD, DEFECT or one of `names`; a `score` above `limit` does not pass."""
 
     names: tuple[str, ...]
     limit: float
+    reviews: float | None = None  # the share of good frames that training was allowed to send to review
 
 
 class Classes(Struct, frozen=True, tag="classes", tag_field="kind"):

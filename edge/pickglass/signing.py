@@ -22,9 +22,11 @@ class Order(NamedTuple):
     model: str
     name: str  # of an uploaded model, else empty
     challenge: str
+    allow_looser: bool = False  # the signer means it, even if more will pass
 
     def encoded(self) -> bytes:
-        return msgspec.json.encode(["pickglass-change-1", *self])
+        consent = ["allow-looser"] if self.allow_looser else []
+        return msgspec.json.encode(["pickglass-change-1", *self[:-1], *consent])
 
 
 def write_keys(secret_file: Path, public_file: Path) -> bytes:

@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +91,25 @@ def test_a_number_of_a_lost_journal_never_gets_the_new_journals_picture(broker, 
     site.tile(rate=2.0, counted=2)
     assert "has lost the journal" in refusal(site, id=key, label="2")
     assert not (site.folder / "reviewed").exists()
+
+
+def test_the_page_prints_a_whole_command_that_keeps_the_live_rule(broker, site, page):
+    line = Pretender(broker)
+    line.inspect("fail")
+    line.report(rate=1.0, article="Men's rib $1", model_name="rib (2).npz")
+    site.tile(rate=1.0, counted=1)
+    page.goto(site.url + "#review")
+    page.get_by_role("button", name="Confirm").click()
+    folder = site.folder / "reviewed" / "line-1" / "pilling Men's rib $1"
+    command = page.locator(".receipt code").text_content()
+    assert shlex.split(command) == [
+        "pickglass",
+        "train",
+        "pilling",
+        str(folder),
+        "--like",
+        "rib (2).npz",
+        "-o",
+        "next.npz",
+    ]
+    assert len(find_pictures(folder)) == 1

@@ -105,7 +105,7 @@ def test_a_bad_model_is_refused_and_the_old_one_never_stops(broker, plant, pilli
         "not a Pickglass model": b"",
         "not finite": modelfile.pack(modelfile.Contents(card, probe, {**arrays, "measure": np.full(8, np.nan)})),
         "self-test": variant(good, expected=msgspec.structs.replace(card.expected, score=card.expected.score + 1)),
-        "format version 2": variant(good, format=2),
+        "format version 99": variant(good, format=99),
     }
     with trusting(tmp_path, pilling_model, broker) as station, Caller(broker.settings, PATIENCE_S) as caller:
         station.online(listener)

@@ -1,8 +1,10 @@
 """The commands that list and change the models of stations."""
 
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,18 @@ import click
 from pickglass import signing, topics
 from pickglass.broker import BrokerSettings
 from pickglass.caller import Caller, NoAnswer, Refused
-from pickglass.changes import Changer, holdings
+from pickglass.changes import Changer, held_model, holdings
 from pickglass.cli.broker_options import broker_options
 from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 
 AT_ONCE = 16  # stations
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
+_ALLOW_LOOSER = click.option(
+    "--allow-looser", is_flag=True, help="Accept it although its pass rule lets more pass than the live model's."
+)
+
+log = logging.getLogger(__name__)
 
 Command = Callable[..., None]
 Action = Callable[[Changer], str]
@@ -53,15 +60,30 @@ def signed(plan: Callable[..., Action]) -> Command:
 
     @functools.wraps(plan)
     def command(key: Path, broker: BrokerSettings, stations: Sequence[str], timeout: float, **own: Any) -> None:
+        allow_looser = own.pop("allow_looser", False)
         secret_key, action = signing.read_secret_key(key), plan(**own)
 
         def change(caller: Caller, station: str) -> list[str]:
-            return [f"accepted, model {action(Changer(caller, secret_key, station))[:12]}"]
+            before = holdings(caller, station).live
+            model = action(Changer(caller, secret_key, station, allow_looser))
+            with suppress(Refused, NoAnswer):  # the change has been made
+                _tell_rule_changes(caller, station, before, model)
+            return [f"accepted, model {model[:12]}"]
 
         _on_each(broker, stations, timeout, change)
 
     key_option = click.option("--key", type=_FILE, required=True, help="The .key file from `pickglass keygen`.")
     return click.command(cls=ManyStations)(to_stations(key_option(command)))
+
+
+def _tell_rule_changes(caller: Caller, station: str, before: str, after: str) -> None:
+    from pickglass.pass_rule import label_changes
+
+    old, new = (held_model(caller, station, model) for model in (before, after))
+    if old and new and old.labels and new.labels:
+        for change in label_changes(old.labels, new.labels):
+            way = "looser" if change.is_looser else "stricter"
+            log.warning("%s: the rule of %s is %s: %s.", station, plain(new.name), way, plain(change.text))
 
 
 def _on_each(
@@ -100,6 +122,7 @@ def keygen(output: str) -> None:
 @signed
 @click.argument("model_file", metavar="MODEL", type=_FILE)
 @click.option("--shadow", is_flag=True, help="Run it beside the live model; `pickglass models` shows how they differ.")
+@_ALLOW_LOOSER
 def deploy(model_file: Path, shadow: bool) -> Action:
     """Send a model to stations. Each checks it, then switches between two frames."""
     from pickglass.modelfile import read_bytes
@@ -116,6 +139,7 @@ def rollback() -> Action:
 
 @signed
 @click.argument("model", metavar="NAME|ARTICLE|HASH")
+@_ALLOW_LOOSER
 def use(model: str) -> Action:
     """Switch stations to a model that they hold, as at a change of article."""
     if not 0 < len(model) <= 256:
@@ -124,6 +148,7 @@ def use(model: str) -> Action:
 
 
 @signed
+@_ALLOW_LOOSER
 def promote() -> Action:
     """Make the candidate of `deploy --shadow` the live model."""
     return lambda changer: changer.settle("promote")
@@ -143,13 +168,16 @@ def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> N
 
 
 def _described(caller: Caller, station: str) -> list[str]:
+    from pickglass.pass_rule import rule_in_words
+
     state = holdings(caller, station, "")
     trial = state.shadow
     roles = {state.previous: "previous", trial and trial.model: "candidate", state.live: "live"}
     lines = [f"holds {len(state.held)}"]
     for held in reversed(state.held):
         article = f"  article {held.article}" if held.article else ""
-        lines.append(f"{roles.get(held.model, ''):9}  {held.model[:12]}  {held.task:7}  {held.name}{article}")
+        rule = f"  {rule_in_words(held.labels)}" if held.labels else ""
+        lines.append(f"{roles.get(held.model, ''):9}  {held.model[:12]}  {held.task:7}  {held.name}{article}{rule}")
     if trial:
         lines.append(
             f"The candidate differs on {trial.differed} of {trial.compared} results"

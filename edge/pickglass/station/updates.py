@@ -9,8 +9,11 @@ from msgspec import structs
 
 from pickglass import signing
 from pickglass.errors import PickglassError
+from pickglass.labels import name_key
 from pickglass.messages import ChangeResponse, ModelsRequest, ModelsResponse, SignedRequest, UploadRequest
+from pickglass.model import Model
 from pickglass.modelfile import MAX_BYTES
+from pickglass.pass_rule import loosening
 from pickglass.station.settings import StationFile
 from pickglass.station.shadow import Trial
 from pickglass.station.shelf import Shelf
@@ -32,9 +35,10 @@ class Updates:
     def models(self, request: ModelsRequest) -> Iterator[ModelsResponse]:
         shelf, match, shadow = self._shelf, request.match, self._trial.report()
         held = [
-            model
+            shelf.with_labels(model)
             for model in (shelf.index.held if match is not None else [])
-            if match in ("", model.name, model.name.removesuffix(".npz"), model.article)
+            if match in ("", model.name, model.name.removesuffix(".npz"))
+            or (model.article and name_key(model.article) == name_key(match))
             or (match and len(match) >= _SHORTEST_HASH and model.model.startswith(match.lower()))
         ]
         response = ModelsResponse(
@@ -47,14 +51,16 @@ class Updates:
             shadow=shadow,
         )
         yield response
+        yield (response := structs.replace(response, held=[structs.replace(model, labels=None) for model in held]))
         while shadow and shadow.differences:
             shadow = structs.replace(shadow, differences=shadow.differences[(len(shadow.differences) + 1) // 2 :])
             yield structs.replace(response, shadow=shadow)
 
     def change(self, verb: str, request: SignedRequest) -> Iterator[ChangeResponse]:
         name = request.name if isinstance(request, UploadRequest) else ""
-        order = signing.Order(verb, self._station, request.model, name, request.challenge)
-        key = self._authorised(order, request)
+        order, key = self._authorised(
+            signing.Order(verb, self._station, request.model, name, request.challenge), request
+        )
         if isinstance(request, UploadRequest) and not self._received_whole(order, request):
             yield ChangeResponse(transaction=request.transaction, ok=True, live=self._shelf.live.sha256, done=False)
             return
@@ -69,10 +75,13 @@ class Updates:
         if verb in ("deploy", "shadow"):
             if hashlib.sha256(content).hexdigest() != order.model:
                 raise PickglassError("the model arrived damaged: it is not the file that was signed", "deploy it again")
-            model = shelf.admit(content, order.name or "the model")
+            model = shelf.examine(content, order.name or "the model")
             if verb == "deploy":
+                self._check_rule(order, model)
+                shelf.store(model, content)
                 shelf.switch(verb, model, key, order.name)
             else:
+                shelf.store(model, content)
                 shelf.nominate(model, key, order.name)
         elif verb == "rollback" and order.model != shelf.previous:
             raise PickglassError(f"{order.model[:12]} is not the previous model", "see `pickglass models`")
@@ -80,8 +89,20 @@ class Updates:
             raise PickglassError(f"{order.model[:12]} is not the candidate", "see `pickglass models`")
         elif verb == "drop":
             shelf.drop(key)
+        elif verb == "rollback":
+            shelf.switch(verb, shelf.open(order.model, going_back=True), key)
         else:
-            shelf.switch(verb, shelf.open(order.model), key)
+            model = shelf.open(order.model)
+            self._check_rule(order, model)
+            shelf.switch(verb, model, key)
+
+    def _check_rule(self, order: signing.Order, model: Model) -> None:
+        for sha256, card in [] if order.allow_looser else self._shelf.predecessors(model):
+            if looser := loosening(card, model.card):
+                raise PickglassError(
+                    f"its pass rule is looser than that of {self._shelf.name_of(sha256) or sha256[:12]}: {looser}",
+                    "train it with --like and that model's file, or add --allow-looser if this is meant",
+                )
 
     def _challenge(self) -> str:
         now = time.monotonic()
@@ -90,22 +111,24 @@ class Updates:
             self._challenges[secrets.token_hex(16)] = now
         return next(reversed(self._challenges))
 
-    def _authorised(self, order: signing.Order, request: SignedRequest) -> str:
-        """The name of the key."""
+    def _authorised(self, order: signing.Order, request: SignedRequest) -> tuple[signing.Order, str]:
+        """The order as it was signed, with or without consent to a looser rule, and the name of the key."""
         if request.key not in self._trusted:
             cause = f"the key {signing.fingerprint(request.key)} is not trusted"
             raise PickglassError(
                 cause if self._trusted else "this station trusts no key, so it refuses every update",
                 "add the .pub file to `trusted_keys` under [updates], and restart the station",
             )
-        if not signing.is_signed(order, request.key, request.signature):
+        readings = (order, order._replace(allow_looser=True))
+        signed = next((each for each in readings if signing.is_signed(each, request.key, request.signature)), None)
+        if signed is None:
             raise PickglassError("the signature is not for this verb, station and model", "sign the request anew")
         born = self._challenges.get(order.challenge)
         if born is None or time.monotonic() > born + CHALLENGE_LIFE_S:
             raise PickglassError(
                 "the request is a replay, has expired, or was overtaken by another change", "run the command again"
             )
-        return self._trusted[request.key]
+        return signed, self._trusted[request.key]
 
     def _received_whole(self, order: signing.Order, piece: UploadRequest) -> bool:
         if piece.size > MAX_BYTES:

@@ -5,6 +5,22 @@ import { alarm, answer, badge, count, figure, moment, number } from "./parts.js"
 
 const outline = ({ x, y, width, height }) => svg`<rect x=${x} y=${y} width=${width} height=${height}/>`;
 
+const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+// The command that teaches from the reviewed folder, and keeps the rule of the model that it will replace.
+// That is the live model, unless the station has gone over to another article since this result.
+async function retraining({ task, folder }, result) {
+  const station = await get("station", { station: result.station, last: 1 }).catch(() => null);
+  const liveSubject = [station?.task, station?.facts.article].filter(Boolean).join(" ");
+  const isLive = station?.model === result.model || decodeEscapes(folder).endsWith(`/${liveSubject}`);
+  const hash = (isLive && station?.model) || result.model;
+  const name = (isLive ? station?.facts.name : station?.changes.find(({ model }) => model === hash)?.name) || `${hash}.npz`;
+  const words = ["pickglass", "train", task, folder, "--like", name.replace(/^-/, "./-"), "-o", name === "next.npz" ? "next-2.npz" : "next.npz"];
+  return { command: words.map(quoted).join(" "), name, hash };
+}
+
+const decodeEscapes = (path) => path.replace(/%([0-7][0-9A-F])/g, (_, code) => String.fromCharCode(parseInt(code, 16)));
+
 export function review(query, redraw, signal) {
   const station = query.get("station");
   const passes = query.get("passes");
@@ -40,7 +56,8 @@ export function review(query, redraw, signal) {
   // A key counts only for a picture that is on the screen.
   const decide = (label) => shown === seen[at]?.result.id && attempt(async () => {
     const current = seen[at];
-    saved = { ...(await post("reviews", { id: current.result.id, label })), seq: current.result.seq };
+    const reviewed = await post("reviews", { id: current.result.id, label });
+    saved = { ...reviewed, seq: current.result.seq, ...(reviewed.folder && (await retraining(reviewed, current.result))) };
     [current.reviewed, problem] = [saved, null];
     at += 1;
     await fetchNext();
@@ -113,7 +130,9 @@ export function review(query, redraw, signal) {
   const back = () => html`<button ?disabled=${!at} @click=${press(() => move(-1))}><kbd>←</kbd> Back</button>`;
   const done = () => html`<div class="empty"><h2>Nothing to review</h2><p>New pictures appear here as they come.</p>${back()}</div>`;
   const receipt = () => saved.folder
-    ? html`Saved no. ${count(saved.seq)} as <b>${saved.label}</b>. Teach from it with <code>pickglass train ${saved.task} ${saved.folder}</code>`
+    ? html`Saved no. ${count(saved.seq)} as <b>${saved.label}</b>. To teach from it and keep the pass rule, run
+        <code .style=${"white-space: pre-wrap"}>${saved.command}</code> in the folder that holds ${saved.name}.
+        The station has a copy of that model in its state folder, under models/, with a name that starts with ${saved.hash.slice(0, 12)}.`
     : html`Confirmed no. ${count(saved.seq)} as invalid. It is not saved for teaching.`;
 
   return ({ stations }) => html`

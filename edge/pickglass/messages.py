@@ -69,7 +69,7 @@ class Result(Finding, frozen=True, kw_only=True):
 
     id: str  # unique for ever
     station: str
-    seq: int  # 1, 2, 3... without gaps, within one journal
+    seq: int  # 1, 2, 3... within one journal. A gap means that results were lost
     time: str
     journal: str = ""  # changes, and `seq` starts again, only if the station's state folder is lost
     clock_synced: bool = True  # false: `time` may be wrong
@@ -96,7 +96,7 @@ class Counters(Struct, kw_only=True):
     pictures_kept: int = 0
     pictures_skipped: int = 0
     requests_refused: int = 0
-    triggers_unrecorded: int = 0  # answered `invalid` while the journal could take no more
+    triggers_unrecorded: int = 0  # refused or rejected while the journal could not take their results
     line: dict[str, int] = {}  # of triggers and outputs
 
 
@@ -190,6 +190,7 @@ class Response(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class TriggerRequest(Request, frozen=True, kw_only=True):
     context: Context = {}
     views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] | None = None  # None: as the station file says
+    timeout_ms: Annotated[float, Meta(gt=0)] | None = None  # for which its sender waits: no picture is taken later
 
 
 class TriggerResponse(Response, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
     "station_file", metavar="[STATION.toml]", type=click.Path(path_type=Path), default="/etc/pickglass/station.toml"
 )
 def doctor(station_file: Path) -> None:
-    """Check a station's file, broker, disk, clock, model, lamp and camera, and say how to mend each.
+    """Check a station's file, broker, disk, journal, clock, model, lamp and camera, and say how to mend each.
 
     Without a file it checks the installed station. With sudo it checks as the service's own user.
     """

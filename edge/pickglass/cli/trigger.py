@@ -59,7 +59,7 @@ def trigger(
             standing = caller.call(station, "context", setting, ContextResponse).context
             click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
         else:
-            request = TriggerRequest(transaction=transaction, context=context, views=views)
+            request = TriggerRequest(transaction=transaction, context=context, views=views, timeout_ms=1000 * timeout)
             result = caller.call(station, "trigger", request, TriggerResponse).result
             click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from pickglass.messages import Alarm, timestamp
+from pickglass.station.stalls import StallWatch
 
 log = logging.getLogger(__name__)
 
@@ -14,6 +15,7 @@ class Alarms:
 
     def __init__(self) -> None:
         self.on_change: Callable[[], None] = lambda: None
+        self.process_stalls, self.broker_stalls = StallWatch(), StallWatch()
         self._raised: dict[str, Alarm] = {}
         self._mirrored: set[str] = set()
         self._lock = threading.Lock()

@@ -47,9 +47,16 @@ class Delivery:
     def take(self, limit: int) -> tuple[int, bytes | None] | None:
         """The next `seq` to send, and its payload unless no form of it fits."""
         if not self._rows:
-            if self._handed >= self._recorder.journal.last or time.monotonic() < self._retry_at:
+            last = self._recorder.journal.last
+            if self._handed >= last or time.monotonic() < self._retry_at:
                 return None
-            self._rows.extend(self._recorder.journal.payloads(self._handed + 1, limit=_READ_ROWS))
+            rows = self._recorder.journal.payloads_at_once(self._handed + 1, last, _READ_ROWS)
+            if rows == []:  # the rest were lost
+                self._handed = last
+                self._advance()
+            if not rows:
+                return None
+            self._rows.extend(rows)
         self._handed, payload = self._rows.popleft()
         self._unacknowledged.add(self._handed)
         if len(payload) > limit:
@@ -59,7 +66,7 @@ class Delivery:
     def acknowledge(self, seq: int) -> None:
         if seq in self._unacknowledged:
             self._unacknowledged.remove(seq)
-            self._recorder.sent = min(self._unacknowledged, default=self._handed + 1) - 1
+            self._advance()
 
     def rewind(self) -> None:
         """After a refusal: pause, then go on from the first result that the broker lacks."""
@@ -67,3 +74,6 @@ class Delivery:
         self._unacknowledged.clear()
         self._handed = self._recorder.sent
         self._retry_at = time.monotonic() + _RETRY_S
+
+    def _advance(self) -> None:
+        self._recorder.sent = min(self._unacknowledged, default=self._handed + 1) - 1

@@ -25,7 +25,8 @@ from pickglass.messages import Status
 from pickglass.model import Model
 from pickglass.pictures import Image
 from pickglass.signing import read_public_key
-from pickglass.station import clock, journal
+from pickglass.station import clock
+from pickglass.station.journal import FILE_NAME, Journal
 from pickglass.station.settings import StationFile, read_station_file
 from pickglass.station.shelf import starting_model
 
@@ -54,7 +55,7 @@ def examine(path: Path) -> Iterator[Diagnosis]:
     yield from _checked("broker", patient.broker)  # as root, who alone may read a credential
     user = _become_owner(settings.state_dir)
     yield from _checked("station file", lambda: ("ok", f"{read_station_file(path).station}, checked as {user}"))
-    checks = [patient.disk, patient.clock, patient.calibration, patient.model, patient.keys]
+    checks = [patient.disk, patient.journal, patient.clock, patient.calibration, patient.model, patient.keys]
     checks += [patient.station] if patient.running else [patient.light, patient.camera, patient.picture]
     for check in checks:
         yield from _checked(check.__name__, check)
@@ -101,6 +102,9 @@ class Patient:
         folder = next(folder for folder in (state_dir, *state_dir.parents) if folder.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
             raise PickglassError(f"cannot write in {folder}", "run this with sudo, or change `state_dir`")
+        for inner in (*state_dir.glob("*/"), *state_dir.glob("pictures/*/")):
+            if inner.name != "lost+found" and not os.access(inner, os.W_OK | os.X_OK):
+                raise PickglassError(f"cannot write in {inner}", "give the station's user the right to")
         free = shutil.disk_usage(folder).free / 1e6
         if free < max(quotas.reserve_mb, 1):
             raise PickglassError(f"the disk of {folder} is full", "free some space")
@@ -108,6 +112,15 @@ class Patient:
         if (wanted := quotas.results_mb + quotas.pictures_mb - used) > free:
             return "warning", f"{free:.0f} MB free, but the quotas may take {wanted:.0f}; lower them under [journal]"
         return "ok", f"{free:.0f} MB free in {folder}"
+
+    def journal(self) -> Outcome | None:
+        if not (self._settings.state_dir / FILE_NAME).exists():
+            return None
+        with Journal(self._settings.state_dir) as opened:
+            opened.check()
+            if damage := opened.unacknowledged_damage():
+                raise damage
+            return "ok", f"sound, up to result {opened.last}"
 
     def clock(self) -> Outcome:
         if clock.is_synchronised():
@@ -122,8 +135,8 @@ class Patient:
         return "ok", f"{scale:.4g} mm per pixel" if scale else "no scale measured"
 
     def model(self) -> Outcome:
-        if (self._settings.state_dir / journal.FILE_NAME).exists():
-            with closing(journal.Journal(self._settings.state_dir)) as opened:
+        if (self._settings.state_dir / FILE_NAME).exists():
+            with closing(Journal(self._settings.state_dir)) as opened:
                 start = starting_model(self._settings, opened)
         else:
             start = starting_model(self._settings, None)

@@ -1,6 +1,7 @@
 """The station's connection to its broker. One thread owns the client, so no callback races a publish."""
 
 import logging
+import math
 import select
 import ssl
 import threading
@@ -81,6 +82,7 @@ class Link:
                 log.exception("the link failed")
                 fault = f"the link failed: {error}; see the station's log"
             self.outbox.connected = False
+            self.alarms.broker_stalls.rest()
             if self.last_word:
                 return
             self.alarms.set("broker", fault)
@@ -104,6 +106,8 @@ class _Session:
         self._flying: dict[int, tuple[int | None, int]] = {}  # mid: the `seq` if it is a result, and the size
         self._window = _WINDOW
         self._status_sent = 0.0
+        self._probe_due = math.inf
+        self._subscribing: set[int | None] = set()
         self._said_farewell = False
         self._refusal: ReasonCode | None = None
         self._results_topic = self._topic(topics.RESULT)
@@ -112,6 +116,7 @@ class _Session:
         client.will_set(self._topic(topics.AVAILABLE), topics.OFFLINE, qos=1, retain=True)
         client.suppress_exceptions = False  # they end this session, and the next begins
         client.on_connect, client.on_message, client.on_publish = self._on_connect, self._on_message, self._on_publish
+        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_probe_answered
 
     def run(self) -> object:
         """Returns what ended it."""
@@ -125,6 +130,7 @@ class _Session:
             if connection := client.socket():
                 connection.close()
             client.on_connect = client.on_message = client.on_publish = None
+            client.on_subscribe = client.on_unsubscribe = None
         if self.since is None:
             return broker.unreachable(settings, self._refusal or "it closed the connection")
         return f"lost the broker at {broker.endpoint(settings)}; results wait in the journal until it is back"
@@ -141,7 +147,7 @@ class _Session:
         if writable:
             client.loop_write()
         client.loop_misc()
-        if client.is_connected() and not self._said_farewell:
+        if client.is_connected() and not (self._subscribing or self._said_farewell):
             self._send()
 
     def _is_over(self) -> bool:
@@ -158,6 +164,10 @@ class _Session:
 
     def _send(self) -> None:
         link, outbox, now = self._link, self._outbox, time.monotonic()
+        if now >= self._probe_due:
+            # A round trip that changes nothing and reaches no subscriber. paho does not tell of its pings.
+            self._probe_due = math.inf
+            self._client.unsubscribe(self._topic("probe"))
         due = self._status_sent + (_STATUS_GAP_S if link.status_changed else STATUS_INTERVAL_S)
         if now >= due and len(self._flying) <= self._window:
             self._send_status()
@@ -189,16 +199,28 @@ class _Session:
         self.since = time.monotonic()
         self._window = max(1, min(_WINDOW, getattr(connack, "ReceiveMaximum", _WINDOW)) - 1)  # one is for the status
         self._outbox.limit, self._outbox.connected = broker.payload_limit(link.settings, connack), True
-        for leaves in ((topics.REQUEST, "#"), (topics.STATUS,), (topics.AVAILABLE,)):
+        self._probe_due = 0.0
+        # In a clean session QoS 1 saves no request. It would only let the broker queue them behind a probe's answer.
+        for leaves, qos in (((topics.REQUEST, "#"), 0), ((topics.STATUS,), 1), ((topics.AVAILABLE,), 1)):
             if link.settings.version == "5":
-                options = SubscribeOptions(qos=1, noLocal=True, retainAsPublished=True, retainHandling=2)
-                client.subscribe(self._topic(*leaves), options=options)
+                options = SubscribeOptions(qos=qos, noLocal=True, retainAsPublished=True, retainHandling=2)
+                self._subscribing.add(client.subscribe(self._topic(*leaves), options=options)[1])
             else:
-                client.subscribe(self._topic(*leaves), qos=1)
+                self._subscribing.add(client.subscribe(self._topic(*leaves), qos=qos)[1])
+
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        """Until the broker has confirmed the subscriptions, a request would be lost, so nothing invites one."""
+        self._subscribing.discard(mid)
+        if self._subscribing or self._said_farewell:
+            return
+        link = self._link
         log.info("%s is connected to %s", link.station, broker.endpoint(link.settings))
         link.alarms.set("broker", None)
         self._send_status()
         self._publish(self._topic(topics.AVAILABLE), topics.ONLINE, retain=True)
+
+    def _on_probe_answered(self, *_: Any) -> None:
+        self._probe_due = time.monotonic() + self._link.alarms.broker_stalls.beat()
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
         seq, size = self._flying.pop(mid, (None, 0))

@@ -19,6 +19,8 @@ from pickglass.station.line import Line
 from pickglass.station.linesettings import TriggerSettings
 from pickglass.station.results import Inspection, Results
 from pickglass.station.shelf import Shelf
+from pickglass.station.stalls import BEAT_S
+from pickglass.station.timing import STALL
 from pickglass.station.triggers import FREE, Trigger
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ _IDLE_S = 0.1
 _FAULTY_TIMEOUT_S = 0.01  # for a trigger that has already waited out the camera's time-out in the queue
 _STOPPING = "the station is stopping; trigger again once it is online"
 _OVERRUN = f"{MOST_WAITING} triggers were waiting already; trigger more slowly"
+_OVER_MQTT = ("request", "capture")
 _ENDED = "the camera has no more pictures; set loop = true under [camera]"
 
 
@@ -65,6 +68,8 @@ class Loop:
         """From any thread. Never waits."""
         if self.waiting >= MOST_WAITING:
             trigger = structs.replace(trigger, problem=_OVERRUN)
+        if delay := self._delay(trigger):
+            trigger = structs.replace(trigger, delay=delay)
         self._triggers.put(self._line.accept(trigger))
 
     def stop(self) -> None:
@@ -75,8 +80,9 @@ class Loop:
     def run(self, progress: Callable[[], None]) -> None:
         """Until it is stopped or the pictures end. `progress` is called on each turn. Raises Wedged."""
         self._progress = progress
-        while not (self.stopping or self.ended):
-            self.turn()
+        with self._alarms.process_stalls.beating():
+            while not (self.stopping or self.ended):
+                self.turn()
         if self._wedged:
             raise self._wedged
 
@@ -108,7 +114,11 @@ class Loop:
 
     def _serve(self, trigger: Trigger) -> None:
         free = trigger.source == FREE
-        problem = trigger.problem or self._obstacle()
+        if not free:  # a free run leaves this to the journal's thread, which looks at each commit
+            self._results.check_storage()
+        problem = trigger.problem or self._obstacle() or self._staleness(trigger)
+        while problem and trigger.delay and self._delay(trigger) and time.monotonic() < trigger.at + BEAT_S:
+            time.sleep(0.01)  # so that a trigger sent in reply to this result is not taken for a stale one too
         frames: list[Frame] = []
         if problem is None:
             was_faulty = "camera" in self._alarms
@@ -139,6 +149,36 @@ class Loop:
         trouble = self._results.trouble
         return str(trouble) if trouble else None
 
+    def _delay(self, trigger: Trigger) -> float:
+        """For how long a trigger that arrives now may have been held up by a stall."""
+        in_broker = self._alarms.broker_stalls.delay() if trigger.source in _OVER_MQTT else 0.0
+        return max(self._alarms.process_stalls.delay(), in_broker)
+
+    def _staleness(self, trigger: Trigger, first_view: bool = True) -> str | None:
+        """Why what is in view now may no longer be what the trigger was meant for."""
+        if trigger.source == FREE:
+            return None
+        waited = time.monotonic() - trigger.at
+        if trigger.delay + waited > trigger.timeout:
+            return f"stale trigger: its sender gave up after {trigger.timeout:g} s; trigger again, or wait longer"
+        window = self._settings.window_ms / 1000 if self._settings.window_ms else STALL
+        stall = max(trigger.delay, self._alarms.process_stalls.longest_since(trigger.at))
+        if stall > window:
+            return (
+                f"stale trigger: the station or its broker stood still for {stall:.1f} s, so something else may be "
+                "in view; trigger again, and check the load and the network"
+            )
+        # With `window_ms`, the line holds the picture's own time against it.
+        queued = first_view and self._results.shows_the_world and (trigger.hand_over or not self._settings.window_ms)
+        if queued and trigger.delay + waited > max(window, STALL):
+            if fault := self._camera.fault:  # which is why it waited
+                return str(fault)
+            return (
+                f"stale trigger: it waited {trigger.delay + waited:.1f} s for its picture, so something else may be "
+                "in view; trigger more slowly, or set `window_ms` under [trigger]"
+            )
+        return None
+
     def _take(self, trigger: Trigger, frames: list[Frame]) -> str | None:
         """Fills `frames` with the views, or none if nothing is due. Returns what went wrong."""
         after = None if trigger.source == FREE else trigger.at
@@ -149,6 +189,9 @@ class Loop:
             frame = self._frame(after, _FAULTY_TIMEOUT_S if stale else TIMEOUT)
             if not isinstance(frame, Frame):
                 return frame
+            if problem := self._staleness(trigger, first_view=not view):
+                frames.clear()
+                return problem
             frames.append(frame)
         return None
 

@@ -1,5 +1,6 @@
 """Triggers that come over MQTT. A transaction that is repeated acts once."""
 
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -14,6 +15,7 @@ from pickglass.station.delivery import shorter_results
 from pickglass.station.desk import Desk
 from pickglass.station.journal import Journal
 from pickglass.station.loop import MOST_WAITING, Loop
+from pickglass.station.recorder import Deferred
 from pickglass.station.triggers import Trigger
 
 REMEMBER_S = 600.0
@@ -27,6 +29,7 @@ class _Seen:
     digest: int
     seq: int | None = None  # None until it has a result
     repeats: int = 0  # that wait for the result
+    deferred: Deferred | None = None  # the answer while its result waits for the disk
 
 
 class RemoteTriggers:
@@ -37,7 +40,7 @@ class RemoteTriggers:
 
     def serve(self, request: TriggerRequest) -> None:
         now, transaction = time.monotonic(), request.transaction
-        seen = _Seen(now, hash(msgspec.json.encode(request, order="sorted")))
+        seen = _Seen(now, hash(msgspec.json.encode([request.context, request.views], order="sorted")))
         while self._seen and (len(self._seen) > _REMEMBERED or next(iter(self._seen.values())).at < now - REMEMBER_S):
             self._seen.popitem(last=False)
         if (earlier := self._seen.get(transaction)) and earlier.seq != 0:
@@ -54,6 +57,7 @@ class RemoteTriggers:
             views=request.views,
             transaction=transaction,
             reply=lambda outcome: self._finish(transaction, seen, outcome),
+            timeout=request.timeout_ms / 1000 if request.timeout_ms else math.inf,
             problem=_CLASH if "clash" in self._alarms else None,
         )
         self._loop.submit(trigger)
@@ -63,6 +67,8 @@ class RemoteTriggers:
             raise PickglassError("this transaction was used for a different trigger", "give each trigger its own")
         with self._lock:
             if earlier.seq is None:
+                if earlier.deferred:
+                    raise earlier.deferred
                 earlier.repeats += 1
                 return
         gone = PickglassError("this transaction was served, and its result is gone", "give each trigger its own")
@@ -70,8 +76,12 @@ class RemoteTriggers:
 
     def _finish(self, transaction: Transaction, seen: _Seen, outcome: Result | PickglassError) -> None:
         with self._lock:
-            seen.seq = outcome.seq if isinstance(outcome, Result) else 0  # a refused one may be tried again
-        for repeat in range(1 + seen.repeats):
+            answers = 0 if seen.deferred else 1 + seen.repeats
+            if isinstance(outcome, Deferred):
+                seen.deferred = outcome
+            else:
+                seen.seq = outcome.seq if isinstance(outcome, Result) else 0  # a refused one may be tried again
+        for repeat in range(answers):
             self._answer(transaction, outcome, repeated=repeat > 0)
 
     def _answer(self, transaction: Transaction, outcome: Result | PickglassError, repeated: bool) -> None:

@@ -23,6 +23,7 @@ _CLOCK_CHECK_S = 1.0
 # A live camera that runs free in the dark all night must not push out the pictures of real faults.
 _INVALID_RUN = 20  # pictures kept of an unbroken run of `invalid`
 _INVALID_SAMPLE = 1000  # and after those, one in so many
+_STAGED_CAMERAS = ("folder", "simulated")  # their next picture waits for its trigger
 
 
 class Inspection(NamedTuple):
@@ -56,6 +57,7 @@ class Results:
         self._clock_due = 0.0
         self._invalid_run = 0
         self._from_files = settings.camera.kind == "folder"
+        self.shows_the_world = settings.camera.kind not in _STAGED_CAMERAS
         self.tick()
 
     @property
@@ -63,9 +65,15 @@ class Results:
         """Why nothing may pass now."""
         return self._recorder.trouble
 
+    def check_storage(self) -> None:
+        """Brings `trouble` up to date, from what the kernel has in memory."""
+        self._recorder.check_folder()
+
     def add(self, inspection: Inspection, fields: dict[str, Any]) -> None:
         trigger, frames, views, model, judged, finding = inspection
-        if not self._recorder.has_room and (trouble := self.trouble):
+        # A request that is refused leaves no result, so that it can be sent again.
+        refused = trigger.reply is not None and finding.verdict == "invalid"
+        if (refused or not self._recorder.has_room) and (trouble := self.trouble):
             self.counters.triggers_unrecorded += 1
             if trigger.reply:
                 trigger.reply(trouble)
@@ -89,13 +97,13 @@ class Results:
         result = Result(**(structs.asdict(finding) | own | fields))
         if self._is_worth_keeping(result) and views and self._originals.keep(result, views):
             result = structs.replace(result, kept=True)
-        self._recorder.add(result, trigger.reply)
+        # A finding has `health` only if the model saw the pictures.
+        is_kept = self._trial.compare(result, judged, views) if judged and judged.health else None
+        self._recorder.add(result, trigger.reply, is_kept)
         self.counters.results += 1
         self.counters.verdicts[result.verdict] += 1
         self.health = (judged or finding).health
         self._snapshots.note(model, views[0] if views else None, finding)
-        if judged and judged.health:  # the model saw the pictures
-            self._trial.compare(result, judged, views)
 
     def tick(self) -> None:
         self._snapshots.tick()

@@ -1,7 +1,9 @@
 """Runs a candidate model on the live model's pictures, and counts where they differ. It touches no verdict."""
 
+import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pickglass.finding import Finding
 from pickglass.messages import Difference, Result, Shadow
@@ -13,6 +15,7 @@ from pickglass.station.worker import BACKGROUND, Worker
 
 LISTED = 100  # differences
 _WAITING_BYTES = 8 << 20
+_PATIENCE_S = 0.2  # for which a result waits for the candidate: the default of `commit_ms`
 
 
 class _Tally:
@@ -22,6 +25,30 @@ class _Tally:
         self.differences: deque[Difference] = deque(maxlen=LISTED)
 
 
+class _Picture:
+    """A result's views, until it is known whether they are to be kept."""
+
+    def __init__(self, originals: Originals, result: Result, views: Sequence[Image]) -> None:
+        self._originals, self._result, self._views = originals, result, views
+        self._kept = result.kept
+        self._deadline = time.monotonic() + _PATIENCE_S
+        self._lock, self._decided = threading.Lock(), threading.Event()
+
+    def decide(self, keep: bool) -> None:
+        """The first decision stands."""
+        with self._lock:
+            if keep and not self._kept and not self._decided.is_set():
+                self._kept = self._originals.keep(self._result, self._views)
+            self._views = ()
+            self._decided.set()
+
+    def is_kept(self) -> bool:
+        """Waits a little for the candidate. If that is slow, the picture is kept in case it differs."""
+        if not (self._kept or self._decided.wait(self._deadline - time.monotonic())):
+            self.decide(keep=True)
+        return self._kept
+
+
 class Trial:
     def __init__(self, shelf: Shelf, originals: Originals) -> None:
         self._shelf, self._originals = shelf, originals
@@ -29,18 +56,24 @@ class Trial:
         self._worker = Worker("running the candidate", _WAITING_BYTES, BACKGROUND)
         self._candidate: Model | None = None
 
-    def compare(self, result: Result, live: Finding, views: Sequence[Image]) -> None:
-        """`live` is what the live model made of the views. Never waits."""
+    def compare(self, result: Result, live: Finding, views: Sequence[Image]) -> Callable[[], bool] | None:
+        """`live` is what the live model made of the views. Never waits.
+
+        If they will be compared, it returns a function that waits to learn whether they were kept.
+        """
         candidate = self._shelf.candidate
         if candidate is None:
             self._candidate = None
-            return
+            return None
         if candidate is not self._candidate or self._tally.pair[0] != live.model:
             self._candidate, self._tally = candidate, _Tally((live.model, candidate.sha256))
         tally = self._tally
         weight = sum(image.nbytes for image in views)
-        if not self._worker.offer(lambda: self._compare(tally, result, live, candidate, views), weight):
-            tally.skipped += 1
+        picture = _Picture(self._originals, result, views)
+        if self._worker.offer(lambda: _compare(tally, result, live, candidate.inspect(*views), picture), weight):
+            return picture.is_kept
+        tally.skipped += 1
+        return None
 
     def report(self) -> Shadow | None:
         """Since the station started, or either model changed."""
@@ -62,15 +95,15 @@ class Trial:
     def close(self) -> None:
         self._worker.close()
 
-    def _compare(self, tally: _Tally, result: Result, live: Finding, candidate: Model, views: Sequence[Image]) -> None:
-        other = candidate.inspect(*views)
-        if _summary(live) != _summary(other):
-            if not result.kept:
-                self._originals.keep(result, views)
-            tally.differences.append(Difference(result.seq, _summary(live), _summary(other), result.source))
-            tally.differed += 1
-            tally.verdicts_differed += live.verdict != other.verdict
-        tally.compared += 1
+
+def _compare(tally: _Tally, result: Result, live: Finding, other: Finding, picture: _Picture) -> None:
+    differs = _summary(live) != _summary(other)
+    picture.decide(keep=differs)
+    if differs:
+        tally.differences.append(Difference(result.seq, _summary(live), _summary(other), result.source))
+        tally.differed += 1
+        tally.verdicts_differed += live.verdict != other.verdict
+    tally.compared += 1
 
 
 def _summary(finding: Finding) -> str:

@@ -14,7 +14,14 @@ from pickglass.station.link import STATUS_INTERVAL_S
 if TYPE_CHECKING:
     from pickglass.station.service import Station
 
-_BLINDING = ("camera", "frozen", "journal", "hung disk", "inspection")  # alarms under which it cannot judge
+_BLINDING = (
+    "camera",
+    "frozen",
+    "journal",
+    "state folder",
+    "hung disk",
+    "inspection",
+)  # alarms under which it cannot judge
 _DIFFERENCES = 10
 _RATE_SAMPLES = 6
 

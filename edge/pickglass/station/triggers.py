@@ -29,5 +29,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     transaction: Transaction = None
     reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
     problem: str | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
+    timeout: float = math.inf  # s after which its sender gives up
+    delay: float = 0.0  # s for which a stall may have held it up before `at`
     ticket: Ticket | None = None
     hand_over: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result

@@ -1,16 +1,20 @@
+import random
 import sqlite3
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pickglass.dashboard import history
+from pickglass.dashboard.fleet import Fleet
 from pickglass.dashboard.recorder import Gap, Recorder
 from pickglass.errors import PickglassError
 from pickglass.messages import Change, Result, Status, timestamp
+from tests.rigs.broker import wait_until
 
 ROOMY = 10**9
 
@@ -108,7 +112,38 @@ def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
     assert path.read_bytes() == before
 
 
-def test_a_damaged_file_is_named(tmp_path):
-    (tmp_path / history.FILE_NAME).write_bytes(b"not a database" * 100)
-    with pytest.raises(PickglassError, match=r"history\.sqlite.*move it away"):
-        Recorder(tmp_path, ROOMY)
+def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_again(tmp_path):
+    results = [result(seq) for seq in range(1, 61)]
+    with closing(Recorder(tmp_path, ROOMY)) as recorder:
+        recorder.add(results)
+        recorder.mark_reviewed(next(history.read_entries(tmp_path)), "2")
+    sound = (tmp_path / history.FILE_NAME).read_bytes()
+    for start in range(0, len(sound), 4096):
+        page, path = sound[start : start + 4096], tmp_path / str(start) / history.FILE_NAME
+        path.parent.mkdir()
+        path.write_bytes(damaged := sound[:start] + random.Random(start).randbytes(4096) + sound[start + 4096 :])
+        with closing(Recorder(path.parent, ROOMY)) as recorder:
+            recorder.mend()
+            entries = list(history.read_entries(path))
+            lost = [each for each in results if msgspec.json.encode(each) in page]
+            assert [entry.result for entry in entries] == [each for each in results if each not in lost]
+            assert entries[0].reviewed_as == "2" or results[0] in lost
+            assert recorder.gaps() == ([Gap("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
+            assert recorder.add(results) == lost
+            assert "was damaged" in str(recorder.unacknowledged_damage())
+        assert [kept.read_bytes() for kept in path.parent.glob(f"damaged-*/{history.FILE_NAME}")] == [damaged]
+
+
+def test_the_writer_outlives_any_exception(recorder, broker, monkeypatch):
+    fleet, sender = Fleet(broker.settings, recorder), broker.listen()
+    fleet.start()
+    try:
+        wait_until(lambda: fleet.connected)
+        with monkeypatch.context() as broken:
+            broken.setattr(recorder, "add", lambda *_: 1 / 0)
+            sender.publish("pickglass/line-1/result", msgspec.json.encode(result(1)))
+            wait_until(lambda: "history" in fleet.problems, "the problem")
+        sender.publish("pickglass/line-1/result", msgspec.json.encode(result(2)))
+        wait_until(lambda: recorder.gaps() == [Gap("line-1", "a", 1, 1)] and not fleet.problems, "the next result")
+    finally:
+        fleet.stop()

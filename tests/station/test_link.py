@@ -1,6 +1,7 @@
 """Brokers that are away, strict or secured."""
 
 import json
+import socket
 import subprocess
 from pathlib import Path
 
@@ -149,3 +150,24 @@ def test_a_small_packet_limit_shortens_answers_and_blocks_nothing(broker, pillin
             assert [result.seq for result in caller.results("line-1")] == [1, 2, 3]
         assert [json.loads(payload)["grade"] for payload in listener.payloads[station.topic("result")]] == [5, 2, 5]
         assert station.log.count("is connected") == 1
+
+
+def test_a_station_calls_itself_connected_only_once_its_subscriptions_stand(pilling_model, tmp_path):
+    """The test is the broker, and withholds its acknowledgements. A request sent meanwhile would be lost."""
+
+    def packet():
+        kind, size = stream.read(2)
+        return kind >> 4, stream.read(size if size < 128 else size - 128 + 128 * stream.read(1)[0])
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"mqtt://127.0.0.1:{server.getsockname()[1]}"
+        with StationProcess(tmp_path, pilling_model, url, mqtt={"version": "3.1.1"}, trigger=ON_REQUEST) as station:
+            server.settimeout(PATIENCE_S)
+            with server.accept()[0] as connection, connection.makefile("rb") as stream:
+                packet()
+                connection.sendall(b"\x20\2\0\0")  # CONNACK
+                subscriptions = [packet() for _ in range(3)]
+                assert [kind for kind, _ in subscriptions] == [8, 8, 8]
+                assert "is connected" not in station.log
+                connection.sendall(b"".join(b"\x90\3" + body[:2] + b"\0" for _, body in subscriptions))  # SUBACK
+                station.logged("is connected")

@@ -28,7 +28,8 @@ def test_a_replayed_folder_gives_what_inspect_gives(broker, pilling_model, knit_
     with StationProcess(tmp_path, pilling_model, broker.url, **settings) as station:
         assert station.process.wait(PATIENCE_S) == 0
         assert station.start().process.wait(PATIENCE_S) == 0
-    findings = [json.loads(line) for line in cli("inspect", pilling_model, frames, "--json").stdout.splitlines()]
+    printed = cli("inspect", pilling_model, frames, "--json", status=1).stdout
+    findings = [json.loads(line) for line in printed.splitlines()]
     results = listener.json(station.topic("result"), 42)
     assert [{key: result[key] for key in findings[0]} for result in results] == findings * 2
     assert [result["seq"] for result in results] == list(range(1, 43))

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 MAX_STATIONS = 2000
 COMMIT_S = 0.15
+_CHECK_S = 3600.0  # between checks of the whole history for damage
+_RETRY_S = 2.0
 _WAITING = 5000  # messages; beyond these the broker has to wait
 _QOS = {topics.RESULT: 1, topics.STATUS: 1, topics.AVAILABLE: 1, topics.SNAPSHOT: 0}
 _AVAILABILITY = {topics.ONLINE: None, topics.STOPPED: "stopped", topics.OFFLINE: "offline"}
@@ -56,13 +58,15 @@ class Fleet:
         self._client.on_disconnect = self._on_disconnect
         self._client.on_subscribe = self._on_subscribe
         self._client.on_message = self._on_message
-        with history.reading(recorder.path) as database:
-            for name, hidden in database.execute("SELECT station, hidden FROM stations").fetchall():
-                self._stations[name] = Watched(name, hidden=bool(hidden))
-                self._stations[name].restore([each.result for each in history.latest(database, name, RECENT)])
+        try:
+            self._restore()
+        except (PickglassError, *MALFORMED):
+            recorder.mend()
+            self._restore()
 
     def start(self) -> None:
         self._writer.start()
+        threading.Thread(target=self._scrub, name="history check", daemon=True).start()
         self._client.loop_start()
 
     def stop(self) -> None:
@@ -107,6 +111,27 @@ class Fleet:
         self.skipped += 1
         if self.skipped.bit_count() == 1:  # ever more rarely
             log.warning("Skipped malformed message no. %d, from %.100r: %.200s", self.skipped, source, fault)
+
+    def _restore(self) -> None:
+        with history.reading(self._recorder.path) as database:
+            for name, hidden in database.execute("SELECT station, hidden FROM stations").fetchall():
+                self._stations[name] = Watched(name, hidden=bool(hidden))
+                self._stations[name].restore([each.result for each in history.latest(database, name, RECENT)])
+
+    def _scrub(self) -> None:
+        due, failure = 0.0, None
+        while not self._stopping.is_set():
+            if time.monotonic() >= due or (self._recorder.suspect.is_set() and not failure):
+                due, failure = time.monotonic() + _CHECK_S, None
+                try:
+                    self._recorder.mend()
+                except PickglassError as problem:
+                    failure = problem
+            if damage := failure or self._recorder.unacknowledged_damage():
+                self._report("damage", damage)
+            else:
+                self.problems.pop("damage", None)
+            self._stopping.wait(_RETRY_S)
 
     def _report(self, subject: str, problem: PickglassError) -> None:
         if self.problems.get(subject) != str(problem) and not self._stopping.is_set():
@@ -171,8 +196,16 @@ class Fleet:
 
     def _write(self) -> None:
         while not self._stopping.wait(COMMIT_S if self._inbox.qsize() < _WAITING / 10 else 0):
+            self._take_waiting_safely()
+        self._take_waiting_safely()
+
+    def _take_waiting_safely(self) -> None:
+        try:
             self._take_waiting()
-        self._take_waiting()
+        except Exception as error:  # if this thread ended, every tile would go stale and the broker would be held up
+            if "history" not in self.problems:
+                log.exception("Messages could not be recorded")
+            self._report("history", PickglassError(f"recording failed: {error!r}", "report it, with the log"))
 
     def _take_waiting(self) -> None:
         batch = [self._inbox.get() for _ in range(self._inbox.qsize())]

@@ -1,6 +1,7 @@
 """Writing the history: each result once, a note of every gap, and no more than the quota."""
 
 import fcntl
+import logging
 import os
 import sqlite3
 import threading
@@ -11,11 +12,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from pickglass.dashboard import history
+from pickglass import salvage
+from pickglass.dashboard import history, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
 from pickglass.labels import Labels
 from pickglass.messages import Result, Status, timestamp
+
+log = logging.getLogger(__name__)
 
 # The order in which kept pictures are offered for review, highest first.
 URGENCY: dict[Verdict, int] = {"pass": 1, "invalid": 2, "fail": 3, "review": 4}
@@ -49,15 +53,23 @@ class Recorder:
         self.path = folder / history.FILE_NAME
         self._quota = quota_bytes
         self._lock = threading.Lock()
+        self._closed = False
+        self.suspect = threading.Event()  # set when a write meets damage: it is time for `mend`
         with ExitStack() as opened:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 claim = os.open(folder, os.O_RDONLY)
                 opened.callback(os.close, claim)
                 fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
-                opened.callback(self._database.close)
-                self._prepare()
+                salvage.finish_replacing(self.path)
+                self._connect()
+                opened.callback(lambda: self._database.close())
+                try:
+                    self._prepare()
+                except (sqlite3.Error, UnicodeDecodeError) as error:
+                    if not salvage.is_damage(error):
+                        raise
+                    self._repair()
             except BlockingIOError:
                 raise PickglassError(
                     f"another dashboard uses {folder}", "stop it, or name another --state-dir"
@@ -65,13 +77,34 @@ class Recorder:
             except OSError as error:
                 raise PickglassError(f"cannot use {folder}: {error.strerror}", "name another --state-dir") from error
             except sqlite3.Error as error:
-                remedy = "if it is damaged, move it away: it is filled again from the stations' journals"
-                raise PickglassError(f"cannot open the history {self.path}: {error}", remedy) from error
+                raise PickglassError(f"cannot open the history {self.path}: {error}", "check its disk") from error
             self._opened = opened.pop_all()
 
     def close(self) -> None:
         with self._lock:
+            self._closed = True
             self._opened.close()
+
+    def mend(self) -> None:
+        """Checks the whole file, which takes a while, and repairs it if it is damaged."""
+        self.suspect.clear()
+        if repair.is_damaged(self.path):
+            try:
+                with self._lock:
+                    if not self._closed:
+                        self._repair()
+            except (sqlite3.Error, OSError) as error:
+                cause = f"the history {self.path} is damaged, and cannot be repaired: {error}"
+                raise PickglassError(cause, "free as much space as it takes, or move it away") from error
+
+    def unacknowledged_damage(self) -> PickglassError | None:
+        """Tells of a repair for as long as its damaged file is kept."""
+        if (folder := max(self.path.parent.glob("damaged-*"), default=None)) is None:
+            return None
+        return PickglassError(
+            "the history was damaged and has been repaired, and lost results are fetched again from the stations",
+            f"check its disk, then move {folder} away to clear this",
+        )
 
     def add(self, results: Iterable[Result], statuses: Iterable[Status] = ()) -> list[Result]:
         """Returns the results that were new."""
@@ -125,8 +158,25 @@ class Recorder:
             with self._lock, self._database:
                 yield
         except sqlite3.Error as error:
+            if salvage.is_damage(error):
+                self.suspect.set()
             remedy = "check its disk: what is missed is fetched from the stations afterwards"
             raise PickglassError(f"cannot write the history: {error}", remedy) from error
+
+    def _connect(self) -> None:
+        self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+
+    def _repair(self) -> None:
+        draft = salvage.draft_of(self.path)
+        try:
+            saved = repair.rebuild(self.path, draft)
+            salvage.replace(self.path, draft, salvage.spare_folder(self.path, "damaged"))
+        finally:
+            draft.unlink(missing_ok=True)
+        self._database.close()
+        self._connect()
+        self._prepare()
+        log.warning("The history %s was damaged; %d results were saved", self.path, saved)
 
     def _prepare(self) -> None:
         if not self._database.execute("SELECT 1 FROM sqlite_schema").fetchone():

@@ -1,5 +1,6 @@
 """Fetching the results that the dashboard missed from the stations' journals."""
 
+import logging
 import threading
 import time
 from contextlib import suppress
@@ -10,6 +11,8 @@ from pickglass.dashboard.fleet import Fleet
 from pickglass.dashboard.recorder import Gap, Recorder
 from pickglass.errors import PickglassError
 from pickglass.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
+
+log = logging.getLogger(__name__)
 
 GRACE_S = 1.0  # for results that are only late
 RETRY_S = 10.0  # after a station did not answer
@@ -30,8 +33,12 @@ def refill(fleet: Fleet, recorder: Recorder, caller: Caller, stopping: threading
     while not stopping.wait(0.1 if due else GRACE_S):
         asked = {name: thread for name, thread in asked.items() if thread.is_alive()}
         gaps = {}
-        with suppress(PickglassError):  # The fleet reports a history that cannot be written.
-            gaps = {gap.station: gap for gap in _askable(fleet, recorder)}
+        try:
+            with suppress(PickglassError):  # The fleet reports a history that cannot be written.
+                gaps = {gap.station: gap for gap in _askable(fleet, recorder)}
+        except Exception:  # if this thread ended, no gap would ever be filled
+            log.exception("The gaps could not be listed")
+            stopping.wait(RETRY_S)
         now = time.monotonic()
         for name in list(due):
             if name not in gaps and name not in asked:

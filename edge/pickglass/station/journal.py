@@ -274,9 +274,8 @@ class Journal:
         head = Head(oldest=min(numbers, default=1), last=max(numbers, default=0), events=events, facts=facts)
         for seq in set(ends) - {None} if self._writable else ():
             repair.checked_result(seq, self._value("SELECT CAST(json AS BLOB) FROM results WHERE seq = ?", seq))
-        if earlier and earlier.facts["id"] == facts["id"]:
-            if head.last < earlier.last or events < earlier.events or earlier.facts.keys() - facts.keys():
-                raise Damaged
+        if earlier and earlier.facts["id"] == facts["id"] and head.lacks_part_of(earlier):
+            raise Damaged
         self.losses = [msgspec.json.decode(event.json, type=Loss) for event in self._events() if event.kind == "damage"]
         self.id, self.oldest, self.last, self.lost = facts["id"], head.oldest, head.last, lost
         return head

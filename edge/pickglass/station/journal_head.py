@@ -19,6 +19,10 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     events: int  # the number of the last event
     facts: dict[str, str | int]
 
+    def lacks_part_of(self, earlier: "Head") -> bool:
+        """Whether results, events or facts have gone missing since."""
+        return self.last < earlier.last or self.events < earlier.events or not earlier.facts.keys() <= self.facts.keys()
+
 
 def read_head(journal: Path) -> Head | None:
     """None if it is missing or damaged."""

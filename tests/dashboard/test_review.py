@@ -8,7 +8,11 @@ import pytest
 from pickglass.gathering import origin_of
 from pickglass.labels import Classes, Grades
 from pickglass.pictures import find_pictures, read_picture
+from pickglass.reports.lot import lot_sheet
+from pickglass.reports.sources import open_records
 from pickglass.training.datasets import read_dataset
+from tests.rigs.broker import wait_until
+from tests.rigs.line import running, station_file
 from tests.rigs.pretend import Pretender, picture
 
 
@@ -38,6 +42,27 @@ def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
     assert site.post("next") is None
     assert site.rows()[0]["reviewed_as"] == "3.5"
     assert "is not a grade" in refusal(site, id=case["result"]["id"], label="good")
+
+
+def test_a_review_reaches_the_sheets_of_the_history_and_of_the_station(broker, site, tmp_path, pilling_model):
+    tables = '[context]\nlot = "A7"\n[journal]\nkeep_pass_every = 1'
+    path = station_file(tmp_path, pilling_model, tables, broker.url, 'kind = "simulated"\nfps = 2\ngrades = [5]')
+    with running(path):
+        case = wait_until(lambda: site.post("next", passes=True), "a picture to review")
+        assert site.post("reviews", id=case["result"]["id"], label="2")["warning"] is None
+    for source in (path, site.folder):
+        with open_records(source, None, None) as records:
+            assert "1 corrected by a person; failed" in lot_sheet(records, "lot", "A7").summary
+
+
+def test_a_review_that_the_station_refuses_is_kept_and_the_reviewer_is_told(broker, site):
+    line = Pretender(broker)
+    line.takes_reviews = False
+    line.inspect("fail")
+    show(site, line)
+    saved = site.post("reviews", id=site.post("next")["result"]["id"], label="4")
+    assert "line-1 did not take it (unknown verb" in saved["warning"]
+    assert site.rows()[0]["reviewed_as"] == "4"
 
 
 def test_doubts_come_first_and_passes_apart(broker, site):

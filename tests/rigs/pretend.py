@@ -24,6 +24,7 @@ class Pretender:
         self.results = {}  # the journal, by seq
         self.seq = 0
         self.without_picture = set()
+        self.takes_reviews = True
         self.link = broker.listen(topics.topic(name, topics.REQUEST, topics.ANY))
         self.link.client.on_message = lambda client, _, message: self._answer(message)
 
@@ -58,6 +59,8 @@ class Pretender:
                 "next": held[PAGE] if len(held) > PAGE else None,
                 "oldest": min(self.results),
             }
+        elif verb == "review":
+            answer = {} if self.takes_reviews else {"ok": False, "error": "unknown verb 'review'; use another"}
         elif asked.seq in self.without_picture:
             answer = {"ok": False, "error": "the picture is not kept; choose another"}
         else:

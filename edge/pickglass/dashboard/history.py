@@ -13,6 +13,7 @@ import msgspec
 from pickglass.broker import BrokerSettings, endpoint
 from pickglass.errors import PickglassError
 from pickglass.messages import Change, Result
+from pickglass.salvage import is_damage
 
 FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
@@ -82,8 +83,9 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)) as database:
             check_format(database, path)
             yield database
-    except sqlite3.Error as error:
-        raise PickglassError(f"cannot read the history {path}: {error}", "name the dashboard's --state-dir") from error
+    except (sqlite3.Error, msgspec.MsgspecError) as error:
+        remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
+        raise PickglassError(f"cannot read the history {path}: {error}", remedy) from error
 
 
 def read_stations(path: Path) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.caller import Refused
+from pickglass.caller import Caller, Refused
 from pickglass.dashboard import history
 from pickglass.dashboard.detail import shown
 from pickglass.dashboard.fleet import Fleet
@@ -18,7 +18,7 @@ from pickglass.dashboard.recorder import URGENCY, Recorder, model_facts
 from pickglass.errors import PickglassError
 from pickglass.gathering import add_picture, folder_name
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
-from pickglass.messages import MAX_VIEWS, Result
+from pickglass.messages import MAX_VIEWS, Response, Result, ReviewRequest
 from pickglass.pictures import decode_picture
 
 FOLDER_NAME = "reviewed"
@@ -39,6 +39,7 @@ class Reviewed(msgspec.Struct):
     label: str | None
     task: str = ""
     folder: str | None = None
+    warning: str | None = None  # it is saved here, but the station did not take it
 
 
 class Case(msgspec.Struct):
@@ -65,7 +66,8 @@ def choices_for(result: Result, labels: Labels | None) -> list[Choice]:
 
 
 class Reviews:
-    def __init__(self, fleet: Fleet, recorder: Recorder, originals: Originals) -> None:
+    def __init__(self, fleet: Fleet, recorder: Recorder, originals: Originals, caller: Caller) -> None:
+        self._caller = caller
         self._fleet = fleet
         self._recorder = recorder
         self._originals = originals
@@ -123,7 +125,21 @@ class Reviews:
                 for path in self._save(result, entry.reviewed_as, data):
                     path.unlink(missing_ok=True)
             self._recorder.mark_reviewed(entry, label)
-        return Reviewed(label, result.task, None if label is None else str(data))
+            warning = self._tell_station(result, label)  # under the lock, so that both keep the same last word
+        return Reviewed(label, result.task, None if label is None else str(data), warning)
+
+    def _tell_station(self, result: Result, label: str | None) -> str | None:
+        """Returns a warning if the sheets that are made from the station's journal will lack the review."""
+        try:
+            request = ReviewRequest(id=result.id, seq=result.seq, label=label)
+            self._caller.call(result.station, "review", request, Response)
+        except PickglassError as error:
+            return (
+                f"The review of no. {result.seq} is saved here, but {result.station} did not take it ({error.cause})."
+                " Make its sheets from the dashboard's history, or save it again once the station is live and up to"
+                " date, and the broker's ACL allows request/review."
+            )
+        return None
 
     def _save(self, result: Result, label: str, data: Path) -> list[Path]:
         views, name = range(max(1, min(result.views, MAX_VIEWS))), f"picture {result.seq} of {result.station}"

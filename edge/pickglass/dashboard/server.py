@@ -64,7 +64,8 @@ def serving(
 
         originals = Originals(fleet, caller)
         login = None if door.password is None else Login(door.password, folder / "sessions.json")
-        app = application(fleet, recorder.path, originals, Reviews(fleet, recorder, originals), login is not None)
+        reviews = Reviews(fleet, recorder, originals, caller)
+        app = application(fleet, recorder.path, originals, reviews, login is not None)
         protect(app, _names(door), login)
         running.enter_context(_in_background(app, listener, tls))
 

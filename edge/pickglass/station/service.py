@@ -77,6 +77,10 @@ class Station:
         """From any thread, or a signal handler."""
         self.loop.stop()
 
+    def _model_changed(self) -> None:
+        self.alarms.set("model file", self.shelf.warning)
+        self.link.refresh_status()
+
     def _assemble(self, base: Path, parts: ExitStack) -> None:
         """Parts are closed in the reverse of this order."""
         settings, alarms, counters, own = self.settings, self.alarms, self.counters, parts.enter_context
@@ -95,7 +99,7 @@ class Station:
         self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
         parts.callback(lambda: link.close(self._last_word))
         self.recorder.on_commit = link.outbox.wake
-        alarms.on_change = self.shelf.on_change = link.refresh_status
+        alarms.on_change, self.shelf.on_change = link.refresh_status, self._model_changed
 
         self.trial = own(closing(Trial(self.shelf, self.originals)))
         snapshots = own(closing(Snapshots(settings.snapshot, link.outbox, painter, settings.trigger.kind == FREE)))

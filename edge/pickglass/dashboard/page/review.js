@@ -150,6 +150,7 @@ export function review(query, redraw, signal) {
       </div>
     </div>
     ${problem ? alarm(problem) : nothing}
+    ${saved?.warning ? alarm(saved.warning) : nothing}
     ${seen[at] ? sheet(seen[at]) : looked ? done() : nothing}
     <p class="dim receipt" role="status">${saved ? receipt() : nothing}</p>`;
 }

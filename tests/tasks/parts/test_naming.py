@@ -98,7 +98,7 @@ def test_two_parts_in_view(model):
     same, mixed, leaving = beside_a_nut("nut"), beside_a_nut("washer"), beside_a_nut("bolt", (0.99, 0.5))
     assert (same.verdict, len(same.regions)) == ("pass", 2)
     assert (mixed.verdict, mixed.reason) == ("review", "the parts in view differ: nut, washer")
-    assert (leaving.verdict, leaving.label) == ("pass", "nut")
+    assert (leaving.verdict, leaving.label, leaving.code) == ("review", "nut", "cut_object")
 
 
 def test_a_guide_rail_is_not_a_part(model):

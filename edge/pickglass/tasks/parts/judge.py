@@ -17,13 +17,27 @@ from pickglass.modelfile import Arrays
 from pickglass.overlay import COLOURS
 from pickglass.pictures import Image
 from pickglass.tasks.parts.families import SURFACE_FAMILIES
-from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, Part, locate
+from pickglass.tasks.parts.leftovers import Leftover, leftovers, readings
+from pickglass.tasks.parts.locating import (
+    FINDERS,
+    REGION_GROWING,
+    WHOLE_FRAME,
+    Part,
+    Thumbnail,
+    locate,
+    part_at,
+    parts_in,
+    thumbnail_of,
+)
 from pickglass.tasks.parts.machine import Machine, Recipe, Table, open_machine
 from pickglass.tasks.parts.naming import SURE
 from pickglass.tasks.parts.outline import extent
 from pickglass.tasks.parts.paper_machine import PaperMachine, PaperRecipe, open_paper_machine
+from pickglass.tasks.parts.windows import Floats
 
 MOST_CLASSES = 250
+MOST_PARTS = 12  # in one picture; each adds about the time of the first
+LEAST_CONTRAST_SHARE = 0.3  # of the faintest taught part's contrast; anything fainter is not named
 NO_PART = "no part in view; check the trigger's timing, and that the part stands out from the belt"
 CUT = "the part is cut by the frame's edge"
 OTHER_SCALE = "these parts are told apart by size, and the picture is not of the taught size"
@@ -62,6 +76,14 @@ def sighting(image: Image, part: Part) -> Sighting:
     return Sighting((shorter, longer), part.cut, part.contrast, part.window.width * part.window.step / longer)
 
 
+class Account(NamedTuple):
+    """All that is in a picture."""
+
+    named: list[tuple[Part, Finding]]  # the most distinct parts, which decide the finding
+    further: list[tuple[Part, Finding]]  # more parts that pass under the same name
+    left_out: list[Leftover]
+
+
 @dataclass(frozen=True)
 class PartsJudge:
     scene: Scene
@@ -83,7 +105,7 @@ class PartsJudge:
         return gate.ALL_CHECKS - {"blank"}
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
-        named = self._named(image)
+        named, further, left_out = self._account(image)
         if not named:
             return Judgement(invalid(NO_PART))
         part, finding = named[0]
@@ -91,12 +113,13 @@ class PartsJudge:
             return Judgement(finding)
         if len(named) > 1:
             finding = _agreed([finding for _, finding in named], "parts in view")
-        regions = [_region(image, *pair, mm_per_px) for pair in named]
+        regions = [_region(image, *pair, mm_per_px) for pair in named + further]
         measures = {}
         if mm_per_px:
             length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in extent(part.chain))
             measures = {"length_mm": length, "width_mm": width}
-        return Judgement(structs.replace(finding, regions=regions, measures=measures), _gate_mask(image, part))
+        finding = structs.replace(finding, regions=regions, measures=measures)
+        return Judgement(finding, _gate_mask(image, part), readings(left_out))
 
     def verdict(self, features: Table, seen: Sighting) -> Finding:
         same_scale = self.scene.frame in (None, seen.frame)
@@ -116,29 +139,64 @@ class PartsJudge:
 
     def draw(self, image: Image, canvas: Image) -> None:
         scale = max(0.45, min(image.shape[:2]) / 800)
-        for part, finding in self._named(image):
-            colour, points = COLOURS[finding.verdict], part.window.to_frame(part.chain).astype(np.int32)
-            text, font = f"{finding.label} {finding.score:.0%}", cv2.FONT_HERSHEY_SIMPLEX
-            (width, height), drop = cv2.getTextSize(text, font, scale, round(1.6 * scale))
-            x = max(0, min(int(points[:, 0].min()), image.shape[1] - width))
-            y = min(int(points[:, 1].max()) + 2 * height, image.shape[0] - drop)
-            for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
-                cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)
-            cv2.rectangle(canvas, (x, y - height - drop), (x + width, y + drop), colour, cv2.FILLED)
-            cv2.putText(canvas, text, (x, y), font, scale, (255, 255, 255), round(1.6 * scale), cv2.LINE_AA)
+        named, further, left_out = self._account(image)
+        for part, finding in named + further:
+            text = f"{finding.label} {finding.score:.0%}"
+            _mark(canvas, part.window.to_frame(part.chain), text, finding.verdict, scale)
+        # Only the strongest of each kind, since a belt's clutter could fill the picture. Blur is no object.
+        strongest = {leftover.kind: leftover for leftover in sorted(left_out, key=lambda one: one.strength)}
+        for kind, strength, outline, window in strongest.values():
+            if strength > 1 and kind != "blurred":
+                _mark(canvas, window.to_frame(outline), f"not judged: {kind}", "review", scale)
 
     def _machine_for(self, cut: float) -> Machine | PaperMachine:
         return self.piece_machine if self.piece_machine and cut else self.machine
 
-    def _named(self, image: Image) -> list[tuple[Part, Finding]]:
-        """The main part, then any other that lies wholly in view and is no speck."""
+    def _account(self, image: Image) -> Account:
         scene = self.scene
-        parts = locate(image, scene.finder, scene.colour, scene.least_span)
-        parts = [part for part in parts if part.contrast >= scene.least_contrast]
+        if scene.finder == WHOLE_FRAME:
+            return Account(self._named(image, locate(image, WHOLE_FRAME, scene.colour)), [], [])
+        thumbnail = thumbnail_of(image, scene.colour)
+        named = self._named(image, parts_in(image, thumbnail, scene.finder, scene.least_span))
+        if not named:
+            return Account([], [], [])
+        # In dim light the parts in view are fainter than any taught one, and so is whatever lies beside them.
+        contrast = min(scene.least_contrast / LEAST_CONTRAST_SHARE, *(part.contrast for part, _ in named))
+        left_out = leftovers(image, thumbnail, [part for part, _ in named], contrast, scene.least_span)
+        if further := self._further(image, thumbnail, named, left_out):
+            left_out = leftovers(image, thumbnail, [part for part, _ in named + further], contrast, scene.least_span)
+        return Account(named, further, left_out)
+
+    def _named(self, image: Image, parts: Sequence[Part]) -> list[tuple[Part, Finding]]:
+        """The main part, then any other that lies wholly in view and is no speck."""
+        parts = [part for part in parts if part.contrast >= self.scene.least_contrast]
         parts[1:] = [part for part in parts[1:] if not part.cut]
         named = [(p, self.verdict(self._machine_for(p.cut).measure(p), sighting(image, p))) for p in parts]
-        # Beside a whole part, one that the edge cuts is on its way in or out.
+        # Beside a whole part, one that the edge cuts is not named, and so counts as left out.
         return named[1:] if len(named) > 1 and parts[0].cut and named[1][1].verdict != "review" else named
+
+    def _further(
+        self, image: Image, thumbnail: Thumbnail, named: Sequence[tuple[Part, Finding]], left_out: Sequence[Leftover]
+    ) -> list[tuple[Part, Finding]]:
+        """Those surplus objects that turn out to be more of the part that passed."""
+        surplus = [one.outline for one in left_out if one.kind == "surplus" and one.strength > 1]
+        if not surplus or any(finding.verdict != "pass" for _, finding in named):
+            return []
+        found = (part_at(image, thumbnail, self.scene.finder, one) for one in surplus[: MOST_PARTS - len(named)])
+        pairs = self._named(image, [part for part in found if part and not part.cut])
+        return [(part, f) for part, f in pairs if (f.verdict, f.label) == ("pass", named[0][1].label)]
+
+
+def _mark(canvas: Image, outline: Floats, text: str, verdict: Verdict, scale: float) -> None:
+    """Draws an outline, with a tag under it."""
+    colour, points, font = COLOURS[verdict], outline.astype(np.int32), cv2.FONT_HERSHEY_SIMPLEX
+    (width, height), drop = cv2.getTextSize(text, font, scale, round(1.6 * scale))
+    x = max(0, min(int(points[:, 0].min()), canvas.shape[1] - width))
+    y = min(int(points[:, 1].max()) + 2 * height, canvas.shape[0] - drop)
+    for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
+        cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)
+    cv2.rectangle(canvas, (x, y - height - drop), (x + width, y + drop), colour, cv2.FILLED)
+    cv2.putText(canvas, text, (x, y), font, scale, (255, 255, 255), round(1.6 * scale), cv2.LINE_AA)
 
 
 def _agreed(findings: Sequence[Finding], what: str) -> Finding:

@@ -20,7 +20,7 @@ CLOSE_UP = 160  # px a side
 SURFACE = 320  # px at most, the longer side of a frame that is judged whole
 LEAST_CONTRAST = 10  # grey levels
 LEAST_AREA = 10  # thumbnail pixels
-MOST_PARTS = 4
+MOST_DISTINCT = 4  # parts that the first search takes
 _SQUARE = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -59,24 +59,48 @@ class Part(NamedTuple):
     cut: float  # the share of its outline that lies on the frame's edge
 
 
-def locate(image: Image, finder: str, in_colour: bool = True, least_span: float = 0.0) -> list[Part]:
-    """The parts in view, the most distinct first.
+class Thumbnail(NamedTuple):
+    window: Window
+    planes: Planes
+    colour: Image  # of the frame's rim
+
+
+def thumbnail_of(image: Image, in_colour: bool) -> Thumbnail:
+    """The whole frame, reduced for the search."""
+    window = whole(image, max(1, math.ceil(4 * max(image.shape[:2]) / THUMBNAIL) / 4))
+    return Thumbnail(window, window.cut(image, in_colour), rim_colour(image, in_colour))
+
+
+def locate(image: Image, finder: str, in_colour: bool = True) -> list[Part]:
+    """The parts in view, the most distinct first."""
+    if finder == WHOLE_FRAME:
+        return [_whole_frame(image, in_colour)]
+    return parts_in(image, thumbnail_of(image, in_colour), finder)
+
+
+def parts_in(image: Image, thumbnail: Thumbnail, finder: str, least_span: float = 0.0) -> list[Part]:
+    """The parts that stand out in the thumbnail, the most distinct first.
 
     The others must lie apart from it, and span at least that share of the frame's longer side.
     """
-    if finder == WHOLE_FRAME:
-        return [_whole_frame(image, in_colour)]
     way = FINDERS[finder]
-    window = whole(image, max(1, math.ceil(4 * max(image.shape[:2]) / THUMBNAIL) / 4))
-    colour = rim_colour(image, in_colour)
+    window, planes, colour = thumbnail
     parts: list[Part] = []
-    for blob in _blobs(window.cut(image, in_colour), colour, way):
+    for blob in _blobs(planes, colour, way):
         close = _window_round(blob, window)
         if parts and (close.step * CLOSE_UP < least_span * max(image.shape[:2]) or _is_piece(close, parts[0])):
             continue
         if part := _close_up(image, close, close.within(window).cut(blob)[0], colour, way):
             parts.append(part)
     return parts
+
+
+def part_at(image: Image, thumbnail: Thumbnail, finder: str, outline: Chain) -> Part | None:
+    """The part within a convex outline, which is in the thumbnail's pixels."""
+    blob = np.zeros(thumbnail.planes.shape[1:], np.uint8)
+    cv2.fillConvexPoly(blob, outline, (1,))
+    close = _window_round(blob, thumbnail.window)
+    return _close_up(image, close, close.within(thumbnail.window).cut(blob)[0], thumbnail.colour, FINDERS[finder])
 
 
 def _is_piece(window: Window, part: Part) -> bool:
@@ -138,6 +162,17 @@ def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
         return
     mask = _over(evidence, max(floor, min(way.level, 0.3) * peak))
     count, labels = cv2.connectedComponents(_morph(mask, cv2.MORPH_DILATE), ltype=cv2.CV_16U)
+    # A lone blob needs no ranking.
+    lone = count == 2 and LEAST_AREA <= cv2.countNonZero(mask) < mask.size // 2
+    for label in [1] if lone else _most_distinct(evidence, mask, labels, count, way):
+        blob = (labels == label).view(np.uint8)
+        if way.spot_by_edges:
+            cv2.fillConvexPoly(blob, cv2.convexHull(_longest(blob)), (1,))
+        yield blob
+
+
+def _most_distinct(evidence: Image, mask: Image, labels: cv2.typing.MatLike, count: int, way: Finder) -> list[int]:
+    """The labels of the blobs that are worth a close-up, the most distinct first."""
     inside = np.flatnonzero(mask.view(np.bool_))
     owner = labels.ravel()[inside]
     area = np.bincount(owner, minlength=count)
@@ -146,13 +181,8 @@ def _blobs(planes: Planes, colour: Image, way: Finder) -> Iterator[Image]:
     energy = np.bincount(owner, np.square(sharpness.ravel()[inside], dtype=np.float64), count)
     rim = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=count)
     merit = energy * (area >= LEAST_AREA) / (1 + rim**2 / (area + 1))
-    order = np.argsort(-merit, kind="stable")[:MOST_PARTS].tolist()
-    for label in order:
-        if merit[label] > 0.08 * merit[order[0]]:
-            blob = (labels == label).view(np.uint8)
-            if way.spot_by_edges:
-                cv2.fillConvexPoly(blob, cv2.convexHull(_longest(blob)), (1,))
-            yield blob
+    order = np.argsort(-merit, kind="stable")[:MOST_DISTINCT].tolist()
+    return [label for label in order if merit[label] > 0.08 * merit[order[0]]]
 
 
 def _clear_rails(evidence: Image, level: float) -> None:

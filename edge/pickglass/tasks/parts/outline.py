@@ -19,6 +19,7 @@ _RANKS = np.linspace(1, POINTS - 2, 9).round().astype(int)
 _STEPS = np.sqrt(np.arange(1, POINTS // 2 + 1) / (POINTS // 2))
 _ARC_BINS = np.maximum(0, 1 - np.abs(5 * _STEPS - np.arange(6)[:, None]))
 _BEARINGS = np.array([f(np.arange(64) * (2 * np.pi / 64)) for f in (np.cos, np.sin)])
+_OPPOSITE = np.roll(np.arange(64), 32)  # of each bearing
 _HARMONICS = np.arange(2, 10) ** 1.5  # so that a hull's corners count as much as its length
 
 
@@ -64,11 +65,12 @@ def extent(chain: Chain) -> tuple[float, float]:
     """(length, width) between outer pixel centres: the least width that calipers find, and the length across it."""
     hull = cv2.convexHull(chain).reshape(-1, 2).astype(np.float64)
     z = hull.view(np.complex128)[:, 0]
-    sides = np.diff(z, append=z[0])
+    sides = np.concatenate([z[1:], z[:1]]) - z
     turned = z * (sides.conj() / np.maximum(np.abs(sides), 1e-9))[:, None]
-    widths = np.ptp(turned.imag, axis=1).round(6)
+    widths = (turned.imag.max(axis=1) - turned.imag.min(axis=1)).round(6)
     narrowest = widths.argmin()
-    return float(np.ptp(turned.real[narrowest])), float(widths[narrowest])
+    along = turned.real[narrowest]
+    return float(along.max() - along.min()), float(widths[narrowest])
 
 
 def proportions(part: Part) -> Floats:
@@ -84,7 +86,7 @@ def proportions(part: Part) -> Floats:
     ratios = [area / hull_area, filled / whole, 4 * math.pi * hull_area / hull_length**2]
     corners = hull.reshape(-1, 2).astype(np.float64) @ _BEARINGS
     reach = corners.max(axis=0)
-    widths = reach + np.roll(reach, len(reach) // 2) + 1
+    widths = reach + reach[_OPPOSITE] + 1
     spectrum = np.sqrt(np.abs(np.fft.rfft(reach)[2:10]) * _HARMONICS / widths.sum() + 0.003)
     profile = np.log(np.sort(widths)[::9] / widths.mean()) / 2
     return np.concatenate([ratios, [math.log(spread) / 2], moments, spectrum, profile])

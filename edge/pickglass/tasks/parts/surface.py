@@ -80,7 +80,7 @@ def colour(part: Part, grey: Image, mask: Image) -> Floats:
     hues: Floats = np.zeros((2, len(_SHARES)))
     inside = np.flatnonzero(mask[::3, ::3])
     if len(part.planes) == 3 and len(inside):
-        blue, green, red = part.planes[:, ::3, ::3].reshape(3, -1)[:, inside].astype(np.float64)
+        blue, green, red = part.planes[:, ::3, ::3].reshape(3, -1).take(inside, axis=1).astype(np.float64)
         total = blue + green + red + 3 * DARK
         ranks = (_SHARES * len(inside)).astype(int)
         hues = 3 * np.sort([(red - blue) / total, (2 * green - red - blue) / total])[:, ranks]
@@ -93,7 +93,7 @@ def relief(part: Part, grey: Image) -> Floats:
     area = max(moments["m00"], 1.0)
     radius = math.sqrt(2 * abs(moments["mu20"] + moments["mu02"]) / area)
     places = _POLAR * radius + complex(moments["m10"], moments["m01"]) / area
-    x, y = (np.rint(axis).astype(np.intp).clip(0, len(grey) - 1) for axis in (places.real, places.imag))
+    x, y = np.minimum(np.maximum(np.rint([places.real, places.imag]).astype(np.intp), 0), len(grey) - 1)
     at: NDArray[np.intp] = y * len(grey) + x
     smooth = cv2.GaussianBlur(grey, (5, 5), 0)
     # The range in a small disc: the same whichever side the light comes from.

@@ -11,7 +11,7 @@ from pickglass.model import MIN_SIDE
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Trials, clearly_less, losses, starts
 from pickglass.tasks.parts.families import PART_FAMILIES, SURFACE_FAMILIES, describe
-from pickglass.tasks.parts.judge import Scene, Sighting, sighting
+from pickglass.tasks.parts.judge import LEAST_CONTRAST_SHARE, Scene, Sighting, sighting
 from pickglass.tasks.parts.lessons import Lesson, some, spread
 from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate, softness
 from pickglass.tasks.parts.paper_features import PAPER_FAMILIES, describe_as_paper
@@ -119,7 +119,7 @@ class Survey:
             colour=self.colour,
             frame=None if self.calibrated else _usual_frame(views),
             most_cut=round(min(1.0, 1.1 * max(cuts)), 4) if often_cut else 0.0,
-            least_contrast=0.3 * min(contrasts),
+            least_contrast=LEAST_CONTRAST_SHARE * min(contrasts),
             least_span=round(0.6 * float(np.quantile(spans, 0.02)), 4),
         )
 

@@ -12,7 +12,8 @@ cdef enum:
 
 
 cdef hot split_pixels(
-    in_u8 blue, in_u8 green, in_u8 red, const int* shares, out_u8 grey, out_u8 blueness, out_u8 redness, Py_ssize_t count
+    in_u8 blue, in_u8 green, in_u8 red, const int* shares,
+    out_u8 grey, out_u8 blueness, out_u8 redness, Py_ssize_t count,
 ) noexcept nogil:
     cdef Py_ssize_t x
     cdef int total, blue_share = shares[0], red_share = shares[1]

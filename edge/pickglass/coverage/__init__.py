@@ -19,7 +19,21 @@ from pickglass.pictures import Image
 
 # `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.
 Aspect = Literal[
-    "colour", "hidden", "selvedge", "smooth", "soft", "shade", "scale", "area", "surplus", "cut", "faint", "small"
+    "colour",
+    "hidden",
+    "selvedge",
+    "smooth",
+    "soft",
+    "shade",
+    "scale",
+    "area",
+    "surplus",
+    "cut",
+    "faint",
+    "small",
+    "rail",
+    "touching",
+    "blurred",
 ]
 Coverage = Mapping[Aspect, float]
 _Bound = Annotated[float, Meta(ge=0, le=1e9)]
@@ -39,6 +53,7 @@ SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
+STRAY = 2  # an object that reads this many times more than all but a few taught pictures is no part of the belt
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
@@ -84,7 +99,13 @@ def _area_interval(taught: Sequence[float]) -> Interval:
     return round(least * (1 - SLACK - min(scatter, MOST_AREA_SLACK))), NO_LIMIT
 
 
-_clutter_interval = partial(_ratio_interval, CLUTTER_FLOOR)
+def _clutter_interval(taught: Sequence[float]) -> Interval:
+    """A belt's clutter is in many taught pictures. A stray part is in a few, and must not hide the next one."""
+    few = min(len(taught) // 4, 2 + len(taught) // 50)
+    most = max(value for value in taught if value <= STRAY * max(CLUTTER_FLOOR, taught[-1 - few]))
+    return 0.0, round(max(CLUTTER_FLOOR, most * (1 + _margin(len(taught)))), 3)
+
+
 _SOFT = Reason("soft_patch", "soft patch: part of the cloth is blurred or covered; lay it flat, and clear the view")
 # In the order in which they are tried: the first that applies names the cause.
 RULES: dict[Aspect, Rule] = {
@@ -131,6 +152,22 @@ RULES: dict[Aspect, Rule] = {
     "small": Rule(
         Reason("small_object", "small object: something too small to name is in view; take it away, or teach it"),
         _clutter_interval,
+    ),
+    "rail": Rule(
+        Reason(
+            "long_object", "long object: something that was not taught runs along the view; take it away, or teach it"
+        ),
+        _clutter_interval,
+    ),
+    "touching": Rule(
+        Reason("touching_object", "touching object: something lies in or against the part; space the parts out"),
+        _clutter_interval,
+    ),
+    "blurred": Rule(
+        Reason(
+            "blurred_part", "blurred part: its outline is softer than taught; focus the lens, and hold the part still"
+        ),
+        partial(_ratio_interval, CLUTTER_FLOOR),
     ),
 }
 CODES = frozenset(rule.reason.code for rule in RULES.values())

@@ -12,7 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from pickglass.labels import Grades
-from pickglass.tasks.pilling.fitting import Options, prepare
+from pickglass.tasks.pilling.fitting import FEW_PICTURES, Options, prepare
+from pickglass.training.cross_validation import group_folds
 from pickglass.training.datasets import read_dataset
 from tests.benchmarks.harness import data_set, header, row
 
@@ -46,13 +47,20 @@ def accuracies(samples, method, taught=0.8):
     return {name: f"{100 * np.mean(splits):.1f} ± {100 * np.std(splits):.1f}" for name, splits in right.items()}
 
 
+def rms_error(course):
+    samples, errors = course.study.samples, []
+    for train, held in group_folds(samples, 10 if len(samples) <= FEW_PICTURES else 5, 0):
+        judge, choices = course.learn(train)
+        errors += [judge.decide(course.seen(choices, i)).score - samples[i].grade for i in held]
+    return np.sqrt(np.mean(np.square(errors)))
+
+
 def fusion():
     header("all grades, cross-validated: RMS error of the score", "fused", "one T2FCMAC")
     for name in "discs", "knit-fixed/train", "knit-varied/train":
         if folder := data_set(f"pilling/{name}"):
             course = prepare(read_dataset(folder, Grades).samples, "default", 0, Options())
-            runs = (replace(course, members=members).cross_validate() for members in (course.members, 1))
-            row(name, *(f"{np.sqrt(np.mean([(f.score - s.grade) ** 2 for s, f in run])):.3f}" for run in runs))
+            row(name, *(f"{rms_error(replace(course, members=members)):.3f}" for members in (course.members, 1)))
 
 
 def main():

@@ -7,7 +7,7 @@ from msgspec import structs
 import pickglass
 from pickglass.finding import Finding, invalid
 from pickglass.labels import Classes, Flaws
-from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
+from pickglass.training.records import Dataset, Outcome, Sample, Section, Validation
 from pickglass.training.report import training_report
 from tests.rigs.dashboard import chromium
 
@@ -33,11 +33,11 @@ def shown(need):
         yield show
 
 
-def report(model_path, labels, outcomes, sections=()):
+def report(model_path, labels, outcomes, sections=(), divided=()):
     model = pickglass.load(model_path)
     model = replace(model, card=structs.replace(model.card, labels=labels, article=HOSTILE))
-    taught = Taught(None, {}, labels, None, [], outcomes, [HOSTILE], lambda: sections)
-    return training_report(model, Path(HOSTILE), Dataset([sample for sample, _ in outcomes]), taught)
+    validation = Validation(outcomes, divided, [HOSTILE], lambda: sections)
+    return training_report(model, Path(HOSTILE), Dataset([sample for sample, _ in outcomes]), validation)
 
 
 def outcome(name, label, verdict, said):
@@ -73,7 +73,7 @@ def test_the_commands_write_a_report_of_grades(cli, knit_data, shown, tmp_path):
     assert f"1/{pictures[0].name}" in page.inner_text(".gallery")
     assert page.locator(".gallery img").count() > 0
     assert page.locator("img.chart").count() > 0
-    assert "was trained on 21 pictures" in shown((tmp_path / "evaluate.html").read_bytes()).inner_text(".notice")
+    assert "was trained on 21 pictures" in shown((tmp_path / "evaluate.html").read_bytes()).inner_text(".conclusion")
 
 
 def test_flaws_put_false_passes_first(pilling_model, shown):
@@ -91,7 +91,7 @@ def test_flaws_put_false_passes_first(pilling_model, shown):
 
 def test_good_cloth_alone_says_that_the_miss_rate_is_unknown(pilling_model, shown):
     page = shown(report(pilling_model, Flaws((), 2), [outcome(f"{n}", "good", "pass", "good") for n in range(40)]))
-    assert "miss rate is unknown" in page.inner_text(".notice")
+    assert "miss rate is unknown" in page.inner_text(".conclusion")
 
 
 @pytest.mark.parametrize("classes", [2, 14, 70])
@@ -109,3 +109,13 @@ def test_no_held_out_specimen_gives_no_figure(pilling_model, shown):
     page = shown(report(pilling_model, Flaws((), 2), []))
     assert "the error is unknown" in page.inner_text("main")
     assert page.locator(".tiles").count() == 0
+
+
+def test_the_report_opens_with_its_conclusion_and_names_a_divided_specimen(pilling_model, shown):
+    outcomes = [outcome(f"{n}", "ab"[n % 2], "pass", "ab"[n % 2]) for n in range(60)]
+    labels = Classes(("a", "b"), ("a", "b"))
+    assert shown(report(pilling_model, labels, outcomes)).inner_text("h2") == "Fit for the line"
+    page = shown(report(pilling_model, labels, outcomes, divided=["7"]))
+    assert page.inner_text("h2") == "Not yet shown to be fit for the line"
+    assert "without '7'" in page.inner_text(".conclusion")
+    assert "nothing of its specimen" not in page.inner_text("main")

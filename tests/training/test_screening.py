@@ -8,9 +8,9 @@ from pickglass.devices.knit import FABRICS, draw_knit
 from pickglass.errors import PickglassError
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.training.copies import detail, near_copies
+from pickglass.training.cross_validation import group_folds
 from pickglass.training.datasets import read_dataset
 from pickglass.training.records import Sample
-from pickglass.training.splits import folds
 
 SIZE = 256, 256
 CLOTH = [draw_knit(seed, 3, size=SIZE) for seed in range(6)]
@@ -112,7 +112,7 @@ def test_no_readable_picture_is_an_error(tmp_path):
     st.integers(0, 9),
 )
 def test_folds_hold_each_picture_out_once_and_never_split_a_group(rows, count, seed):
-    splits = folds([Sample(None, label, group) for label, group in rows], count, seed)
+    splits = group_folds([Sample(None, label, group) for label, group in rows], count, seed)
     assert sorted(np.concatenate([held for _, held in splits])) == list(range(len(rows)))
     for kept, held in splits:
         assert len(held) == len(rows) - len(kept) > 0

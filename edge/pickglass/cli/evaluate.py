@@ -8,9 +8,11 @@ from pickglass.calibration.profile import Profile
 from pickglass.cli.model_argument import MODEL, check_order
 from pickglass.cli.optics import optics_options
 from pickglass.cli.outputs import REPORT, check_outputs
+from pickglass.cli.terminal import plain
 from pickglass.files import write_whole
 from pickglass.tasks import load
 from pickglass.training import summary
+from pickglass.training.conclusion import conclude
 from pickglass.training.datasets import list_dataset
 from pickglass.training.evaluation import flattery, judged, trained_on
 from pickglass.training.figures import measure
@@ -43,6 +45,8 @@ def evaluate(
         about = {"task": model.task, "model": model.sha256, "trained_on": seen}
         click.echo(msgspec.json.encode(about | msgspec.structs.asdict(figures) | {"notes": dataset.notes}))
     else:
+        for line in conclude(outcomes, model.card.labels, [flattery(seen)] if seen else []).lines():
+            click.echo(plain(line))
         click.echo(f"On {summary.extent(figures)}:\n{summary.as_text(figures)}")
     if report:
         from pickglass.training.report import evaluation_report

@@ -22,6 +22,7 @@ from pickglass.pictures import shown
 from pickglass.tasks import TASKS, load
 from pickglass.tasks.teaching import options_of, teach
 from pickglass.training import summary
+from pickglass.training.conclusion import conclude, division_caveat
 from pickglass.training.datasets import list_dataset
 from pickglass.training.figures import measure
 from pickglass.training.records import Dataset
@@ -129,15 +130,15 @@ def _train(
     dataset = screened(dataset)
     for note in dataset.notes:
         log.info("%s", note)
-    content, model, taught = teach(task, dataset, **options)
+    content, model, validation = teach(task, dataset, **options)
     write_whole(output, content)
-    for note in taught.notes:
-        click.echo(note)
-    if taught.held_out:
-        figures = measure(taught.held_out, taught.labels)
-        click.echo(f"On held-out specimens ({summary.extent(figures)}):\n{summary.as_text(figures)}")
-    else:
-        click.echo("The error on held-out specimens is unknown: there are too few to hold any out.")
+    held_out, labels = validation.held_out, model.card.labels
+    for line in (*conclude(held_out, labels, division_caveat(held_out, validation.divided)).lines(), *validation.notes):
+        click.echo(plain(line))
+    if held_out:
+        figures = measure(held_out, labels)
+        unit = "pictures" if validation.divided else "specimens"
+        click.echo(f"On held-out {unit} ({summary.extent(figures)}):\n{summary.as_text(figures)}")
     if like and old:
         for line in _differences(old, model.card, shown(like)):
             click.echo(plain(line))
@@ -145,7 +146,7 @@ def _train(
     if report:
         from pickglass.training.report import training_report
 
-        write_whole(report, training_report(model, data, dataset, taught))
+        write_whole(report, training_report(model, data, dataset, validation))
         click.echo(f"Wrote {shown(report)}.")
 
 

@@ -20,7 +20,7 @@ MAX_PROBE_PIXELS = 1 << 20
 
 
 class Task(NamedTuple):
-    """The folder of that name holds `judge.open_judge`, `fitting.fit` and `fitting.Options`."""
+    """The folder of that name holds `judge.open_judge`, `fitting.open_learner` and `fitting.Options`."""
 
     summary: str
     labels: type[Labels]

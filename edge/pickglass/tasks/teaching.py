@@ -1,63 +1,106 @@
-"""From a data set to a model file: what training does for every task."""
+"""From a data set to a model file and its held-out figures: what training does for every task."""
 
+from collections.abc import Hashable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
+from msgspec import structs
 
 from pickglass import coverage, gate, modelfile
 from pickglass.coverage import magnification
+from pickglass.finding import Finding
 from pickglass.labels import GOOD, Flaws
-from pickglass.model import Model
+from pickglass.model import Judge, Model
 from pickglass.tasks import load_bytes, open_judge
+from pickglass.training.cross_validation import cross_validate, split, stratified_rows, subsample
+from pickglass.training.learner import Fitted, Learner
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset, Sample, Taught
+from pickglass.training.records import Dataset, Indices, Outcome, Validation
 from pickglass.training.screening import fingerprints
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
+
+Readings = tuple[gate.Health, coverage.Readings]
 
 
 class Trained(NamedTuple):
     content: bytes  # the model file
     model: Model  # as loaded from it
-    taught: Taught
+    validation: Validation
 
 
 def options_of(task: str) -> type[msgspec.Struct]:
+    """The struct whose fields are the task's own training options."""
     return import_module(f"pickglass.tasks.{task}.fitting").Options
 
 
 def teach(
     task: str, dataset: Dataset, *, method: str = "default", seed: int = 0, article: str | None = None, **options: Any
 ) -> Trained:
-    fitting = import_module(f"pickglass.tasks.{task}.fitting")
-    taught: Taught = fitting.fit(dataset, method, seed, msgspec.convert(options, fitting.Options))
-    settings = msgspec.json.decode(msgspec.json.encode(taught.settings))
-    judge = open_judge(task, settings, taught.arrays, taught.labels)
+    """Fits a model to the whole data set, and measures the same procedure by cross-validation."""
+    fitting, samples = import_module(f"pickglass.tasks.{task}.fitting"), dataset.samples
+    learner: Learner[Any] = fitting.open_learner(dataset, method, seed, msgspec.convert(options, fitting.Options))
+    assembler = _Assembler(task, method, seed, article, dataset)
+    fitted = learner.fit(np.arange(len(samples)))
+    whole = assembler.model(fitted)
+    folds, divided = split(samples, learner.fold_count, seed, learner.is_enough)
 
-    def readings(sample: Sample) -> tuple[gate.Health, coverage.Readings]:
-        image = sample.read()
-        _, region, judged = judge.judge(image, None)
-        return gate.measure(image, region), coverage.read(image, region, judged, magnification.SIDES)
+    def held_out(share: float) -> Sequence[Outcome]:
+        thinned = [(subsample(samples, train, share, seed), held) for train, held in folds]
+        usable = all(learner.is_enough([samples[row] for row in train]) for train, _ in thinned)
+        return cross_validate(samples, thinned, lambda rows: assembler.model(learner.fit(rows))) if usable else []
 
-    spread = taught.used[:: len(taught.used) // GATE_PICTURES + 1]
-    healths, coverages = zip(*each(readings, spread, "picture limits"), strict=True)
-    # A taught hole must not explain a bare patch on cloth that passes.
-    flaws = isinstance(taught.labels, Flaws)
-    sound = [own for sample, own in zip(spread, coverages, strict=True) if not flaws or sample.label == GOOD]
-    card = modelfile.Card(
-        task=task,
-        method=method,
-        labels=taught.labels,
-        article=article,
-        mm_per_px=dataset.mm_per_px,
-        pictures=len(taught.used),
-        seed=seed,
-        seen=fingerprints(taught.used),
-        gate=gate.learn(healths, judge.checks),
-        coverage=coverage.learn(sound),
-        settings=settings,
-        expected=judge.judge(taught.probe, None).finding,
-    )
-    content = modelfile.pack(modelfile.Contents(card, taught.probe, taught.arrays))
-    return Trained(content, load_bytes(content, "the new model"), taught)
+    outcomes = held_out(1.0)
+    probe, notes, sections = learner.describe(fitted, outcomes)
+    seen = fingerprints([samples[row] for row in fitted.used])
+    card = structs.replace(whole.card, seen=seen, expected=whole.judge.judge(probe, None).finding)
+    content = modelfile.pack(modelfile.Contents(card, probe, fitted.arrays))
+    validation = Validation(outcomes, divided, notes, sections, held_out)
+    return Trained(content, load_bytes(content, "the new model"), validation)
+
+
+class _Assembler:
+    """Completes a task's fit with the picture gate and the coverage limits, for the model that ships and each fold."""
+
+    def __init__(self, task: str, method: str, seed: int, article: str | None, dataset: Dataset) -> None:
+        self._task, self._method, self._seed, self._article, self._dataset = task, method, seed, article, dataset
+        classes = np.unique([sample.label for sample in dataset.samples], return_inverse=True)[1]
+        self._gate_rows = stratified_rows(classes, GATE_PICTURES, seed)
+        self._readings: dict[Hashable, dict[int, Readings]] = {}
+
+    def model(self, fitted: Fitted) -> Model:
+        """It lacks only its self-test."""
+        settings = msgspec.json.decode(msgspec.json.encode(fitted.settings))
+        judge = open_judge(self._task, settings, fitted.arrays, fitted.labels)
+        rows = np.intersect1d(self._gate_rows, fitted.used)
+        readings = self._read(judge, fitted.segmentation, rows)
+        # A taught hole must not explain a bare patch on cloth that passes.
+        flaws, samples = isinstance(fitted.labels, Flaws), self._dataset.samples
+        sound = [readings[row][1] for row in rows if not flaws or samples[row].label == GOOD]
+        card = modelfile.Card(
+            task=self._task,
+            method=self._method,
+            labels=fitted.labels,
+            article=self._article,
+            mm_per_px=self._dataset.mm_per_px,
+            pictures=len(fitted.used),
+            seed=self._seed,
+            gate=gate.learn([readings[row][0] for row in rows], judge.checks),
+            coverage=coverage.learn(sound),
+            settings=settings,
+            expected=Finding(verdict="invalid"),
+        )
+        return Model(card, "", judge, card.mm_per_px)
+
+    def _read(self, judge: Judge, segmentation: Hashable, rows: Indices) -> dict[int, Readings]:
+        def read(row: int) -> Readings:
+            image = self._dataset.samples[row].read()
+            _, region, judged = judge.judge(image, None)
+            return gate.measure(image, region), coverage.read(image, region, judged, magnification.SIDES)
+
+        known = self._readings.setdefault(segmentation, {})
+        if new := [row for row in rows.tolist() if row not in known]:
+            known |= zip(new, each(read, new, "picture limits"), strict=True)
+        return known

@@ -25,7 +25,7 @@ def more_specimens(
 ) -> Section:
     title = "Would more specimens help?"
     errors = {1.0: _errors(held_out, labels)}
-    for share in SHARES if with_share else ():
+    for share in SHARES:
         with suppress(PickglassError):  # too few to train on
             if with_share and (outcomes := with_share(share)):
                 errors[share] = _errors(outcomes, labels)

@@ -6,6 +6,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.labels import Flaws, Grades
 from pickglass.model import Model
+from pickglass.pictures import Image
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Outcome, Sample
 from pickglass.training.screening import Look, among, look, regrouped
@@ -13,15 +14,21 @@ from pickglass.training.spelling import folded
 from pickglass.wording import count, some
 
 
+def inspected(model: Model, sample: Sample) -> tuple[Outcome, Image | None]:
+    """A sample's outcome, and its picture if that can be read."""
+    try:
+        image = sample.read()
+    except PickglassError as error:
+        return Outcome(sample, model.refuse(str(error))), None
+    return Outcome(sample, model.inspect(image)), image
+
+
 def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
     """The data set with its copies grouped and its notes complete, and every picture's outcome."""
 
     def judge(sample: Sample) -> tuple[Finding, Look | None]:
-        try:
-            image = sample.read()
-        except PickglassError as error:
-            return model.refuse(str(error)), None
-        return model.inspect(image), look(image)
+        outcome, image = inspected(model, sample)
+        return outcome.finding, None if image is None else look(image)
 
     results = each(judge, dataset.samples, "judging pictures")
     dataset = regrouped(dataset, [seen for _, seen in results])

@@ -1,17 +1,18 @@
-"""What training hands to a task, and what it gets back."""
+"""The records of training: labelled pictures, their outcomes, and the parts of a report."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.calibration.profile import Profile
 from pickglass.finding import Finding
-from pickglass.labels import Labels
-from pickglass.modelfile import Arrays
 from pickglass.pictures import Image, read_picture, shown
+
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,12 @@ class Section:
     axes: tuple[str, str] = ("", "")  # the chart's x and y titles
 
 
-@dataclass(frozen=True)
-class Taught:
-    settings: msgspec.Struct
-    arrays: Arrays
-    labels: Labels
-    probe: Image  # for the self-test: a small picture that runs the whole judge, and is not invalid
-    used: Sequence[Sample]  # those that were not left out
-    held_out: Sequence[Outcome]  # each by a model that saw nothing of its group, every choice included
+class Validation(NamedTuple):
+    """What training found out about a model."""
+
+    held_out: Sequence[Outcome]  # each by a whole model that saw nothing of its group, unless that is in `divided`
+    divided: Sequence[str] = ()  # the groups that could not be held out whole
     notes: Sequence[str] = ()  # for the user, a line each
-    sections: Callable[[], Sequence[Section]] = tuple  # called only for a report, so it may take its time
-    # The held-out outcomes after training on that share of the specimens: would more of them help?
+    sections: Callable[[], Sequence[Section]] = tuple  # the task's own parts of the report
+    # The held-out outcomes after training on that share of the specimens, or none if that is too little.
     with_share: Callable[[float], Sequence[Outcome]] | None = None

@@ -12,11 +12,12 @@ from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.model import Model
 from pickglass.pictures import shown
 from pickglass.training import summary
-from pickglass.training.advice import FEW_SPECIMENS, among_graders, more_specimens
+from pickglass.training.advice import among_graders, more_specimens
 from pickglass.training.charts import line_chart
+from pickglass.training.conclusion import conclude, division_caveat
 from pickglass.training.evaluation import flattery, trained_on
 from pickglass.training.figures import INVALID, Figures, answer, error_of, is_right, measure, should_pass
-from pickglass.training.records import Dataset, Outcome, Section, Taught
+from pickglass.training.records import Dataset, Outcome, Section, Validation
 from pickglass.wording import count, percent, some
 
 MAX_MISSES = 9
@@ -43,18 +44,21 @@ class Miss(NamedTuple):
     finding: Finding
 
 
-def training_report(model: Model, data: Path, dataset: Dataset, taught: Taught) -> bytes:
-    advice = [more_specimens(taught.held_out, taught.with_share, taught.labels)] if taught.held_out else []
+def training_report(model: Model, data: Path, dataset: Dataset, validation: Validation) -> bytes:
+    held_out, divided, notes, sections, with_share = validation
+    # On good pictures alone, the error is the false-alarm rate that was asked for, however many are taught.
+    varied = len({sample.label for sample, _ in held_out}) > 1
+    unseen = "not seen it" if divided else "seen nothing of its specimen"
     return _page(
         model,
         data,
         dataset,
-        taught.held_out,
+        held_out,
         title="training report",
-        basis="Each picture was judged by a model that had seen nothing of its specimen.",
-        warnings=[],
-        notes=[*dataset.notes, *taught.notes],
-        sections=[*advice, *taught.sections()],
+        basis=f"Each picture was judged as a station would judge it, by a model that had {unseen}.",
+        caveats=division_caveat(held_out, divided),
+        notes=[*dataset.notes, *notes],
+        sections=[*([more_specimens(held_out, with_share, model.card.labels)] if varied else []), *sections()],
     )
 
 
@@ -67,7 +71,7 @@ def evaluation_report(model: Model, data: Path, dataset: Dataset, outcomes: Sequ
         outcomes,
         title="evaluation report",
         basis="Each picture was judged by the model file, as a station would judge it.",
-        warnings=[flattery(seen)] if seen else [],
+        caveats=[flattery(seen)] if seen else [],
         notes=dataset.notes,
         sections=[],
     )
@@ -81,18 +85,12 @@ def _page(
     *,
     title: str,
     basis: str,
-    warnings: list[str],
+    caveats: Sequence[str],
     notes: Sequence[str],
     sections: list[Section],
 ) -> bytes:
     labels = model.card.labels
     figures = measure(outcomes, labels)
-    if not outcomes:
-        warnings.append("There are too few specimens to hold any out, so the error is unknown.")
-    elif figures.specimens < FEW_SPECIMENS:
-        warnings.append(f"These figures rest on {count(figures.specimens, 'specimen')}: go by their limits.")
-    if isinstance(labels, Flaws) and not figures.should_fail:
-        warnings.append("There is no picture of a defect here, so the miss rate is unknown. Evaluate on some.")
     misses = _misses(outcomes, labels)
     return pages.render(
         "pickglass.training",
@@ -103,7 +101,7 @@ def _page(
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         basis=basis,
         rule=_rule(labels),
-        warnings=warnings,
+        conclusion=conclude(outcomes, labels, caveats),
         figures=figures,
         summary=summary,
         matrix=_matrix(figures, labels),

@@ -47,10 +47,10 @@ def test_strays_are_named_and_left_out(tmp_path, rng):
     strays = [flawed(rng, kind)[0] for kind in ("hole", "hole", "stain", "broken end")]
     strays += [weave.cloth(rng, article=weave.TWILL), np.zeros((256, 256), np.uint8)]
     trained = teach("defects", dataset_of(tmp_path, {"good": strays + tiles(rng, 40)}))
-    assert [int(sample.path.stem) for sample in trained.taught.used] == list(range(6, 46))
-    assert all(f"{index:03}.png" in trained.taught.notes[1] for index in range(6))
+    assert trained.model.card.pictures == 40
+    assert all(f"{index:03}.png" in trained.validation.notes[1] for index in range(6))
     assert all(trained.model.inspect(image).verdict != "pass" for image in strays)
-    assert len(trained.taught.held_out) == 46
+    assert len(trained.validation.held_out) == 46
 
 
 @pytest.mark.parametrize("rolls", [1, 2, 3])
@@ -58,7 +58,7 @@ def test_the_fewest_pictures_from_few_rolls_still_teach(tmp_path, rng, rolls):
     dataset = dataset_of(tmp_path, {"good": tiles(rng, 8, 96)})
     samples = [replace(sample, group=f"roll {index % rolls}") for index, sample in enumerate(dataset.samples)]
     trained = teach("defects", replace(dataset, samples=samples))
-    assert any("fewer than 3 rolls" in note for note in trained.taught.notes) == (rolls < 3)
+    assert any("fewer than 3 rolls" in note for note in trained.validation.notes) == (rolls < 3)
     assert trained.model.inspect(weave.cloth(rng, 96, 96)).verdict == "pass"
     assert trained.model.inspect(flawed(rng, "hole", 96)[0]).verdict == "fail"
 
@@ -85,7 +85,7 @@ def test_false_alarms_set_the_limit(tmp_path, rng):
     fresh = tiles(rng, 200, 96)
     assert 20 <= sum(lax.model.inspect(image).verdict == "fail" for image in fresh) <= 70
     assert sum(strict.model.inspect(image).verdict == "fail" for image in fresh) <= 1
-    assert "58 in a shift" in strict.taught.notes[0]
+    assert "58 in a shift" in strict.validation.notes[0]
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.001])
@@ -123,15 +123,15 @@ def test_each_region_has_its_own_kind(labelled, rng):
 
 
 def test_the_report_of_kinds_rests_on_every_picture_held_out(labelled, labelled_data):
-    assert sorted(o.sample.path for o in labelled.taught.held_out) == sorted(s.path for s in labelled_data.samples)
-    kinds = labelled.taught.sections()[2].table
+    assert sorted(o.sample.path for o in labelled.validation.held_out) == sorted(s.path for s in labelled_data.samples)
+    kinds = labelled.validation.sections()[2].table
     assert {row[0]: int(row[1]) for row in kinds[1:]} == KINDS
 
 
 @pytest.mark.slow
 def test_a_seed_gives_one_file_and_fewer_specimens_can_be_tried(labelled, labelled_data):
     assert teach("defects", labelled_data).content == labelled.content
-    assert len(labelled.taught.with_share(0.25)) == len(labelled_data.samples)
+    assert len(labelled.validation.with_share(0.25)) == len(labelled_data.samples)
 
 
 @pytest.mark.slow
@@ -149,7 +149,7 @@ def test_the_papers_method_tells_gross_faults_from_a_few_pictures(tmp_path, rng)
     trained = teach("defects", data, method="paper")
     assert trained.model.judge.network.hidden_weights.shape == (16, 32)
     assert [trained.model.inspect(image).label for image in (torn(), weave.cloth(rng, 96, 96))] == ["tear", "good"]
-    assert trained.taught.sections()[0].table[1:] == [("6", "100%"), ("7", "100%"), ("10", "unknown")]
+    assert trained.validation.sections()[0].table[1:] == [("6", "100%"), ("7", "100%"), ("10", "unknown")]
 
 
 def test_every_array_is_checked_on_load(labelled):

@@ -24,6 +24,7 @@ from pickglass.pictures import as_grey
 from pickglass.tasks import load_bytes
 from pickglass.tasks.parts import choosing
 from pickglass.tasks.teaching import teach
+from pickglass.training.conclusion import conclude
 from pickglass.training.datasets import list_dataset
 from pickglass.training.records import Dataset
 
@@ -163,7 +164,7 @@ def test_the_papers_method_names_parts(paper):
 
 @pytest.mark.parametrize(("method", "families"), [("trained", {"chords", "colour"}), ("paper", {"PIS", "SWT"})])
 def test_the_report_repeats_the_papers_comparisons(request, method, families):
-    sections = {section.title: section for section in request.getfixturevalue(method).taught.sections()}
+    sections = {section.title: section for section in request.getfixturevalue(method).validation.sections()}
     alone = {row[0].split(",")[0] for row in sections["Each family alone against the adaptive choice"].table}
     assert alone >= families | {"adaptive choice"}
     rates = dict(sections["The SVM against other classifiers"].table[1:])
@@ -228,16 +229,18 @@ def test_three_pictures_a_class_suffice_and_give_the_same_file_again(tmp_path, m
 def test_one_specimen_a_class_still_sets_limits_for_strangers(folder):
     samples = [replace(s, group=s.label) for s in list_dataset(folder, Classes).samples if s.label in ("bolt", "nut")]
     trained = teach("parts", Dataset(samples))
-    assert "all of one specimen" in trained.taught.notes[1]
+    assert sorted(trained.validation.divided) == ["bolt", "nut"]
     assert [trained.model.inspect(photo(part)).verdict for part in ("nut", "washer")] == ["pass", "review"]
 
 
 def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     belt.write_set(tmp_path, ["nut"], 10, size=SIZE)
     shutil.move(tmp_path / "nut", tmp_path / "also nut")
-    taught = trained_on(belt.write_set(tmp_path, ["nut"], 10, seed=1, size=SIZE)).taught
-    assert np.mean([sample.label == finding.label for sample, finding in taught.held_out]) <= 0.8
-    assert "also nut and nut" in taught.notes[-2] and "collect more" in taught.notes[-1]
+    _, model, validation = trained_on(belt.write_set(tmp_path, ["nut"], 10, seed=1, size=SIZE))
+    assert np.mean([sample.label == finding.label for sample, finding in validation.held_out]) <= 0.8
+    conclusion = conclude(validation.held_out, model.card.labels)
+    assert conclusion.fitness == "unfit"
+    assert "collect more of them: also nut and nut" in " ".join(conclusion.lines())
 
 
 def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):
@@ -259,7 +262,7 @@ def test_surfaces_are_judged_whole_with_more_pictures_than_exemplars(tmp_path, m
         for seed in range(15):
             cv2.imwrite(str(tmp_path / name / f"{seed}.png"), surface(grain, seed))
     trained = trained_on(tmp_path)
-    assert (trained.taught.settings.scene.finder, len(trained.taught.arrays["owners"])) == ("whole frame", 12)
+    assert (trained.model.judge.scene.finder, len(trained.model.judge.machine.owners)) == ("whole frame", 12)
     assert [trained.model.inspect(surface(grain, 99)).label for grain in (0.7, 1.4)] == ["fine", "coarse"]
     assert trained.model.inspect(surface(4, 99)).verdict != "pass"
 
@@ -290,7 +293,7 @@ def test_cut_parts_are_named_if_taught_ones_were_cut(folder, tmp_path):
     for part in ("nut", "bolt"):
         cv2.imwrite(str(tmp_path / "data" / part / "cut.png"), photo(Placed(part, (0.01, 0.5), 0)))
     trained = trained_on(tmp_path / "data")
-    assert "cut.png" in trained.taught.notes[1]
+    assert "cut.png" in trained.validation.notes[1]
     findings = [trained.model.inspect(photo(Placed(part, (0.4, 0.97)), seed=7)) for part in TAUGHT]
     assert [finding.label for finding in findings] == TAUGHT
     assert sum(finding.verdict == "pass" for finding in findings) >= 3

@@ -110,7 +110,7 @@ def test_held_out_figures_know_nothing_of_their_specimens(knit_data):
     samples = read_dataset(knit_data, Grades).samples
     grades = np.random.default_rng(0).permutation([sample.grade for sample in samples])
     shuffled = [replace(s, grade=float(grade), label=f"{grade:g}") for s, grade in zip(samples, grades, strict=True)]
-    held_out = teach("pilling", Dataset(shuffled), bees=8).taught.held_out
+    held_out = teach("pilling", Dataset(shuffled), bees=8).validation.held_out
     assert np.mean([abs(finding.score - sample.grade) for sample, finding in held_out]) > 1
     assert all(finding.verdict != "pass" for _, finding in held_out)
 

@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.finding import Finding
-from pickglass.labels import GOOD, Flaws
-from pickglass.tasks.defects import rules
+from pickglass.labels import GOOD
 from pickglass.tasks.defects.measuring import Sheet
 from pickglass.tasks.defects.norms import ACROSS, COLOUR, DOWN, OWN_SHARE, PARTS, Measured, Norms, Tail, overall
 from pickglass.tasks.defects.plan import indices_of, maps_of
-from pickglass.tasks.defects.rules import Opinion, Optics, Settings
+from pickglass.tasks.defects.rules import Optics, Settings
 from pickglass.tasks.defects.survey import Floats
-from pickglass.training.records import Outcome, Sample
-from pickglass.training.splits import Indices, folds
+from pickglass.training.cross_validation import split
+from pickglass.training.records import Indices, Sample
 
 FOLDS = 5
 FEWEST_IN_FOLD = 4
@@ -41,7 +38,8 @@ class Cloth(NamedTuple):
 def learn_cloth(sheets: Sequence[Sheet], optics: Optics, seed: int) -> Cloth:
     deviations: list[Floats] = [np.empty(0)] * len(sheets)
     unlikeness = np.zeros(len(PARTS))
-    for taught, held in splits([sheet.sample for sheet in sheets], seed):
+    fewest = min(FEWEST_IN_FOLD, len(sheets) - 1)
+    for taught, held in split([sheet.sample for sheet in sheets], FOLDS, seed, lambda some: len(some) >= fewest).folds:
         norms = fit_norms([sheets[i] for i in taught])
         for i in held:
             deviations[i] = deviations_of(sheets[i], norms)
@@ -51,33 +49,9 @@ def learn_cloth(sheets: Sequence[Sheet], optics: Optics, seed: int) -> Cloth:
     return Cloth(fit_norms(sheets), Settings(optics, area, fit_tail(np.concatenate(deviations)), limits), deviations)
 
 
-def held_out(sheets: Sequence[Sheet], optics: Optics, labels: Flaws, seed: int) -> list[Outcome]:
-    outcomes = []
-    for taught, held in splits([sheet.sample for sheet in sheets], seed):
-        cloth = learn_cloth([sheets[i] for i in taught], optics, seed)
-        outcomes += [judged(sheets[i], cloth, labels) for i in held]
-    return outcomes
-
-
-def judged(sheet: Sheet, cloth: Cloth, labels: Flaws) -> Outcome:
-    settings = cloth.settings
-    deviation, chances = float(deviations_of(sheet, cloth.norms).max()), rules.exposure(sheet.boxes, settings)
-    foreign = rules.foreign(rules.unlikeness(cloth.norms.unlikeness(sheet.values.signature), settings), labels)
-    worst = max(foreign, rules.opinion(deviation, None, chances, settings, labels))
-    return outcome_of(sheet.sample, worst, settings, labels)
-
-
-def outcome_of(sample: Sample, worst: Opinion, settings: Settings, labels: Flaws) -> Outcome:
-    verdict, label, reason = rules.verdict_of(worst, settings, labels)
-    return Outcome(sample, Finding(verdict=verdict, reason=reason, label=label, score=worst.score))
-
-
-def splits(samples: Sequence[Sample], seed: int) -> list[tuple[Indices, Indices]]:
-    """Folds that keep each roll on one side, unless that would leave too little good cloth to learn from."""
-    dealt = folds(samples, FOLDS, seed)
-    if all(sum(samples[i].label == GOOD for i in taught) >= FEWEST_IN_FOLD for taught, _ in dealt):
-        return dealt
-    return folds([replace(sample, group=str(index)) for index, sample in enumerate(samples)], FOLDS, seed)
+def is_enough(samples: Sequence[Sample]) -> bool:
+    """Whether there is enough good cloth to fit norms to."""
+    return sum(sample.label == GOOD for sample in samples) >= FEWEST_IN_FOLD
 
 
 def deviations_of(sheet: Sheet, norms: Norms) -> Floats:

@@ -20,7 +20,8 @@ from pickglass.training.measures import auroc
 from pickglass.training.parallel import each
 
 HIDDEN = 96
-ROUNDS, ROUND_SIZE, BATCH = 16, 6400, 128
+ROUNDS, BATCH = 16, 128
+ROUND_SIZES = (1280, 6400)  # examples drawn in a round: eight for each taught one, within these bounds
 NOISE = 0.5  # standard deviations, added to each trait
 SHARES = (0.5, 0.1, 0.9)  # of the false alarms that the network may have; the first wins a tie
 _FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))  # never a quarter turn: a broken end is not a broken pick
@@ -61,12 +62,13 @@ def _fit_network(inputs: NDArray[np.float32], classes: NDArray[np.intp], count: 
     chance = 1 / np.bincount(classes, minlength=count)[classes]
     chance /= chance.sum()
     mean, deviation = inputs.mean(axis=(0, 1)), inputs.std(axis=(0, 1)) + np.float32(0.01)
-    noise = NOISE * rng.standard_normal((ROUND_SIZE, inputs.shape[2]), np.float32)
+    size = int(np.clip(8 * len(inputs), *ROUND_SIZES))
+    noise = NOISE * rng.standard_normal((size, inputs.shape[2]), np.float32)
     model = MLPClassifier((HIDDEN,), alpha=0.3, batch_size=BATCH, learning_rate_init=2e-3, random_state=seed)
     late = []
     for number in range(ROUNDS):
-        drawn = rng.choice(len(inputs), ROUND_SIZE, p=chance)
-        batch = (inputs[drawn, rng.integers(inputs.shape[1], size=ROUND_SIZE)] - mean) / deviation
+        drawn = rng.choice(len(inputs), size, p=chance)
+        batch = (inputs[drawn, rng.integers(inputs.shape[1], size=size)] - mean) / deviation
         model.partial_fit(batch + noise, classes[drawn], classes=range(count))
         if number >= ROUNDS // 2:  # the mean of the late weights is steadier than the last
             late.append([part.astype(np.float64) for part in (*model.coefs_, *model.intercepts_)])
@@ -75,16 +77,6 @@ def _fit_network(inputs: NDArray[np.float32], classes: NDArray[np.intp], count: 
         output, output_biases = np.pad(output, ((0, 0), (1, 0))), np.pad(output_biases, (1, 0))
     hidden = (hidden / deviation[:, None]).astype(np.float16).astype(np.float64)  # few digits, so that it packs small
     return Network(hidden, hidden_biases - mean @ hidden, output, output_biases)
-
-
-def committee(networks: Sequence[Network]) -> Network:
-    """One network whose outputs are the mean of theirs."""
-    return Network(
-        np.hstack([network.hidden_weights for network in networks]),
-        np.hstack([network.hidden_biases for network in networks]),
-        np.vstack([network.output_weights for network in networks]) / len(networks),
-        np.mean([network.output_biases for network in networks], axis=0),
-    )
 
 
 def weigh(oddness: Floats, outputs: Floats, good: NDArray[np.bool_]) -> tuple[Tail, float]:

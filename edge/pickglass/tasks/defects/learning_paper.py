@@ -7,56 +7,53 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
-from pickglass.finding import Finding
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects import paper
-from pickglass.tasks.defects.learning_cloth import splits
 from pickglass.tasks.defects.network import Network
 from pickglass.tasks.defects.survey import Floats
+from pickglass.training.learner import Description, Fitted
 from pickglass.training.parallel import each
-from pickglass.training.records import Outcome, Sample, Section, Taught
+from pickglass.training.records import Indices, Outcome, Sample, Section
 from pickglass.wording import percent
 
 UPDATES = 3000
 PAPERS_SIZES = (6, 7, 10)  # pictures a class
 
 
-def fit_paper(good: Sequence[Sample], flawed: Sequence[Sample], seed: int) -> Taught:
-    if len(good) < 2 or len(flawed) < 2:
-        raise PickglassError(
-            "the paper's method needs at least 2 good pictures and 2 of defects",
-            "add them, or use the default method, which learns from good cloth alone",
-        )
-    samples = [*good, *flawed]
-    labels = Flaws(tuple(sorted({sample.label for sample in flawed})), paper.LIMIT)
-    classes = np.array([(GOOD, *labels.names).index(sample.label) for sample in samples])
-    inputs = np.array(each(lambda sample: paper.features(sample.read()), samples, "measuring"))
-    held_out = []
-    for taught, held in splits(samples, seed):
-        network = fit_network(inputs[taught], classes[taught], len(labels.names) + 1, seed)
-        for index, outputs in zip(held, network.outputs(inputs[held], rectified=False), strict=True):
-            score, label = paper.decided(outputs, labels)
-            finding = Finding(verdict="pass" if label == GOOD else "fail", label=label, score=score)
-            held_out.append(Outcome(samples[index], finding))
+class PaperLearner:
+    """Fits the network to each picture's co-occurrence features."""
 
-    def sections() -> list[Section]:
-        rows = [(str(size), percent(experiment(inputs, classes, size, seed))) for size in PAPERS_SIZES]
+    fold_count = 5
+
+    def __init__(self, samples: Sequence[Sample], names: tuple[str, ...], seed: int) -> None:
+        self._samples, self._labels, self._seed = samples, Flaws(names, paper.LIMIT), seed
+        self._classes = np.array([(GOOD, *names).index(sample.label) for sample in samples])
+        if not 2 <= np.count_nonzero(self._classes) <= len(samples) - 2:
+            raise PickglassError(
+                "the paper's method needs at least 2 good pictures and 2 of defects",
+                "add them, or use the default method, which learns from good cloth alone",
+            )
+        self._inputs = np.array(each(lambda sample: paper.features(sample.read()), samples, "measuring"))
+
+    def is_enough(self, samples: Sequence[Sample]) -> bool:
+        return len({sample.label == GOOD for sample in samples}) == 2
+
+    def fit(self, rows: Indices) -> Fitted:
+        network = fit_network(self._inputs[rows], self._classes[rows], len(self._labels.names) + 1, self._seed)
+        return Fitted(paper.Settings(), network.arrays(), self._labels, rows, None)
+
+    def describe(self, fitted: Fitted, held_out: Sequence[Outcome]) -> Description:
+        good = next(sample for sample in self._samples if sample.label == GOOD)
+        note = "The paper's method has no false-alarm limit, and may pass a small defect or a kind it was not taught."
+        return Description(np.ascontiguousarray(good.read()[: paper.SIDE, : paper.SIDE]), [note], self._sections)
+
+    def _sections(self) -> list[Section]:
+        rows = [(str(n), percent(experiment(self._inputs, self._classes, n, self._seed))) for n in PAPERS_SIZES]
         text = (
             "The network is taught from a few pictures of each class, drawn at random, and tested on all the others. "
             "The figure is the mean over the classes and over five draws. The paper reports 91% to 100% on its denim."
         )
         return [Section("The paper's experiment", text, [("pictures a class", "named correctly"), *rows])]
-
-    return Taught(
-        settings=paper.Settings(),
-        arrays=fit_network(inputs, classes, len(labels.names) + 1, seed).arrays(),
-        labels=labels,
-        probe=np.ascontiguousarray(good[0].read()[: paper.SIDE, : paper.SIDE]),
-        used=samples,
-        held_out=held_out,
-        notes=["The paper's method has no false-alarm limit, and may pass a small defect or a kind it was not taught."],
-        sections=sections,
-    )
 
 
 def fit_network(inputs: Floats, classes: NDArray[np.intp], count: int, seed: int) -> Network:

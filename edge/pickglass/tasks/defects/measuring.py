@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from pickglass.labels import GOOD
 from pickglass.pictures import Image
 from pickglass.tasks.defects.norms import Measured, measured
 from pickglass.tasks.defects.rules import Optics
@@ -43,16 +44,17 @@ def choose_optics(good: Sequence[Sample]) -> Optics:
     )
 
 
-def measure_good(good: Sequence[Sample], optics: Optics) -> list[Sheet]:
-    most = max(1, MAX_WINDOWS // len(good))
+def measure_all(samples: Sequence[Sample], optics: Optics) -> list[Sheet]:
+    """Every window of a flawed picture, since its defect may be in any, and at most MAX_WINDOWS of the good ones."""
+    most = max(1, MAX_WINDOWS // sum(sample.label == GOOD for sample in samples))
 
     def measure(index: int) -> Sheet:
-        image = good[index].read()
+        image = samples[index].read()
         boxes = windows(image, optics.layout)
-        step = -(-len(boxes) // most)
-        return sheet_of(good[index], image, boxes[index % step :: step], optics)
+        step = -(-len(boxes) // most) if samples[index].label == GOOD else 1
+        return sheet_of(samples[index], image, boxes[index % step :: step], optics)
 
-    return each(measure, range(len(good)), "measuring good cloth")
+    return each(measure, range(len(samples)), "measuring the cloth")
 
 
 def sheet_of(sample: Sample, image: Image, boxes: list[Box], optics: Optics) -> Sheet:

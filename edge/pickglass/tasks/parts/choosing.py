@@ -19,7 +19,7 @@ from pickglass.tasks.parts.machine import (
     likeness,
 )
 from pickglass.tasks.parts.windows import Floats
-from pickglass.training.splits import Indices
+from pickglass.training.records import Indices
 
 RIDGE = 0.02
 SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere

@@ -16,8 +16,7 @@ from pickglass.tasks.parts.paper_search import FOLDS, Search, recognition_rate
 from pickglass.tasks.parts.rivals import RIVALS
 from pickglass.tasks.parts.survey import FinderTrial
 from pickglass.tasks.parts.windows import Floats
-from pickglass.training.records import Section
-from pickglass.training.splits import Indices
+from pickglass.training.records import Indices, Section
 
 ALONE = "Each family alone against the adaptive choice"
 FLATTERED = (

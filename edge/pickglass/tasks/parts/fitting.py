@@ -2,28 +2,27 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
 from msgspec import Meta, Struct
 
 from pickglass.errors import PickglassError
-from pickglass.finding import invalid
 from pickglass.labels import Classes
 from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Step, learn
-from pickglass.tasks.parts.judge import MOST_CLASSES, NO_PART, PartsJudge
-from pickglass.tasks.parts.lessons import Lesson, divisible
+from pickglass.tasks.parts.judge import MOST_CLASSES, PartsJudge
+from pickglass.tasks.parts.lessons import Lesson
 from pickglass.tasks.parts.locating import REGION_GROWING
 from pickglass.tasks.parts.machine import Machine
-from pickglass.tasks.parts.paper_search import LADDER, Search, learn_as_paper
+from pickglass.tasks.parts.paper_search import Search, learn_as_paper
 from pickglass.tasks.parts.survey import FinderTrial, Survey
-from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
-from pickglass.training.splits import Indices, folds
+from pickglass.training.learner import Description, Fitted
+from pickglass.training.records import Dataset, Indices, Outcome, Sample, Section
 
 FEWEST = 3  # pictures of a class
-FOLDS = 5
 MOSTLY_WHOLE = 0.85  # with fewer whole parts than this, one machine sees enough cut ones to learn them
 PROBE_SIDE = 320  # px
 
@@ -32,62 +31,73 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
     expect: Annotated[str | None, Meta(description="The one part that passes; every other part fails.")] = None
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class PartsFit(Fitted):
     judge: PartsJudge
     lesson: Lesson
     finders: dict[str, FinderTrial]
     search: Sequence[Step] | Search
 
 
-def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
-    labels = _labels(dataset.samples, options.expect)
-    survey = Survey(dataset, labels.names, seed, paper=method == "paper")
-    everything = np.arange(len(dataset.samples))
-    fitted = _fit_rows(survey, everything, labels)
-    views = survey.views(fitted.judge.scene.finder, everything)
-    used = [dataset.samples[row] for row in views]
-    _check_counts(used, labels.names, "in which a part was found")
-    notes = [_choice(fitted), *_left_out(dataset.samples, used)]
-    if fitted.judge.scene.most_cut:
-        cut = [dataset.samples[row] for row, view in views.items() if view.seen.cut]
-        notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {_listed(cut)}.")
+class PartsLearner:
+    """Chooses how to find the part, and fits the classifier to what is then measured."""
 
-    apart = divisible(dataset.samples)
-    splits = folds(apart, FOLDS, seed)
-    if lone := sorted({old.label for old, new in zip(dataset.samples, apart, strict=True) if old != new}):
-        notes.append(
-            f"The pictures of {', '.join(lone)} are all of one specimen, or near-copies, so they were held out one by "
-            "one. That flatters the figures; add pictures of other specimens."
-        )
+    fold_count = 5
 
-    def with_share(share: float) -> list[Outcome]:
-        outcomes = []
-        for train, held in splits:
-            judge = _fit_rows(survey, _share_of(survey, train, share), labels).judge
-            views = survey.views(judge.scene.finder, held)
-            for row in held.tolist():
-                view = views.get(row)
-                finding = judge.verdict(view.features, view.seen) if view else invalid(NO_PART)
-                outcomes.append(Outcome(dataset.samples[row], finding))
-        return outcomes
+    def __init__(self, dataset: Dataset, labels: Classes, seed: int, paper: bool) -> None:
+        self._samples, self._labels = dataset.samples, labels
+        self._survey = Survey(dataset, labels.names, seed, paper)
 
-    def sections() -> Sequence[Section]:
-        from pickglass.tasks.parts.comparisons import report_sections
+    def is_enough(self, samples: Sequence[Sample]) -> bool:
+        """A class that is held out whole could never be named."""
+        return len({sample.label for sample in samples}) == len(self._labels.names)
 
-        return report_sections(fitted.judge, fitted.lesson, fitted.finders, fitted.search)
+    def fit(self, rows: Indices) -> PartsFit:
+        survey, labels = self._survey, self._labels
+        finder, finders = survey.choose_finder(rows)
+        views = survey.views(finder, rows)
+        if len(set(survey.classes[list(views)])) < 2:
+            raise PickglassError(
+                "no part stands out in the pictures", "use a plain background of another shade or colour"
+            )
+        if len(rows) == len(self._samples):
+            _check_counts([self._samples[row] for row in views], labels.names, "in which a part was found")
+        scene, lesson = survey.scene(finder, views), survey.lesson(views)
+        search: Sequence[Step] | Search
+        if finder == REGION_GROWING:
+            paper_machine, search = learn_as_paper(lesson)
+            judge = PartsJudge(scene, paper_machine, labels)
+        else:
+            whole = {row: view for row, view in views.items() if not view.seen.cut}
+            piece_machine = None
+            every_class = set(survey.classes[list(whole)]) == set(lesson.classes)
+            if scene.most_cut and len(whole) >= MOSTLY_WHOLE * len(views) and every_class:
+                piece_machine, _ = learn(survey.pieces(finder, views))
+                lesson = survey.lesson(whole)
+            machine, search = learn(lesson)
+            judge = PartsJudge(scene, machine, labels, piece_machine)
+        used = np.array(list(views))
+        return PartsFit(judge.settings, judge.arrays(), labels, used, finder, judge, lesson, finders, search)
 
-    held_out, judge = with_share(1.0), fitted.judge
-    return Taught(
-        settings=judge.settings,
-        arrays=judge.arrays(),
-        labels=labels,
-        probe=_probe(judge, used),
-        used=used,
-        held_out=held_out,
-        notes=[*notes, *_advice(held_out)],
-        sections=sections,
-        with_share=with_share,
-    )
+    def describe(self, fitted: PartsFit, held_out: Sequence[Outcome]) -> Description:
+        scene, used = fitted.judge.scene, [self._samples[row] for row in fitted.used]
+        notes = [_choice(fitted), *_left_out(self._samples, used)]
+        if scene.most_cut:
+            views = self._survey.views(scene.finder, fitted.used)
+            cut = [self._samples[row] for row, view in views.items() if view.seen.cut]
+            notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {_listed(cut)}.")
+
+        def sections() -> Sequence[Section]:
+            from pickglass.tasks.parts.comparisons import report_sections
+
+            return report_sections(fitted.judge, fitted.lesson, fitted.finders, fitted.search)
+
+        return Description(_probe(fitted.judge, used), notes, sections)
+
+
+def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> PartsLearner:
+    """Raises PickglassError if there are too few kinds of part, or too few pictures of one."""
+    return PartsLearner(dataset, _labels(dataset.samples, options.expect), seed, paper=method == "paper")
 
 
 def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
@@ -112,39 +122,6 @@ def _check_counts(samples: Sequence[Sample], names: Sequence[str], which: str) -
         )
 
 
-def _fit_rows(survey: Survey, rows: Indices, labels: Classes) -> Fitted:
-    """Makes every choice from those rows alone."""
-    finder, finders = survey.choose_finder(rows)
-    views = survey.views(finder, rows)
-    if len(set(survey.classes[list(views)])) < 2:
-        raise PickglassError("no part stands out in the pictures", "use a plain background of another shade or colour")
-    scene, lesson = survey.scene(finder, views), survey.lesson(views)
-    if finder == REGION_GROWING:
-        paper_machine, search = learn_as_paper(lesson)
-        return Fitted(PartsJudge(scene, paper_machine, labels), lesson, finders, search)
-    whole = {row: view for row, view in views.items() if not view.seen.cut}
-    piece_machine = None
-    if (
-        scene.most_cut
-        and len(whole) >= MOSTLY_WHOLE * len(views)
-        and set(survey.classes[list(whole)]) == set(lesson.classes)
-    ):
-        piece_machine, _ = learn(survey.pieces(finder, views))
-        lesson = survey.lesson(whole)
-    machine, steps = learn(lesson)
-    return Fitted(PartsJudge(scene, machine, labels, piece_machine), lesson, finders, steps)
-
-
-def _share_of(survey: Survey, rows: Indices, share: float) -> Indices:
-    """That share of each class's groups, and at least two."""
-    kept: set[str] = set()
-    random = np.random.default_rng(survey.seed)
-    for number in np.unique(survey.classes[rows]):
-        groups = sorted({survey.samples[row].group for row in rows[survey.classes[rows] == number]})
-        kept.update(groups[place] for place in random.permutation(len(groups))[: max(2, round(share * len(groups)))])
-    return rows[[survey.samples[row].group in kept for row in rows]]
-
-
 def _probe(judge: PartsJudge, samples: Sequence[Sample]) -> Image:
     """A taught picture, made small, whose finding is far from a tie."""
     probes = []
@@ -157,7 +134,7 @@ def _probe(judge: PartsJudge, samples: Sequence[Sample]) -> Image:
     return probes[max(range(len(probes)), key=lambda i: -1 if (score := findings[i].score) is None else score)]
 
 
-def _choice(fitted: Fitted) -> str:
+def _choice(fitted: PartsFit) -> str:
     machine, search = fitted.judge.machine, fitted.search
     if isinstance(search, Search):
         return f"Features: {search.chosen.title}; C = {search.c:g}, gamma = {search.gamma:g}."
@@ -176,18 +153,3 @@ def _left_out(samples: Sequence[Sample], used: Sequence[Sample]) -> list[str]:
 def _listed(samples: Sequence[Sample]) -> str:
     more = f" and {len(samples) - 3} more" if len(samples) > 3 else ""
     return ", ".join(str(sample.path) for sample in samples[:3]) + more
-
-
-def _advice(outcomes: Sequence[Outcome]) -> list[str]:
-    wrong = [(sample.label, finding.label) for sample, finding in outcomes if finding.label != sample.label]
-    accuracy = 1 - len(wrong) / len(outcomes)
-    if accuracy > LADDER[0]:
-        return []
-    confused = Counter(" and ".join(sorted((true, named))) for true, named in wrong if named)
-    pairs = "; ".join(f"{pair} ({count} times)" for pair, count in confused.most_common(3))
-    return [
-        f"Only {accuracy:.0%} of held-out pictures were named rightly, not above the ladder's first rung of "
-        f"{LADDER[0]:.0%}. This is the best model found." + (f" Most confused: {pairs}." if pairs else ""),
-        "Check those labels, then collect more pictures of those parts, in different places and at different angles, "
-        "on a plain background, with the light set so that what tells them apart can be seen.",
-    ]

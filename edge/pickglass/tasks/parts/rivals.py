@@ -11,7 +11,7 @@ from sklearn.neural_network import MLPClassifier
 
 from pickglass.tasks.parts.machine import distances
 from pickglass.tasks.parts.windows import Floats
-from pickglass.training.splits import Indices
+from pickglass.training.records import Indices
 
 # Learns from points and their classes, with a seed, and names other points.
 Rival = Callable[[Floats, Indices, Floats, int], Indices]

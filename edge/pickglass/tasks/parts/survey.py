@@ -12,13 +12,13 @@ from pickglass.pictures import Image
 from pickglass.tasks.parts.choosing import Trials, clearly_less, losses, starts
 from pickglass.tasks.parts.families import PART_FAMILIES, SURFACE_FAMILIES, describe
 from pickglass.tasks.parts.judge import LEAST_CONTRAST_SHARE, Scene, Sighting, sighting
-from pickglass.tasks.parts.lessons import Lesson, some, spread
+from pickglass.tasks.parts.lessons import Lesson, some
 from pickglass.tasks.parts.locating import FINDERS, REGION_GROWING, WHOLE_FRAME, locate, softness
 from pickglass.tasks.parts.paper_features import PAPER_FAMILIES, describe_as_paper
 from pickglass.tasks.parts.windows import Floats
+from pickglass.training.cross_validation import stratified_rows
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset
-from pickglass.training.splits import Indices
+from pickglass.training.records import Dataset, Indices
 
 TRIAL_PICTURES = 160
 PIECE_PICTURES = 150  # each is cut four ways
@@ -99,7 +99,7 @@ class Survey:
             return [view for crop in crops if (view := _view(crop, finder, self.colour)) and view.seen.cut]
 
         whole = np.array([row for row, view in views.items() if not view.seen.cut])
-        rows = whole[spread(self.classes[whole], PIECE_PICTURES, self.seed)].tolist()
+        rows = whole[stratified_rows(self.classes[whole], PIECE_PICTURES, self.seed)].tolist()
         new = [row for row in rows if (finder, row) not in self._pieces]
         self._pieces |= zip([(finder, row) for row in new], each(work, new, "cut parts"), strict=True)
         real = [(row, view) for row, view in views.items() if view.seen.cut]

@@ -9,7 +9,7 @@ from pickglass.tasks.pilling.colony import Floats
 from pickglass.tasks.pilling.study import Study
 from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.tasks.pilling.tuning import Lesson, grade_means
-from pickglass.training.splits import Indices
+from pickglass.training.records import Indices
 
 LEAST_SCATTER = 0.05  # octaves. A few specimens may agree by luck
 MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills

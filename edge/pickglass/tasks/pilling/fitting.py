@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated
 
 import numpy as np
@@ -19,10 +20,12 @@ from pickglass.tasks.pilling.judge import Member, PillingJudge, Range, Seen, Set
 from pickglass.tasks.pilling.study import Study, study
 from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.tasks.pilling.tuning import Effort, Lesson, fit_grader
+from pickglass.training.cross_validation import group_folds
+from pickglass.training.learner import Description, Fitted
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset, Outcome, Sample, Section, Taught
-from pickglass.training.splits import Indices, folds
+from pickglass.training.records import Dataset, Indices, Outcome, Sample, Section
 
+FEW_PICTURES = 100  # up to so many get ten folds, since a fifth would be much to spare
 COVERAGE = 0.9
 # With fewer specimens, even the worst miss is too often short of the ninth decile. For normal errors, the cube root
 # of the shortfall stretches it far enough nine times in ten.
@@ -92,31 +95,62 @@ class Course:
         texture = self.study.textures[self.study.sights[choices[0].sight].cell][:, picture].tolist()
         return Seen(features, texture)
 
-    def cross_validate(self, share: float = 1.0) -> list[Outcome]:
-        """Each picture graded by a judge that never saw its specimen, taught on `share` of the others."""
-        samples = self.study.samples
-        splits = folds(samples, 10 if len(samples) <= 100 else 5, self.seed)
 
-        def thinned(pictures: Indices) -> Indices:
-            if share >= 1:
-                return pictures
-            parts = [held for _, held in folds([samples[i] for i in pictures], 8, self.seed)]
-            return pictures[np.sort(np.concatenate(parts[: max(2, round(share * len(parts)))]))]
+@dataclass(frozen=True)
+class PillingFit(Fitted):
+    judge: PillingJudge
+    choices: Sequence[Choice]
 
-        taught = each(lambda split: self.learn(thinned(split[0])), splits, "cross-validating")
-        graded = [
-            [(samples[i], self.seen(choices, i)) for i in held]
-            for (_, choices), (_, held) in zip(taught, splits, strict=True)
+
+class PillingLearner:
+    """Fits the graders, and calibrates their band by cross-validation within the same rows."""
+
+    def __init__(self, samples: Sequence[Sample], course: Course) -> None:
+        self._course = course
+        self.fold_count = 10 if len(samples) <= FEW_PICTURES else 5
+        # The outer folds serve as the inner ones too, so that two fits which leave out the same pair share a grader.
+        self._inner = [held for _, held in group_folds(samples, self.fold_count, course.seed)]
+        self._learnt = cache(lambda pictures: course.learn(np.array(pictures)))
+
+    def is_enough(self, samples: Sequence[Sample]) -> bool:
+        return bool(samples)
+
+    def fit(self, rows: Indices) -> PillingFit:
+        course, shown = self._course, self._course.study.rows
+        taught = np.isin(shown, rows)
+        if not taught.any():
+            raise PickglassError("only one specimen shows enough cloth", "photograph the others again")
+        parts = [held for fold in self._inner if (held := taught & np.isin(shown, fold)).any()]
+        subsets = [taught, *(taught & ~held for held in parts if len(parts) > 1)]
+        (judge, choices), *inner = each(
+            self._learnt, [tuple(np.flatnonzero(subset).tolist()) for subset in subsets], "fitting the graders"
+        )
+        held_out = [
+            Outcome(course.study.samples[i], other.decide(course.seen(chosen, i)))
+            for (other, chosen), held in zip(inner, parts, strict=False)
+            for i in np.flatnonzero(held).tolist()
         ]
-        plain = [
-            [Outcome(s, judge.decide(seen)) for s, seen in fold]
-            for (judge, _), fold in zip(taught, graded, strict=True)
-        ]
-        outcomes = []
-        for k, ((judge, _), fold) in enumerate(zip(taught, graded, strict=True)):
-            banded = calibrated(judge, [outcome for j, others in enumerate(plain) if j != k for outcome in others])
-            outcomes += [Outcome(sample, banded.decide(seen)) for sample, seen in fold]
-        return outcomes
+        judge = calibrated(judge, held_out)
+        settings = judge.settings
+        return PillingFit(
+            settings, judge.grader._asdict(), course.labels, shown[taught], settings.fills_frame, judge, choices
+        )
+
+    def describe(self, fitted: PillingFit, held_out: Sequence[Outcome]) -> Description:
+        samples, limit = self._course.study.samples, self._course.labels.limit
+        notes = list(self._course.study.notes)
+        if len({(sample.grade or 0.0) >= limit for sample in samples}) == 1:
+            notes.append(f"Every taught grade is on one side of the pass grade, {limit:g}: add specimens of the other.")
+        elif fitted.judge.settings.untaught:
+            notes.append("A grade beside the pass grade is missing, so its like will go to review.")
+        specimens = len({sample.group for sample in samples})
+        if specimens < ENOUGH and 2 * sum(finding.verdict == "review" for _, finding in held_out) > len(held_out):
+            notes.append(
+                f"Most pictures go to review, since {specimens} specimens give a wide band: "
+                f"gather {ENOUGH} or more, and check the labels of the worst misses in the --report."
+            )
+        probe = _probe(samples, fitted.judge)
+        return Description(probe, notes, lambda: [_evidence_section(fitted.judge, fitted.choices)])
 
 
 def prepare(samples: Sequence[Sample], method: str, seed: int, options: Options) -> Course:
@@ -130,40 +164,15 @@ def prepare(samples: Sequence[Sample], method: str, seed: int, options: Options)
     return Course(seen, labels, method != "paper", 1 if method == "paper" else 3, effort, seed)
 
 
-def fit(dataset: Dataset, method: str, seed: int, options: Options) -> Taught:
-    course = prepare(dataset.samples, method, seed, options)
-    samples = course.study.samples
-    held_out = course.cross_validate()
-    judge, choices = course.learn(np.arange(len(samples)))
-    judge = calibrated(judge, held_out)
-    notes = list(course.study.notes)
-    if len({(sample.grade or 0.0) >= options.pass_grade for sample in samples}) == 1:
-        notes.append(
-            f"Every taught grade is on one side of the pass grade, {options.pass_grade:g}: add specimens of the other."
-        )
-    elif judge.settings.untaught:
-        notes.append("A grade beside the pass grade is missing, so its like will go to review: add specimens of it.")
-    specimens = len({sample.group for sample in samples})
-    if specimens < ENOUGH and 2 * sum(finding.verdict == "review" for _, finding in held_out) > len(held_out):
-        notes.append(
-            f"Most pictures go to review, since {specimens} specimens give a wide band: "
-            f"gather {ENOUGH} or more, and check the labels of the worst misses in the --report."
-        )
-    return Taught(
-        settings=judge.settings,
-        arrays=judge.grader._asdict(),
-        labels=course.labels,
-        probe=_probe(samples, judge),
-        used=samples,
-        held_out=held_out,
-        notes=notes,
-        sections=lambda: [_evidence_section(judge, choices)],
-        with_share=course.cross_validate,
-    )
+def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> PillingLearner:
+    """Measures every picture. Raises PickglassError if they cannot teach grades."""
+    return PillingLearner(dataset.samples, prepare(dataset.samples, method, seed, options))
 
 
 def calibrated(judge: PillingJudge, held_out: Sequence[Outcome]) -> PillingJudge:
     """With the band that would have held nine in ten of those specimens: split conformal, a specimen counting once."""
+    if not held_out:
+        return replace(judge, settings=structs.replace(judge.settings, reach=4.0))
     sizes = Counter(sample.group for sample, _ in held_out)
     misses = sorted((abs((f.score or 0.0) - (s.grade or 0.0)), 1 / sizes[s.group]) for s, f in held_out)
     needed = COVERAGE * (len(sizes) + 1)

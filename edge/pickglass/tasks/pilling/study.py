@@ -11,7 +11,7 @@ from pickglass.tasks.pilling.cloth import find_cloth
 from pickglass.tasks.pilling.evidence import PAPER_CUES, Cue, Evidence, Sight
 from pickglass.tasks.pilling.t2fcmac import Ints
 from pickglass.training.parallel import each
-from pickglass.training.records import Sample
+from pickglass.training.records import Indices, Sample
 
 CONTRASTS = tuple(round(14 * 2 ** (step / 6)) for step in range(33))  # 1.4% to 55%
 GREY_LEVELS = tuple(range(8 * 16, 252 * 16, 4 * 16))
@@ -22,6 +22,7 @@ CELLS_ACROSS = (48, 900)
 
 class Study(NamedTuple):
     samples: list[Sample]  # those that show cloth
+    rows: Indices  # their places in the data set
     sights: list[Sight]
     levels: tuple[int, ...]
     features: Ints  # (sight, level, feature, picture)
@@ -64,16 +65,18 @@ def study(samples: Sequence[Sample], paper: bool) -> Study:
     if not any(counts.values()):
         raise PickglassError("no picture shows enough cloth", "photograph the specimens sharply, at least 64 px across")
     cells = [cell for cell in CELLS if counts[cell] == max(counts.values())]
-    kept, notes = [], []
-    for sample, looks in zip(samples, seen, strict=True):
+    kept, rows, notes = [], [], []
+    for row, (sample, looks) in enumerate(zip(samples, seen, strict=True)):
         if isinstance(looks, str):
             notes.append(looks)
         elif not all(cell in looks for cell in cells):
             notes.append(f"Left out {sample.path}, which shows far more or far less cloth than the others.")
         else:
             kept.append((sample, looks))
+            rows.append(row)
     return Study(
         samples=[sample for sample, _ in kept],
+        rows=np.array(rows),
         sights=[sight for cell in cells for sight in sights(cell)],
         levels=levels,
         features=np.stack([np.concatenate([looks[cell].features for cell in cells]) for _, looks in kept], -1),

@@ -1,19 +1,15 @@
 """What a model says of a picture. Everything above the tasks handles these, and knows no task."""
 
+import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, cast
 
 from msgspec import Struct, structs
 
+from pickglass.codes import Code, CodeField, Reason, in_words
+
 Verdict = Literal["pass", "fail", "review", "invalid"]
 SEVERITY: tuple[Verdict, ...] = ("pass", "review", "fail", "invalid")
-
-
-class Reason(NamedTuple):
-    """Why a finding is `review` or `invalid`."""
-
-    code: str  # a stable word, for programs
-    text: str  # the cause, then the remedy, for people
 
 
 class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,7 +28,7 @@ class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Finding(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     reason: str | None = None
-    code: str | None = None  # a stable word for the reason
+    code: CodeField | None = None  # a stable word for the reason
     grade: float | None = None
     label: str | None = None
     score: float | None = None
@@ -44,8 +40,19 @@ class Finding(Struct, frozen=True, kw_only=True):
     model: str = ""
 
 
-def invalid(reason: str) -> Finding:
-    return Finding(verdict="invalid", reason=reason)
+def invalid(reason: Reason) -> Finding:
+    """The finding for a picture that cannot be judged."""
+    return Finding(verdict="invalid", reason=reason.text, code=reason.code)
+
+
+def reason_of(finding: Finding) -> Reason | None:
+    """The reason that a judge of this release gave."""
+    return Reason(cast(Code, finding.code), finding.reason or "") if finding.code else None
+
+
+def cause_of(finding: Finding) -> str:
+    """A few words, by which like causes count together. A result from before there were codes has only its reason."""
+    return in_words(finding.code) if finding.code else re.split("[;:]", finding.reason or finding.verdict)[0].strip()
 
 
 def reviewed(finding: Finding, reason: Reason) -> Finding:

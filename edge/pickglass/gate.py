@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct, structs
 
+from pickglass.codes import Reason
 from pickglass.kernels import health as kernel
 from pickglass.pictures import Image
 
@@ -21,17 +22,27 @@ ALL_CHECKS: frozenset[Check] = frozenset({"dark", "glare", "defocus", "motion", 
 Health = dict[str, float]
 Streaks = Callable[[], float | None]  # gives the picture's `streaks.streakiness`
 
-DARK = "dark: too little light; check the lamp, the lens cap and the exposure"
-SHADOW = "dark: part of the cloth is in shadow; check the lamps, and move what shades it or covers the lens"
-GLARE = "glare: the light washes out the detail; shorten the exposure, or shield or move the lamp"
-DEFOCUS = (
-    "defocus: the picture is less sharp than the taught ones; focus and clean the lens, and lay the piece flat. "
-    "If it is sharp, it shows something other than was taught"
+DARK = Reason("dark", "dark: too little light; check the lamp, the lens cap and the exposure")
+SHADOW = Reason(
+    "dark", "dark: part of the cloth is in shadow; check the lamps, and move what shades it or covers the lens"
 )
-MOTION = "motion blur: the picture is smeared; hold the piece and the camera still, or shorten the exposure"
-EITHER_BLUR = "defocus or motion blur: the picture is blurred; focus the lens, and hold the piece still"
-OTHER_CLOTH = "another cloth: the picture is sharp, but its texture is fainter than taught; use this cloth's model"
-NO_CLOTH = "no cloth: the texture is missing from all or part of the view; put the cloth in place, and in focus"
+GLARE = Reason("glare", "glare: the light washes out the detail; shorten the exposure, or shield or move the lamp")
+DEFOCUS = Reason(
+    "defocus",
+    "defocus: the picture is less sharp than the taught ones; focus and clean the lens, and lay the piece flat. "
+    "If it is sharp, it shows something other than was taught",
+)
+MOTION = Reason(
+    "motion_blur", "motion blur: the picture is smeared; hold the piece and the camera still, or shorten the exposure"
+)
+EITHER_BLUR = Reason("blur", "defocus or motion blur: the picture is blurred; focus the lens, and hold the piece still")
+OTHER_CLOTH = Reason(
+    "another_cloth",
+    "another cloth: the picture is sharp, but its texture is fainter than taught; use this cloth's model",
+)
+NO_CLOTH = Reason(
+    "no_cloth", "no cloth: the texture is missing from all or part of the view; put the cloth in place, and in focus"
+)
 
 NOTHING, OUTLINE, AREA = 0.0, 1.0, 2.0  # the reading `region`
 RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
@@ -106,7 +117,7 @@ def focus_of(health: Health, limits: Limits) -> float | None:
     return max(0.0, health["sharpness"] - RAMP) if health["region"] == limits.region else None
 
 
-def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> str | None:
+def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> Reason | None:
     """The cause and the remedy, if the picture cannot be judged. `streaks` only helps to name the kind of blur."""
     if health["brightest"] < limits.brightness:
         return DARK
@@ -134,7 +145,7 @@ def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> s
     return NO_CLOTH if health["region"] == NOTHING else None
 
 
-def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
+def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> Reason:
     usual = limits.usual
     if health["clipped"] > WASHED_OUT or health["hotspot"] > limits.hotspot:
         return GLARE
@@ -149,7 +160,7 @@ def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> str:
     return _which_blur(health, limits, streaks)
 
 
-def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> str:
+def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> Reason:
     if health["evenness"] < limits.evenness and limits.usual.evenness > RIBBED:
         return MOTION
     found = streaks() if streaks else None

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, MsgspecError, Struct
 
+from pickglass.codes import AlarmCodeField
 from pickglass.finding import Finding
 from pickglass.labels import Labels
 
@@ -104,6 +105,7 @@ class Alarm(Struct, frozen=True):
     name: str
     message: str  # the cause, then the remedy
     since: str
+    code: AlarmCodeField | None = None  # null from a station of the first release
 
 
 class Change(Struct, frozen=True, kw_only=True):

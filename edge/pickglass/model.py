@@ -12,9 +12,10 @@ import numpy as np
 from msgspec import structs
 
 from pickglass import coverage, gate
+from pickglass.codes import Reason
 from pickglass.coverage import Coverage
 from pickglass.errors import PickglassError
-from pickglass.finding import Finding, Reason, Region, invalid, reviewed, worst
+from pickglass.finding import Finding, Region, invalid, reason_of, reviewed, worst
 from pickglass.labels import Grades
 from pickglass.modelfile import Card
 from pickglass.overlay import captioned
@@ -72,10 +73,10 @@ class Model:
         if gravest.verdict == "invalid":
             return self._signed(gravest)
         combined = self.judge.combine(findings)
-        lacks = [Reason(f.code, f.reason or "") for f in findings if f.code and f.code in coverage.CODES]
+        lacks = [reason for reason in map(reason_of, findings) if reason and reason.code in coverage.CODES]
         return self._signed(reviewed(combined, min(lacks)) if lacks and self._needs_coverage(combined) else combined)
 
-    def refuse(self, reason: str) -> Finding:
+    def refuse(self, reason: Reason) -> Finding:
         """This model's `invalid` finding, for a picture that never reached it."""
         return self._signed(invalid(reason))
 
@@ -122,14 +123,14 @@ class Model:
         try:
             given = _checked(image)
         except PickglassError as error:
-            return invalid(str(error))
+            return invalid(Reason("bad_picture", str(error)))
         image, zoom = self._at_taught_scale(given), self._zoom
         finding, region, covered = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
         if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region)):
             finding = invalid(reason)
         elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
-            finding = invalid("the model gave no number for this picture; train it again")
+            finding = invalid(Reason("inspection_failed", "the model gave no number for this picture; train it again"))
         elif self._needs_coverage(finding):
             covered = dict(covered)
             # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.

@@ -2,7 +2,7 @@
 
 import cv2
 
-from pickglass.finding import Finding, Verdict
+from pickglass.finding import Finding, Verdict, cause_of
 from pickglass.pictures import Image
 
 COLOURS: dict[Verdict, tuple[int, int, int]] = {  # BGR
@@ -21,7 +21,7 @@ def captioned(canvas: Image, finding: Finding) -> Image:
     if finding.label is not None:
         words.append(finding.label)
     if finding.verdict == "invalid" and finding.reason:
-        words.append(finding.reason.split(";")[0].split(":")[0])
+        words.append(cause_of(finding))
     text, font = "  ".join(words), cv2.FONT_HERSHEY_SIMPLEX
     height, width = canvas.shape[:2]
     (unit_width, _), _ = cv2.getTextSize(text, font, 1, 1)

@@ -12,6 +12,7 @@ from pickglass.calibration.profile import Profile
 from pickglass.cli.model_argument import MODEL, check_order
 from pickglass.cli.optics import optics_options
 from pickglass.cli.terminal import plain
+from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.files import write_whole
 from pickglass.finding import SEVERITY, Finding
@@ -134,7 +135,7 @@ def _judged(model: Model, profile: Profile | None, job: Job) -> Judged:
             if judged.gravest == len(judged.pages) - 1:
                 drawn = image
     except PickglassError as error:
-        return Judged([*judged.pages, model.refuse(str(error))], False)
+        return Judged([*judged.pages, model.refuse(Reason("unreadable", str(error)))], False)
     if job.overlay and drawn is not None and min(drawn.shape[:2]) >= MIN_SIDE:
         write_whole(job.overlay, png_bytes(model.overlay(drawn, judged.pages[judged.gravest])))
     return judged
@@ -146,9 +147,10 @@ def _judged_page(model: Model, profile: Profile | None, image: Image, file: Path
         image = profile.apply(image) if profile else image
         return image, model.inspect(image)
     except PickglassError as error:
-        return None, model.refuse(str(error))
+        return None, model.refuse(Reason("bad_picture", str(error)))
     except Exception as error:  # such as too little memory for this one: the batch goes on
-        return None, model.refuse(f"{shown(file)} could not be judged ({error!r}); try a smaller picture")
+        text = f"{shown(file)} could not be judged ({error!r}); try a smaller picture"
+        return None, model.refuse(Reason("inspection_failed", text))
 
 
 def _print(finding: Finding, as_json: bool, origin: dict[str, Any]) -> None:

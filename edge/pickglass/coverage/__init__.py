@@ -12,9 +12,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+from pickglass.codes import Reason
 from pickglass.coverage import magnification, uniformity
 from pickglass.coverage.magnification import Matcher, Spectrum
-from pickglass.finding import Reason
 from pickglass.pictures import Image
 
 # `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.

@@ -29,12 +29,14 @@ def reviewed(result: Result, label: str | None, labels: Labels | None) -> Review
     """`label` is the person's grade or name, or None for a picture that cannot be judged."""
     changes: dict[str, Any]
     if label is None:
-        reason = result.reason if result.verdict == "invalid" else UNUSABLE
-        changes = {"verdict": "invalid", "reason": reason, "grade": None, "label": None, "band": None}
+        changes = {"verdict": "invalid", "grade": None, "label": None, "band": None}
+        if result.verdict != "invalid":
+            changes |= {"reason": UNUSABLE, "code": "unusable"}
     else:
         graded = isinstance(labels, Grades) or result.grade is not None
         changes = _as_grade(result, label, labels) if graded else _as_name(result, label, labels)
-        changes |= {"reason": NO_RULE if changes["verdict"] == "review" else None, "code": None}
+        unruled = changes["verdict"] == "review"
+        changes |= {"reason": NO_RULE, "code": "no_pass_rule"} if unruled else {"reason": None, "code": None}
     return Reviewed(**(structs.asdict(result) | changes), original=result)
 
 

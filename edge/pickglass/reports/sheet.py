@@ -95,11 +95,6 @@ def text_of(result: Result, key: str) -> str:
     return "" if value is None else str(value)
 
 
-def cause_of(result: Result) -> str:
-    """The reason without its figures and its remedy, so that like causes count together."""
-    return (result.reason or result.verdict).split(";")[0].split(":")[0].strip()
-
-
 def grade_text(grade: float) -> str:
     """Textile practice writes the half grade 3.5 as 3-4."""
     return f"{grade - 0.5:g}\N{EN DASH}{grade + 0.5:g}" if grade % 1 == 0.5 else f"{grade:g}"

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
-from pickglass.finding import Verdict
+from pickglass.finding import Verdict, cause_of
 from pickglass.messages import Result, timestamp
 from pickglass.reports.corrections import as_judged
 from pickglass.reports.losses import Loss, described
-from pickglass.reports.sheet import Heading, Records, Rows, Sheet, cause_of, moment, period, printed
+from pickglass.reports.sheet import Heading, Records, Rows, Sheet, moment, period, printed
 from pickglass.reports.tally import VERDICTS, Tally
 from pickglass.reports.timeline import Timeline, horizon
 from pickglass.wording import count

@@ -8,13 +8,13 @@ from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
 from pickglass.errors import PickglassError
-from pickglass.finding import Region
+from pickglass.finding import Region, cause_of
 from pickglass.labels import DEFECT, GOOD
 from pickglass.messages import Cloth, FourPoint, Mark, Result
 from pickglass.reports import fourpoint
 from pickglass.reports.corrections import is_corrected
 from pickglass.reports.fourpoint import Defect
-from pickglass.reports.sheet import cause_of, listed
+from pickglass.reports.sheet import listed
 from pickglass.wording import count
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect

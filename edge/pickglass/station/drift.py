@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass import gate
+from pickglass.codes import AlarmCode, Reason
 from pickglass.finding import Finding, Region
 from pickglass.model import Model
 from pickglass.pictures import Image, as_grey
 
-FROZEN = "frozen picture: the camera sent the same picture again; check its cable and power, or restart it"
+FROZEN = Reason(
+    "frozen_picture", "frozen picture: the camera sent the same picture again; check its cable and power, or restart it"
+)
 LAMP = "lamp fading: the pictures are darker than any that the model was taught; clean or replace the lamp"
 FOCUS = "focus slipping: the pictures are softer than any that the model was taught; focus the lens, and lock it"
 DIRT = "dirt on the lens: a dark spot stays at {:.0%} across and {:.0%} down the picture; clean the lens and the stage"
@@ -35,7 +38,7 @@ class Repeats:
     def __init__(self) -> None:
         self._prints: deque[int] = deque(maxlen=REMEMBERED)
 
-    def frozen(self, image: Image) -> str | None:
+    def frozen(self, image: Image) -> Reason | None:
         """The reason to refuse this frame, if it came before. Call it once a frame, before any correction."""
         rows = image[len(image) // 16 :: max(1, len(image) // 8)]
         fingerprint = zlib.crc32(rows.tobytes())
@@ -60,24 +63,24 @@ class Drift:
 
     def observe(self, image: Image, finding: Finding) -> None:
         """Takes each picture that the model was given, and its finding."""
-        refused = finding.reason if finding.verdict == "invalid" else None
+        refused = finding.code if finding.verdict == "invalid" else None
         # An empty stage or a moving specimen says nothing of the lamp or the lens.
-        if not finding.health or refused not in (None, gate.DARK, gate.DEFOCUS, gate.EITHER_BLUR):
+        if not finding.health or refused not in (None, "dark", "defocus", "blur"):
             return
         self._light.add(gate.light_of(finding.health, self._limits.textured))
-        if refused != gate.DARK:
+        if refused != "dark":
             self._focus.add(gate.focus_of(finding.health, self._limits))
         if not refused:
             # Parts may always lie in one place. On cloth, though, dirt is itself reported as a defect.
             self._spots.add(image, () if self._limits.textured else finding.regions)
 
-    def alarms(self) -> dict[str, str]:
+    def alarms(self) -> dict[AlarmCode, str]:
         """The cause and remedy of each present alarm, by name: `lamp`, `focus` or `dirt`. Any thread may ask."""
         place = self._spots.place
-        raised = {
-            "lamp": self._light.low and LAMP,
-            "focus": self._focus.low and FOCUS,
-            "dirt": place and DIRT.format(*place),
+        raised: dict[AlarmCode, str | None] = {
+            "lamp": LAMP if self._light.low else None,
+            "focus": FOCUS if self._focus.low else None,
+            "dirt": DIRT.format(*place) if place else None,
         }
         return {name: text for name, text in raised.items() if text}
 

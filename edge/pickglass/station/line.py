@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
+from pickglass.codes import AlarmCode, Reason
 from pickglass.devices.cameras import Frame
 from pickglass.devices.sensor import Sensor
 from pickglass.errors import PickglassError
@@ -29,8 +30,10 @@ MISS_ALARM_S = 60.0
 _NO_SCALE = PickglassError(
     "the roll cannot be measured without a scale", "run `pickglass calibrate`, or give `mm_per_px` under [roll]"
 )
-_CROWDED = f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer"
-_OVERTAKEN = "the next part had come before the picture was taken; space the parts out, or use a faster camera"
+_CROWDED = Reason("bad_context", f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer")
+_OVERTAKEN = Reason(
+    "late_picture", "the next part had come before the picture was taken; space the parts out, or use a faster camera"
+)
 
 
 class Line:
@@ -110,7 +113,9 @@ class Line:
         fields: dict[str, Any] = {"trigger_number": ticket.number} if ticket else {}
         scale = (roll.mm_per_px or model.mm_per_px) if roll else None
         if finding.verdict != "invalid":
-            problem = self._wrong_part(trigger, frame) or (str(_NO_SCALE) if roll and not scale else None)
+            problem = self._wrong_part(trigger, frame) or (
+                Reason("no_scale", str(_NO_SCALE)) if roll and not scale else None
+            )
             finding = model.refuse(problem) if problem else finding
         if self._outputs:
             part = (
@@ -118,8 +123,11 @@ class Line:
             )
             if (late := self._outputs.settle(part, finding)) and finding.verdict != "invalid":
                 finding = model.refuse(
-                    f"the verdict came too late: by {1000 * late:.0f} ms; lengthen the way to the ejector and "
-                    "`delay_ms` or `timeout_ms` under [outputs], or use smaller pictures"
+                    Reason(
+                        "late_verdict",
+                        f"the verdict came too late: by {1000 * late:.0f} ms; lengthen the way to the ejector and "
+                        "`delay_ms` or `timeout_ms` under [outputs], or use smaller pictures",
+                    )
                 )
             fields["missed"] = part.missed
         if self._roll and self._is_on_the_roll(trigger):
@@ -136,12 +144,12 @@ class Line:
     def counters(self) -> dict[str, int]:
         return {"triggers": self._triggers, "missed": self._outputs.signals().missed if self._outputs else 0}
 
-    def alarms(self) -> dict[str, str]:
+    def alarms(self) -> dict[AlarmCode, str]:
         if not self._outputs:
             return {}
         if (missed := self._outputs.signals().missed) != self._missed:
             self._missed, self._missed_at = missed, time.monotonic()
-        alarms = {"outputs": self._outputs.fault} if self._outputs.fault else {}
+        alarms: dict[AlarmCode, str] = {"outputs": self._outputs.fault} if self._outputs.fault else {}
         if time.monotonic() < self._missed_at + MISS_ALARM_S:
             alarms["late"] = "verdicts come too late for the outputs; slow the line, or see `delay_ms` under [outputs]"
         return alarms
@@ -163,7 +171,7 @@ class Line:
             submit(Trigger(at=at, source=self._settings.trigger.kind, context=context or {}))
         return submit is not None
 
-    def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> str | None:
+    def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
         """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""
         window = self._settings.trigger.window_ms
         if not (self._live and trigger.ticket and frame):
@@ -171,7 +179,10 @@ class Line:
         if frame.time >= trigger.ticket.followed_at:
             return _OVERTAKEN
         if window and (lag := 1000 * (frame.time - trigger.at)) > window:
-            return f"the picture was taken too late: {lag:.0f} ms after its trigger; see `window_ms` under [trigger]"
+            return Reason(
+                "late_picture",
+                f"the picture was taken too late: {lag:.0f} ms after its trigger; see `window_ms` under [trigger]",
+            )
         return None
 
     def _is_on_the_roll(self, trigger: Trigger) -> bool:

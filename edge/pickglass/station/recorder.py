@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from pickglass.codes import AlarmCode
 from pickglass.errors import PickglassError
 from pickglass.messages import Result, timestamp
 from pickglass.station.alarms import Alarms
@@ -80,9 +81,9 @@ class Recorder:
             self._folder_fault = fault
             self._work.set()
 
-    def alarms(self) -> dict[str, str]:
+    def alarms(self) -> dict[AlarmCode, str]:
         """What its own thread cannot report."""
-        return {"hung disk": str(self._hold_up)} if self._is_stalled() else {}
+        return {"hung_disk": str(self._hold_up)} if self._is_stalled() else {}
 
     @property
     def has_room(self) -> bool:
@@ -194,7 +195,7 @@ class Recorder:
     def _mind_folder(self) -> bool:
         """Keeps the folder's alarm, and restores it when it can. Returns whether the journal may be written."""
         self._folder_fault = fault = self._find_folder_fault()
-        self._alarms.set("state folder", fault or self._originals.fault)
+        self._alarms.set("state_folder", fault or self._originals.fault)
         if not (fault and self._is_displaced()):
             self._folder_seen = None, 0.0
             return True
@@ -252,7 +253,7 @@ class Recorder:
         """Reads on through the journal, which repairs what it meets, and tells of the repairs."""
         rows = self.journal.payloads(self._scrubbed + 1, limit=_SCRUB_ROWS)
         self._scrubbed = rows[-1][0] if rows else 0
-        self._alarms.set("journal damage", self.journal.unacknowledged_damage())
+        self._alarms.set("journal_damage", self.journal.unacknowledged_damage())
 
     def _get_stuck(self, error: Exception) -> None:
         if self._folder_fault and not isinstance(error, PickglassError) and not self._disk.is_low():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.messages import Result, Transaction, TriggerRequest, TriggerResponse
 from pickglass.station.alarms import Alarms
@@ -20,7 +21,10 @@ from pickglass.station.triggers import Trigger
 
 REMEMBER_S = 600.0
 _REMEMBERED = 2 * MOST_WAITING
-_CLASH = "name clash: another station has this name, so the picture may be of the wrong line; rename one of them"
+_CLASH = Reason(
+    "name_clash",
+    "name clash: another station has this name, so the picture may be of the wrong line; rename one of them",
+)
 
 
 @dataclass(slots=True)

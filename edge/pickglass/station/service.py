@@ -22,6 +22,7 @@ from pickglass.station.loop import Loop
 from pickglass.station.memory import WAITING_PIXELS
 from pickglass.station.notify import Notifier
 from pickglass.station.originals import Originals
+from pickglass.station.pipeline import Pipeline
 from pickglass.station.recorder import Recorder
 from pickglass.station.remote import RemoteTriggers
 from pickglass.station.results import Results
@@ -78,7 +79,7 @@ class Station:
         self.loop.stop()
 
     def _model_changed(self) -> None:
-        self.alarms.set("model file", self.shelf.warning)
+        self.alarms.set("model_file", self.shelf.warning)
         self.link.refresh_status()
 
     def _assemble(self, base: Path, parts: ExitStack) -> None:
@@ -94,7 +95,7 @@ class Station:
         self.originals = Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, painter)
         self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
         self.shelf = Shelf(settings, self.recorder, mm_per_px)
-        alarms.set("model file", self.shelf.warning)
+        alarms.set("model_file", self.shelf.warning)
 
         self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
         parts.callback(lambda: link.close(self._last_word))
@@ -108,7 +109,8 @@ class Station:
         )
         camera = own(open_camera(settings.camera, base, settings.light))
         self.line = own(closing(Line(settings, self.shelf.live, camera.live, self.recorder)))
-        self.loop = Loop(settings.trigger, camera, profile, self.shelf, self.line, self.results, alarms)
+        self.pipeline = Pipeline(camera, profile, self.shelf.live, alarms, counters)
+        self.loop = Loop(settings.trigger, self.pipeline, self.shelf, self.line, self.results, alarms)
         self._listening = own(self.line.listen(self.loop.submit))
 
         self.desk = Desk(link.outbox, counters)

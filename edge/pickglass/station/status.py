@@ -8,20 +8,15 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import structs
 
 from pickglass import __version__
+from pickglass.codes import AlarmCode
 from pickglass.messages import Status, timestamp
 from pickglass.station.link import STATUS_INTERVAL_S
 
 if TYPE_CHECKING:
     from pickglass.station.service import Station
 
-_BLINDING = (
-    "camera",
-    "frozen",
-    "journal",
-    "state folder",
-    "hung disk",
-    "inspection",
-)  # alarms under which it cannot judge
+# The alarms under which it cannot judge.
+_BLINDING: tuple[AlarmCode, ...] = ("camera", "frozen", "journal", "state_folder", "hung_disk", "inspection")
 _DIFFERENCES = 10
 _RATE_SAMPLES = 6
 
@@ -35,7 +30,7 @@ class Reporter:
     def review(self) -> None:
         """Brings the alarms up to date, for the log and `systemctl status`. They need no broker."""
         station = self._station
-        station.alarms.mirror(station.loop.drift.alarms() | station.line.alarms() | station.recorder.alarms())
+        station.alarms.mirror(station.pipeline.drift.alarms() | station.line.alarms() | station.recorder.alarms())
         alarms = ", ".join(alarm.name for alarm in station.alarms.raised()) or "none"
         station.notifier.send(f"STATUS={self._state()}; result {station.recorder.journal.last}; alarms: {alarms}")
 

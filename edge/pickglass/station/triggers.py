@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from pickglass.codes import Reason
 from pickglass.devices.cameras import Frame
 from pickglass.errors import PickglassError
 from pickglass.messages import Context, Result, Transaction
@@ -28,7 +29,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     views: int | None = None  # None: as the station file says
     transaction: Transaction = None
     reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
-    problem: str | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
+    problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
     timeout: float = math.inf  # s after which its sender gives up
     delay: float = 0.0  # s for which a stall may have held it up before `at`
     ticket: Ticket | None = None

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.labels import Flaws, Grades
@@ -19,7 +20,7 @@ def inspected(model: Model, sample: Sample) -> tuple[Outcome, Image | None]:
     try:
         image = sample.read()
     except PickglassError as error:
-        return Outcome(sample, model.refuse(str(error))), None
+        return Outcome(sample, model.refuse(Reason("unreadable", str(error)))), None
     return Outcome(sample, model.inspect(image)), image
 
 

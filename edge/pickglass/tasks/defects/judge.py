@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from pickglass import gate
 from pickglass.coverage import Aspect, colour_of
@@ -55,17 +56,13 @@ class DefectJudge:
             marks += found
             unlikeness = max(unlikeness, apart)
         top = max(mark.opinion for mark in marks)
-        verdict, label, reason = rules.verdict_of(top, self.settings, self.labels)
         flawed = [mark for mark in marks if mark.opinion.score > rules.passing_limit(self.settings, self.labels)]
         groups = joined([mark.box for mark in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
         cloth = _mask(boxes, image)
         share = 1.0 if cloth is None else float(cloth.mean())
-        finding = Finding(
-            verdict=verdict,
-            reason=reason,
-            label=label,
-            score=top.score,
+        finding = structs.replace(
+            rules.finding_of(top, self.settings, self.labels),
             regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
             measures={
                 "unlikeness": round(unlikeness, 3),

@@ -7,7 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from msgspec import Meta, Struct
 
-from pickglass.finding import Verdict
+from pickglass.codes import Reason
+from pickglass.finding import Finding, reviewed
 from pickglass.labels import DEFECT, GOOD, Flaws
 from pickglass.tasks.defects.norms import Tail, score_of
 from pickglass.tasks.defects.survey import Floats
@@ -80,10 +81,10 @@ def passing_limit(settings: Settings, labels: Flaws) -> float:
     return min(settings.kinds.review_limit, labels.limit) if settings.kinds else labels.limit
 
 
-def verdict_of(worst: Opinion, settings: Settings, labels: Flaws) -> tuple[Verdict, str, str | None]:
-    """The verdict, the label and the reason."""
-    if worst.score > labels.limit:
-        return "fail", worst.label, None
-    if worst.score > passing_limit(settings, labels):
-        return "review", worst.label, f"faint: this may be {worst.label}, though some good cloth looks as bad"
-    return "pass", GOOD, None
+def finding_of(worst: Opinion, settings: Settings, labels: Flaws) -> Finding:
+    """The verdict, the label and the score of a frame whose worst place is this."""
+    if worst.score <= passing_limit(settings, labels):
+        return Finding(verdict="pass", label=GOOD, score=worst.score)
+    finding = Finding(verdict="fail", label=worst.label, score=worst.score)
+    faint = Reason("faint_defect", f"faint: this may be {worst.label}, though some good cloth looks as bad")
+    return finding if worst.score > labels.limit else reviewed(finding, faint)

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, structs
 
-from pickglass.finding import Finding, invalid
+from pickglass.codes import Reason
+from pickglass.finding import Finding, invalid, reason_of, reviewed
 from pickglass.gate import ALL_CHECKS, Check
 from pickglass.kernels.fuzzy import MAX_MEMBERS
 from pickglass.labels import Grades
@@ -20,10 +21,24 @@ from pickglass.pictures import Image
 from pickglass.tasks.pilling.cloth import find_cloth
 from pickglass.tasks.pilling.evidence import Evidence, Readings, Sight
 from pickglass.tasks.pilling.t2fcmac import GRADE, Grader, open_grader
-from pickglass.tasks.pilling.verdicts import UNLIKE, graded
+from pickglass.tasks.pilling.verdicts import graded
 
-NO_CLOTH = "no cloth: too little of it is in view; place the specimen under the camera"
-VIEWS_DIFFER = "the views differ: one alone fails; check that all show one specimen, and have a grader look at it"
+NO_CLOTH = Reason("no_cloth", "no cloth: too little of it is in view; place the specimen under the camera")
+VIEWS_DIFFER = Reason(
+    "views_differ", "the views differ: one alone fails; check that all show one specimen, and have a grader look at it"
+)
+OTHER_CLOTH = Reason(
+    "another_cloth",
+    "unlike anything taught: the cloth has another shade or texture; use this article's model, or teach one",
+)
+BEYOND_RANGE = Reason(
+    "unlike_taught",
+    "unlike anything taught: the pilling is beyond the taught range; have it graded, and add it to the training",
+)
+UNTAUGHT_GRADE = Reason(
+    "untaught_grade",
+    "unlike anything taught: it may be a grade that was not taught; have it graded, and add it to the training",
+)
 OUTLINE = (0, 255, 255)  # BGR
 BORDER = (255, 255, 255)
 
@@ -84,10 +99,10 @@ class PillingJudge:
         def mean(values: list[float]) -> float:
             return round(math.fsum(values) / len(values), 3)  # fsum is exact, so the order cannot matter
 
-        unlike = min((f.reason for f in findings if f.reason and f.reason.startswith(UNLIKE)), default=None)
+        unlike = min({OTHER_CLOTH, BEYOND_RANGE, UNTAUGHT_GRADE} & set(map(reason_of, findings)), default=None)
         finding = graded(mean([f.score or 0.0 for f in findings]), self.settings.reach, self.labels, unlike)
         if finding.verdict == "pass" and any(f.verdict == "fail" for f in findings):
-            finding = structs.replace(finding, verdict="review", reason=VIEWS_DIFFER)
+            finding = reviewed(finding, VIEWS_DIFFER)
         measures = {name: mean([f.measures[name] for f in findings]) for name in findings[0].measures}
         return structs.replace(finding, measures=measures)
 
@@ -121,16 +136,16 @@ class PillingJudge:
         evidence = Evidence(image, cloth)
         return evidence if all(evidence.fits(member.sight.cell) for member in self.settings.members) else None
 
-    def _unlike(self, seen: Seen) -> str | None:
+    def _unlike(self, seen: Seen) -> Reason | None:
         if not _within(seen.texture, self.settings.texture):
-            return f"{UNLIKE}: the cloth has another shade or texture; use this article's model, or teach one"
+            return OTHER_CLOTH
         if not all(
             _within(own, member.familiar) for own, member in zip(seen.features, self.settings.members, strict=True)
         ):
-            return f"{UNLIKE}: the pilling is beyond the taught range; have it graded, and add it to the training"
+            return BEYOND_RANGE
         untaught = self.settings.untaught
         if untaught and untaught[0] < sum(map(sum, seen.features)) < untaught[1]:
-            return f"{UNLIKE}: it may be a grade that was not taught; have it graded, and add it to the training"
+            return UNTAUGHT_GRADE
         return None
 
 

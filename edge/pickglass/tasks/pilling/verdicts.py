@@ -1,12 +1,11 @@
 """From a continuous grade to a step, a band and a verdict."""
 
-from pickglass.finding import Finding, Verdict
+from pickglass.codes import Reason
+from pickglass.finding import Finding, Verdict, reviewed
 from pickglass.labels import Grades
 
-UNLIKE = "unlike anything taught"
 
-
-def graded(score: float, reach: float, labels: Grades, unlike: str | None = None) -> Finding:
+def graded(score: float, reach: float, labels: Grades, unlike: Reason | None = None) -> Finding:
     """The band holds every step within `reach` of the score. `unlike` says how the cloth differs from the taught."""
     grade = min(labels.steps, key=lambda step: (abs(step - score), step))
     near = [grade, *(step for step in labels.steps if abs(step - score) <= reach)]
@@ -14,8 +13,10 @@ def graded(score: float, reach: float, labels: Grades, unlike: str | None = None
     verdict: Verdict = "pass" if grade >= labels.limit else "fail"
     reason = unlike
     if reason is None and low < labels.limit <= high:
-        reason = f"between grades {low:g} and {high:g}, and {labels.limit:g} passes; have a grader look at it"
+        text = f"between grades {low:g} and {high:g}, and {labels.limit:g} passes; have a grader look at it"
+        reason = Reason("between_grades", text)
     # The band takes in the score too, unless that alone would carry it over the pass grade.
     if low < labels.limit <= high or (score >= labels.limit) == (grade >= labels.limit):
         low, high = min(low, score), max(high, score)
-    return Finding(verdict="review" if reason else verdict, reason=reason, grade=grade, score=score, band=(low, high))
+    finding = Finding(verdict=verdict, grade=grade, score=score, band=(low, high))
+    return reviewed(finding, reason) if reason else finding

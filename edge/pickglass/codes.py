@@ -1,0 +1,93 @@
+"""The stable words by which programs tell reasons and alarms apart. docs/codes.md says what each one means."""
+
+from typing import Annotated, Literal, NamedTuple, get_args
+
+from msgspec import Meta
+
+Code = Literal[
+    # The picture cannot be read, or is not one.
+    "unreadable",
+    "bad_picture",
+    # The picture gate.
+    "dark",
+    "glare",
+    "defocus",
+    "motion_blur",
+    "blur",
+    "no_cloth",
+    "another_cloth",
+    "no_part",
+    # Coverage.
+    "hidden",
+    "soft_patch",
+    "odd_patch",
+    "magnification",
+    "less_in_view",
+    "no_colour",
+    "surplus_object",
+    "cut_object",
+    "faint_object",
+    "small_object",
+    "touching_objects",
+    "blurred_part",
+    # A judge is in doubt.
+    "between_grades",
+    "unlike_taught",
+    "untaught_grade",
+    "views_differ",
+    "faint_defect",
+    "no_clear_match",
+    "mixed_parts",
+    # The station.
+    "camera_fault",
+    "frozen_picture",
+    "no_more_pictures",
+    "stale_trigger",
+    "too_many_triggers",
+    "late_picture",
+    "late_verdict",
+    "wrong_article",
+    "bad_context",
+    "no_scale",
+    "storage_fault",
+    "name_clash",
+    "stopping",
+    "inspection_failed",
+    # A person's review, on a sheet.
+    "unusable",
+    "no_pass_rule",
+]
+AlarmCode = Literal[
+    "camera",
+    "frozen",
+    "inspection",
+    "lamp",
+    "focus",
+    "dirt",
+    "broker",
+    "delivery",
+    "clash",
+    "disk",
+    "hung_disk",
+    "journal",
+    "journal_damage",
+    "state_folder",
+    "model_file",
+    "outputs",
+    "late",
+]
+# In a payload they are plain text, so that a reader of today accepts the codes of a later station.
+CodeField = Annotated[str, Meta(extra_json_schema={"enum": list(get_args(Code))})]
+AlarmCodeField = Annotated[str, Meta(extra_json_schema={"enum": list(get_args(AlarmCode))})]
+
+
+class Reason(NamedTuple):
+    """Why a finding is `review` or `invalid`."""
+
+    code: Code
+    text: str  # the cause, then the remedy, for people
+
+
+def in_words(code: str) -> str:
+    """A code as people read it."""
+    return code.replace("_", " ")

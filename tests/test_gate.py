@@ -35,7 +35,7 @@ def learnt(pictures, checks=gate.ALL_CHECKS):
 
 def cause(picture, limits, region=None):
     reason = gate.refusal(gate.measure(picture, region), limits, lambda: streakiness(picture, region))
-    return reason and reason.partition(":")[0]
+    return reason and reason.text.partition(":")[0]
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,8 @@ Code = Literal[
     "cut_object",
     "faint_object",
     "small_object",
-    "touching_objects",
+    "long_object",
+    "touching_object",
     "blurred_part",
     # A judge is in doubt.
     "between_grades",
@@ -37,6 +38,7 @@ Code = Literal[
     "views_differ",
     "faint_defect",
     "no_clear_match",
+    "cut_part",
     "mixed_parts",
     # The station.
     "camera_fault",

@@ -24,7 +24,7 @@ from pickglass.sealed import take as take
 FORMAT = 2
 MAX_BYTES = 64 << 20
 
-_KIND = sealed.Kind("model", FORMAT, MAX_BYTES, "copy it again, or make one with `pickglass train`")
+_KIND = sealed.Kind("model", FORMAT, "task", MAX_BYTES, "copy it again, or make one with `pickglass train`")
 damaged = _KIND.damaged
 
 

@@ -29,7 +29,8 @@ _Card = TypeVar("_Card", bound=Struct)
 
 class Kind(NamedTuple):
     noun: str
-    format: int
+    format: int  # the newest
+    key: str  # a field that only this kind of card has, in every version
     max_bytes: int  # of the file, and of its arrays once unpacked
     remedy: str
 
@@ -72,6 +73,8 @@ def unpack(content: bytes, name: str, kind: Kind, card_type: type[_Card]) -> tup
         text = take(arrays, "card", np.uint8, (None,)).tobytes()
         if len(text) > MAX_CARD_BYTES:
             raise ValueError("its card is too long")
+        if kind.key not in msgspec.json.decode(text, type=dict[str, msgspec.Raw]):
+            raise PickglassError(f"{name} is damaged or is not a {kind.noun}: it lacks `{kind.key}`", kind.remedy)
         version = msgspec.json.decode(text, type=_Version).format
         if not 1 <= version <= kind.format:
             raise PickglassError(f"{name} has format version {version}, not {kind.format}", "upgrade Pickglass")

@@ -98,7 +98,8 @@ def test_two_dashboards_cannot_share_a_history(recorder):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "cause"), [("user_version = 2", "from a later Pickglass"), ("application_id = 7", "is not a dashboard")]
+    ("spoil", "cause"),
+    [("user_version = 2", "format version 2, not 1; upgrade"), ("application_id = 7", "is not a dashboard")],
 )
 def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
     Recorder(tmp_path, ROOMY).close()

@@ -38,7 +38,7 @@ def test_a_repeated_picture_is_frozen_also_from_a_ring_of_buffers():
     repeats = Repeats()
     still = [spoil(specimen(0), "dim", 0, seed=seed, noise=0.3) for seed in range(4)]
     assert [repeats.frozen(picture) for picture in still] == [None] * 4
-    assert all(repeats.frozen(picture.copy()).startswith("frozen") for picture in still * 3)
+    assert all(repeats.frozen(picture.copy()).code == "frozen_picture" for picture in still * 3)
     assert repeats.frozen(specimen(1)) is None
 
 

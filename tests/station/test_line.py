@@ -121,7 +121,7 @@ def test_a_standing_line_gives_no_results_and_a_blind_one_is_on_record(tmp_path,
         wait_until(lambda: journalled(station)[-1].cloth.from_mm > 900, "the place of the unseen cloth")
     roll = survey(journalled(station), {})
     assert len(roll.found) == 1
-    assert roll.gaps == [(288, pytest.approx(950, abs=50), "the camera is gone")]
+    assert roll.gaps == [(288, pytest.approx(950, abs=50), "camera fault")]
 
 
 def test_every_part_has_a_signal_in_the_short_run_of_the_lag_figure(tmp_path, pilling_model, pins):

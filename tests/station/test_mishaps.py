@@ -55,7 +55,7 @@ def test_a_request_that_comes_as_the_station_stops_is_answered(broker, pilling_m
         go_on.set()
 
 
-@pytest.mark.parametrize(("mishap", "alarm"), [("hangs", "hung disk"), ("raises", "journal")])
+@pytest.mark.parametrize(("mishap", "alarm"), [("hangs", "hung_disk"), ("raises", "journal")])
 def test_nothing_passes_while_the_journal_does_not_answer(pilling_model, tmp_path, monkeypatch, mishap, alarm):
     """The broker is down, and alarms are raised all the same."""
     mended = threading.Event()

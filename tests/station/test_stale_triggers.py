@@ -36,8 +36,8 @@ def test_nothing_that_was_asked_of_a_frozen_station_is_taken_afterwards(broker, 
             time.sleep(FREEZE_S)
             station.process.send_signal(signal.SIGCONT)
             stale = listener.json(station.topic("result"), HELD_UP + 2)[1:]
-        assert {(r["trigger"], r["verdict"], r["views"], r["reason"].split(":")[0]) for r in stale} == {
-            (source, "invalid", 0, "stale trigger") for source in ("request", "modbus")
+        assert {(r["trigger"], r["verdict"], r["views"], r["code"]) for r in stale} == {
+            (source, "invalid", 0, "stale_trigger") for source in ("request", "modbus")
         }
         assert listener.json(station.topic("response", "capture"), 1)[0]["error"].startswith("stale trigger")
         listener.json(station.topic("response", "trigger"), HELD_UP + 1)

@@ -91,7 +91,7 @@ def test_nothing_passes_without_the_folder_and_nothing_is_lost(bench, pins, mish
         with mishap(state):
             with pytest.raises(Refused, match=r"the state folder .* so nothing passes"):
                 trigger("again")
-            wait_until(lambda: "state folder" in station.alarms and not pins.pin(READY).state, "the alarm")
+            wait_until(lambda: "state_folder" in station.alarms and not pins.pin(READY).state, "the alarm")
         wait_until(lambda: not station.recorder.trouble and not station.alarms.raised(), "recovery")
         second = trigger("again")
         assert (second.seq, second.verdict) == (2, "pass")
@@ -108,7 +108,7 @@ def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(
         (pictures := station.settings.state_dir / "pictures").mkdir()
         with read_only(pictures):
             first = trigger()
-            wait_until(lambda: "state folder" in station.alarms, "the alarm")
+            wait_until(lambda: "state_folder" in station.alarms, "the alarm")
             assert first.kept
             png = caller.picture("line-1", first.seq)
             with pytest.raises(Refused, match="cannot keep pictures"):

@@ -10,6 +10,7 @@ from sklearn import metrics
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, invalid
+from pickglass.gate import DARK
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.training.advice import among_graders, more_specimens
 from pickglass.training.figures import measure
@@ -21,9 +22,7 @@ GRADES = Grades(tuple(step / 2 for step in range(2, 11)), 3.5)
 
 def graded(true, said, group, verdict=None, opinions=()):
     verdict = verdict or ("pass" if said >= 3.5 else "fail")
-    finding = (
-        Finding(verdict=verdict, grade=said, score=said, band=(said - 0.5, said + 0.5)) if said else invalid("dark")
-    )
+    finding = Finding(verdict=verdict, grade=said, score=said, band=(said - 0.5, said + 0.5)) if said else invalid(DARK)
     return Outcome(Sample(Path("a.png"), f"{true:g}", str(group), true, opinions), finding)
 
 

@@ -6,6 +6,7 @@ from msgspec import structs
 
 import pickglass
 from pickglass.finding import Finding, invalid
+from pickglass.gate import DARK
 from pickglass.labels import Classes, Flaws
 from pickglass.training.records import Dataset, Outcome, Sample, Section, Validation
 from pickglass.training.report import training_report
@@ -41,7 +42,7 @@ def report(model_path, labels, outcomes, sections=(), divided=()):
 
 
 def outcome(name, label, verdict, said):
-    finding = invalid("dark") if verdict == "invalid" else Finding(verdict=verdict, label=said, score=1.0)
+    finding = invalid(DARK) if verdict == "invalid" else Finding(verdict=verdict, label=said, score=1.0)
     return Outcome(Sample(Path(name), label, name), finding)
 
 

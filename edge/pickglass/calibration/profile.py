@@ -23,7 +23,7 @@ MAX_SIDE = 16384  # px
 MAX_RISE = 8  # px, between neighbouring nodes of `down`
 _UNIT_GAIN = 1024
 
-_KIND = sealed.Kind("profile", FORMAT, 8 << 20, "copy it again, or make one with `pickglass calibrate`")
+_KIND = sealed.Kind("profile", FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
 _Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
 _Rows = NDArray[np.uint16]
 

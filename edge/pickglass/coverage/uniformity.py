@@ -56,7 +56,7 @@ def measure(image: Image, region: Image | None) -> Uniformity:
     around = _mean_inside(level, inside, SURROUNDINGS) + LEVEL_OFFSET
     darkest, lightest = cv2.minMaxLoc(cv2.divide(shade, around), squares)[:2]
     readings = bare, (usual + 1) / (smoothest + 1), (usual + 1) / (softest + 1), max(lightest, 1 / darkest)
-    return Uniformity(*(round(reading, 3) for reading in readings))
+    return Uniformity(*(round(float(reading), 3) for reading in readings))
 
 
 def _mean_inside(values: Image, inside: Image, size: Sequence[int]) -> MatLike:

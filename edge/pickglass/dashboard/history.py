@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from pickglass import sqlite
 from pickglass.broker import BrokerSettings, endpoint
 from pickglass.errors import PickglassError
 from pickglass.messages import Change, Result
@@ -18,6 +19,7 @@ from pickglass.salvage import is_damage
 FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
 VERSION = 1
+WAIT_S = 30  # for a writer that is pruning the file
 SCHEMA = f"""
 CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
 -- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
@@ -70,8 +72,7 @@ def default_folder(broker: BrokerSettings) -> Path:
 def check_format(database: sqlite3.Connection, path: Path) -> None:
     if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise PickglassError(f"{path} is not a dashboard's history", "name the dashboard's --state-dir")
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-        raise PickglassError(f"{path} has format {version}, from a later Pickglass", "upgrade Pickglass")
+    sqlite.check_version(database, path, VERSION)
 
 
 @contextmanager
@@ -79,8 +80,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """`path` is the history file, or the dashboard's folder."""
     path = path / FILE_NAME if path.is_dir() else path
     try:
-        uri = f"{path.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)) as database:
+        with closing(sqlite.connect(path, "ro", WAIT_S)) as database:
             check_format(database, path)
             yield database
     except (sqlite3.Error, msgspec.MsgspecError) as error:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pickglass import salvage
+from pickglass import salvage, sqlite
 from pickglass.dashboard import history, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
@@ -164,7 +164,7 @@ class Recorder:
             raise PickglassError(f"cannot write the history: {error}", remedy) from error
 
     def _connect(self) -> None:
-        self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+        self._database = sqlite.connect(self.path, "rwc", history.WAIT_S)
 
     def _repair(self) -> None:
         draft = salvage.draft_of(self.path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from pickglass import sqlite
 from pickglass.dashboard import history
 from pickglass.messages import MALFORMED, Change, Result
 from pickglass.salvage import Damaged, Pages, is_damage
@@ -23,7 +24,7 @@ INSERT INTO gaps SELECT run, previous + 1, seq - 1 FROM (
 def is_damaged(path: Path) -> bool:
     """Reads the whole file, on a connection of its own."""
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as database:
+        with closing(sqlite.connect(path, "ro", history.WAIT_S)) as database:
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise Damaged
             for (body,) in database.execute("SELECT body FROM changes").fetchall():

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from pickglass.finding import Verdict
+from pickglass.finding import Verdict, cause_of
 from pickglass.messages import Result, Status
 
 RECENT = 200  # results behind a tile's yield
@@ -26,7 +26,7 @@ class Last(Struct):
     verdict: Verdict
     grade: float | None
     label: str | None
-    reason: str | None
+    cause: str | None  # of a `review` or an `invalid`, in a few words
 
 
 class Tile(Struct):
@@ -92,12 +92,13 @@ class Watched:
         recent = list(self.verdicts)[-STRIP:]
         if live and last and not alarms and recent[-BLIND:] == ["invalid"] * BLIND:
             alarms.append(_short(last.reason) or "the pictures cannot be judged")
+        cause = _short(cause_of(last)) if last and last.reason else None
         return Tile(
             name=self.name,
             state=self._state(now, connected_at, idle),
             live=live,
             quiet=None if self.heard is None else round(now - self.heard),
-            last=Last(last.seq, last.verdict, last.grade, _short(last.label), _short(last.reason)) if last else None,
+            last=Last(last.seq, last.verdict, last.grade, _short(last.label), cause) if last else None,
             idle=None if idle is None else round(idle),
             passed=self.verdicts.count("pass"),
             counted=len(self.verdicts),

@@ -15,6 +15,7 @@ from pickglass.reports import fourpoint
 from pickglass.reports.corrections import is_corrected
 from pickglass.reports.fourpoint import Defect
 from pickglass.reports.sheet import listed
+from pickglass.vision.connected import components
 from pickglass.wording import count
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect
@@ -245,13 +246,8 @@ def _sightings(result: Result, cloth: Cloth) -> Iterator[Sighting]:
 def _joined(sightings: Sequence[Sighting]) -> list[list[Sighting]]:
     """Groups marks that touch, directly or through others, in one sweep along the roll."""
     marks = sorted({sighting.mark for sighting in sightings}, key=lambda mark: mark.along_mm)
-    leader = {mark: mark for mark in marks}
-
-    def leader_of(mark: Mark) -> Mark:
-        while leader[mark] != mark:
-            leader[mark] = mark = leader[leader[mark]]
-        return mark
-
+    place = {mark: number for number, mark in enumerate(marks)}
+    links = [(number, number) for number in place.values()]
     near: list[Mark] = []
     for mark in marks:
         left, right, end = mark.across_mm, mark.across_mm + mark.width_mm, mark.along_mm + mark.length_mm
@@ -261,14 +257,15 @@ def _joined(sightings: Sequence[Sighting]) -> list[list[Sighting]]:
             if other_end + JOIN_MM < mark.along_mm:
                 continue
             if other.across_mm <= right + JOIN_MM and left <= other_right + JOIN_MM:
-                leader[leader_of(other)] = leader_of(mark)
+                links.append((place[other], place[mark]))
             # What this mark covers, it stands in for: the repeats of a crawling line do not pile up.
             if not (left <= other.across_mm and other_right <= right and other_end <= end):
                 still_near.append(other)
         near = still_near
+    first = {marks[number]: members[0] for members in components(links) for number in members}
     groups = defaultdict(list)
     for sighting in sorted(sightings, key=lambda sighting: -sighting.mark.length_mm * sighting.mark.width_mm):
-        groups[leader_of(sighting.mark)].append(sighting)
+        groups[first[sighting.mark]].append(sighting)
     return list(groups.values())
 
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec import structs
 
-from pickglass import salvage
+from pickglass import salvage, sqlite
 from pickglass.errors import PickglassError
 from pickglass.messages import Change, Result, timestamp
 from pickglass.salvage import Damaged, is_damage
@@ -257,9 +257,8 @@ class Journal:
 
     def _connect(self, mode: str) -> None:
         self._db.close()
-        self._db = sqlite3.connect(f"{self.path.resolve().as_uri()}?mode={mode}", uri=True, check_same_thread=False)
-        if (version := self._value("PRAGMA user_version")) > FORMAT:
-            raise PickglassError(f"{self.path} has format version {version}, not {FORMAT}", "upgrade Pickglass")
+        self._db = sqlite.connect(self.path, mode)
+        sqlite.check_version(self._db, self.path, FORMAT)
 
     def _load(self, earlier: Head | None) -> Head:
         """Checks all but the results, and that nothing is missing that `earlier` knew of."""

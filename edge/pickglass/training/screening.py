@@ -1,8 +1,8 @@
 """A first look at every picture: which cannot be read, which are of an odd size, and which are copies of others."""
 
 import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from pickglass.pictures import Image, shown
 from pickglass.training.copies import Detail, detail, near_copies
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Sample
+from pickglass.vision.connected import components
 from pickglass.wording import count, some
 
 FINGERPRINT_BYTES = 6
@@ -66,7 +67,7 @@ def regrouped(dataset: Dataset, looks: Sequence[Look | None]) -> Dataset:
     number_of = {group: number for number, group in enumerate(dict.fromkeys(sample.group for sample in samples))}
     links = [(number_of[samples[members[0]].group], number_of[samples[n].group]) for members in sets for n in members]
     names = list(number_of)
-    joined = {names[number]: names[members[0]] for members in _linked(links) for number in members}
+    joined = {names[number]: names[members[0]] for members in components(links) for number in members}
     samples = [replace(sample, group=joined.get(sample.group, sample.group)) for sample in samples]
     copies = [[samples[number] for number in members] for members in sets]
     if copies:
@@ -100,7 +101,7 @@ def _sets_of_copies(samples: Sequence[Sample], seen: dict[int, Look]) -> tuple[l
     distinct = list(first.values())
     class_sizes = Counter(samples[number].label for number in distinct)
     notes = []
-    for places in _linked(near_copies([seen[number].detail for number in distinct])):
+    for places in components(near_copies([seen[number].detail for number in distinct])):
         members = [distinct[place] for place in places]
         label, size = Counter(samples[number].label for number in members).most_common(1)[0]
         # A grade can be learnt from its neighbours, but a class that is one specimen can be neither taught nor tested.
@@ -113,24 +114,7 @@ def _sets_of_copies(samples: Sequence[Sample], seen: dict[int, Look]) -> tuple[l
             )
         else:
             links += [(members[0], number) for number in members]
-    return [members for members in _linked(links) if len(members) > 1], notes
-
-
-def _linked(pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
-    """The connected sets, each in order. SciPy's routine would take longer to import than screening takes."""
-    parent: dict[int, int] = {}
-
-    def root(number: int) -> int:
-        while parent.setdefault(number, number) != number:
-            parent[number] = number = parent[parent[number]]
-        return number
-
-    for one, other in pairs:
-        parent[root(one)] = root(other)
-    sets = defaultdict(list)
-    for number in sorted(parent):
-        sets[root(number)].append(number)
-    return list(sets.values())
+    return [members for members in components(links) if len(members) > 1], notes
 
 
 def _named(sets: Sequence[Sequence[Sample]]) -> str:

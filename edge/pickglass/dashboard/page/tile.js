@@ -22,7 +22,7 @@ export function headline({ state, last, quiet, idle }) {
   let [kind, word, detail] = [state === "fault" ? "alarm" : "quiet", state, WHY_QUIET[state] ?? "No result yet"];
   if (state === "running" && last) {
     [kind, word] = [last.verdict, last.verdict];
-    detail = last.verdict === "invalid" ? last.reason?.split(/[;:]/)[0] : answer(last);
+    detail = last.verdict === "invalid" ? last.cause : answer(last);
     if (idle > FRESH_SECONDS) detail = `${detail}, ${`${duration(idle)} ago`.replaceAll(" ", "\u00a0")}`;
   } else if (state === "silent" && quiet != null) {
     detail = `for ${duration(quiet)}`;

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.finding import Finding
-from pickglass.overlay import COLOURS
+from pickglass.overlay import COLOURS, draw_tag, tag_size
 from pickglass.pictures import Image
 from pickglass.tasks.defects.norms import Measured, Norms
 from pickglass.tasks.defects.regions import strongest
@@ -43,7 +43,7 @@ def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:
 
 
 def draw_regions(canvas: Image, finding: Finding) -> None:
-    colour, font = COLOURS[finding.verdict], cv2.FONT_HERSHEY_SIMPLEX
+    colour = COLOURS[finding.verdict]
     height, width = canvas.shape[:2]
     scale = max(0.4, min(height, width) / 1600)
     thickness = max(1, round(2 * scale))
@@ -52,9 +52,6 @@ def draw_regions(canvas: Image, finding: Finding) -> None:
         right, bottom = min(region.x + region.width + 2, width - 1), min(region.y + region.height + 2, height - 1)
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, thickness)
         text = f"{region.label} {region.score:.1f}"
-        (text_width, text_height), drop = cv2.getTextSize(text, font, scale, 1)
-        if 2 * text_width < width:
-            tall = text_height + drop + 2
-            x, y = min(left, width - text_width - 3), bottom if bottom + tall < height else max(top - tall, 0)
-            cv2.rectangle(canvas, (x, y), (x + text_width + 2, y + tall), colour, -1)
-            cv2.putText(canvas, text, (x + 1, y + text_height + 2), font, scale, (255, 255, 255), 1, cv2.LINE_AA)
+        wide, tall = tag_size(text, scale)
+        if 2 * wide < width:
+            draw_tag(canvas, text, (left, bottom if bottom + tall < height else top - tall), colour, scale)

@@ -17,6 +17,7 @@ from pickglass.tasks.defects.plan import indices_of, maps_of
 from pickglass.tasks.defects.regions import Spot
 from pickglass.tasks.defects.survey import LOG, SPREAD, Floats, Survey, survey
 from pickglass.tasks.defects.windows import Box
+from pickglass.vision.local_binary_patterns import UNIFORM
 
 CLOSE_UP = 64  # px
 _SHARES = np.array([0, 0.0025, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.9975, 1])
@@ -64,7 +65,7 @@ def _patterns(grey: Image) -> Floats:
     for _ in range(3):
         counts = np.zeros((3, 256), np.int32)
         count_patterns(grey, np.ones_like(grey), 3, counts)
-        shares.append(counts @ _pattern_classes() / grey.size)
+        shares.append(counts @ UNIFORM / grey.size)
         grey = np.asarray(cv2.pyrDown(grey), np.uint8)
     return np.sqrt(shares).ravel()
 
@@ -104,11 +105,3 @@ def _groups(colour: bool) -> tuple[NDArray[np.intp], ...]:
         np.array([group for (_, shape, _), group in groups.items() if shape == "line"]),
         np.array([group for (_, shape, level), group in groups.items() if shape in ("warp", "weft") and level == 1]),
     )
-
-
-@lru_cache
-def _pattern_classes() -> Floats:
-    """[code, class]: a code with one run of ones goes by their number, and the others share the last class."""
-    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-    turns = (bits != np.roll(bits, 1, axis=1)).sum(axis=1)
-    return np.eye(10)[np.where(turns <= 2, bits.sum(axis=1, dtype=np.intp), 9)]

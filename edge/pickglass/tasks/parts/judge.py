@@ -10,11 +10,13 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from pickglass import gate
-from pickglass.finding import Finding, Region, Verdict, invalid, worst
+from pickglass.codes import Reason
+from pickglass.coverage import Aspect, colour_of
+from pickglass.finding import Finding, Region, Verdict, invalid, reviewed, worst
 from pickglass.labels import Classes, Labels
 from pickglass.model import Judgement
 from pickglass.modelfile import Arrays
-from pickglass.overlay import COLOURS
+from pickglass.overlay import COLOURS, draw_tag
 from pickglass.pictures import Image
 from pickglass.tasks.parts.families import SURFACE_FAMILIES
 from pickglass.tasks.parts.leftovers import Leftover, leftovers, readings
@@ -38,9 +40,9 @@ from pickglass.tasks.parts.windows import Floats
 MOST_CLASSES = 250
 MOST_PARTS = 12  # in one picture; each adds about the time of the first
 LEAST_CONTRAST_SHARE = 0.3  # of the faintest taught part's contrast; anything fainter is not named
-NO_PART = "no part in view; check the trigger's timing, and that the part stands out from the belt"
-CUT = "the part is cut by the frame's edge"
-OTHER_SCALE = "these parts are told apart by size, and the picture is not of the taught size"
+NO_PART = Reason("no_part", "no part in view; check the trigger's timing, and that the part stands out from the belt")
+CUT = Reason("cut_part", "the part is cut by the frame's edge")
+OTHER_SCALE = Reason("magnification", "these parts are told apart by size, and the picture is not of the taught size")
 PIECE = "piece."  # before the names of the second machine's arrays
 GATE_MASK = 96  # px a side
 
@@ -109,8 +111,9 @@ class PartsJudge:
         if not named:
             return Judgement(invalid(NO_PART))
         part, finding = named[0]
+        colour: dict[Aspect, float] = {"colour": colour_of(image)} if self.scene.colour else {}
         if self.scene.finder == WHOLE_FRAME:
-            return Judgement(finding)
+            return Judgement(finding, None, colour | {"area": image.shape[0] * image.shape[1], "hidden": 0.0})
         if len(named) > 1:
             finding = _agreed([finding for _, finding in named], "parts in view")
         regions = [_region(image, *pair, mm_per_px) for pair in named + further]
@@ -119,7 +122,7 @@ class PartsJudge:
             length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in extent(part.chain))
             measures = {"length_mm": length, "width_mm": width}
         finding = structs.replace(finding, regions=regions, measures=measures)
-        return Judgement(finding, _gate_mask(image, part), readings(left_out))
+        return Judgement(finding, _gate_mask(image, part), {**colour, **readings(left_out)})
 
     def verdict(self, features: Table, seen: Sighting) -> Finding:
         same_scale = self.scene.frame in (None, seen.frame)
@@ -130,9 +133,8 @@ class PartsJudge:
             verdict, doubt, confidence = "review", CUT, min(confidence, SURE / 2)
         elif self.machine.needs_size and not same_scale:
             verdict, doubt, confidence = "review", OTHER_SCALE, min(confidence, SURE / 2)
-        return Finding(
-            verdict=verdict, reason=doubt if verdict == "review" else None, label=label, score=round(confidence, 3)
-        )
+        finding = Finding(verdict=verdict, label=label, score=round(confidence, 3))
+        return reviewed(finding, doubt) if doubt and verdict == "review" else finding
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         return structs.replace(_agreed(findings, "views"), regions=[], measures={}, health={})
@@ -189,14 +191,10 @@ class PartsJudge:
 
 def _mark(canvas: Image, outline: Floats, text: str, verdict: Verdict, scale: float) -> None:
     """Draws an outline, with a tag under it."""
-    colour, points, font = COLOURS[verdict], outline.astype(np.int32), cv2.FONT_HERSHEY_SIMPLEX
-    (width, height), drop = cv2.getTextSize(text, font, scale, round(1.6 * scale))
-    x = max(0, min(int(points[:, 0].min()), canvas.shape[1] - width))
-    y = min(int(points[:, 1].max()) + 2 * height, canvas.shape[0] - drop)
+    colour, points = COLOURS[verdict], outline.astype(np.int32)
     for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
         cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)
-    cv2.rectangle(canvas, (x, y - height - drop), (x + width, y + drop), colour, cv2.FILLED)
-    cv2.putText(canvas, text, (x, y), font, scale, (255, 255, 255), round(1.6 * scale), cv2.LINE_AA)
+    draw_tag(canvas, text, (int(points[:, 0].min()), int(points[:, 1].max()) + round(6 * scale)), colour, scale)
 
 
 def _agreed(findings: Sequence[Finding], what: str) -> Finding:
@@ -205,9 +203,8 @@ def _agreed(findings: Sequence[Finding], what: str) -> Finding:
     gravest = min((f for f in findings if f.verdict == verdict), key=lambda f: (f.score, f.label, f.reason or ""))
     labels = sorted({finding.label or "" for finding in findings})
     if verdict == "pass" and len(labels) > 1:
-        return structs.replace(
-            gravest, verdict="review", reason=f"the {what} differ: {', '.join(labels)}", score=SURE / 2
-        )
+        mixed = Reason("mixed_parts", f"the {what} differ: {', '.join(labels)}")
+        return reviewed(structs.replace(gravest, score=SURE / 2), mixed)
     return gravest
 
 

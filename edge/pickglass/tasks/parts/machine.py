@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from pickglass.codes import Reason
 from pickglass.modelfile import Arrays, take
 from pickglass.tasks.parts.families import FAMILIES, describe
 from pickglass.tasks.parts.locating import Part
@@ -123,9 +124,9 @@ class Machine:
         by_strangeness = confidence_at(strangeness, 2 * limit, limit, limit / 2)
         doubt = None
         if by_strangeness < SURE:
-            doubt = f"unlike any taught {names[best]}, in its {family}"
+            doubt = Reason("unlike_taught", f"unlike any taught {names[best]}, in its {family}")
         elif by_belief < SURE:
-            doubt = f"no clear match; nearest are {names[best]} and {names[reading.rival[0]]}"
+            doubt = Reason("no_clear_match", f"no clear match; nearest are {names[best]} and {names[reading.rival[0]]}")
         return Naming(best, min(by_belief, by_strangeness), doubt)
 
     def arrays(self) -> dict[str, NDArray[Any]]:

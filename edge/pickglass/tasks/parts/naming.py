@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+from pickglass.codes import Reason
+
 SURE = 0.5  # a confidence below this goes to review
 
 
 class Naming(NamedTuple):
     best: int  # the class
     confidence: float  # from 0 to 1
-    doubt: str | None = None  # why the confidence is below SURE
+    doubt: Reason | None = None  # why the confidence is below SURE
 
 
 def confidence_at(value: float, hopeless: float, limit: float, certain: float) -> float:

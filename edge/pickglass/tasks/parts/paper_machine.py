@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from pickglass.codes import Reason
 from pickglass.modelfile import Arrays, take
 from pickglass.tasks.parts.locating import Part
 from pickglass.tasks.parts.machine import Table, bounded, distances
@@ -89,7 +90,8 @@ class PaperMachine:
         by_margin = confidence_at(float(np.delete(duels[best], best).min()), -1, 0, 1)
         by_residual = confidence_at(float(values[best] - self.limits[best]), 2, 0, -1)
         confidence = min(by_margin, by_residual)
-        return Naming(best, confidence, f"unlike any taught {names[best]}" if confidence < SURE else None)
+        unlike = Reason("unlike_taught", f"unlike any taught {names[best]}")
+        return Naming(best, confidence, unlike if confidence < SURE else None)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         floats = {"centre": self.centre, "spread": self.spread, "limits": self.limits}

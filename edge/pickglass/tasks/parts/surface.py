@@ -10,6 +10,7 @@ from pickglass.kernels.patterns import count_patterns, levels_below
 from pickglass.pictures import Image
 from pickglass.tasks.parts.locating import Part
 from pickglass.tasks.parts.windows import Floats
+from pickglass.vision.local_binary_patterns import DIHEDRAL, UNIFORM
 
 DARK = 8.0  # grey levels added before a ratio is taken, so that noise on black stays small
 OCTAVES = 4
@@ -18,25 +19,6 @@ _TAILS = (0.002, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.998)
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _POLAR = (np.arange(RINGS)[:, None] + 0.7) / RINGS * np.exp(2j * np.pi * np.arange(SPOKES) / SPOKES)
-
-
-def _pattern_kinds() -> Floats:
-    """(256, 10): a code's number of set bits if they are all in one run, and otherwise 9 (Ojala's riu2)."""
-    bits = (np.arange(256)[:, None] >> np.arange(8)) & 1
-    one_run = (bits != np.roll(bits, 1, axis=1)).sum(axis=1) <= 2
-    return np.eye(10)[np.where(one_run, bits.sum(axis=1), 9)]
-
-
-def _grain_kinds() -> Floats:
-    """(256, 51): codes are of one kind if quarter turns and mirrors make one from the other."""
-    bits = (np.arange(256)[:, None] >> np.arange(8)) & 1
-    forms = [
-        np.roll(side, steps, axis=1) for side in (bits, np.roll(bits[:, ::-1], 3, axis=1)) for steps in (0, 2, 4, 6)
-    ]
-    return np.eye(51)[np.unique(np.min(np.array(forms) @ 2 ** np.arange(8), axis=0), return_inverse=True)[1]]
-
-
-_KINDS, _GRAINS = _pattern_kinds(), _grain_kinds()
 
 
 def _root_shares(kinds: Floats) -> Floats:
@@ -59,7 +41,7 @@ def textures(grey: Image, mask: Image) -> tuple[Floats, Floats, Floats]:
         details.append(levels_below(detail, mask, _TAILS))
         grey, mask = smaller, np.ascontiguousarray(mask[::2, ::2])
     roughness = np.arcsinh((np.array(details).ravel() - 128) * (15 / level)) / 3
-    return _root_shares(counts @ _KINDS), _root_shares(counts[:3] @ _GRAINS), roughness
+    return _root_shares(counts @ UNIFORM), _root_shares(counts[:3] @ DIHEDRAL), roughness
 
 
 def streaks(grey: Image) -> Floats:

@@ -1,0 +1,1 @@
+"""Computer vision that several tasks share."""

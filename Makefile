@@ -20,21 +20,21 @@ lint: build
 
 # ARGS picks topics: make bench ARGS="pilling parts"
 bench: build
-	$(BIN)/python -m tests.benchmarks speed $(ARGS)
+	$(BIN)/python -m benchmarks speed $(ARGS)
 
 accuracy endurance: build
-	$(BIN)/python -m tests.benchmarks $@ $(ARGS)
+	$(BIN)/python -m benchmarks $@ $(ARGS)
 
 build: .venv/kernels
 
-.venv/kernels: $(wildcard ext/*) | .venv/dev
+.venv/kernels: $(wildcard ext/* ext/*/*) | .venv/dev
 	if [ -n "$$(find ext -newer .venv/dev)" ]; then $(BIN)/python setup.py -q build_ext --inplace; fi
 	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/all: pyproject.toml $(wildcard ext/*) | $(BIN)/python
+.venv/all: pyproject.toml $(wildcard ext/* ext/*/*) | $(BIN)/python
 	@echo "Installing into .venv and compiling. This is done once, and may take a few minutes." >&2
 	$(BIN)/pip install -q --disable-pip-version-check -e ".[all]"
 	touch $@

@@ -1,4 +1,4 @@
-"""Builds each ext/NAME.pyx into pickglass.kernels.NAME."""
+"""Builds each ext/NAME.pyx into pickglass.kernels.NAME, and ext/TASK/NAME.pyx into pickglass.kernels.TASK.NAME."""
 
 import os
 from pathlib import Path
@@ -12,8 +12,12 @@ DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "c
 SHARED = "pickglass.kernels._memoryviews"  # Cython's own support code, compiled once and not into every module
 
 kernels = [
-    Extension(f"pickglass.kernels.{source.stem}", [source.as_posix()], extra_compile_args=FLAGS)
-    for source in sorted(Path("ext").glob("*.pyx"))
+    Extension(
+        ".".join(["pickglass", "kernels", *source.with_suffix("").parts[1:]]),
+        [source.as_posix()],
+        extra_compile_args=FLAGS,
+    )
+    for source in sorted(Path("ext").rglob("*.pyx"))
 ]
 setup(
     ext_modules=cythonize(

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from pickglass import messages, topics
+from pickglass.mqtt import messages, topics
 
 PATH = Path(__file__).with_name("pickglass.schema.json")
 STATION = "[^/]+"

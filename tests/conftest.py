@@ -72,7 +72,7 @@ def pins(monkeypatch):
 @pytest.fixture(scope="session")
 def knit_data(tmp_path_factory):
     """A DATA folder of simulated jersey, 288 px square: four specimens of each grade, from seeds below 100."""
-    from pickglass.devices.knit import draw_knit, write_knits
+    from pickglass.simulation.knit import draw_knit, write_knits
 
     grades = [1, 2, 3, 4, 5] * 4
     return write_knits(tmp_path_factory.mktemp("knit"), ((g, draw_knit(seed, g)) for seed, g in enumerate(grades)))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pickglass.station.settings import read_station_file
+from pickglass.station.config.settings import read_station_file
 from tests.rigs.broker import PATIENCE_S, wait_until
 
 ROOT = Path(__file__).parents[1]

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import pickglass
-from pickglass import modelfile
-from pickglass.dashboard import history
-from pickglass.dashboard.recorder import Gap, Recorder, model_facts
-from pickglass.messages import Result
-from pickglass.station.journal import Journal
+from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history.recorder import Gap, Recorder, model_facts
+from pickglass.inspection import model_file
+from pickglass.mqtt.messages import Result
+from pickglass.station.storage.journal import Journal
 from tests.rigs.station import ON_REQUEST, StationProcess
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -23,7 +23,7 @@ MODELS = sorted((FIXTURES / "models-1").glob("*.npz"))
 
 def answers(path):
     """Of the model's own simulated self-test picture, turned and dimmed."""
-    model, probe = pickglass.load(path), modelfile.unpack(path.read_bytes(), "").probe
+    model, probe = pickglass.load(path), model_file.unpack(path.read_bytes(), "").probe
     pictures = probe, probe[::-1], probe[:, ::-1], np.rot90(probe), probe - probe // 8, probe // 20
     return [[f.verdict, f.grade, f.label, f.score, len(f.regions)] for f in map(model.inspect, pictures)]
 

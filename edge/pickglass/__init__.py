@@ -8,10 +8,10 @@ __version__ = "0.1.0"
 # Resolved on first use, so that commands that need no picture never import numpy and OpenCV.
 _HOMES = {
     "load": "tasks",
-    "Model": "model",
+    "Model": "inspection.model",
     "Finding": "finding",
     "PickglassError": "errors",
-    "read_picture": "pictures",
+    "read_picture": "io.pictures",
 }
 __all__ = list(_HOMES)
 

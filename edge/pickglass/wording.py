@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pickglass.pictures import shown
+from pickglass.io.pictures import shown
 
 
 def count(number: int, noun: str) -> str:

@@ -13,9 +13,9 @@ import pytest
 import pickglass
 from pickglass.calibration.profile import load_profile
 from pickglass.calibration.target import SHEETS
-from pickglass.devices.knit import Fabric, draw_knit, write_knits
 from pickglass.errors import PickglassError
-from pickglass.pictures import as_grey
+from pickglass.io.pictures import as_grey
+from pickglass.simulation.knit import Fabric, draw_knit, write_knits
 from tests.conftest import PICKGLASS
 from tests.rigs import line
 from tests.rigs.lens import Optics

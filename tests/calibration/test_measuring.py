@@ -11,10 +11,10 @@ import pytest
 from pickglass.calibration import aid, fields, lens
 from pickglass.calibration.profile import Card, Profile
 from pickglass.calibration.target import SHEETS, find_target
-from pickglass.devices.faults import spoil
-from pickglass.devices.knit import draw_knit
 from pickglass.errors import PickglassError
-from pickglass.pictures import as_grey
+from pickglass.io.pictures import as_grey
+from pickglass.simulation.faults import spoil
+from pickglass.simulation.knit import draw_knit
 from tests.rigs.lens import Optics
 
 FOLDER = Path(__file__).parents[2] / "calibration"

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from pickglass import sealed
 from pickglass.calibration.profile import Card, Profile, load_profile
 from pickglass.errors import PickglassError
+from pickglass.io import npz
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "profile-1.npz"
 EXAMPLE = Path(__file__).parents[2] / "calibration" / "example-profile.npz"
@@ -107,7 +107,7 @@ def changed(name, change):
 )
 def test_sealed_but_unsound_arrays_are_refused(damage, tmp_path):
     good = load_profile(FORMAT_1)
-    (tmp_path / "p.npz").write_bytes(sealed.pack(good.card, damage(dict(good.arrays))))
+    (tmp_path / "p.npz").write_bytes(npz.pack(good.card, damage(dict(good.arrays))))
     with pytest.raises(PickglassError, match=r"p\.npz is damaged"):
         load_profile(tmp_path / "p.npz")
 
@@ -118,9 +118,9 @@ def test_other_files_are_refused_by_name(tmp_path, pilling_model):
         (content[:-1], "cut short"),
         (content[:500] + bytes([content[500] ^ 1]) + content[501:], "checksum"),
         (bytes(9 << 20), "larger than a profile"),
-        (sealed.pack(Card(format=2, width=16, height=16), {}), "format version 2.*upgrade"),
-        (sealed.pack(Card(width=16, height=16, mm_per_px=0), {}), "mm_per_px"),
-        (sealed.pack(Card(width=16000, height=16000), {}), "too large"),
+        (npz.pack(Card(format=2, width=16, height=16), {}), "format version 2.*upgrade"),
+        (npz.pack(Card(width=16, height=16, mm_per_px=0), {}), "mm_per_px"),
+        (npz.pack(Card(width=16000, height=16000), {}), "too large"),
         (pilling_model.read_bytes(), "not a profile"),
     ]
     for bad, cause in cases:

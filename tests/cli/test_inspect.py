@@ -11,7 +11,7 @@ import pytest
 
 import pickglass
 from pickglass.calibration.profile import Card, Profile
-from pickglass.devices.knit import draw_knit
+from pickglass.simulation.knit import draw_knit
 
 
 def findings(done):
@@ -117,7 +117,7 @@ def test_failures_take_one_line(cli, pilling_model, tmp_path):
 def test_it_needs_no_training_extra(pilling_model, knit_data, command):
     arguments = ["-X", "importtime", "-m", "pickglass", *command, pilling_model, next(knit_data.glob("2/*"))]
     log = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stderr
-    assert "pickglass.model" in log
+    assert "pickglass.inspection.model" in log
     assert not any(name in log for name in ("sklearn", "scipy", "matplotlib", "jinja2", "tqdm", "pickglass.training"))
 
 

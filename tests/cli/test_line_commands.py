@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from pickglass.broker import BrokerSettings
-from pickglass.caller import Caller, Refused
 from pickglass.cli import pickglass
-from pickglass.devices.knit import draw_knit
 from pickglass.errors import PickglassError
-from pickglass.gathering import origin_of
-from pickglass.messages import Response, ReviewRequest
-from pickglass.pictures import read_picture
+from pickglass.io.data_folders import origin_of
+from pickglass.io.pictures import read_picture
+from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.mqtt.messages import Response, ReviewRequest
+from pickglass.simulation.knit import draw_knit
 from tests.conftest import PICKGLASS
 from tests.rigs.broker import free_port, wait_until
 from tests.rigs.line import journalled, running, station_file

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from pickglass.devices.knit import draw_knit, write_knits
+from pickglass.simulation.knit import draw_knit, write_knits
 from tests.conftest import PICKGLASS
 
 

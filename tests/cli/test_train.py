@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from msgspec import Meta
 
 import pickglass
-from pickglass.cli.task_flags import flags
-from pickglass.devices.knit import draw_knit, write_knits
+from pickglass.cli.options.task_flags import flags
+from pickglass.simulation.knit import draw_knit, write_knits
 
 
 def test_the_same_pictures_elsewhere_under_other_names_give_the_same_file(cli, knit_data, pilling_model, tmp_path):

@@ -6,13 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pickglass import topics
-from pickglass.dashboard import detail, history, intake
-from pickglass.dashboard.recorder import Recorder
+from pickglass.dashboard import intake
+from pickglass.dashboard.history import database
+from pickglass.dashboard.history.recorder import Recorder
 from pickglass.dashboard.server import serving
-from pickglass.dashboard.watched import Watched
+from pickglass.dashboard.station_state import Watched
+from pickglass.dashboard.web import detail
 from pickglass.labels import Flaws
-from pickglass.messages import MALFORMED, Alarm, Result, Status, timestamp
+from pickglass.mqtt import topics
+from pickglass.mqtt.messages import MALFORMED, Alarm, Result, Status, timestamp
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
 from tests.rigs.pretend import Pretender
@@ -188,4 +190,4 @@ def test_the_export_keeps_text_as_text(broker, site):
     assert row["time"] == "2026-03-01T06:00:00.000Z"
     assert site.rows(station="' OR 1=1 --") == []
     assert site.request("GET", "/api/results.csv?since=yesterday").status == 400
-    assert next(history.read_results(site.folder, since=row["time"])).label == label
+    assert next(database.read_results(site.folder, since=row["time"])).label == label

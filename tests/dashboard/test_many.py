@@ -1,6 +1,6 @@
 import pytest
 
-from tests.benchmarks.endurance_dashboard import measure
+from benchmarks.endurance_dashboard import measure
 
 
 @pytest.mark.slow

@@ -7,9 +7,9 @@ from pathlib import Path
 import jsonschema
 
 import pickglass
-from pickglass import topics
 from pickglass.dashboard.server import serving
-from pickglass.pictures import find_pictures, read_picture
+from pickglass.io.pictures import find_pictures, read_picture
+from pickglass.mqtt import topics
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
 from tests.rigs.station import ON_REQUEST, StationProcess

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pickglass.gathering import origin_of
+from pickglass.io.data_folders import origin_of
+from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.labels import Classes, Grades
-from pickglass.pictures import find_pictures, read_picture
 from pickglass.reports.lot import lot_sheet
 from pickglass.reports.sources import open_records
-from pickglass.training.datasets import read_dataset
+from pickglass.training.data.datasets import read_dataset
 from tests.rigs.broker import wait_until
 from tests.rigs.line import running, station_file
 from tests.rigs.pretend import Pretender, picture

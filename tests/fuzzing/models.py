@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pickglass.devices import belt, knit, weave
+from pickglass.simulation import belt, knit, weave
 from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
-from pickglass.training.datasets import read_dataset
+from pickglass.training.data.datasets import read_dataset
 
 
 def teach_all(folder):

@@ -13,13 +13,14 @@ import cv2
 import msgspec
 import numpy as np
 
-from pickglass import modelfile, sealed
 from pickglass.errors import PickglassError
+from pickglass.inspection import model_file
+from pickglass.io import npz
+from pickglass.io.pictures import MAX_PIXELS, decode_picture
 from pickglass.labels import Classes, Flaws, Grades
-from pickglass.pictures import MAX_PIXELS, decode_picture
 from pickglass.station.service import Station
 from pickglass.tasks import load_bytes, open_judge
-from pickglass.training.datasets import list_dataset
+from pickglass.training.data.datasets import list_dataset
 from tests.fuzzing.mutations import odd_picture, spoil_array, spoil_card, spoilt_bytes
 from tests.rigs.station import write_station_file
 
@@ -91,8 +92,8 @@ def resealed_models(scratch, models):
     def attempt(rng):
         original, card = rng.choice(files)
         body, comment = original[:-81], original[-81:]
-        model = load_bytes(content := sealed.seal(spoilt_bytes(rng, body) + comment))
-        found, expected = (modelfile.unpack(each, "") for each in (content, original))
+        model = load_bytes(content := npz.seal(spoilt_bytes(rng, body) + comment))
+        found, expected = (model_file.unpack(each, "") for each in (content, original))
         assert model.card == card and np.array_equal(found.probe, expected.probe)
         assert all(np.array_equal(found.arrays[name], array) for name, array in expected.arrays.items())
 
@@ -101,7 +102,7 @@ def resealed_models(scratch, models):
 
 def hostile_models(scratch, models):
     """Well-formed files with hostile cards and arrays, and a self-test recorded to suit them."""
-    originals = [(path.stem, modelfile.unpack(path.read_bytes(), "")) for path in models]
+    originals = [(path.stem, model_file.unpack(path.read_bytes(), "")) for path in models]
 
     def attempt(rng):
         name, (card, probe, arrays) = rng.choice(originals)
@@ -116,7 +117,7 @@ def hostile_models(scratch, models):
             )
             card["expected"] = judge.judge(probe, None).finding
         try:
-            _use(load_bytes(sealed.pack(card, {**arrays, "probe": probe})), [probe, odd_picture(rng, probe)])
+            _use(load_bytes(npz.pack(card, {**arrays, "probe": probe})), [probe, odd_picture(rng, probe)])
         except Exception as error:
             error.add_note(f"{name} {changes}")
             raise
@@ -127,7 +128,7 @@ def hostile_models(scratch, models):
 def odd_pictures(scratch, models):
     """Sound models, on pictures of odd sizes and strides."""
     loaded = [
-        (path.stem, load_bytes(path.read_bytes()), modelfile.unpack(path.read_bytes(), "").probe) for path in models
+        (path.stem, load_bytes(path.read_bytes()), model_file.unpack(path.read_bytes(), "").probe) for path in models
     ]
 
     def attempt(rng):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from pickglass import topics
-from pickglass.messages import Alarm, timestamp
+from pickglass.mqtt import topics
+from pickglass.mqtt.messages import Alarm, timestamp
 from tests.rigs.broker import PATIENCE_S, free_port, wait_until
 from tests.rigs.dashboard import Site, chromium
 from tests.rigs.pretend import Pretender
@@ -21,7 +21,7 @@ PACKAGES = ["node-red@4.1.18", "@flowfuse/node-red-dashboard@1.31.0"]
 # What a user would add: the results that did not pass go to a topic of their own.
 USERS_NODES = [
     {"id": "mine", "type": "link in", "z": "pickglass.tab", "links": ["pickglass.rejects"], "wires": [["out"]]},
-    {"id": "out", "type": "mqtt out", "z": "pickglass.tab", "topic": "rejects", "broker": "pickglass.broker"},
+    {"id": "out", "type": "mqtt out", "z": "pickglass.tab", "topic": "rejects", "broker": "pickglass.mqtt.connection"},
 ]
 
 
@@ -37,7 +37,7 @@ def installed(need, tmp_path_factory):
 def node_red(installed, broker, folder, *names):
     nodes = [node for name in names for node in json.loads((FLOWS / name).read_text())] + USERS_NODES
     by_id = {node["id"]: node for node in nodes}
-    by_id["pickglass.broker"]["port"] = str(broker.port)
+    by_id["pickglass.mqtt.connection"]["port"] = str(broker.port)
     by_id["pickglass.rejects"]["links"].append("mine")
     (folder / "flows.json").write_text(json.dumps(nodes))
     port, log = free_port(), folder / "node-red.log"

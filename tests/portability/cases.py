@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 
-from pickglass.devices import belt, weave
-from pickglass.devices.faults import spoil
-from pickglass.devices.knit import FABRICS, draw_knit, write_knits
-from pickglass.pictures import as_grey
+from pickglass.io.pictures import as_grey
+from pickglass.simulation import belt, weave
+from pickglass.simulation.faults import spoil
+from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
 from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
-from pickglass.training.datasets import read_dataset
+from pickglass.training.data.datasets import read_dataset
 
 PARTS = "nut", "washer", *list(belt.TOKENS)[:2]
 

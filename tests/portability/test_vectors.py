@@ -12,8 +12,8 @@ from tests.rigs.debian import SOURCE, need_packages, run
 pytestmark = pytest.mark.slow
 
 HOT = [
-    (source.stem, name)
-    for source in sorted((SOURCE / "ext").glob("*.pyx"))
+    (".".join(source.relative_to(SOURCE / "ext").with_suffix("").parts), name)
+    for source in sorted((SOURCE / "ext").rglob("*.pyx"))
     for name in re.findall(r"^cdef (?:inline )?hot (\w+)\(", source.read_text(), re.MULTILINE)
 ]
 # Moves and zeroing do not count: a compiler uses vector registers for those in scalar code too.
@@ -29,14 +29,14 @@ def functions(objdump, module):
 
 def bodies(objdump, module, name, clone=""):
     """The compiler may add a copy of a function for each constant argument."""
-    symbol = re.compile(rf"__pyx_f_9pickglass_7kernels_\d+[a-z0-9]+_{name}{clone}(\.(constprop|isra)\.\d+)*")
+    symbol = re.compile(rf"__pyx_f_9pickglass_7kernels_\w+_{name}{clone}(\.(constprop|isra)\.\d+)*")
     found = [body for label, body in functions(objdump, module) if symbol.fullmatch(label)]
     assert found, f"{module} has no {name}"
     return found
 
 
 def test_the_search_finds_every_hot_function():
-    declared = sum(len(re.findall(r"\bhot \w+\(", source.read_text())) for source in (SOURCE / "ext").glob("*.pyx"))
+    declared = sum(len(re.findall(r"\bhot \w+\(", source.read_text())) for source in (SOURCE / "ext").rglob("*.pyx"))
     assert len(HOT) == declared > 0
 
 
@@ -51,5 +51,5 @@ def test_avx2(module, name):
 @pytest.mark.parametrize(("module", "name"), HOT)
 def test_neon(module, name):
     arm.need_arm()
-    (path,) = arm.kernels().glob(f"{module}.*.so")
+    (path,) = arm.kernels().glob(f"{module.replace('.', '/')}.*.so")
     assert all(NEON.search(body) for body in bodies("aarch64-linux-gnu-objdump", path, name))

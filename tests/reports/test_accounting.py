@@ -6,19 +6,19 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from pickglass.dashboard import history
-from pickglass.dashboard.recorder import Recorder
+from pickglass.dashboard.history import database
+from pickglass.dashboard.history.recorder import Recorder
 from pickglass.labels import Classes, Flaws, Grades
-from pickglass.messages import ContextRequest, Status
+from pickglass.mqtt.messages import ContextRequest, Status
 from pickglass.reports.corrections import reviewed
 from pickglass.reports.lot import lot_sheet
 from pickglass.reports.roll import roll_sheet
 from pickglass.reports.sources import open_records
-from pickglass.station.context import StandingContext
-from pickglass.station.delivery import shorter_results
-from pickglass.station.linesettings import RollSettings
-from pickglass.station.names import FirstResult, NameRegister
-from pickglass.station.rolls import Roll
+from pickglass.station.config.line_settings import RollSettings
+from pickglass.station.line.context import StandingContext
+from pickglass.station.line.names import FirstResult, NameRegister
+from pickglass.station.line.rolls import Roll
+from pickglass.station.link.delivery import shorter_results
 from tests.rigs.cloth import Flaw, Scripted, inspected, records, result
 
 GRADES = Grades((1.0, 2.0, 3.0, 4.0, 5.0), 3.5)
@@ -151,7 +151,7 @@ def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
     with closing(Recorder(tmp_path, 10**8)) as recorder:
         recorder.add(results, [status])
         assert sheet("A7")[0] == "passed"
-        recorder.mark_reviewed(next(history.read_entries(tmp_path)), "2")
+        recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2")
         word, summary, page = sheet("A7")
         assert (word, "1 corrected by a person" in summary) == ("failed", True)
         assert b"Corrected by a person" in page

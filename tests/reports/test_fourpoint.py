@@ -1,6 +1,6 @@
 import pytest
 
-from pickglass.messages import FourPoint
+from pickglass.mqtt.messages import FourPoint
 from pickglass.reports.fourpoint import INCH, YARD, Defect, charged, points_for, score
 
 

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from pickglass.devices.cameras import Frame
-from pickglass.devices.knit import FABRICS, draw_knit
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.reports.roll import roll_sheet
-from pickglass.reports.survey import survey
-from pickglass.station.delivery import shorter_results
-from pickglass.station.linesettings import RollSettings
-from pickglass.station.rolls import Roll
-from pickglass.station.travel import open_travel
+from pickglass.reports.roll_map import survey
+from pickglass.simulation.knit import FABRICS, draw_knit
+from pickglass.station.config.line_settings import RollSettings
+from pickglass.station.line.rolls import Roll
+from pickglass.station.line.web_position import open_travel
+from pickglass.station.link.delivery import shorter_results
 from tests.rigs.cloth import INCH, YARD, Flaw, Scripted, inspected, journey, known_points, records, result
 
 VIEW = (200, 1524)  # px of 1 mm: 60 in wide

@@ -22,7 +22,7 @@ def need_arm():
 
 def kernels():
     """The folder of the modules that setup.py builds for aarch64."""
-    sources = [SOURCE / "setup.py", *sorted((SOURCE / "ext").iterdir())]
+    sources = [SOURCE / "setup.py", *sorted((SOURCE / "ext").rglob("*.p[xy]?"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return cross_build(_root(), digest) / "pickglass/kernels"
 

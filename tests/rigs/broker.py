@@ -10,7 +10,7 @@ import threading
 import time
 from collections import defaultdict
 
-from pickglass.broker import BrokerSettings, make_client
+from pickglass.mqtt.connection import BrokerSettings, make_client
 
 PATIENCE_S = 90
 

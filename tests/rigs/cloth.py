@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.devices import weave
 from pickglass.devices.cameras import Frame
 from pickglass.finding import Finding, Region
-from pickglass.messages import Result, timestamp
+from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.sheet import Records
+from pickglass.simulation import weave
 
 INCH, YARD = 25.4, 914.4
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from pickglass.devices.cameras import Camera
 from pickglass.devices.cameras.live import Live, Shot
-from pickglass.model import Model
-from pickglass.station.journal import Journal
+from pickglass.inspection.model import Model
 from pickglass.station.service import Station
+from pickglass.station.storage.journal import Journal
 from tests.rigs.broker import PATIENCE_S, free_port, wait_until
 
 

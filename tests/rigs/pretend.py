@@ -6,8 +6,8 @@ import cv2
 import msgspec
 import numpy as np
 
-from pickglass import messages, topics
 from pickglass.labels import Grades
+from pickglass.mqtt import messages, topics
 
 GRADES = Grades((1.0, 2.0, 3.0, 4.0, 5.0), 3.5)
 PAGE = 7  # results in one answer, so that every refill takes several

@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from pickglass.station.journal import Journal
+from pickglass.station.storage.journal import Journal
 from tests.conftest import PICKGLASS
 from tests.rigs.broker import PATIENCE_S, wait_until
 

@@ -2,10 +2,10 @@
 
 from msgspec import structs
 
-from pickglass import modelfile
+from pickglass.inspection import model_file
 
 
 def variant(content, **fields):
     """The model with those fields of its card changed, sealed again."""
-    contents = modelfile.unpack(content, "the model")
-    return modelfile.pack(contents._replace(card=structs.replace(contents.card, **fields)))
+    contents = model_file.unpack(content, "the model")
+    return model_file.pack(contents._replace(card=structs.replace(contents.card, **fields)))

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.benchmarks import endurance_station as trials
+from benchmarks import endurance_station as trials
 
 pytestmark = pytest.mark.slow
 WHOLE = {"gaps": 0, "lost": 0, "numbers reused": 0, "out of order": 0}

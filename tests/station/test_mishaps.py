@@ -7,13 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from pickglass.caller import Caller, Refused
-from pickglass.devices.knit import draw_knit
 from pickglass.finding import Finding
-from pickglass.messages import TriggerRequest, TriggerResponse
-from pickglass.station import clock, recorder, results, snapshots
-from pickglass.station.settings import SnapshotSettings
-from pickglass.station.triggers import Trigger
+from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
+from pickglass.simulation.knit import draw_knit
+from pickglass.station.config.settings import SnapshotSettings
+from pickglass.station.health import clock
+from pickglass.station.inspection import results, snapshots
+from pickglass.station.inspection.triggers import Trigger
+from pickglass.station.storage import recorder
 from pickglass.station.worker import Worker
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.line import journalled, running, station_file

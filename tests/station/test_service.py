@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from pickglass.caller import Caller, Refused
-from pickglass.pictures import find_pictures, read_picture
+from pickglass.io.pictures import find_pictures, read_picture
+from pickglass.mqtt.client import Caller, Refused
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 

@@ -125,7 +125,7 @@ def test_it_starts_without_a_credential(machine, station):
 def test_the_watchdog_restarts_a_station_whose_loop_hangs(machine, station):
     """Only the loop hangs, as on a dead file server. A watchdog fed by a timer would not notice."""
     machine.run("mkdir", "-p", "/srv/frames", "/run/systemd/system/pickglass.service.d")
-    draw = "import cv2; from pickglass.devices.knit import *; cv2.imwrite('/srv/frames/a.png', draw_knit(500, 5))"
+    draw = "import cv2; from pickglass.simulation.knit import *; cv2.imwrite('/srv/frames/a.png', draw_knit(500, 5))"
     machine.run(PYTHON, "-c", draw)
     text = machine.path(STATION_FILE).read_text().replace('"simulated"', '"folder"\npath = "/srv/frames"')
     machine.path(STATION_FILE).write_text(re.sub("(width|height) = .*", "", text))

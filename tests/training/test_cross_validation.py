@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickglass.devices import belt, weave
-from pickglass.devices.faults import spoil
 from pickglass.labels import Classes, Grades
+from pickglass.simulation import belt, weave
+from pickglass.simulation.faults import spoil
 from pickglass.tasks.teaching import teach
 from pickglass.training.cross_validation import split, subsample
-from pickglass.training.datasets import list_dataset
+from pickglass.training.data.datasets import list_dataset
 from pickglass.training.records import Dataset, Sample
 from tests.tasks.defects.cloths import dataset_of, flawed, tiles
 
@@ -79,7 +79,7 @@ def test_a_learning_curve_takes_whole_groups_of_every_label():
 )
 def test_a_fit_owes_nothing_to_the_pictures_that_it_was_not_given(tmp_path, knit_data, task, method, data):
     """Its norms, limits and band included: with other pictures in the held-out rows, it comes out the same."""
-    dataset, fitting = data(tmp_path / "data", knit_data), import_module(f"pickglass.tasks.{task}.fitting")
+    dataset, fitting = data(tmp_path / "data", knit_data), import_module(f"pickglass.tasks.{task}.fit.learner")
     held = [1, len(dataset.samples) - 1]
     rows = np.setdiff1d(np.arange(len(dataset.samples)), held)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pickglass.pictures import Image, as_grey
+from pickglass.io.pictures import Image, as_grey
 
 ZONE = 256  # px a side, at most
 # The brightest of the middle of the view. At 1.2 times the light it must still not clip.

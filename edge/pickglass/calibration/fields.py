@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from pickglass.calibration.profile import LEVEL, MAX_HOT, Card, Profile
 from pickglass.errors import PickglassError
-from pickglass.kernels.optics import MESH_STEP
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
+from pickglass.kernels.corrections import MESH_STEP
 
 Mean = NDArray[np.float32]  # (height, width, channels)
 

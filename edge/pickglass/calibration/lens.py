@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pickglass.calibration.profile import MAX_RISE, SUBPIXEL, Card, Profile
 from pickglass.calibration.target import Points
 from pickglass.errors import PickglassError
-from pickglass.kernels.optics import MESH_MARGIN, MESH_STEP
+from pickglass.kernels.corrections import MESH_MARGIN, MESH_STEP
 
 LEAST_COVER = 0.4  # of the view; from less, distortion at the edges would be a guess
 NEGLIGIBLE = 0.01  # a scale that varies less than this is not worth resampling, which softens the picture

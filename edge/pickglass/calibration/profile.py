@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 from numpy.typing import NDArray
 
-from pickglass import sealed
 from pickglass.errors import PickglassError
-from pickglass.files import read_capped
-from pickglass.kernels import optics
-from pickglass.kernels.optics import MESH_MARGIN, MESH_STEP
-from pickglass.pictures import MAX_PIXELS, Image, shown
+from pickglass.io import npz
+from pickglass.io.files import read_capped
+from pickglass.io.pictures import MAX_PIXELS, Image, shown
+from pickglass.kernels import corrections
+from pickglass.kernels.corrections import MESH_MARGIN, MESH_STEP
 
 FORMAT = 1
 LEVEL = 16  # the unit of `dark` and `white` is 1/16 of a grey level
@@ -23,7 +23,7 @@ MAX_SIDE = 16384  # px
 MAX_RISE = 8  # px, between neighbouring nodes of `down`
 _UNIT_GAIN = 1024
 
-_KIND = sealed.Kind("profile", FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
+_KIND = npz.Kind("profile", FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
 _Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
 _Rows = NDArray[np.uint16]
 
@@ -45,7 +45,7 @@ class Profile:
     """Thread-safe. Raises ValueError for arrays that could not be applied safely."""
 
     card: Card
-    arrays: sealed.Arrays = field(default_factory=dict)
+    arrays: npz.Arrays = field(default_factory=dict)
     _levels: dict[int, tuple[_Rows, _Rows]] = field(default_factory=dict, init=False, repr=False)  # by channels
 
     def __post_init__(self) -> None:
@@ -83,17 +83,17 @@ class Profile:
         if "across" in self.arrays:
             lines = np.zeros((4, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint8)
             bent, rows = rows, np.empty_like(rows)
-            optics.straighten(bent, channels, self.arrays["across"], self.arrays["down"], lines, rows)
+            corrections.straighten(bent, channels, self.arrays["across"], self.arrays["down"], lines, rows)
         return rows.reshape(image.shape)
 
     def pack(self) -> bytes:
-        return sealed.pack(self.card, self.arrays)
+        return npz.pack(self.card, self.arrays)
 
     def _levelled(self, rows: Image, channels: int) -> Image:
         if channels not in self._levels:
             self._levels[channels] = _dark_and_gain(self.card, self.arrays, channels)
         out = np.empty_like(rows)
-        optics.level(rows, *self._levels[channels], out)
+        corrections.level(rows, *self._levels[channels], out)
         if "hot" in self.arrays:
             pixels, (y, x) = out.reshape(len(out), -1, channels), self.arrays["hot"].T
             left, right = np.abs(x - 2), np.where(x + 2 < self.card.width, x + 2, x - 2)
@@ -106,12 +106,12 @@ def load_profile(path: Path) -> Profile:
     remedy = "check the path, or run `pickglass calibrate`"
     content = read_capped(path, _KIND.max_bytes, f"the profile {shown(path)}", remedy)
     try:
-        return Profile(*sealed.unpack(content, shown(path), _KIND, Card))
+        return Profile(*npz.unpack(content, shown(path), _KIND, Card))
     except ValueError as error:
         raise _KIND.damaged(shown(path), error) from error
 
 
-def _check(card: Card, arrays: sealed.Arrays) -> None:
+def _check(card: Card, arrays: npz.Arrays) -> None:
     def within(name: str, values: NDArray[Any], low: int, high: int) -> None:
         if values.size and not low <= values.min() <= values.max() <= high:
             raise ValueError(f"its array {name} is out of range")
@@ -121,24 +121,24 @@ def _check(card: Card, arrays: sealed.Arrays) -> None:
     if unknown := set(arrays) - {"dark", "white", "hot", "across", "down"}:
         raise ValueError(f"it holds the unknown array {min(unknown)!r}")
     for name in sorted({"dark", "white"} & set(arrays)):
-        levels = sealed.take(arrays, name, np.uint16, (*card.nodes, None))
+        levels = npz.take(arrays, name, np.uint16, (*card.nodes, None))
         within(name, levels, 0, 255 * LEVEL)
         if levels.shape[2] not in (1, 3):
             raise ValueError(f"its array {name} is neither grey nor BGR")
     if "hot" in arrays:
-        hot = sealed.take(arrays, "hot", np.int32, (None, 2))
+        hot = npz.take(arrays, "hot", np.int32, (None, 2))
         if len(hot) > MAX_HOT or "dark" not in arrays:
             raise ValueError("its hot pixels are too many, or lack their dark field")
         within("hot", hot[:, 0], 0, card.height - 1)
         within("hot", hot[:, 1], 0, card.width - 1)
     if "across" in arrays or "down" in arrays:
         for name, side in ("across", card.width), ("down", card.height):
-            mesh = sealed.take(arrays, name, np.int32, card.nodes)
+            mesh = npz.take(arrays, name, np.int32, card.nodes)
             within(name, mesh, -MESH_MARGIN * SUBPIXEL, (side + MESH_MARGIN) * SUBPIXEL)
         within("down", np.diff(arrays["down"]), -MAX_RISE * SUBPIXEL, MAX_RISE * SUBPIXEL)
 
 
-def _dark_and_gain(card: Card, arrays: sealed.Arrays, channels: int) -> tuple[_Rows, _Rows]:
+def _dark_and_gain(card: Card, arrays: npz.Arrays, channels: int) -> tuple[_Rows, _Rows]:
     """What the kernel takes. Integers throughout, so that every machine gets the same."""
 
     def mesh(name: str) -> NDArray[np.int32]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
 
 RULER_MM = 100.0  # the line on each sheet by which the print's scale is checked
 CELLS = 8  # across a square; its marker takes six of them

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from pickglass.broker import BrokerSettings, read_password
-from pickglass.cli.broker_options import broker_options
-from pickglass.dashboard.history import default_folder
+from pickglass.cli.options.broker import broker_options
+from pickglass.dashboard.history.database import default_folder
 from pickglass.dashboard.server import QUOTA_MB, Door, serving
+from pickglass.mqtt.connection import BrokerSettings, read_password
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

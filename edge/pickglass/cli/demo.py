@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 import click
 import msgspec
 
-from pickglass import topics
-from pickglass.caller import Caller
 from pickglass.dashboard.server import Door, serving
 from pickglass.demo.embedded_broker import embedded_broker
 from pickglass.demo.mill import check_alive, running_stations, train_model
-from pickglass.messages import Result
+from pickglass.mqtt import topics
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.messages import Result
 
 SCREENFUL = 20  # results, after which the address would have scrolled away
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from pickglass.broker import BrokerSettings
-from pickglass.cli.broker_options import broker_options, broker_was_named
-from pickglass.cli.optics import Number
-from pickglass.files import write_whole
+from pickglass.cli.options.broker import broker_options, broker_was_named
+from pickglass.cli.options.optics import Number
+from pickglass.io.files import write_whole
+from pickglass.io.spreadsheets import csv_bytes
+from pickglass.mqtt.connection import BrokerSettings
 from pickglass.reports.lot import lot_sheet
 from pickglass.reports.roll import roll_sheet
 from pickglass.reports.sheet import Records, Sheet
 from pickglass.reports.shift import shift_sheet
 from pickglass.reports.sources import open_records
-from pickglass.sheets import csv_bytes
 
 _PAGES = (".html", ".htm")
 

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from pickglass import topics
-from pickglass.broker import BrokerSettings, make_client, unreachable
-from pickglass.dashboard import history, intake
-from pickglass.dashboard.recorder import Recorder
-from pickglass.dashboard.watched import RECENT, Tile, Watched
+from pickglass.dashboard import intake
+from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.station_state import RECENT, Tile, Watched
 from pickglass.errors import PickglassError
-from pickglass.messages import MALFORMED, Result, Status
+from pickglass.mqtt import topics
+from pickglass.mqtt.connection import BrokerSettings, make_client, unreachable
+from pickglass.mqtt.messages import MALFORMED, Result, Status
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from pickglass.messages import Result, Status, timestamp
+from pickglass.mqtt.messages import Result, Status, timestamp
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_SNAPSHOT_BYTES = 4 << 20

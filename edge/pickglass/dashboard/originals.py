@@ -3,10 +3,10 @@
 import threading
 from collections import OrderedDict
 
-from pickglass.caller import Caller
 from pickglass.dashboard.fleet import Fleet
 from pickglass.errors import PickglassError
-from pickglass.messages import Result
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.messages import Result
 
 HELD_BYTES = 64 << 20
 HELD_PICTURES = 500

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.caller import Caller, Refused
-from pickglass.dashboard import history
-from pickglass.dashboard.detail import shown
 from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history.recorder import URGENCY, Recorder, model_facts
 from pickglass.dashboard.originals import Originals
-from pickglass.dashboard.recorder import URGENCY, Recorder, model_facts
+from pickglass.dashboard.web.detail import shown
 from pickglass.errors import PickglassError
-from pickglass.gathering import add_picture, folder_name
+from pickglass.io.data_folders import add_picture, folder_name
+from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
-from pickglass.messages import MAX_VIEWS, Response, Result, ReviewRequest
-from pickglass.pictures import decode_picture
+from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.messages import MAX_VIEWS, Response, Result, ReviewRequest
 
 FOLDER_NAME = "reviewed"
 # Each half grade has the letter that lies between its two digits on a keyboard.

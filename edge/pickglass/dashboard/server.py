@@ -13,17 +13,17 @@ from pathlib import Path
 from aiohttp import web
 from msgspec import Struct
 
-from pickglass.broker import BrokerSettings
-from pickglass.caller import Caller
 from pickglass.dashboard.fleet import Fleet
-from pickglass.dashboard.guard import protect
-from pickglass.dashboard.login import SHORTEST_PASSWORD, Login
+from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.history.refill import refill
 from pickglass.dashboard.originals import Originals
-from pickglass.dashboard.recorder import Recorder
-from pickglass.dashboard.refill import refill
 from pickglass.dashboard.review import Reviews
-from pickglass.dashboard.routes import application
+from pickglass.dashboard.web.guard import protect
+from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
+from pickglass.dashboard.web.routes import application
 from pickglass.errors import PickglassError
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.connection import BrokerSettings
 
 QUOTA_MB = 4000
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from amqtt.broker import Broker
 
-from pickglass.broker import BrokerSettings
+from pickglass.mqtt.connection import BrokerSettings
 
 
 class _Broker(Broker):  # type: ignore[misc]

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pickglass.broker import BrokerSettings
-from pickglass.devices.knit import draw_knit, write_knits
 from pickglass.errors import PickglassError
-from pickglass.files import write_whole
+from pickglass.io.files import write_whole
 from pickglass.labels import Grades
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.simulation.knit import draw_knit, write_knits
 from pickglass.tasks.teaching import teach
-from pickglass.training.datasets import read_dataset
+from pickglass.training.data.datasets import read_dataset
 
 SIDE = 384  # px
 SPECIMENS = 30

@@ -14,7 +14,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 
 from pickglass.devices.signals import Signals
 from pickglass.errors import PickglassError
-from pickglass.messages import Context
+from pickglass.mqtt.messages import Context
 
 VERDICT_CODES = {None: 0, "pass": 1, "fail": 2, "review": 3, "invalid": 4}
 STATUS_REGISTERS = 16  # from 0, read-only

@@ -4,7 +4,7 @@ import base64
 
 import jinja2
 
-from pickglass.pictures import Image, jpeg_bytes
+from pickglass.io.pictures import Image, jpeg_bytes
 
 
 def render(package: str, template: str, /, **values: object) -> bytes:

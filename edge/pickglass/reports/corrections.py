@@ -7,7 +7,7 @@ from msgspec import structs
 
 from pickglass.finding import Verdict
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
-from pickglass.messages import Result
+from pickglass.mqtt.messages import Result
 
 UNUSABLE = "a person found that it cannot be judged"
 NO_RULE = "reviewed under a pass rule that is no longer known"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pickglass.messages import FourPoint
+from pickglass.mqtt.messages import FourPoint
 
 INCH = 25.4  # mm
 YARD = 36 * INCH

@@ -6,11 +6,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from pickglass.errors import PickglassError
-from pickglass.messages import Cloth, Result
+from pickglass.mqtt.messages import Cloth, Result
 from pickglass.reports.losses import Audit, Span
+from pickglass.reports.roll_map import SLACK_MM, Survey, is_seen, survey
 from pickglass.reports.sheet import LISTED, Heading, Records, listed, numbers, text_of
-from pickglass.reports.survey import SLACK_MM, Survey, is_seen, survey
-from pickglass.station.context import INSPECTION, key_of, starts_again
+from pickglass.station.line.context import INSPECTION, key_of, starts_again
 
 # A roll that is inspected again may have had a piece cut out. The share is a choice, not a measurement.
 SHORTER_AGAIN = 0.05

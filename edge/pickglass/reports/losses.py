@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from pickglass.messages import Result
+from pickglass.mqtt.messages import Result
 from pickglass.reports.sheet import Records, listed
-from pickglass.station.context import key_of
+from pickglass.station.line.context import key_of
 from pickglass.wording import count
 
 

@@ -6,14 +6,14 @@ from typing import Literal
 
 from pickglass.errors import PickglassError
 from pickglass.labels import name_key
-from pickglass.messages import Result
+from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import is_corrected
 from pickglass.reports.inspections import Inspection
 from pickglass.reports.losses import Audit, Span
 from pickglass.reports.series import Outcome, Series, rubs_of, stage_text
 from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, moment, not_found, numbers, printed, text_of
 from pickglass.reports.tally import Tally, result_rows
-from pickglass.station.context import key_of
+from pickglass.station.line.context import key_of
 
 MOST_LISTED = 200
 MOST_PICTURES = 48

@@ -9,16 +9,16 @@ import numpy as np
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Region
+from pickglass.inspection.overlay import COLOURS
+from pickglass.io.pictures import Image
 from pickglass.labels import name_key
-from pickglass.overlay import COLOURS
-from pickglass.pictures import Image
 from pickglass.reports.corrections import Reviewed
 from pickglass.reports.fourpoint import INCH, YARD
 from pickglass.reports.inspections import Inspection
+from pickglass.reports.roll_map import Found, Survey
 from pickglass.reports.sheet import Records, Rows, Sheet, not_found, printed, text_of
-from pickglass.reports.survey import Found, Survey
 from pickglass.reports.tally import corrected_text
-from pickglass.station.context import key_of
+from pickglass.station.line.context import key_of
 
 MOST_PICTURES = 120
 MOST_STRIPS = 6

@@ -3,10 +3,10 @@
 import statistics
 from typing import Literal
 
-from pickglass.messages import Result
+from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import Reviewed
 from pickglass.reports.sheet import listed, numbers, text_of
-from pickglass.station.context import key_of
+from pickglass.station.line.context import key_of
 
 Rubs = float | str  # text where it is no number, and "" where it was not given
 Outcome = Literal["passed", "failed", "incomplete"]

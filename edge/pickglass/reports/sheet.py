@@ -6,11 +6,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
+from pickglass.io.pictures import Image, decode_picture
 from pickglass.labels import Grades, Labels, name_key
-from pickglass.messages import Result
-from pickglass.pictures import Image, decode_picture
+from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import Reviewed, is_corrected
-from pickglass.station.names import FirstResult
+from pickglass.station.line.names import FirstResult
 
 Rows = Iterable[Sequence[object]]
 LISTED = 8  # names in one line

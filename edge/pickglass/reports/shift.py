@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict, cause_of
-from pickglass.messages import Result, timestamp
+from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.corrections import as_judged
 from pickglass.reports.losses import Loss, described
 from pickglass.reports.sheet import Heading, Records, Rows, Sheet, moment, period, printed

@@ -7,22 +7,22 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-from pickglass import modelfile
-from pickglass.broker import BrokerSettings
-from pickglass.caller import Caller, Refused
-from pickglass.dashboard import history
-from pickglass.dashboard.recorder import model_facts
+from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history.recorder import model_facts
 from pickglass.errors import PickglassError
+from pickglass.inspection import model_file
 from pickglass.labels import Labels
-from pickglass.messages import Change, Result, ResultsRequest, ResultsResponse
+from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.mqtt.messages import Change, Result, ResultsRequest, ResultsResponse
 from pickglass.reports.corrections import reviewed
 from pickglass.reports.sheet import Records, listed
-from pickglass.station import journal
-from pickglass.station.names import read_names
-from pickglass.station.originals import original_path
-from pickglass.station.reviews import read_reviews, reviews_lost_at
-from pickglass.station.settings import read_station_file
-from pickglass.station.shelf import held_path
+from pickglass.station.config.settings import read_station_file
+from pickglass.station.line.names import read_names
+from pickglass.station.models.store import held_path
+from pickglass.station.storage import journal
+from pickglass.station.storage.originals import original_path
+from pickglass.station.storage.reviews import read_reviews, reviews_lost_at
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def _names(changes: Iterable[Change]) -> dict[str, str]:
 
 def _held(state_dir: Path, sha256: str) -> Labels | None:
     try:
-        return modelfile.unpack(modelfile.read_bytes(held_path(state_dir, sha256)), sha256).card.labels
+        return model_file.unpack(model_file.read_bytes(held_path(state_dir, sha256)), sha256).card.labels
     except PickglassError:
         return None
 

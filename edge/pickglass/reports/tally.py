@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pickglass.finding import Verdict, cause_of
-from pickglass.messages import Result
+from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import Reviewed, as_judged, is_corrected
 from pickglass.reports.sheet import Rows
 from pickglass.wording import count

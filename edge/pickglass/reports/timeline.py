@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from pickglass.messages import Result, timestamp
+from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.losses import Audit
 from pickglass.reports.sheet import Records
 

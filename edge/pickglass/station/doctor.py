@@ -13,22 +13,22 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from pickglass import topics
-from pickglass.broker import endpoint
 from pickglass.calibration.profile import Profile, load_profile
-from pickglass.caller import Caller
 from pickglass.devices.cameras import TIMEOUT, open_camera
 from pickglass.devices.cameras.source import SensorSettings, user_name
-from pickglass.devices.light import Lamp
+from pickglass.devices.lamp import Lamp
 from pickglass.errors import PickglassError
-from pickglass.messages import Status
-from pickglass.model import Model
-from pickglass.pictures import Image
-from pickglass.signing import read_public_key
-from pickglass.station import clock
-from pickglass.station.journal import FILE_NAME, Journal
-from pickglass.station.settings import StationFile, read_station_file
-from pickglass.station.shelf import starting_model
+from pickglass.inspection.model import Model
+from pickglass.io.pictures import Image
+from pickglass.mqtt import topics
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.connection import endpoint
+from pickglass.mqtt.messages import Status
+from pickglass.mqtt.signing import read_public_key
+from pickglass.station.config.settings import StationFile, read_station_file
+from pickglass.station.health import clock
+from pickglass.station.models.store import starting_model
+from pickglass.station.storage.journal import FILE_NAME, Journal
 
 STATUS_WAIT = 5.0  # s; a station sends its status every two
 LONGEST_WARMUP = 5.0  # s that a check waits for a lamp

@@ -6,33 +6,34 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from pickglass import topics
 from pickglass.calibration.profile import load_profile
 from pickglass.devices.cameras import open_camera
 from pickglass.finding import SEVERITY
-from pickglass.messages import VERBS, Counters, SignedRequest
-from pickglass.station import queries, reviews
-from pickglass.station.alarms import Alarms
-from pickglass.station.capture import Captures
-from pickglass.station.desk import WAITING_BYTES, Desk, Service
-from pickglass.station.disk import Disk
-from pickglass.station.line import Line
-from pickglass.station.link import Link
-from pickglass.station.loop import Loop
+from pickglass.mqtt import topics
+from pickglass.mqtt.messages import VERBS, Counters, SignedRequest
+from pickglass.station.config.settings import read_station_file
+from pickglass.station.health.alarms import Alarms
+from pickglass.station.health.notify import Notifier
+from pickglass.station.health.status import Reporter
+from pickglass.station.inspection.capture import Captures
+from pickglass.station.inspection.loop import Loop
+from pickglass.station.inspection.pipeline import Pipeline
+from pickglass.station.inspection.results import Results
+from pickglass.station.inspection.snapshots import Snapshots
+from pickglass.station.inspection.triggers import FREE
+from pickglass.station.line.controller import Line
+from pickglass.station.link import queries
+from pickglass.station.link.dispatcher import WAITING_BYTES, Desk, Service
+from pickglass.station.link.remote_triggers import RemoteTriggers
+from pickglass.station.link.session import Link
 from pickglass.station.memory import WAITING_PIXELS
-from pickglass.station.notify import Notifier
-from pickglass.station.originals import Originals
-from pickglass.station.pipeline import Pipeline
-from pickglass.station.recorder import Recorder
-from pickglass.station.remote import RemoteTriggers
-from pickglass.station.results import Results
-from pickglass.station.settings import read_station_file
-from pickglass.station.shadow import Trial
-from pickglass.station.shelf import Shelf
-from pickglass.station.snapshots import Snapshots
-from pickglass.station.status import Reporter
-from pickglass.station.triggers import FREE
-from pickglass.station.updates import Updates
+from pickglass.station.models.shadow import Trial
+from pickglass.station.models.store import Shelf
+from pickglass.station.models.updates import Updates
+from pickglass.station.storage import reviews
+from pickglass.station.storage.disk import Disk
+from pickglass.station.storage.originals import Originals
+from pickglass.station.storage.recorder import Recorder
 from pickglass.station.worker import BACKGROUND, Worker
 
 log = logging.getLogger(__name__)

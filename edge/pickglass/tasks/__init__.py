@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pickglass import modelfile
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
+from pickglass.inspection import model_file
+from pickglass.inspection.model import MIN_SIDE, Judge, Model
 from pickglass.labels import Classes, Flaws, Grades, Labels
-from pickglass.model import MIN_SIDE, Judge, Model
 from pickglass.tasks.migration import migrated
 
 MAX_PROBE_PIXELS = 1 << 20
 
 
 class Task(NamedTuple):
-    """The folder of that name holds `judge.open_judge`, `fitting.open_learner` and `fitting.Options`."""
+    """The folder of that name holds `judge.open_judge`, and `open_learner` and `Options` in `fit.learner`."""
 
     summary: str
     labels: type[Labels]
@@ -35,11 +35,11 @@ TASKS = {
 
 def load(path: str | PathLike[str]) -> Model:
     """Opens a model file, checks it whole and runs its self-test. Raises PickglassError if anything is amiss."""
-    return load_bytes(modelfile.read_bytes(Path(path)), str(path))
+    return load_bytes(model_file.read_bytes(Path(path)), str(path))
 
 
 def load_bytes(content: bytes, name: str = "the model") -> Model:
-    card, probe, arrays = modelfile.unpack(content, name)
+    card, probe, arrays = model_file.unpack(content, name)
     if card.task not in TASKS:
         raise PickglassError(f"{name} is for the unknown task {card.task!r}", "upgrade Pickglass")
     try:
@@ -53,11 +53,11 @@ def load_bytes(content: bytes, name: str = "the model") -> Model:
         if not _agree(judge.judge(probe, None).finding, card.expected):
             raise ValueError("it fails its self-test")
     except (ValueError, ArithmeticError, KeyError, TypeError, msgspec.ValidationError) as error:
-        raise modelfile.damaged(name, error) from error
+        raise model_file.damaged(name, error) from error
     return Model(card, hashlib.sha256(content).hexdigest(), judge, card.mm_per_px)
 
 
-def open_judge(task: str, settings: dict[str, Any], arrays: modelfile.Arrays, labels: Labels) -> Judge:
+def open_judge(task: str, settings: dict[str, Any], arrays: model_file.Arrays, labels: Labels) -> Judge:
     """Raises ValueError or msgspec.ValidationError for settings or arrays that the task cannot run."""
     return import_module(f"{__name__}.{task}.judge").open_judge(settings, arrays, labels)
 

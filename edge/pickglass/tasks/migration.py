@@ -6,10 +6,10 @@ and its self-test picture do tell.
 
 from msgspec import structs
 
-from pickglass import coverage
-from pickglass.coverage import CLUTTER_FLOOR, NO_LIMIT, SLACK, Aspect, Interval, uniformity
-from pickglass.modelfile import Card
-from pickglass.pictures import Image
+from pickglass.inspection import coverage
+from pickglass.inspection.coverage import CLUTTER_FLOOR, NO_LIMIT, SLACK, Aspect, Interval, uniformity
+from pickglass.inspection.model_file import Card
+from pickglass.io.pictures import Image
 
 AREA_SHARE = 0.85  # of the least specimen, or the usual window: the scatter of the taught ones is unknown
 EDGE_SHARE = 0.15  # of the frame, which may be background without a selvedge if the taught pictures had some

@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from pickglass import coverage, gate, modelfile
-from pickglass.coverage import magnification
 from pickglass.finding import Finding
+from pickglass.inspection import coverage, gate, model_file
+from pickglass.inspection.coverage import magnification
+from pickglass.inspection.model import Judge, Model
 from pickglass.labels import GOOD, Flaws
-from pickglass.model import Judge, Model
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.cross_validation import cross_validate, split, stratified_rows, subsample
+from pickglass.training.data.screening import fingerprints
 from pickglass.training.learner import Fitted, Learner
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices, Outcome, Validation
-from pickglass.training.screening import fingerprints
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
@@ -33,14 +33,14 @@ class Trained(NamedTuple):
 
 def options_of(task: str) -> type[msgspec.Struct]:
     """The struct whose fields are the task's own training options."""
-    return import_module(f"pickglass.tasks.{task}.fitting").Options
+    return import_module(f"pickglass.tasks.{task}.fit.learner").Options
 
 
 def teach(
     task: str, dataset: Dataset, *, method: str = "default", seed: int = 0, article: str | None = None, **options: Any
 ) -> Trained:
     """Fits a model to the whole data set, and measures the same procedure by cross-validation."""
-    fitting, samples = import_module(f"pickglass.tasks.{task}.fitting"), dataset.samples
+    fitting, samples = import_module(f"pickglass.tasks.{task}.fit.learner"), dataset.samples
     learner: Learner[Any] = fitting.open_learner(dataset, method, seed, msgspec.convert(options, fitting.Options))
     assembler = _Assembler(task, method, seed, article, dataset)
     fitted = learner.fit(np.arange(len(samples)))
@@ -56,7 +56,7 @@ def teach(
     probe, notes, sections = learner.describe(fitted, outcomes)
     seen = fingerprints([samples[row] for row in fitted.used])
     card = structs.replace(whole.card, seen=seen, expected=whole.judge.judge(probe, None).finding)
-    content = modelfile.pack(modelfile.Contents(card, probe, fitted.arrays))
+    content = model_file.pack(model_file.Contents(card, probe, fitted.arrays))
     validation = Validation(outcomes, divided, notes, sections, held_out)
     return Trained(content, load_bytes(content, "the new model"), validation)
 
@@ -79,7 +79,7 @@ class _Assembler:
         # A taught hole must not explain a bare patch on cloth that passes.
         flaws, samples = isinstance(fitted.labels, Flaws), self._dataset.samples
         sound = [readings[row][1] for row in rows if not flaws or samples[row].label == GOOD]
-        card = modelfile.Card(
+        card = model_file.Card(
             task=self._task,
             method=self._method,
             labels=fitted.labels,

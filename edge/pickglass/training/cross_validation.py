@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.model import Model
+from pickglass.inspection.model import Model
 from pickglass.training.evaluation import inspected
 from pickglass.training.parallel import each
 from pickglass.training.records import Indices, Outcome, Sample

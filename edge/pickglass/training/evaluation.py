@@ -5,13 +5,13 @@ from dataclasses import replace
 from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
+from pickglass.inspection.model import Model
+from pickglass.io.pictures import Image
 from pickglass.labels import Flaws, Grades
-from pickglass.model import Model
-from pickglass.pictures import Image
+from pickglass.training.data.screening import Look, among, look, regrouped
+from pickglass.training.data.spelling import folded
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Outcome, Sample
-from pickglass.training.screening import Look, among, look, regrouped
-from pickglass.training.spelling import folded
 from pickglass.wording import count, some
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from pickglass.inspection.model_file import Arrays
+from pickglass.io.pictures import Image
 from pickglass.labels import Labels
-from pickglass.modelfile import Arrays
-from pickglass.pictures import Image
 from pickglass.training.records import Indices, Outcome, Sample, Section
 
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from pickglass.forks import cores
+from pickglass.process_pool import cores
 
 T = TypeVar("T")
 R = TypeVar("R")

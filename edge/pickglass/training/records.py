@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pickglass.calibration.profile import Profile
 from pickglass.finding import Finding
-from pickglass.pictures import Image, read_picture, shown
+from pickglass.io.pictures import Image, read_picture, shown
 
 Indices = NDArray[np.intp]
 

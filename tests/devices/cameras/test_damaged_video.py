@@ -6,8 +6,8 @@ import pytest
 
 from pickglass.devices.cameras import Ended, open_camera
 from pickglass.devices.cameras.stream import StreamSettings
-from pickglass.devices.knit import draw_knit
-from pickglass.pictures import as_grey
+from pickglass.io.pictures import as_grey
+from pickglass.simulation.knit import draw_knit
 
 COUNT, GROUP = 18, 6
 VIDEOS = [("mjpeg", "avi", 0), ("mpeg4", "avi", 0), ("mpeg4", "mp4", 2), ("libx264", "mp4", 2), ("libx264", "mkv", 0)]

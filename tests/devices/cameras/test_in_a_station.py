@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pickglass.devices.cameras import live, picamera
-from pickglass.devices.knit import draw_knit
+from pickglass.simulation.knit import draw_knit
 from tests.devices.cameras.fake_picamera2 import Pi
 from tests.rigs import line
 from tests.rigs.broker import wait_until

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from pickglass.devices.cameras import Wedged, live, open_camera, picamera
 from pickglass.devices.cameras.folder import FolderSettings
-from pickglass.devices.light import LightSettings
+from pickglass.devices.lamp import LightSettings
 from pickglass.errors import PickglassError
-from pickglass.pictures import as_grey
+from pickglass.io.pictures import as_grey
 from tests.devices.cameras import contract
 from tests.devices.cameras.fake_picamera2 import Pi
 

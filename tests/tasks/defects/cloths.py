@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pickglass.devices import weave
+from pickglass.simulation import weave
 from pickglass.training.records import Dataset, Sample
 
 

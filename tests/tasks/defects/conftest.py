@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pickglass.devices import weave
+from pickglass.simulation import weave
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, flawed, tiles
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickglass.devices import weave
-from pickglass.devices.faults import spoil
-from pickglass.tasks.defects.windows import windows
+from pickglass.simulation import weave
+from pickglass.simulation.faults import spoil
+from pickglass.tasks.defects.segmentation import windows
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, dyed, flawed, lit, tiles, touches
 

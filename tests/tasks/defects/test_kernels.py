@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.feature import graycomatrix, graycoprops
 
-from pickglass.devices import weave
-from pickglass.kernels import repeats
-from pickglass.tasks.defects import paper
-from pickglass.tasks.defects.plan import CHANNELS, DIRECTIONS, LINE_LEVELS
-from pickglass.tasks.defects.survey import LOG, RING, survey
-from pickglass.tasks.defects.windows import Layout, windows
+from pickglass.kernels.defects import self_difference
+from pickglass.simulation import weave
+from pickglass.tasks.defects.features import LOG, RING, survey
+from pickglass.tasks.defects.filter_bank import CHANNELS, DIRECTIONS, LINE_LEVELS
+from pickglass.tasks.defects.paper import judge
+from pickglass.tasks.defects.segmentation import Layout, windows
 from tests.reference import defects as reference
 from tests.tasks.defects.cloths import lit
 
@@ -98,7 +98,7 @@ def test_a_large_hole_does_not_bend_the_levelling(rng):
 def test_differences_equal_the_plain_ones(height, width, reach, seed):
     window = np.random.default_rng(seed).integers(0, 256, (height, width + 1), np.uint8)[:, 1:]
     sums = np.empty((reach + 1, 2 * reach + 1), np.int32)
-    repeats.differences(window, sums)
+    self_difference.differences(window, sums)
     np.testing.assert_array_equal(sums, reference.differences(window, reach))
 
 
@@ -129,13 +129,13 @@ def test_cooccurrences_equal_scikit_images(grey, levels):
     theirs = graycomatrix(
         (grey[::-1].astype(int) * levels >> 8).astype(np.uint8), [1], np.arange(4) * np.pi / 4, levels
     )
-    np.testing.assert_array_equal(paper.cooccurrences(grey, levels), theirs[:, :, 0].transpose(2, 0, 1))
+    np.testing.assert_array_equal(judge.cooccurrences(grey, levels), theirs[:, :, 0].transpose(2, 0, 1))
 
 
 def test_properties_are_matlabs(rng):
-    counts = paper.cooccurrences(weave.cloth(rng, 90, 70), 8)
+    counts = judge.cooccurrences(weave.cloth(rng, 90, 70), 8)
     theirs = counts.transpose(1, 2, 0)[:, :, None]
-    contrast, correlation, energy, homogeneity = paper.properties(counts)
+    contrast, correlation, energy, homogeneity = judge.properties(counts)
     np.testing.assert_allclose(contrast, graycoprops(theirs, "contrast")[0])
     np.testing.assert_allclose(correlation, graycoprops(theirs, "correlation")[0])
     np.testing.assert_allclose(energy, graycoprops(theirs, "ASM")[0])  # its "energy" is the root of this
@@ -143,12 +143,12 @@ def test_properties_are_matlabs(rng):
 
 
 def test_properties_worked_out_on_paper():
-    counts = paper.cooccurrences(np.array([[0, 192, 0], [0, 192, 0]], np.uint8), 4)  # levels 0, 3, 0
-    across, _, down, _ = paper.properties(counts).T
+    counts = judge.cooccurrences(np.array([[0, 192, 0], [0, 192, 0]], np.uint8), 4)  # levels 0, 3, 0
+    across, _, down, _ = judge.properties(counts).T
     np.testing.assert_allclose(across, [9, -1, 1 / 2, 1 / 4])
     np.testing.assert_allclose(down, [0, 1, 5 / 9, 1])
 
 
 @pytest.mark.parametrize("grey", [0, 128, 255])
 def test_a_flat_picture_has_features(grey):
-    np.testing.assert_array_equal(paper.features(np.full((40, 50), grey, np.uint8)), np.repeat([0, 1, 1, 1], 4))
+    np.testing.assert_array_equal(judge.features(np.full((40, 50), grey, np.uint8)), np.repeat([0, 1, 1, 1], 4))

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import pickglass
-from pickglass import modelfile
-from pickglass.devices import weave
 from pickglass.errors import PickglassError
+from pickglass.inspection import model_file
+from pickglass.simulation import weave
 from pickglass.tasks import load_bytes, open_judge
-from pickglass.tasks.defects.learning_cloth import fit_tail
+from pickglass.tasks.defects.fit.normal_model import fit_tail
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, flawed, tiles, touches
 from tests.tasks.defects.conftest import KINDS
@@ -153,11 +153,11 @@ def test_the_papers_method_tells_gross_faults_from_a_few_pictures(tmp_path, rng)
 
 
 def test_every_array_is_checked_on_load(labelled):
-    contents = modelfile.unpack(labelled.content, "model")
+    contents = model_file.unpack(labelled.content, "model")
     for name, array in contents.arrays.items():
         for wrong in (array[1:], array[None], array.astype(np.float32), array + 1e300):
             with pytest.raises(PickglassError, match="damaged"):
-                load_bytes(modelfile.pack(contents._replace(arrays={**contents.arrays, name: wrong})))
+                load_bytes(model_file.pack(contents._replace(arrays={**contents.arrays, name: wrong})))
 
 
 @pytest.mark.parametrize(
@@ -170,6 +170,6 @@ def test_every_array_is_checked_on_load(labelled):
     ],
 )
 def test_settings_cannot_drive_the_kernels_out_of_range(good_only, change):
-    card, _, arrays = modelfile.unpack(good_only.content, "model")
+    card, _, arrays = model_file.unpack(good_only.content, "model")
     with pytest.raises(ValueError, match=r"optics|shape"):
         open_judge("defects", card.settings | {"optics": card.settings["optics"] | change}, arrays, card.labels)

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickglass.kernels import outlines, patterns
-from pickglass.tasks.parts.windows import Backdrop, Window, fit_backdrop
+from pickglass.kernels import local_patterns
+from pickglass.kernels.parts import outlines
+from pickglass.tasks.parts.close_up import Backdrop, Window, fit_backdrop
 from tests.reference import parts as reference
 
 sides, seeds, channels = st.integers(1, 70), st.integers(0, 2**16), st.sampled_from([1, 3])
@@ -32,7 +33,7 @@ def test_any_step_follows_a_ramp(step):
 @given(seeds, st.integers(1, 6), sides, st.integers(0, 255))
 def test_patterns(seed, height, width, margin):
     grey, mask, counts = noise(seed, height, width), noise(seed + 1, height, width) & 3, np.zeros((3, 256), np.int32)
-    patterns.count_patterns(grey, mask, margin, counts)
+    local_patterns.count_patterns(grey, mask, margin, counts)
     assert (counts == reference.pattern_counts(grey, mask, margin)).all()
 
 
@@ -40,7 +41,7 @@ def test_patterns(seed, height, width, margin):
 def test_levels_are_quantiles(seed, height, width):
     grey, mask, shares = noise(seed, height, width), noise(seed + 1, height, width) & 1, [0.125, 0.5, 1]
     expected = np.quantile(grey[mask > 0], shares, method="inverted_cdf").tolist() if mask.any() else [0, 0, 0]
-    assert patterns.levels_below(grey, mask, shares) == expected
+    assert local_patterns.levels_below(grey, mask, shares) == expected
 
 
 @given(seeds, sides, channels, st.sampled_from([0, 0.4]))

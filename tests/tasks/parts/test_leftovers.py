@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pickglass.devices import belt
-from pickglass.devices.belt import Placed
-from pickglass.devices.faults import spoil
-from pickglass.kernels import steps
+from pickglass.inspection.overlay import COLOURS
+from pickglass.kernels.parts import gradients
 from pickglass.labels import Classes
-from pickglass.overlay import COLOURS
+from pickglass.simulation import belt
+from pickglass.simulation.belt import Placed
+from pickglass.simulation.faults import spoil
 from pickglass.tasks.teaching import teach
-from pickglass.training.datasets import list_dataset
+from pickglass.training.data.datasets import list_dataset
 
 SIZE = (320, 240)
 WRONG = ["bolt", "washer"]
@@ -171,5 +171,5 @@ def test_steps_match_a_plain_reference(seed, height, width, sharp):
         near, far = (np.abs(np.roll(padded, n, axis) - np.roll(padded, -n, axis))[:, 2:-2, 2:-2] for n in (1, 2))
         expected = np.maximum(expected, (near - sharp * np.maximum(far - near, 0)).max(axis=0))
     found = np.empty((height, width), np.uint8)
-    steps.measure(planes, sharp, found)
+    gradients.measure(planes, sharp, found)
     assert (found == expected).all()

@@ -14,19 +14,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
-from pickglass import modelfile
-from pickglass.devices import belt
-from pickglass.devices.belt import Placed
-from pickglass.devices.faults import spoil
 from pickglass.errors import PickglassError
+from pickglass.inspection import model_file
+from pickglass.io.pictures import as_grey
 from pickglass.labels import Classes
-from pickglass.pictures import as_grey
+from pickglass.simulation import belt
+from pickglass.simulation.belt import Placed
+from pickglass.simulation.faults import spoil
 from pickglass.tasks import load_bytes
-from pickglass.tasks.parts import choosing
+from pickglass.tasks.parts.fit import classifier
 from pickglass.tasks.teaching import teach
-from pickglass.training.conclusion import conclude
-from pickglass.training.datasets import list_dataset
+from pickglass.training.data.datasets import list_dataset
 from pickglass.training.records import Dataset
+from pickglass.training.report.conclusion import conclude
 
 SIZE = (320, 240)
 TAUGHT = ["bolt", "left bracket", "nut", "washer"]
@@ -193,20 +193,20 @@ def test_a_station_imports_no_training_library(trained, paper, tmp_path):
 
 @pytest.mark.parametrize("method", ["trained", "paper"])
 def test_any_array_of_the_wrong_shape_or_range_is_refused(request, method):
-    contents = modelfile.unpack(request.getfixturevalue(method).content, "model")
+    contents = model_file.unpack(request.getfixturevalue(method).content, "model")
     for name, array in contents.arrays.items():
         if "." not in name or name.startswith("size."):
             for wrong in (array[:-1], np.full_like(array, 2e9)):
                 with pytest.raises(PickglassError, match="damaged"):
-                    load_bytes(modelfile.pack(contents._replace(arrays={**contents.arrays, name: wrong})))
+                    load_bytes(model_file.pack(contents._replace(arrays={**contents.arrays, name: wrong})))
 
 
 def test_an_unknown_finder_is_refused(trained):
-    contents = modelfile.unpack(trained.content, "model")
+    contents = model_file.unpack(trained.content, "model")
     for finder in ("magic", "whole frame"):
         contents.card.settings["scene"]["finder"] = finder
         with pytest.raises(PickglassError, match="finding parts"):
-            load_bytes(modelfile.pack(contents))
+            load_bytes(model_file.pack(contents))
 
 
 def test_too_few_pictures_one_class_or_an_unknown_expectation_stop_training(folder):
@@ -251,7 +251,7 @@ def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):
 
 
 def test_surfaces_are_judged_whole_with_more_pictures_than_exemplars(tmp_path, monkeypatch):
-    monkeypatch.setattr(choosing, "MOST_EXEMPLARS", 12)
+    monkeypatch.setattr(classifier, "MOST_EXEMPLARS", 12)
 
     def surface(grain, seed):
         field = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(96, 96)), (0, 0), grain)

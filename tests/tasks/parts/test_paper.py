@@ -7,13 +7,13 @@ import pywt
 from sklearn.decomposition import PCA
 from sklearn.svm import SVC
 
-from pickglass.devices import belt
-from pickglass.tasks.parts import paper_features
-from pickglass.tasks.parts.growing import grow
-from pickglass.tasks.parts.locating import REGION_GROWING, locate
-from pickglass.tasks.parts.paper_machine import Choice
-from pickglass.tasks.parts.paper_search import Candidate, climb, export, fit_indicator
-from pickglass.tasks.parts.rivals import RIVALS
+from pickglass.simulation import belt
+from pickglass.tasks.parts.fit.baselines import RIVALS
+from pickglass.tasks.parts.paper import features as paper_features
+from pickglass.tasks.parts.paper.classifier import Choice
+from pickglass.tasks.parts.paper.region_growing import grow
+from pickglass.tasks.parts.paper.search import Candidate, climb, export, fit_indicator
+from pickglass.tasks.parts.segmentation import REGION_GROWING, locate
 from tests.reference.parts import hu_moments
 
 

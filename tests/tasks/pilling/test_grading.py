@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import pickglass
-from pickglass.devices.faults import spoil
-from pickglass.devices.knit import FABRICS, Light, draw_knit, varied_light, write_knits
+from pickglass.io.pictures import as_grey
 from pickglass.labels import Grades
-from pickglass.pictures import as_grey
+from pickglass.simulation.faults import spoil
+from pickglass.simulation.knit import FABRICS, Light, draw_knit, varied_light, write_knits
 from pickglass.tasks.teaching import teach
-from pickglass.training.datasets import read_dataset
+from pickglass.training.data.datasets import read_dataset
 from pickglass.training.records import Dataset
 
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.measure import label
 
-from pickglass.devices.knit import FABRICS, draw_knit
-from pickglass.kernels import planes, relief, spots
-from pickglass.pictures import as_grey
-from pickglass.tasks.pilling.cloth import find_cloth
-from pickglass.tasks.pilling.evidence import Evidence, Sight
+from pickglass.io.pictures import as_grey
+from pickglass.kernels.pilling import blobs, pill_maps, pyramid
+from pickglass.simulation.knit import FABRICS, draw_knit
+from pickglass.tasks.pilling.features import Evidence, Sight
+from pickglass.tasks.pilling.segmentation import find_cloth
 from tests.reference.pilling import fft_low_pass
 
 seeds, sides = st.integers(0, 2**31), st.integers(8, 75)
-INNER = (slice(relief.PAD, -relief.PAD),) * 2
+INNER = (slice(pill_maps.PAD, -pill_maps.PAD),) * 2
 
 
 def crop(seed, *shape):
@@ -46,25 +46,25 @@ def evidence(image):
 @given(seeds, sides, sides)
 def test_pooling_is_the_rounded_mean_of_equation_1(seed, height, width):
     bgr = crop(seed, height, width, 3)
-    assert abs(half_size(planes.pool_colour, bgr, np.uint8) - block_sums(bgr @ [0.114, 0.587, 0.299]) / 4).max() < 0.55
+    assert abs(half_size(pyramid.pool_colour, bgr, np.uint8) - block_sums(bgr @ [0.114, 0.587, 0.299]) / 4).max() < 0.55
     grey = crop(seed, height, width)
     expected = (block_sums(grey.astype(int)) + 2) // 4
-    assert (half_size(planes.pool, grey, np.uint8) == expected).all()
-    assert (half_size(planes.pool_colour, np.dstack([grey] * 3), np.uint8) == expected).all()
+    assert (half_size(pyramid.pool, grey, np.uint8) == expected).all()
+    assert (half_size(pyramid.pool_colour, np.dstack([grey] * 3), np.uint8) == expected).all()
 
 
 @given(seeds, sides, sides)
 def test_halving_blur_and_roughness_are_their_filters(seed, height, width):
     grey = crop(seed, height, width)
-    plane = half_size(planes.halve, grey, np.uint16)
+    plane = half_size(pyramid.halve, grey, np.uint16)
     filtered = ndimage.correlate(grey.astype(int), np.outer([1, 3, 3, 1], [1, 3, 3, 1]), mode="nearest")
     assert (plane == (filtered[1::2, 1::2] + 2) // 4).all()
     smooth = np.empty_like(plane)
-    planes.blur(plane, smooth)
+    pyramid.blur(plane, smooth)
     binomial = np.array([1, 4, 6, 4, 1]) / 16
     assert abs(smooth - ndimage.correlate(plane / 1, np.outer(binomial, binomial), mode="nearest")).max() <= 1
     apart = abs(16 * grey[: height // 2 * 2, : width // 2 * 2].astype(int) - smooth.repeat(2, 0).repeat(2, 1))
-    assert (half_size(planes.roughness, grey, np.uint16, smooth) == block_sums(apart) // 4).all()
+    assert (half_size(pyramid.roughness, grey, np.uint16, smooth) == block_sums(apart) // 4).all()
 
 
 @pytest.mark.parametrize("passes", [1, 2])
@@ -82,10 +82,10 @@ def test_threshold_opening_and_labelling_match_scikit_image(seed, height, width,
     plane = rng.integers(0, 4081, (height, width), np.uint16)
     spans, inside = ragged(rng, height, width)
     mask = np.empty(plane.shape, np.uint8)
-    spots.opened(plane, spans, level, dark, mask)
+    blobs.opened(plane, spans, level, dark, mask)
     assert (mask == ndimage.binary_opening(((plane >= level) != dark) & inside, np.ones((2, 2)))).all()
     for binary in mask, (plane >= level).view(np.uint8):
-        assert spots.count(binary) == (label(binary, connectivity=2).max(), binary.sum())
+        assert blobs.count(binary) == (label(binary, connectivity=2).max(), binary.sum())
 
 
 @given(seeds, sides, sides, st.integers(1, 400))
@@ -102,7 +102,7 @@ def test_tally_sums_its_ramps(seed, height, width, low):
         np.array([(1, low, low + 30), (0, low + 5, 3 * low + 9), (0, 0, low)], np.int16),
         np.zeros(3, np.int64),
     )
-    assert relief.tally(np.pad(values, relief.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
+    assert pill_maps.tally(np.pad(values, pill_maps.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
     for total, (_, start, end), where in zip(sums, ramps, (inside & peaks, inside, third), strict=True):
         assert total == (values.clip(start, end) - start)[where].sum()
 
@@ -129,7 +129,7 @@ def test_the_body_cue_is_a_shadow_plus_its_best_neighbour():
     rng = np.random.default_rng(0)
     shadows, texture = np.pad(rng.integers(-900, 900, (2, 21, 37), np.int16), ((0, 0), (6, 6), (6, 6)))
     body, out = -(0.375 * shadows + 7 / 32 * texture), np.zeros_like(shadows)
-    relief.beside_body(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
+    pill_maps.beside_body(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
     ring = [(0, 3), (0, -3), (3, 0), (-3, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
     plain = (shadows + np.max([np.roll(body, step, (0, 1)) for step in ring], 0))[INNER]
     assert abs(out[INNER] - plain + 1.5 * plain[2::5].mean()).max() < 5

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pickglass.kernels import fuzzy, octaves
+from pickglass.kernels.pilling import log_features, t2fcmac
 from pickglass.labels import Grades
-from pickglass.tasks.pilling import colony
-from pickglass.tasks.pilling.t2fcmac import GRADE, ONE, Grader, bounds, fused
-from pickglass.tasks.pilling.tuning import Effort, Lesson, fit_grader
+from pickglass.tasks.pilling.classifier import GRADE, ONE, Grader, bounds, fused
+from pickglass.tasks.pilling.fit import bee_colony
+from pickglass.tasks.pilling.fit.classifier import Effort, Lesson, fit_grader
 from pickglass.tasks.pilling.verdicts import graded
 from tests.reference import pilling as reference
 
@@ -76,7 +76,7 @@ def test_no_state_passes_from_one_specimen_to_the_next():
 
 @given(st.integers(1, 2**64 - 1))
 def test_log2(number):
-    assert -0.01 < 1024 * math.log2(number) - octaves.log2(number) < 1.01
+    assert -0.01 < 1024 * math.log2(number) - log_features.log2(number) < 1.01
 
 
 @given(seeds, st.integers(1, 5))
@@ -91,7 +91,7 @@ def test_fusion_is_the_choquet_integral(seed, members):
 def test_bees_group_as_in_the_paper(seed):
     rng = np.random.default_rng(seed)
     places, fitness, leaders = rng.normal(size=(30, 7)), rng.random(30), np.empty(30, np.intp)
-    fuzzy.group(places, fitness, leaders)
+    t2fcmac.group(places, fitness, leaders)
     assert (leaders == reference.leaders(places, fitness)).all()
 
 
@@ -103,7 +103,9 @@ def test_the_colony_finds_a_minimum_within_its_budget(grouped):
         spent.append(len(places))
         return np.linalg.norm(places - goal, axis=1)
 
-    assert colony.search(distance, 6, 3000, np.random.default_rng(0), grouped=grouped) == pytest.approx(goal, abs=0.05)
+    assert bee_colony.search(distance, 6, 3000, np.random.default_rng(0), grouped=grouped) == pytest.approx(
+        goal, abs=0.05
+    )
     assert sum(spent) == 3000
 
 

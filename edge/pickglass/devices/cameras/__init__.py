@@ -13,7 +13,7 @@ from pickglass.devices.cameras.simulated import SimulatedSettings
 from pickglass.devices.cameras.source import Ended, Frame, SensorSettings, Source, Wedged
 from pickglass.devices.cameras.stream import StreamSettings
 from pickglass.devices.cameras.v4l2 import V4l2Settings
-from pickglass.devices.light import Lamp, LightSettings
+from pickglass.devices.lamp import Lamp, LightSettings
 from pickglass.errors import PickglassError
 
 __all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]

@@ -12,8 +12,8 @@ import numpy as np
 import simplejpeg
 from av.container import InputContainer
 
-from pickglass.picture_headers import HOLE, jpeg_has_hole
-from pickglass.pictures import Image, as_grey
+from pickglass.io.picture_headers import HOLE, jpeg_has_hole
+from pickglass.io.pictures import Image, as_grey
 
 MAX_REORDERING = 16  # frames: the most that H.264 and H.265 allow between decoding and showing
 DAMAGED = "is cut short or damaged"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
 from pickglass.errors import PickglassError
-from pickglass.pictures import SUFFIXES, list_folder, read_picture, shown
+from pickglass.io.pictures import SUFFIXES, list_folder, read_picture, shown
 
 SETTLE_S = 0.1  # a new file counts as written once it can be read and has not changed for this long
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pickglass.devices.cameras.source import Frame, Wedged
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
 
 STALL = 2  # s without a frame until the camera is opened again
 STALE = 1.0  # s for which a frame may wait in a buffer

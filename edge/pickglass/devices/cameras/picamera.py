@@ -18,7 +18,7 @@ from msgspec import Meta
 from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
 from pickglass.devices.cameras.source import SensorSettings, Source, Wedged, forbidden
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
 
 log = logging.getLogger(__name__)
 

@@ -37,7 +37,7 @@ class SimulatedRoll:
     fault = None
 
     def __init__(self, settings: SimulatedRollSettings) -> None:
-        from pickglass.devices import weave
+        from pickglass.simulation import weave
 
         self.fps = settings.fps
         self._rng = rng = np.random.default_rng(settings.seed)

@@ -11,9 +11,9 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Side, Source
-from pickglass.devices.faults import Fault, spoil
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
+from pickglass.simulation.faults import Fault, spoil
 
 Count = Annotated[int, Meta(ge=0)]
 Grades = Annotated[tuple[Annotated[float, Meta(ge=1, le=5)], ...], Meta(min_length=1, max_length=100)]
@@ -111,7 +111,7 @@ class Simulated:
 
 def _drawings(settings: SimulatedSettings) -> list[Drawing]:
     if settings.scene == "parts":
-        from pickglass.devices import belt
+        from pickglass.simulation import belt
 
         shrink = min(1, TILE / (settings.width * settings.height) ** 0.5)
         size = int(settings.width * shrink), int(settings.height * shrink)
@@ -119,7 +119,7 @@ def _drawings(settings: SimulatedSettings) -> list[Drawing]:
         return [partial(lambda part, seed: belt.photograph(part, seed=seed, size=size), part) for part in parts]
     size = min(settings.width, TILE), min(settings.height, TILE)
     if settings.scene == "weave":
-        from pickglass.devices import weave
+        from pickglass.simulation import weave
 
         articles = {"plain": weave.PLAIN, "twill": weave.TWILL, "canvas": weave.CANVAS}
         article = articles[_among(settings.fabric or "plain", articles, "fabric")]
@@ -131,7 +131,7 @@ def _drawings(settings: SimulatedSettings) -> list[Drawing]:
 
         labels = settings.labels or ("good",) * 5 + ("hole",)
         return [partial(woven, _among(label, ["good", *weave.DEFECTS], "labels")) for label in labels]
-    from pickglass.devices import knit
+    from pickglass.simulation import knit
 
     fabric = knit.FABRICS[_among(settings.fabric or "jersey", knit.FABRICS, "fabric")]
     return [partial(knit.draw_knit, grade=grade, fabric=fabric, size=size) for grade in settings.grades]

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple, Protocol
 from msgspec import Meta, Struct
 
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image
+from pickglass.io.pictures import Image
 
 Rate = Annotated[float, Meta(ge=0, le=100_000)]  # frames a second
 Side = Annotated[int, Meta(ge=16, le=8000)]  # px

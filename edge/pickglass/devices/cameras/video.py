@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from pickglass.errors import PickglassError
-from pickglass.pictures import Image, as_grey
+from pickglass.io.pictures import Image, as_grey
 
 
 def quieten() -> None:

@@ -5,12 +5,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.finding import Finding
-from pickglass.overlay import COLOURS, draw_tag, tag_size
-from pickglass.pictures import Image
-from pickglass.tasks.defects.norms import Measured, Norms
+from pickglass.inspection.overlay import COLOURS, draw_tag, tag_size
+from pickglass.io.pictures import Image
+from pickglass.tasks.defects.features import Survey
+from pickglass.tasks.defects.normal_model import Measured, Norms
 from pickglass.tasks.defects.regions import strongest
-from pickglass.tasks.defects.survey import Survey
-from pickglass.tasks.defects.windows import Box
+from pickglass.tasks.defects.segmentation import Box
 
 HOT_MAPS = 3
 FAILING = 192  # the heat of a place that just fails

@@ -9,23 +9,24 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from pickglass import gate
-from pickglass.coverage import Aspect, colour_of
 from pickglass.finding import Finding, worst
+from pickglass.inspection import gate
+from pickglass.inspection.coverage import Aspect, colour_of
+from pickglass.inspection.model import Judge, Judgement
+from pickglass.inspection.model_file import Arrays
+from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws, Labels
-from pickglass.model import Judge, Judgement
-from pickglass.modelfile import Arrays
-from pickglass.pictures import Image
-from pickglass.tasks.defects import paper, rules
+from pickglass.tasks.defects import decision
+from pickglass.tasks.defects.classifier import Network, open_network
+from pickglass.tasks.defects.decision import Opinion, Settings
 from pickglass.tasks.defects.drawing import draw_heat, draw_regions, heat_of
-from pickglass.tasks.defects.margins import ends_in_selvedges
-from pickglass.tasks.defects.network import Network, open_network
-from pickglass.tasks.defects.norms import Norms, measured, open_norms, overall
+from pickglass.tasks.defects.features import survey
+from pickglass.tasks.defects.normal_model import Norms, measured, open_norms, overall
+from pickglass.tasks.defects.paper import judge as paper
+from pickglass.tasks.defects.patch_features import close_up, trait_count, traits
 from pickglass.tasks.defects.regions import Spot, joined, region_of, spots
-from pickglass.tasks.defects.rules import Opinion, Settings
-from pickglass.tasks.defects.survey import survey
-from pickglass.tasks.defects.traits import close_up, trait_count, traits
-from pickglass.tasks.defects.windows import Box, windows
+from pickglass.tasks.defects.segmentation import Box, windows
+from pickglass.tasks.defects.selvedge import ends_in_selvedges
 
 SPOTS_IN_WINDOW = 8
 MAX_REGIONS = 100
@@ -48,7 +49,7 @@ class DefectJudge:
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
         boxes = windows(image, self.settings.optics.layout)
-        chances = rules.exposure(boxes, self.settings)
+        chances = decision.exposure(boxes, self.settings)
         marks: list[Mark] = []
         unlikeness = 0.0
         for box in boxes:
@@ -56,13 +57,13 @@ class DefectJudge:
             marks += found
             unlikeness = max(unlikeness, apart)
         top = max(mark.opinion for mark in marks)
-        flawed = [mark for mark in marks if mark.opinion.score > rules.passing_limit(self.settings, self.labels)]
+        flawed = [mark for mark in marks if mark.opinion.score > decision.passing_limit(self.settings, self.labels)]
         groups = joined([mark.box for mark in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
         cloth = _mask(boxes, image)
         share = 1.0 if cloth is None else float(cloth.mean())
         finding = structs.replace(
-            rules.finding_of(top, self.settings, self.labels),
+            decision.finding_of(top, self.settings, self.labels),
             regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
             measures={
                 "unlikeness": round(unlikeness, 3),
@@ -82,7 +83,7 @@ class DefectJudge:
     def draw(self, image: Image, canvas: Image) -> None:
         optics = self.settings.optics
         boxes = windows(image, optics.layout)
-        chances = rules.exposure(boxes, self.settings)
+        chances = decision.exposure(boxes, self.settings)
         failing = self.settings.tail.score_at(self.labels.limit * np.log(10) + chances)
         heat = np.full(image.shape[:2], -1, np.int16)
         for box in boxes:
@@ -98,11 +99,11 @@ class DefectJudge:
         seen = survey(box.of(image), optics.reach, optics.colour)
         values = measured(seen, optics.reach)
         # A smaller window's signature is less sure.
-        unlikeness = rules.unlikeness(self.norms.unlikeness(values.signature), settings)
+        unlikeness = decision.unlikeness(self.norms.unlikeness(values.signature), settings)
         unlikeness *= min(1.0, 2 * box.width * box.height / settings.window_area) ** 0.5
         deviation = float(overall(self.norms.deviations(values.peaks, values.spreads)))
-        plain = rules.opinion(deviation, None, chances, settings, self.labels)
-        foreign = rules.foreign(unlikeness, self.labels)
+        plain = decision.opinion(deviation, None, chances, settings, self.labels)
+        foreign = decision.foreign(unlikeness, self.labels)
         if self.network is None and plain.score <= self.labels.limit:
             return [Mark(max(plain, foreign), box)], unlikeness
         places = spots(seen, values, self.norms, box)
@@ -118,14 +119,14 @@ class DefectJudge:
 
     def _fails(self, spot: Spot, chances: float) -> bool:
         """By its deviation alone."""
-        return rules.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
+        return decision.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
 
     def _opinion(self, image: Image, box: Box, spot: Spot, chances: float) -> Opinion:
         optics, outputs = self.settings.optics, None
         if self.network is not None:
             inputs = traits(close_up(image, box, spot), spot, optics.reach, optics.colour)
             outputs = self.network.outputs(inputs, rectified=True)
-        return rules.opinion(spot.deviation, outputs, chances, self.settings, self.labels)
+        return decision.opinion(spot.deviation, outputs, chances, self.settings, self.labels)
 
 
 def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judge:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.finding import Region
-from pickglass.kernels import filterbank
-from pickglass.tasks.defects.norms import FLOORS, Measured, Norms, overall
-from pickglass.tasks.defects.plan import Map, indices_of
-from pickglass.tasks.defects.survey import Floats, Survey
-from pickglass.tasks.defects.windows import Box
+from pickglass.kernels.defects import filters
+from pickglass.tasks.defects.features import Floats, Survey
+from pickglass.tasks.defects.filter_bank import Map, indices_of
+from pickglass.tasks.defects.normal_model import FLOORS, Measured, Norms, overall
+from pickglass.tasks.defects.segmentation import Box
 
 ECHO = np.log(3)  # what is this much weaker than a map's first peak may be that peak's side lobe
 BROAD = 28  # px: a defect so wide bends the levelling, which leaves ghosts in the maps that depend on it
@@ -41,7 +41,7 @@ def spots(survey: Survey, seen: Measured, norms: Norms, window: Box) -> Iterator
         box, (x, y), alone = _extent(survey, plan.maps[index], dark, window)
         yield Spot(box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), deviation, alone)
         touched = box.x - reach, box.y - reach, box.x + box.width + reach, box.y + box.height + reach
-        filterbank.erase(plan.planes, plan.footprints, touched, survey.arena, peaks)
+        filters.erase(plan.planes, plan.footprints, touched, survey.arena, peaks)
         left = np.log(peaks + FLOORS[:2])
         left[left < seen.peaks.max(axis=1, keepdims=True) - ECHO] = 0
         deviations = norms.deviations(left, seen.spreads)

@@ -9,18 +9,23 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, structs
 
-from pickglass import gate
 from pickglass.codes import Reason
-from pickglass.coverage import Aspect, colour_of
 from pickglass.finding import Finding, Region, Verdict, invalid, reviewed, worst
+from pickglass.inspection import gate
+from pickglass.inspection.coverage import Aspect, colour_of
+from pickglass.inspection.model import Judgement
+from pickglass.inspection.model_file import Arrays
+from pickglass.inspection.overlay import COLOURS, draw_tag
+from pickglass.io.pictures import Image
 from pickglass.labels import Classes, Labels
-from pickglass.model import Judgement
-from pickglass.modelfile import Arrays
-from pickglass.overlay import COLOURS, draw_tag
-from pickglass.pictures import Image
-from pickglass.tasks.parts.families import SURFACE_FAMILIES
+from pickglass.tasks.parts.classifier import Machine, Recipe, Table, open_machine
+from pickglass.tasks.parts.close_up import Floats
+from pickglass.tasks.parts.features import SURFACE_FAMILIES
 from pickglass.tasks.parts.leftovers import Leftover, leftovers, readings
-from pickglass.tasks.parts.locating import (
+from pickglass.tasks.parts.naming import SURE
+from pickglass.tasks.parts.outline import extent
+from pickglass.tasks.parts.paper.classifier import PaperMachine, PaperRecipe, open_paper_machine
+from pickglass.tasks.parts.segmentation import (
     FINDERS,
     REGION_GROWING,
     WHOLE_FRAME,
@@ -31,11 +36,6 @@ from pickglass.tasks.parts.locating import (
     parts_in,
     thumbnail_of,
 )
-from pickglass.tasks.parts.machine import Machine, Recipe, Table, open_machine
-from pickglass.tasks.parts.naming import SURE
-from pickglass.tasks.parts.outline import extent
-from pickglass.tasks.parts.paper_machine import PaperMachine, PaperRecipe, open_paper_machine
-from pickglass.tasks.parts.windows import Floats
 
 MOST_CLASSES = 250
 MOST_PARTS = 12  # in one picture; each adds about the time of the first

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pickglass.coverage import Aspect, Coverage
-from pickglass.kernels.patterns import levels_below
-from pickglass.kernels.steps import level_rim
-from pickglass.pictures import Image
+from pickglass.inspection.coverage import Aspect, Coverage
+from pickglass.io.pictures import Image
+from pickglass.kernels.local_patterns import levels_below
+from pickglass.kernels.parts.gradients import level_rim
 from pickglass.tasks.parts import steps
-from pickglass.tasks.parts.locating import CLOSE_UP, Chain, Part, Thumbnail
+from pickglass.tasks.parts.close_up import Planes, Window, grey_of
+from pickglass.tasks.parts.segmentation import CLOSE_UP, Chain, Part, Thumbnail
 from pickglass.tasks.parts.steps import SQUARE, Steps
-from pickglass.tasks.parts.windows import Planes, Window, grey_of
 
 KINDS: tuple[Aspect, ...] = ("surplus", "cut", "faint", "small", "rail", "touching", "blurred")
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pickglass.kernels import outlines
-from pickglass.tasks.parts.locating import Chain, Part
-from pickglass.tasks.parts.windows import Floats
+from pickglass.kernels.parts import outlines
+from pickglass.tasks.parts.close_up import Floats
+from pickglass.tasks.parts.segmentation import Chain, Part
 
 POINTS = 96
 _SPANS = np.array([[2], [4], [8], [14], [24]])  # points to each side of a bend

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from pickglass.kernels import steps
-from pickglass.kernels.patterns import levels_below
-from pickglass.pictures import Image
-from pickglass.tasks.parts.locating import Chain
-from pickglass.tasks.parts.windows import Planes, fit_backdrop
+from pickglass.io.pictures import Image
+from pickglass.kernels.local_patterns import levels_below
+from pickglass.kernels.parts import gradients
+from pickglass.tasks.parts.close_up import Planes, fit_backdrop
+from pickglass.tasks.parts.segmentation import Chain
 
 LEAST_STEP = 0.12  # of a part's contrast; a part with a third of that contrast is then plain to see
 LEAST_SOFT_STEP, SOFT_MARGIN = 0.17, 1.5  # as LEAST_STEP and BELT_MARGIN, in a coarse copy
@@ -88,7 +88,7 @@ def _views(planes: Planes, colour: Image) -> list[Planes]:
     if len(planes) == 1:
         return [planes]
     split = np.empty_like(planes)
-    steps.split(planes, colour, split)
+    gradients.split(planes, colour, split)
     return list(split[:, None])
 
 
@@ -99,14 +99,14 @@ def _without_lines(grey: Planes) -> Planes:
 
 def _measured(view: Planes, *, sharp: bool) -> Image:
     size = np.empty(view.shape[1:], np.uint8)
-    steps.measure(view, sharp, size)
+    gradients.measure(view, sharp, size)
     return size
 
 
 def _exceeding(sizes: Sequence[Image], least: list[float], belt: Image) -> Steps:
     excess, largest = np.zeros((2, *belt.shape), np.uint8)
     for size, own in zip(sizes, least, strict=True):
-        steps.raise_excess(size, belt, own, UNIT, MOST_EXCESS, excess, largest)
+        gradients.raise_excess(size, belt, own, UNIT, MOST_EXCESS, excess, largest)
     return Steps(excess, largest, least)
 
 

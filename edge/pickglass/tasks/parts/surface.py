@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.patterns import count_patterns, levels_below
-from pickglass.pictures import Image
-from pickglass.tasks.parts.locating import Part
-from pickglass.tasks.parts.windows import Floats
+from pickglass.io.pictures import Image
+from pickglass.kernels.local_patterns import count_patterns, levels_below
+from pickglass.tasks.parts.close_up import Floats
+from pickglass.tasks.parts.segmentation import Part
 from pickglass.vision.local_binary_patterns import DIHEDRAL, UNIFORM
 
 DARK = 8.0  # grey levels added before a ratio is taken, so that noise on black stays small

@@ -12,15 +12,15 @@ from msgspec import Meta, Struct, structs
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, invalid, reason_of, reviewed
-from pickglass.gate import ALL_CHECKS, Check
-from pickglass.kernels.fuzzy import MAX_MEMBERS
+from pickglass.inspection.gate import ALL_CHECKS, Check
+from pickglass.inspection.model import Judgement
+from pickglass.inspection.model_file import Arrays
+from pickglass.io.pictures import Image
+from pickglass.kernels.pilling.t2fcmac import MAX_MEMBERS
 from pickglass.labels import Grades
-from pickglass.model import Judgement
-from pickglass.modelfile import Arrays
-from pickglass.pictures import Image
-from pickglass.tasks.pilling.cloth import find_cloth
-from pickglass.tasks.pilling.evidence import Evidence, Readings, Sight
-from pickglass.tasks.pilling.t2fcmac import GRADE, Grader, open_grader
+from pickglass.tasks.pilling.classifier import GRADE, Grader, open_grader
+from pickglass.tasks.pilling.features import Evidence, Readings, Sight
+from pickglass.tasks.pilling.segmentation import find_cloth
 from pickglass.tasks.pilling.verdicts import graded
 
 NO_CLOTH = Reason("no_cloth", "no cloth: too little of it is in view; place the specimen under the camera")

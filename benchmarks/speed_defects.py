@@ -1,0 +1,126 @@
+"""Defect speed beside scikit-image and, if PICKGLASS_PEER_PYTHON names a Python that has anomalib, its networks."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from skimage.feature import graycomatrix, graycoprops
+
+from benchmarks.harness import duration, header, one_core, race, row, versus
+from pickglass.simulation import weave
+from pickglass.tasks.defects.paper import judge
+from pickglass.tasks.teaching import teach
+from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles
+
+# Weights do not change the time, so none are fetched. The memories have the size that 64 tiles give.
+# It prints the CPU seconds of a tile for each name that it reads.
+PEER = """
+import sys, time, torch
+from anomalib.models.image.padim.torch_model import PadimModel
+from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+torch.set_grad_enabled(False)
+torch.set_num_threads(1)
+torch.set_flush_denormal(True)
+padim = PadimModel("resnet18", ["layer1", "layer2", "layer3"], pre_trained=False).eval()
+padim.gaussian.mean = torch.rand(100, 64 * 64)
+padim.gaussian.inv_covariance = torch.eye(100).repeat(64 * 64, 1, 1)
+patchcore = PatchcoreModel(["layer2", "layer3"], "wide_resnet50_2", pre_trained=False).eval()
+patchcore.memory_bank = torch.rand(64 * 32 * 32 // 10, 1536)
+tile = torch.rand(1, 3, 256, 256)
+for name in sys.stdin:
+    model = padim if name.startswith("PaDiM") else patchcore
+    model(tile)
+    start = time.process_time()
+    model(tile)
+    print(time.process_time() - start, flush=True)
+"""
+
+
+def main():
+    rng = np.random.default_rng(0)
+    good = tiles(rng, 64)
+    kinds = {kind: [flawed(rng, kind)[0] for _ in range(8)] for kind in ("hole", "stain", "broken end")}
+    header("teaching", "CPU time")
+    model = taught("64 good tiles", {"good": good})
+    taught("640 good tiles", {"good": good + tiles(rng, 576)})
+    coloured = taught("64 good tiles in colour", {"good": [dyed(tile) for tile in good]})
+    labelled = taught("64 good tiles and 24 defects", {"good": good, **kinds})
+    papers = taught("the same, by the paper", {"good": good, **kinds}, "paper")
+
+    tile, holed = weave.cloth(rng), flawed(rng, "hole")[0]
+    header("path", "ours", "peer", "ratio", "target")
+    for levels, grey in ((2, judge.segmented(tile)), (8, tile)):
+        glcm(grey, levels)
+    networks(model, {"good": tile, "defective": holed})
+
+    header("model.inspect", "time", "ns a pixel", "times a copy of the frame", "memory")
+    for width, height in ((64, 64), (256, 256), (288, 288), (4096, 256), (1920, 1080), (4000, 3000)):
+        alone(f"{width}x{height}", model, weave.cloth(rng, width, height))
+    frame = weave.cloth(rng, 1920, 1080)
+    alone("1920x1080 BGR, taught in grey", model, np.dstack([frame] * 3))
+    alone("1920x1080 BGR, taught in colour", coloured, dyed(frame))
+    alone("1920x1080 strided", model, np.repeat(frame, 2, axis=1)[:, ::2])
+    alone("1920x1080 with selvedge", model, weave.with_selvedge(rng, frame))
+    spotted = frame.copy()
+    spotted[(np.arange(1080) % 100 < 6)[:, None] & (np.arange(1920) % 100 < 6)] = 30
+    alone("1920x1080 with 220 holes", model, spotted)
+    alone("1920x1080 noise", model, rng.integers(0, 256, frame.shape, np.uint8))
+    alone("1920x1080 checkerboard", model, (np.indices(frame.shape).sum(axis=0) % 2 * 255).astype(np.uint8))
+    for name, each in (("labelled", labelled), ("by the paper", papers)):
+        alone(f"256x256 {name}", each, tile)
+        alone(f"1920x1080 {name}", each, frame)
+
+
+def taught(title, pictures, method="default"):
+    with tempfile.TemporaryDirectory() as folder:
+        dataset, start = dataset_of(Path(folder), pictures), time.process_time()
+        model = teach("defects", dataset, method=method).model
+    row(title, duration(time.process_time() - start))
+    return model
+
+
+def glcm(grey, levels):
+    shades = (grey.astype(int) * levels >> 8).astype(np.uint8)
+
+    def theirs():
+        counts = graycomatrix(shades, [1], np.arange(4) * np.pi / 4, levels)
+        return [graycoprops(counts, name) for name in ("contrast", "correlation", "ASM", "homogeneity")]
+
+    title = f"GLCM features, 256x256, {levels} levels, against scikit-image"
+    versus(title, lambda: judge.properties(judge.cooccurrences(grey, levels)), theirs, "10x")
+
+
+def networks(model, images):
+    python = os.environ.get("PICKGLASS_PEER_PYTHON")
+    if not python:
+        row("skipped PaDiM and PatchCore: set PICKGLASS_PEER_PYTHON", "", "", "", "")
+        return
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with one_core(), subprocess.Popen([python, "-W", "ignore", "-c", PEER], **pipes) as peer:
+        for name, target in (("PaDiM-R18", "50x"), ("PatchCore-WRN50", "300x")):
+            laps = []
+            for _ in range(5):
+                print(name, file=peer.stdin, flush=True)
+                theirs = float(peer.stdout.readline())
+                laps.append([theirs, *race(*(lambda i=i: model.inspect(i) for i in images.values()), rounds=3)])
+            theirs, *ours = map(statistics.median, zip(*laps, strict=True))
+            for kind, own in zip(images, ours, strict=True):
+                row(f"a {kind} tile against {name}", duration(own), duration(theirs), f"{theirs / own:.0f}x", target)
+
+
+def alone(title, model, image):
+    """The memory is the most that a call adds. A new thread has to make its work space, so that counts too."""
+    tracemalloc.start()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model.inspect, image).result()
+    memory = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    ours, copy = race(lambda: model.inspect(image), image.copy, rounds=5)
+    pixels = image.shape[0] * image.shape[1]
+    row(title, duration(ours), f"{1e9 * ours / pixels:.1f}", f"{ours / copy:.0f}", f"{memory / 1e6:.1f} MB")

@@ -1,0 +1,155 @@
+"""Pilling against OpenCV's own pipeline, the paper's FFT steps, pyit2fls and a NumPy fitness."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pyit2fls
+
+from benchmarks.harness import data_set, duration, header, race, row, versus
+from pickglass.io.pictures import as_grey, read_picture
+from pickglass.kernels.pilling import pill_maps, pyramid, t2fcmac
+from pickglass.labels import Grades
+from pickglass.simulation.knit import Fabric, draw_knit, varied_light, write_knits
+from pickglass.tasks.pilling import features
+from pickglass.tasks.pilling.classifier import GRADE, ONE, bounds
+from pickglass.tasks.pilling.fit import bee_colony
+from pickglass.tasks.pilling.segmentation import find_cloth
+from pickglass.tasks.teaching import teach
+from pickglass.training.data.datasets import read_dataset
+from tests.reference import pilling as reference
+
+SQUARE = np.ones((3, 3), np.uint8)
+WIDE = Fabric(pitch=12, pill_radius=9)  # a 1920x1080 frame of about 20 cm
+
+
+def opencv(image):
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+    _, mask = cv2.threshold(cv2.GaussianBlur(grey, (13, 13), 0), 128, 255, cv2.THRESH_BINARY)
+    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE)
+    return cv2.connectedComponents(mask, ltype=cv2.CV_16U)[0], cv2.countNonZero(mask)
+
+
+def fft_steps(grey):
+    mask = cv2.morphologyEx((reference.fft_low_pass(grey, 3) >= 128).view(np.uint8), cv2.MORPH_OPEN, SQUARE)
+    return cv2.connectedComponents(mask)[0], cv2.countNonZero(mask)
+
+
+def taught(data, method="default"):
+    return teach("pilling", read_dataset(data, Grades), method=method).model
+
+
+def inspection(folder):
+    def compare(path, model, image, target=""):
+        versus(path, lambda: model.inspect(image), lambda: opencv(image), target)
+
+    if discs := data_set("pilling/discs"):
+        model, disc = taught(discs / "labels.csv"), read_picture(discs / "IMG_0821.jpg")
+        compare("real disc 1584x1056, grey", model, as_grey(disc), "5x")
+        compare("real disc 1584x1056, BGR", model, disc, "4x")
+    grades = [1, 2, 3, 4, 5] * 2
+    data = write_knits(folder / "wide", ((g, draw_knit(k, g, WIDE, size=(1920, 1080))) for k, g in enumerate(grades)))
+    model, frame = taught(data), draw_knit(99, 3, WIDE, size=(1920, 1080))
+    grey = as_grey(frame)
+    compare("cloth filling 1920x1080, grey", model, grey, "5x")
+    compare("cloth filling 1920x1080, BGR", model, frame, "4x")
+    compare("the same, padded rows", model, np.pad(grey, ((0, 0), (0, 64)))[:, :1920])
+    compare("the same, 4000x3000", model, np.tile(grey, (3, 3))[:3000, :4000].copy())
+    compare("noise, 1920x1080", model, np.random.default_rng(0).integers(0, 256, grey.shape, np.uint8))
+    compare("checkerboard, 1920x1080", model, (np.indices(grey.shape) // 12).sum(0).astype(np.uint8) % 2 * 200)
+    paper = taught(data, "paper")
+    versus("`--method paper`, against the FFT steps", lambda: paper.inspect(grey), lambda: fft_steps(grey), "30x")
+
+    data = write_knits(
+        folder / "fine", ((k % 5 + 1, draw_knit(k, k % 5 + 1, light=varied_light(k))) for k in range(320))
+    )
+    start = time.perf_counter()
+    model = taught(data)
+    row("training on 320 pictures of 288 px, all cores", duration(time.perf_counter() - start), "", "", "about 10 s")
+    for size in (64, 64), (288, 288), (1920, 1080):
+        compare(f"pills of 8 px, {size[0]}x{size[1]}", model, as_grey(draw_knit(999, 3, size=size)))
+    return grey
+
+
+def classifier():
+    rng = np.random.default_rng(0)
+    low, high = bounds(5, 6)
+    bees = rng.uniform(low, high, (30, 6, len(low)))
+    network = bees[0].astype(np.int32)
+    inputs, ranges = rng.integers(0, ONE, (5, 10_000), np.int32), np.array([[(0, ONE)] * 5], np.int32)
+    system = pyit2fls.IT2TSK(pyit2fls.product_t_norm, pyit2fls.max_s_norm)
+    names, domain = [f"x{i}" for i in range(5)], np.linspace(0, 1, 11)
+    for name in names:
+        system.add_input_variable(name)
+    system.add_output_variable("y")
+    for centres, spreads, sigmas, slopes, constant in zip(*reference.parameters(network, 5)[:5], strict=True):
+        sets = [
+            pyit2fls.IT2FS_Gaussian_UncertMean(domain, [m, 2 * d, s + 1, 1])
+            for m, d, s in zip(centres, spreads, sigmas, strict=True)
+        ]
+        system.add_rule(
+            list(zip(names, sets, strict=True)), [("y", dict(zip(names, slopes, strict=True), const=constant))]
+        )
+    ours, peer = race(
+        lambda: t2fcmac.infer(inputs[None], ranges, network[None]), lambda: system.evaluate(dict.fromkeys(names, 0.4))
+    )
+    row(
+        "T2FCMAC, an inference in batch, against pyit2fls",
+        duration(ours / 1e4),
+        duration(peer),
+        f"{peer / ours * 1e4:.0f}x",
+        "1000x",
+    )
+
+    inputs, truth = inputs[:, :320].copy(), rng.integers(GRADE, 5 * GRADE, 320, np.int32)
+    layout, weights = np.arange(network.size, dtype=np.int32).reshape(network.shape), np.ones(320, np.int32)
+    middle, reach = np.tile((low + high) / 2, 6), np.tile((high - low) / 2, 6)
+
+    def compiled(places):
+        out = np.empty(len(places))
+        t2fcmac.errors(middle + places * reach, layout, False, inputs, truth, weights, out)
+        return np.sqrt(out)
+
+    def vectorised(places):
+        networks = (middle + places * reach).reshape(-1, *network.shape)
+        return np.array(
+            [np.sqrt(np.mean((reference.t2fcmac(n, inputs / ONE)[0] - truth / GRADE) ** 2)) for n in networks]
+        )
+
+    runs = [
+        lambda f=f: bee_colony.search(f, network.size, 600, np.random.default_rng(0)) for f in (compiled, vectorised)
+    ]
+    versus("HGSABC, 600 evaluations on 320 pictures, against NumPy", *runs, "10x")
+
+
+def kernels(grey):
+    seen = features.Evidence(grey, find_cloth(grey))
+    fine, sharp, smooth, spans = seen._scale(4)
+    contrast, out = seen.map(features.Sight("highlight", 4, 1)), np.empty_like(sharp)
+    scratch, other, ramps = contrast.copy(), contrast.copy(), features._ramps((150,))
+    steps = {
+        "read the frame once": grey.max,
+        "find the cloth": lambda: find_cloth(grey),
+        "pool": lambda: pyramid.pool(grey, fine),
+        "halve": lambda: pyramid.halve(fine, sharp),
+        "blur": lambda: pyramid.blur(sharp, smooth),
+        "contrast": lambda: features._contrast(smooth, spans),
+        "against the weave": lambda: pill_maps.against_weave(contrast, spans, scratch),
+        "roughness": lambda: pyramid.roughness(fine, smooth, out),
+        "beside a body": lambda: pill_maps.beside_body(contrast, other, spans, scratch),
+        "tally": lambda: pill_maps.tally(contrast, spans, ramps, np.zeros(len(ramps), np.int64)),
+    }
+    times = race(*steps.values())
+    header("kernel, 1920x1080 in cells of 4 px", "time", "frame reads")
+    for name, seconds in zip(steps, times, strict=True):
+        row(name, duration(seconds), f"{seconds / times[0]:.1f}")
+
+
+def main():
+    header("path", "ours", "peer", "ratio", "target")
+    with tempfile.TemporaryDirectory() as folder:
+        grey = inspection(Path(folder))
+    classifier()
+    kernels(grey)

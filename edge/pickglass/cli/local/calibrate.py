@@ -1,0 +1,191 @@
+"""`pickglass calibrate`: each step measures one thing, and adds it to the profile."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from pickglass.calibration import aid, fields, lens
+from pickglass.calibration.profile import LEVEL, Card, Profile, load_profile
+from pickglass.calibration.target import RULER_MM, find_target
+from pickglass.cli.options.optics import Number
+from pickglass.cli.options.outputs import check_outputs
+from pickglass.devices.cameras import Ended, Wedged, open_camera
+from pickglass.devices.cameras.source import SensorSettings
+from pickglass.errors import PickglassError
+from pickglass.io.files import write_whole
+from pickglass.io.pictures import Image, as_grey, find_pictures, read_picture, shown
+from pickglass.station.config.settings import StationFile, read_station_file
+
+PATIENCE = 15.0  # s for a camera to come up
+REFRESH = 0.2  # s between two displays of the aid, which a slow link can still carry
+
+SOURCE = click.argument("source", type=click.Path(exists=True, path_type=Path))
+
+
+class Steps(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the procedure
+
+
+@click.group(cls=Steps)
+def calibrate() -> None:
+    """Set the focus and exposure, and measure a camera's profile.
+
+    Run the steps in order, with the station stopped. SOURCE is a station file, whose camera and lamp are used,
+    or a picture or a folder of pictures from the camera.
+    """
+
+
+@calibrate.command()
+@SOURCE
+@click.option("--frames", type=click.IntRange(1), help="Stop after this many, and not only at Ctrl-C.")
+def focus(source: Path, frames: int | None) -> None:
+    """Show the view, its focus and its exposure, live."""
+    best = (0.0,) * len(aid.ZONES)
+    on_screen = sys.stdout.isatty()
+    with suppress(KeyboardInterrupt):
+        for number, image in enumerate(islice(_pictures(source, _station(source), REFRESH), frames)):
+            look = aid.look_at(image)
+            best = tuple(map(max, best, look.focus))
+            lines = aid.advice(look, best)
+            if on_screen:
+                columns, rows = shutil.get_terminal_size()
+                lines.append("Turn the focus past the best, then back to it. Ctrl-C ends.")
+                lines += aid.thumbnail(image, min(columns, 100), max(1, rows - len(lines) - 1))
+                # Drawing over the last display flickers less than clearing it.
+                click.echo(("\x1b[H" if number else "\x1b[2J\x1b[H") + "\x1b[K\n".join(lines) + "\x1b[J")
+            else:
+                click.echo("\n".join(lines))
+
+
+def step(frames: int) -> Callable[[Callable[..., None]], click.Command]:
+    output = click.option(
+        "-o",
+        "--output",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="The profile to add to. Default: the station file's `calibration`, or else profile.npz.",
+    )
+    count = click.option(
+        "--frames", type=click.IntRange(1, 1000), default=frames, show_default=True, help="How many to average."
+    )
+    return lambda command: calibrate.command()(SOURCE(output(count(command))))
+
+
+@step(frames=16)
+def dark(source: Path, **options: Any) -> None:
+    """Measure the black level and hot pixels: cap the lens."""
+    station = _station(source)
+    if station and isinstance(station.camera, SensorSettings) and not station.camera.exposure_ms:
+        raise PickglassError(
+            "a capped camera would choose another exposure than it works at", "give `exposure_ms` under [camera]"
+        )
+    _add(fields.with_dark, source, **options)
+
+
+@step(frames=16)
+def flat(source: Path, **options: Any) -> None:
+    """Measure how evenly the view is lit: fill it with plain paper."""
+    _add(fields.with_white, source, **options)
+
+
+@step(frames=1)
+@click.option(
+    "--ruler-mm",
+    type=Number(RULER_MM / 4, RULER_MM * 4),
+    default=RULER_MM,
+    show_default=True,
+    help="The length of the target's ruler line, as it was printed.",
+)
+def target(source: Path, ruler_mm: float, **options: Any) -> None:
+    """Measure the scale and the lens: lay a printed target in view."""
+
+    def measure(profile: Profile, mean: fields.Mean) -> Profile:
+        profile.check_size(mean)
+        picture = np.rint(mean if mean.shape[2] == 3 else mean[..., 0]).astype(np.uint8)
+        sheet, on_sheet, in_picture = find_target(as_grey(picture))
+        survey = lens.with_lens(profile, on_sheet * ruler_mm / RULER_MM, in_picture)
+        click.echo(
+            f"Found {len(on_sheet)} corners of the {sheet.square_mm} mm target, over {survey.cover:.0%} of the view. "
+            f"They fit within {survey.error_px:.2f} px, and the scale varies by {survey.uneven:.1%}."
+        )
+        if survey.cover < lens.LEAST_COVER:
+            click.echo("That gives the scale only. To measure the lens too, fill the view with a larger target.")
+        return survey.profile
+
+    _add(measure, source, **options)
+
+
+@calibrate.command()
+@click.argument("profile", type=click.Path(path_type=Path))
+def show(profile: Path) -> None:
+    """Print what a profile holds."""
+    _describe(load_profile(profile))
+
+
+def _add(measure: Callable[[Profile, fields.Mean], Profile], source: Path, output: Path | None, frames: int) -> None:
+    station = _station(source)
+    named = station.calibration if station else None
+    output = output or named or (source.with_name("profile.npz") if station else Path("profile.npz"))
+    check_outputs([output], [source])
+    earlier = load_profile(output) if output.exists() else None
+    mean = fields.mean_of(islice(_pictures(source, station), frames))
+    try:
+        profile = measure(earlier or Profile(Card(width=mean.shape[1], height=mean.shape[0])), mean)
+    except ValueError as error:
+        raise PickglassError(f"no profile can be made: {error}", "check the camera's size") from error
+    write_whole(output, profile.pack())
+    _describe(profile)
+    click.echo(f"Wrote {shown(output)}.", err=True)
+    if station and not named:
+        key = output.name if output.parent == source.parent else output.resolve()
+        click.echo(f'To use it, add this line at the top of {shown(source)}: calibration = "{key}"', err=True)
+
+
+def _describe(profile: Profile) -> None:
+    card, arrays, missing = profile.card, profile.arrays, "not measured"
+    facts = {"size": f"{card.width}x{card.height} px", **dict.fromkeys(["dark", "flat", "scale", "lens"], missing)}
+    if "dark" in arrays:
+        facts["dark"] = f"level {arrays['dark'].mean() / LEVEL:.1f}, hot pixels: {len(arrays.get('hot', ()))}"
+    if "white" in arrays:
+        light = arrays["white"].mean(axis=2)
+        facts["flat"] = f"the darkest place gets {light.min() / max(light.max(), 1):.0%} of the brightest's light"
+    if scale := card.mm_per_px:
+        facts["scale"] = f"{scale:g} mm per pixel, a view of {scale * card.width:.1f} x {scale * card.height:.1f} mm"
+        facts["lens"] = "distortion and tilt are corrected" if "across" in arrays else "not corrected"
+    for name, fact in facts.items():
+        click.echo(f"{name:<6}{fact}")
+
+
+def _station(source: Path) -> StationFile | None:
+    return read_station_file(source) if source.suffix.lower() == ".toml" else None
+
+
+def _pictures(source: Path, station: StationFile | None, gap: float = 0.0) -> Iterator[Image]:
+    """Uncorrected pictures, from a camera at least `gap` seconds apart."""
+    if station is None:
+        yield from map(read_picture, find_pictures(source) if source.is_dir() else [source])
+        return
+    with open_camera(station.camera, source.parent, station.light) as camera, suppress(Ended):
+        working, due = time.monotonic() + (station.light.warmup if station.light else 0), time.monotonic()
+        while True:
+            try:
+                frame = camera.take(after=max(due, time.monotonic()))
+            except PickglassError as error:
+                if isinstance(error, Wedged) or time.monotonic() > working + PATIENCE:
+                    raise
+                time.sleep(0.1)
+                continue
+            assert frame is not None  # it was asked for after a moment
+            if frame.pixels is None:
+                raise PickglassError(f"{frame.source} gave no picture", frame.problem or "check the camera")
+            working = time.monotonic()
+            due = working + gap
+            yield frame.pixels

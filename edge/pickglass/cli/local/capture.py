@@ -1,0 +1,148 @@
+import secrets
+import string
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import click
+
+from pickglass.calibration.profile import load_profile
+from pickglass.cli.options.broker import broker_options, broker_was_named
+from pickglass.devices.cameras import open_camera
+from pickglass.errors import PickglassError
+from pickglass.io.data_folders import add_picture, folder_name, label_of
+from pickglass.io.pictures import Image, decode_picture, is_clutter
+from pickglass.mqtt import topics
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
+from pickglass.station.config.settings import read_station_file
+from pickglass.station.inspection.capture import PATIENCE_S, take_alone
+
+Take = Callable[[], tuple[Image, float | None]]  # a picture and its millimetres per pixel
+
+AGAIN, UNDO, QUIT = " ", "-\x7f\b", "q\x1b"
+_KEYS = "123456789" + string.ascii_lowercase.replace("q", "") + "0"
+_RETAINED_S = 2.0  # the wait for a retained message that may not exist
+
+
+@click.command()
+@click.argument("station")
+@click.argument("data", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--label", "labels", multiple=True, metavar="[KEY=]LABEL", help="Repeat it. Default: DATA's folders.")
+@click.option("--group", help="The specimen or roll of all these pictures. Default: each key press is a new one.")
+@click.option("--count", type=click.IntRange(1), help="Take so many pictures of one --label, without keys.")
+@click.option("--every", type=click.IntRange(0, 3_600_000), default=500, show_default=True, help="With --count: ms.")
+@broker_options
+def capture(
+    station: str,
+    data: Path,
+    labels: list[str],
+    group: str | None,
+    count: int | None,
+    every: int,
+    broker: BrokerSettings,
+) -> None:
+    """Gather labelled pictures from a station's camera into the folder DATA, a key for each label.
+
+    STATION is a station file, or the name of a running station. A running station takes the pictures between its
+    inspections; otherwise its camera is opened here. Keys may also be piped in.
+    """
+    if count and len(labels) != 1:
+        raise click.UsageError("--count needs exactly one --label")
+    keys = _keys(labels or _folders(data))
+    with ExitStack() as stack:
+        take = _camera(stack, station, broker)
+        if not count:
+            _by_keys(take, data, keys, group)
+        for number in range(count or 0):
+            time.sleep(every / 1000 if number else 0)
+            image, scale = take()
+            click.echo(add_picture(data, image, *keys.values(), group=group, mm_per_px=scale))
+
+
+def _folders(data: Path) -> list[str]:
+    return [label_of(folder.name) for folder in sorted(data.glob("*/")) if not is_clutter(folder.name)]
+
+
+def _keys(labels: list[str]) -> dict[str, str]:
+    """A label has the key that is given, or else its first letter, or else one that is free."""
+    if not 0 < len(labels) <= len(_KEYS):
+        raise click.UsageError(f"name 1 to {len(_KEYS)} labels, as in --label good --label hole")
+    keys = {label[0].lower(): label[2:] for label in labels if label[1:2] == "="}
+    plain = list(dict.fromkeys(label.strip() for label in labels if label[1:2] != "="))
+    if len(keys) != sum(label[1:2] == "=" for label in labels) or not set(keys) <= set(_KEYS):
+        raise click.UsageError("give each label its own key: a digit, or a letter other than q")
+    for label in sorted(plain, key=len):  # so that grade 3 has its own key before 3-4 does
+        # A digit that is not the grade would mislead.
+        keys[next(key for key in label[:1].lower() + _KEYS[9:] + _KEYS if key in _KEYS and key not in keys)] = label
+    for label in keys.values():
+        folder_name(label)
+    return dict(sorted(keys.items(), key=lambda pair: pair[1]))
+
+
+def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
+    if not station.lower().endswith(".toml"):
+        return _remote(stack.enter_context(Caller(broker, 1.5 * PATIENCE_S)), topics.checked_name(station))
+    settings = read_station_file(Path(station))
+    with suppress(PickglassError, Empty):
+        caller = stack.enter_context(Caller(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
+        states: SimpleQueue[bytes] = SimpleQueue()
+        caller.subscribe(
+            topics.topic(settings.station, topics.AVAILABLE), lambda message: states.put(bytes(message.payload))
+        )
+        if states.get(timeout=_RETAINED_S) == topics.ONLINE:
+            click.echo(f"{settings.station} is running, and will take the pictures.", err=True)
+            caller.timeout = 1.5 * PATIENCE_S
+            return _remote(caller, settings.station)
+    profile = load_profile(settings.calibration) if settings.calibration else None
+    camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
+    patience = PATIENCE_S + (settings.light.warmup if settings.light else 0)
+    return lambda: (take_alone(camera, profile, patience), profile.mm_per_px if profile else None)
+
+
+def _remote(caller: Caller, station: str) -> Take:
+    def take() -> tuple[Image, float | None]:
+        piece = caller.call(station, "capture", CaptureRequest(), CaptureResponse)
+        png = bytearray(piece.data)
+        while piece.data and len(png) < piece.size:
+            piece = caller.call(station, "capture", CaptureRequest(shot=piece.shot, offset=len(png)), CaptureResponse)
+            png += piece.data
+        return decode_picture(bytes(png), f"the picture from {station}"), piece.mm_per_px
+
+    return take
+
+
+def _by_keys(take: Take, data: Path, keys: dict[str, str], group: str | None) -> None:
+    click.echo("   ".join(f"[{key}] {label}" for key, label in keys.items()), err=True)
+    click.echo("[space] the same specimen again   [backspace] undo   [q] quit", err=True)
+    saved: list[tuple[Path, str, str]] = []  # with the label and the group
+    for key in _presses():
+        if key in UNDO and saved:
+            saved[-1][0].unlink(missing_ok=True)
+            click.echo(f"removed {saved.pop()[0]}", err=True)
+        elif key in keys or (key == AGAIN and saved):
+            label, specimen = saved[-1][1:] if key == AGAIN else (keys[key], group or secrets.token_hex(4))
+            try:
+                image, scale = take()
+            except PickglassError as error:
+                if not sys.stdin.isatty():  # the keys that follow would label the wrong pictures
+                    raise
+                click.echo(f"Not saved: {error}", err=True)
+                continue
+            saved.append((add_picture(data, image, label, group=specimen, mm_per_px=scale), label, specimen))
+            click.echo(saved[-1][0])
+        elif key.strip() and key not in UNDO:
+            click.echo(f"no label has the key {key!r}", err=True)
+    counts = Counter(label for path, label, _ in saved if path.exists())
+    click.echo("Saved " + (", ".join(f"{count} of {label}" for label, count in counts.items()) or "nothing"), err=True)
+
+
+def _presses() -> Iterator[str]:
+    with suppress(KeyboardInterrupt, EOFError):
+        while (key := (click.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).lower()) not in QUIT:
+            yield key

@@ -1,0 +1,1 @@
+"""Commands that need only pictures and a model."""

@@ -1,0 +1,81 @@
+from typing import Any
+
+import click
+import msgspec
+
+from pickglass.cli.options.broker import broker_options
+from pickglass.cli.terminal import plain
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.mqtt.messages import (
+    MAX_VIEWS,
+    Context,
+    ContextRequest,
+    ContextResponse,
+    Result,
+    TriggerRequest,
+    TriggerResponse,
+)
+
+
+@click.command()
+@click.option("--station", required=True, metavar="ID", envvar="PICKGLASS_STATION")
+@click.option("--lot")
+@click.option("--roll")
+@click.option("--article", help="If the model was taught for another, the result is invalid.")
+@click.option("--specimen")
+@click.option("--rubs", type=click.IntRange(0, 10**9), help="The specimen's rub count.")
+@click.option("--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Any other particular; may be repeated.")
+@click.option(
+    "--set", "set_once", is_flag=True, help="Inspect nothing: set these for all later results. '' removes one."
+)
+@click.option("--views", type=click.IntRange(1, MAX_VIEWS), help="Frames to judge together.")
+@click.option("--transaction", help="A name for this trigger: sent again, it acts once.")
+@click.option(
+    "--timeout", type=click.FloatRange(0, 3600, min_open=True), default=30, show_default=True, help="Seconds."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole result.")
+@broker_options
+def trigger(
+    broker: BrokerSettings,
+    station: str,
+    pairs: tuple[str, ...],
+    set_once: bool,
+    views: int | None,
+    transaction: str | None,
+    timeout: float,
+    as_json: bool,
+    **named: Any,
+) -> None:
+    """Ask a station for one inspection, and print its result."""
+    context: Context = dict(map(_pair, pairs)) | {key: value for key, value in named.items() if value is not None}
+    try:
+        msgspec.json.encode([context, transaction])
+    except UnicodeError as error:
+        raise click.UsageError("a name is not UTF-8 text; check the terminal's encoding") from error
+    with Caller(broker, timeout) as caller:
+        if set_once:
+            setting = ContextRequest(transaction=transaction, context=context)
+            standing = caller.call(station, "context", setting, ContextResponse).context
+            click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
+        else:
+            request = TriggerRequest(transaction=transaction, context=context, views=views, timeout_ms=1000 * timeout)
+            result = caller.call(station, "trigger", request, TriggerResponse).result
+            click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise click.BadParameter(f"write {text!r} as KEY=VALUE", param_hint="--context")
+    return key.strip(), value
+
+
+def _particulars(context: Context) -> str:
+    return "  ".join(f"{key}={value}" for key, value in context.items())
+
+
+def _line(result: Result) -> str:
+    grade = None if result.grade is None else f"grade {result.grade:g}"
+    parts = (f"#{result.seq}", result.verdict, grade, result.label, _particulars(result.context), result.reason)
+    return "  ".join(filter(None, parts))

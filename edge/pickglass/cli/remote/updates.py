@@ -1,0 +1,190 @@
+"""The commands that list and change the models of stations."""
+
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pickglass.cli.options.broker import broker_options
+from pickglass.cli.terminal import plain
+from pickglass.errors import PickglassError
+from pickglass.mqtt import signing, topics
+from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.connection import BrokerSettings
+from pickglass.mqtt.deploy import Changer, held_model, holdings
+
+AT_ONCE = 16  # stations
+_FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
+_ALLOW_LOOSER = click.option(
+    "--allow-looser", is_flag=True, help="Accept it although its pass rule lets more pass than the live model's."
+)
+
+log = logging.getLogger(__name__)
+
+Command = Callable[..., None]
+Action = Callable[[Changer], str]
+
+
+class ManyStations(click.Command):
+    """Takes `--station a b` as well as `--station a --station b`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        listing = False
+        for word in args:
+            if listing and not word.startswith("-") and spread[-1] != "--station" and not word.endswith(".npz"):
+                spread.append("--station")
+            else:
+                listing = word == "--station" or word.startswith("--station=") or spread[-1:] == ["--station"]
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def to_stations(command: Command) -> Command:
+    command = click.option(
+        "--timeout", type=click.FloatRange(0.1, 3600), default=10.0, help="Seconds for each answer."
+    )(command)
+    command = click.option("--station", "stations", metavar="ID...", multiple=True, required=True, help="One or many.")(
+        command
+    )
+    return broker_options(command)
+
+
+def signed(plan: Callable[..., Action]) -> Command:
+    """Makes a command of a function that returns what to do to each station."""
+
+    @functools.wraps(plan)
+    def command(key: Path, broker: BrokerSettings, stations: Sequence[str], timeout: float, **own: Any) -> None:
+        allow_looser = own.pop("allow_looser", False)
+        secret_key, action = signing.read_secret_key(key), plan(**own)
+
+        def change(caller: Caller, station: str) -> list[str]:
+            before = holdings(caller, station).live
+            model = action(Changer(caller, secret_key, station, allow_looser))
+            with suppress(Refused, NoAnswer):  # the change has been made
+                _tell_rule_changes(caller, station, before, model)
+            return [f"accepted, model {model[:12]}"]
+
+        _on_each(broker, stations, timeout, change)
+
+    key_option = click.option("--key", type=_FILE, required=True, help="The .key file from `pickglass keygen`.")
+    return click.command(cls=ManyStations)(to_stations(key_option(command)))
+
+
+def _tell_rule_changes(caller: Caller, station: str, before: str, after: str) -> None:
+    from pickglass.inspection.pass_rule import label_changes
+
+    old, new = (held_model(caller, station, model) for model in (before, after))
+    if old and new and old.labels and new.labels:
+        for change in label_changes(old.labels, new.labels):
+            way = "looser" if change.is_looser else "stricter"
+            log.warning("%s: the rule of %s is %s: %s.", station, plain(new.name), way, plain(change.text))
+
+
+def _on_each(
+    broker: BrokerSettings, stations: Sequence[str], timeout: float, work: Callable[[Caller, str], list[str]]
+) -> None:
+    names = [topics.checked_name(name) for name in dict.fromkeys(stations)]
+
+    def attempt(station: str) -> tuple[bool, list[str]]:
+        try:
+            return True, work(caller, station)
+        except Refused as error:
+            return False, [f"refused: {error}"]
+        except NoAnswer as error:
+            return False, [str(error) if error.cause.startswith("no answer") else f"no answer: {error}"]
+
+    failed = 0
+    with Caller(broker, timeout) as caller, ThreadPoolExecutor(AT_ONCE) as pool:
+        for station, (done, lines) in zip(names, pool.map(attempt, names), strict=True):
+            click.echo(f"{station}: " + "\n  ".join(map(plain, lines)))
+            failed += not done
+    if failed:
+        raise PickglassError(
+            f"{failed} of {len(names)} stations did not accept", "mend each as its line says, and try again"
+        )
+
+
+@click.command()
+@click.option("-o", "--output", metavar="NAME", required=True, help="Writes NAME.key and NAME.pub.")
+def keygen(output: str) -> None:
+    """Make a key pair. Stations trust NAME.pub; NAME.key signs their updates, so keep it off them."""
+    output = output.removesuffix(".key").removesuffix(".pub")
+    public_key = signing.write_keys(Path(f"{output}.key"), Path(f"{output}.pub"))
+    click.echo(f"Wrote {output}.key and {output}.pub (key {signing.fingerprint(public_key)}).")
+
+
+@signed
+@click.argument("model_file", metavar="MODEL", type=_FILE)
+@click.option("--shadow", is_flag=True, help="Run it beside the live model; `pickglass models` shows how they differ.")
+@_ALLOW_LOOSER
+def deploy(model_file: Path, shadow: bool) -> Action:
+    """Send a model to stations. Each checks it, then switches between two frames."""
+    from pickglass.inspection.model_file import read_bytes
+
+    content, name = read_bytes(model_file), plain(model_file.name)[-100:]
+    return lambda changer: changer.upload("shadow" if shadow else "deploy", content, name)
+
+
+@signed
+def rollback() -> Action:
+    """Return stations to their previous model. Each rollback goes one further back."""
+    return Changer.rollback
+
+
+@signed
+@click.argument("model", metavar="NAME|ARTICLE|HASH")
+@_ALLOW_LOOSER
+def use(model: str) -> Action:
+    """Switch stations to a model that they hold, as at a change of article."""
+    if not 0 < len(model) <= 256:
+        raise click.BadParameter("give a model's name, its article or the start of its hash")
+    return lambda changer: changer.use(model)
+
+
+@signed
+@_ALLOW_LOOSER
+def promote() -> Action:
+    """Make the candidate of `deploy --shadow` the live model."""
+    return lambda changer: changer.settle("promote")
+
+
+@signed
+def drop() -> Action:
+    """Stop running the candidate of `deploy --shadow`."""
+    return lambda changer: changer.settle("drop")
+
+
+@click.command(cls=ManyStations)
+@to_stations
+def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> None:
+    """List the models that stations hold, and where a candidate differs from the live one."""
+    _on_each(broker, stations, timeout, _described)
+
+
+def _described(caller: Caller, station: str) -> list[str]:
+    from pickglass.inspection.pass_rule import rule_in_words
+
+    state = holdings(caller, station, "")
+    trial = state.shadow
+    roles = {state.previous: "previous", trial and trial.model: "candidate", state.live: "live"}
+    lines = [f"holds {len(state.held)}"]
+    for held in reversed(state.held):
+        article = f"  article {held.article}" if held.article else ""
+        rule = f"  {rule_in_words(held.labels)}" if held.labels else ""
+        lines.append(f"{roles.get(held.model, ''):9}  {held.model[:12]}  {held.task:7}  {held.name}{article}{rule}")
+    if trial:
+        lines.append(
+            f"The candidate differs on {trial.differed} of {trial.compared} results"
+            f" ({trial.differed / max(trial.compared, 1):.1%}), {trial.verdicts_differed} of them in the verdict."
+            + (f" It had no time for {trial.skipped} more." if trial.skipped else "")
+        )
+        lines += [
+            f"seq {d.seq}: live {d.live}, candidate {d.candidate}  {d.source or ''}".rstrip() for d in trial.differences
+        ]
+    return lines

@@ -1,0 +1,1 @@
+"""The SQLite file of all results that the dashboard has heard."""

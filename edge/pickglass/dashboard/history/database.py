@@ -1,0 +1,149 @@
+"""The history file: its format, and reading it. Any process may read while the dashboard writes."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from pickglass.errors import PickglassError
+from pickglass.io import sqlite
+from pickglass.io.sqlite_salvage import is_damage
+from pickglass.mqtt.connection import BrokerSettings, endpoint
+from pickglass.mqtt.messages import Change, Result
+
+FILE_NAME = "history.sqlite"
+APPLICATION_ID = int.from_bytes(b"PGdh")
+VERSION = 1
+WAIT_S = 30  # for a writer that is pruning the file
+SCHEMA = f"""
+CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
+-- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
+CREATE TABLE runs (
+    run INTEGER PRIMARY KEY, station TEXT NOT NULL, journal TEXT NOT NULL,
+    high INTEGER NOT NULL DEFAULT 0, lost INTEGER NOT NULL DEFAULT 0, UNIQUE (station, journal));
+CREATE TABLE gaps (run INTEGER, first INTEGER, last INTEGER, PRIMARY KEY (run, last)) WITHOUT ROWID;
+CREATE TABLE results (
+    arrival INTEGER PRIMARY KEY, run INTEGER NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, time TEXT NOT NULL,
+    verdict TEXT NOT NULL, urgency INTEGER NOT NULL, reviewed_at TEXT, reviewed_as TEXT, body BLOB NOT NULL,
+    UNIQUE (run, seq, id));
+CREATE INDEX not_passed ON results (run, seq) WHERE verdict != 'pass';
+CREATE INDEX to_review ON results (urgency) WHERE urgency > 0;
+CREATE TABLE changes (entry INTEGER PRIMARY KEY, station TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (station, body));
+CREATE TABLE models (model TEXT PRIMARY KEY, body BLOB NOT NULL);
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+"""
+ENTRY_COLUMNS = "run, body, reviewed_at, reviewed_as"
+_PAGE = 2000  # rows in one read: a long read would keep the write-ahead log from being reused
+
+_results = msgspec.json.Decoder(Result)
+
+
+class Entry(NamedTuple):
+    """A result as the history holds it."""
+
+    run: int
+    result: Result
+    reviewed_at: str | None
+    reviewed_as: str | None  # None once reviewed: the person agreed that it cannot be judged
+
+    @property
+    def key(self) -> str:
+        return f"{self.run}-{self.result.seq}"
+
+
+def entry(row: tuple[int, bytes, str | None, str | None]) -> Entry:
+    """From ENTRY_COLUMNS."""
+    return Entry(row[0], _results.decode(row[1]), row[2], row[3])
+
+
+def default_folder(broker: BrokerSettings) -> Path:
+    """Each broker has its own, since two plants may both have a `line-1`."""
+    where = endpoint(broker)
+    home = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(home, "pickglass", f"{quote(where.host, safe='')}-{where.port}")
+
+
+def check_format(database: sqlite3.Connection, path: Path) -> None:
+    if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise PickglassError(f"{path} is not a dashboard's history", "name the dashboard's --state-dir")
+    sqlite.check_version(database, path, VERSION)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """`path` is the history file, or the dashboard's folder."""
+    path = path / FILE_NAME if path.is_dir() else path
+    try:
+        with closing(sqlite.connect(path, "ro", WAIT_S)) as database:
+            check_format(database, path)
+            yield database
+    except (sqlite3.Error, msgspec.MsgspecError) as error:
+        remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
+        raise PickglassError(f"cannot read the history {path}: {error}", remedy) from error
+
+
+def read_stations(path: Path) -> list[str]:
+    with reading(path) as database:
+        return [name for (name,) in database.execute("SELECT station FROM stations ORDER BY station")]
+
+
+def read_changes(path: Path, station: str) -> list[Change]:
+    """Oldest first."""
+    with reading(path) as database:
+        rows = database.execute("SELECT body FROM changes WHERE station = ? ORDER BY entry", (station,))
+        return [msgspec.json.decode(body, type=Change) for (body,) in rows]
+
+
+def read_last_seqs(path: Path, station: str) -> dict[str, int]:
+    """The highest `seq` known of each of a station's journals, oldest first. That result may be missing."""
+    with reading(path) as database:
+        return dict(database.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
+
+
+def read_results(
+    path: Path, station: str | None = None, since: str | None = None, until: str | None = None
+) -> Iterator[Result]:
+    """By station, then in order of seq, from `since` up to but without `until` (both `messages.timestamp`s)."""
+    return (each.result for each in read_entries(path, station, since, until))
+
+
+def read_entries(
+    path: Path, station: str | None = None, since: str | None = None, until: str | None = None
+) -> Iterator[Entry]:
+    """As `read_results`, with each result's review."""
+    with reading(path) as database:
+        query = "SELECT run, high FROM runs WHERE station = coalesce(?, station) ORDER BY station, run"
+        for run, high in database.execute(query, (station,)).fetchall():
+            after = (0, "")
+            while rows := database.execute(
+                f"SELECT {ENTRY_COLUMNS} FROM results WHERE run = ? AND (seq, id) > (?, ?) AND seq <= ?"
+                " AND time >= ? AND time < ? ORDER BY seq, id LIMIT ?",
+                (run, *after, high, since or "", until or "~", _PAGE),
+            ).fetchall():
+                page = [entry(row) for row in rows]
+                after = page[-1].result.seq, page[-1].result.id
+                yield from page
+
+
+def latest(database: sqlite3.Connection, station: str, count: int, *, not_passed: bool = False) -> list[Entry]:
+    """Newest first."""
+    source = "INDEXED BY not_passed WHERE verdict != 'pass' AND" if not_passed else "WHERE"
+    query = f"SELECT {ENTRY_COLUMNS} FROM results {source} run = ? ORDER BY seq DESC LIMIT ?"
+    found: list[Entry] = []
+    for (run,) in database.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
+        found += map(entry, database.execute(query, (run, count - len(found))))
+    return found
+
+
+def find(database: sqlite3.Connection, key: str) -> Entry:
+    run, _, seq = key.partition("-")
+    query = f"SELECT {ENTRY_COLUMNS} FROM results WHERE run = ? AND seq = ? ORDER BY arrival DESC"
+    if (row := database.execute(query, (run, seq)).fetchone()) is None:
+        raise PickglassError("the history does not hold that result", "choose a later one")
+    return entry(row)

@@ -1,0 +1,80 @@
+"""Fetching the results that the dashboard missed from the stations' journals."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from pickglass.dashboard import intake
+from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard.history.recorder import Gap, Recorder
+from pickglass.errors import PickglassError
+from pickglass.mqtt.client import Caller
+from pickglass.mqtt.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
+
+log = logging.getLogger(__name__)
+
+GRACE_S = 1.0  # for results that are only late
+RETRY_S = 10.0  # after a station did not answer
+AT_ONCE = 4  # stations
+
+
+def refill(fleet: Fleet, recorder: Recorder, caller: Caller, stopping: threading.Event) -> None:
+    """Runs until `stopping` is set. Stations take turns, a page each, and each is filled from its newest gap back."""
+    due: dict[str, float] = {}
+    asked: dict[str, threading.Thread] = {}
+
+    def ask(gap: Gap) -> None:
+        due[gap.station] = time.monotonic() + RETRY_S
+        with suppress(PickglassError):
+            _fetch(fleet, recorder, caller, gap)
+            due[gap.station] = time.monotonic()
+
+    while not stopping.wait(0.1 if due else GRACE_S):
+        asked = {name: thread for name, thread in asked.items() if thread.is_alive()}
+        gaps = {}
+        try:
+            with suppress(PickglassError):  # The fleet reports a history that cannot be written.
+                gaps = {gap.station: gap for gap in _askable(fleet, recorder)}
+        except Exception:  # if this thread ended, no gap would ever be filled
+            log.exception("The gaps could not be listed")
+            stopping.wait(RETRY_S)
+        now = time.monotonic()
+        for name in list(due):
+            if name not in gaps and name not in asked:
+                del due[name]
+        for name in sorted(gaps, key=lambda name: due.setdefault(name, now + GRACE_S)):
+            if name not in asked and due[name] <= now and len(asked) < AT_ONCE:
+                asked[name] = threading.Thread(target=ask, args=(gaps[name],), name="refill", daemon=True)
+                asked[name].start()
+
+
+def _askable(fleet: Fleet, recorder: Recorder) -> list[Gap]:
+    statuses, gaps = fleet.live_statuses(), []
+    for gap in recorder.gaps():
+        status = statuses.get(gap.station)
+        if status and status.journal == gap.journal and gap.first <= status.seq:
+            gaps.append(gap._replace(last=min(gap.last, status.seq)))
+    return gaps
+
+
+def _fetch(fleet: Fleet, recorder: Recorder, caller: Caller, gap: Gap) -> None:
+    settled = gap._replace(first=max(gap.first, gap.last - MAX_RESULTS + 1))
+    first: int | None = settled.first
+    while first is not None:
+        page = caller.call(gap.station, "results", ResultsRequest(first=first, last=gap.last), ResultsResponse)
+        fleet.take_refill(gap.station, _checked(fleet, gap.station, page.results))
+        if page.oldest >= settled.first:  # nothing earlier is left to ask for
+            settled = gap
+        first = page.next if page.next is not None and first < page.next <= gap.last else None
+    recorder.give_up(settled)
+
+
+def _checked(fleet: Fleet, station: str, results: list[Result]) -> list[Result]:
+    checked = []
+    for result in results:
+        try:
+            checked.append(intake.checked_result(station, result))
+        except MALFORMED as fault:
+            fleet.skip(station, fault)
+    return checked

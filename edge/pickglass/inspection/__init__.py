@@ -1,0 +1,1 @@
+"""The one path from pixels to a finding, for every task: the model, its file, the picture gate and coverage."""

@@ -1,0 +1,236 @@
+"""The coverage rule: a picture passes only if as much of it was judged as of the taught ones.
+
+A judge reports what it judged and what it left out as named readings, and `read` adds those that any cloth gives.
+Training stores each reading's tolerance interval in the model. A reading outside it sends the picture to review.
+docs/picture-gate.md explains each one.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from statistics import median
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from pickglass.codes import Reason
+from pickglass.inspection.coverage import magnification, uniformity
+from pickglass.inspection.coverage.magnification import Matcher, Spectrum
+from pickglass.io.pictures import Image
+
+# `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.
+Aspect = Literal[
+    "colour",
+    "hidden",
+    "selvedge",
+    "smooth",
+    "soft",
+    "shade",
+    "scale",
+    "area",
+    "surplus",
+    "cut",
+    "faint",
+    "small",
+    "rail",
+    "touching",
+    "blurred",
+]
+Coverage = Mapping[Aspect, float]
+_Bound = Annotated[float, Meta(ge=0, le=1e9)]
+Interval = tuple[_Bound, _Bound]
+_Spectrum = Annotated[
+    tuple[Annotated[int, Meta(ge=0, le=10_000)], ...],
+    Meta(min_length=magnification.BANDS, max_length=magnification.BANDS),
+]
+
+NO_LIMIT = 1e9
+ODD_ONE_IN = 200  # so many taught pictures may hold one that is spoilt, and that one sets no limit
+# These were set on the training halves of the real sets, to stop under 0.5% of held-out good pictures.
+SLACK = 0.02  # the share of the view that may be missing, however alike the taught pictures were
+MOST_AREA_SLACK = 0.2
+SMOOTH_FLOOR = 2.6  # good knit reads up to 2.0, or 2.4 when turned; a patch blurred by 3 px over 3
+SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
+SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
+SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
+CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
+STRAY = 2  # an object that reads this many times more than all but a few taught pictures is no part of the belt
+
+
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a model knows of how much was judged in its taught pictures. A reading without an interval is free."""
+
+    intervals: dict[Aspect, Interval] = {}
+    patch: Annotated[int, Meta(ge=64, le=128, multiple_of=64)] = 128  # px a side, of the patches that gave `spectra`
+    spectra: Annotated[tuple[_Spectrum, ...], Meta(max_length=magnification.MOST_EXEMPLARS)] = ()
+
+
+class Rule(NamedTuple):
+    reason: Reason
+    interval: Callable[[Sequence[float]], Interval]  # from the taught pictures' readings, in rising order
+
+
+def _margin(count: int) -> float:
+    """The share by which a limit lies beyond the taught readings. Few pictures show less of their true range."""
+    return 0.2 + 2 / count
+
+
+def _highest(taught: Sequence[float]) -> float:
+    return taught[-1 - len(taught) // ODD_ONE_IN]
+
+
+def _ratio_interval(floor: float, taught: Sequence[float]) -> Interval:
+    return 0.0, round(max(floor, _highest(taught) * (1 + _margin(len(taught)))), 3)
+
+
+def _shade_interval(taught: Sequence[float]) -> Interval:
+    """A print or an object is full of lighter and darker places, so there the reading says nothing."""
+    return (0.0, NO_LIMIT) if median(taught) > SHADE_FLOOR else _ratio_interval(SHADE_FLOOR, taught)
+
+
+def _hidden_interval(taught: Sequence[float]) -> Interval:
+    most = _highest(taught)
+    # An edge in view wanders, so it gets the slack twice.
+    return 0.0, round(most + SLACK + min(SLACK, most) + 2 * _margin(len(taught)) * (most - median(taught)), 3)
+
+
+def _area_interval(taught: Sequence[float]) -> Interval:
+    least = taught[len(taught) // ODD_ONE_IN]
+    scatter = 4 * _margin(len(taught)) * (1 - least / median(taught))
+    return round(least * (1 - SLACK - min(scatter, MOST_AREA_SLACK))), NO_LIMIT
+
+
+def _clutter_interval(taught: Sequence[float]) -> Interval:
+    """A belt's clutter is in many taught pictures. A stray part is in a few, and must not hide the next one."""
+    few = min(len(taught) // 4, 2 + len(taught) // 50)
+    most = max(value for value in taught if value <= STRAY * max(CLUTTER_FLOOR, taught[-1 - few]))
+    return 0.0, round(max(CLUTTER_FLOOR, most * (1 + _margin(len(taught)))), 3)
+
+
+_SOFT = Reason("soft_patch", "soft patch: part of the cloth is blurred or covered; lay it flat, and clear the view")
+# In the order in which they are tried: the first that applies names the cause.
+RULES: dict[Aspect, Rule] = {
+    "colour": Rule(
+        Reason("no_colour", "no colour: the model was taught in colour; set the camera to colour, or teach in grey"),
+        lambda taught: (taught[len(taught) // ODD_ONE_IN], 1.0),
+    ),
+    "hidden": Rule(
+        Reason("hidden", "hidden: more of the view is bare than in teaching; clear it, or train on such pictures"),
+        _hidden_interval,
+    ),
+    "smooth": Rule(_SOFT, partial(_ratio_interval, SMOOTH_FLOOR)),
+    "soft": Rule(_SOFT, partial(_ratio_interval, SOFT_FLOOR)),
+    "shade": Rule(
+        Reason("odd_patch", "odd patch: something lighter or darker lies on the cloth; clear the view"),
+        _shade_interval,
+    ),
+    "scale": Rule(
+        Reason(
+            "magnification",
+            "another magnification: the texture is finer or coarser than taught; put the camera back, or calibrate it",
+        ),
+        partial(_ratio_interval, SCALE_FLOOR),
+    ),
+    "area": Rule(
+        Reason(
+            "less_in_view",
+            "less in view than in teaching: the picture or the specimen is smaller; show it as it was taught",
+        ),
+        _area_interval,
+    ),
+    "surplus": Rule(
+        Reason("surplus_object", "too many objects: not all of them were judged; show fewer parts at a time"),
+        _clutter_interval,
+    ),
+    "cut": Rule(
+        Reason("cut_object", "cut object: the frame's edge cuts something beside the part; space the parts out"),
+        _clutter_interval,
+    ),
+    "faint": Rule(
+        Reason("faint_object", "faint object: something too faint to name is in view; take it away, or teach it"),
+        _clutter_interval,
+    ),
+    "small": Rule(
+        Reason("small_object", "small object: something too small to name is in view; take it away, or teach it"),
+        _clutter_interval,
+    ),
+    "rail": Rule(
+        Reason(
+            "long_object", "long object: something that was not taught runs along the view; take it away, or teach it"
+        ),
+        _clutter_interval,
+    ),
+    "touching": Rule(
+        Reason("touching_object", "touching object: something lies in or against the part; space the parts out"),
+        _clutter_interval,
+    ),
+    "blurred": Rule(
+        Reason(
+            "blurred_part", "blurred part: its outline is softer than taught; focus the lens, and hold the part still"
+        ),
+        partial(_ratio_interval, CLUTTER_FLOOR),
+    ),
+}
+CODES = frozenset(rule.reason.code for rule in RULES.values())
+
+
+class Readings(NamedTuple):
+    """All that the rule needs of one picture."""
+
+    coverage: Coverage
+    spectra: Mapping[int, Spectrum]  # by the side of the patch
+
+
+def read(image: Image, region: Image | None, judged: Coverage, sides: Sequence[int]) -> Readings:
+    """Adds what cloth shows of itself to a judge's readings. A judge of cloth is one that reports `hidden`."""
+    if "hidden" not in judged:
+        return Readings(judged, {})
+    bare, smooth, soft, shade = uniformity.measure(image, region)
+    fitting = (side for side in sides if side <= min(image.shape[:2]))
+    return Readings(
+        {**judged, "hidden": judged["hidden"] + bare, "smooth": smooth, "soft": soft, "shade": shade},
+        {side: magnification.spectrum(image, region, side) for side in fitting},
+    )
+
+
+def learn(taught: Sequence[Readings]) -> Limits:
+    """The tolerance interval of each reading that the taught pictures gave."""
+    values = {aspect: [own.coverage[aspect] for own in taught if aspect in own.coverage] for aspect in RULES}
+    patch = next((side for side in magnification.SIDES if all(side in own.spectra for own in taught)), None)
+    spread = taught[:: -(-len(taught) // magnification.MOST_EXEMPLARS)]
+    spectra = tuple(own.spectra[patch] for own in spread) if patch and len(spread) > 2 else ()
+    values["scale"] = list(map(Matcher(spectra).held_out_mismatch, spectra)) if spectra else []
+    intervals = {aspect: RULES[aspect].interval(sorted(own)) for aspect, own in values.items() if own}
+    return Limits(intervals, patch or magnification.SIDES[0], spectra)
+
+
+class Check:
+    """A model's limits, ready to be applied."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self._limits.spectra)
+
+    def shortfall(self, image: Image, region: Image | None, judged: Coverage) -> Reason | None:
+        """Why the picture may not pass, if something was left out that the teaching does not explain."""
+        values, limits = dict(judged), self._limits
+        if "smooth" in limits.intervals:
+            readings = read(image, region, judged, [limits.patch] if limits.spectra else [])
+            values |= readings.coverage
+            for spectrum in readings.spectra.values():
+                values["scale"] = self._matcher.mismatch(spectrum)
+        if "selvedge" in values:
+            values["hidden"] = max(values["hidden"] - values["selvedge"], 0.0)
+        for aspect, rule in RULES.items():
+            low, high = limits.intervals.get(aspect, (0.0, NO_LIMIT))
+            if not low <= values.get(aspect, low) <= high:
+                return rule.reason
+        return None
+
+
+def colour_of(image: Image) -> float:
+    """The reading `colour`: 1 if the picture has any, and 0 if it is grey, even in three equal channels."""
+    sample = image[:: len(image) // 16, :: image.shape[1] // 16]
+    return float(image.ndim == 3 and bool((sample != sample[..., :1]).any() or (image != image[..., :1]).any()))

@@ -1,0 +1,72 @@
+"""The model file: an NPZ of a JSON card, a self-test picture and the task's arrays, sealed by a checksum.
+
+docs/model-file.md describes the format.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.inspection.coverage import Limits as CoverageLimits
+from pickglass.inspection.gate import Limits
+from pickglass.io import npz
+from pickglass.io.files import read_capped
+from pickglass.io.npz import Arrays as Arrays
+from pickglass.io.npz import seal as seal
+from pickglass.io.npz import take as take
+from pickglass.labels import Labels
+
+FORMAT = 2
+MAX_BYTES = 64 << 20
+
+_KIND = npz.Kind("model", FORMAT, "task", MAX_BYTES, "copy it again, or make one with `pickglass train`")
+damaged = _KIND.damaged
+
+
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All that a model holds besides arrays."""
+
+    format: int = FORMAT
+    task: str
+    method: str
+    labels: Labels
+    article: str | None
+    mm_per_px: Annotated[float, Meta(ge=1e-4, le=1e3)] | None  # the optics that it was taught under
+    pictures: int
+    seed: int
+    seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
+    gate: Limits
+    coverage: CoverageLimits = CoverageLimits()  # format 1 has none: see tasks/migration.py
+    settings: dict[str, Any]  # the task's own
+    expected: Finding  # of the self-test picture
+
+
+class Contents(NamedTuple):
+    card: Card
+    probe: NDArray[np.uint8]
+    arrays: Arrays
+
+
+def pack(contents: Contents) -> bytes:
+    """The file's bytes. The same contents give the same bytes."""
+    return npz.pack(contents.card, {**contents.arrays, "probe": contents.probe})
+
+
+def read_bytes(path: Path) -> bytes:
+    content = read_capped(path, MAX_BYTES, f"the model {path}", "check the path, or make one with `pickglass train`")
+    if len(content) > MAX_BYTES:
+        raise PickglassError(f"{path} is larger than a model may be ({MAX_BYTES >> 20} MB)", "check the path")
+    return content
+
+
+def unpack(content: bytes, name: str) -> Contents:
+    """Checks the whole file. `name` is for messages."""
+    card, arrays = npz.unpack(content, name, _KIND, Card)
+    if "probe" not in arrays:
+        raise damaged(name, "it lacks its self-test picture")
+    return Contents(card, arrays.pop("probe"), arrays)

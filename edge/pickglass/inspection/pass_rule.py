@@ -1,0 +1,128 @@
+"""A model's pass rule: the options that teach it again, and how one model's rule differs from another's."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from pickglass.errors import PickglassError
+from pickglass.inspection.model_file import Card
+from pickglass.labels import DEFAULT_REVIEWS, Classes, Flaws, Grades, Labels, name_key
+from pickglass.wording import some
+
+
+class RuleChange(NamedTuple):
+    text: str
+    is_looser: bool  # something may pass that did not before
+
+
+def options_like(card: Card) -> dict[str, Any]:
+    """The arguments of `teach` that give a new model this one's rule, method and article."""
+    options: dict[str, Any] = {"method": card.method, "article": card.article}
+    match card.labels:
+        case Grades(limit=limit):
+            options["pass_grade"] = limit
+        case Flaws() as labels if card.method != "paper":  # the paper's limit is fixed
+            options["false_alarms"] = _false_alarms(labels)
+            if (reviews := _reviews(card, labels)) is not None:
+                options["reviews"] = reviews
+        case Classes(names=names, passing=passing) if set(passing) != set(names):
+            if len(passing) != 1:
+                raise PickglassError(f"the old model passes {_parts(passing)}, but not every part", "give --expect")
+            (options["expect"],) = passing
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def spelt_as_in(names: Iterable[str], part: str) -> str:
+    """The old model's expected part as the new data spells it. Raises PickglassError if the data lacks it."""
+    alike = sorted({name for name in names if name_key(name) == name_key(part)})
+    if part not in alike and len(alike) != 1:
+        raise PickglassError(
+            f"the old model passes only {part!r}, and the data has no such class",
+            "add its pictures, or name the part that passes with --expect",
+        )
+    return part if part in alike else alike[0]
+
+
+def may_share_article(one: str | None, other: str | None) -> bool:
+    """A model that names no article judges any."""
+    return one is None or other is None or name_key(one) == name_key(other)
+
+
+def rule_changes(old: Card, new: Card) -> list[RuleChange]:
+    """Every difference between the two rules, in words."""
+    if old.task != new.task:
+        return [RuleChange(f"the task changes from {old.task} to {new.task}", True)]
+    if not (isinstance(old.labels, Flaws) and isinstance(new.labels, Flaws)):
+        return list(label_changes(old.labels, new.labels))
+    if old.method != new.method:
+        # Their scores have different scales, and only the default method bounds its false alarms.
+        return [RuleChange(f"the method changes from {old.method} to {new.method}, and the defect limit with it", True)]
+    changes = list(label_changes(old.labels, new.labels))
+    before, after = old.labels.reviews, new.labels.reviews
+    if before is None and after == 0:  # a model that does not record the option shows only whether it was 0
+        before = _reviews(old, old.labels)
+    if before is not None and after is not None and before != after:
+        text = f"the share of good frames that may go to review goes from {before:g} to {after:g}"
+        changes.append(RuleChange(text, after < before))
+    return changes
+
+
+def loosening(old: Card, new: Card) -> str:
+    """The changes that let more pass, as one phrase. Empty if there are none."""
+    return ", and ".join(change.text for change in rule_changes(old, new) if change.is_looser)
+
+
+def label_changes(old: Labels, new: Labels) -> Iterator[RuleChange]:
+    """The differences that the labels alone show."""
+    match old, new:
+        case Grades(limit=before), Grades(limit=after) if before != after:
+            way = "falls" if after < before else "rises"
+            yield RuleChange(f"the pass grade {way} from {before:g} to {after:g}", after < before)
+        case Flaws(limit=before), Flaws(limit=after) if before != after:
+            way = "rises" if after > before else "falls"
+            yield RuleChange(f"the defect limit {way} from {before:g} to {after:g}", after > before)
+        case Classes(passing=passed), Classes(passing=passing):
+            if gained := _lacking(passing, passed):
+                yield RuleChange(f"{_parts(gained)} would now pass", True)
+            if lost := _lacking(passed, passing):
+                yield RuleChange(f"{_parts(lost)} would no longer pass", False)
+
+
+def rule_in_words(labels: Labels) -> str:
+    """What passes, as a phrase."""
+    match labels:
+        case Grades(limit=limit):
+            return f"passes grade {limit:g} and up"
+        case Flaws(limit=limit):
+            return f"fails a score above {limit:g}"
+        case Classes(passing=passing):
+            return f"passes {_parts(passing)}"
+
+
+def _false_alarms(labels: Flaws) -> float:
+    """The roundest share that gives the limit, which is its logarithm to four places."""
+    shares = [float(f"{10**-labels.limit:.{digits}g}") for digits in range(1, 7)]
+    return next((share for share in shares if share and round(-math.log10(share), 4) == labels.limit), shares[-1])
+
+
+def _reviews(card: Card, labels: Flaws) -> float | None:
+    """None: the default keeps the rule, as far as the card tells.
+
+    A model of format 1 holds only the review limit that training chose. That is never below log10(1 / reviews), so a
+    limit under the default's bound shows the least share that was asked for.
+    """
+    if labels.reviews is not None:
+        return labels.reviews
+    review_limit = (card.settings.get("kinds") or {}).get("review_limit", labels.limit)
+    if review_limit >= labels.limit:
+        return None
+    return min(0.5, max(DEFAULT_REVIEWS, math.ceil(round(100 * 10**-review_limit, 1)) / 100))
+
+
+def _lacking(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    keys = set(map(name_key, others))
+    return [name for name in names if name_key(name) not in keys]
+
+
+def _parts(names: Iterable[str]) -> str:
+    return some([repr(name) for name in names], 8)

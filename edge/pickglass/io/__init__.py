@@ -1,0 +1,1 @@
+"""Files: pictures, NPZ containers, spreadsheets and data folders."""

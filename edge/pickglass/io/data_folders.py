@@ -1,0 +1,84 @@
+"""Adding a labelled picture to a DATA folder, and reading back what its names say.
+
+The folder's name is the label. The file's name carries the specimen and the scale, so they follow the picture when
+someone moves it to another label, and several programs can add pictures at once.
+"""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pickglass.errors import PickglassError
+from pickglass.io.files import write_whole
+from pickglass.io.pictures import Image, is_clutter, png_bytes, shown
+
+MAX_NAME_BYTES = 255
+MAX_GROUP_BYTES = 160  # leaves room in the name for the rest
+
+# Also what Windows refuses in a name: DATA often lies on a share or a memory stick.
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z|\.(?=overlay)')
+_NAME = re.compile(r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?(?:@group=(.+))?\.png")
+
+
+class Origin(NamedTuple):
+    group: str | None
+    mm_per_px: float | None
+
+
+def add_picture(
+    data: Path, image: Image, label: str, *, group: str | None = None, mm_per_px: float | None = None
+) -> Path:
+    """Saves the picture without loss, and gives its path. Adding the same picture again replaces its label."""
+    folder = data / folder_name(label)
+    stem = "pg1-" + hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16]
+    scale = f"@mm_per_px={mm_per_px:.6g}" if mm_per_px else ""
+    specimen = f"@group={_shortened(_escaped(group))}" if group else ""
+    path = folder / f"{stem}{scale}{specimen}.png"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(path, png_bytes(image))
+        for earlier in list(data.glob(f"*/{stem}*.png")):
+            if not earlier.samefile(path):
+                earlier.unlink()
+    except OSError as error:
+        raise PickglassError(
+            f"cannot add a picture to {shown(folder)}: {error.strerror}", "check that the folder is writable"
+        ) from error
+    return path
+
+
+def folder_name(label: str) -> str:
+    """Raises PickglassError for a label that is blank or too long."""
+    name = _escaped(label.strip())
+    if is_clutter(name):
+        name = _coded(name[0]) + name[1:]
+    if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise PickglassError(f"the label {label[:40]!r} is blank or too long", "give one of 1 to 60 letters")
+    return name
+
+
+def label_of(folder: str) -> str:
+    """Undoes `folder_name`. A name that it would not have written, such as `80%acrylic`, stands as it is."""
+    label = unquote(folder)
+    return label if label.strip() and label != folder and folder_name(label) == folder else shown(folder)
+
+
+def origin_of(path: Path) -> Origin | None:
+    """None unless `add_picture` named the file."""
+    match = _NAME.fullmatch(path.name)
+    return Origin(match[2] and unquote(match[2]), float(match[1] or 0) or None) if match else None
+
+
+def _escaped(text: str) -> str:
+    return _UNSAFE.sub(lambda match: _coded(match[0]), text.encode(errors="replace").decode())
+
+
+def _coded(letter: str) -> str:
+    return "".join(f"%{byte:02X}" for byte in letter.encode())
+
+
+def _shortened(group: str) -> str:
+    fits = len(group.encode()) <= MAX_GROUP_BYTES
+    return group if fits else f"{group[:32]}-{hashlib.sha256(group.encode()).hexdigest()[:16]}"

@@ -1,0 +1,175 @@
+"""Asking stations over MQTT, and waiting for their answers."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, Self, TypeVar
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from pickglass.errors import PickglassError
+from pickglass.mqtt import messages, topics
+from pickglass.mqtt.connection import BrokerSettings, make_client, payload_limit, unreachable
+from pickglass.mqtt.messages import PictureRequest, PictureResponse, Request, Response, Result, ResultsRequest
+
+Answer = TypeVar("Answer", bound=Response)
+
+
+class Refused(PickglassError):
+    """The station answered, and said no."""
+
+
+class NoAnswer(PickglassError):
+    """The station may or may not have acted."""
+
+
+class Caller:
+    """A connection for requests: `with Caller(settings) as caller: caller.call(...)`. Thread-safe."""
+
+    def __init__(self, settings: BrokerSettings, timeout: float = 10.0) -> None:
+        self.timeout = timeout
+        self.payload_limit = payload_limit(settings, None)
+        self._settings = settings
+        self._client = make_client(settings, f"pickglass-caller-{secrets.token_hex(6)}")
+        self._client.on_connect = self._on_connect
+        self._client.on_disconnect = self._on_disconnect
+        self._client.on_message = self._on_response
+        self._client.on_publish = self._on_publish
+        self._greeting: SimpleQueue[ReasonCode | None] = SimpleQueue()
+        self._filters: set[str] = set()
+        self._waiting: dict[tuple[str, messages.Transaction], SimpleQueue[bytes]] = {}
+        self._rejections: dict[int, str] = {}
+        self._connected = threading.Event()
+        self._losses = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        """Connects, or raises PickglassError. A connection that is lost later is made again."""
+        try:
+            self._client.reconnect()
+        except OSError as error:
+            raise unreachable(self._settings, error) from error
+        self.start()
+        try:
+            fault: object = self._greeting.get(timeout=self.timeout)
+        except Empty:
+            fault = "it does not answer"
+        if fault is not None:
+            self.close()
+            raise unreachable(self._settings, fault)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Connects in the background, for a service that must outlive its broker."""
+        self._client.loop_start()
+
+    def close(self) -> None:
+        self._client.disconnect()  # `loop_stop` would block for as long as the link is stalled
+
+    def subscribe(self, pattern: str, receive: Callable[[MQTTMessage], object]) -> None:
+        """`receive` runs on the network thread. The subscription is renewed at each reconnection."""
+        self._client.message_callback_add(pattern, lambda client, userdata, message: receive(message))  # type: ignore[arg-type]
+        self._listen(pattern)
+
+    def call(
+        self, station: str, verb: str, request: Request, answer: type[Answer], timeout: float | None = None
+    ) -> Answer:
+        """The station's answer. Raises Refused or NoAnswer. A request without a transaction is given one."""
+        if request.transaction is None:
+            request = msgspec.structs.replace(request, transaction=secrets.token_hex(8))
+        payload = msgspec.json.encode(request)
+        if len(payload) > self.payload_limit:
+            raise Refused("the request is larger than the broker allows", "raise the broker's max_packet_size")
+        self._listen(topics.topic(topics.checked_name(station), topics.RESPONSE, topics.ANY))
+        key = topics.topic(station, topics.RESPONSE, verb), request.transaction
+        self._waiting[key] = inbox = SimpleQueue[bytes]()
+        try:
+            deadline = time.monotonic() + (timeout or self.timeout)
+            if not self._connected.wait(timeout or self.timeout):
+                raise NoAnswer("no answer: the broker is away", "check that it is running")
+            losses = self._losses
+            # A broker serves one client's packets in order, so the subscription stands before the request arrives.
+            mid = self._client.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1).mid
+            while time.monotonic() < deadline:
+                with suppress(Empty):
+                    return _decoded(inbox.get(timeout=0.05), answer)
+                if rejection := self._rejections.pop(mid, None):
+                    raise NoAnswer(f"the broker rejected the request: {rejection}", "check its ACL and size limits")
+                if self._losses != losses:
+                    raise NoAnswer("no answer: the broker closed the connection", "see its log, and try again")
+            raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`")
+        finally:
+            self._waiting.pop(key, None)
+
+    def picture(self, station: str, seq: int, view: int = 0, *, preview: bool = False) -> bytes:
+        """The PNG file of a kept original, or with `preview` a small JPEG of it with the overlay."""
+        content, deadline = bytearray(), time.monotonic() + 30 * self.timeout
+        while time.monotonic() < deadline:
+            request = PictureRequest(seq=seq, view=view, preview=preview, offset=len(content))
+            piece = self.call(station, "picture", request, PictureResponse)
+            content += piece.data
+            if len(content) >= piece.size:
+                return bytes(content)
+        raise NoAnswer(f"the picture from {station} does not end", "check the network")
+
+    def results(self, station: str, first: int = 1, last: int | None = None) -> list[Result]:
+        """Those of a range of results that the station's journal still holds."""
+        found: list[Result] = []
+        while True:
+            page = self.call(station, "results", ResultsRequest(first=first, last=last), messages.ResultsResponse)
+            found += page.results
+            if page.next is None or page.next <= first:
+                return found
+            first = page.next
+
+    def _listen(self, pattern: str) -> None:
+        with self._lock:
+            if pattern not in self._filters:
+                self._filters.add(pattern)
+                self._client.subscribe(pattern, qos=1)
+
+    def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
+        if not reason.is_failure:
+            self.payload_limit = payload_limit(self._settings, connack)
+            for pattern in list(self._filters):
+                client.subscribe(pattern, qos=1)
+            self._connected.set()
+        self._greet(reason if reason.is_failure else None)
+
+    def _on_disconnect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
+        self._connected.clear()
+        self._losses += 1
+        self._greet(reason)
+
+    def _greet(self, fault: ReasonCode | None) -> None:
+        if self._greeting.empty():
+            self._greeting.put(fault)
+
+    def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
+        if reason.is_failure:
+            self._rejections[mid] = str(reason)
+
+    def _on_response(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        transaction = msgspec.json.decode(message.payload, type=Response).transaction
+        if not message.retain and (inbox := self._waiting.get((message.topic, transaction))):
+            inbox.put(bytes(message.payload))
+
+
+def _decoded(reply: bytes, answer: type[Answer]) -> Answer:
+    response = msgspec.json.decode(reply, type=Response)
+    if not response.ok:
+        cause, _, remedy = (response.error or "refused").partition("; ")
+        raise Refused(cause, remedy or "see the station's log")
+    try:
+        return msgspec.json.decode(reply, type=answer)
+    except msgspec.ValidationError as error:
+        raise Refused(f"the station's answer is malformed: {error}", "run one version of Pickglass on both") from error

@@ -1,0 +1,107 @@
+"""Changing a station's model from afar: the sender's side of the signed requests."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from pickglass.mqtt import signing
+from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.messages import (
+    MAX_PIECE_BYTES,
+    ChangeResponse,
+    HeldModel,
+    ModelsRequest,
+    ModelsResponse,
+    SignedRequest,
+    UploadRequest,
+)
+
+_SPARE_BYTES = 200  # for the transaction, and a topic with a long station name
+_TRIES = 3
+
+
+def holdings(caller: Caller, station: str, match: str | None = None) -> ModelsResponse:
+    return caller.call(station, "models", ModelsRequest(match=match), ModelsResponse)
+
+
+def held_model(caller: Caller, station: str, model: str) -> HeldModel | None:
+    """What the station says of the model with that hash."""
+    return next((held for held in holdings(caller, station, model).held if held.model == model), None)
+
+
+@dataclass(frozen=True)
+class Changer:
+    """Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer."""
+
+    caller: Caller
+    secret_key: bytes
+    station: str
+    allow_looser: bool = False  # the station may take a model whose pass rule lets more pass
+
+    def upload(self, verb: str, content: bytes, name: str) -> str:
+        """`deploy` or `shadow`, in pieces that fit the broker's packet limit."""
+        model = hashlib.sha256(content).hexdigest()
+
+        def send(state: ModelsResponse) -> None:
+            signed = msgspec.structs.asdict(self._signed(verb, model, name, state))
+
+            def piece(offset: int, data: bytes) -> UploadRequest:
+                return UploadRequest(**signed, name=name, size=len(content), offset=offset, data=data)
+
+            room = self.caller.payload_limit - len(msgspec.json.encode(piece(len(content), b""))) - _SPARE_BYTES
+            length = max(1, min(room * 3 // 4, MAX_PIECE_BYTES))  # JSON holds bytes in base 64
+            for offset in range(0, len(content) or 1, length):
+                self.caller.call(self.station, verb, piece(offset, content[offset : offset + length]), ChangeResponse)
+
+        self._surely(verb, model, holdings(self.caller, self.station), send)
+        return model
+
+    def rollback(self) -> str:
+        state = holdings(self.caller, self.station)
+        if state.previous is None:
+            raise Refused("it has no earlier model", "choose one with `pickglass use`, or deploy one")
+        return self._order("rollback", state.previous, state)
+
+    def use(self, match: str) -> str:
+        """By name, article or the start of the hash. Of several with one name or article, the latest used."""
+        state = holdings(self.caller, self.station, match)
+        if not state.held:
+            raise Refused(f"it holds no model called {match!r}", "list them with `pickglass models`, or deploy it")
+        if sum(held.model.startswith(match.lower()) for held in state.held) > 1:
+            raise Refused(f"several of its models begin with {match}", "give more of the hash")
+        # A candidate is on trial: it goes live by `promote`, or by its own name or hash.
+        proven = [held for held in state.held if state.shadow is None or held.model != state.shadow.model]
+        return self._order("use", (proven or state.held)[-1].model, state)
+
+    def settle(self, verb: str) -> str:
+        """`promote` or `drop` the candidate."""
+        state = holdings(self.caller, self.station)
+        if state.shadow is None:
+            raise Refused("it has no candidate", "send one with `pickglass deploy --shadow`")
+        return self._order(verb, state.shadow.model, state)
+
+    def _order(self, verb: str, model: str, state: ModelsResponse) -> str:
+        def send(state: ModelsResponse) -> None:
+            self.caller.call(self.station, verb, self._signed(verb, model, "", state), ChangeResponse)
+
+        self._surely(verb, model, state, send)
+        return model
+
+    def _surely(self, verb: str, model: str, state: ModelsResponse, send: Callable[[ModelsResponse], None]) -> None:
+        """A lost answer leaves the outcome open: the station is asked what it runs, and only then asked again."""
+        for _ in range(_TRIES - 1):
+            with suppress(NoAnswer):
+                return send(state)
+            state = holdings(self.caller, self.station)
+            candidate = state.shadow and state.shadow.model
+            if {"shadow": candidate == model, "drop": candidate != model}.get(verb, state.live == model):
+                return None
+        return send(state)
+
+    def _signed(self, verb: str, model: str, name: str, state: ModelsResponse) -> SignedRequest:
+        order = signing.Order(verb, self.station, model, name, state.challenge, self.allow_looser)
+        key, signature = signing.sign(order, self.secret_key)
+        return SignedRequest(model=model, challenge=state.challenge, key=key, signature=signature)

@@ -1,0 +1,51 @@
+"""The tables of a station file that join it to the line."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from pickglass.devices.pins import Pin
+from pickglass.devices.signals import OutputSettings
+from pickglass.mqtt.messages import MAX_VIEWS, FourPoint
+
+__all__ = ["ModbusSettings", "OutputSettings", "RollSettings", "TriggerSettings"]
+
+Positive = Annotated[float, Meta(gt=0, le=100_000)]
+
+
+class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    kind: Literal["free", "request", "gpio", "modbus"] = "free"
+    views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] = 1  # frames of one specimen that give one result
+    view_gap_ms: Annotated[float, Meta(ge=0, le=10_000)] = 0  # for a turntable or the next lamp
+    window_ms: Positive | None = None  # how long after its trigger a part is still in view
+    pin: Pin | None = None
+    active_high: bool = True
+    debounce_ms: Annotated[float, Meta(ge=0, le=10_000)] = 10
+
+    def __post_init__(self) -> None:
+        if (self.kind == "gpio") != (self.pin is not None):
+            raise ValueError('kind = "gpio" and `pin` go together')
+
+
+class ModbusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    host: Annotated[str, Meta(min_length=1, max_length=253)]  # no default: Modbus has no login
+    port: Annotated[int, Meta(ge=1, le=65535)] = 502
+
+
+class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    width_mm: Annotated[float, Meta(ge=1, le=100_000)]
+    direction: Literal["up", "down", "left", "right"]  # in which the cloth moves through the picture
+    mm_per_px: Annotated[float, Meta(ge=1e-4, le=100)] | None = None  # None: that of the profile, or of the model
+    encoder_pin: Pin | None = None
+    encoder_pin_b: Pin | None = None
+    mm_per_pulse: Positive | None = None
+    speed_m_per_min: Positive | None = None
+    mm_per_frame: Positive | None = None  # for a camera that the encoder itself triggers, or a recording
+
+    def __post_init__(self) -> None:
+        if [self.encoder_pin, self.speed_m_per_min, self.mm_per_frame].count(None) != 2:
+            raise ValueError("give one of `encoder_pin`, `speed_m_per_min` and `mm_per_frame`")
+        if (self.encoder_pin is None) != (self.mm_per_pulse is None):
+            raise ValueError("`encoder_pin` and `mm_per_pulse` go together")
+        if self.encoder_pin is None and self.encoder_pin_b is not None:
+            raise ValueError("`encoder_pin_b` needs `encoder_pin`")

@@ -1,0 +1,111 @@
+"""The station file. docs/station-file.md describes each key."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from pickglass.devices.cameras import CameraSettings
+from pickglass.devices.lamp import LightSettings
+from pickglass.errors import PickglassError
+from pickglass.io.files import read_capped
+from pickglass.mqtt import topics
+from pickglass.mqtt.connection import BrokerSettings, endpoint
+from pickglass.mqtt.messages import Context
+from pickglass.station.config.line_settings import ModbusSettings, OutputSettings, RollSettings, TriggerSettings
+
+MAX_BYTES = 64 << 10
+CREDENTIAL = "credential:"
+
+Megabytes = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class UpdateSettings(Table, frozen=True, kw_only=True):
+    trusted_keys: tuple[Path, ...] = ()
+    keep_models: Annotated[int, Meta(ge=3, le=1000)] = 200
+
+
+class JournalSettings(Table, frozen=True, kw_only=True):
+    results_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000
+    pictures_mb: Megabytes = 2000
+    reserve_mb: Megabytes = 32
+    keep_pass_every: Annotated[int, Meta(ge=0)] = 100  # 0: none
+    commit_ms: Annotated[float, Meta(ge=0, le=10_000)] = 200
+
+
+class SnapshotSettings(Table, frozen=True, kw_only=True):
+    interval_s: Annotated[float, Meta(ge=0, le=86_400)] = 1  # 0: none
+    side: Annotated[int, Meta(ge=64, le=4096)] = 640  # px, at most
+
+
+class StationFile(Table, frozen=True, kw_only=True):
+    station: str
+    model: Path
+    state_dir: Path
+    calibration: Path | None = None
+    camera: CameraSettings
+    light: LightSettings | None = None
+    mqtt: BrokerSettings = BrokerSettings(url="mqtt://127.0.0.1:1883")
+    updates: UpdateSettings = UpdateSettings()
+    trigger: TriggerSettings = TriggerSettings()
+    context: Context = {}
+    outputs: OutputSettings | None = None
+    modbus: ModbusSettings | None = None
+    roll: RollSettings | None = None
+    journal: JournalSettings = JournalSettings()
+    snapshot: SnapshotSettings = SnapshotSettings()
+
+    def __post_init__(self) -> None:
+        if self.trigger.kind == "modbus" and self.modbus is None:
+            raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
+        if self.roll and self.trigger.views > 1:
+            raise ValueError("a [roll] is judged a frame at a time, so `views` must be 1")
+
+
+def read_station_file(path: Path) -> StationFile:
+    """Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened."""
+    document = {"state_dir": "state", **_parsed(path)}
+    try:
+        settings = msgspec.convert(document, StationFile, dec_hook=lambda _, text: _resolved(text, path.parent))
+        topics.checked_name(settings.station)
+        endpoint(settings.mqtt)
+    except msgspec.ValidationError as error:
+        from pickglass.station.config.error_messages import explain
+
+        cause, remedy = explain(str(error), document, StationFile)
+        raise PickglassError(f"{path}: {cause}", remedy) from None
+    except PickglassError as error:
+        raise PickglassError(f"{path}: {error.cause}", error.remedy) from None
+    return settings
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    content = read_capped(path, MAX_BYTES, f"the station file {path}", "check the path")
+    if len(content) > MAX_BYTES:
+        raise PickglassError(f"{path} is larger than a station file may be ({MAX_BYTES >> 10} kB)", "check the path")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise PickglassError(f"{path} is not UTF-8 text", "save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise PickglassError(
+            f"{path} is not valid TOML: {error}",
+            'write each key once, as key = "text" in straight quotes, key = 1.5 or key = true, and paths with /',
+        ) from error
+
+
+def _resolved(text: object, base: Path) -> Path:
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise TypeError("Expected a path")
+    if not text.startswith(CREDENTIAL):
+        return base / os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    # Outside the unit the folder is not set; systemd's own place for it lets root's `doctor` find the file.
+    folder = os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore")
+    return Path(folder, text.removeprefix(CREDENTIAL))

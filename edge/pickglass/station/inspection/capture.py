@@ -1,0 +1,73 @@
+"""Pictures for teaching, just as a model would get them: from a running station's loop, or with none running."""
+
+import secrets
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
+
+from msgspec import structs
+
+from pickglass.calibration.profile import Profile
+from pickglass.devices.cameras import Camera, Ended, Frame, Wedged
+from pickglass.errors import PickglassError
+from pickglass.io.pictures import Image, png_bytes
+from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
+from pickglass.station.inspection.triggers import Trigger
+from pickglass.station.link.queries import pieces
+
+PATIENCE_S = 20.0
+_HELD = 2  # pictures, for callers that are still fetching their pieces
+
+
+def corrected(frame: Frame, profile: Profile | None) -> Image:
+    if frame.pixels is None or frame.problem:
+        raise PickglassError(frame.problem or "the camera gave no picture", "try again")
+    return profile.apply(frame.pixels) if profile else frame.pixels
+
+
+def take_alone(camera: Camera, profile: Profile | None, patience: float) -> Image:
+    """Waits for a camera that is still opening, or a lamp that is warming up."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            frame = camera.take(after=time.monotonic())
+        except Ended:
+            raise PickglassError("the camera has no more pictures", "set loop = true under [camera]") from None
+        except PickglassError as error:
+            if isinstance(error, Wedged) or time.monotonic() > deadline:
+                raise
+        else:
+            assert frame
+            return corrected(frame, profile)
+
+
+class Captures:
+    """Serves the `capture` request, on a worker's thread. It leaves no result and no signal."""
+
+    def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None) -> None:
+        self._submit, self._profile = submit, profile
+        self._held: OrderedDict[str, bytes] = OrderedDict()
+
+    def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
+        shot = request.shot or self._take()
+        if shot not in self._held:
+            raise PickglassError("that picture is no longer held", "capture again")
+        png, scale = self._held[shot], self._profile.mm_per_px if self._profile else None
+        if request.offset + 1 > len(png):
+            raise PickglassError("the offset is past the picture's end", f"give one below {len(png)}")
+        for piece in pieces(request.transaction, png, request.offset):
+            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=scale)
+
+    def _take(self) -> str:
+        taken: SimpleQueue[Frame] = SimpleQueue()
+        self._submit(Trigger(at=time.monotonic(), source="capture", views=1, hand_over=taken.put))
+        try:
+            frame = taken.get(timeout=PATIENCE_S)
+        except Empty:
+            raise PickglassError("the station is too busy to take a picture", "try again") from None
+        shot = secrets.token_hex(8)
+        self._held[shot] = png_bytes(corrected(frame, self._profile))
+        while len(self._held) > _HELD:
+            self._held.popitem(last=False)
+        return shot

@@ -1,0 +1,102 @@
+"""One camera's pipeline: takes its frames, corrects them, has a model judge them, and keeps that camera's alarms."""
+
+import logging
+
+from pickglass.calibration.profile import Profile
+from pickglass.codes import Reason
+from pickglass.devices.cameras import Camera, Ended, Frame, Wedged
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.inspection.model import Model
+from pickglass.io.pictures import Image
+from pickglass.mqtt.messages import Counters
+from pickglass.station.health.alarms import Alarms
+from pickglass.station.health.drift import Drift, Repeats
+
+log = logging.getLogger(__name__)
+
+ENDED = Reason("no_more_pictures", "the camera has no more pictures; set loop = true under [camera]")
+
+
+class Pipeline:
+    """For one thread. It knows nothing of triggers, outputs or the journal."""
+
+    def __init__(
+        self, camera: Camera, profile: Profile | None, model: Model, alarms: Alarms, counters: Counters
+    ) -> None:
+        self._camera, self._profile, self._alarms, self._counters = camera, profile, alarms, counters
+        self._repeats = Repeats()
+        self._model = model  # the one whose pictures `drift` follows
+        self.drift = Drift(model)
+        self.ended = False  # the camera has given its last picture
+        self.wedged: Wedged | None = None  # only a new process can open the camera again
+
+    @property
+    def is_faulty(self) -> bool:
+        return "camera" in self._alarms
+
+    def fault(self) -> Reason | None:
+        """What is wrong with the camera just now."""
+        fault = self._camera.fault
+        return Reason("camera_fault", str(fault)) if fault else None
+
+    def poll(self) -> None:
+        """Keeps the camera's alarm up to date while no frame is taken."""
+        self._note_fault(self._camera.fault)
+
+    def take(self, after: float | None, timeout: float) -> Frame | Reason | None:
+        """A frame exposed after that moment, or why there is none. None: no frame is due yet."""
+        try:
+            frame = self._camera.take(after, timeout)
+        except Ended:
+            self.ended = True
+            return ENDED
+        except PickglassError as error:
+            self._note_fault(error)
+            return Reason("camera_fault", str(error))
+        if frame is not None:
+            self._note_fault(None)
+            self._counters.frames_skipped += frame.skipped
+            self.ended = frame.last
+        return frame
+
+    def judge(self, model: Model, frames: list[Frame]) -> tuple[Finding, list[Image]]:
+        """One finding for all the views, and the pictures as the model saw them. It never raises."""
+        if model is not self._model:
+            self._model, self.drift = model, Drift(model)
+        views: list[Image] = []
+        try:
+            findings = [self._judge_view(model, frame, views) for frame in frames]
+            finding = findings[0] if len(findings) == 1 else model.combine(findings)
+        except Exception as error:
+            if "inspection" not in self._alarms:
+                log.exception("inspection failed")
+            text = f"inspection failed: {error!r}; report it, with the station's log and the kept picture"
+            self._alarms.set("inspection", text)
+            return model.refuse(Reason("inspection_failed", text)), views
+        self._alarms.set("inspection", None)
+        return finding, views
+
+    def _judge_view(self, model: Model, frame: Frame, views: list[Image]) -> Finding:
+        damage = Reason("unreadable", frame.problem) if frame.problem else None
+        if frame.pixels is None:
+            return model.refuse(damage or Reason("camera_fault", "the camera gave no picture; check it"))
+        frozen = self._repeats.frozen(frame.pixels) if self._camera.live else None
+        self._alarms.set("frozen", frozen and frozen.text)
+        try:
+            image = self._profile.apply(frame.pixels) if self._profile else frame.pixels
+        except PickglassError as error:
+            return model.refuse(Reason("bad_picture", str(error)))
+        views.append(image)
+        if reason := damage or frozen:
+            return model.refuse(reason)
+        finding = model.inspect(image)
+        self.drift.observe(image, finding)
+        return finding
+
+    def _note_fault(self, fault: PickglassError | None) -> None:
+        if isinstance(fault, Wedged):
+            self.wedged = fault
+        if fault and not self.is_faulty:
+            self._counters.camera_faults += 1
+        self._alarms.set("camera", fault)

@@ -1,0 +1,64 @@
+"""A small JPEG of the latest picture with its overlay, now and then."""
+
+import time
+
+from pickglass.finding import Finding
+from pickglass.inspection.model import MIN_SIDE, Model
+from pickglass.io.pictures import Image, jpeg_bytes
+from pickglass.station.config.settings import SnapshotSettings
+from pickglass.station.link.outbox import Outbox
+from pickglass.station.worker import Worker
+
+_REPEAT_S = 10.0  # so that a dashboard opened between two triggers has a picture
+_QUALITY = 80
+_SMALLEST_SIDE = 32  # px
+
+
+def as_jpeg(canvas: Image, side: int, limit: int) -> bytes:
+    """At most `side` px wide and high, and smaller still until it is at most `limit` bytes."""
+    side = min(side, max(canvas.shape[:2]))
+    while len(content := jpeg_bytes(canvas, side, _QUALITY)) > limit and side > _SMALLEST_SIDE:
+        side = side * 2 // 3
+    return content
+
+
+class Snapshots:
+    """For the inspection thread. The drawing is done elsewhere."""
+
+    def __init__(self, settings: SnapshotSettings, outbox: Outbox, worker: Worker, free_running: bool) -> None:
+        self._settings, self._outbox = settings, outbox
+        self._latest: tuple[Model, Image, Finding] | None = None
+        self._repeat: list[bytes] = []  # a new list with each result, so that a late drawing cannot fill the next one's
+        self._shown_at = -float("inf")
+        self._worker, self._free_running, self._drawing = worker, free_running, False
+
+    def note(self, model: Model, image: Image | None, finding: Finding) -> None:
+        """Without a picture, the last one is no longer repeated: its verdict is out of date."""
+        self._repeat = []
+        self._latest = (model, image, finding) if image is not None and self._settings.interval_s else None
+
+    def tick(self) -> None:
+        waited, latest, repeat = time.monotonic() - self._shown_at, self._latest, self._repeat
+        if waited < self._settings.interval_s or self._drawing or not self._outbox.connected:
+            if self._free_running:  # a newer picture will come, so this one need not stay in memory
+                self._latest = None
+        elif latest:
+            self._drawing = True
+            if self._worker.offer(lambda: self._draw(*latest, repeat), weight=0):
+                self._shown_at, self._latest = time.monotonic(), None
+            else:
+                self._drawing = False
+        elif repeat and waited > _REPEAT_S:
+            self._shown_at = time.monotonic()
+            self._outbox.show(repeat[0])
+
+    def close(self) -> None:
+        self.tick()
+
+    def _draw(self, model: Model, image: Image, finding: Finding, repeat: list[bytes]) -> None:
+        try:
+            if min(image.shape[:2]) >= MIN_SIDE:
+                repeat.append(as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit))
+                self._outbox.show(repeat[0])
+        finally:
+            self._drawing = False

@@ -1,0 +1,36 @@
+"""What the inspection loop serves: a time and a context come in, and exactly one result goes out."""
+
+import math
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from pickglass.codes import Reason
+from pickglass.devices.cameras import Frame
+from pickglass.errors import PickglassError
+from pickglass.mqtt.messages import Context, Result, Transaction
+from pickglass.station.line.timing import Part
+
+FREE = "free"
+
+
+class Ticket(Struct):
+    """What the line knows of a trigger."""
+
+    number: int
+    part: Part | None  # its place in the outputs' queue
+    followed_at: float = math.inf  # when the sensor or the PLC announced the next part
+
+
+class Trigger(Struct, frozen=True, kw_only=True):
+    at: float  # on the clock of time.monotonic(); only frames exposed after it are judged
+    source: str  # FREE, request, gpio or modbus
+    context: Context = {}
+    views: int | None = None  # None: as the station file says
+    transaction: Transaction = None
+    reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
+    problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
+    timeout: float = math.inf  # s after which its sender gives up
+    delay: float = 0.0  # s for which a stall may have held it up before `at`
+    ticket: Ticket | None = None
+    hand_over: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result

@@ -1,0 +1,1 @@
+"""Where the station meets the production line: outputs, context and the roll."""

@@ -1,0 +1,59 @@
+"""The context that is set once, such as the lot or the roll, and outlives a restart."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from pickglass.errors import PickglassError
+from pickglass.io.files import write_whole
+from pickglass.labels import name_key
+from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context, ContextRequest, ContextResponse
+
+FILE_NAME = "context.json"
+INSPECTION = "inspection"  # the key whose new value starts a roll again
+
+
+def key_of(context: Context, name: str) -> str:
+    """The `name_key` of the lot, roll or the like that a context names, or "" if it names none."""
+    return "" if (value := context.get(name)) is None else name_key(value)
+
+
+def starts_again(context: Context, inspection: str) -> bool:
+    """Whether a context asks for another inspection of its roll than the one with that key."""
+    return key_of(context, INSPECTION) not in ("", inspection)
+
+
+class _Stored(msgspec.Struct):
+    format: Literal[1]
+    context: Context
+
+
+class StandingContext:
+    """What was set by request, over the station file's [context]."""
+
+    def __init__(self, state_dir: Path, defaults: Context) -> None:
+        self._path, self._defaults = state_dir / FILE_NAME, defaults
+        try:
+            self._set = msgspec.json.decode(self._path.read_bytes(), type=_Stored).context
+        except FileNotFoundError:
+            self._set = {}
+        except (OSError, msgspec.MsgspecError) as error:
+            raise PickglassError(
+                f"cannot read {self._path}: {error}", "delete it, and set the context again"
+            ) from error
+        self.keys = defaults | self._set  # replaced whole, so any thread may read it
+
+    def serve(self, request: ContextRequest) -> Iterator[ContextResponse]:
+        """On the link's thread, so that it holds for the very next trigger."""
+        asked = self._set | request.context
+        if INSPECTION not in request.context and key_of(asked, "roll") != key_of(self._set, "roll"):
+            asked.pop(INSPECTION, None)  # it was meant for the roll before
+        changed: Context = {key: value for key, value in asked.items() if value not in (None, "")}
+        if len(self._defaults | changed) > MAX_CONTEXT_KEYS:
+            raise PickglassError(f"the context would have over {MAX_CONTEXT_KEYS} keys", "remove some, with null")
+        if changed != self._set:
+            write_whole(self._path, msgspec.json.encode(_Stored(1, changed)))
+            self._set, self.keys = changed, self._defaults | changed
+        return iter([ContextResponse(transaction=request.transaction, ok=True, context=self.keys)])

@@ -1,0 +1,192 @@
+"""Where the station meets the production line: trigger sources, outputs, the roll. Each part is off unless set."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from msgspec import structs
+
+from pickglass.codes import AlarmCode, Reason
+from pickglass.devices.cameras import Frame
+from pickglass.devices.sensor import Sensor
+from pickglass.errors import PickglassError
+from pickglass.finding import Finding
+from pickglass.inspection.model import Model
+from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context
+from pickglass.station.config.line_settings import OutputSettings
+from pickglass.station.config.settings import StationFile
+from pickglass.station.inspection.triggers import FREE, Ticket, Trigger
+from pickglass.station.line.context import StandingContext, key_of
+from pickglass.station.line.names import FirstResult, NameRegister
+from pickglass.station.line.outputs import Outputs
+from pickglass.station.line.rolls import Roll
+from pickglass.station.line.web_position import open_travel
+from pickglass.station.storage.recorder import Recorder
+
+MISS_ALARM_S = 60.0
+_NO_SCALE = PickglassError(
+    "the roll cannot be measured without a scale", "run `pickglass calibrate`, or give `mm_per_px` under [roll]"
+)
+_CROWDED = Reason("bad_context", f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer")
+_OVERTAKEN = Reason(
+    "late_picture", "the next part had come before the picture was taken; space the parts out, or use a faster camera"
+)
+
+
+class Line:
+    def __init__(self, settings: StationFile, model: Model, live: bool, recorder: Recorder) -> None:
+        """`live`: the camera looks at the world."""
+        self._settings, self._live, self._recorder = settings, live, recorder
+        self.context = StandingContext(settings.state_dir, settings.context)
+        self._outputs: Outputs | None = None
+        self._roll: Roll | None = None
+        self._submit: Callable[[Trigger], None] | None = None
+        self._lock = threading.Lock()
+        self._triggers = 0
+        self._last_part: Ticket | None = None
+        self._missed, self._missed_at = 0, -math.inf
+        with ExitStack() as parts:
+            self._register = parts.enter_context(closing(NameRegister(settings.state_dir)))
+            if settings.roll:
+                if not (settings.roll.mm_per_px or model.mm_per_px):
+                    raise _NO_SCALE
+                travel, last = open_travel(settings.roll, live), recorder.journal.result(recorder.journal.last)
+                self._roll = parts.enter_context(closing(Roll(settings.roll, travel, last, self._register)))
+            if settings.outputs or settings.modbus:
+                self._outputs = Outputs(settings.outputs or OutputSettings())
+                if settings.modbus:
+                    self._open_modbus(parts, self._outputs)
+                parts.callback(self._outputs.close)  # first, so that a PLC can still read the last parts' signals
+            self.close = parts.pop_all().close
+
+    def listen(self, submit: Callable[[Trigger], None]) -> ExitStack:
+        """The sensor or the coil triggers, until what this returns is closed."""
+        trigger = self._settings.trigger
+        with ExitStack() as sources:
+            self._submit = submit
+            sources.callback(setattr, self, "_submit", None)
+            if trigger.pin is not None:
+                sensor = Sensor(trigger.pin, trigger.active_high, trigger.debounce_ms / 1000, self._fire)
+                sources.enter_context(closing(sensor))
+            return sources.pop_all()
+
+    def accept(self, trigger: Trigger) -> Trigger:
+        """Sees every trigger as it is made, on its source's thread: its ejector waits for no inspection."""
+        if standing := self.context.keys:
+            context = standing | trigger.context
+            fits = len(context) <= MAX_CONTEXT_KEYS
+            trigger = structs.replace(trigger, context=context) if fits else structs.replace(trigger, problem=_CROWDED)
+        if trigger.source == FREE or trigger.hand_over:
+            return trigger
+        with self._lock:
+            self._triggers += 1
+            ticket = Ticket(self._triggers, self._outputs.book(self._triggers, trigger.at) if self._outputs else None)
+            if trigger.source != "request":  # a sensor or a PLC announces a part
+                if self._last_part:
+                    self._last_part.followed_at = trigger.at
+                self._last_part = ticket
+        return structs.replace(trigger, ticket=ticket)
+
+    def wants(self, trigger: Trigger, frame: Frame) -> bool:
+        """Whether a free-running frame is to be judged."""
+        return not (self._roll and self._roll.stands(frame, trigger.context))
+
+    def hand_over(self, trigger: Trigger, frame: Frame) -> None:
+        """A frame that is taken for teaching is not judged, but the cloth has moved on by it."""
+        if self._roll and frame.pixels is not None:
+            self._roll.stands(frame, trigger.context)
+        if trigger.hand_over:
+            trigger.hand_over(frame)
+
+    def runs_unseen(self) -> bool:
+        """Whether cloth goes by a camera that has failed, which only a result can put on record."""
+        return bool(self._roll and self._roll.has_moved_on())
+
+    def settle(
+        self, trigger: Trigger, frame: Frame | None, finding: Finding, model: Model
+    ) -> tuple[Finding, dict[str, Any]]:
+        """Takes each final finding before the journal does. Returns it, and more fields for its result."""
+        ticket, roll = trigger.ticket, self._settings.roll
+        fields: dict[str, Any] = {"trigger_number": ticket.number} if ticket else {}
+        scale = (roll.mm_per_px or model.mm_per_px) if roll else None
+        if finding.verdict != "invalid":
+            problem = self._wrong_part(trigger, frame) or (
+                Reason("no_scale", str(_NO_SCALE)) if roll and not scale else None
+            )
+            finding = model.refuse(problem) if problem else finding
+        if self._outputs:
+            part = (
+                ticket.part if ticket and ticket.part else self._outputs.book(None, frame.time if frame else trigger.at)
+            )
+            if (late := self._outputs.settle(part, finding)) and finding.verdict != "invalid":
+                finding = model.refuse(
+                    Reason(
+                        "late_verdict",
+                        f"the verdict came too late: by {1000 * late:.0f} ms; lengthen the way to the ejector and "
+                        "`delay_ms` or `timeout_ms` under [outputs], or use smaller pictures",
+                    )
+                )
+            fields["missed"] = part.missed
+        if self._roll and self._is_on_the_roll(trigger):
+            fields["cloth"] = self._roll.place(frame, finding, trigger.context, scale)
+        if (lot := key_of(trigger.context, "lot")) and lot not in self._register.names.lots:
+            self._register.begin_lot(lot, FirstResult(self._recorder.journal.id, self._recorder.next_seq))
+        return finding, fields
+
+    def beat(self, ready: bool) -> None:
+        """Called on each turn of the inspection loop, also when idle."""
+        if self._outputs:
+            self._outputs.beat(ready)
+
+    def counters(self) -> dict[str, int]:
+        return {"triggers": self._triggers, "missed": self._outputs.signals().missed if self._outputs else 0}
+
+    def alarms(self) -> dict[AlarmCode, str]:
+        if not self._outputs:
+            return {}
+        if (missed := self._outputs.signals().missed) != self._missed:
+            self._missed, self._missed_at = missed, time.monotonic()
+        alarms: dict[AlarmCode, str] = {"outputs": self._outputs.fault} if self._outputs.fault else {}
+        if time.monotonic() < self._missed_at + MISS_ALARM_S:
+            alarms["late"] = "verdicts come too late for the outputs; slow the line, or see `delay_ms` under [outputs]"
+        return alarms
+
+    def _open_modbus(self, parts: ExitStack, outputs: Outputs) -> None:
+        assert self._settings.modbus
+        host, port = self._settings.modbus.host, self._settings.modbus.port
+        try:
+            from pickglass.devices.modbus import ModbusServer
+
+            fire = self._fire if self._settings.trigger.kind == "modbus" else None
+            parts.enter_context(closing(ModbusServer(host, port, outputs.signals, fire)))
+        except BaseException:
+            outputs.close()
+            raise
+
+    def _fire(self, at: float, context: Context | None = None) -> bool:
+        if submit := self._submit:
+            submit(Trigger(at=at, source=self._settings.trigger.kind, context=context or {}))
+        return submit is not None
+
+    def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
+        """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""
+        window = self._settings.trigger.window_ms
+        if not (self._live and trigger.ticket and frame):
+            return None
+        if frame.time >= trigger.ticket.followed_at:
+            return _OVERTAKEN
+        if window and (lag := 1000 * (frame.time - trigger.at)) > window:
+            return Reason(
+                "late_picture",
+                f"the picture was taken too late: {lag:.0f} ms after its trigger; see `window_ms` under [trigger]",
+            )
+        return None
+
+    def _is_on_the_roll(self, trigger: Trigger) -> bool:
+        """A single trigger that names another roll does not end the one that runs."""
+        if trigger.source == FREE or self._settings.trigger.kind != FREE:
+            return True
+        return key_of(trigger.context, "roll") == key_of(self.context.keys, "roll")

@@ -1,0 +1,82 @@
+"""Runs the output timing against the clock. It waits for neither the broker, the journal nor the inspection."""
+
+import logging
+import math
+import threading
+import time
+
+from pickglass.devices.signals import OutputPins, OutputSettings, Signals
+from pickglass.finding import Finding
+from pickglass.station.line.timing import Part, Timing
+
+log = logging.getLogger(__name__)
+
+LONGEST_FAREWELL = 5.0  # s that a stopping station waits for the parts in flight
+
+
+class Outputs:
+    """Thread-safe. A change is on the pins before the call that caused it returns."""
+
+    def __init__(self, settings: OutputSettings) -> None:
+        self.fault: str | None = None
+        self._timing = Timing(settings)
+        self._pins = OutputPins(settings)
+        self._changed = threading.Condition()
+        self._wakes_at = math.inf
+        self._open = True
+        self._thread = threading.Thread(target=self._keep_time, name="outputs", daemon=True)
+        self._thread.start()
+
+    def beat(self, ready: bool) -> None:
+        with self._changed:
+            self._timing.beat(ready and not self.fault, time.monotonic())
+            self._show()
+
+    def book(self, number: int | None, at: float) -> Part:
+        with self._changed:
+            part = self._timing.book(number, at)
+            self._show()
+            return part
+
+    def settle(self, part: Part, finding: Finding) -> float:
+        """Returns by how many seconds the verdict came too late, or 0."""
+        with self._changed:
+            now = time.monotonic()
+            late = self._timing.settle(part, finding, now)
+            self._show(now)
+            return late
+
+    def signals(self) -> Signals:
+        with self._changed:
+            return self._show()
+
+    def close(self) -> None:
+        self.beat(ready=False)
+        with self._changed:
+            farewell = self._timing.last_pulse_ends - time.monotonic()
+        time.sleep(min(max(farewell, 0), LONGEST_FAREWELL))
+        with self._changed:
+            self._open = False
+            self._changed.notify()
+        self._thread.join()
+        self._pins.close()
+
+    def _show(self, now: float | None = None) -> Signals:
+        signals = self._timing.signals(now or time.monotonic())
+        try:
+            if self._open:
+                self._pins.show(signals)
+        except Exception as error:  # each pin library raises types of its own
+            if not self.fault:
+                self.fault = f"cannot set the output pins: {error}; check them and restart the station"
+                log.error(self.fault)
+        if self._timing.next_change < self._wakes_at:
+            self._changed.notify()
+        return signals
+
+    def _keep_time(self) -> None:
+        with self._changed:
+            while self._open:
+                self._show()
+                self._wakes_at = self._timing.next_change
+                self._changed.wait(min(self._wakes_at - time.monotonic(), threading.TIMEOUT_MAX))

@@ -1,0 +1,145 @@
+"""Gives each frame, and each region in it, its place on the roll. reports/ joins the places into defects."""
+
+import time
+from collections.abc import Sequence
+
+from pickglass.devices.cameras import Frame
+from pickglass.finding import Finding, Region
+from pickglass.mqtt.messages import Cloth, Context, FourPoint, Mark, Result, timestamp
+from pickglass.station.config.line_settings import RollSettings
+from pickglass.station.line.context import INSPECTION, key_of, starts_again
+from pickglass.station.line.names import Bookmark, NameRegister
+from pickglass.station.line.web_position import Travel
+
+STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
+UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
+MOSTLY = 0.5  # of a frame
+
+
+class Roll:
+    """For the inspection thread alone. A new `roll` in the context starts at 0, and one that comes back resumes."""
+
+    def __init__(
+        self, settings: RollSettings, travel: Travel, last: Result | None, register: NameRegister | None = None
+    ) -> None:
+        """`last` is the result before this start. `register` remembers the rolls that are not running."""
+        self._settings, self._travel, self._register = settings, travel, register
+        self._terms = FourPoint(limit=settings.limit, hole_points=settings.hole_points, holes=settings.holes)
+        self._bookmarks = dict(register.names.rolls) if register else {}
+        if last and last.cloth:
+            name = key_of(last.context, "roll")
+            known = self._bookmarks.get(name)
+            inspection = key_of(last.context, INSPECTION) or (known.inspection if known else "")
+            self._bookmarks[name] = Bookmark(inspection, last.cloth.began, last.cloth.from_mm)
+            if register:
+                register.bookmark(name, self._bookmarks[name])
+        self._left_at: dict[str, tuple[float, float]] = {}  # since this start: the travel, and the frame's length
+        self._name: str | None = None
+        self._inspection = self._began = ""
+        self._frame_mm = 0.0  # along the roll
+        self._blocked = False  # the last frame showed too little cloth to tell a stop by
+        self._unmeasured = False
+        self._origin = 0.0  # the travel at which the roll began
+        self._judged_at: float | None = None
+        self._placed_at = 0.0
+        self._asked: tuple[Frame, float] | None = None
+
+    def stands(self, frame: Frame, context: Context) -> bool:
+        """Whether the frame shows the cloth that the last result has judged."""
+        travelled = self._travelled(frame)
+        return (
+            self._judged_at is not None
+            and frame.pixels is not None
+            and self._is_running(context)
+            and abs(travelled - self._judged_at) < STANDING_MM
+        )
+
+    def has_moved_on(self) -> bool:
+        return abs(self._travelled(None) - self._placed_at) >= UNSEEN_STEP_MM
+
+    def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
+        travelled = self._travelled(frame)
+        if not self._is_running(context):
+            self._begin(context, travelled)
+        resumed, self._unmeasured = self._unmeasured, False
+        self._judged_at = None if finding.verdict == "invalid" else travelled
+        self._placed_at = travelled
+        start, scale = travelled - self._origin, mm_per_px or 0.0
+        shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
+        length, view = shape if self._settings.direction in ("up", "down") else shape[::-1]
+        self._frame_mm = length * scale
+        self._blocked = bool(self._settings.speed_m_per_min) and _is_blocked(finding, length * view)
+        return Cloth(
+            began=self._began,
+            from_mm=round(start, 1),
+            to_mm=round(start + length * scale, 1),
+            width_mm=self._settings.width_mm,
+            view_mm=round(view * scale, 1),
+            marks=_marks(finding.regions, self._settings.direction, start, length, scale),
+            resumed=resumed,
+            terms=self._terms,
+        )
+
+    def close(self) -> None:
+        self._bookmark(self._placed_at)
+        self._travel.close()
+
+    def _travelled(self, frame: Frame | None) -> float:
+        if frame is None:
+            return self._travel.at(time.monotonic(), None, 0)
+        if self._asked is None or self._asked[0] is not frame:
+            travelled = self._travel.at(frame.time, frame.pixels, frame.skipped + 1)
+            if self._blocked and self._asked and self._asked[1] == travelled:
+                self._unmeasured = True  # the cloth may be running behind whatever stands in the view
+            self._asked = frame, travelled
+        return self._asked[1]
+
+    def _is_running(self, context: Context) -> bool:
+        return key_of(context, "roll") == self._name and not starts_again(context, self._inspection)
+
+    def _begin(self, context: Context, travelled: float) -> None:
+        self._bookmark(self._placed_at)
+        self._name = name = key_of(context, "roll")
+        left = self._bookmarks.get(name)
+        if left is None or starts_again(context, left.inspection):
+            self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), travelled
+            self._unmeasured = False
+        else:
+            # What went by under another name is not on this roll, which goes on no further than its last frame's end.
+            left_at, frame_mm = self._left_at.get(name, (travelled, 0.0))
+            self._origin = travelled - left.from_mm - min(abs(travelled - left_at), frame_mm)
+            self._inspection, self._began = left.inspection, left.began
+            self._unmeasured |= name not in self._left_at
+        self._bookmark(travelled)
+
+    def _bookmark(self, travelled: float) -> None:
+        if (name := self._name) is None:
+            return
+        self._bookmarks[name] = Bookmark(self._inspection, self._began, round(travelled - self._origin, 1))
+        self._left_at[name] = travelled, self._frame_mm
+        if self._register:
+            self._register.bookmark(name, self._bookmarks[name])
+            self._bookmarks = dict(self._register.names.rolls)
+            self._left_at = {key: left for key, left in self._left_at.items() if key in self._bookmarks}
+
+
+def _is_blocked(finding: Finding, frame_area: int) -> bool:
+    """Whether most of a frame was something other than cloth that could be judged."""
+    if finding.verdict == "invalid" or (finding.verdict != "pass" and not finding.regions):
+        return True
+    flawed = sum(region.width * region.height for region in finding.regions) / max(frame_area, 1)
+    return finding.verdict != "pass" and finding.measures.get("cloth_percent", 100) / 100 - flawed < MOSTLY
+
+
+def _marks(regions: Sequence[Region], direction: str, start: float, length: int, scale: float) -> list[Mark]:
+    marks = []
+    for region in regions:
+        along, across, long, wide = (region.y, region.x, region.height, region.width)
+        if direction in ("left", "right"):
+            along, across, long, wide = across, along, wide, long
+        if direction in ("down", "right"):  # the cloth that came first is at the edge where it leaves
+            along = length - along - long
+        marks.append(
+            Mark(*(round(mm, 1) for mm in (start + along * scale, across * scale, long * scale, wide * scale)))
+        )
+    return marks

@@ -1,0 +1,54 @@
+"""Tells from two frames whether the cloth stands, by phase correlation of patches all over the picture."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.io.pictures import Image, as_grey
+
+PATCH = 64  # px a side
+GRID = 6  # patches each way, at most
+# These four were chosen on the simulated cloth of tests/station/test_stillness.py; no real line has set them.
+STILL = 0.5  # phase correlation
+STILL_SHARE = 0.25  # of all patches; fewer are some fixed thing in the view
+NOISE_MARGIN = 3.0  # a patch has moved if it changed by this many times the power of the quietest one
+MOVED_SHARE = 0.15  # of the patches that show anything; less is taken for a hand on standing cloth
+
+
+class Patches(NamedTuple):
+    """The coarse waves of each patch of a frame."""
+
+    shape: tuple[int, ...]  # of the frame
+    waves: NDArray[np.complex128]
+
+
+def patches_of(pixels: Image, sideways: bool) -> Patches:
+    """Waves that hardly change along the roll are left out: uneven light and stripes look still at any speed."""
+    side = min(PATCH, *pixels.shape[:2])
+    tops, lefts = (
+        np.linspace(0, length - side, min(GRID, 2 * length // side - 1), dtype=int) for length in pixels.shape[:2]
+    )
+    column = np.concatenate([pixels[top : top + side, left : left + side] for top in tops for left in lefts])
+    grey = as_grey(column).reshape(-1, side, side).astype(np.float32)
+    grey = (grey.swapaxes(1, 2) if sideways else grey) - grey.mean(axis=(1, 2), keepdims=True)
+    # So few waves are needed that two small products are quicker than a whole Fourier transform.
+    basis = np.exp(-2j * np.pi * np.outer(np.arange(12), np.arange(side)) / side) * np.hanning(side)
+    across = np.concatenate([basis.real, basis.imag]).astype(np.float32) @ grey.swapaxes(1, 2)
+    waves = (across[:, :12] + 1j * across[:, 12:]) @ basis[2:].T
+    return Patches(pixels.shape, waves.reshape(len(grey), -1))
+
+
+def is_still(before: Patches, after: Patches) -> bool:
+    """A ticket or a clamp is still while the cloth runs, and bare background tells nothing: movement decides."""
+    if before.shape != after.shape:
+        return False
+    # Every wave counts alike, since the weave's own few repeat after each thread.
+    cross = before.waves.conj() * after.waves
+    still = (cross.real / (np.abs(cross) + 1e-9)).mean(axis=1) > STILL
+    if still.mean() < STILL_SHARE:
+        return False
+    change = np.median(np.abs(after.waves - before.waves) ** 2, axis=1)
+    noise = change[still | (change > 0)].min()  # a patch that is clipped to white or black shows none
+    moved = ~still & (change > NOISE_MARGIN * noise)
+    return bool(moved.sum() < MOVED_SHARE * (moved.sum() + still.sum()))

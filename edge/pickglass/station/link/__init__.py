@@ -1,0 +1,1 @@
+"""The connection to the broker: results go out, and requests come in."""

@@ -1,0 +1,79 @@
+"""Sends the journal's results in order, and again until the broker has acknowledged them."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec import structs
+
+from pickglass.mqtt.messages import Result
+from pickglass.station.storage.recorder import Recorder
+
+_RETRY_S = 1.0
+_READ_ROWS = 200
+
+
+def fitted(forms: Iterable[object], limit: int) -> bytes | None:
+    """The JSON of the first form that is at most `limit` bytes."""
+    return next((payload for payload in map(msgspec.json.encode, forms) if len(payload) <= limit), None)
+
+
+def shorter_results(result: Result) -> Iterator[Result]:
+    """The result, then with ever less of its explanation, for a broker with a small packet limit."""
+    yield result
+    while result.regions:
+        result = structs.replace(result, regions=result.regions[: len(result.regions) // 2], abridged=True)
+        yield result
+    yield (result := structs.replace(result, measures={}, health={}, abridged=True))
+    if result.cloth:
+        yield (result := structs.replace(result, cloth=structs.replace(result.cloth, marks=[])))
+    # Results go in order, so one that never fitted would hold back all the rest.
+    yield (result := structs.replace(result, context={}, source=None, reason=result.reason and result.reason[:60]))
+    yield (result := structs.replace(result, transaction=None))
+    yield structs.replace(result, cloth=None)
+
+
+class Delivery:
+    """The place in the journal, for one connection."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._rows: deque[tuple[int, bytes]] = deque()
+        self._unacknowledged: set[int] = set()
+        self._handed = recorder.sent
+        self._retry_at = 0.0
+
+    def take(self, limit: int) -> tuple[int, bytes | None] | None:
+        """The next `seq` to send, and its payload unless no form of it fits."""
+        if not self._rows:
+            last = self._recorder.journal.last
+            if self._handed >= last or time.monotonic() < self._retry_at:
+                return None
+            rows = self._recorder.journal.payloads_at_once(self._handed + 1, last, _READ_ROWS)
+            if rows == []:  # the rest were lost
+                self._handed = last
+                self._advance()
+            if not rows:
+                return None
+            self._rows.extend(rows)
+        self._handed, payload = self._rows.popleft()
+        self._unacknowledged.add(self._handed)
+        if len(payload) > limit:
+            return self._handed, fitted(shorter_results(msgspec.json.decode(payload, type=Result)), limit)
+        return self._handed, payload
+
+    def acknowledge(self, seq: int) -> None:
+        if seq in self._unacknowledged:
+            self._unacknowledged.remove(seq)
+            self._advance()
+
+    def rewind(self) -> None:
+        """After a refusal: pause, then go on from the first result that the broker lacks."""
+        self._rows.clear()
+        self._unacknowledged.clear()
+        self._handed = self._recorder.sent
+        self._retry_at = time.monotonic() + _RETRY_S
+
+    def _advance(self) -> None:
+        self._recorder.sent = min(self._unacknowledged, default=self._handed + 1) - 1

@@ -1,0 +1,259 @@
+"""The station's connection to its broker. One thread owns the client, so no callback races a publish."""
+
+import logging
+import math
+import select
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from pickglass.mqtt import connection as broker
+from pickglass.mqtt import topics
+from pickglass.station.health.alarms import Alarms
+from pickglass.station.link.delivery import Delivery, fitted
+from pickglass.station.link.duplicate_name import Clash
+from pickglass.station.link.outbox import Outbox
+from pickglass.station.storage.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+STATUS_INTERVAL_S = 2.0
+_STATUS_GAP_S = 0.1  # between statuses that report a change
+_WINDOW = 20  # unacknowledged messages: paho's and Mosquitto's limit
+_RETRY_S = (0.1, 2.0)  # the first pause between attempts to connect, and the longest
+_FAREWELL_S = 2.0
+_PACKET_TOO_LARGE = 149
+
+
+class Link:
+    def __init__(
+        self, station: str, instance: str, settings: broker.BrokerSettings, recorder: Recorder, alarms: Alarms
+    ) -> None:
+        broker.make_client(settings)  # a bad certificate or password file stops the start, not the thread
+        self.station, self.instance, self.settings = station, instance, settings
+        self.recorder, self.alarms = recorder, alarms
+        self.outbox = Outbox(broker.payload_limit(settings, None))
+        self.clash = Clash(station, instance, alarms)
+        self.status_changed = False
+        self.last_word: bytes | None = None  # set when the station stops
+        self.leave_by = 0.0
+        self._leaving = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="link", daemon=True)
+
+    def start(
+        self, serve: Callable[[str, bytes], None], statuses: Callable[[], Iterable[object]], review: Callable[[], None]
+    ) -> None:
+        """`serve` takes a verb and a payload, and must not block.
+
+        `statuses` gives the status, then shorter forms. While the broker is away, `review` is called in its place.
+        """
+        self.serve, self.statuses, self._review = serve, statuses, review
+        self._thread.start()
+
+    def refresh_status(self) -> None:
+        self.status_changed = True
+        self.outbox.wake()
+
+    def close(self, last_word: bytes = topics.STOPPED, patience: float = 3.0) -> None:
+        """Delivers what it can within `patience`, says the last word and disconnects. A dead link cannot hold it up."""
+        if self._thread.is_alive():
+            self.leave_by, self.last_word = time.monotonic() + patience, last_word
+            self._leaving.set()
+            self.outbox.wake()
+            self._thread.join(patience + _FAREWELL_S + 0.5)
+        self.outbox.close()
+
+    def _run(self) -> None:
+        pause = _RETRY_S[0]
+        while True:
+            session = None
+            try:
+                session = _Session(self)
+                fault: object = session.run()
+            except OSError as error:
+                fault = broker.unreachable(self.settings, error)
+            except Exception as error:
+                log.exception("the link failed")
+                fault = f"the link failed: {error}; see the station's log"
+            self.outbox.connected = False
+            self.alarms.broker_stalls.rest()
+            if self.last_word:
+                return
+            self.alarms.set("broker", fault)
+            try:
+                self._review()
+            except Exception:
+                log.exception("the alarms could not be reviewed")
+            steady = session is not None and session.since is not None and time.monotonic() > session.since + 1
+            pause = _RETRY_S[0] if steady else min(2 * pause, _RETRY_S[1])
+            if self._leaving.wait(pause):
+                return
+
+
+class _Session:
+    """One connection. Each has a new client, because paho would resend its own queue out of turn."""
+
+    def __init__(self, link: Link) -> None:
+        self.since: float | None = None
+        self._link, self._outbox = link, link.outbox
+        self._delivery = Delivery(link.recorder)
+        self._flying: dict[int, tuple[int | None, int]] = {}  # mid: the `seq` if it is a result, and the size
+        self._window = _WINDOW
+        self._status_sent = 0.0
+        self._probe_due = math.inf
+        self._subscribing: set[int | None] = set()
+        self._said_farewell = False
+        self._refusal: ReasonCode | None = None
+        self._results_topic = self._topic(topics.RESULT)
+        # A name of its own: with the station's alone, two clones of one SD card would evict each other for ever.
+        self._client = client = broker.make_client(link.settings, f"pickglass-{link.station}-{link.instance[:8]}")
+        client.will_set(self._topic(topics.AVAILABLE), topics.OFFLINE, qos=1, retain=True)
+        client.suppress_exceptions = False  # they end this session, and the next begins
+        client.on_connect, client.on_message, client.on_publish = self._on_connect, self._on_message, self._on_publish
+        client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_probe_answered
+
+    def run(self) -> object:
+        """Returns what ended it."""
+        client, settings = self._client, self._link.settings
+        try:
+            client.reconnect()
+            while (connection := client.socket()) and not self._is_over():
+                self._exchange(connection)
+            client.disconnect()
+        finally:
+            if connection := client.socket():
+                connection.close()
+            client.on_connect = client.on_message = client.on_publish = None
+            client.on_subscribe = client.on_unsubscribe = None
+        if self.since is None:
+            return broker.unreachable(settings, self._refusal or "it closed the connection")
+        return f"lost the broker at {broker.endpoint(settings)}; results wait in the journal until it is back"
+
+    def _exchange(self, connection: Any) -> None:
+        client = self._client
+        buffered = isinstance(connection, ssl.SSLSocket) and connection.pending() > 0
+        writers = [connection] if client.want_write() else []
+        readable, writable, _ = select.select([connection, self._outbox], writers, [], 0 if buffered else 0.1)
+        if self._outbox in readable:
+            self._outbox.quiet()
+        if buffered or connection in readable:
+            client.loop_read()
+        if writable:
+            client.loop_write()
+        client.loop_misc()
+        if client.is_connected() and not (self._subscribing or self._said_farewell):
+            self._send()
+
+    def _is_over(self) -> bool:
+        link = self._link
+        if not link.last_word:
+            return False
+        now = time.monotonic()
+        delivered = link.recorder.sent >= link.recorder.journal.last and not self._outbox.responses
+        if not self._said_farewell and self._client.is_connected() and (delivered or now > link.leave_by):
+            self._said_farewell = True
+            self._send_status()
+            self._publish(self._topic(topics.AVAILABLE), link.last_word, retain=True)
+        return (self._said_farewell and not self._flying) or now > link.leave_by + _FAREWELL_S
+
+    def _send(self) -> None:
+        link, outbox, now = self._link, self._outbox, time.monotonic()
+        if now >= self._probe_due:
+            # A round trip that changes nothing and reaches no subscriber. paho does not tell of its pings.
+            self._probe_due = math.inf
+            self._client.unsubscribe(self._topic("probe"))
+        due = self._status_sent + (_STATUS_GAP_S if link.status_changed else STATUS_INTERVAL_S)
+        if now >= due and len(self._flying) <= self._window:
+            self._send_status()
+        while len(self._flying) < self._window and (response := outbox.next_response()):
+            self._publish(self._topic(topics.RESPONSE, response[0]), response[1])
+        while len(self._flying) < self._window and (taken := self._delivery.take(outbox.limit)):
+            if taken[1] is None:
+                self._refused("Packet too large")
+            else:
+                self._publish(self._results_topic, taken[1], seq=taken[0])
+        if not self._client.want_write() and (snapshot := outbox.next_snapshot()):
+            self._client.publish(self._topic(topics.SNAPSHOT), snapshot)
+
+    def _send_status(self) -> None:
+        self._status_sent, self._link.status_changed = time.monotonic(), False
+        self._link.clash.review()
+        if payload := fitted(self._link.statuses(), self._outbox.limit):
+            self._publish(self._topic(topics.STATUS), payload, retain=True)
+
+    def _publish(self, topic: str, payload: bytes, seq: int | None = None, retain: bool = False) -> None:
+        if len(payload) <= self._outbox.limit:
+            self._flying[self._client.publish(topic, payload, qos=1, retain=retain).mid] = seq, len(payload)
+
+    def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
+        if reason.is_failure:
+            self._refusal = reason
+            return
+        link = self._link
+        self.since = time.monotonic()
+        self._window = max(1, min(_WINDOW, getattr(connack, "ReceiveMaximum", _WINDOW)) - 1)  # one is for the status
+        self._outbox.limit, self._outbox.connected = broker.payload_limit(link.settings, connack), True
+        self._probe_due = 0.0
+        # In a clean session QoS 1 saves no request. It would only let the broker queue them behind a probe's answer.
+        for leaves, qos in (((topics.REQUEST, "#"), 0), ((topics.STATUS,), 1), ((topics.AVAILABLE,), 1)):
+            if link.settings.version == "5":
+                options = SubscribeOptions(qos=qos, noLocal=True, retainAsPublished=True, retainHandling=2)
+                self._subscribing.add(client.subscribe(self._topic(*leaves), options=options)[1])
+            else:
+                self._subscribing.add(client.subscribe(self._topic(*leaves), qos=qos)[1])
+
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        """Until the broker has confirmed the subscriptions, a request would be lost, so nothing invites one."""
+        self._subscribing.discard(mid)
+        if self._subscribing or self._said_farewell:
+            return
+        link = self._link
+        log.info("%s is connected to %s", link.station, broker.endpoint(link.settings))
+        link.alarms.set("broker", None)
+        self._send_status()
+        self._publish(self._topic(topics.AVAILABLE), topics.ONLINE, retain=True)
+
+    def _on_probe_answered(self, *_: Any) -> None:
+        self._probe_due = time.monotonic() + self._link.alarms.broker_stalls.beat()
+
+    def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
+        seq, size = self._flying.pop(mid, (None, 0))
+        if reason.value == _PACKET_TOO_LARGE:  # a limit that the broker did not announce
+            self._outbox.limit = min(self._outbox.limit, size * 3 // 4)
+        if seq is not None and reason.is_failure:
+            self._refused(reason)
+        elif seq is not None:
+            self._delivery.acknowledge(seq)
+            self._link.alarms.set("delivery", None)
+
+    def _refused(self, reason: object) -> None:
+        self._delivery.rewind()
+        self._flying = {mid: (None, size) for mid, (_, size) in self._flying.items()}
+        message = f"the broker refuses results ({reason}), so they wait in the journal; check its ACL and size limits"
+        self._link.alarms.set("delivery", message)
+
+    def _on_message(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        address = topics.parse(message.topic)
+        if address is None:
+            return
+        if address.leaf == topics.STATUS:
+            self._link.clash.hear(bytes(message.payload))
+        elif address.leaf == topics.AVAILABLE:
+            # The last will of an earlier connection can come after this one's `online`.
+            stored = message.retain and self._link.settings.version != "5"  # 3.1.1 replays it on subscribing
+            if message.payload != topics.ONLINE and not (self._said_farewell or stored):
+                self._publish(message.topic, topics.ONLINE, retain=True)
+        elif message.retain:
+            log.warning("ignored a retained request on %r; publish requests without the retain flag", message.topic)
+        elif address.verb:
+            self._link.serve(address.verb, bytes(message.payload))
+
+    def _topic(self, *leaves: str) -> str:
+        return topics.topic(self._link.station, *leaves)

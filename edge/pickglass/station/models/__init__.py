@@ -1,0 +1,1 @@
+"""The models that a station holds, and changing them."""

@@ -1,0 +1,259 @@
+"""The models that a station holds, which of them is live, and the log of changes.
+
+A model's file is on the disk before one journal transaction names it, so a kill leaves the old model or the new one.
+"""
+
+import hashlib
+import logging
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from pickglass.calibration.profile import load_profile
+from pickglass.errors import PickglassError
+from pickglass.inspection.model import Model
+from pickglass.inspection.model_file import Card, read_bytes, unpack
+from pickglass.inspection.pass_rule import loosening, may_share_article, rule_changes
+from pickglass.io.files import write_whole
+from pickglass.labels import name_key
+from pickglass.mqtt.messages import Change, HeldModel, timestamp
+from pickglass.station.config.settings import StationFile
+from pickglass.station.line.roll_scale import scale_fault
+from pickglass.station.storage.journal import Event, Journal
+from pickglass.station.storage.recorder import Recorder
+from pickglass.tasks import load, load_bytes
+
+log = logging.getLogger(__name__)
+
+CHANGES_IN_STATUS = 20
+
+
+class Index(Struct, frozen=True, kw_only=True):
+    """The journal's fact `models`."""
+
+    held: list[HeldModel] = []  # the latest to be live last; those that never were, first
+    history: list[str] = []  # the live model last; `rollback` goes back along it
+    candidate: str | None = None
+    file: str | None = None  # the hash of the station file's model at the last change
+
+
+class Start(NamedTuple):
+    model: Model
+    from_file: bool  # the station file's model changed after the last deployment
+    warning: PickglassError | None = None
+
+
+def starting_model(settings: StationFile, journal: Journal | None) -> Start:
+    """The model to start with. Writes nothing.
+
+    If it cannot measure the roll, or is a new file that does not suit it, the latest model that did runs in its place,
+    so that the station can take a request to change it.
+    """
+    index = _read_index(journal)
+    start = _latest_change(settings, index)
+    calibrated = bool(settings.roll and settings.calibration and load_profile(settings.calibration).mm_per_px)
+    if calibrated or not (fault := scale_fault(settings.roll, start.model)):
+        return start
+    can_run = start.model.mm_per_px is not None
+    for sha256 in reversed(index.history if start.from_file or not can_run else []):
+        with suppress(PickglassError):
+            if not scale_fault(settings.roll, earlier := _load_held(settings, sha256)):
+                looser = loosening(start.model.card, earlier.card)
+                cause = f"the earlier model {sha256[:12]} runs in place of {start.model.sha256[:12]}"
+                cause += f"{f' (so {looser})' if looser else ''}, because {fault.cause}"
+                keep = "correct `model` in the station file" if start.from_file else "keep it with `pickglass rollback`"
+                return Start(earlier, False, PickglassError(cause, f"{keep}, or {fault.remedy}"))
+    if not can_run:
+        raise fault
+    return start._replace(warning=fault)
+
+
+def _latest_change(settings: StationFile, index: Index) -> Start:
+    """Of the station file's model and the deployed one, the later change wins."""
+    live, warning = index.history[-1] if index.history else None, None
+    try:
+        model = load(settings.model)
+        if model.sha256 != index.file or model.sha256 == live:
+            return Start(model, model.sha256 != index.file)
+    except PickglassError as error:
+        if live is None or live == index.file:
+            raise
+        warning = error
+    return Start(_load_held(settings, str(live)), False, warning)
+
+
+class Shelf:
+    """One thread changes it; any may read `live`, `candidate`, `index` and `changes`."""
+
+    def __init__(self, settings: StationFile, recorder: Recorder, mm_per_px: float | None) -> None:
+        self._settings, self._recorder, self._mm_per_px = settings, recorder, mm_per_px
+        self.on_change: Callable[[], None] = lambda: None
+        self.index = _read_index(recorder.journal)
+        self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
+        self.candidate: Model | None = None
+        start = starting_model(settings, recorder.journal)
+        self.live, self.warning = start.model.at_scale(mm_per_px), start.warning
+        if start.from_file:
+            self.store(self.live, read_bytes(settings.model))
+            self.switch("file", self.live, None, settings.model.name)
+            self.warning = start.warning
+        if self.index.candidate:
+            try:
+                self.candidate = self.open(self.index.candidate)
+            except PickglassError as error:
+                log.warning("the candidate does not run: %s", error)
+
+    @property
+    def previous(self) -> str | None:
+        """Where `rollback` leads. If an earlier model stands in for the last, that makes it the live one for good."""
+        history = self.index.history
+        if history and history[-1] != self.live.sha256:
+            return self.live.sha256
+        return history[-2] if len(history) > 1 else None
+
+    def name_of(self, sha256: str) -> str:
+        return next((held.name for held in self.index.held if held.model == sha256), "")
+
+    def with_labels(self, held: HeldModel) -> HeldModel:
+        """The first release's index lacks the labels, so they are read from the file."""
+        card = None if held.labels else self._card(held.model)
+        return structs.replace(held, labels=card.labels) if card else held
+
+    def predecessors(self, model: Model) -> Iterator[tuple[str, Card]]:
+        """The hashes and cards of the models whose pass rule this one would replace.
+
+        They are the live model, unless it is for another article, and the last one that ran for this model's article.
+        """
+        article = model.card.article
+        if may_share_article(self.live.card.article, article):
+            yield self.live.sha256, self.live.card
+        same = [h.model for h in self.index.held if article and h.article and name_key(h.article) == name_key(article)]
+        proven = [sha256 for sha256 in same if sha256 != self.index.candidate]
+        if proven and self.live.sha256 not in same and (card := self._card(proven[-1])):
+            yield proven[-1], card
+
+    def examine(self, content: bytes, name: str) -> Model:
+        """Checks a model whole, and against the optics and the roll."""
+        return self._fitted(load_bytes(content, name), self.live)
+
+    def store(self, model: Model, content: bytes) -> None:
+        """Writes the model's file. The next change removes it, unless it names it."""
+        path = held_path(self._settings.state_dir, model.sha256)
+        with suppress(OSError):  # write_whole names the cause
+            path.parent.mkdir(exist_ok=True)
+        write_whole(path, content)
+
+    def open(self, sha256: str, *, going_back: bool = False) -> Model:
+        """A held model, checked again."""
+        if not any(held.model == sha256 for held in self.index.held):
+            raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
+        model = _load_held(self._settings, sha256)
+        if going_back:  # to the scale that the station was set up with, even if the live model has left it
+            with suppress(PickglassError):
+                return self._fitted(model, load(self._settings.model))
+        return self._fitted(model, self.live)
+
+    def switch(self, verb: str, model: Model, key: str | None, name: str | None = None) -> None:
+        """Makes a model live from the next frame on."""
+        history = self.index.history
+        before = self._card(history[-1]) if verb == "file" and history else self.live.card
+        if verb == "rollback":
+            history = history[:-1]
+        # Models that the station could not start with are no place to go back to.
+        anchor = model.sha256 if verb == "rollback" else self.live.sha256
+        while verb != "file" and anchor in history[:-1] and history[-1] != anchor:
+            history = history[:-1]
+        if history[-1:] != [model.sha256]:
+            history = [*history, model.sha256]
+        candidate = None if self.index.candidate == model.sha256 else self.index.candidate
+        self._record(verb, self._holding(model, name), key, history=history, candidate=candidate, file=self._file_now())
+        self.live, self.candidate = model, self.candidate if candidate else None
+        self.warning = None
+        for change in rule_changes(before, model.card) if before else []:
+            log.warning("the pass rule is %s: %s", "looser" if change.is_looser else "stricter", change.text)
+        self.on_change()
+
+    def nominate(self, model: Model, key: str, name: str) -> None:
+        """Runs a model beside the live one."""
+        self._record("shadow", self._holding(model, name), key, candidate=model.sha256)
+        self.candidate = model
+        self.on_change()
+
+    def drop(self, key: str) -> None:
+        self._record("drop", next(h for h in self.index.held if h.model == self.index.candidate), key, candidate=None)
+        self.candidate = None
+        self.on_change()
+
+    def _fitted(self, model: Model, running: Model) -> Model:
+        if not self._mm_per_px and (fault := scale_fault(self._settings.roll, model, running)):
+            raise fault
+        return model.at_scale(self._mm_per_px)
+
+    def _card(self, sha256: str) -> Card | None:
+        try:
+            return unpack(read_bytes(held_path(self._settings.state_dir, sha256)), sha256).card
+        except PickglassError:
+            return None
+
+    def _holding(self, model: Model, name: str | None) -> HeldModel:
+        name = name or self.name_of(model.sha256)
+        card = model.card
+        return HeldModel(model=model.sha256, name=name, task=card.task, article=card.article, labels=card.labels)
+
+    def _file_now(self) -> str | None:
+        """An edit of the model file that came before this change must not undo it at the next start."""
+        try:
+            return hashlib.sha256(read_bytes(self._settings.model)).hexdigest()
+        except PickglassError:
+            return self.index.file
+
+    def _record(self, verb: str, subject: HeldModel, key: str | None, **fields: object) -> None:
+        before = self.index.history[-1] if self.index.history else None
+        held = [subject if other.model == subject.model else other for other in self.index.held]
+        if verb not in ("shadow", "drop"):
+            held = [*(other for other in held if other is not subject), subject]
+        elif subject not in held:  # so that `use ARTICLE` does not take a candidate for the article's latest model
+            held = [subject, *held]
+        index = _trimmed(structs.replace(self.index, held=held, **fields), self._settings.updates.keep_models)
+        change = Change(time=timestamp(), verb=verb, model=subject.model, name=subject.name, previous=before, key=key)
+        events = [Event(change.time, "change", msgspec.json.encode(change))]
+        facts = {"models": msgspec.json.encode(index).decode()}
+        try:
+            self._recorder.with_room(lambda: self._recorder.journal.write((), events, facts))
+        except (sqlite3.Error, OSError) as error:
+            raise PickglassError(f"cannot log the change of model: {error}", "check the station's disk") from error
+        self.index, self.changes = index, [*self.changes, change][-CHANGES_IN_STATUS:]
+        log.info("%s: model %s %r%s", verb, subject.model[:12], subject.name, f", signed by {key}" if key else "")
+        wanted = {held_path(self._settings.state_dir, other.model) for other in index.held}
+        with suppress(OSError):
+            for path in set(held_path(self._settings.state_dir, subject.model).parent.iterdir()) - wanted:
+                path.unlink()
+
+
+def _trimmed(index: Index, most: int) -> Index:
+    needed = {*index.history[-2:], index.candidate}
+    spare = [held.model for held in index.held if held.model not in needed]
+    gone = set(spare[: max(0, len(index.held) - most)])
+    history = [model for model in index.history if model not in gone][-most:]
+    return structs.replace(index, held=[held for held in index.held if held.model not in gone], history=history)
+
+
+def _read_index(journal: Journal | None) -> Index:
+    return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=Index)
+
+
+def held_path(state_dir: Path, sha256: str) -> Path:
+    return state_dir / "models" / f"{sha256}.npz"
+
+
+def _load_held(settings: StationFile, sha256: str) -> Model:
+    path = held_path(settings.state_dir, sha256)
+    model = load(path)
+    if model.sha256 != sha256:
+        raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")
+    return model

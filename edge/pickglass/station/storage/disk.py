@@ -1,0 +1,115 @@
+"""The state folder: one station at a time, space set aside for the day that the disk fills, and a watch on it."""
+
+import fcntl
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pickglass.errors import PickglassError
+from pickglass.io.files import write_whole
+
+SLICE_BYTES = 256 << 10  # given up at a time, so that whatever fills the disk does not take it all
+_VITAL = ("*.json", "models/*.npz")  # besides the journal, what a station needs in order to start as it was
+
+
+def identity(file: str | Path | int) -> tuple[int, int] | None:
+    """The device and inode of a path or an open file. None if it cannot be reached."""
+    try:
+        found = os.stat(file)  # noqa: PTH116 (it takes a descriptor too)
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+class Disk:
+    """Holds the folder's lock, a file of ballast, and its vital files, which then outlive their deletion."""
+
+    def __init__(self, state_dir: Path, reserve_bytes: int) -> None:
+        self._state_dir, self._ballast_path = state_dir, state_dir / "reserve"
+        self._ballast = self._claim()
+        self._reserve = min(reserve_bytes, shutil.disk_usage(state_dir).total // 8)
+        self._held: dict[Path, BinaryIO] = {}
+
+    def fault(self) -> PickglassError | None:
+        """Why the folder cannot be written now, if it is missing or read-only."""
+        if os.access(self._state_dir, os.W_OK | os.X_OK):
+            return None
+        if identity(self._state_dir):
+            cause, remedy = "is read-only", "give the station's user the right to write in it, or check the disk"
+        else:
+            cause, remedy = "is missing", "put it back, or make an empty one, and the station will restore its journal"
+        return PickglassError(f"the state folder {self._state_dir} {cause}, so nothing passes", remedy)
+
+    def is_displaced(self) -> bool:
+        """Whether the folder at its path is no longer the one that was locked."""
+        return identity(self._ballast_path) != identity(self._ballast)
+
+    def hold_files(self) -> None:
+        """Keeps the vital files open, for `restore`. Call it now and then."""
+        present = {path: identity(path) for pattern in _VITAL for path in self._state_dir.glob(pattern)}
+        if self.is_displaced():
+            return
+        for path in [path for path, file in self._held.items() if present.get(path) != identity(file.fileno())]:
+            self._held.pop(path).close()
+        for path in present.keys() - self._held.keys():
+            with suppress(OSError):
+                self._held[path] = path.open("rb")
+
+    def restore(self) -> None:
+        """Takes over a folder that was emptied or replaced, and puts the vital files back. Raises PickglassError."""
+        if not self.is_displaced():
+            return
+        ballast = self._claim()
+        try:
+            for path, file in self._held.items():
+                path.parent.mkdir(exist_ok=True)
+                file.seek(0)
+                write_whole(path, file.read())
+            os.dup2(ballast, self._ballast, inheritable=False)  # other threads go on using the same descriptor
+        finally:
+            os.close(ballast)
+
+    def is_low(self) -> bool:
+        return self._free() < max(self._reserve, SLICE_BYTES)
+
+    def refill(self) -> None:
+        """Restores the reserve, if there is room for it."""
+        lacking = self._reserve - os.fstat(self._ballast).st_size
+        if lacking > 0 and self._free() > lacking + self._reserve:
+            with suppress(OSError):
+                os.posix_fallocate(self._ballast, 0, self._reserve)
+
+    def release(self) -> bool:
+        """Gives up a slice of the reserve. False once it is spent."""
+        size = os.fstat(self._ballast).st_size
+        os.ftruncate(self._ballast, max(0, size - SLICE_BYTES))
+        return size > 0
+
+    def close(self) -> None:
+        for file in self._held.values():
+            file.close()
+        os.close(self._ballast)
+
+    def _claim(self) -> int:
+        try:
+            self._state_dir.mkdir(parents=True, exist_ok=True)
+            ballast = os.open(self._ballast_path, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise PickglassError(
+                f"cannot use the state folder {self._state_dir}: {error.strerror}",
+                "set `state_dir` to a writable folder",
+            ) from error
+        try:
+            fcntl.flock(ballast, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(ballast)
+            raise PickglassError(
+                f"another station is running on {self._state_dir}", "stop it, or give this one its own `state_dir`"
+            ) from error
+        return ballast
+
+    def _free(self) -> int:
+        space = os.fstatvfs(self._ballast)
+        return space.f_bavail * space.f_frsize if space.f_favail or not space.f_files else 0

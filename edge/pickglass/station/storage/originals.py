@@ -1,0 +1,155 @@
+"""The pictures that the model saw, kept losslessly under a quota. The oldest go first."""
+
+import errno
+import threading
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from pickglass.errors import PickglassError
+from pickglass.io.files import write_whole
+from pickglass.io.pictures import Image, png_bytes
+from pickglass.mqtt.messages import Counters, Result
+from pickglass.station.storage.disk import Disk
+from pickglass.station.worker import Worker
+
+_FOLDER = "pictures"
+_SEQS_A_FOLDER = 1000
+
+
+def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
+    """Where a result's picture is, if it was kept.
+
+    The name holds the `id`: a kill can leave the picture of a result that never reached the journal, whose `seq`
+    then goes to another.
+    """
+    return state_dir / _FOLDER / f"{result.seq // _SEQS_A_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
+
+
+class Originals:
+    def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
+        self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
+        self._waiting: dict[Path, Image] = {}
+        self._doomed: deque[Path] = deque()  # the files of the oldest folder
+        self._used: int | None = None  # bytes; counted at the first need, away from start-up
+        self._lock = threading.RLock()  # held to change the files or their count
+        self._worker = worker
+        self._unwritten: deque[Path] = deque()  # these wait in memory for their folder to be mended
+        self._disk_low = False
+        self.fault: PickglassError | None = None  # why pictures cannot be written, other than for lack of space
+
+    def keep(self, result: Result, views: Sequence[Image]) -> bool:
+        """Never waits. False, and counted, if the disk is behind, full or at fault."""
+        if not self._quota:
+            return False
+        weight = sum(image.nbytes for image in views)
+        if self.fault or weight > (self._used or 0 if self._disk_low else self._quota):
+            self._counters.pictures_skipped += len(views)
+            return False
+        pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
+        self._waiting.update(pictures)
+        paths = list(pictures)
+        if self._worker.offer(lambda: self._write_all(paths), weight):
+            return True
+        for path in paths:
+            del self._waiting[path]
+        self._counters.pictures_skipped += len(paths)
+        return False
+
+    def read(self, result: Result, view: int) -> bytes:
+        """The PNG file."""
+        path = original_path(self._state_dir, result, view)
+        if (image := self._waiting.get(path)) is not None:
+            return png_bytes(image)
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            raise PickglassError(
+                f"the picture of result {result.seq} was not kept, or has made way for newer ones",
+                "to keep more, see `pictures_mb` and `keep_pass_every` under [journal]",
+            ) from error
+
+    def evict(self, wanted: int) -> int:
+        """Deletes the oldest pictures until `wanted` bytes are free or none is left. Returns the bytes freed."""
+        freed = 0
+        with self._lock:
+            with suppress(OSError):
+                while freed < wanted and (path := self._oldest()):
+                    with suppress(FileNotFoundError):
+                        size = path.stat().st_size
+                        path.unlink()
+                        freed += size
+            if self._used is not None:
+                self._used -= freed
+        return freed
+
+    def review(self, disk_low: bool) -> None:
+        """Call it now and then: it tries again to write what it could not."""
+        self._disk_low = disk_low
+        if self._unwritten or (disk_low and self._used is None):
+            self._worker.offer(self._catch_up, weight=0)
+
+    def recount(self) -> None:
+        """For a folder that was emptied or replaced."""
+        with self._lock:
+            self._used = None
+            self._doomed.clear()
+
+    def _catch_up(self) -> None:
+        self._count()
+        self._write_all([self._unwritten.popleft() for _ in range(len(self._unwritten))])
+        if not self._unwritten:
+            self.fault = None
+
+    def _count(self) -> int:
+        with self._lock:
+            if self._used is None:
+                self._used = sum(file.stat().st_size for file in (self._state_dir / _FOLDER).glob("*/*"))
+            return self._used
+
+    def _write_all(self, paths: list[Path]) -> None:
+        for path in paths:
+            try:
+                written = self._write(path, png_bytes(self._waiting[path]))
+            except (OSError, PickglassError) as error:
+                cause = error if isinstance(error, OSError) else error.__cause__
+                if isinstance(cause, OSError) and cause.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    self._unwritten.append(path)
+                    self.fault = PickglassError(
+                        f"cannot keep pictures in {path.parent}: {cause.strerror}, so nothing passes",
+                        "give the station's user the right to write there, or check the disk",
+                    )
+                    continue
+                written = False
+            del self._waiting[path]
+            self._counters.pictures_kept += written
+            self._counters.pictures_skipped += not written
+
+    def _write(self, path: Path, content: bytes) -> bool:
+        with self._lock:
+            # On a disk that is nearly full, a new picture may only take the place of old ones.
+            excess = max(self._count() + len(content) - self._quota, len(content) if self._disk.is_low() else 0)
+            if len(content) > self._quota:
+                return False
+            if self.evict(excess) < min(excess, len(content)):
+                self.recount()  # someone may have deleted pictures
+                if self._disk.is_low():
+                    return False
+                if self._count() + len(content) > self._quota:
+                    raise PermissionError(errno.EACCES, "the oldest cannot be deleted")
+            for folder in path.parent.parent, path.parent:  # never the state folder, whose loss is a fault
+                folder.mkdir(exist_ok=True)
+            used = self._count()
+            write_whole(path, content)
+            self._used = used + len(content)
+        return True
+
+    def _oldest(self) -> Path | None:
+        if not self._doomed:
+            for folder in sorted((self._state_dir / _FOLDER).glob("*/")):
+                self._doomed.extend(sorted(folder.iterdir()))
+                if self._doomed:
+                    break
+                folder.rmdir()
+        return self._doomed.popleft() if self._doomed else None

@@ -1,0 +1,1 @@
+"""Fitting a defect model. Start at learner.py."""

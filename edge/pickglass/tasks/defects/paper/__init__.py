@@ -1,0 +1,1 @@
+"""The published method: co-occurrence features and a small network."""

@@ -1,0 +1,1 @@
+"""Fitting a parts model. Start at learner.py."""

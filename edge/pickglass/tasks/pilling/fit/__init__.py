@@ -1,0 +1,1 @@
+"""Fitting a pilling model. Start at learner.py."""

@@ -1,0 +1,383 @@
+"""Runs a plan of integer filters over a window of cloth. tasks/defects/filter_bank.py writes the plans.
+
+All planes lie in one int16 arena, with zeros around them and between their rows, so that a filter is one long loop
+over a plane and a mask restores the zeros. Every plane that is read holds values within LIMIT of zero: sixteen of them
+then add up in 16 bits.
+"""
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdlib cimport abs
+from libc.string cimport memset
+
+from rows cimport hot, in_i16, out_i16, out_i32
+
+cdef enum:
+    LIMIT = 2047
+    LAGS = 8
+    MAX_SIDE = 512
+    GRID = 12  # cells a side, to whose means the lighting is fitted
+    LEAST_PULL = 64  # 6% of the brightness
+    REFITS = 24
+    SAMPLED_FROM = 96  # rows
+
+cpdef enum Op:
+    LEVEL, COMPARE, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, EDGE, MEASURE
+
+cdef struct Step:
+    int32_t op, source, target, mask, width, height, stride
+    int32_t more[4]
+
+cdef struct Axis:
+    int cells
+    int starts[GRID + 1]
+    int16_t terms[3][MAX_SIDE]  # 1, a slope and a parabola: orthogonal, and within 1024
+    double means[3][GRID]  # of the terms, in each cell
+    double norms[3]
+
+
+cdef inline int16_t clamped(int16_t value) noexcept nogil:
+    cdef int16_t high = LIMIT, low = -LIMIT
+    return max(min(value, high), low)
+
+
+cdef hot add_row(in_i16 row, out_i32 sums, int width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width):
+        sums[x] += row[x]
+
+
+cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const int32_t* weights) noexcept nogil:
+    cdef int32_t level = weights[0] + (1 << 15), tilt = weights[1], bend = weights[2]
+    cdef Py_ssize_t x
+    for x in range(width):
+        row[x] = clamped(row[x] - <int16_t>((level + tilt * slope[x] + bend * bow[x]) >> 16))
+
+
+cdef void lay_axis(Axis* axis, int count, int degree) noexcept nogil:
+    cdef int place, cell, k, centred, bow, span = max(count - 1, 1)
+    cdef double per_span = 1.0 / span, total
+    axis.cells = min(count, GRID)
+    for place in range(count):
+        centred = 2 * place - (count - 1)
+        axis.terms[0][place] = 1
+        axis.terms[1][place] = <int16_t>(1024 * centred * per_span)
+        bow = 512 * (degree > 1) * (3 * centred * centred - count * count + 1)
+        axis.terms[2][place] = <int16_t>(bow * per_span * per_span)
+    for cell in range(axis.cells + 1):
+        axis.starts[cell] = cell * count // axis.cells
+    for k in range(3):
+        axis.norms[k] = 1e-9
+        for cell in range(axis.cells):
+            total = 0
+            for place in range(axis.starts[cell], axis.starts[cell + 1]):
+                total += axis.terms[k][place]
+            axis.means[k][cell] = total / (axis.starts[cell + 1] - axis.starts[cell])
+            axis.norms[k] += axis.means[k][cell] * axis.means[k][cell]
+
+
+cdef void cell_means(
+    const int16_t* plane, int stride, const Axis* across, const Axis* down, double* means
+) noexcept nogil:
+    cdef int32_t sums[MAX_SIDE]
+    cdef int i, j, x, y, total, width = across.starts[across.cells]
+    for j in range(down.cells):
+        memset(sums, 0, width * sizeof(int32_t))
+        for y in range(down.starts[j], down.starts[j + 1]):
+            add_row(plane + y * stride, sums, width)
+        for i in range(across.cells):
+            total = 0
+            for x in range(across.starts[i], across.starts[i + 1]):
+                total += sums[x]
+            means[j * GRID + i] = total / <double>(
+                (across.starts[i + 1] - across.starts[i]) * (down.starts[j + 1] - down.starts[j])
+            )
+
+
+cdef double refit(
+    const double* means, const Axis* across, const Axis* down, double pull, double* surface
+) noexcept nogil:
+    """Moves the surface towards the cells, none of which pulls by more than `pull`. Gives the largest misfit."""
+    cdef double change[9]
+    cdef double curve[3]
+    cdef double moments[3]
+    cdef double misfit, largest = 0
+    cdef int i, j, k
+    memset(change, 0, sizeof(change))
+    for j in range(down.cells):
+        for k in range(3):
+            curve[k] = surface[3 * k] + surface[3 * k + 1] * down.means[1][j] + surface[3 * k + 2] * down.means[2][j]
+            moments[k] = 0
+        for i in range(across.cells):
+            misfit = means[j * GRID + i] - (curve[0] + curve[1] * across.means[1][i] + curve[2] * across.means[2][i])
+            largest = max(largest, misfit, -misfit)
+            misfit = max(min(misfit, pull), -pull)
+            for k in range(3):
+                moments[k] += misfit * across.means[k][i]
+        for k in range(9):
+            change[k] += moments[k // 3] * down.means[k % 3][j]
+    for k in range(9):
+        surface[k] += change[k] / (across.norms[k // 3] * down.norms[k % 3])
+    return largest
+
+
+cdef void level(int16_t* plane, const Step* step) noexcept nogil:
+    """Subtracts a polynomial surface of degree more[0] across and more[1] down: the lighting.
+
+    After a least-squares fit, cells that lie far off pull less and less (Huber), or a large hole would bend it.
+    """
+    cdef Axis across, down
+    cdef double means[GRID * GRID]
+    cdef double surface[9]
+    cdef double pull = 8 * LEAST_PULL
+    cdef int32_t weights[3]
+    cdef int y, k
+    lay_axis(&across, step.width, step.more[0])
+    lay_axis(&down, step.height, step.more[1])
+    cell_means(plane, step.stride, &across, &down, means)
+    memset(surface, 0, sizeof(surface))
+    refit(means, &across, &down, LIMIT, surface)
+    for k in range(REFITS):
+        if refit(means, &across, &down, pull, surface) <= LEAST_PULL:
+            break
+        pull = max(0.8 * pull, LEAST_PULL)
+    for y in range(step.height):
+        for k in range(3):
+            weights[k] = <int32_t>(
+                65536 * (surface[3 * k] + surface[3 * k + 1] * down.terms[1][y] + surface[3 * k + 2] * down.terms[2][y])
+            )
+        subtract_curve(plane + y * step.stride, across.terms[1], across.terms[2], step.width, weights)
+
+
+cdef hot add_lags(in_i16 row, out_i16 total, const Py_ssize_t* at, int width) noexcept nogil:
+    """Four lags at a time, so that the addresses stay in registers."""
+    cdef Py_ssize_t x, a = at[0], b = at[1], c = at[2], d = at[3]
+    for x in range(width):
+        total[x] = row[x + a] + row[x - a] + row[x + b] + row[x - b] + row[x + c] + row[x - c] + row[x + d] + row[x - d]
+
+
+cdef hot subtract_mean(in_i16 row, in_i16 some, in_i16 others, in_i16 share, out_i16 out, int width) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t total, mean
+    for x in range(width):
+        total = some[x] + others[x]
+        mean = (total * share[x]) >> 16
+        out[x] = clamped(row[x] - mean)
+
+
+cdef void share_out(const int32_t* lags, int y, int width, int height, int16_t* share) noexcept nogil:
+    """For each pixel of a row, 2^16 over the number of its partners that lie in the window."""
+    cdef int16_t change[MAX_SIDE + 1]
+    cdef int x, k, sign, dx, count = 0
+    cdef int16_t current = 0
+    for x in range(width + 1):
+        change[x] = 0
+    for k in range(2 * LAGS):
+        sign = 1 - 2 * (k & 1)
+        dx = sign * lags[k & ~1]
+        if 0 <= y + sign * lags[k | 1] < height:
+            change[min(max(-dx, 0), width)] += 1
+            change[max(min(width - dx, width), 0)] -= 1
+    for x in range(width):
+        if change[x]:
+            count += change[x]
+            current = 65535 // max(count, 2)
+        share[x] = current
+
+
+cdef void compare(const int16_t* plane, int16_t* out, const Step* step, const int32_t* lags) noexcept nogil:
+    """Each pixel less the mean of its partners: those at each lag (dx, dy), forward and back, within the window."""
+    cdef int16_t some[MAX_SIDE]
+    cdef int16_t others[MAX_SIDE]
+    cdef int16_t share[MAX_SIDE]
+    cdef Py_ssize_t at[LAGS]
+    cdef const int16_t* row
+    cdef int y, k
+    cdef bint changed
+    for k in range(LAGS):
+        at[k] = lags[2 * k + 1] * step.stride + lags[2 * k]
+    for y in range(step.height):
+        changed = y == 0
+        for k in range(LAGS):
+            changed |= y == lags[2 * k + 1] or y == step.height - lags[2 * k + 1]
+        if changed:
+            share_out(lags, y, step.width, step.height, share)
+        row = plane + y * step.stride
+        add_lags(row, some, at, step.width)
+        add_lags(row, others, at + 4, step.width)
+        subtract_mean(row, some, others, share, out + y * step.stride, step.width)
+
+
+cdef inline int16_t between(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
+    cdef int16_t total = a + 3 * (b + c) + d + 4
+    return total >> 3
+
+
+cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = between(plane[2 * i - 1], plane[2 * i], plane[2 * i + 1], plane[2 * i + 2]) & mask[i]
+
+
+cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t x, y, i
+    for y in range(height):
+        for x in range(stride):
+            i = 2 * y * stride + x
+            out[y * stride + x] = between(plane[i - stride], plane[i], plane[i + stride], plane[i + 2 * stride])
+
+
+cdef hot halve_magnitude(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t x, y, i
+    for y in range(height):
+        for x in range(stride):
+            i = 2 * y * stride + x
+            out[y * stride + x] = between(
+                abs(plane[i - stride]), abs(plane[i]), abs(plane[i + stride]), abs(plane[i + 2 * stride])
+            )
+
+
+cdef inline int16_t triangle(const int16_t* at, Py_ssize_t step) noexcept nogil:
+    cdef int16_t total = (
+        at[-3 * step] + at[3 * step] + 2 * (at[-2 * step] + at[2 * step]) + 3 * (at[-step] + at[step]) + 4 * at[0] + 8
+    )
+    return total >> 4
+
+
+cdef hot smooth(in_i16 plane, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = triangle(plane + i, step)
+
+
+cdef hot band(in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = clamped(centre[i] - triangle(plane + i, step)) & mask[i]
+
+
+cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, a = at[0], b = at[1], c = at[2], d = at[3]
+    for i in range(count):
+        out[i] = mask[i] & (
+            plane[i] + plane[i + a] + plane[i - a] + plane[i + b] + plane[i - b]
+            + plane[i + c] + plane[i - c] + plane[i + d] + plane[i - d]
+        )
+
+
+cdef hot edge(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = (plane[i + step] + plane[i + 2 * step] - plane[i - step] - plane[i - 2 * step]) & mask[i]
+
+
+cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
+    """The highest value and the lowest negated, in 1/16."""
+    cdef int16_t high = 0, low = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        high = max(high, plane[i])
+        low = min(low, plane[i])
+    out[0], out[1] = 16 * high, -16 * low
+
+
+cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
+    cdef int16_t size
+    cdef int32_t total = 0  # 18,423 times the cells of one call fits
+    cdef Py_ssize_t i
+    for i in range(count):
+        size = abs(plane[i])
+        size = min(size, ceiling)
+        total += size
+    out[0] += total
+
+
+cdef int64_t mean_magnitude(const int16_t* plane, const Step* step, int16_t ceiling) noexcept nogil:
+    """In 1/16. A third of a tall plane's rows tell it well enough."""
+    cdef int run = step.height if step.height < SAMPLED_FROM else 8, y = 0, rows = 0, count
+    cdef int64_t total = 0
+    while y < step.height:
+        count = min(run, step.height - y)
+        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, &total)
+        rows += count
+        y += 3 * run
+    return 16 * total // (rows * step.width)
+
+
+cdef void measure(const int16_t* plane, const Step* step, int64_t* out) noexcept nogil:
+    """Highest, lowest negated, mean magnitude, and that mean with outliers clipped at twice it."""
+    extremes(plane, step.stride * step.height, out)
+    out[2] = mean_magnitude(plane, step, 32767)
+    out[3] = mean_magnitude(plane, step, min(out[2] // 8 + 1, 32767))
+
+
+cdef void look_up(const uint8_t* row, const int16_t* table, int16_t* out, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(0, width - 3, 4):
+        out[x], out[x + 1] = table[row[x]], table[row[x + 1]]
+        out[x + 2], out[x + 3] = table[row[x + 2]], table[row[x + 3]]
+    for x in range(width & ~3, width):
+        out[x] = table[row[x]]
+
+
+def run(
+    const uint8_t[:, :] window,
+    const int16_t[::1] table,
+    const int32_t[:, :, ::1] lags,
+    const int32_t[:, ::1] steps,
+    const int16_t[::1] masks,
+    int16_t[::1] arena,
+    int64_t[:, ::1] readings,
+):
+    """Loads the window through `table` into the first step's target, then takes the steps. Rows are contiguous."""
+    cdef const Step* step = <const Step*>&steps[0, 0]
+    cdef const int16_t* mask
+    cdef int16_t* source
+    cdef int16_t* target
+    cdef Py_ssize_t i, count
+    with nogil:
+        for i in range(step.height):
+            look_up(&window[i, 0], &table[0], &arena[step.target + i * step.stride], step.width)
+        for i in range(steps.shape[0]):
+            step = <const Step*>&steps[i, 0]
+            source, target, mask = &arena[step.source], &arena[step.target], &masks[step.mask]
+            count = step.stride * step.height
+            if step.op == LEVEL:
+                level(target, step)
+            elif step.op == COMPARE:
+                compare(source, target, step, &lags[step.more[0], 0, 0])
+            elif step.op == HALVE_MAGNITUDE:
+                halve_magnitude(source, target, step.stride, step.height)
+            elif step.op == HALVE_X:
+                halve_x(source, mask, target, count)
+            elif step.op == HALVE_Y:
+                halve_y(source, target, step.stride, step.height)
+            elif step.op == SMOOTH:
+                smooth(source, target, step.more[0], count)
+            elif step.op == BAND:
+                band(source, &arena[step.more[1]], mask, target, step.more[0], count)
+            elif step.op == LINE:
+                line(source, mask, target, step.more, count)
+            elif step.op == EDGE:
+                edge(source, mask, target, step.more[0], count)
+            else:
+                measure(source, step, &readings[step.more[0], 0])
+
+
+def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int16_t[::1] arena, int64_t[:, ::1] peaks):
+    """Zeroes a box (left, top, right, bottom, in px) in each plane, and its `reaches` (x, y) of cells about it.
+
+    A plane is (start, width, height, stride, x level, y level). `peaks` become those of what is left.
+    """
+    cdef int left, top, right, bottom, first, last, stop, y
+    cdef const int32_t* plane
+    cdef Py_ssize_t i
+    left, top, right, bottom = box
+    with nogil:
+        for i in range(planes.shape[0]):
+            plane = &planes[i, 0]
+            first = max((left >> plane[4]) - reaches[i, 0], 0)
+            last = min((right >> plane[4]) + reaches[i, 0] + 1, plane[1])
+            stop = min((bottom >> plane[5]) + reaches[i, 1] + 1, plane[2])
+            for y in range(max((top >> plane[5]) - reaches[i, 1], 0), stop):
+                memset(&arena[plane[0] + y * plane[3] + first], 0, 2 * max(last - first, 0))
+            extremes(&arena[plane[0]], plane[2] * plane[3], &peaks[i, 0])

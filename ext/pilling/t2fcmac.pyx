@@ -1,0 +1,242 @@
+"""The T2FCMAC (equations 7-18) and the Choquet integral, in fixed point.
+
+A network is an int32 row a hypercube: for each input a centre, a spread (half the distance between the two uncertain
+means), an inverse sigma and a slope; then the consequent's constant, and the recurrent weights R that lead into it.
+Inputs, centres, spreads and R are Q14 in 0..1, inverse sigmas Q8, slopes, constants and grades Q12.
+tasks/pilling/classifier.py holds the ranges within which nothing here overflows.
+"""
+
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+import numpy as np
+
+from rows cimport hot, in_i32, in_u32, out_i32, out_i64, out_u32
+
+cpdef enum:
+    MAX_CUBES = 16
+    MAX_MEMBERS = 5
+
+cdef enum:
+    BATCH = 64  # specimens at a time
+
+
+cdef hot fire(
+    in_i32 inputs, int32_t centre, int32_t spread, uint32_t inverse, int32_t slope,
+    out_u32 upper, out_u32 lower, out_i32 consequent, Py_ssize_t count,
+) noexcept nogil:
+    # Layers 2, 3 and 5 for one input. Memberships are kept as z squared in Q14, so their product is a sum.
+    cdef Py_ssize_t s
+    cdef int32_t distance
+    cdef uint32_t z
+    for s in range(count):
+        distance = max(inputs[s] - centre, centre - inputs[s])
+        z = (<uint32_t>max(distance - spread, 0) * inverse + 1024) >> 11
+        upper[s] += z * z >> 8
+        z = (<uint32_t>(distance + spread) * inverse + 1024) >> 11
+        lower[s] += z * z >> 8
+        consequent[s] += slope * inputs[s] >> 14
+
+
+cdef hot least_of(in_u32 squares, out_u32 least, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t s
+    for s in range(count):
+        least[s] = min(least[s], squares[s])
+
+
+cdef hot weigh(
+    in_u32 squares, in_u32 least, uint32_t gain, in_i32 consequent, out_i64 weighted, out_u32 total, Py_ssize_t count
+) noexcept nogil:
+    # Layers 4 and 6. Strengths are taken relative to the strongest hypercube, so they never all round to zero.
+    cdef Py_ssize_t s
+    cdef uint32_t power, part, strength
+    for s in range(count):
+        power = min(squares[s] - least[s], <uint32_t>(30 << 14)) * 5909 >> 13  # times log2(e) / 2
+        part = power & 16383
+        strength = 65536 - (part * (45324 - (part * (15149 - (part * 2594 >> 14)) >> 14)) >> 14)  # 2 ** -part
+        strength = strength * gain >> (10 + (power >> 14))
+        # Negated, or GCC takes the strength as unsigned and finds no NEON multiply for it.
+        weighted[s] -= <int64_t>(-<int32_t>strength) * consequent[s]
+        total[s] += strength
+
+
+cdef void infer_batch(
+    const int32_t* network, Py_ssize_t cubes, Py_ssize_t width, const int32_t* inputs, Py_ssize_t stride,
+    int32_t* grades, Py_ssize_t count,
+) noexcept nogil:
+    cdef uint32_t squares[2][MAX_CUBES][BATCH]
+    cdef int32_t consequents[MAX_CUBES][BATCH]
+    cdef uint32_t gains[MAX_CUBES]
+    cdef uint32_t least[BATCH]
+    cdef uint32_t total[BATCH]
+    cdef int64_t weighted[BATCH]
+    cdef Py_ssize_t i, j, s, side
+    cdef const int32_t* cube
+    cdef int32_t recurrent
+    for j in range(cubes):
+        cube = network + j * (4 * width + 1 + cubes)
+        for s in range(count):
+            squares[0][j][s] = 0
+            squares[1][j][s] = 0
+            consequents[j][s] = cube[4 * width]
+        for i in range(width):
+            fire(
+                inputs + i * stride, cube[i], cube[width + i], cube[2 * width + i], cube[3 * width + i],
+                squares[0][j], squares[1][j], consequents[j], count,
+            )
+        # Equation 15 with the state reset, as it is for every specimen: only the factor 1 - r is left.
+        recurrent = 0
+        for i in range(cubes):
+            recurrent += cube[4 * width + 1 + i]
+        gains[j] = 16384 - recurrent // <int32_t>cubes
+    for s in range(count):
+        grades[s] = 0
+    for side in range(2):
+        for s in range(count):
+            least[s] = 0xFFFFFFFFu
+            total[s] = 0
+            weighted[s] = 0
+        for j in range(cubes):
+            least_of(squares[side][j], least, count)
+        for j in range(cubes):
+            weigh(squares[side][j], least, gains[j], consequents[j], weighted, total, count)
+        for s in range(count):
+            grades[s] += weighted[s] // total[s]
+    for s in range(count):
+        grades[s] = min(max(grades[s] >> 1, 1 << 12), 5 << 12)  # layer 7, saturating
+
+
+cdef void infer_all(
+    const int32_t* network, Py_ssize_t cubes, const int32_t[:, ::1] inputs, int32_t* grades
+) noexcept nogil:
+    cdef Py_ssize_t s = 0, count = inputs.shape[1]
+    while s < count:
+        infer_batch(network, cubes, inputs.shape[0], &inputs[0, s], count, grades + s, min(count - s, BATCH))
+        s += BATCH
+
+
+cdef void scale_all(const int32_t[:, ::1] features, const int32_t* ranges, int32_t[:, ::1] inputs) noexcept nogil:
+    cdef Py_ssize_t i, s
+    cdef int64_t low, extent
+    for i in range(features.shape[0]):
+        low = ranges[2 * i]
+        extent = ranges[2 * i + 1] - low
+        for s in range(features.shape[1]):
+            inputs[i, s] = min(max(features[i, s] - low, 0), extent) * 16384 // extent
+
+
+def scale(const int32_t[:, ::1] features, const int32_t[:, ::1] ranges, int32_t[:, ::1] inputs):
+    """Layer 1: maps each row of `features` from its range (low, high) to 0..1, saturating."""
+    scale_all(features, &ranges[0, 0], inputs)
+
+
+def infer(const int32_t[:, :, ::1] features, const int32_t[:, :, ::1] ranges, const int32_t[:, :, ::1] networks):
+    """All seven layers, for several members at once: (member, feature, specimen) in, (member, specimen) out."""
+    cdef Py_ssize_t k
+    cdef int32_t[:, ::1] inputs = np.empty((features.shape[1], features.shape[2]), np.int32)
+    out = np.empty((features.shape[0], features.shape[2]), np.int32)
+    cdef int32_t[:, ::1] grades = out
+    with nogil:
+        for k in range(features.shape[0]):
+            scale_all(features[k], &ranges[k, 0, 0], inputs)
+            infer_all(&networks[k, 0, 0], networks.shape[1], inputs, &grades[k, 0])
+    return out
+
+
+def choquet(const int32_t[:, ::1] grades, const int32_t[::1] measure, int32_t[::1] fused):
+    """Fuses each column. `measure`, in Q14, is indexed by the bit set of the members."""
+    cdef Py_ssize_t s, k, lowest, members = grades.shape[0], left
+    cdef int64_t total, floor
+    for s in range(grades.shape[1]):
+        left, total, floor = (1 << members) - 1, 0, 0
+        while left:
+            lowest = -1
+            for k in range(members):
+                if left >> k & 1 and (lowest < 0 or grades[k, s] < grades[lowest, s]):
+                    lowest = k
+            total += (grades[lowest, s] - floor) * measure[left]
+            floor = grades[lowest, s]
+            left ^= 1 << lowest
+        fused[s] = (total + 8192) >> 14
+
+
+cdef void express_one(
+    const double* genes, const int32_t* places, Py_ssize_t cubes, Py_ssize_t width, bint ordered, int32_t* network
+) noexcept nogil:
+    cdef Py_ssize_t i, j, length = 4 * width + 1 + cubes
+    cdef int32_t* cube
+    cdef int32_t* before
+    cdef int32_t ceiling
+    for i in range(cubes * length):
+        network[i] = <int32_t>genes[places[i]]
+    if ordered:
+        for j in range(1, cubes):
+            cube, before = network + j * length, network + (j - 1) * length
+            ceiling = before[4 * width]
+            for i in range(width):
+                cube[i] = max(cube[i], before[i])
+                ceiling -= max(cube[3 * width + i] - before[3 * width + i], 0)
+            cube[4 * width] = max(min(cube[4 * width], ceiling), -(64 << 12))
+
+
+def express(const double[::1] genes, const int32_t[:, ::1] places, bint ordered, int32_t[:, ::1] network):
+    """The network whose every entry is the gene at its place.
+
+    If `ordered`, each hypercube is then moved to lie beyond the one before it, with a consequent nowhere higher.
+    """
+    cdef Py_ssize_t cubes = places.shape[0]
+    express_one(&genes[0], &places[0, 0], cubes, (places.shape[1] - 1 - cubes) // 4, ordered, &network[0, 0])
+
+
+def errors(
+    const double[:, ::1] bees, const int32_t[:, ::1] places, bint ordered, const int32_t[:, ::1] inputs,
+    const int32_t[::1] truth, const int32_t[::1] weights, double[::1] out,
+):
+    """Each bee's weighted mean squared error, in grades squared, from the very arithmetic that is shipped."""
+    cdef Py_ssize_t bee, s, cubes = places.shape[0]
+    cdef int32_t[:, ::1] network = np.empty((cubes, places.shape[1]), np.int32)
+    cdef int32_t[::1] grades = np.empty(truth.shape[0], np.int32)
+    cdef int64_t total, miss, weight = 0
+    with nogil:
+        for s in range(truth.shape[0]):
+            weight += weights[s]
+        for bee in range(bees.shape[0]):
+            express_one(&bees[bee, 0], &places[0, 0], cubes, inputs.shape[0], ordered, &network[0, 0])
+            infer_all(&network[0, 0], cubes, inputs, &grades[0])
+            total = 0
+            for s in range(truth.shape[0]):
+                miss = grades[s] - truth[s]
+                total += miss * miss * weights[s]
+            out[bee] = total / (weight * 16777216.0)
+
+
+def group(const double[:, ::1] bees, const double[::1] fitness, Py_ssize_t[::1] leaders):
+    """Equations 23-26: sets each bee's leader. The fittest ungrouped bee takes those nearer and likelier than average."""
+    cdef Py_ssize_t i, j, leader, count = bees.shape[0], left = count
+    cdef double[::1] distances = np.empty(count)
+    cdef double distance, distance_sum, gap_sum
+    cdef Py_ssize_t ungrouped
+    with nogil:
+        for i in range(count):
+            leaders[i] = -1
+        while left:
+            leader = -1
+            for i in range(count):
+                if leaders[i] < 0 and (leader < 0 or fitness[i] > fitness[leader]):
+                    leader = i
+            leaders[leader] = leader
+            left -= 1
+            ungrouped, distance_sum, gap_sum = left, 0, 0
+            for i in range(count):
+                if leaders[i] < 0:
+                    distance = 0
+                    for j in range(bees.shape[1]):
+                        distance += fabs(bees[i, j] - bees[leader, j])
+                    distances[i] = distance
+                    distance_sum += distance
+                    gap_sum += fitness[leader] - fitness[i]
+            for i in range(count):
+                if leaders[i] < 0 and distances[i] * ungrouped < distance_sum:
+                    if (fitness[leader] - fitness[i]) * ungrouped < gap_sum:
+                        leaders[i] = leader
+                        left -= 1

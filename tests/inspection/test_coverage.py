@@ -1,0 +1,203 @@
+"""What was not judged never passes, and what the teaching explains still does."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pickglass
+from pickglass.inspection import model_file
+from pickglass.inspection.coverage import magnification
+from pickglass.labels import Grades
+from pickglass.simulation import weave
+from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
+from pickglass.tasks.teaching import teach
+from pickglass.training.data.datasets import list_dataset
+from tests.tasks.defects.cloths import dataset_of, tiles
+
+STORED = Path(__file__).parents[1] / "fixtures" / "models-1"
+DISC = (480, 400)
+
+
+def noisy(values):
+    return np.clip(np.random.default_rng(0).normal(values, 1.5), 0, 255).astype(np.uint8)
+
+
+def covered(image, where, level):
+    image = image.copy()
+    image[where] = noisy(np.full(image[where].shape, level))
+    return image
+
+
+def blurred(image, where, sigma):
+    image = image.copy()
+    image[where] = noisy(cv2.GaussianBlur(image, (0, 0), sigma)[where])
+    return image
+
+
+def rescaled(image, zoom):
+    return cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+
+
+def zoomed(image, zoom):
+    """In a frame of the same size, as if the camera had moved."""
+    height, width = image.shape[:2]
+    return cv2.copyMakeBorder(rescaled(image, zoom), 0, height, 0, width, cv2.BORDER_REFLECT)[:height, :width]
+
+
+@st.composite
+def spoilt(draw, image, target):
+    """The picture hidden, blurred, cropped, rescaled or added to. What hides or blurs takes in `target`, as (y, x)."""
+    height, width = image.shape[:2]
+    before, after = st.integers(24, 200), st.integers(24, 200)
+    where = tuple(slice(max(0, at - draw(before)), at + draw(after)) for at in target)
+    kind = draw(st.sampled_from(["hide", "blur", "crop", "rescale", "zoom", "add"]))
+    if kind == "hide":
+        return covered(image, where, draw(st.sampled_from([20, float(image.mean()), 235])))
+    if kind == "blur":
+        return blurred(image, where, draw(st.floats(2, 8)))
+    if kind == "crop":
+        top, left = draw(st.integers(0, height // 2)), draw(st.integers(0, width // 2))
+        return image[top : top + draw(st.integers(16, height)), left : left + draw(st.integers(16, width))]
+    if kind == "add":
+        centre = draw(st.integers(0, width)), draw(st.integers(0, height))
+        return cv2.circle(image.copy(), centre, draw(st.integers(2, 60)), [draw(st.integers(0, 255))] * 3, cv2.FILLED)
+    zoom = draw(st.floats(0.4, 0.8) | st.floats(1.25, 2))
+    return rescaled(image, zoom) if kind == "rescale" else zoomed(image, zoom)
+
+
+@pytest.fixture(scope="module")
+def knit_model(pilling_model):
+    return pickglass.load(pilling_model)
+
+
+@pytest.fixture(scope="module")
+def disc_model(tmp_path_factory):
+    discs = ((g, draw_knit(seed, g, size=DISC, disc=True)) for seed, g in enumerate([1, 2, 3, 4, 5] * 3))
+    return teach("pilling", list_dataset(write_knits(tmp_path_factory.mktemp("discs"), discs), Grades)).model
+
+
+@pytest.fixture(scope="module")
+def cloth_model(tmp_path_factory):
+    return teach("defects", dataset_of(tmp_path_factory.mktemp("good"), {"good": tiles(np.random.default_rng(0), 24)}))
+
+
+@given(st.data(), st.integers(100, 104))
+def test_a_spoilt_specimen_of_grade_3_never_passes(knit_model, data, seed):
+    image = draw_knit(seed, 3)
+    target = data.draw(st.tuples(st.integers(0, 287), st.integers(0, 287)))
+    assert knit_model.inspect(image).verdict == "fail"
+    assert knit_model.inspect(data.draw(spoilt(image, target))).verdict != "pass"
+
+
+@given(st.data(), st.integers(101, 103))
+def test_a_spoilt_disc_of_grade_3_never_passes(disc_model, data, seed):
+    image = draw_knit(seed, 3, size=DISC, disc=True)
+    assert disc_model.inspect(image).verdict == "fail"
+    target = data.draw(st.tuples(st.integers(50, 350), st.integers(90, 390)))
+    assert disc_model.inspect(data.draw(spoilt(image, target))).verdict != "pass"
+
+
+@given(st.data(), st.integers(0, 10**6), st.sampled_from(["hole", "knot", "stain"]))
+def test_a_spoilt_picture_of_a_defect_never_passes(cloth_model, data, seed, kind):
+    rng = np.random.default_rng(seed)
+    image, mask = weave.plant(rng, weave.cloth(rng), kind)
+    target = [int(np.median(places)) for places in np.nonzero(mask)]
+    if cloth_model.model.inspect(image).verdict == "fail":
+        assert cloth_model.model.inspect(data.draw(spoilt(image, target))).verdict != "pass"
+
+
+def test_good_specimens_still_pass(knit_model, disc_model):
+    for seed in range(200, 212):
+        assert knit_model.inspect(draw_knit(seed, 5)).verdict == "pass"
+        assert disc_model.inspect(np.rot90(draw_knit(seed, 5, size=DISC, disc=True), seed)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "code"),
+    [
+        (lambda image: covered(image, np.s_[:64, :64], image.mean()), "hidden"),
+        (lambda image: blurred(image, np.s_[100:150, 100:150], 2), "soft_patch"),
+        (lambda image: zoomed(image, 0.8), "magnification"),
+        (lambda image: image[:, :260], "less_in_view"),
+    ],
+)
+def test_the_cause_is_named_and_the_grade_is_kept(knit_model, spoil, code):
+    clean = draw_knit(200, 5)
+    finding = knit_model.inspect(spoil(clean))
+    assert (finding.verdict, finding.code) == ("review", code)
+    assert finding.grade >= 4
+    assert knit_model.inspect(clean, spoil(clean), clean).code == code
+
+
+def test_a_disc_whose_pilled_side_is_out_of_focus_does_not_pass(disc_model):
+    image = draw_knit(7, 5, size=DISC, disc=True)
+    image[:, :240] = draw_knit(7, 1, size=DISC, disc=True)[:, :240]
+    assert {disc_model.inspect(blurred(image, np.s_[:, :250], sigma)).verdict for sigma in (4, 7, 12)} <= {
+        "review",
+        "invalid",
+    }
+
+
+def test_a_closer_camera_is_no_crop(tmp_path):
+    taught = teach("defects", dataset_of(tmp_path, {"good": tiles(np.random.default_rng(0), 16)}, mm_per_px=0.25)).model
+    image = weave.cloth(np.random.default_rng(1))
+    assert taught.at_scale(0.2).inspect(rescaled(image, 1.25)[:256, :256]).code is None
+    assert taught.inspect(image[:205, :205]).code == "less_in_view"
+
+
+@pytest.mark.parametrize("selvedge", [0, 32])
+def test_an_edge_in_the_taught_pictures_explains_only_as_much(tmp_path, selvedge):
+    rng = np.random.default_rng(3)
+
+    def frame():
+        return weave.with_selvedge(rng, weave.cloth(rng, 800, 200), 64 + int(rng.integers(8)), selvedge)
+
+    model = teach("defects", dataset_of(tmp_path, {"good": [frame() for _ in range(12)]})).model
+    assert [model.inspect(frame()).code for _ in range(5)] == [None] * 5
+    for where in np.s_[:, -80:], np.s_[:, -680:], np.s_[:, :200]:
+        assert {model.inspect(covered(frame(), where, level)).verdict for level in (15, 235)} <= {"review", "invalid"}
+
+
+def test_a_hole_beside_a_sheet_is_no_selvedge(cloth_model):
+    image = covered(weave.cloth(np.random.default_rng(2), 800, 256), np.s_[:, :130], 235)
+    assert cloth_model.model.inspect(cv2.circle(image, (142, 128), 12, 20, cv2.FILLED)).verdict != "pass"
+
+
+def test_a_model_taught_in_colour_does_not_pass_a_grey_picture(tmp_path):
+    pictures = [(tile[..., None] * [0.5, 0.6, 1.0]).astype(np.uint8) for tile in tiles(np.random.default_rng(0), 13)]
+    model = teach("defects", dataset_of(tmp_path, {"good": pictures[1:]})).model
+    grey = cv2.cvtColor(pictures[0], cv2.COLOR_BGR2GRAY)
+    assert model.inspect(pictures[0]).verdict == "pass"
+    assert model.inspect(grey).code == "no_colour"
+    assert model.inspect(np.dstack([grey] * 3)).verdict != "pass"
+
+
+def test_another_cloth_is_not_blamed_on_the_focus(knit_model):
+    image = draw_knit(200, 5)
+    faint = noisy(image.mean() + 0.35 * (image - image.mean()))
+    assert knit_model.inspect(faint).reason.startswith("another cloth")
+
+
+def test_a_stored_model_gets_coverage_limits():
+    path = STORED / "defects-good.npz"
+    model, probe = pickglass.load(path), model_file.unpack(path.read_bytes(), "").probe
+    assert model.inspect(probe).verdict == "pass"
+    assert model.inspect(probe[:, : probe.shape[1] // 2]).code == "less_in_view"
+    assert model.inspect(covered(np.tile(probe, (2, 4)), np.s_[:, :100], 235)).verdict != "pass"
+
+
+@pytest.mark.parametrize("side", magnification.SIDES)
+def test_the_spectrum_is_that_of_numpys_transform(side):
+    grey = draw_knit(1, 3, FABRICS["felt"])[:side, :side, 1].copy()
+    window = np.sin(np.pi * np.arange(1, side + 1) / (side + 1))
+    power = abs(np.fft.fft2((grey - grey.mean()) * np.outer(window, window))) ** 2
+    radius = side * np.hypot(*np.meshgrid(*[np.fft.fftfreq(side)] * 2))
+    centres = side * 0.42 * 2 ** (-np.arange(22) / 8)
+    weights = [np.exp(-0.5 * ((radius - centre) / max(0.05 * centre, 0.5)) ** 2) for centre in centres]
+    # The packed transform holds each pair of conjugate terms once.
+    expected = [np.log(np.average(power, weights=own) / 2) for own in weights]
+    assert np.array(magnification.spectrum(grey, None, side)) / 64 == pytest.approx(expected, abs=0.2)

@@ -1,0 +1,86 @@
+"""A trigger that is served late must not file what is then in view under its specimen."""
+
+import signal
+import time
+
+import pytest
+from pymodbus.client import ModbusTcpClient
+
+from pickglass.mqtt.client import Caller, NoAnswer
+from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
+from pickglass.simulation.knit import draw_knit
+from pickglass.station.inspection.triggers import Trigger
+from pickglass.station.line.timing import STALL
+from tests.rigs.broker import PATIENCE_S, free_port, wait_until
+from tests.rigs.line import Pipeline, journalled, running, station_file
+from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
+
+CLEAN = SIMULATED | {"grades": [5]}
+FREEZE_S = STALL + 0.2
+HELD_UP = 30  # triggers: more than a broker has in flight at once
+
+
+def test_nothing_that_was_asked_of_a_frozen_station_is_taken_afterwards(broker, pilling_model, tmp_path):
+    listener, port = broker.listen(), free_port()
+    settings = {"camera": CLEAN, "trigger": {"kind": "modbus"}, "modbus": {"host": "127.0.0.1", "port": port}}
+    with StationProcess(tmp_path, pilling_model, broker.url, **settings) as station:
+        station.online(listener)
+        assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
+        with ModbusTcpClient("127.0.0.1", port=port, timeout=PATIENCE_S) as plc:
+            plc.read_coils(0)
+            station.process.send_signal(signal.SIGSTOP)
+            plc.write_coil(0, True, no_response_expected=True)
+            listener.publish(station.topic("request", "capture"), {})
+            for _ in range(HELD_UP):
+                listener.publish(station.topic("request", "trigger"), {"context": {"specimen": "old"}})
+            time.sleep(FREEZE_S)
+            station.process.send_signal(signal.SIGCONT)
+            stale = listener.json(station.topic("result"), HELD_UP + 2)[1:]
+        assert {(r["trigger"], r["verdict"], r["views"], r["code"]) for r in stale} == {
+            (source, "invalid", 0, "stale_trigger") for source in ("request", "modbus")
+        }
+        assert listener.json(station.topic("response", "capture"), 1)[0]["error"].startswith("stale trigger")
+        listener.json(station.topic("response", "trigger"), HELD_UP + 1)
+        assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("version", ["5", pytest.param("3.1.1", marks=pytest.mark.slow)])
+def test_a_trigger_that_waited_in_a_frozen_broker_is_not_served(broker, pilling_model, tmp_path, version):
+    listener = broker.listen()
+    settings = {"camera": CLEAN, "trigger": ON_REQUEST, "mqtt": {"version": version}}
+    with StationProcess(tmp_path, pilling_model, broker.url, **settings) as station:
+        station.online(listener)
+        assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
+        broker.freeze()
+        listener.client.publish(station.topic("request", "trigger"), "{}")
+        time.sleep(FREEZE_S)
+        broker.thaw()
+        stale = listener.json(station.topic("response", "trigger"), 2)[1]["result"]
+        assert (stale["verdict"], stale["views"]) == ("invalid", 0)
+        assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
+
+
+def test_a_queue_is_served_from_a_simulated_camera_unless_the_sender_has_given_up(broker, pilling_model, tmp_path):
+    listener, camera = broker.listen(), Pipeline(draw_knit(700, 5), period=0.01)
+    path = station_file(tmp_path, pilling_model, '[trigger]\nkind = "request"', broker.url)
+    with camera.watching() as source, running(path, source) as station, Caller(broker.settings, PATIENCE_S) as caller:
+        wait_until(lambda: listener.payloads["pickglass/line-1/available"] and camera.exposed)
+        camera.unblocked.clear()
+        station.loop.submit(Trigger(at=time.monotonic(), source="request"))
+        station.loop.submit(Trigger(at=time.monotonic() - 60, source="request"))
+        with pytest.raises(NoAnswer):
+            caller.call("line-1", "trigger", TriggerRequest(timeout_ms=100), TriggerResponse, timeout=0.1)
+        wait_until(lambda: station.line.counters()["triggers"] == 3)
+        time.sleep(0.1)
+        camera.unblocked.set()
+        results = journalled(station, 3)
+    assert [result.verdict for result in results] == ["pass", "pass", "invalid"]
+    assert "its sender gave up" in results[2].reason
+
+
+@pytest.mark.parametrize(("window", "verdict"), [("", "invalid"), ("window_ms = 100000", "pass")])
+def test_a_real_camera_takes_no_picture_long_after_its_trigger(pilling_model, tmp_path, window, verdict):
+    path = station_file(tmp_path, pilling_model, f'[trigger]\nkind = "request"\n{window}', camera='kind = "v4l2"')
+    with Pipeline(draw_knit(700, 5), period=0.01).watching() as source, running(path, source) as station:
+        station.loop.submit(Trigger(at=time.monotonic() - 2 * STALL, source="request"))
+        assert journalled(station, 1)[0].verdict == verdict

@@ -1,0 +1,150 @@
+"""A state folder that is deleted, replaced or made read-only under a running station."""
+
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import msgspec
+import pytest
+
+from pickglass.inspection import model_file
+from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.messages import ContextRequest, ContextResponse, TriggerRequest, TriggerResponse
+from pickglass.station.storage import recorder
+from pickglass.station.storage.originals import original_path
+from tests.rigs.broker import PATIENCE_S, wait_until
+from tests.rigs.line import journalled, running, station_file
+from tests.rigs.swaps import variant
+
+READY, PASS = 22, 23
+TABLES = f'[trigger]\nkind = "request"\n[outputs]\nready_pin = {READY}\npass_pin = {PASS}\ntimeout_ms = 90000\n'
+KEEP_ALL = "[journal]\nkeep_pass_every = 1"
+
+
+@pytest.fixture
+def bench(broker, pilling_model, tmp_path, pins, monkeypatch):
+    """Starts a station that sees good cloth. Gives it, a caller and a way to trigger it."""
+    monkeypatch.setattr(recorder, "_QUIET_S", 0.1)
+    monkeypatch.setattr(recorder, "_CHORES_S", 0.05)
+
+    @contextmanager
+    def start(more=KEEP_ALL):
+        path = station_file(tmp_path, pilling_model, TABLES + more, broker.url, 'kind = "simulated"\ngrades = [4]')
+        listener = broker.listen()
+        with running(path) as station, Caller(broker.settings, PATIENCE_S) as caller:
+            wait_until(lambda: b"online" in listener.payloads["pickglass/line-1/available"])
+
+            def trigger(transaction=None):
+                return caller.call("line-1", "trigger", TriggerRequest(transaction=transaction), TriggerResponse).result
+
+            yield station, caller, trigger
+
+    return start
+
+
+@contextmanager
+def read_only(folder):
+    """Root ignores the permission bits, so it gets a read-only mount."""
+    if os.geteuid():
+        do, undo = ["chmod", "a-w", folder], ["chmod", "u+w", folder]
+    else:
+        do, undo = ["mount", "--bind", "-o", "ro", folder, folder], ["umount", "--lazy", folder]
+    if subprocess.run(do, check=False).returncode:
+        pytest.skip("root may not mount here")
+    try:
+        yield
+    finally:
+        subprocess.run(undo, check=True)
+
+
+@contextmanager
+def deleted(folder):
+    shutil.rmtree(folder)
+    yield
+    folder.mkdir()
+
+
+@contextmanager
+def moved(folder):
+    away = folder.rename(folder.with_name("away"))
+    yield
+    away.rename(folder)
+
+
+@contextmanager
+def replaced(folder):
+    copy = shutil.copytree(folder, folder.with_name("copy"))
+    shutil.rmtree(folder)
+    yield
+    copy.rename(folder)
+
+
+@pytest.mark.parametrize("mishap", [deleted, moved, replaced, read_only])
+def test_nothing_passes_without_the_folder_and_nothing_is_lost(bench, pins, mishap):
+    with bench() as (station, caller, trigger):
+        state = station.settings.state_dir
+        caller.call("line-1", "context", ContextRequest(context={"lot": "A7"}), ContextResponse)
+        first = trigger()
+        wait_until(original_path(state, first).exists)
+        wait_until(lambda: state / "context.json" in station.recorder._disk._held)
+        with mishap(state):
+            with pytest.raises(Refused, match=r"the state folder .* so nothing passes"):
+                trigger("again")
+            wait_until(lambda: "state_folder" in station.alarms and not pins.pin(READY).state, "the alarm")
+        wait_until(lambda: not station.recorder.trouble and not station.alarms.raised(), "recovery")
+        second = trigger("again")
+        assert (second.seq, second.verdict) == (2, "pass")
+        assert journalled(station, 2) == [first, second]
+        assert [path.stem for path in state.glob("models/*")] == [first.model]
+    assert sum(bool(level) for _, level in pins.pin(PASS).states) == 2
+    with bench() as (station, caller, trigger):
+        third = trigger()
+    assert (third.seq, third.journal, third.context) == (3, first.journal, {"lot": "A7"})
+
+
+def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(bench):
+    with bench() as (station, caller, trigger):
+        (pictures := station.settings.state_dir / "pictures").mkdir()
+        with read_only(pictures):
+            first = trigger()
+            wait_until(lambda: "state_folder" in station.alarms, "the alarm")
+            assert first.kept
+            png = caller.picture("line-1", first.seq)
+            with pytest.raises(Refused, match="cannot keep pictures"):
+                trigger()
+        wait_until(lambda: not station.recorder.trouble, "recovery")
+        assert original_path(station.settings.state_dir, first).read_bytes() == png
+
+
+def test_a_picture_beyond_the_quota_is_not_called_kept(bench):
+    with bench(KEEP_ALL + "\npictures_mb = 0.01") as (_, _, trigger):
+        assert not trigger().kept
+
+
+def test_a_trigger_that_is_sent_again_after_a_disk_fault_has_one_result(bench, monkeypatch):
+    def fail(*_):
+        raise OSError("the card has failed")
+
+    with bench() as (station, _, trigger):
+        with monkeypatch.context() as fault:
+            fault.setattr(station.recorder.journal, "write", fail)
+            for transaction, words in ("a", "result 1 will follow"), ("a", "result 1 will follow"), ("b", "card$"):
+                with pytest.raises(Refused, match=words):
+                    trigger(transaction)
+        wait_until(lambda: not station.recorder.trouble, "recovery")
+        answers = [trigger("a"), trigger("b")]
+        assert [(result.seq, result.verdict) for result in answers] == [(1, "pass"), (2, "pass")]
+        assert journalled(station, 2) == answers
+
+
+def test_a_pass_on_which_a_candidate_differs_is_marked_as_kept(bench, pilling_model):
+    content = pilling_model.read_bytes()
+    labels = msgspec.structs.replace(model_file.unpack(content, "live").card.labels, limit=5)
+    with bench("[journal]\nkeep_pass_every = 0") as (station, caller, trigger):
+        assert not trigger().kept
+        station.shelf.nominate(station.shelf.examine(variant(content, labels=labels), "strict"), "plant", "strict")
+        result = trigger()
+        wait_until(lambda: station.trial.report().differed)
+        assert (result.verdict, result.kept, journalled(station, 2)[1]) == ("pass", True, result)
+        assert caller.picture("line-1", result.seq).startswith(b"\x89PNG")

@@ -16,7 +16,7 @@ from benchmarks.harness import header, row
 from pickglass.io.pictures import png_bytes
 from pickglass.labels import Grades
 from pickglass.mqtt import signing
-from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.deploy import Changer
 from pickglass.simulation.knit import draw_knit, write_knits
 from pickglass.tasks.teaching import teach
@@ -148,7 +148,7 @@ def swaps(folder, model, count):
     signing.write_keys(folder / "plant.key", folder / "plant.pub")
     settings = {"camera": {"kind": "folder", "path": frames, "fps": 50}, "updates": {"trusted_keys": ["plant.pub"]}}
     good = {hashlib.sha256(content).hexdigest()}
-    with archived(folder) as (broker, listener), Caller(broker.settings, 3) as caller:
+    with archived(folder) as (broker, listener), StationClient(broker.settings, 3) as caller:
         changer, killed, bad_accepted = Changer(caller, signing.read_secret_key(folder / "plant.key"), "line-1"), 0, 0
         with StationProcess(folder, model, broker.url, **settings) as station:
             station.logged("is connected")

@@ -3,9 +3,9 @@ import sys
 
 START = """
 import os, signal
-from pickglass import forks
+from pickglass import process_pool
 from pickglass.errors import PickglassError
-forks.cores = lambda: 3
+process_pool.cores = lambda: 3
 """
 
 
@@ -15,7 +15,7 @@ def run(code):
 
 
 def test_results_come_in_order_from_every_worker():
-    code = "numbers, pids = zip(*forks.forked(lambda n: (n, os.getpid()), range(5000)))"
+    code = "numbers, pids = zip(*process_pool.parallel_map(lambda n: (n, os.getpid()), range(5000)))"
     assert run(code + "\nprint(numbers == tuple(range(5000)), len(set(pids)))").stdout == "True 3\n"
 
 
@@ -25,7 +25,7 @@ def work(n):
     if n == 4:
         raise PickglassError("the disk is full", "make room")
     return n
-for n in forks.forked(work, range(99)):
+for n in process_pool.parallel_map(work, range(99)):
     print(n, end="", flush=True)
 """)
     assert done.stdout == "0123"
@@ -35,10 +35,10 @@ for n in forks.forked(work, range(99)):
 def test_a_worker_that_dies_is_noticed():
     assert (
         "a worker stopped at picture 8 of 99"
-        in run("list(forks.forked(lambda n: n == 7 and os._exit(1), range(99)))").stderr
+        in run("list(process_pool.parallel_map(lambda n: n == 7 and os._exit(1), range(99)))").stderr
     )
 
 
 def test_workers_end_with_a_killed_parent():
-    done = run("for _ in forks.forked(bytes, [10**5] * 999): os.kill(os.getpid(), signal.SIGKILL)")
+    done = run("for _ in process_pool.parallel_map(bytes, [10**5] * 999): os.kill(os.getpid(), signal.SIGKILL)")
     assert (done.returncode, done.stderr) == (-9, "")

@@ -22,7 +22,7 @@ def cores() -> int:
     return min(len(os.sched_getaffinity(0)), MAX_CORES)
 
 
-def forked(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def parallel_map(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Like `map`. The caller must be running no other thread, OpenCV's included.
 
     The workers take the items in turn and answer through pipes, which bounds the memory, and ends them if this

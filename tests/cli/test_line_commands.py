@@ -16,7 +16,7 @@ from pickglass.cli import pickglass
 from pickglass.errors import PickglassError
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import read_picture
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Response, ReviewRequest
 from pickglass.simulation.knit import draw_knit
@@ -164,7 +164,7 @@ def test_the_dashboard_s_history_gives_the_journal_s_report(bench, broker, tmp_p
 
 def test_a_station_s_sheets_count_the_reviews_that_it_was_sent_and_miss_what_it_dropped(bench, broker, tmp_path):
     table = tmp_path / "lot.csv"
-    with running(bench) as station, Caller(BrokerSettings(url=broker.url)) as caller:
+    with running(bench) as station, StationClient(BrokerSettings(url=broker.url)) as caller:
         online(broker)
         for lot in ("A7", "B8", "C9"):
             command("trigger", "--station", "line-1", "--lot", lot, "--specimen", "1")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pickglass.errors import PickglassError
-from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import ContextRequest, ContextResponse
 from tests.rigs.broker import free_port
@@ -23,13 +23,13 @@ def answer_with(broker, **fields):
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_a_call_gets_its_own_answer(broker, version):
     answer_with(broker, ok=True)
-    with Caller(BrokerSettings(url=broker.url, version=version), timeout=60) as caller:
+    with StationClient(BrokerSettings(url=broker.url, version=version), timeout=60) as caller:
         assert caller.call("a", "context", ContextRequest(context={"lot": 7}), ContextResponse).context == {"lot": 7}
 
 
 def test_refusal_and_silence_differ(broker):
     answer_with(broker, ok=False, error="it is locked; unlock it")
-    with Caller(broker.settings, timeout=60) as caller:
+    with StationClient(broker.settings, timeout=60) as caller:
         with pytest.raises(Refused, match=r"^it is locked; unlock it$"):
             caller.call("a", "context", ContextRequest(context={}), ContextResponse)
         with pytest.raises(NoAnswer):
@@ -42,6 +42,6 @@ def test_an_absent_broker_is_named():
     port = free_port()
     with (
         pytest.raises(PickglassError, match=f"127.0.0.1:{port}"),
-        Caller(BrokerSettings(url=f"mqtt://127.0.0.1:{port}")),
+        StationClient(BrokerSettings(url=f"mqtt://127.0.0.1:{port}")),
     ):
         pass

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from pickglass.finding import Finding
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.config.settings import SnapshotSettings
@@ -47,7 +47,7 @@ def test_a_clock_that_jumps_is_flagged_and_changes_neither_order_nor_pace(broker
 def test_a_request_that_comes_as_the_station_stops_is_answered(broker, pilling_model, tmp_path):
     listener, closing, go_on = broker.listen(), threading.Event(), threading.Event()
     path = station_file(tmp_path, pilling_model, ON_REQUEST, broker.url)
-    with running(path) as station, Caller(broker.settings, PATIENCE_S) as caller:
+    with running(path) as station, StationClient(broker.settings, PATIENCE_S) as caller:
         wait_until(lambda: listener.payloads["pickglass/line-1/available"])
         station._parts.callback(lambda: closing.set() or go_on.wait(PATIENCE_S))  # as a camera that is slow to close
         station.stop()
@@ -107,7 +107,7 @@ def test_the_link_outlives_an_exception_in_its_own_thread(broker, pilling_model,
         listener.publish("pickglass/line-1/request/trigger", {})
         wait_until(lambda: words.count(b"online") > 1, "a new connection")
         station.link.serve = station.desk.receive
-        with Caller(broker.settings, PATIENCE_S) as caller:
+        with StationClient(broker.settings, PATIENCE_S) as caller:
             assert caller.call("line-1", "trigger", TriggerRequest(), TriggerResponse).result.seq == 1
 
 
@@ -116,7 +116,7 @@ def test_a_retained_request_is_not_replayed_on_connecting(broker, pilling_model,
     listener = broker.listen()
     listener.publish("pickglass/line-1/request/trigger", {"transaction": "stale"}, retain=True)
     path = station_file(tmp_path, pilling_model, f'version = "{version}"\n{ON_REQUEST}', broker.url, CLEAN)
-    with running(path), Caller(broker.settings, PATIENCE_S) as caller:
+    with running(path), StationClient(broker.settings, PATIENCE_S) as caller:
         wait_until(lambda: listener.payloads["pickglass/line-1/available"])
         assert caller.call("line-1", "trigger", TriggerRequest(), TriggerResponse).result.seq == 1
 

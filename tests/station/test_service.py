@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pickglass.io.pictures import find_pictures, read_picture
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 
@@ -66,7 +66,7 @@ def test_triggers_and_queries(broker, pilling_model, knit_data, tmp_path):
     settings = {"camera": folder_camera(knit_data, loop=True), "trigger": ON_REQUEST}
     with (
         StationProcess(tmp_path, pilling_model, broker.url, **settings) as station,
-        Caller(broker.settings, 60) as caller,
+        StationClient(broker.settings, 60) as caller,
     ):
         station.online(listener)
         request = {"transaction": "t-17", "context": {"lot": "A7"}}

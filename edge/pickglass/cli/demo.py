@@ -15,7 +15,7 @@ from pickglass.dashboard.server import Door, serving
 from pickglass.demo.embedded_broker import embedded_broker
 from pickglass.demo.mill import check_alive, running_stations, train_model
 from pickglass.mqtt import topics
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import Result
 
 SCREENFUL = 20  # results, after which the address would have scrolled away
@@ -40,7 +40,7 @@ def demo(frames: int | None, port: int) -> None:
         log.info("Training on simulated cloth.")
         train_model(folder)
         broker = running.enter_context(embedded_broker())
-        running.enter_context(Caller(broker)).subscribe(
+        running.enter_context(StationClient(broker)).subscribe(
             topics.topic(topics.ANY, topics.RESULT),
             lambda message: arrived.put(msgspec.json.decode(message.payload, type=Result)),
         )

@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 from pickglass.dashboard.fleet import Fleet
 from pickglass.errors import PickglassError
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import Result
 
 HELD_BYTES = 64 << 20
@@ -13,7 +13,7 @@ HELD_PICTURES = 500
 
 
 class Originals:
-    def __init__(self, fleet: Fleet, caller: Caller) -> None:
+    def __init__(self, fleet: Fleet, caller: StationClient) -> None:
         self._fleet = fleet
         self._caller = caller
         self._held: OrderedDict[tuple[str, str, int, bool], bytes] = OrderedDict()

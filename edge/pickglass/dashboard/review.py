@@ -18,7 +18,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.data_folders import add_picture, folder_name
 from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import MAX_VIEWS, Response, Result, ReviewRequest
 
 FOLDER_NAME = "reviewed"
@@ -66,7 +66,7 @@ def choices_for(result: Result, labels: Labels | None) -> list[Choice]:
 
 
 class Reviews:
-    def __init__(self, fleet: Fleet, recorder: Recorder, originals: Originals, caller: Caller) -> None:
+    def __init__(self, fleet: Fleet, recorder: Recorder, originals: Originals, caller: StationClient) -> None:
         self._caller = caller
         self._fleet = fleet
         self._recorder = recorder

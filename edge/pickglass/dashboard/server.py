@@ -22,7 +22,7 @@ from pickglass.dashboard.web.guard import protect
 from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
 from pickglass.dashboard.web.routes import application
 from pickglass.errors import PickglassError
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 
 QUOTA_MB = 4000
@@ -54,7 +54,7 @@ def serving(
         listener = running.enter_context(_listen(door))
         recorder = Recorder(folder, round(quota_mb * 1e6))
         running.callback(recorder.close)
-        fleet, caller, stopping = Fleet(broker, recorder), Caller(broker, timeout=5), threading.Event()
+        fleet, caller, stopping = Fleet(broker, recorder), StationClient(broker, timeout=5), threading.Event()
         fleet.start()
         running.callback(fleet.stop)
         caller.start()

@@ -29,8 +29,8 @@ class NoAnswer(PickglassError):
     """The station may or may not have acted."""
 
 
-class Caller:
-    """A connection for requests: `with Caller(settings) as caller: caller.call(...)`. Thread-safe."""
+class StationClient:
+    """A connection for requests: `with StationClient(settings) as caller: caller.call(...)`. Thread-safe."""
 
     def __init__(self, settings: BrokerSettings, timeout: float = 10.0) -> None:
         self.timeout = timeout

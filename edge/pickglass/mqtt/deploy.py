@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from pickglass.mqtt import signing
-from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.messages import (
     MAX_PIECE_BYTES,
     ChangeResponse,
@@ -23,11 +23,11 @@ _SPARE_BYTES = 200  # for the transaction, and a topic with a long station name
 _TRIES = 3
 
 
-def holdings(caller: Caller, station: str, match: str | None = None) -> ModelsResponse:
+def holdings(caller: StationClient, station: str, match: str | None = None) -> ModelsResponse:
     return caller.call(station, "models", ModelsRequest(match=match), ModelsResponse)
 
 
-def held_model(caller: Caller, station: str, model: str) -> HeldModel | None:
+def held_model(caller: StationClient, station: str, model: str) -> HeldModel | None:
     """What the station says of the model with that hash."""
     return next((held for held in holdings(caller, station, model).held if held.model == model), None)
 
@@ -36,7 +36,7 @@ def held_model(caller: Caller, station: str, model: str) -> HeldModel | None:
 class Changer:
     """Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer."""
 
-    caller: Caller
+    caller: StationClient
     secret_key: bytes
     station: str
     allow_looser: bool = False  # the station may take a model whose pass rule lets more pass

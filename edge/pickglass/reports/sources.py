@@ -12,7 +12,7 @@ from pickglass.dashboard.history.recorder import model_facts
 from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
 from pickglass.labels import Labels
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Change, Result, ResultsRequest, ResultsResponse
 from pickglass.reports.corrections import reviewed
@@ -110,14 +110,14 @@ class _Fetcher:
 
     def __init__(self, stack: ExitStack, broker: BrokerSettings) -> None:
         self._stack, self._broker = stack, broker
-        self._caller: Caller | None = None
+        self._caller: StationClient | None = None
         self._away = False
 
     def png(self, result: Result) -> bytes | None:
         if self._away:
             return None
         try:
-            self._caller = self._caller or self._stack.enter_context(Caller(self._broker))
+            self._caller = self._caller or self._stack.enter_context(StationClient(self._broker))
             # After a lost state folder, the same number names another picture.
             request = ResultsRequest(first=result.seq, last=result.seq)
             held = self._caller.call(result.station, "results", request, ResultsResponse).results

@@ -21,7 +21,7 @@ from pickglass.errors import PickglassError
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.mqtt import topics
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import endpoint
 from pickglass.mqtt.messages import Status
 from pickglass.mqtt.signing import read_public_key
@@ -87,7 +87,7 @@ class Patient:
     def broker(self) -> Outcome:
         name, where = self._settings.station, endpoint(self._settings.mqtt)
         heard: SimpleQueue[bytes] = SimpleQueue()
-        with Caller(self._settings.mqtt) as caller:
+        with StationClient(self._settings.mqtt) as caller:
             if self.running:
                 topic = topics.topic(name, topics.STATUS)
                 caller.subscribe(topic, lambda message: heard.put(bytes(message.payload)))

@@ -23,12 +23,12 @@ from pickglass.station.inspection.snapshots import Snapshots
 from pickglass.station.inspection.triggers import FREE
 from pickglass.station.line.controller import Line
 from pickglass.station.link import queries
-from pickglass.station.link.dispatcher import WAITING_BYTES, Desk, Service
+from pickglass.station.link.dispatcher import WAITING_BYTES, Dispatcher, Service
 from pickglass.station.link.remote_triggers import RemoteTriggers
 from pickglass.station.link.session import Link
 from pickglass.station.memory import WAITING_PIXELS
 from pickglass.station.models.shadow import Trial
-from pickglass.station.models.store import Shelf
+from pickglass.station.models.store import ModelStore
 from pickglass.station.models.updates import Updates
 from pickglass.station.storage import reviews
 from pickglass.station.storage.disk import Disk
@@ -95,7 +95,7 @@ class Station:
         painter = own(closing(Worker("keeping and drawing pictures", WAITING_PIXELS, BACKGROUND)))
         self.originals = Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, painter)
         self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.shelf = Shelf(settings, self.recorder, mm_per_px)
+        self.shelf = ModelStore(settings, self.recorder, mm_per_px)
         alarms.set("model_file", self.shelf.warning)
 
         self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
@@ -114,7 +114,7 @@ class Station:
         self.loop = Loop(settings.trigger, self.pipeline, self.shelf, self.line, self.results, alarms)
         self._listening = own(self.line.listen(self.loop.submit))
 
-        self.desk = Desk(link.outbox, counters)
+        self.desk = Dispatcher(link.outbox, counters)
         reader = own(closing(Worker("answering queries", WAITING_BYTES)))
         changer = own(closing(Worker("changing models", WAITING_BYTES)))
         journal, updates = self.recorder.journal, Updates(settings, self.shelf, self.trial)

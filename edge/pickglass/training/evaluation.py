@@ -50,7 +50,7 @@ def trained_on(model: Model, dataset: Dataset) -> int:
     return len(among(dataset.samples, model.card.seen))
 
 
-def flattery(number: int) -> str:
+def optimistic_bias(number: int) -> str:
     return (
         f"The model was trained on {count(number, 'picture')} of these, so the figures flatter it. "
         "Evaluate on other specimens."

@@ -18,7 +18,7 @@ WORST_ERROR = 4.0  # grades
 Limits = tuple[float, float] | None
 
 
-class Figures(Struct, frozen=True, kw_only=True):
+class Metrics(Struct, frozen=True, kw_only=True):
     """What `evaluate --json` prints. Shares run from 0 to 1; a figure that the pictures cannot give is None."""
 
     pictures: int
@@ -43,7 +43,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     confusion: dict[str, dict[str, int]]  # label, then answer
 
 
-class GradeFigures(Figures, frozen=True, kw_only=True):
+class GradeMetrics(Metrics, frozen=True, kw_only=True):
     mean_error: float | None
     within_half_grade: float | None
     weighted_kappa: float | None
@@ -51,30 +51,30 @@ class GradeFigures(Figures, frozen=True, kw_only=True):
     band_width: float | None
 
 
-class FlawFigures(Figures, frozen=True, kw_only=True):
+class FlawMetrics(Metrics, frozen=True, kw_only=True):
     auroc: float | None
 
 
-class ClassFigures(Figures, frozen=True, kw_only=True):
+class ClassMetrics(Metrics, frozen=True, kw_only=True):
     untaught: int
     untaught_named: int  # with confidence, and so wrongly
 
 
-def measure(outcomes: Sequence[Outcome], labels: Labels) -> Figures:
+def measure(outcomes: Sequence[Outcome], labels: Labels) -> Metrics:
     common = _common(outcomes, labels)
     match labels:
         case Grades():
-            return GradeFigures(**common, **_of_grades(outcomes))
+            return GradeMetrics(**common, **_of_grades(outcomes))
         case Flaws():
             scores: dict[bool, list[float]] = {True: [], False: []}
             for sample, finding in outcomes:  # the line rejects an invalid picture, so it ranks above every score
                 scores[sample.label == GOOD].append(math.inf if finding.score is None else finding.score)
-            return FlawFigures(**common, auroc=auroc(scores[False], scores[True]))
+            return FlawMetrics(**common, auroc=auroc(scores[False], scores[True]))
         case Classes():
             taught = set(map(folded, labels.names))
             strangers = [finding for sample, finding in outcomes if folded(sample.label) not in taught]
             named = sum(finding.verdict in ("pass", "fail") for finding in strangers)
-            return ClassFigures(**common, untaught=len(strangers), untaught_named=named)
+            return ClassMetrics(**common, untaught=len(strangers), untaught_named=named)
 
 
 def should_pass(sample: Sample, labels: Labels) -> bool:

@@ -6,7 +6,7 @@ import time
 import pytest
 from pymodbus.client import ModbusTcpClient
 
-from pickglass.mqtt.client import Caller, NoAnswer
+from pickglass.mqtt.client import NoAnswer, StationClient
 from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.inspection.triggers import Trigger
@@ -63,7 +63,11 @@ def test_a_trigger_that_waited_in_a_frozen_broker_is_not_served(broker, pilling_
 def test_a_queue_is_served_from_a_simulated_camera_unless_the_sender_has_given_up(broker, pilling_model, tmp_path):
     listener, camera = broker.listen(), Pipeline(draw_knit(700, 5), period=0.01)
     path = station_file(tmp_path, pilling_model, '[trigger]\nkind = "request"', broker.url)
-    with camera.watching() as source, running(path, source) as station, Caller(broker.settings, PATIENCE_S) as caller:
+    with (
+        camera.watching() as source,
+        running(path, source) as station,
+        StationClient(broker.settings, PATIENCE_S) as caller,
+    ):
         wait_until(lambda: listener.payloads["pickglass/line-1/available"] and camera.exposed)
         camera.unblocked.clear()
         station.loop.submit(Trigger(at=time.monotonic(), source="request"))

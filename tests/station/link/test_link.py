@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pickglass.mqtt.client import Caller, NoAnswer
+from pickglass.mqtt.client import NoAnswer, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from tests.rigs.broker import PATIENCE_S, Mosquitto, wait_until
@@ -77,7 +77,7 @@ def test_the_shipped_broker_lets_a_station_speak_for_itself_alone(secured, pki, 
         assert honest.ask(listener, "trigger", {})["ok"]
         forger.logged("the broker refuses results (Not authorized)")
         with (
-            Caller(BrokerSettings(url=secured.url, **login(pki, "line-2")), 60) as other,
+            StationClient(BrokerSettings(url=secured.url, **login(pki, "line-2")), 60) as other,
             pytest.raises(NoAnswer, match="Not authorized"),
         ):
             other.call("line-1", "trigger", TriggerRequest(), TriggerResponse)
@@ -146,7 +146,7 @@ def test_a_small_packet_limit_shortens_answers_and_blocks_nothing(broker, pillin
         station.online(listener)
         for _ in range(3):
             assert station.ask(listener, "trigger", {"context": {"note": "x" * 200}})["ok"]
-        with Caller(broker.settings, PATIENCE_S) as caller:
+        with StationClient(broker.settings, PATIENCE_S) as caller:
             assert [result.seq for result in caller.results("line-1")] == [1, 2, 3]
         assert [json.loads(payload)["grade"] for payload in listener.payloads[station.topic("result")]] == [5, 2, 5]
         assert station.log.count("is connected") == 1

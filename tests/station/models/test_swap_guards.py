@@ -9,7 +9,7 @@ from msgspec import structs
 
 from pickglass.inspection import model_file
 from pickglass.mqtt import signing
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.deploy import Changer, holdings
 from pickglass.station.models.store import held_path
 from pickglass.station.storage.journal import Journal
@@ -43,7 +43,7 @@ def start(broker, tmp_path):
             settings |= {"updates": {"trusted_keys": ["plant.pub"]}, "trigger": ON_REQUEST}
             station = stack.enter_context(StationProcess(tmp_path, "own.npz", broker.url, **settings))
             station.online(broker.listen())
-            caller = stack.enter_context(Caller(broker.settings, PATIENCE_S))
+            caller = stack.enter_context(StationClient(broker.settings, PATIENCE_S))
             return station, Changer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
 
         yield started

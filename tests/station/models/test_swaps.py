@@ -11,7 +11,7 @@ import pytest
 
 from pickglass.inspection import model_file
 from pickglass.mqtt import signing
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.deploy import Changer
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
@@ -108,7 +108,7 @@ def test_a_bad_model_is_refused_and_the_old_one_never_stops(broker, plant, pilli
         "self-test": variant(good, expected=msgspec.structs.replace(card.expected, score=card.expected.score + 1)),
         "format version 99": variant(good, format=99),
     }
-    with trusting(tmp_path, pilling_model, broker) as station, Caller(broker.settings, PATIENCE_S) as caller:
+    with trusting(tmp_path, pilling_model, broker) as station, StationClient(broker.settings, PATIENCE_S) as caller:
         station.online(listener)
         changer = Changer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
         for reason, content in bad.items():

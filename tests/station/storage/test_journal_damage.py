@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import Result, timestamp
 from pickglass.station.storage.journal import FILE_NAME, Event, Journal
 from tests.rigs.broker import PATIENCE_S, wait_until
@@ -136,7 +136,7 @@ def test_a_station_delivers_the_rest_of_its_backlog_and_names_the_loss(stopped, 
     station = StationProcess(tmp_path, pilling_model, broker.url, trigger=ON_REQUEST)
     named = f"(seq {lost[0]} to {lost[-1]})"
     assert named in cli("doctor", station.file, status=1).stdout
-    with station, Caller(broker.settings, PATIENCE_S) as caller:
+    with station, StationClient(broker.settings, PATIENCE_S) as caller:
         alarm = station.alarm(listener, "journal damage")
         assert named in alarm
         assert FILE_NAME in alarm

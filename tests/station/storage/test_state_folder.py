@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from pickglass.inspection import model_file
-from pickglass.mqtt.client import Caller, Refused
+from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import ContextRequest, ContextResponse, TriggerRequest, TriggerResponse
 from pickglass.station.storage import recorder
 from pickglass.station.storage.originals import original_path
@@ -32,7 +32,7 @@ def bench(broker, pilling_model, tmp_path, pins, monkeypatch):
     def start(more=KEEP_ALL):
         path = station_file(tmp_path, pilling_model, TABLES + more, broker.url, 'kind = "simulated"\ngrades = [4]')
         listener = broker.listen()
-        with running(path) as station, Caller(broker.settings, PATIENCE_S) as caller:
+        with running(path) as station, StationClient(broker.settings, PATIENCE_S) as caller:
             wait_until(lambda: b"online" in listener.payloads["pickglass/line-1/available"])
 
             def trigger(transaction=None):

@@ -17,7 +17,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.data_folders import add_picture, folder_name, label_of
 from pickglass.io.pictures import Image, decode_picture, is_clutter
 from pickglass.mqtt import topics
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 from pickglass.station.config.settings import read_station_file
@@ -87,10 +87,10 @@ def _keys(labels: list[str]) -> dict[str, str]:
 
 def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
     if not station.lower().endswith(".toml"):
-        return _remote(stack.enter_context(Caller(broker, 1.5 * PATIENCE_S)), topics.checked_name(station))
+        return _remote(stack.enter_context(StationClient(broker, 1.5 * PATIENCE_S)), topics.checked_name(station))
     settings = read_station_file(Path(station))
     with suppress(PickglassError, Empty):
-        caller = stack.enter_context(Caller(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
+        caller = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
         states: SimpleQueue[bytes] = SimpleQueue()
         caller.subscribe(
             topics.topic(settings.station, topics.AVAILABLE), lambda message: states.put(bytes(message.payload))
@@ -105,7 +105,7 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
     return lambda: (take_alone(camera, profile, patience), profile.mm_per_px if profile else None)
 
 
-def _remote(caller: Caller, station: str) -> Take:
+def _remote(caller: StationClient, station: str) -> Take:
     def take() -> tuple[Image, float | None]:
         piece = caller.call(station, "capture", CaptureRequest(), CaptureResponse)
         png = bytearray(piece.data)

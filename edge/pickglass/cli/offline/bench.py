@@ -13,7 +13,7 @@ from pickglass.cli.options.optics import Number
 from pickglass.inspection import model_file as modelfile
 from pickglass.inspection.model import MIN_SIDE, Model
 from pickglass.io.pictures import MAX_PIXELS, Image, read_picture
-from pickglass.process_pool import LEAST_ITEMS, cores, forked
+from pickglass.process_pool import LEAST_ITEMS, cores, parallel_map
 from pickglass.tasks import load
 
 FULL_HD = 1920, 1080
@@ -76,7 +76,7 @@ def bench(model_file: Path, picture: Path | None, size: tuple[int, int] | None, 
     laps = _laps(model, frame, seconds)
     turns = range(LEAST_ITEMS * cores())
     rates = (
-        list(forked(lambda _: 1 / float(np.mean(_laps(model, frame, seconds / LEAST_ITEMS))), turns))
+        list(parallel_map(lambda _: 1 / float(np.mean(_laps(model, frame, seconds / LEAST_ITEMS))), turns))
         if cores() > 1
         else []
     )

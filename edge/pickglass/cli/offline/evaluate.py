@@ -12,7 +12,7 @@ from pickglass.cli.terminal import plain
 from pickglass.io.files import write_whole
 from pickglass.tasks import load
 from pickglass.training.data.datasets import list_dataset
-from pickglass.training.evaluation import flattery, judged, trained_on
+from pickglass.training.evaluation import judged, optimistic_bias, trained_on
 from pickglass.training.metrics import measure
 from pickglass.training.report import summary
 from pickglass.training.report.conclusion import conclude
@@ -39,13 +39,13 @@ def evaluate(
     for note in dataset.notes:
         log.info("%s", note)
     if seen := trained_on(model, dataset):
-        log.warning("Warning: %s", flattery(seen))
+        log.warning("Warning: %s", optimistic_bias(seen))
     figures = measure(outcomes, model.card.labels)
     if as_json:
         about = {"task": model.task, "model": model.sha256, "trained_on": seen}
         click.echo(msgspec.json.encode(about | msgspec.structs.asdict(figures) | {"notes": dataset.notes}))
     else:
-        for line in conclude(outcomes, model.card.labels, [flattery(seen)] if seen else []).lines():
+        for line in conclude(outcomes, model.card.labels, [optimistic_bias(seen)] if seen else []).lines():
             click.echo(plain(line))
         click.echo(f"On {summary.extent(figures)}:\n{summary.as_text(figures)}")
     if report:

@@ -18,7 +18,7 @@ from pickglass.finding import SEVERITY, Finding
 from pickglass.inspection.model import MIN_SIDE, Model
 from pickglass.io.files import write_whole
 from pickglass.io.pictures import FORMAT_NAMES, OVERLAY_SUFFIX, Image, list_folder, png_bytes, read_pages, shown
-from pickglass.process_pool import forked
+from pickglass.process_pool import parallel_map
 from pickglass.tasks import load
 from pickglass.wording import count, some
 
@@ -76,7 +76,7 @@ def inspect(
     sources = [shown(picture) for picture, _ in pictures]
     all_views: list[Finding] = []
     unread = []
-    for source, judged in zip(sources, forked(lambda job: _judged(model, profile, job), list(jobs)), strict=True):
+    for source, judged in zip(sources, parallel_map(lambda job: _judged(model, profile, job), list(jobs)), strict=True):
         if not judged.was_read:
             unread.append(plain(source))
         if views:

@@ -10,7 +10,7 @@ from paho.mqtt.client import MQTTMessage
 from pickglass.cli.options.broker import broker_options
 from pickglass.cli.terminal import plain
 from pickglass.mqtt import topics
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import MALFORMED, Status
 
@@ -42,7 +42,7 @@ def status(broker: BrokerSettings, as_json: bool, wait: float) -> None:
 def _listen(broker: BrokerSettings, wait: float) -> dict[str, Seen]:
     stations: dict[str, Seen] = {}
     inbox = SimpleQueue[MQTTMessage]()
-    with Caller(broker) as caller:
+    with StationClient(broker) as caller:
         for leaf in topics.AVAILABLE, topics.STATUS:
             caller.subscribe(topics.topic(topics.ANY, leaf), inbox.put)
         start = time.monotonic()

@@ -5,7 +5,7 @@ import msgspec
 
 from pickglass.cli.options.broker import broker_options
 from pickglass.cli.terminal import plain
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import (
     MAX_VIEWS,
@@ -53,7 +53,7 @@ def trigger(
         msgspec.json.encode([context, transaction])
     except UnicodeError as error:
         raise click.UsageError("a name is not UTF-8 text; check the terminal's encoding") from error
-    with Caller(broker, timeout) as caller:
+    with StationClient(broker, timeout) as caller:
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
             standing = caller.call(station, "context", setting, ContextResponse).context

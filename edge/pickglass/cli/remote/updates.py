@@ -14,7 +14,7 @@ from pickglass.cli.options.broker import broker_options
 from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 from pickglass.mqtt import signing, topics
-from pickglass.mqtt.client import Caller, NoAnswer, Refused
+from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.deploy import Changer, held_model, holdings
 
@@ -63,7 +63,7 @@ def signed(plan: Callable[..., Action]) -> Command:
         allow_looser = own.pop("allow_looser", False)
         secret_key, action = signing.read_secret_key(key), plan(**own)
 
-        def change(caller: Caller, station: str) -> list[str]:
+        def change(caller: StationClient, station: str) -> list[str]:
             before = holdings(caller, station).live
             model = action(Changer(caller, secret_key, station, allow_looser))
             with suppress(Refused, NoAnswer):  # the change has been made
@@ -76,7 +76,7 @@ def signed(plan: Callable[..., Action]) -> Command:
     return click.command(cls=ManyStations)(to_stations(key_option(command)))
 
 
-def _tell_rule_changes(caller: Caller, station: str, before: str, after: str) -> None:
+def _tell_rule_changes(caller: StationClient, station: str, before: str, after: str) -> None:
     from pickglass.inspection.pass_rule import label_changes
 
     old, new = (held_model(caller, station, model) for model in (before, after))
@@ -87,7 +87,7 @@ def _tell_rule_changes(caller: Caller, station: str, before: str, after: str) ->
 
 
 def _on_each(
-    broker: BrokerSettings, stations: Sequence[str], timeout: float, work: Callable[[Caller, str], list[str]]
+    broker: BrokerSettings, stations: Sequence[str], timeout: float, work: Callable[[StationClient, str], list[str]]
 ) -> None:
     names = [topics.checked_name(name) for name in dict.fromkeys(stations)]
 
@@ -100,7 +100,7 @@ def _on_each(
             return False, [str(error) if error.cause.startswith("no answer") else f"no answer: {error}"]
 
     failed = 0
-    with Caller(broker, timeout) as caller, ThreadPoolExecutor(AT_ONCE) as pool:
+    with StationClient(broker, timeout) as caller, ThreadPoolExecutor(AT_ONCE) as pool:
         for station, (done, lines) in zip(names, pool.map(attempt, names), strict=True):
             click.echo(f"{station}: " + "\n  ".join(map(plain, lines)))
             failed += not done
@@ -167,7 +167,7 @@ def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> N
     _on_each(broker, stations, timeout, _described)
 
 
-def _described(caller: Caller, station: str) -> list[str]:
+def _described(caller: StationClient, station: str) -> list[str]:
     from pickglass.inspection.pass_rule import rule_in_words
 
     state = holdings(caller, station, "")

@@ -9,7 +9,7 @@ from pickglass.dashboard import intake
 from pickglass.dashboard.fleet import Fleet
 from pickglass.dashboard.history.recorder import Gap, Recorder
 from pickglass.errors import PickglassError
-from pickglass.mqtt.client import Caller
+from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ RETRY_S = 10.0  # after a station did not answer
 AT_ONCE = 4  # stations
 
 
-def refill(fleet: Fleet, recorder: Recorder, caller: Caller, stopping: threading.Event) -> None:
+def refill(fleet: Fleet, recorder: Recorder, caller: StationClient, stopping: threading.Event) -> None:
     """Runs until `stopping` is set. Stations take turns, a page each, and each is filled from its newest gap back."""
     due: dict[str, float] = {}
     asked: dict[str, threading.Thread] = {}
@@ -58,7 +58,7 @@ def _askable(fleet: Fleet, recorder: Recorder) -> list[Gap]:
     return gaps
 
 
-def _fetch(fleet: Fleet, recorder: Recorder, caller: Caller, gap: Gap) -> None:
+def _fetch(fleet: Fleet, recorder: Recorder, caller: StationClient, gap: Gap) -> None:
     settled = gap._replace(first=max(gap.first, gap.last - MAX_RESULTS + 1))
     first: int | None = settled.first
     while first is not None:

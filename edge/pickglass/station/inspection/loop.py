@@ -18,7 +18,7 @@ from pickglass.station.inspection.results import Inspection, Results
 from pickglass.station.inspection.triggers import FREE, Trigger
 from pickglass.station.line.controller import Line
 from pickglass.station.line.timing import STALL
-from pickglass.station.models.store import Shelf
+from pickglass.station.models.store import ModelStore
 
 MOST_WAITING = 10_000  # triggers
 _IDLE_S = 0.1
@@ -32,7 +32,13 @@ class Loop:
     """Serves the triggers one by one, on the thread that calls `run`."""
 
     def __init__(
-        self, settings: TriggerSettings, pipeline: Pipeline, shelf: Shelf, line: Line, results: Results, alarms: Alarms
+        self,
+        settings: TriggerSettings,
+        pipeline: Pipeline,
+        shelf: ModelStore,
+        line: Line,
+        results: Results,
+        alarms: Alarms,
     ) -> None:
         self._settings, self._pipeline = settings, pipeline
         self._shelf, self._line, self._results, self._alarms = shelf, line, results, alarms

@@ -45,7 +45,7 @@ class _Envelope(msgspec.Struct):
     transaction: Transaction = None
 
 
-class Desk:
+class Dispatcher:
     def __init__(self, outbox: Outbox, counters: Counters) -> None:
         self.services: dict[str, Service] = {}  # by verb; messages.VERBS has the types
         self._outbox, self._counters = outbox, counters

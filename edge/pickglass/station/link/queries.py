@@ -20,7 +20,7 @@ from pickglass.mqtt.messages import (
 )
 from pickglass.station.inspection.snapshots import as_jpeg
 from pickglass.station.link.delivery import shorter_results
-from pickglass.station.models.store import Shelf
+from pickglass.station.models.store import ModelStore
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import Originals
 
@@ -44,7 +44,9 @@ def results(journal: Journal, request: ResultsRequest) -> Iterator[ResultsRespon
     yield from (page([shorter]) for result in found for shorter in shorter_results(result))
 
 
-def picture(journal: Journal, originals: Originals, shelf: Shelf, request: PictureRequest) -> Iterator[PictureResponse]:
+def picture(
+    journal: Journal, originals: Originals, shelf: ModelStore, request: PictureRequest
+) -> Iterator[PictureResponse]:
     result = journal.result(request.seq)
     if result is None:
         raise PickglassError(

@@ -15,7 +15,7 @@ from pickglass.station.health.alarms import Alarms
 from pickglass.station.inspection.loop import MOST_WAITING, Loop
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.link.delivery import shorter_results
-from pickglass.station.link.dispatcher import Desk
+from pickglass.station.link.dispatcher import Dispatcher
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.recorder import Deferred
 
@@ -37,7 +37,7 @@ class _Seen:
 
 
 class RemoteTriggers:
-    def __init__(self, loop: Loop, desk: Desk, journal: Journal, alarms: Alarms) -> None:
+    def __init__(self, loop: Loop, desk: Dispatcher, journal: Journal, alarms: Alarms) -> None:
         self._loop, self._desk, self._journal, self._alarms = loop, desk, journal, alarms
         self._seen: OrderedDict[Transaction, _Seen] = OrderedDict()
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
-from pickglass.station.models.store import Shelf
+from pickglass.station.models.store import ModelStore
 from pickglass.station.storage.originals import Originals
 from pickglass.station.worker import BACKGROUND, Worker
 
@@ -50,7 +50,7 @@ class _Picture:
 
 
 class Trial:
-    def __init__(self, shelf: Shelf, originals: Originals) -> None:
+    def __init__(self, shelf: ModelStore, originals: Originals) -> None:
         self._shelf, self._originals = shelf, originals
         self._tally = _Tally(("", ""))
         self._worker = Worker("running the candidate", _WAITING_BYTES, BACKGROUND)

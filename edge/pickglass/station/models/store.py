@@ -87,7 +87,7 @@ def _latest_change(settings: StationFile, index: Index) -> Start:
     return Start(_load_held(settings, str(live)), False, warning)
 
 
-class Shelf:
+class ModelStore:
     """One thread changes it; any may read `live`, `candidate`, `index` and `changes`."""
 
     def __init__(self, settings: StationFile, recorder: Recorder, mm_per_px: float | None) -> None:

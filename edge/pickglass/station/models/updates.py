@@ -16,7 +16,7 @@ from pickglass.mqtt import signing
 from pickglass.mqtt.messages import ChangeResponse, ModelsRequest, ModelsResponse, SignedRequest, UploadRequest
 from pickglass.station.config.settings import StationFile
 from pickglass.station.models.shadow import Trial
-from pickglass.station.models.store import Shelf
+from pickglass.station.models.store import ModelStore
 
 CHALLENGE_LIFE_S = 600.0  # on the monotonic clock; it bounds how long a withheld request stays good
 _CHALLENGE_REUSE_S = 60.0  # so that asking for many cannot push out one that is in use
@@ -24,7 +24,7 @@ _SHORTEST_HASH = 4
 
 
 class Updates:
-    def __init__(self, settings: StationFile, shelf: Shelf, trial: Trial) -> None:
+    def __init__(self, settings: StationFile, shelf: ModelStore, trial: Trial) -> None:
         self._station, self._shelf, self._trial = settings.station, shelf, trial
         keys = {signing.read_public_key(path): path for path in settings.updates.trusted_keys}
         self._trusted = {key: f"{path.stem} {signing.fingerprint(key)}" for key, path in keys.items()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
-from pickglass.training.metrics import INVALID, Figures, is_right, measure, should_pass
+from pickglass.training.metrics import INVALID, Metrics, is_right, measure, should_pass
 from pickglass.training.records import Outcome
 from pickglass.training.statistics import specimens_to_show
 from pickglass.wording import count, percent, some
@@ -61,12 +61,12 @@ def division_caveat(outcomes: Sequence[Outcome], divided: Sequence[str]) -> list
     ]
 
 
-def _names_only(figures: Figures, labels: Labels) -> bool:
+def _names_only(figures: Metrics, labels: Labels) -> bool:
     """Every taught part passes, so only the name can be wrong."""
     return isinstance(labels, Classes) and not figures.should_fail
 
 
-def _faults(figures: Figures, labels: Labels) -> list[str]:
+def _faults(figures: Metrics, labels: Labels) -> list[str]:
     faults = []
     chance = 1 / len(figures.confusion)
     if chance < 1 and (figures.balanced_accuracy or 0) <= chance:
@@ -80,7 +80,7 @@ def _faults(figures: Figures, labels: Labels) -> list[str]:
     return faults
 
 
-def _doubts(figures: Figures, labels: Labels) -> list[str]:
+def _doubts(figures: Metrics, labels: Labels) -> list[str]:
     if _names_only(figures, labels):
         error, what = 1 - (figures.accuracy_limits or (0, 1))[0], "parts could be named wrongly"
     elif not figures.should_fail:
@@ -92,7 +92,7 @@ def _doubts(figures: Figures, labels: Labels) -> list[str]:
     return [f"For all that {count(figures.specimens, 'specimen')} show, {error:.0%} of {what}."] * (error > PROOF)
 
 
-def _record(figures: Figures) -> str:
+def _record(figures: Metrics) -> str:
     stopped = figures.false_rejects + figures.held_back
     good = f"stopped {stopped} of the {figures.should_pass} pictures that should pass"
     if not figures.should_fail:
@@ -100,7 +100,7 @@ def _record(figures: Figures) -> str:
     return f"It passed {figures.false_passes} of the {figures.should_fail} pictures that should fail, and {good}."
 
 
-def _wanted(outcomes: Sequence[Outcome], figures: Figures, labels: Labels) -> list[str]:
+def _wanted(outcomes: Sequence[Outcome], figures: Metrics, labels: Labels) -> list[str]:
     wanted = []
     taught = {sample.grade for sample, _ in outcomes if sample.grade is not None}
     if isinstance(labels, Grades) and (missing := [g for g in range(1, 6) if all(abs(g - t) >= 1 for t in taught)]):

@@ -11,8 +11,8 @@ from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import shown
 from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
-from pickglass.training.evaluation import flattery, trained_on
-from pickglass.training.metrics import INVALID, Figures, answer, error_of, is_right, measure, should_pass
+from pickglass.training.evaluation import optimistic_bias, trained_on
+from pickglass.training.metrics import INVALID, Metrics, answer, error_of, is_right, measure, should_pass
 from pickglass.training.records import Dataset, Outcome, Section, Validation
 from pickglass.training.report import summary
 from pickglass.training.report.advice import among_graders, more_specimens
@@ -71,7 +71,7 @@ def evaluation_report(model: Model, data: Path, dataset: Dataset, outcomes: Sequ
         outcomes,
         title="evaluation report",
         basis="Each picture was judged by the model file, as a station would judge it.",
-        caveats=[flattery(seen)] if seen else [],
+        caveats=[optimistic_bias(seen)] if seen else [],
         notes=dataset.notes,
         sections=[],
     )
@@ -127,7 +127,7 @@ def _rule(labels: Labels) -> str:
             return f"Only {some(labels.passing, 5)} may pass."
 
 
-def _matrix(figures: Figures, labels: Labels) -> Matrix | None:
+def _matrix(figures: Metrics, labels: Labels) -> Matrix | None:
     def order(name: str) -> tuple[bool, bool, str]:
         return name == INVALID, name != GOOD, name.casefold()
 
@@ -144,7 +144,7 @@ def _matrix(figures: Figures, labels: Labels) -> Matrix | None:
     return Matrix(columns, rows)
 
 
-def _confusions(figures: Figures, labels: Labels) -> list[tuple[str, ...]]:
+def _confusions(figures: Metrics, labels: Labels) -> list[tuple[str, ...]]:
     """The commonest wrong answers, for when there are too many labels for a matrix."""
     wrong = [
         (pictures, label, said, sum(row.values()))

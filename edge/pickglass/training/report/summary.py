@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pickglass.training.metrics import ClassFigures, Figures, FlawFigures, GradeFigures, Limits
+from pickglass.training.metrics import ClassMetrics, FlawMetrics, GradeMetrics, Limits, Metrics
 from pickglass.wording import count, percent
 
 
@@ -12,13 +12,13 @@ class Line(NamedTuple):
     detail: str = ""
 
 
-def extent(figures: Figures) -> str:
+def extent(figures: Metrics) -> str:
     return f"{count(figures.pictures, 'picture')} of {count(figures.specimens, 'specimen')}"
 
 
-def agreement(figures: Figures) -> list[Line]:
+def agreement(figures: Metrics) -> list[Line]:
     limits = _between(figures.accuracy_limits)
-    if isinstance(figures, GradeFigures):
+    if isinstance(figures, GradeMetrics):
         without = f", without the {figures.invalid} invalid" if figures.invalid else ""
         return [
             Line("Mean error", _decimal(figures.mean_error), f"grades{without}"),
@@ -31,21 +31,21 @@ def agreement(figures: Figures) -> list[Line]:
                 f"{_decimal(figures.band_width)} grades wide on average",
             ),
         ]
-    if isinstance(figures, FlawFigures) and not figures.should_fail:
+    if isinstance(figures, FlawMetrics) and not figures.should_fail:
         return []  # a model that passes everything would score 100% on good pictures
     lines = [Line("Accuracy", percent(figures.accuracy), limits)]
     if len(figures.confusion) > 1:
         lines.append(Line("Balanced accuracy", percent(figures.balanced_accuracy), "every label counts alike"))
     if figures.review or figures.invalid:
         lines.append(Line("Accuracy when sure", percent(figures.accuracy_when_sure), "without review and invalid"))
-    if isinstance(figures, FlawFigures) and figures.auroc is not None:
+    if isinstance(figures, FlawMetrics) and figures.auroc is not None:
         lines.append(Line("AUROC", f"{figures.auroc:.3f}", "1 is perfect, 0.5 is chance"))
-    if isinstance(figures, ClassFigures) and figures.untaught:
+    if isinstance(figures, ClassMetrics) and figures.untaught:
         lines.append(Line("Untaught parts given a name", f"{figures.untaught_named} of {figures.untaught}"))
     return lines
 
 
-def verdicts(figures: Figures) -> list[Line]:
+def verdicts(figures: Metrics) -> list[Line]:
     passes = f"{figures.false_passes} of {figures.should_fail} that should fail; {_between(figures.false_pass_limits)}"
     rejects = (
         f"{figures.false_rejects} of {figures.should_pass} that should pass; {_between(figures.false_reject_limits)}"
@@ -62,14 +62,14 @@ def verdicts(figures: Figures) -> list[Line]:
             rejects if figures.should_pass else "no picture should pass",
         ),
     ]
-    if isinstance(figures, ClassFigures) and not figures.should_fail:
+    if isinstance(figures, ClassMetrics) and not figures.should_fail:
         lines = []  # every taught part passes, so only the name can be wrong
     for name, number in (("Review", figures.review), ("Invalid", figures.invalid)):
         lines.append(Line(name, percent(number / max(figures.pictures, 1)), f"{number} of {figures.pictures}"))
     return lines
 
 
-def as_text(figures: Figures) -> str:
+def as_text(figures: Metrics) -> str:
     lines = agreement(figures) + verdicts(figures)
     width = max(len(line.name) for line in lines)
     return "\n".join(

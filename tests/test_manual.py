@@ -1,14 +1,17 @@
 """The README's and the first page's commands run as printed, and the manual's links lead somewhere."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from pickglass.codes import AlarmCode, Code
 from pickglass.station.config.settings import read_station_file
 from tests.rigs.broker import PATIENCE_S, wait_until
 
@@ -30,6 +33,15 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
                 f"{page.name}: {anchor}"
             )
     assert all(f"docs/{page.name}" in PAGES[0].read_text() for page in ROOT.glob("docs/*.md"))
+
+
+def test_every_code_is_in_the_manual_and_the_schema():
+    findings, alarms = (ROOT / "docs/codes.md").read_text().split("## Alarms")
+    schema = json.loads((ROOT / "integrations/pickglass.schema.json").read_text())["$defs"]
+    for text, codes, name in (findings, Code, "Result"), (alarms, AlarmCode, "Alarm"):
+        listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (`[^|]*)", text, re.MULTILINE)))
+        assert sorted(listed) == sorted(get_args(codes))
+        assert schema[name]["properties"]["code"]["anyOf"][0]["enum"] == list(get_args(codes))
 
 
 def test_the_smallest_station_file_takes_the_tables_that_other_pages_show(tmp_path):

@@ -26,6 +26,8 @@ class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
+    """The verdict on a picture, and what it rests on. docs/mqtt.md describes the fields."""
+
     verdict: Verdict
     reason: str | None = None
     code: CodeField | None = None  # a stable word for the reason

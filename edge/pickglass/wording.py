@@ -7,10 +7,12 @@ from pickglass.io.pictures import shown
 
 
 def count(number: int, noun: str) -> str:
+    """As in "1 picture" or "1,200 pictures"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[str | Path], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
     rest = len(names) - most
     return ", ".join(map(shown, names[:most])) + (f" and {rest:,} more" if rest > 0 else "")
 

@@ -1,6 +1,7 @@
 """The picture gate: refuses a picture that cannot be judged, by limits learnt at training.
 
-docs/picture-gate.md explains the readings and the limits.
+It is a no-reference quality check on a few patches: exposure, and the structure tensor of the gradients at three
+scales. docs/picture-gate.md explains the readings and the limits.
 """
 
 import math
@@ -45,23 +46,26 @@ NO_CLOTH = Reason(
 )
 
 NOTHING, OUTLINE, AREA = 0.0, 1.0, 2.0  # the reading `region`
-RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch
-PLAIN_EDGE = 1.06  # the sharpness of a smooth part's edge, in fair focus
-PLAIN_SURFACE = 1.3  # and of a smooth surface
-IN_FOCUS = 0.8  # of the usual sharpness; real cloth that is refused for blur reads up to 0.74
-RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
+RAMP = 0.85  # the sharpness of an edge that is blurred across a whole patch. What lies above it is the "excess"
+
+# The constants below were set by trial on the training halves of the real sets and on simulated cloth, with the faults
+# of simulation/faults.py. These decide whether a picture is refused. "Usual" is the median of the taught pictures.
+LESS_DETAIL = 0.9  # of the usual medium detail; above it, a soft or bright place is a defect and not a bad picture
+MUCH_LESS_DETAIL = 0.6  # likewise, for a picture that is merely streaky
+
+# These only choose which cause is named.
 ONLY_NOISE = 0.18  # the clarity of a picture that holds next to nothing else
 WASHED_OUT = 0.15  # with this share clipped, a lack of detail is put down to glare
-BLACK = 5.0  # grey levels
-FLAT = 0.2  # per cent; less detail than this is lost in a camera's noise
-ODD_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
+EVENLY_DARK = 0.6  # the darkest patch over the brightest; below it, the cause is a shadow
+SMEARED_OUTLINE = 0.93  # the evenness of a moving part's outline is below this
+BARE_COARSE, BARE_MEDIUM = 0.07, 0.1  # of the usual detail; with less of both, there is no cloth at all
+CRISP = 0.7  # of the usual excess sharpness
+IN_FOCUS = 0.8  # likewise; real cloth that is refused for blur reads up to 0.74
+REFLECTION = 1.4  # times the usual brightness
+RIBBED = 0.45  # cloth less even than this looks smeared whichever way it is blurred
+SLIGHT_BLUR = 0.4  # of the usual medium detail. With more left, the cloth's own grain may pass for streaks
+STREAKS_IF_SLIGHT, STREAKS_IF_HEAVY = (1.7, 2.5), (1.3, 1.6)  # from which the blur may be, and surely is, motion
 
-_CHECKED_BY = (
-    (["brightness", "fading"], {"dark"}),
-    (["clipped", "hotspot"], {"glare"}),
-    (["sharpness", "slipping"], {"defocus", "motion"}),
-    (["evenness"], {"motion"}),
-)
 _Amount = Annotated[float, Meta(ge=0, le=1e4)]
 
 
@@ -106,7 +110,7 @@ def measure(image: Image, region: Image | None) -> Health:
 
 
 def light_of(health: Health, textured: bool) -> float:
-    """Round a part's outline, the lighter side says most about the lamp."""
+    """The grey level that follows the lamp. Along a part's outline, that is the lighter side's."""
     return health["brightness" if textured else "brightest"]
 
 
@@ -129,18 +133,18 @@ def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> R
             return None
         if limits.region == AREA:
             return GLARE if health["clipped"] > WASHED_OUT else _which_blur(health, limits, streaks)
-        return MOTION if health["evenness"] < 0.93 else DEFOCUS
+        return MOTION if health["evenness"] < SMEARED_OUTLINE else DEFOCUS
     if health["darkest"] < limits.brightness:
-        return DARK if health["darkest"] > 0.6 * health["brightest"] else SHADOW
+        return DARK if health["darkest"] > EVENLY_DARK * health["brightest"] else SHADOW
     usual = limits.usual
     faint = health["fine"] < limits.fine or health["medium"] < limits.medium or health["coarse"] < limits.coarse
     if faint or health["clarity"] < limits.clarity:
         return _why_dull(health, limits, streaks)
     # A defect can also be soft, streaky or bright; but it adds detail, where blur and glare take it away.
-    if health["medium"] < 0.9 * usual.medium:
+    if health["medium"] < LESS_DETAIL * usual.medium:
         if health["hotspot"] > limits.hotspot:
             return GLARE
-        if soft or (health["evenness"] < limits.evenness and health["medium"] < 0.6 * usual.medium):
+        if soft or (health["evenness"] < limits.evenness and health["medium"] < MUCH_LESS_DETAIL * usual.medium):
             return _why_dull(health, limits, streaks)
     return NO_CLOTH if health["region"] == NOTHING else None
 
@@ -149,11 +153,11 @@ def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> Reason
     usual = limits.usual
     if health["clipped"] > WASHED_OUT or health["hotspot"] > limits.hotspot:
         return GLARE
-    if health["coarse"] < 0.07 * usual.coarse and health["medium"] < 0.1 * usual.medium:
+    if health["coarse"] < BARE_COARSE * usual.coarse and health["medium"] < BARE_MEDIUM * usual.medium:
         return NO_CLOTH
     # A reflection adds light and no texture, so the texture grows faint but stays sharp and as even as it was.
-    crisp = health["sharpness"] - RAMP > 0.7 * (usual.sharpness - RAMP) and health["evenness"] > limits.evenness
-    if crisp and health["brightest"] > 1.4 * usual.brightness:
+    crisp = health["sharpness"] - RAMP > CRISP * (usual.sharpness - RAMP) and health["evenness"] > limits.evenness
+    if crisp and health["brightest"] > REFLECTION * usual.brightness:
         return GLARE
     if crisp and health["sharpness"] - RAMP > IN_FOCUS * (usual.sharpness - RAMP) and health["clarity"] > ONLY_NOISE:
         return OTHER_CLOTH
@@ -166,16 +170,48 @@ def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> Reas
     found = streaks() if streaks else None
     if found is None:
         return EITHER_BLUR
-    # Under slight blur the cloth's own grain still shows, and may pass for streaks.
-    unsure, sure = (1.7, 2.5) if health["medium"] > 0.4 * limits.usual.medium else (1.3, 1.6)
+    unsure, sure = STREAKS_IF_SLIGHT if health["medium"] > SLIGHT_BLUR * limits.usual.medium else STREAKS_IF_HEAVY
     return MOTION if found > sure else EITHER_BLUR if found > unsure else DEFOCUS
 
 
+# LEARN
+# The constants were set by trial on the training halves of the real sets and on simulated cloth, so that pictures like
+# the taught ones are admitted under 0.7 to 1.2 times the light and at any angle.
+BLACK = 5.0  # grey levels
+FLAT = 0.2  # per cent; less detail than this is lost in a camera's noise
+LEAST_EXCESS = 0.05  # a sharpness limit nearer to RAMP than this has nothing to tell by
+CLOTH_DARKEST, PART_DARKEST = 0.45, 0.3  # of the least taught light
+CLOTH_CLIPPING, PART_CLIPPING = 0.12, 0.3  # the share that may clip, beyond what 1.25 times the light would
+HOTSPOT_FACTOR, HOTSPOT_OFFSET = 1.2, 0.08  # on the greatest taught reading
+CLARITY_SHARE, EVENNESS_SHARE = 0.6, 0.7  # of the least taught reading
+# For each reading: the share of its lower bound that is the limit, and the bound's floor (see `_lower_bound`).
+FINE = 0.85, 0.2  # turning a picture softens its finest detail most
+MEDIUM = 1.0, 0.22
+COARSE = 0.8, 0.36  # it is read from few pixels, and so less steady
+EXCESS = 0.95, 0.3
+PART_EXCESS = 0.7  # of the softest taught part's excess sharpness
+PLAIN_EDGE, PLAIN_SURFACE = 1.06, 1.3  # the sharpness of a smooth part's edge, and of a smooth surface, in fair focus
+MARGIN = 0.8  # a lower bound is at most this share of the least taught reading
+LEAST_LOG_SPREAD = 0.05
+FADING, SLIPPING = 0.8, 0.85  # of the least taught light and fine detail, for the station's drift alarms
+PART_SLIPPING = 1.2  # times the limit's excess sharpness, likewise
+HOPELESS_DETAIL = 5  # times less than the median
+OUTLIER_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
+CLIPPING_OFFSET = 0.1  # keeps a ratio of tiny clipped shares from counting as a gap
+
+_CHECKED_BY = (
+    (["brightness", "fading"], {"dark"}),
+    (["clipped", "hotspot"], {"glare"}),
+    (["sharpness", "slipping"], {"defocus", "motion"}),
+    (["evenness"], {"motion"}),
+)
+
+
 def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
-    """Limits that admit pictures like the taught ones, under 0.7 to 1.2 times the light and at any angle."""
+    """The limits that admit pictures like the taught ones. Those of a check that does not apply refuse nothing."""
     textured = "blank" in checks
     region = OUTLINE if not textured and any(health["region"] == OUTLINE for health in taught) else AREA
-    good = _without_odd(taught, textured, region)
+    good = _without_outliers(taught, textured, region)
 
     def readings(name: str) -> list[float]:
         return [health[name] for health in good]
@@ -184,15 +220,15 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
     if textured:
         limits = Limits(
             textured=True,
-            brightness=0.45 * min(readings("darkest")),
-            clipped=max(readings("bright")) + 0.12,
-            hotspot=1.2 * max(readings("hotspot")) + 0.08,
-            fine=0.85 * _least(readings("fine"), 0.2),  # turning a picture softens its finest detail most
-            medium=_least(readings("medium"), 0.22),
-            coarse=0.8 * _least(readings("coarse"), 0.36),  # read from few pixels, so less steady
-            sharpness=RAMP + 0.95 * _least([sharpness - RAMP for sharpness in readings("sharpness")], 0.3, 0),
-            clarity=min(ONLY_NOISE, 0.6 * min(readings("clarity"))),
-            evenness=0.7 * min(readings("evenness")),
+            brightness=CLOTH_DARKEST * min(readings("darkest")),
+            clipped=max(readings("bright")) + CLOTH_CLIPPING,
+            hotspot=HOTSPOT_FACTOR * max(readings("hotspot")) + HOTSPOT_OFFSET,
+            fine=_lower_bound(readings("fine"), *FINE),
+            medium=_lower_bound(readings("medium"), *MEDIUM),
+            coarse=_lower_bound(readings("coarse"), *COARSE),
+            sharpness=RAMP + _lower_bound([sharpness - RAMP for sharpness in readings("sharpness")], *EXCESS, 0),
+            clarity=min(ONLY_NOISE, CLARITY_SHARE * min(readings("clarity"))),
+            evenness=EVENNESS_SHARE * min(readings("evenness")),
             usual=usual,
         )
         if not limits.medium or usual.coarse < FLAT:  # a weave too fine for the camera has no shape to measure
@@ -202,50 +238,55 @@ def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
         limits = Limits(
             region=region,
             usual=usual,
-            brightness=0.3 * min(readings("brightest")),
-            clipped=max(readings("bright")) + 0.3,
-            sharpness=min(PLAIN_EDGE if region == OUTLINE else PLAIN_SURFACE, RAMP + 0.7 * (softest - RAMP)),
+            brightness=PART_DARKEST * min(readings("brightest")),
+            clipped=max(readings("bright")) + PART_CLIPPING,
+            sharpness=min(PLAIN_EDGE if region == OUTLINE else PLAIN_SURFACE, RAMP + PART_EXCESS * (softest - RAMP)),
         )
     limits = structs.replace(
         limits,
         brightness=max(BLACK, limits.brightness),
-        sharpness=limits.sharpness if limits.sharpness > RAMP + 0.05 else 0.0,  # else there was nothing to tell by
-        fading=0.8 * min(light_of(health, textured) for health in good),
-        slipping=0.85 * min(readings("fine")) if textured else max(0.0, 1.2 * (limits.sharpness - RAMP)),
+        sharpness=limits.sharpness if limits.sharpness > RAMP + LEAST_EXCESS else 0.0,
+        fading=FADING * min(light_of(health, textured) for health in good),
+        slipping=SLIPPING * min(readings("fine")) if textured else max(0.0, PART_SLIPPING * (limits.sharpness - RAMP)),
     )
     unchecked = {name: getattr(Limits(), name) for names, by in _CHECKED_BY if not by & checks for name in names}
     return structs.replace(limits, **unchecked)
 
 
-def _least(values: Sequence[float], floor: float, doubt: float = FLAT) -> float:
-    """A bound at least `doubt` below the lowest value, and further below when the values are few and scattered.
+def _lower_bound(values: Sequence[float], share: float, floor: float, least_gap: float = FLAT) -> float:
+    """That share of a log-normal prediction bound, which lies further below the values if they are few and scattered.
 
-    Scatter alone never takes it under the share `floor` of their upper quartile.
+    The bound is at least `least_gap` below the lowest value. Scatter alone never takes it under `floor` times their
+    upper quartile.
     """
     if min(values) < FLAT:
         return 0.0
     logs = sorted(map(math.log, values))
     middle, lower = median(logs), logs[: (len(logs) + 1) // 2]
-    spread = max(0.05, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
-    reach = min(2.6 + 24 / len(logs), 7.0)  # about Student's bound for one picture in 1,000
-    expected = max(0.8 * math.exp(middle - reach * spread), floor * math.exp(logs[3 * len(logs) // 4]))
-    return min(0.8 * min(values), min(values) - doubt, expected)
+    spread = max(LEAST_LOG_SPREAD, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
+    t_quantile = min(2.6 + 24 / len(logs), 7.0)  # approximates Student's, for one picture in 1,000
+    predicted = max(MARGIN * math.exp(middle - t_quantile * spread), floor * math.exp(logs[3 * len(logs) // 4]))
+    return share * min(MARGIN * min(values), min(values) - least_gap, predicted)
 
 
-def _without_odd(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
+def _without_outliers(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
     """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
     lit = "darkest" if textured else "brightest"
-    faintest = median(health["medium"] for health in taught) / 5 - FLAT / 2 if textured else 0.0
-    hopeful = [health for health in taught if health[lit] >= BLACK and health["medium"] >= faintest] or taught
-    merits: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + 0.1)]
+    faintest = median(health["medium"] for health in taught) / HOPELESS_DETAIL - FLAT / 2 if textured else 0.0
+    good = [health for health in taught if health[lit] >= BLACK and health["medium"] >= faintest] or taught
+    qualities: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + CLIPPING_OFFSET)]
     if textured:
-        merits += [lambda h: h["fine"] + 2 * FLAT, lambda h: h["medium"] + 2 * FLAT, lambda h: h["sharpness"] - RAMP]
+        qualities += [lambda h: h["fine"] + 2 * FLAT, lambda h: h["medium"] + 2 * FLAT, lambda h: h["sharpness"] - RAMP]
     else:
-        merits += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
-    few = min(len(hopeful) // 4, 2 + len(hopeful) // 50)
-    good = hopeful
-    for merit in merits:
-        ranked = sorted(good, key=merit)
-        logs = [math.log(max(merit(health), 1e-3)) for health in ranked[: few + 1]]
-        good = ranked[max((n for n in range(1, len(logs)) if logs[n] - logs[n - 1] > ODD_GAP), default=0) :]
+        qualities += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
+    few = most_outliers(len(good))
+    for quality in qualities:
+        ranked = sorted(good, key=quality)
+        logs = [math.log(max(quality(health), 1e-3)) for health in ranked[: few + 1]]
+        good = ranked[max((n for n in range(1, len(logs)) if logs[n] - logs[n - 1] > OUTLIER_GAP), default=0) :]
     return good
+
+
+def most_outliers(count: int) -> int:
+    """How many of so many taught pictures may be mistakes: two and one in fifty, but no more than a quarter."""
+    return min(count // 4, 2 + count // 50)

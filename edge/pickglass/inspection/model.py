@@ -29,6 +29,8 @@ SAME_SCALE = 0.02  # closer than this, resampling would do more harm than the di
 
 
 class Judgement(NamedTuple):
+    """A task's finding for one picture, before the picture gate and the coverage rule."""
+
     finding: Finding
     region: Image | None = None  # where the gate looks: a mask of any size, stretched over the picture. None: all of it
     coverage: Coverage = MappingProxyType({})  # what it judged, and what it left out
@@ -52,6 +54,8 @@ class Judge(Protocol):
 
 @dataclass(frozen=True)
 class Model:
+    """A task's judge with its picture gate and coverage rule. `pickglass.load` makes one."""
+
     card: Card
     sha256: str
     judge: Judge
@@ -142,8 +146,8 @@ class Model:
         return structs.replace(finding, regions=regions, health=health)
 
     @cached_property
-    def _coverage(self) -> coverage.Check:
-        return coverage.Check(self.card.coverage)
+    def _coverage(self) -> coverage.CoverageCheck:
+        return coverage.CoverageCheck(self.card.coverage)
 
     def _needs_coverage(self, finding: Finding) -> bool:
         """A defect or a wrong part fails whatever else was missed. A grade is of the whole, and may err either way."""

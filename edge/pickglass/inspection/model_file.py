@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
-from pickglass.inspection.coverage import Limits as CoverageLimits
+from pickglass.inspection.coverage import CoverageLimits
 from pickglass.inspection.gate import Limits
 from pickglass.io import npz
 from pickglass.io.files import read_capped
@@ -47,6 +47,8 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Contents(NamedTuple):
+    """All that a model file holds. `probe` is the self-test picture."""
+
     card: Card
     probe: NDArray[np.uint8]
     arrays: Arrays
@@ -58,6 +60,7 @@ def pack(contents: Contents) -> bytes:
 
 
 def read_bytes(path: Path) -> bytes:
+    """A model file's bytes. Raises PickglassError if it cannot be read, or is too large."""
     content = read_capped(path, MAX_BYTES, f"the model {path}", "check the path, or make one with `pickglass train`")
     if len(content) > MAX_BYTES:
         raise PickglassError(f"{path} is larger than a model may be ({MAX_BYTES >> 20} MB)", "check the path")

@@ -11,6 +11,8 @@ from pickglass.wording import some
 
 
 class RuleChange(NamedTuple):
+    """One difference between two pass rules."""
+
     text: str
     is_looser: bool  # something may pass that did not before
 

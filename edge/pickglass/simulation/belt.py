@@ -26,6 +26,8 @@ SURFACES: dict[Surface, Colour] = {"belt": (0.20, 0.27, 0.13), "table": (0.45, 0
 
 
 class Solid(NamedTuple):
+    """A shape as a signed distance field, with its colour and relief."""
+
     depth: Field  # mm inside its edge; negative outside
     colour: Colour
     relief: Field | float = 0.0  # mm
@@ -103,6 +105,8 @@ PARTS = HARDWARE | TOOLS | TOKENS
 
 
 class Placed(NamedTuple):
+    """A part and where it lies."""
+
     part: str  # a key of PARTS
     centre: tuple[float, float] | None = None  # as shares of the frame's width and height. None: anywhere in view
     angle: float | None = None  # degrees. None: any

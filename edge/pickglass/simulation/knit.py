@@ -21,6 +21,8 @@ PILLS_BY_GRADE = (110, 38, 13, 4, 0)
 
 @dataclass(frozen=True)
 class Fabric:
+    """The cloth to draw."""
+
     colour: tuple[int, int, int] = (150, 105, 70)  # BGR under full light
     pattern: Literal["jersey", "rib", "plain", "twill", "felt"] = "jersey"
     pitch: float = 6.0  # px from wale to wale
@@ -30,6 +32,8 @@ class Fabric:
 
 @dataclass(frozen=True)
 class Light:
+    """The lamp, and the noise of the camera."""
+
     strength: float = 1.0
     direction: float = 200.0  # degrees clockwise from +x, towards the lamp
     slope: float = 0.0  # the share by which the light falls across the picture

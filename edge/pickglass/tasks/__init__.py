@@ -39,6 +39,7 @@ def load(path: str | PathLike[str]) -> Model:
 
 
 def load_bytes(content: bytes, name: str = "the model") -> Model:
+    """As `load`, from a file's bytes. `name` is for messages."""
     card, probe, arrays = model_file.unpack(content, name)
     if card.task not in TASKS:
         raise PickglassError(f"{name} is for the unknown task {card.task!r}", "upgrade Pickglass")

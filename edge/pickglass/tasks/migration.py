@@ -33,4 +33,4 @@ def migrated(card: Card, probe: Image) -> Card:
     smooth = uniformity.measure(probe, None).smooth
     if smooth < PLAIN and (card.task == "pilling" or intervals.get("hidden") == (0.0, SLACK)):
         intervals["smooth"] = 0.0, SMOOTH_MARGIN * smooth
-    return structs.replace(card, settings=settings, coverage=coverage.Limits(intervals))
+    return structs.replace(card, settings=settings, coverage=coverage.CoverageLimits(intervals))

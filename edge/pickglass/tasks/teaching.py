@@ -22,10 +22,12 @@ from pickglass.training.records import Dataset, Indices, Outcome, Validation
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
-Readings = tuple[gate.Health, coverage.Readings]
+Readings = tuple[gate.Health, coverage.CoverageReadings]
 
 
 class Trained(NamedTuple):
+    """What training gives."""
+
     content: bytes  # the model file
     model: Model  # as loaded from it
     validation: Validation

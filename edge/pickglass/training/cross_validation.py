@@ -17,6 +17,8 @@ Enough = Callable[[Sequence[Sample]], bool]
 
 
 class Split(NamedTuple):
+    """The folds of a cross-validation."""
+
     folds: list[Fold]
     divided: list[str]  # the groups that could not be held out whole
 

@@ -8,7 +8,7 @@ from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.labels import Flaws, Grades
-from pickglass.training.data.screening import Look, among, look, regrouped
+from pickglass.training.data.screening import Signature, among, regrouped, signature_of
 from pickglass.training.data.spelling import folded
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Outcome, Sample
@@ -27,9 +27,9 @@ def inspected(model: Model, sample: Sample) -> tuple[Outcome, Image | None]:
 def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
     """The data set with its copies grouped and its notes complete, and every picture's outcome."""
 
-    def judge(sample: Sample) -> tuple[Finding, Look | None]:
+    def judge(sample: Sample) -> tuple[Finding, Signature | None]:
         outcome, image = inspected(model, sample)
-        return outcome.finding, None if image is None else look(image)
+        return outcome.finding, None if image is None else signature_of(image)
 
     results = each(judge, dataset.samples, "judging pictures")
     dataset = regrouped(dataset, [seen for _, seen in results])
@@ -47,10 +47,12 @@ def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
 
 
 def trained_on(model: Model, dataset: Dataset) -> int:
+    """How many of the pictures the model was trained on, pixel for pixel."""
     return len(among(dataset.samples, model.card.seen))
 
 
 def optimistic_bias(number: int) -> str:
+    """The warning for an evaluation on that many training pictures."""
     return (
         f"The model was trained on {count(number, 'picture')} of these, so the figures flatter it. "
         "Evaluate on other specimens."

@@ -15,7 +15,7 @@ from pickglass.training.statistics import auroc, mean, rate, weighted_kappa
 INVALID = "(invalid)"  # the answer, in the confusion matrix, for a picture that could not be judged
 WORST_ERROR = 4.0  # grades
 
-Limits = tuple[float, float] | None
+ConfidenceInterval = tuple[float, float] | None
 
 
 class Metrics(Struct, frozen=True, kw_only=True):
@@ -28,22 +28,24 @@ class Metrics(Struct, frozen=True, kw_only=True):
     review: int
     invalid: int
     accuracy: float | None
-    accuracy_limits: Limits
+    accuracy_limits: ConfidenceInterval
     balanced_accuracy: float | None
     accuracy_when_sure: float | None
     should_fail: int
     false_passes: int
     false_pass_rate: float | None
-    false_pass_limits: Limits
+    false_pass_limits: ConfidenceInterval
     should_pass: int
     false_rejects: int
     false_reject_rate: float | None
-    false_reject_limits: Limits
+    false_reject_limits: ConfidenceInterval
     held_back: int  # should pass, but are review or invalid
     confusion: dict[str, dict[str, int]]  # label, then answer
 
 
 class GradeMetrics(Metrics, frozen=True, kw_only=True):
+    """With those of pilling. Errors and widths are in grades."""
+
     mean_error: float | None
     within_half_grade: float | None
     weighted_kappa: float | None
@@ -52,15 +54,20 @@ class GradeMetrics(Metrics, frozen=True, kw_only=True):
 
 
 class FlawMetrics(Metrics, frozen=True, kw_only=True):
+    """With that of defects."""
+
     auroc: float | None
 
 
 class ClassMetrics(Metrics, frozen=True, kw_only=True):
+    """With those of parts."""
+
     untaught: int
     untaught_named: int  # with confidence, and so wrongly
 
 
 def measure(outcomes: Sequence[Outcome], labels: Labels) -> Metrics:
+    """All the metrics that this kind of labels has."""
     common = _common(outcomes, labels)
     match labels:
         case Grades():
@@ -78,6 +85,7 @@ def measure(outcomes: Sequence[Outcome], labels: Labels) -> Metrics:
 
 
 def should_pass(sample: Sample, labels: Labels) -> bool:
+    """The verdict that a sample's label calls for, under the model's pass rule."""
     match labels:
         case Grades():
             return (sample.grade or 0) >= labels.limit
@@ -88,6 +96,7 @@ def should_pass(sample: Sample, labels: Labels) -> bool:
 
 
 def answer(outcome: Outcome) -> str:
+    """The finding's grade or label as text, for the confusion matrix."""
     finding = outcome.finding
     if finding.verdict == "invalid":
         return INVALID
@@ -95,6 +104,7 @@ def answer(outcome: Outcome) -> str:
 
 
 def is_right(label: str, said: str, labels: Labels) -> bool:
+    """Whether the answer `said` agrees with the label."""
     if isinstance(labels, Flaws) and label != GOOD and folded(label) not in map(folded, labels.names):
         return said == DEFECT or said in labels.names  # a model cannot name a kind that it was not taught
     return said != INVALID and folded(said) == folded(label)

@@ -17,6 +17,8 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Sample:
+    """A labelled picture."""
+
     path: Path
     label: str  # as the user spelt it; but good cloth is always labels.GOOD, and a grade is written as 3.5
     group: str  # the specimen or roll. Pictures of one group never sit on both sides of a split
@@ -36,6 +38,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The labelled pictures of DATA, and what reading them showed."""
+
     samples: Sequence[Sample]
     mm_per_px: float | None = None
     notes: Sequence[str] = ()  # what the reader skipped or merged, a line each
@@ -44,6 +48,8 @@ class Dataset:
 
 
 class Outcome(NamedTuple):
+    """What a model said of a labelled picture."""
+
     sample: Sample
     finding: Finding
 

@@ -11,6 +11,8 @@ Z95 = 1.959964
 
 
 class Rate(NamedTuple):
+    """A proportion with its confidence interval."""
+
     hits: int
     of: int
     share: float | None
@@ -18,6 +20,7 @@ class Rate(NamedTuple):
 
 
 def mean(values: Sequence[float]) -> float | None:
+    """None if there are no values."""
     return math.fsum(values) / len(values) if values else None
 
 
@@ -32,8 +35,10 @@ def rate(hits: Sequence[bool], groups: Sequence[str]) -> Rate:
     share = sum(hits) / len(hits)
     weight = Z95**2 * sum(size**2 for size in Counter(groups).values()) / len(groups) ** 2
     middle = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Rate(sum(hits), len(hits), share, (middle - reach if share else 0.0, middle + reach if share < 1 else 1.0))
+    half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return Rate(
+        sum(hits), len(hits), share, (middle - half_width if share else 0.0, middle + half_width if share < 1 else 1.0)
+    )
 
 
 def specimens_to_show(limit: float) -> int:

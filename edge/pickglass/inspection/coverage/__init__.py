@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from pickglass.codes import Reason
 from pickglass.inspection.coverage import magnification, uniformity
 from pickglass.inspection.coverage.magnification import Matcher, Spectrum
+from pickglass.inspection.gate import most_outliers
 from pickglass.io.pictures import Image
 
 # `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.
@@ -53,10 +54,12 @@ SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
-STRAY = 2  # an object that reads this many times more than all but a few taught pictures is no part of the belt
+OUTLIER_FACTOR = (
+    2  # an object that reads this many times more than all but a few taught pictures is no part of the belt
+)
 
 
-class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+class CoverageLimits(Struct, frozen=True, forbid_unknown_fields=True):
     """What a model knows of how much was judged in its taught pictures. A reading without an interval is free."""
 
     intervals: dict[Aspect, Interval] = {}
@@ -65,6 +68,8 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rule(NamedTuple):
+    """What is said when a reading is outside its interval, and how that interval is learnt."""
+
     reason: Reason
     interval: Callable[[Sequence[float]], Interval]  # from the taught pictures' readings, in rising order
 
@@ -101,8 +106,8 @@ def _area_interval(taught: Sequence[float]) -> Interval:
 
 def _clutter_interval(taught: Sequence[float]) -> Interval:
     """A belt's clutter is in many taught pictures. A stray part is in a few, and must not hide the next one."""
-    few = min(len(taught) // 4, 2 + len(taught) // 50)
-    most = max(value for value in taught if value <= STRAY * max(CLUTTER_FLOOR, taught[-1 - few]))
+    few = most_outliers(len(taught))
+    most = max(value for value in taught if value <= OUTLIER_FACTOR * max(CLUTTER_FLOOR, taught[-1 - few]))
     return 0.0, round(max(CLUTTER_FLOOR, most * (1 + _margin(len(taught)))), 3)
 
 
@@ -173,26 +178,26 @@ RULES: dict[Aspect, Rule] = {
 CODES = frozenset(rule.reason.code for rule in RULES.values())
 
 
-class Readings(NamedTuple):
+class CoverageReadings(NamedTuple):
     """All that the rule needs of one picture."""
 
     coverage: Coverage
     spectra: Mapping[int, Spectrum]  # by the side of the patch
 
 
-def read(image: Image, region: Image | None, judged: Coverage, sides: Sequence[int]) -> Readings:
+def read(image: Image, region: Image | None, judged: Coverage, sides: Sequence[int]) -> CoverageReadings:
     """Adds what cloth shows of itself to a judge's readings. A judge of cloth is one that reports `hidden`."""
     if "hidden" not in judged:
-        return Readings(judged, {})
+        return CoverageReadings(judged, {})
     bare, smooth, soft, shade = uniformity.measure(image, region)
     fitting = (side for side in sides if side <= min(image.shape[:2]))
-    return Readings(
+    return CoverageReadings(
         {**judged, "hidden": judged["hidden"] + bare, "smooth": smooth, "soft": soft, "shade": shade},
         {side: magnification.spectrum(image, region, side) for side in fitting},
     )
 
 
-def learn(taught: Sequence[Readings]) -> Limits:
+def learn(taught: Sequence[CoverageReadings]) -> CoverageLimits:
     """The tolerance interval of each reading that the taught pictures gave."""
     values = {aspect: [own.coverage[aspect] for own in taught if aspect in own.coverage] for aspect in RULES}
     patch = next((side for side in magnification.SIDES if all(side in own.spectra for own in taught)), None)
@@ -200,13 +205,13 @@ def learn(taught: Sequence[Readings]) -> Limits:
     spectra = tuple(own.spectra[patch] for own in spread) if patch and len(spread) > 2 else ()
     values["scale"] = list(map(Matcher(spectra).held_out_mismatch, spectra)) if spectra else []
     intervals = {aspect: RULES[aspect].interval(sorted(own)) for aspect, own in values.items() if own}
-    return Limits(intervals, patch or magnification.SIDES[0], spectra)
+    return CoverageLimits(intervals, patch or magnification.SIDES[0], spectra)
 
 
-class Check:
+class CoverageCheck:
     """A model's limits, ready to be applied."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CoverageLimits) -> None:
         self._limits = limits
 
     @cached_property

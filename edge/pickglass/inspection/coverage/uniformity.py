@@ -20,6 +20,8 @@ _SQUARE = np.ones((2, 2), np.uint8)  # blocks: one alone is read from too few pi
 
 
 class Uniformity(NamedTuple):
+    """How unlike the rest the oddest place is."""
+
     bare: float  # the share of the picture that has next to no texture
     smooth: float  # the mean roughness over that of the smoothest place
     soft: float  # and over that of the smoothest large part

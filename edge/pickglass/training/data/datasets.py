@@ -81,7 +81,7 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
         listed = {row.path.resolve() for row in rows}
         pictures = [path for path in pictures if path.resolve() not in listed]
     else:
-        pictures = _without_strays(folder, pictures, kind, notes)
+        pictures = _only_specimens(folder, pictures, kind, notes)
     classed = {path for path in pictures if len(parts[path]) > 1 and (not label_file or origin_of(path))}
     if pictures and not classed and not rows:
         _name_foreign_labels(others, kind)
@@ -107,7 +107,7 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     return rows
 
 
-def _without_strays(folder: Path, pictures: list[Path], kind: type[Labels], notes: list[str]) -> list[Path]:
+def _only_specimens(folder: Path, pictures: list[Path], kind: type[Labels], notes: list[str]) -> list[Path]:
     if masks := find_masks(folder, pictures, kind):
         notes.append(f"Skipped {count(len(masks), 'mask')}: {some(sorted(p.relative_to(folder) for p in masks))}.")
     pictures = [path for path in pictures if path not in masks]

@@ -1,8 +1,8 @@
 """Finding near-copies: a picture saved again, resized, brightened, mirrored, turned or taken twice in a burst.
 
-Pictures are compared by their band-passed thumbnails, in which two pieces of the same plain cloth have nothing in
-common. Sorting by the signs of that detail brings likely pairs together in n log n time; each is then checked tile by
-tile, so that one pill, one hole or one part's own scratches keep two pictures apart.
+It is a perceptual hash: pictures are compared by their band-passed thumbnails, in which two pieces of the same plain
+cloth have nothing in common. Sorting by the signs of that detail brings likely pairs together in n log n time. Each is
+then checked tile by tile, so that one pill, one hole or one part's own scratches keep two pictures apart.
 """
 
 from collections import Counter
@@ -15,12 +15,15 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
 
+# These were set by trial.
 SIDE = 48  # cells of a thumbnail
 MARGIN = 2  # cells left out round it, where a shifted copy differs
 TILE = 8  # cells
 MAX_SIGNS_APART = 0.2
 MAX_TILE_MISFIT = 0.25  # of the tile's own detail
 MAX_TRIES = 3  # misfits for a picture; on a fixed background every pair is likely
+ANTIALIAS_SIGMA = 2.7  # px of the copy that is three times as fine
+SHADING_SIGMA = 1.4  # cells
 FLAT = 0.02  # grey levels: less detail than this is rounding
 
 Detail = NDArray[np.float16]
@@ -36,8 +39,10 @@ def detail(image: Image) -> Detail:
     side = SIDE + 2 * MARGIN
     fine = cv2.resize(as_grey(image).astype(np.float32), (3 * side, 3 * side), interpolation=cv2.INTER_AREA)
     # Blurred before it is thinned, or the weave would alias, and the least shift would change it wholly.
-    small = cv2.GaussianBlur(fine, (0, 0), 2.7)[1::3, 1::3].copy()
-    return np.asarray((small - cv2.GaussianBlur(small, (0, 0), 1.4))[MARGIN:-MARGIN, MARGIN:-MARGIN], np.float16)
+    small = cv2.GaussianBlur(fine, (0, 0), ANTIALIAS_SIGMA)[1::3, 1::3].copy()
+    return np.asarray(
+        (small - cv2.GaussianBlur(small, (0, 0), SHADING_SIGMA))[MARGIN:-MARGIN, MARGIN:-MARGIN], np.float16
+    )
 
 
 def near_copies(details: Sequence[Detail]) -> Iterator[tuple[int, int]]:

@@ -18,19 +18,22 @@ from pickglass.wording import count, some
 FINGERPRINT_BYTES = 6
 MAX_FINGERPRINTS = 50_000  # in a model's card
 MAX_NAMED = 20  # pictures that are left out get a line each
-# So many near-copies, making up so much of a class, are how that class looks, as with cloth of a very even weave.
+# So many near-copies, making up so much of a class, are how that class signatures, as with cloth of a very even weave.
 LOOK_ALIKE_PICTURES, LOOK_ALIKE_SHARE = 3, 0.6
 
 
-class Look(NamedTuple):
+class Signature(NamedTuple):
+    """What tells one picture from another."""
+
     fingerprint: bytes
     size: str  # the longer side first: a turned camera keeps its scale
     detail: Detail
 
 
-def look(image: Image) -> Look:
+def signature_of(image: Image) -> Signature:
+    """A picture's hash, size and band-passed thumbnail."""
     fingerprint = hashlib.sha256(image.tobytes()).digest()[:FINGERPRINT_BYTES]
-    return Look(fingerprint, f"{max(image.shape[:2])}x{min(image.shape[:2])}", detail(image))
+    return Signature(fingerprint, f"{max(image.shape[:2])}x{min(image.shape[:2])}", detail(image))
 
 
 def fingerprints(samples: Sequence[Sample]) -> bytes:
@@ -39,6 +42,7 @@ def fingerprints(samples: Sequence[Sample]) -> bytes:
 
 
 def among(samples: Sequence[Sample], seen: bytes) -> list[Sample]:
+    """The samples whose fingerprints are in a model's `seen`."""
     known = {seen[start : start + FINGERPRINT_BYTES] for start in range(0, len(seen), FINGERPRINT_BYTES)}
     return [sample for sample in samples if sample.fingerprint in known]
 
@@ -46,21 +50,23 @@ def among(samples: Sequence[Sample], seen: bytes) -> list[Sample]:
 def screened(dataset: Dataset) -> Dataset:
     """Without the pictures that cannot be read, and with near-copies in one group."""
     # Unlogged, so that a set that the task then refuses gives one line.
-    results = each(_look_at, dataset.samples, "reading pictures", logged=False)
+    results = each(_signature_or_fault, dataset.samples, "reading pictures", logged=False)
     faults = [result for result in results if isinstance(result, PickglassError)]
     if len(faults) == len(results):
         raise PickglassError(f"no picture can be read: {faults[0].cause}", faults[0].remedy)
     notes = [f"Left out: {fault}." for fault in faults[:MAX_NAMED]]
     if len(faults) > MAX_NAMED:
         notes.append(f"Left out {count(len(faults) - MAX_NAMED, 'more picture')} that cannot be read.")
-    kept = [(sample, found) for sample, found in zip(dataset.samples, results, strict=True) if isinstance(found, Look)]
+    kept = [
+        (sample, found) for sample, found in zip(dataset.samples, results, strict=True) if isinstance(found, Signature)
+    ]
     readable = replace(dataset, samples=[sample for sample, _ in kept], notes=[*dataset.notes, *notes])
     return regrouped(readable, [found for _, found in kept])
 
 
-def regrouped(dataset: Dataset, looks: Sequence[Look | None]) -> Dataset:
-    """Joins the groups that hold copies of one picture. `looks` has None for a picture that cannot be read."""
-    seen = {number: one for number, one in enumerate(looks) if one}
+def regrouped(dataset: Dataset, signatures: Sequence[Signature | None]) -> Dataset:
+    """Joins the groups that hold copies of one picture. `signatures` has None for a picture that cannot be read."""
+    seen = {number: one for number, one in enumerate(signatures) if one}
     samples = [replace(s, fingerprint=seen[n].fingerprint) if n in seen else s for n, s in enumerate(dataset.samples)]
     sets, notes = _sets_of_copies(samples, seen)
     sets = [members for members in sets if len({samples[number].group for number in members}) > 1]
@@ -85,17 +91,17 @@ def regrouped(dataset: Dataset, looks: Sequence[Look | None]) -> Dataset:
     return replace(dataset, samples=samples, notes=[*dataset.notes, *notes], copies=copies)
 
 
-def _look_at(sample: Sample) -> Look | PickglassError:
+def _signature_or_fault(sample: Sample) -> Signature | PickglassError:
     try:
         image = sample.read()
     except PickglassError as error:
         return PickglassError(error.cause, error.remedy)  # without the traceback, which holds the file's bytes
     if min(image.shape[:2]) < MIN_SIDE:
         return PickglassError(f"{shown(sample.path)} is too small", f"give at least {MIN_SIDE} px a side")
-    return look(image)
+    return signature_of(image)
 
 
-def _sets_of_copies(samples: Sequence[Sample], seen: dict[int, Look]) -> tuple[list[list[int]], list[str]]:
+def _sets_of_copies(samples: Sequence[Sample], seen: dict[int, Signature]) -> tuple[list[list[int]], list[str]]:
     first: dict[bytes, int] = {}
     links = [(first.setdefault(one.fingerprint, number), number) for number, one in seen.items()]
     distinct = list(first.values())

@@ -46,6 +46,7 @@ def folded(text: str) -> str:
 
 
 def means_good(label: str) -> bool:
+    """Whether a label is one of the usual words for cloth without a defect."""
     return re.sub(r"[ ._-]", "", folded(label)) in _GOOD_WORDS
 
 

@@ -23,6 +23,7 @@ Pairs = list[tuple[str, float, float]]  # a specimen, and two grades of one of i
 def more_specimens(
     held_out: Sequence[Outcome], with_share: Callable[[float], Sequence[Outcome]] | None, labels: Labels
 ) -> Section:
+    """The learning curve, and what it suggests. `with_share` cross-validates on a share of the specimens."""
     title = "Would more specimens help?"
     errors = {1.0: _errors(held_out, labels)}
     for share in SHARES:
@@ -39,11 +40,11 @@ def more_specimens(
     scale, unit = (1, "a specimen's error, grades") if isinstance(labels, Grades) else (100, "wrong answers, %")
     curve = [(share * specimens, scale * statistics.fmean(each.values())) for share, each in sorted(errors.items())]
     fewer = min((share for share in errors if share < 1), key=lambda share: abs(share - 0.5))
-    gain, reach = _difference(errors[fewer], errors[1.0])
+    gain, half_width = _difference(errors[fewer], errors[1.0])
     trial = f"training on {percent(fewer).replace('.0', '')} of them"
     if not any(errors[1.0].values()):
         text = "Not for accuracy: no held-out picture was wrong."
-    elif gain > reach:
+    elif gain > half_width:
         text = f"Yes: {trial} is clearly worse, so the error is still falling."
     elif gain > 0:
         text = f"Perhaps: {trial} is worse, but by no more than chance could explain."
@@ -75,10 +76,12 @@ def among_graders(outcomes: Sequence[Outcome], graders: Sequence[str]) -> Sectio
     ]
     table += [_agreement(f"{one} with {other}", pairs) for (one, other), pairs in people.items() if len(people) > 1]
     table += [_agreement(f"The model with {name}", pairs) for name, pairs in model.items()]
-    excess, reach = _difference(*(_by_group((g, abs(a - b)) for g, a, b in side) for side in (all_model, all_people)))
+    excess, half_width = _difference(
+        *(_by_group((g, abs(a - b)) for g, a, b in side) for side in (all_model, all_people))
+    )
     if excess <= 0:
         text = "The model agrees with the graders at least as well as they agree with each other."
-    elif excess > reach:
+    elif excess > half_width:
         text = "The model agrees with the graders less well than they agree with each other."
     else:
         text = (

@@ -25,6 +25,8 @@ HEADLINES: dict[Fitness, str] = {
 
 
 class Conclusion(NamedTuple):
+    """Whether a model is fit for the line, why, and what to collect next."""
+
     fitness: Fitness
     reasons: list[str]  # a sentence each
     collect: list[str]  # what would help most, a sentence each

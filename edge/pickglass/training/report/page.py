@@ -26,17 +26,23 @@ MAX_ROWS = 25
 
 
 class Cell(NamedTuple):
+    """Of the confusion matrix."""
+
     pictures: int
     share: float  # of its row
     is_right: bool
 
 
 class Matrix(NamedTuple):
+    """The confusion matrix, laid out for the page."""
+
     answers: list[str]
     rows: list[tuple[str, list[Cell], str]]  # a label, its cells and the share that is right
 
 
 class Miss(NamedTuple):
+    """A wrong answer, with its overlay as a data URL."""
+
     picture: str | None
     name: str
     label: str
@@ -45,6 +51,7 @@ class Miss(NamedTuple):
 
 
 def training_report(model: Model, data: Path, dataset: Dataset, validation: Validation) -> bytes:
+    """The HTML page of the cross-validation."""
     held_out, divided, notes, sections, with_share = validation
     # On good pictures alone, the error is the false-alarm rate that was asked for, however many are taught.
     varied = len({sample.label for sample, _ in held_out}) > 1
@@ -63,6 +70,7 @@ def training_report(model: Model, data: Path, dataset: Dataset, validation: Vali
 
 
 def evaluation_report(model: Model, data: Path, dataset: Dataset, outcomes: Sequence[Outcome]) -> bytes:
+    """The HTML page of a model file on other pictures."""
     seen = trained_on(model, dataset)
     return _page(
         model,

@@ -3,15 +3,20 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
+from pickglass.devices.cameras import Frame
 from pickglass.inspection import model_file
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import ContextRequest, ContextResponse, TriggerRequest, TriggerResponse
+from pickglass.simulation.knit import draw_knit
 from pickglass.station.storage import recorder
+from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import original_path
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.line import journalled, running, station_file
@@ -101,6 +106,33 @@ def test_nothing_passes_without_the_folder_and_nothing_is_lost(bench, pins, mish
     with bench() as (station, caller, trigger):
         third = trigger()
     assert (third.seq, third.journal, third.context) == (3, first.journal, {"lot": "A7"})
+
+
+@pytest.mark.parametrize("emptied", [False, True], ids=["missing", "emptied"])
+def test_a_free_run_stops_at_the_next_frame_and_a_stop_writes_the_journal_back(pilling_model, tmp_path, emptied):
+    state, picture, taken = tmp_path / "state", draw_knit(700, 5), []
+
+    def frame(after, timeout):
+        if len(taken) == 2:
+            wait_until(has_a_result)
+            shutil.rmtree(state)
+            if emptied:
+                state.mkdir()
+        taken.append(Frame(picture, time.monotonic(), "knit"))
+        return taken[-1]
+
+    def has_a_result():
+        with Journal(state) as journal:
+            return journal.last > 0
+
+    camera = SimpleNamespace(live=False, fps=0, fault=None, frame=frame, close=lambda: None)
+    path = station_file(tmp_path, pilling_model, "[journal]\ncommit_ms = 5000\nkeep_pass_every = 0")
+    with running(path, camera) as station:
+        wait_until(lambda: len(taken) >= 3 and not station.loop.ready, "the pause")
+    with Journal(state) as journal:
+        assert (journal.id, journal.events()[-1].kind) == (station.recorder.journal.id, "stop")
+        assert [result.seq for result in journal.results()] == [1, 2, 3]
+    assert len(taken) == 3
 
 
 def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(bench):

@@ -108,8 +108,7 @@ class Loop:
 
     def _serve(self, trigger: Trigger) -> None:
         free = trigger.source == FREE
-        if not free:  # a free run leaves this to the journal's thread, which looks at each commit
-            self._results.check_storage()
+        self._results.check_storage()
         problem = trigger.problem or self._obstacle() or self._staleness(trigger)
         while problem and trigger.delay and self._delay(trigger) and time.monotonic() < trigger.at + BEAT_S:
             time.sleep(0.01)  # so that a trigger sent in reply to this result is not taken for a stale one too

@@ -158,7 +158,7 @@ class Recorder:
             wrote = bool(self._results)
             try:
                 self._busy_since = time.monotonic()
-                if self._mind_folder():
+                if self._mind_folder(closing):
                     while self._results or self._events:
                         self._commit()
                     if closing or self.journal.damaged or time.monotonic() >= chores_due:
@@ -192,14 +192,15 @@ class Recorder:
             "leave it alone, and the station will restore its journal",
         )
 
-    def _mind_folder(self) -> bool:
+    def _mind_folder(self, closing: bool = False) -> bool:
         """Keeps the folder's alarm, and restores it when it can. Returns whether the journal may be written."""
         self._folder_fault = fault = self._find_folder_fault()
         self._alarms.set("state_folder", fault or self._originals.fault)
         if not (fault and self._is_displaced()):
             self._folder_seen = None, 0.0
             return True
-        if self._disk.fault() or not self._is_folder_quiet():
+        # A stop closes the only copy of a deleted journal, so it cannot wait for the folder to come back.
+        if not closing and (self._disk.fault() or not self._is_folder_quiet()):
             self._stuck = fault
             return False
         self._disk.restore()

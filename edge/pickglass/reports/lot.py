@@ -7,16 +7,21 @@ from typing import Literal
 from pickglass.errors import PickglassError
 from pickglass.labels import name_key
 from pickglass.mqtt.messages import Result
-from pickglass.reports.corrections import is_corrected
+from pickglass.mqtt.result_columns import BAND_COLUMNS, CONTEXT_COLUMNS, result_row
+from pickglass.reports.corrections import Reviewed, as_judged, is_corrected
 from pickglass.reports.inspections import Inspection
 from pickglass.reports.losses import Audit, Span
 from pickglass.reports.series import Outcome, Series, rubs_of, stage_text
 from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, moment, not_found, numbers, printed, text_of
-from pickglass.reports.tally import Tally, result_rows
+from pickglass.reports.tally import Tally
 from pickglass.station.line.context import key_of
 
 MOST_LISTED = 200
 MOST_PICTURES = 48
+COLUMNS = (
+    *(*CONTEXT_COLUMNS, "verdict", "grade", *BAND_COLUMNS, "label", "score", "reason", "time", "seq", "model"),
+    *("review", "station_verdict", "station_grade", "station_label", "outcome", "why", "code"),
+)
 
 Kind = Literal["lot", "specimen"]
 
@@ -134,11 +139,22 @@ def lot_sheet(records: Records, kind: Kind, name: str | None, lot: str | None = 
             text_of=text_of,
         )
 
-    def rows() -> Rows:
-        return result_rows(account.results(), account.outcome, why)
-
     lowest = f", lowest grade {min(result.grade or 0 for result in graded):g}" if graded else ""
-    return Sheet(f"{kind} {name}: {tally.summary}{lowest}; {account.outcome}{why and ': '}{why}", page, rows)
+    return Sheet(
+        f"{kind} {name}: {tally.summary}{lowest}; {account.outcome}{why and ': '}{why}",
+        page,
+        lambda: _rows(account, why),
+    )
+
+
+def _rows(account: Account, why: str) -> Rows:
+    """Each row repeats the report's outcome, so that it survives sorting and filtering."""
+    yield COLUMNS
+    for result in account.results():
+        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, Reviewed) else None
+        was = as_judged(result)
+        original = {"station_verdict": was.verdict, "station_grade": was.grade, "station_label": was.label}
+        yield result_row(result, COLUMNS, review=review, outcome=account.outcome, why=why, **original)
 
 
 def _chosen(records: Records, kind: Kind, name: str | None, lot: str | None) -> tuple[str, str]:

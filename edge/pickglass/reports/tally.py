@@ -1,17 +1,14 @@
-"""Counting verdicts and their causes, and listing results for a spreadsheet."""
+"""Counts verdicts, and the causes of those that are not `pass`."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 
 from pickglass.finding import Verdict, cause_of
 from pickglass.mqtt.messages import Result
-from pickglass.reports.corrections import Reviewed, as_judged, is_corrected
-from pickglass.reports.sheet import Rows
+from pickglass.reports.corrections import is_corrected
 from pickglass.wording import count
 
 VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "review", "invalid")
-_NAMED = ("lot", "roll", "article", "specimen", "rubs")
 
 
 class Tally:
@@ -51,19 +48,6 @@ class Tally:
 def corrected_text(number: int) -> str:
     """What a summary says of people's corrections."""
     return f", {number:,} corrected by a person" if number else ""
-
-
-def result_rows(results: Iterable[Result], outcome: str, why: str) -> Rows:
-    """Each row repeats the sheet's outcome, so that no sorting or filter parts them."""
-    findings = ["verdict", "grade", "band_low", "band_high", "label", "score", "reason"]
-    reviews = ["review", "station_verdict", "station_grade", "station_label"]
-    yield [*_NAMED, *findings, "time", "seq", "model", *reviews, "outcome", "why"]
-    for result in results:
-        named, was = [result.context.get(key) for key in _NAMED], as_judged(result)
-        found = [result.verdict, result.grade, *(result.band or (None, None)), result.label, result.score]
-        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, Reviewed) else None
-        judged = [review, was.verdict, was.grade, was.label]
-        yield [*named, *found, result.reason, result.time, result.seq, result.model, *judged, outcome, why]
 
 
 def _cause(result: Result) -> str:

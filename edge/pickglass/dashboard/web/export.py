@@ -2,26 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-
 from pickglass.dashboard.history.database import Entry
+from pickglass.mqtt.result_columns import BAND_COLUMNS, CONTEXT_COLUMNS, JSON_COLUMNS, result_row
 
-_FIELDS = ("station", "seq", "time", "verdict", "grade", "label", "score", "reason")
-_CONTEXT = ("lot", "roll", "article", "specimen", "rubs")
-_ORIGIN = ("task", "model", "trigger", "source", "clock_synced", "id")
-_NESTED = ("regions", "measures", "context")  # as JSON
-COLUMNS = (*_FIELDS, "band_low", "band_high", *_CONTEXT, "reviewed_as", "reviewed_at", *_ORIGIN, *_NESTED)
+COLUMNS = (
+    *("station", "seq", "time", "verdict", "grade", "label", "score", "reason", *BAND_COLUMNS, *CONTEXT_COLUMNS),
+    *("reviewed_as", "reviewed_at", "task", "model", "trigger", "source", "clock_synced", "id", *JSON_COLUMNS, "code"),
+)
 
 
 def rows(entries: Iterable[Entry]) -> Iterator[Sequence[object]]:
+    """The header, then each result as the station gave it, with its review beside it."""
     yield COLUMNS
-    for _, result, reviewed_at, reviewed_as in entries:
-        yield (
-            *(getattr(result, name) for name in _FIELDS),
-            *(result.band or (None, None)),
-            *map(result.context.get, _CONTEXT),
-            reviewed_as,
-            reviewed_at,
-            *(getattr(result, name) for name in _ORIGIN),
-            *(msgspec.json.encode(value).decode() if (value := getattr(result, name)) else None for name in _NESTED),
-        )
+    for entry in entries:
+        yield result_row(entry.result, COLUMNS, reviewed_as=entry.reviewed_as, reviewed_at=entry.reviewed_at)

@@ -6,7 +6,7 @@ from pickglass.errors import PickglassError
 from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import ContextRequest, ContextResponse
-from tests.rigs.broker import free_port
+from tests.rigs.broker import Mosquitto, free_port
 
 
 def answer_with(broker, **fields):
@@ -36,6 +36,16 @@ def test_refusal_and_silence_differ(broker):
             caller.call("b", "context", ContextRequest(context={}), ContextResponse, timeout=0.05)
         with pytest.raises(PickglassError, match="cannot be a station's name"):
             caller.call("#", "context", ContextRequest(context={}), ContextResponse)
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_refused_login_names_the_account_options(tmp_path, version):
+    with (
+        Mosquitto(tmp_path, "allow_anonymous false") as broker,
+        pytest.raises(PickglassError, match="check username"),
+        StationClient(BrokerSettings(url=broker.url, version=version)),
+    ):
+        pass
 
 
 def test_an_absent_broker_is_named():

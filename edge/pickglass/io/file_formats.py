@@ -17,12 +17,13 @@ class Format(NamedTuple):
     remedy: str
     suffixes: str
     signature: bytes  # a pattern for the start of the file
-    is_picture: bool = False  # it may show a specimen, so a folder that holds it is not all seen without it
+    is_picture: bool = False  # it may show a specimen, so it is refused by name rather than skipped
+    is_container: bool = False  # it may hold pictures, as a video or an archive does
 
     @property
     def holds_pictures(self) -> bool:
-        """Whether `remedy` tells how to get pictures out of it."""
-        return self.is_picture or self.remedy in (_PLAY, _EXPORT_PAGES, _UNPACK)
+        """Whether pictures can be got out of it, as `remedy` then describes."""
+        return self.is_picture or self.is_container
 
 
 _RAW_SUFFIXES = ".dng .cr2 .cr3 .crw .nef .nrw .arw .orf .raf .rw2 .pef .srw .raw"
@@ -57,8 +58,9 @@ FORMATS = (
         _PLAY,
         ".avi .mp4 .mov .mkv .webm .m4v",
         rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3",
+        is_container=True,
     ),
-    Format("a PDF document", _EXPORT_PAGES, ".pdf", rb"%PDF-"),
+    Format("a PDF document", _EXPORT_PAGES, ".pdf", rb"%PDF-", is_container=True),
     Format("an old or password-protected Office file", SAVE_LABELS, ".xls", rb"\xd0\xcf\x11\xe0"),
     Format("an OpenDocument file", SAVE_LABELS, ".ods", rb"PK\x03\x04.{26}mimetypeapplication/vnd\.oasis"),
     Format("a Numbers document", SAVE_LABELS, ".numbers", rb"PK\x03\x04.{26}Index/"),
@@ -70,8 +72,8 @@ FORMATS = (
         rb"PK\x03\x04.*?word/document",
     ),
     Format("an Excel workbook", SAVE_LABELS, "", rb"PK\x03\x04.*?xl/work"),
-    Format("a ZIP archive", _UNPACK, ".zip", rb"PK\x03\x04"),
-    Format("an archive", _UNPACK, ".gz .tgz .7z .rar", rb"\x1f\x8b|7z\xbc\xaf|Rar!"),
+    Format("a ZIP archive", _UNPACK, ".zip", rb"PK\x03\x04", is_container=True),
+    Format("an archive", _UNPACK, ".gz .tgz .7z .rar", rb"\x1f\x8b|7z\xbc\xaf|Rar!", is_container=True),
     Format("a COCO JSON file", _BY_FOLDER, "", rb'(\xef\xbb\xbf)?\s*+\{.*?"(annotations|images|categories)"\s*+:'),
     Format("a JSON file", _BY_FOLDER, ".json .jsonl", rb'(\xef\xbb\xbf)?[\s\[]*+\{\s*+"'),
     Format("a Pascal VOC file", _BY_FOLDER, "", rb"(<\?xml[^>]*+>)?\s*+<annotation[\s>]"),

@@ -22,7 +22,10 @@ Answer = TypeVar("Answer", bound=Response)
 
 
 class Refused(PickglassError):
-    """The station answered, and said no."""
+    """The station answered, and said no. Its own message is passed on whole as `cause`, with no `remedy`."""
+
+    def __str__(self) -> str:
+        return super().__str__() if self.remedy else " ".join(self.cause.splitlines())
 
 
 class NoAnswer(PickglassError):
@@ -103,7 +106,9 @@ class StationClient:
                 with suppress(Empty):
                     return _decoded(inbox.get(timeout=0.05), answer)
                 if rejection := self._rejections.pop(mid, None):
-                    raise NoAnswer(f"the broker rejected the request: {rejection}", "check its ACL and size limits")
+                    raise NoAnswer(
+                        f"no answer: the broker rejected the request: {rejection}", "check its ACL and size limits"
+                    )
                 if self._losses != losses:
                     raise NoAnswer("no answer: the broker closed the connection", "see its log, and try again")
             raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`")
@@ -119,7 +124,7 @@ class StationClient:
             content += piece.data
             if len(content) >= piece.size:
                 return bytes(content)
-        raise NoAnswer(f"the picture from {station} does not end", "check the network")
+        raise NoAnswer(f"no answer: the picture from {station} does not end", "check the network")
 
     def results(self, station: str, first: int = 1, last: int | None = None) -> list[Result]:
         """Those of a range of results that the station's journal still holds."""
@@ -167,8 +172,7 @@ class StationClient:
 def _decoded(reply: bytes, answer: type[Answer]) -> Answer:
     response = msgspec.json.decode(reply, type=Response)
     if not response.ok:
-        cause, _, remedy = (response.error or "refused").partition("; ")
-        raise Refused(cause, remedy or "see the station's log")
+        raise Refused(response.error, "") if response.error else Refused("refused", "see the station's log")
     try:
         return msgspec.json.decode(reply, type=answer)
     except msgspec.ValidationError as error:

@@ -12,11 +12,13 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
 
 from pickglass.errors import PickglassError
 
 KEEPALIVE_S = 10
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+_BAD_CREDENTIALS = (0x86, 0x87)  # MQTT 5's codes for a wrong password and for no permission; paho maps 3.1.1's to them
 _LARGEST_PACKET = 256 << 20  # MQTT's own limit
 _LARGEST_RECEIVED = 16 << 20  # an MQTT 5 broker drops a larger message rather than send it to us
 _ENVELOPE_BYTES = 128  # room for a packet's header, topic and properties
@@ -109,7 +111,7 @@ def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
     remedy = "check the URL, and that the broker is running"
     if isinstance(fault, ssl.SSLError):
         remedy = "check the host name, ca_file (--ca-file), the client certificate and this machine's clock"
-    elif str(fault) in ("Not authorized", "Bad user name or password"):
+    elif isinstance(fault, ReasonCode) and fault.value in _BAD_CREDENTIALS:
         remedy = "check username (--username) and password_file (--password-file)"
     elif not isinstance(fault, OSError):
         remedy = 'check mqtt:// against mqtts://; for an older broker, set version = "3.1.1" (--mqtt-version 3.1.1)'

@@ -95,6 +95,19 @@ def test_one_key_confirms_or_corrects(page, broker, site):
     assert [row["reviewed_as"] for row in site.rows()] == ["", "3.5", "2"]
 
 
+def test_a_review_that_the_station_refuses_shows_a_warning(page, broker, site):
+    line = Pretender(broker)
+    line.takes_reviews = False
+    line.inspect("fail")
+    line.inspect("fail")
+    line.report()
+    site.tile(counted=2)
+    page.goto(f"{site.url}#review")
+    expect(page.locator(".case[aria-busy=false]")).to_be_visible()
+    page.keyboard.press("4")
+    expect(page.get_by_text("no. 2 is saved here, but line-1 did not take it")).to_be_in_viewport()
+
+
 def test_text_from_the_broker_stays_text_and_fits_a_phone(page, broker, site):
     line = Pretender(broker, "a" * 64, Classes((MARKUP, "b" * 200), ()), task=MARKUP)
     line.inspect("review", label=MARKUP, reason=MARKUP, health={MARKUP: 1}, context={MARKUP: MARKUP})

@@ -97,7 +97,7 @@ def _on_each(
         except Refused as error:
             return False, [f"refused: {error}"]
         except NoAnswer as error:
-            return False, [str(error) if error.cause.startswith("no answer") else f"no answer: {error}"]
+            return False, [str(error)]
 
     failed = 0
     with StationClient(broker, timeout) as caller, ThreadPoolExecutor(AT_ONCE) as pool:

@@ -16,16 +16,16 @@ cdef enum:
     LAGS = 8
     MAX_SIDE = 512
     GRID = 12  # cells a side, to whose means the lighting is fitted
-    LEAST_PULL = 64  # 6% of the brightness
+    HUBER_DELTA = 64  # 6% of the brightness. This, GRID and REFITS were set by trial
     REFITS = 24
-    SAMPLED_FROM = 96  # rows
+    SAMPLED_FROM = 96  # rows, from which a plane's mean is taken from a third of them
 
 cpdef enum Op:
-    LEVEL, COMPARE, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BAND, LINE, EDGE, MEASURE
+    DETREND, SUBTRACT_LAGS, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BANDPASS, LINE, EDGE, MEASURE
 
 cdef struct Step:
     int32_t op, source, target, mask, width, height, stride
-    int32_t more[4]
+    int32_t args[4]
 
 cdef struct Axis:
     int cells
@@ -46,23 +46,24 @@ cdef hot add_row(in_i16 row, out_i32 sums, int width) noexcept nogil:
         sums[x] += row[x]
 
 
-cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 bow, int width, const int32_t* weights) noexcept nogil:
-    cdef int32_t level = weights[0] + (1 << 15), tilt = weights[1], bend = weights[2]
+cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 parabola, int width, const int32_t* weights) noexcept nogil:
+    cdef int32_t level = weights[0] + (1 << 15), tilt = weights[1], curvature = weights[2]
     cdef Py_ssize_t x
     for x in range(width):
-        row[x] = clamped(row[x] - <int16_t>((level + tilt * slope[x] + bend * bow[x]) >> 16))
+        row[x] = clamped(row[x] - <int16_t>((level + tilt * slope[x] + curvature * parabola[x]) >> 16))
 
 
-cdef void lay_axis(Axis* axis, int count, int degree) noexcept nogil:
-    cdef int place, cell, k, centred, bow, span = max(count - 1, 1)
+cdef void init_axis(Axis* axis, int count, int degree) noexcept nogil:
+    """Tabulates the orthogonal polynomials up to `degree` over `count` px, and their means in each cell."""
+    cdef int place, cell, k, centred, parabola, span = max(count - 1, 1)
     cdef double per_span = 1.0 / span, total
     axis.cells = min(count, GRID)
     for place in range(count):
         centred = 2 * place - (count - 1)
         axis.terms[0][place] = 1
         axis.terms[1][place] = <int16_t>(1024 * centred * per_span)
-        bow = 512 * (degree > 1) * (3 * centred * centred - count * count + 1)
-        axis.terms[2][place] = <int16_t>(bow * per_span * per_span)
+        parabola = 512 * (degree > 1) * (3 * centred * centred - count * count + 1)
+        axis.terms[2][place] = <int16_t>(parabola * per_span * per_span)
     for cell in range(axis.cells + 1):
         axis.starts[cell] = cell * count // axis.cells
     for k in range(3):
@@ -93,14 +94,14 @@ cdef void cell_means(
             )
 
 
-cdef double refit(
-    const double* means, const Axis* across, const Axis* down, double pull, double* surface
+cdef double huber_step(
+    const double* means, const Axis* across, const Axis* down, double delta, double* surface
 ) noexcept nogil:
-    """Moves the surface towards the cells, none of which pulls by more than `pull`. Gives the largest misfit."""
+    """Adds to the surface a least-squares fit of the residuals, clipped at `delta`. Gives the largest residual."""
     cdef double change[9]
     cdef double curve[3]
     cdef double moments[3]
-    cdef double misfit, largest = 0
+    cdef double residual, largest = 0
     cdef int i, j, k
     memset(change, 0, sizeof(change))
     for j in range(down.cells):
@@ -108,11 +109,11 @@ cdef double refit(
             curve[k] = surface[3 * k] + surface[3 * k + 1] * down.means[1][j] + surface[3 * k + 2] * down.means[2][j]
             moments[k] = 0
         for i in range(across.cells):
-            misfit = means[j * GRID + i] - (curve[0] + curve[1] * across.means[1][i] + curve[2] * across.means[2][i])
-            largest = max(largest, misfit, -misfit)
-            misfit = max(min(misfit, pull), -pull)
+            residual = means[j * GRID + i] - (curve[0] + curve[1] * across.means[1][i] + curve[2] * across.means[2][i])
+            largest = max(largest, residual, -residual)
+            residual = max(min(residual, delta), -delta)
             for k in range(3):
-                moments[k] += misfit * across.means[k][i]
+                moments[k] += residual * across.means[k][i]
         for k in range(9):
             change[k] += moments[k // 3] * down.means[k % 3][j]
     for k in range(9):
@@ -120,26 +121,26 @@ cdef double refit(
     return largest
 
 
-cdef void level(int16_t* plane, const Step* step) noexcept nogil:
-    """Subtracts a polynomial surface of degree more[0] across and more[1] down: the lighting.
+cdef void detrend(int16_t* plane, const Step* step) noexcept nogil:
+    """Subtracts a polynomial surface of degree args[0] across and args[1] down: the lighting.
 
-    After a least-squares fit, cells that lie far off pull less and less (Huber), or a large hole would bend it.
+    After a least-squares fit, it is refitted with the loss of Huber (1964), or a large hole would bend it.
     """
     cdef Axis across, down
     cdef double means[GRID * GRID]
     cdef double surface[9]
-    cdef double pull = 8 * LEAST_PULL
+    cdef double delta = 8 * HUBER_DELTA  # shrinks by a fifth at each refit
     cdef int32_t weights[3]
     cdef int y, k
-    lay_axis(&across, step.width, step.more[0])
-    lay_axis(&down, step.height, step.more[1])
+    init_axis(&across, step.width, step.args[0])
+    init_axis(&down, step.height, step.args[1])
     cell_means(plane, step.stride, &across, &down, means)
     memset(surface, 0, sizeof(surface))
-    refit(means, &across, &down, LIMIT, surface)
+    huber_step(means, &across, &down, LIMIT, surface)
     for k in range(REFITS):
-        if refit(means, &across, &down, pull, surface) <= LEAST_PULL:
+        if huber_step(means, &across, &down, delta, surface) <= HUBER_DELTA:
             break
-        pull = max(0.8 * pull, LEAST_PULL)
+        delta = max(0.8 * delta, HUBER_DELTA)
     for y in range(step.height):
         for k in range(3):
             weights[k] = <int32_t>(
@@ -155,16 +156,18 @@ cdef hot add_lags(in_i16 row, out_i16 total, const Py_ssize_t* at, int width) no
         total[x] = row[x + a] + row[x - a] + row[x + b] + row[x - b] + row[x + c] + row[x - c] + row[x + d] + row[x - d]
 
 
-cdef hot subtract_mean(in_i16 row, in_i16 some, in_i16 others, in_i16 share, out_i16 out, int width) noexcept nogil:
+cdef hot subtract_mean(
+    in_i16 row, in_i16 first_sums, in_i16 second_sums, in_i16 reciprocals, out_i16 out, int width
+) noexcept nogil:
     cdef Py_ssize_t x
     cdef int16_t total, mean
     for x in range(width):
-        total = some[x] + others[x]
-        mean = (total * share[x]) >> 16
+        total = first_sums[x] + second_sums[x]
+        mean = (total * reciprocals[x]) >> 16
         out[x] = clamped(row[x] - mean)
 
 
-cdef void share_out(const int32_t* lags, int y, int width, int height, int16_t* share) noexcept nogil:
+cdef void fill_reciprocals(const int32_t* lags, int y, int width, int height, int16_t* reciprocals) noexcept nogil:
     """For each pixel of a row, 2^16 over the number of its partners that lie in the window."""
     cdef int16_t change[MAX_SIDE + 1]
     cdef int x, k, sign, dx, count = 0
@@ -181,14 +184,14 @@ cdef void share_out(const int32_t* lags, int y, int width, int height, int16_t* 
         if change[x]:
             count += change[x]
             current = 65535 // max(count, 2)
-        share[x] = current
+        reciprocals[x] = current
 
 
-cdef void compare(const int16_t* plane, int16_t* out, const Step* step, const int32_t* lags) noexcept nogil:
+cdef void subtract_lags(const int16_t* plane, int16_t* out, const Step* step, const int32_t* lags) noexcept nogil:
     """Each pixel less the mean of its partners: those at each lag (dx, dy), forward and back, within the window."""
-    cdef int16_t some[MAX_SIDE]
-    cdef int16_t others[MAX_SIDE]
-    cdef int16_t share[MAX_SIDE]
+    cdef int16_t first_sums[MAX_SIDE]
+    cdef int16_t second_sums[MAX_SIDE]
+    cdef int16_t reciprocals[MAX_SIDE]
     cdef Py_ssize_t at[LAGS]
     cdef const int16_t* row
     cdef int y, k
@@ -200,14 +203,15 @@ cdef void compare(const int16_t* plane, int16_t* out, const Step* step, const in
         for k in range(LAGS):
             changed |= y == lags[2 * k + 1] or y == step.height - lags[2 * k + 1]
         if changed:
-            share_out(lags, y, step.width, step.height, share)
+            fill_reciprocals(lags, y, step.width, step.height, reciprocals)
         row = plane + y * step.stride
-        add_lags(row, some, at, step.width)
-        add_lags(row, others, at + 4, step.width)
-        subtract_mean(row, some, others, share, out + y * step.stride, step.width)
+        add_lags(row, first_sums, at, step.width)
+        add_lags(row, second_sums, at + 4, step.width)
+        subtract_mean(row, first_sums, second_sums, reciprocals, out + y * step.stride, step.width)
 
 
-cdef inline int16_t between(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
+cdef inline int16_t binomial(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
+    """The [1 3 3 1] / 8 filter, rounded."""
     cdef int16_t total = a + 3 * (b + c) + d + 4
     return total >> 3
 
@@ -215,7 +219,7 @@ cdef inline int16_t between(int16_t a, int16_t b, int16_t c, int16_t d) noexcept
 cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
-        out[i] = between(plane[2 * i - 1], plane[2 * i], plane[2 * i + 1], plane[2 * i + 2]) & mask[i]
+        out[i] = binomial(plane[2 * i - 1], plane[2 * i], plane[2 * i + 1], plane[2 * i + 2]) & mask[i]
 
 
 cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
@@ -223,7 +227,7 @@ cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height
     for y in range(height):
         for x in range(stride):
             i = 2 * y * stride + x
-            out[y * stride + x] = between(plane[i - stride], plane[i], plane[i + stride], plane[i + 2 * stride])
+            out[y * stride + x] = binomial(plane[i - stride], plane[i], plane[i + stride], plane[i + 2 * stride])
 
 
 cdef hot halve_magnitude(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
@@ -231,12 +235,13 @@ cdef hot halve_magnitude(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_
     for y in range(height):
         for x in range(stride):
             i = 2 * y * stride + x
-            out[y * stride + x] = between(
+            out[y * stride + x] = binomial(
                 abs(plane[i - stride]), abs(plane[i]), abs(plane[i + stride]), abs(plane[i + 2 * stride])
             )
 
 
 cdef inline int16_t triangle(const int16_t* at, Py_ssize_t step) noexcept nogil:
+    """The [1 2 3 4 3 2 1] / 16 filter, rounded."""
     cdef int16_t total = (
         at[-3 * step] + at[3 * step] + 2 * (at[-2 * step] + at[2 * step]) + 3 * (at[-step] + at[step]) + 4 * at[0] + 8
     )
@@ -249,7 +254,10 @@ cdef hot smooth(in_i16 plane, out_i16 out, Py_ssize_t step, Py_ssize_t count) no
         out[i] = triangle(plane + i, step)
 
 
-cdef hot band(in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+cdef hot bandpass(
+    in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
+    """Centre minus surround: `centre` less the triangle filter of `plane`."""
     cdef Py_ssize_t i
     for i in range(count):
         out[i] = clamped(centre[i] - triangle(plane + i, step)) & mask[i]
@@ -271,7 +279,7 @@ cdef hot edge(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_
 
 
 cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
-    """The highest value and the lowest negated, in 1/16."""
+    """The maximum and the negated minimum, times 16."""
     cdef int16_t high = 0, low = 0
     cdef Py_ssize_t i
     for i in range(count):
@@ -282,7 +290,7 @@ cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
 
 cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
     cdef int16_t size
-    cdef int32_t total = 0  # 18,423 times the cells of one call fits
+    cdef int32_t total = 0  # cannot overflow: a value is at most 9 * LIMIT, and a call has under 96 rows
     cdef Py_ssize_t i
     for i in range(count):
         size = abs(plane[i])
@@ -292,7 +300,7 @@ cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t
 
 
 cdef int64_t mean_magnitude(const int16_t* plane, const Step* step, int16_t ceiling) noexcept nogil:
-    """In 1/16. A third of a tall plane's rows tell it well enough."""
+    """Times 16, with each value clipped at `ceiling`. A tall plane is sampled, 8 rows in every 24."""
     cdef int run = step.height if step.height < SAMPLED_FROM else 8, y = 0, rows = 0, count
     cdef int64_t total = 0
     while y < step.height:
@@ -326,7 +334,7 @@ def run(
     const int32_t[:, ::1] steps,
     const int16_t[::1] masks,
     int16_t[::1] arena,
-    int64_t[:, ::1] readings,
+    int64_t[:, ::1] statistics,
 ):
     """Loads the window through `table` into the first step's target, then takes the steps. Rows are contiguous."""
     cdef const Step* step = <const Step*>&steps[0, 0]
@@ -341,10 +349,10 @@ def run(
             step = <const Step*>&steps[i, 0]
             source, target, mask = &arena[step.source], &arena[step.target], &masks[step.mask]
             count = step.stride * step.height
-            if step.op == LEVEL:
-                level(target, step)
-            elif step.op == COMPARE:
-                compare(source, target, step, &lags[step.more[0], 0, 0])
+            if step.op == DETREND:
+                detrend(target, step)
+            elif step.op == SUBTRACT_LAGS:
+                subtract_lags(source, target, step, &lags[step.args[0], 0, 0])
             elif step.op == HALVE_MAGNITUDE:
                 halve_magnitude(source, target, step.stride, step.height)
             elif step.op == HALVE_X:
@@ -352,19 +360,21 @@ def run(
             elif step.op == HALVE_Y:
                 halve_y(source, target, step.stride, step.height)
             elif step.op == SMOOTH:
-                smooth(source, target, step.more[0], count)
-            elif step.op == BAND:
-                band(source, &arena[step.more[1]], mask, target, step.more[0], count)
+                smooth(source, target, step.args[0], count)
+            elif step.op == BANDPASS:
+                bandpass(source, &arena[step.args[1]], mask, target, step.args[0], count)
             elif step.op == LINE:
-                line(source, mask, target, step.more, count)
+                line(source, mask, target, step.args, count)
             elif step.op == EDGE:
-                edge(source, mask, target, step.more[0], count)
+                edge(source, mask, target, step.args[0], count)
             else:
-                measure(source, step, &readings[step.more[0], 0])
+                measure(source, step, &statistics[step.args[0], 0])
 
 
-def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int16_t[::1] arena, int64_t[:, ::1] peaks):
-    """Zeroes a box (left, top, right, bottom, in px) in each plane, and its `reaches` (x, y) of cells about it.
+def erase(
+    const int32_t[:, ::1] planes, const int32_t[:, ::1] footprints, box, int16_t[::1] arena, int64_t[:, ::1] peaks
+):
+    """Zeroes a box (left, top, right, bottom, in px) in each plane, and its `footprints` (x, y) of cells about it.
 
     A plane is (start, width, height, stride, x level, y level). `peaks` become those of what is left.
     """
@@ -375,9 +385,9 @@ def erase(const int32_t[:, ::1] planes, const int32_t[:, ::1] reaches, box, int1
     with nogil:
         for i in range(planes.shape[0]):
             plane = &planes[i, 0]
-            first = max((left >> plane[4]) - reaches[i, 0], 0)
-            last = min((right >> plane[4]) + reaches[i, 0] + 1, plane[1])
-            stop = min((bottom >> plane[5]) + reaches[i, 1] + 1, plane[2])
-            for y in range(max((top >> plane[5]) - reaches[i, 1], 0), stop):
+            first = max((left >> plane[4]) - footprints[i, 0], 0)
+            last = min((right >> plane[4]) + footprints[i, 0] + 1, plane[1])
+            stop = min((bottom >> plane[5]) + footprints[i, 1] + 1, plane[2])
+            for y in range(max((top >> plane[5]) - footprints[i, 1], 0), stop):
                 memset(&arena[plane[0] + y * plane[3] + first], 0, 2 * max(last - first, 0))
             extremes(&arena[plane[0]], plane[2] * plane[3], &peaks[i, 0])

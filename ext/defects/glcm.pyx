@@ -1,4 +1,4 @@
-"""Co-occurrence of grey levels at the four offsets of MATLAB's graycomatrix, in one pass.
+"""Grey-level co-occurrence matrices (Haralick et al., 1973) at the four offsets of MATLAB's graycomatrix.
 
 Each 2x2 block of pixels holds a pair at every offset. So one histogram of the blocks, folded afterwards, gives all four
 matrices for a quarter of the counting.
@@ -12,19 +12,19 @@ from rows cimport hot, in_u8, out_u16
 
 cdef enum:
     RUN = 256
-    WAYS = 4  # neighbouring blocks are often alike: counted apart, they need not wait for each other
+    WAYS = 4  # neighbouring blocks are often alike: separate counters keep their increments independent
 
 
 cdef hot block_codes(in_u8 above, in_u8 below, out_u16 codes, uint16_t levels, Py_ssize_t count) noexcept nogil:
     cdef uint16_t code
     cdef Py_ssize_t x
     for x in range(count):
-        code = shade(above[x], levels) * levels + shade(above[x + 1], levels)
-        code = (code * levels + shade(below[x], levels)) * levels + shade(below[x + 1], levels)
+        code = quantise(above[x], levels) * levels + quantise(above[x + 1], levels)
+        code = (code * levels + quantise(below[x], levels)) * levels + quantise(below[x + 1], levels)
         codes[x] = code * WAYS
 
 
-cdef inline uint16_t shade(uint8_t grey, uint16_t levels) noexcept nogil:
+cdef inline uint16_t quantise(uint8_t grey, uint16_t levels) noexcept nogil:
     cdef uint16_t scaled = grey * levels
     return scaled >> 8
 
@@ -36,7 +36,7 @@ def cooccurrences(const uint8_t[:, ::1] grey, int64_t[:, :, ::1] counts):
     """
     cdef Py_ssize_t height = grey.shape[0], width = grey.shape[1], levels = counts.shape[1], x, y, start, count, code
     cdef Py_ssize_t piece, a, b, c, d
-    cdef int64_t total, rising
+    cdef int64_t total, diagonal
     cdef uint32_t blocks[8 * 8 * 8 * 8 * WAYS]
     cdef uint16_t codes[RUN]
     if counts.shape[0] != 4 or counts.shape[2] != levels or not 1 <= levels <= 8 or height * width == 0:
@@ -59,27 +59,27 @@ def cooccurrences(const uint8_t[:, ::1] grey, int64_t[:, :, ::1] counts):
         for a in range(levels):  # a b
             for b in range(levels):  # c d
                 for c in range(levels):
-                    rising = 0
+                    diagonal = 0
                     for d in range(levels):
                         total = <int64_t>blocks[code] + blocks[code + 1] + blocks[code + 2] + blocks[code + 3]
                         if total:
                             counts[0, c, d] += total
                             counts[2, d, b] += total
                             counts[3, d, a] += total
-                            rising += total
+                            diagonal += total
                         code += WAYS
-                    counts[1, c, b] += rising
-        # No block has the top row for its bottom, or the first column for its right.
+                    counts[1, c, b] += diagonal
+        # The blocks counted their bottom and right pairs, which leaves the top row and the first column.
         for x in range(1, width):
-            counts[0, shade(grey[0, x - 1], levels), shade(grey[0, x], levels)] += 1
+            counts[0, quantise(grey[0, x - 1], levels), quantise(grey[0, x], levels)] += 1
         for y in range(1, height):
-            counts[2, shade(grey[y, 0], levels), shade(grey[y - 1, 0], levels)] += 1
+            counts[2, quantise(grey[y, 0], levels), quantise(grey[y - 1, 0], levels)] += 1
 
 
 def properties(const int64_t[:, :, ::1] counts, double[:, ::1] out):
     """out[contrast, correlation, energy or homogeneity; offset], as MATLAB's graycoprops defines them.
 
-    The correlation of a flat picture is 0/0. It is taken as 1, since each pixel does foretell its neighbour.
+    The correlation of a flat picture is 0/0. It is taken as 1, since each pixel equals its neighbour.
     """
     cdef Py_ssize_t offset, i, j
     cdef double count, total, contrast, energy, homogeneity, sum_i, sum_j, sum_ii, sum_jj, sum_ij, spread

@@ -7,8 +7,8 @@ LIMIT = 2047
 
 def shifted(plane, dx, dy):
     """plane[y + dy, x + dx], and zero outside."""
-    reach = max(abs(dx), abs(dy))
-    return np.pad(plane, reach)[reach + dy :, reach + dx :][: plane.shape[0], : plane.shape[1]]
+    max_shift = max(abs(dx), abs(dy))
+    return np.pad(plane, max_shift)[max_shift + dy :, max_shift + dx :][: plane.shape[0], : plane.shape[1]]
 
 
 def along(plane, axis, weights, first):
@@ -33,7 +33,7 @@ def smoothed(plane, axis):
     return along(plane, axis, (1, 2, 3, 4, 3, 2, 1), -3) + 8 >> 4
 
 
-def spot(plane):
+def bandpass(plane):
     return np.clip(plane - smoothed(smoothed(plane, "y"), "x"), -LIMIT, LIMIT)
 
 
@@ -41,7 +41,7 @@ def thread(plane, across):
     return np.clip(plane - smoothed(plane, across), -LIMIT, LIMIT)
 
 
-def bar(plane, across):
+def edge(plane, across):
     return along(plane, across, (-1, -1, 0, 1, 1), -2)
 
 
@@ -51,27 +51,27 @@ def line(plane, degrees):
     return sum(shifted(plane, round(step * cos / longer), round(step * sin / longer)) for step in range(-4, 5))
 
 
-def less_partners(plane, lags):
-    """In floating point."""
+def less_lagged_mean(plane, lags):
+    """Each pixel less the mean of those at the lags, forward and back, in floating point."""
     both = [(sign * int(dx), sign * int(dy)) for dx, dy in lags for sign in (1, -1)]
     total, count = (sum(shifted(layer, *lag) for lag in both) for layer in (plane, np.ones_like(plane)))
     return np.clip(plane - total / np.maximum(count, 2), -LIMIT, LIMIT)
 
 
-def levelled(plane, degree):
+def detrended(plane, degree):
     """Less its least-squares polynomial, in floating point."""
     down, across = (np.linalg.qr(np.vander(np.linspace(-1, 1, side), degree + 1))[0] for side in plane.shape)
     return plane - down @ (down.T @ plane @ across) @ across.T
 
 
-def differences(window, reach):
+def differences(window, max_shift):
     """Over three patches of up to 96x16 px along the diagonal."""
-    free = np.array(window.shape) - (reach, 2 * reach)
+    free = np.array(window.shape) - (max_shift, 2 * max_shift)
     height, width = np.minimum(free, (16, 96))
-    sums = np.zeros((reach + 1, 2 * reach + 1), int)
+    sums = np.zeros((max_shift + 1, 2 * max_shift + 1), int)
     for eighths in (1, 4, 7):
         top, left = (free - (height, width)) * eighths // 8
-        around = window[top : top + height + reach, left : left + width + 2 * reach].astype(int)
+        around = window[top : top + height + max_shift, left : left + width + 2 * max_shift].astype(int)
         patches = np.lib.stride_tricks.sliding_window_view(around, (height, width))
-        sums += abs(patches - patches[0, reach]).sum(axis=(2, 3))
+        sums += abs(patches - patches[0, max_shift]).sum(axis=(2, 3))
     return sums

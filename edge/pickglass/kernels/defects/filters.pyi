@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Op(IntEnum):
-    LEVEL = 0
-    COMPARE = 1
+    DETREND = 0
+    SUBTRACT_LAGS = 1
     HALVE_MAGNITUDE = 2
     HALVE_X = 3
     HALVE_Y = 4
     SMOOTH = 5
-    BAND = 6
+    BANDPASS = 6
     LINE = 7
     EDGE = 8
     MEASURE = 9
@@ -22,11 +22,11 @@ def run(
     steps: NDArray[np.int32],
     masks: NDArray[np.int16],
     arena: NDArray[np.int16],
-    readings: NDArray[np.int64],
+    statistics: NDArray[np.int64],
 ) -> None: ...
 def erase(
     planes: NDArray[np.int32],
-    reaches: NDArray[np.int32],
+    footprints: NDArray[np.int32],
     box: tuple[int, int, int, int],
     arena: NDArray[np.int16],
     peaks: NDArray[np.int64],

@@ -1,11 +1,11 @@
-"""A network of one hidden layer, as plain arrays."""
+"""A multilayer perceptron with one hidden layer, as plain arrays. Both methods use it."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.inspection.model_file import Arrays, take
+from pickglass.io.npz import Arrays, take
 from pickglass.tasks.defects.features import Floats
 
 MAX_HIDDEN = 2048
@@ -13,22 +13,21 @@ MAX_HIDDEN = 2048
 
 @dataclass(frozen=True)
 class Network:
-    """The inputs' standardisation is folded into the first layer."""
+    """The inputs' standardisation is folded into the first layer. The fields name the model file's arrays."""
 
     hidden_weights: Floats
     hidden_biases: Floats
     output_weights: Floats
     output_biases: Floats
 
-    def outputs(self, inputs: NDArray[np.floating], *, rectified: bool) -> Floats:
+    def outputs(self, inputs: NDArray[np.floating], *, relu: bool) -> Floats:
+        """The linear outputs, good cloth first. The hidden units are ReLU, or else tanh."""
         sums = inputs @ self.hidden_weights + self.hidden_biases
-        return (np.maximum(sums, 0) if rectified else np.tanh(sums)) @ self.output_weights + self.output_biases
-
-    def arrays(self) -> Arrays:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return (np.maximum(sums, 0) if relu else np.tanh(sums)) @ self.output_weights + self.output_biases
 
 
 def open_network(arrays: Arrays, inputs: int, outputs: int) -> Network:
+    """From a model file's arrays. Raises ValueError if they are out of range."""
     hidden = len(take(arrays, "hidden_biases", np.float64, (None,)))
     shapes = (inputs, hidden), (hidden,), (hidden, outputs), (outputs,)
     parts = [take(arrays, f.name, np.float64, shape) for f, shape in zip(fields(Network), shapes, strict=True)]

@@ -1,12 +1,13 @@
-"""The filter bank: which maps are made of a window, written as steps for kernels.filterbank.
+"""The filter bank: a binomial pyramid (Burt and Adelson, 1983) of each channel, with band-pass, line and edge filters.
 
+The energy channels follow Laws (1980). The bank is written as a list of steps for kernels.defects.filters to run.
 A plan follows from the window's size alone. Nothing in a model file reaches the kernel's addresses.
 """
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,34 +15,40 @@ from numpy.typing import NDArray
 from pickglass.kernels.defects.filters import Op
 
 MAX_SIDE = 384  # px: keeps the kernel's sums within 32 bits
-MAX_REACH = 32  # px, of a repeat
+MAX_SHIFT = 32  # px, of a repeat
+# Set by trial, as are the levels in CHANNELS. Stored models depend on the maps and their order.
 DIRECTIONS = 8
-LINE_LEVELS = (4, 6)  # a thread is averaged over cells of 2^4 and 2^6 px: about 30 and 115 px of its length
-BAR_LEVEL = 3  # where a step in shade along a thread is looked for: the edge of a bar
+THREAD_LEVELS = (4, 6)  # a thread is averaged over cells of 2^4 and 2^6 px: about 30 and 115 px of its length
+EDGE_LEVEL = 3  # where a step in intensity, such as the edge of a weft bar, is looked for
 COLOUR_LEVEL = 2
-BOWED_FROM = 128  # px: in a smaller window, a parabola would fit the defect and not the light
-FOOTPRINTS = {"patch": (2, 2), "spot": (4, 4), "line": (7, 7), "warp": (4, 2), "weft": (2, 4), "bar": (3, 3)}
+QUADRATIC_FROM = 128  # px: in a smaller window, a parabola would fit the defect and not the light
+# (x, y) for each filter: over how many cells, either way, it spreads a point.
+FOOTPRINTS = {"lowpass": (2, 2), "bandpass": (4, 4), "line": (7, 7), "warp": (4, 2), "weft": (2, 4), "edge": (3, 3)}
+
+Filter = Literal["lowpass", "bandpass", "line", "warp", "weft", "edge"]
 
 
-class Channel(NamedTuple):
-    """Levels are powers of two: level 3 has a value for each 8 px."""
+class ChannelLevels(NamedTuple):
+    """The pyramid levels at which a channel is filtered. Level 3 has a cell for each 8 px."""
 
-    spots: tuple[int, ...]  # the channel itself, and its difference from its surroundings
+    isotropic: tuple[int, ...]  # the low-pass and the band-pass (centre minus surround)
     lines: tuple[int, ...]  # short lines in every direction
     threads: tuple[int, ...]  # long lines along warp and weft
 
 
 CHANNELS = {
-    "shade": Channel((1, 2, 3, 4), (2, 3), (1, 2, 3)),  # log brightness, less the lighting
-    "residue": Channel((1, 2), (1,), (1,)),  # shade, less the weave's repeats
-    "disorder": Channel((1, 2, 3, 4), (2,), (1, 2)),  # the residue's magnitude
-    "relief": Channel((1, 2, 3, 4), (2,), (1, 2)),  # the magnitude of the weave itself
-    "red": Channel((2, 3, 4), (), (2,)),
-    "blue": Channel((2, 3, 4), (), (2,)),
+    "intensity": ChannelLevels((1, 2, 3, 4), (2, 3), (1, 2, 3)),  # log brightness, less the lighting
+    "residual": ChannelLevels((1, 2), (1,), (1,)),  # intensity, less its mean at the weave's repeats
+    "residual_energy": ChannelLevels((1, 2, 3, 4), (2,), (1, 2)),  # the residual's magnitude
+    "texture_energy": ChannelLevels((1, 2, 3, 4), (2,), (1, 2)),  # the magnitude of intensity less its neighbours
+    "red": ChannelLevels((2, 3, 4), (), (2,)),
+    "blue": ChannelLevels((2, 3, 4), (), (2,)),
 }
 
 
 class Plane(NamedTuple):
+    """Where a 2-D array lies in the arena, the one buffer that holds them all. A cell is 2^level px."""
+
     start: int  # in the arena
     width: int
     height: int
@@ -50,96 +57,109 @@ class Plane(NamedTuple):
     y_level: int
 
     def view(self, arena: NDArray[np.int16]) -> NDArray[np.int16]:
+        """The cells, without their padding and without a copy."""
         return arena[self.start : self.start + self.height * self.stride].reshape(self.height, -1)[:, : self.width]
 
 
-class Map(NamedTuple):
+class FeatureMap(NamedTuple):
+    """One filter's response to one channel, at one level."""
+
     channel: str
-    shape: str  # patch, spot, line, warp, weft or bar
+    filter: Filter
     level: int
     plane: Plane
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class FilterPlan:
+    """The kernel's steps for one size of window, and the maps that they make."""
+
     steps: NDArray[np.int32]
     masks: NDArray[np.int16]
     arena_size: int
-    maps: tuple[Map, ...]
+    maps: tuple[FeatureMap, ...]
     planes: NDArray[np.int32]  # of the maps, a row each
-    footprints: NDArray[np.int32]  # (x, y) for each map: over how many of its cells a point is spread, either way
-    colours: tuple[Plane, ...]  # for the caller to fill
+    footprints: NDArray[np.int32]  # of the maps, from FOOTPRINTS
+    colours: tuple[Plane, ...]  # red and blue, which the caller fills
 
 
 @lru_cache(maxsize=16)
-def plan_for(height: int, width: int, colour: bool) -> Plan:
+def plan_for(height: int, width: int, colour: bool) -> FilterPlan:
+    """The plan for a window of this size in px."""
     if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
         raise ValueError(f"a window of {width}x{height} px is out of range")
-    return _Writer(height, width).plan(colour)
+    return _PlanBuilder(height, width).plan(colour)
 
 
-def maps_of(colour: bool) -> tuple[Map, ...]:
+def maps_of(colour: bool) -> tuple[FeatureMap, ...]:
     """The maps of every plan, in order, for their names. Those of colour come last."""
     return plan_for(16, 16, colour).maps
 
 
 @lru_cache
-def indices_of(channel: str, shape: str) -> list[int]:
-    """Of those maps, the finest first."""
-    return [index for index, entry in enumerate(maps_of(False)) if entry[:2] == (channel, shape)]
+def indices_of(channel: str, filter: Filter) -> list[int]:
+    """The indices of the grey maps of this channel and filter, the finest first."""
+    return [index for index, entry in enumerate(maps_of(False)) if entry[:2] == (channel, filter)]
 
 
-class _Writer:
+class _PlanBuilder:
+    """Allocates planes in the arena and records the steps. A filter's method returns the plane of its result."""
+
     def __init__(self, height: int, width: int) -> None:
         self.height, self.width = height, width
-        self.stride = -(-(width + 64) // 64) * 64  # halves six times, and keeps the rows apart until then
+        self.stride = -(-(width + 64) // 64) * 64  # can be halved six times, and still leaves padding between rows
         self.size = 0
         self.steps: list[list[int]] = []
-        self.maps: list[Map] = []
+        self.maps: list[FeatureMap] = []
         self.masks: list[NDArray[np.int16]] = []
         self.mask_at: dict[int, int] = {}
-        self.spare: dict[tuple[int, int], Plane] = {}
+        self.scratch_planes: dict[tuple[int, int], Plane] = {}
         self.halves: dict[tuple[Plane, Op], Plane] = {}
 
-    def plan(self, colour: bool) -> Plan:
-        shade = self.levelled(self.plane(0, 0, margin=MAX_REACH + 1))
-        self.bank("shade", shade)
-        warp, weft = self.reduced(shade, BAR_LEVEL, LINE_LEVELS[-1]), self.reduced(shade, LINE_LEVELS[-1], BAR_LEVEL)
-        self.measure("shade", "bar", self.step(Op.EDGE, warp, self.leaf(warp), 1))
-        self.measure("shade", "bar", self.step(Op.EDGE, weft, self.leaf(weft), weft.stride))
-        residue = self.step(Op.COMPARE, shade, self.plane(0, 0), 0)
-        self.measure("residue", "patch", residue)
-        self.bank("residue", residue)
-        self.bank("disorder", self.energy(residue))
-        self.bank("relief", self.energy(self.step(Op.COMPARE, shade, self.plane(0, 0), 1)))
+    def plan(self, colour: bool) -> FilterPlan:
+        intensity = self.detrended(self.plane(0, 0, margin=MAX_SHIFT + 1))
+        self.add_filters("intensity", intensity)
+        warp, weft = (
+            self.reduced(intensity, EDGE_LEVEL, THREAD_LEVELS[-1]),
+            self.reduced(intensity, THREAD_LEVELS[-1], EDGE_LEVEL),
+        )
+        self.measure("intensity", "edge", self.step(Op.EDGE, warp, self.unpadded(warp), 1))
+        self.measure("intensity", "edge", self.step(Op.EDGE, weft, self.unpadded(weft), weft.stride))
+        residual = self.step(Op.SUBTRACT_LAGS, intensity, self.plane(0, 0), 0)
+        self.measure("residual", "lowpass", residual)
+        self.add_filters("residual", residual)
+        self.add_filters("residual_energy", self.energy(residual))
+        self.add_filters("texture_energy", self.energy(self.step(Op.SUBTRACT_LAGS, intensity, self.plane(0, 0), 1)))
         colours = {name: self.plane(COLOUR_LEVEL, COLOUR_LEVEL) for name in ("red", "blue") if colour}
         for name, plane in colours.items():
-            self.bank(name, self.levelled(plane))
+            self.add_filters(name, self.detrended(plane))
         planes = np.array([entry.plane for entry in self.maps], np.int32)
         steps, masks = np.array(self.steps, np.int32), np.concatenate(self.masks)
-        footprints = np.array([FOOTPRINTS[entry.shape] for entry in self.maps], np.int32)
-        return Plan(steps, masks, self.size, tuple(self.maps), planes, footprints, tuple(colours.values()))
+        footprints = np.array([FOOTPRINTS[entry.filter] for entry in self.maps], np.int32)
+        return FilterPlan(steps, masks, self.size, tuple(self.maps), planes, footprints, tuple(colours.values()))
 
-    def bank(self, name: str, base: Plane) -> None:
+    def add_filters(self, name: str, base: Plane) -> None:
+        """Adds the maps that CHANNELS lists for this channel."""
         channel = CHANNELS[name]
-        for level in channel.spots:
-            patch = self.reduced(base, level, level)
-            smoothed = self.step(Op.SMOOTH, patch, self.scratch(patch), patch.stride)
-            spot = self.step(Op.BAND, smoothed, self.plane(level, level), 1, patch.start)
-            self.measure(name, "patch", patch)
-            self.measure(name, "spot", spot)
+        for level in channel.isotropic:
+            lowpass = self.reduced(base, level, level)
+            smoothed = self.step(Op.SMOOTH, lowpass, self.scratch(lowpass), lowpass.stride)
+            bandpass = self.step(Op.BANDPASS, smoothed, self.plane(level, level), 1, lowpass.start)
+            self.measure(name, "lowpass", lowpass)
+            self.measure(name, "bandpass", bandpass)
             for direction in range(DIRECTIONS if level in channel.lines else 0):
-                taps = [dy * spot.stride + dx for dx, dy in line_taps(direction)]
-                self.measure(name, "line", self.step(Op.LINE, spot, self.leaf(spot), *taps))
+                taps = [dy * bandpass.stride + dx for dx, dy in line_taps(direction)]
+                self.measure(name, "line", self.step(Op.LINE, bandpass, self.unpadded(bandpass), *taps))
         for level in channel.threads:
-            for length in LINE_LEVELS:
+            for length in THREAD_LEVELS:
                 warp, weft = self.reduced(base, level, length), self.reduced(base, length, level)
-                self.measure(name, "warp", self.step(Op.BAND, warp, self.leaf(warp), 1, warp.start))
-                self.measure(name, "weft", self.step(Op.BAND, weft, self.leaf(weft), weft.stride, weft.start))
+                self.measure(name, "warp", self.step(Op.BANDPASS, warp, self.unpadded(warp), 1, warp.start))
+                self.measure(name, "weft", self.step(Op.BANDPASS, weft, self.unpadded(weft), weft.stride, weft.start))
 
     def energy(self, plane: Plane) -> Plane:
+        """The plane's magnitude at level 1, detrended."""
         rows = self.step(Op.HALVE_MAGNITUDE, plane, self.scratch(self.geometry(0, 1)))
-        return self.levelled(self.step(Op.HALVE_X, rows, self.plane(1, 1)))
+        return self.detrended(self.step(Op.HALVE_X, rows, self.plane(1, 1)))
 
     def reduced(self, plane: Plane, x_level: int, y_level: int) -> Plane:
         """Halves both ways in turn for as long as it can, so that the maps share their first steps."""
@@ -152,19 +172,24 @@ class _Writer:
             plane = self.halves[plane, op]
         return plane
 
-    def levelled(self, plane: Plane) -> Plane:
-        return self.step(Op.LEVEL, plane, plane, 1 + (self.width >= BOWED_FROM), 1 + (self.height >= BOWED_FROM))
+    def detrended(self, plane: Plane) -> Plane:
+        """Subtracts a polynomial surface, the lighting, in place."""
+        return self.step(
+            Op.DETREND, plane, plane, 1 + (self.width >= QUADRATIC_FROM), 1 + (self.height >= QUADRATIC_FROM)
+        )
 
-    def measure(self, channel: str, shape: str, plane: Plane) -> None:
+    def measure(self, channel: str, filter: Filter, plane: Plane) -> None:
+        """Makes the plane a map, whose statistics the kernel takes."""
         self.step(Op.MEASURE, plane, plane, len(self.maps))
-        self.maps.append(Map(channel, shape, min(plane.x_level, plane.y_level), plane))
+        self.maps.append(FeatureMap(channel, filter, min(plane.x_level, plane.y_level), plane))
 
-    def step(self, op: Op, source: Plane, target: Plane, *more: int) -> Plane:
+    def step(self, op: Op, source: Plane, target: Plane, *args: int) -> Plane:
+        """Appends a row in the layout of the kernel's `Step`."""
         if target.x_level not in self.mask_at:
             self.mask_at[target.x_level] = sum(map(len, self.masks))
             self.masks.append(np.tile(-(np.arange(target.stride) < target.width).astype(np.int16), self.height))
         row = [op, source.start, target.start, self.mask_at[target.x_level], target.width, target.height, target.stride]
-        self.steps.append([*row, *more, *[0] * (4 - len(more))])
+        self.steps.append([*row, *args, *[0] * (4 - len(args))])
         return target
 
     def geometry(self, x_level: int, y_level: int) -> Plane:
@@ -180,12 +205,12 @@ class _Writer:
     def scratch(self, like: Plane) -> Plane:
         """A plane for a result that the next step uses up."""
         levels = like.x_level, like.y_level
-        if levels not in self.spare:
-            self.spare[levels] = self.plane(*levels)
-        return self.spare[levels]
+        if levels not in self.scratch_planes:
+            self.scratch_planes[levels] = self.plane(*levels)
+        return self.scratch_planes[levels]
 
-    def leaf(self, like: Plane) -> Plane:
-        """A plane for a map that no filter reads."""
+    def unpadded(self, like: Plane) -> Plane:
+        """A plane for a map that no further filter reads."""
         return self.plane(like.x_level, like.y_level, margin=0)
 
 

@@ -1,4 +1,4 @@
-"""Finds fabric defects, window by window. docs/defects.md describes the method."""
+"""Judges a frame: covers the cloth with windows, scores each against the normal model, and merges what fails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,138 +13,147 @@ from pickglass.finding import Finding, worst
 from pickglass.inspection import gate
 from pickglass.inspection.coverage import Aspect, colour_of
 from pickglass.inspection.model import Judge, Judgement
-from pickglass.inspection.model_file import Arrays
+from pickglass.io.npz import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws, Labels
 from pickglass.tasks.defects import decision
 from pickglass.tasks.defects.classifier import Network, open_network
-from pickglass.tasks.defects.decision import Opinion, Settings
+from pickglass.tasks.defects.decision import ScoredLabel
 from pickglass.tasks.defects.drawing import draw_heat, draw_regions, heat_of
-from pickglass.tasks.defects.features import survey
-from pickglass.tasks.defects.normal_model import Norms, measured, open_norms, overall
+from pickglass.tasks.defects.false_alarms import log_test_count
+from pickglass.tasks.defects.features import Floats, filter_window, window_features
+from pickglass.tasks.defects.normal_model import NormalModel, open_normal_model, window_z_score
 from pickglass.tasks.defects.paper import judge as paper
-from pickglass.tasks.defects.patch_features import close_up, trait_count, traits
-from pickglass.tasks.defects.regions import Spot, joined, region_of, spots
+from pickglass.tasks.defects.patch_features import feature_count, patch_features
+from pickglass.tasks.defects.regions import Anomaly, find_anomalies, merge_boxes, region_of
 from pickglass.tasks.defects.segmentation import Box, windows
 from pickglass.tasks.defects.selvedge import ends_in_selvedges
+from pickglass.tasks.defects.settings import DefectSettings
 
-SPOTS_IN_WINDOW = 8
+MAX_ANOMALIES_PER_WINDOW = 8
 MAX_REGIONS = 100
 MASK_CELL = 8  # px
-LARGEST_DEFECT = 0.3  # of the cloth; more than this may as well be a fault of the picture
+MAX_DEFECT_SHARE = 0.3  # of the cloth, set by trial; anything larger may as well be a fault of the picture
 
 
-class Mark(NamedTuple):
-    opinion: Opinion
+class ScoredBox(NamedTuple):
+    """A place in the frame. These sort by their scores."""
+
+    scored: ScoredLabel
     box: Box
 
 
 @dataclass(frozen=True)
 class DefectJudge:
-    settings: Settings
+    """The default method. It has a network only if it was taught with labelled defects."""
+
+    settings: DefectSettings
     labels: Flaws
-    norms: Norms
+    normal: NormalModel
     network: Network | None
     checks: frozenset[gate.Check] = gate.ALL_CHECKS
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
-        boxes = windows(image, self.settings.optics.layout)
-        chances = decision.exposure(boxes, self.settings)
-        marks: list[Mark] = []
-        unlikeness = 0.0
+        """The finding, the sound cloth for the picture gate to check, and how much of the frame was judged."""
+        boxes = windows(image, self.settings.config.layout)
+        log_tests = log_test_count(boxes, self.settings.window_area)
+        places: list[ScoredBox] = []
+        max_distance = 0.0
         for box in boxes:
-            found, apart = self._window(image, box, chances, SPOTS_IN_WINDOW if len(marks) < MAX_REGIONS else 1)
-            marks += found
-            unlikeness = max(unlikeness, apart)
-        top = max(mark.opinion for mark in marks)
-        flawed = [mark for mark in marks if mark.opinion.score > decision.passing_limit(self.settings, self.labels)]
-        groups = joined([mark.box for mark in flawed]) if flawed else []
-        ranked = sorted(((max(flawed[i].opinion for i in group), box) for box, group in groups), reverse=True)
+            most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_REGIONS else 1
+            found, distance = self._judge_window(image, box, log_tests, most)
+            places += found
+            max_distance = max(max_distance, distance)
+        limit = decision.passing_limit(self.settings, self.labels)
+        flawed = [place for place in places if place.scored.score > limit]
+        groups = merge_boxes([place.box for place in flawed]) if flawed else []
+        ranked = sorted(((max(flawed[i].scored for i in group), box) for box, group in groups), reverse=True)
         cloth = _mask(boxes, image)
         share = 1.0 if cloth is None else float(cloth.mean())
         finding = structs.replace(
-            decision.finding_of(top, self.settings, self.labels),
-            regions=[region_of(box, *opinion, mm_per_px) for opinion, box in ranked[:MAX_REGIONS]],
-            measures={
-                "unlikeness": round(unlikeness, 3),
-                "cloth_percent": round(100 * share, 1),
-            },
+            decision.finding_of(max(places).scored, self.settings, self.labels),
+            regions=[region_of(box, *scored, mm_per_px) for scored, box in ranked[:MAX_REGIONS]],
+            measures={"unlikeness": round(max_distance, 3), "cloth_percent": round(100 * share, 1)},
         )
         covered: dict[Aspect, float] = {"area": image.shape[0] * image.shape[1], "hidden": 1 - share}
         if cloth is not None and ends_in_selvedges(image, cloth, MASK_CELL):
             covered["selvedge"] = 1 - share
-        if self.settings.optics.colour:
+        if self.settings.config.colour:
             covered["colour"] = colour_of(image)
-        return Judgement(finding, _without(cloth, [box for _, box in ranked], image), covered)
+        return Judgement(finding, _without_defects(cloth, [box for _, box in ranked], image), covered)
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
+        """The worst of several views."""
         return worst(findings)
 
     def draw(self, image: Image, canvas: Image) -> None:
-        optics = self.settings.optics
-        boxes = windows(image, optics.layout)
-        chances = decision.exposure(boxes, self.settings)
-        failing = self.settings.tail.score_at(self.labels.limit * np.log(10) + chances)
+        """Draws the heat map and the regions."""
+        config = self.settings.config
+        boxes = windows(image, config.layout)
+        log_tests = log_test_count(boxes, self.settings.window_area)
+        z_limit = self.settings.tail.value_at(self.labels.limit * np.log(10) + log_tests)
         heat = np.full(image.shape[:2], -1, np.int16)
         for box in boxes:
-            seen = survey(box.of(image), optics.reach, optics.colour)
+            responses = filter_window(box.of(image), config.max_shift, config.colour)
+            features = window_features(responses, config.max_shift)
             part = heat[box.y : box.y + box.height, box.x : box.x + box.width]
-            np.maximum(part, heat_of(seen, measured(seen, optics.reach), self.norms, failing, box), out=part)
+            np.maximum(part, heat_of(responses, features, self.normal, z_limit, box), out=part)
         draw_heat(canvas, heat)
         draw_regions(canvas, self.judge(image, None).finding)
 
-    def _window(self, image: Image, box: Box, chances: float, most: int) -> tuple[list[Mark], float]:
-        """At least one mark, whether it passes or not; and the window's unlikeness."""
-        settings, optics = self.settings, self.settings.optics
-        seen = survey(box.of(image), optics.reach, optics.colour)
-        values = measured(seen, optics.reach)
-        # A smaller window's signature is less sure.
-        unlikeness = decision.unlikeness(self.norms.unlikeness(values.signature), settings)
-        unlikeness *= min(1.0, 2 * box.width * box.height / settings.window_area) ** 0.5
-        deviation = float(overall(self.norms.deviations(values.peaks, values.spreads)))
-        plain = decision.opinion(deviation, None, chances, settings, self.labels)
-        foreign = decision.foreign(unlikeness, self.labels)
-        if self.network is None and plain.score <= self.labels.limit:
-            return [Mark(max(plain, foreign), box)], unlikeness
-        places = spots(seen, values, self.norms, box)
-        first = next(places)
-        # A large defect changes the signature too, and is still best shown where it is.
-        all_over = foreign.score > 0 and not (first.alone and plain.score > self.labels.limit)
-        further = [] if all_over or not self._fails(first, chances) else islice(places, most - 1)
-        found = [first, *takewhile(lambda spot: self._fails(spot, chances), further)]
-        marks = [Mark(self._opinion(image, box, spot, chances), spot.box) for spot in found]
-        score, label = marks[0].opinion
-        marks[0] = Mark(Opinion(max(score, foreign.score), label), box if all_over else first.box)
-        return marks, unlikeness
+    def _judge_window(self, image: Image, window: Box, log_tests: float, most: int) -> tuple[list[ScoredBox], float]:
+        """Its worst place, even if that passes, then others that fail, `most` in all; and its `relative_distance`."""
+        settings, config, labels = self.settings, self.settings.config, self.labels
 
-    def _fails(self, spot: Spot, chances: float) -> bool:
-        """By its deviation alone."""
-        return decision.opinion(spot.deviation, None, chances, self.settings, self.labels).score > self.labels.limit
+        def score(z_score: float, outputs: Floats | None = None) -> ScoredLabel:
+            return decision.score_anomaly(z_score, outputs, log_tests, settings, labels)
 
-    def _opinion(self, image: Image, box: Box, spot: Spot, chances: float) -> Opinion:
-        optics, outputs = self.settings.optics, None
-        if self.network is not None:
-            inputs = traits(close_up(image, box, spot), spot, optics.reach, optics.colour)
-            outputs = self.network.outputs(inputs, rectified=True)
-        return decision.opinion(spot.deviation, outputs, chances, self.settings, self.labels)
+        def fails(anomaly: Anomaly) -> bool:
+            return score(anomaly.z_score).score > labels.limit
+
+        responses = filter_window(window.of(image), config.max_shift, config.colour)
+        features = window_features(responses, config.max_shift)
+        distances = self.normal.mahalanobis(features.signature)
+        distance = decision.relative_distance(distances, window.width * window.height, settings)
+        by_article = decision.score_article(distance, labels)
+        by_z_score = score(float(window_z_score(self.normal.z_scores(features.peaks, features.spreads))))
+        if self.network is None and by_z_score.score <= labels.limit:
+            return [ScoredBox(max(by_z_score, by_article), window)], distance
+        anomalies = find_anomalies(responses, features, self.normal, window)
+        first = next(anomalies)
+        # A large defect changes the signature too, but it should get its own box and not the whole window.
+        all_over = by_article.score > 0 and not (first.is_isolated and by_z_score.score > labels.limit)
+        # All are found before any is classified, since classifying may overwrite the window's maps.
+        found = [first] if all_over or not fails(first) else [first, *takewhile(fails, islice(anomalies, most - 1))]
+        places = [ScoredBox(score(each.z_score, self._classify(image, window, each)), each.box) for each in found]
+        top = places[0].scored
+        places[0] = ScoredBox(
+            ScoredLabel(max(top.score, by_article.score), top.label), window if all_over else first.box
+        )
+        return places, distance
+
+    def _classify(self, image: Image, window: Box, anomaly: Anomaly) -> Floats | None:
+        if self.network is None:
+            return None
+        return self.network.outputs(patch_features(image, window, anomaly, self.settings.config), relu=True)
 
 
 def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judge:
-    chosen = msgspec.convert(settings, Settings | paper.Settings)
+    """The judge of either method, from a model file's contents. Raises ValueError if they do not fit together."""
+    parsed = msgspec.convert(settings, DefectSettings | paper.GlcmSettings)
     if not isinstance(labels, Flaws) or not 0 < labels.limit <= 100 or GOOD in labels.names:
         raise ValueError("its labels or its limit are out of range")
-    named = isinstance(chosen, paper.Settings) or chosen.kinds is not None
-    if named != bool(labels.names):
+    has_network = isinstance(parsed, paper.GlcmSettings) or parsed.kinds is not None
+    if has_network != bool(labels.names):
         raise ValueError("its labels do not match its network")
-    if isinstance(chosen, paper.Settings):
-        return paper.PaperJudge(open_network(arrays, paper.FEATURES, len(labels.names) + 1), labels)
-    colour = chosen.optics.colour
-    network = open_network(arrays, trait_count(colour), len(labels.names) + 1) if named else None
-    return DefectJudge(chosen, labels, open_norms(arrays, colour), network)
+    if isinstance(parsed, paper.GlcmSettings):
+        return paper.GlcmJudge(open_network(arrays, paper.FEATURES, len(labels.names) + 1), labels)
+    network = open_network(arrays, feature_count(parsed.config), len(labels.names) + 1) if has_network else None
+    return DefectJudge(parsed, labels, open_normal_model(arrays, parsed.config.colour), network)
 
 
 def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
-    """What the boxes cover, or None for the whole frame."""
+    """The cells of MASK_CELL px that the boxes cover, or None for the whole frame."""
     height, width = image.shape[:2]
     if boxes[0][2:] == (width, height):
         return None
@@ -154,10 +163,10 @@ def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
     return None if mask.all() else mask
 
 
-def _without(cloth: Image | None, defects: Sequence[Box], image: Image) -> Image | None:
-    """Hides defects from the picture gate, which would take a hole for shadow or glare; unless they cover much."""
+def _without_defects(cloth: Image | None, defects: Sequence[Box], image: Image) -> Image | None:
+    """Hides defects of up to MAX_DEFECT_SHARE from the picture gate, which would take a hole for shadow or glare."""
     flawed = _mask(defects, image) if defects else None
     if flawed is None or not flawed.any():
         return cloth
     whole = np.ones_like(flawed) if cloth is None else cloth
-    return cloth if flawed.sum() > LARGEST_DEFECT * whole.sum() else whole & (1 - flawed)
+    return cloth if flawed.sum() > MAX_DEFECT_SHARE * whole.sum() else whole & (1 - flawed)

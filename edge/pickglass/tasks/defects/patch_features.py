@@ -1,6 +1,8 @@
-"""Describes a close-up of an odd place, for the network that names its kind.
+"""The features of a patch round an anomaly, for the network that names its kind.
 
-Lines are pooled over their directions, so that a few examples of a crease teach creases at every angle.
+They are the filter bank's statistics, grey quantiles, local binary and ternary patterns (Ojala et al., 2002; Tan and
+Triggs, 2010), and the correlations of the channels. Line filters are pooled over their directions, so that a few
+examples of a crease teach creases at every angle.
 """
 
 from collections import defaultdict
@@ -12,76 +14,95 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.local_patterns import count_patterns
-from pickglass.tasks.defects.features import LOG, SPREAD, Floats, Survey, survey
+from pickglass.tasks.defects.features import (
+    DIFFERENCE_FLOOR,
+    LOG_GREY,
+    LOG_UNIT,
+    MEAN,
+    SPREAD,
+    STATISTIC_FLOORS,
+    FilterResponses,
+    Floats,
+    filter_window,
+)
 from pickglass.tasks.defects.filter_bank import indices_of, maps_of
-from pickglass.tasks.defects.normal_model import FLOORS
-from pickglass.tasks.defects.regions import Spot
+from pickglass.tasks.defects.regions import Anomaly
 from pickglass.tasks.defects.segmentation import Box
+from pickglass.tasks.defects.settings import FeatureConfig
 from pickglass.vision.local_binary_patterns import UNIFORM
 
-CLOSE_UP = 64  # px
-_SHARES = np.array([0, 0.0025, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.9975, 1])
-_CHANNELS = ("shade", "disorder", "relief")
+# Set by trial. Stored networks depend on all of these.
+PATCH_SIDE = 64  # px
+QUANTILES = np.array([0, 0.0025, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.9975, 1])
+MEDIAN = len(QUANTILES) // 2
+PATTERN_SCALES = 3
+TERNARY_THRESHOLD = 3  # grey levels
+GREY_GAIN, MAP_SCALE = 15, 20  # asinh compresses log greys beyond 1 / GREY_GAIN, and map values beyond MAP_SCALE
+CORRELATED_CHANNELS = ("intensity", "residual_energy", "texture_energy")
 
 
-def close_up(image: Image, within: Box, spot: Spot) -> Image:
-    """The square about the spot's peak, moved to lie within the window."""
-    x, y, width, height = within
-    left = max(x, min(spot.peak[0] - CLOSE_UP // 2, x + width - CLOSE_UP))
-    top = max(y, min(spot.peak[1] - CLOSE_UP // 2, y + height - CLOSE_UP))
-    return image[top : top + min(CLOSE_UP, height), left : left + min(CLOSE_UP, width)]
-
-
-def traits(picture: Image, spot: Spot, reach: int, colour: bool) -> Floats:
-    seen = survey(picture, reach, colour)
-    grey = np.ascontiguousarray(as_grey(picture))
-    outline = np.log([spot.box.width, spot.box.height, max(spot.deviation, 0) + 1])
-    return np.concatenate([outline, _readings(seen, colour), _greys(grey), _patterns(grey), _together(seen)])
+def patch_features(image: Image, window: Box, anomaly: Anomaly, config: FeatureConfig) -> Floats:
+    """The network's input, from the square round the anomaly's peak, moved to lie within the window."""
+    x, y, width, height = window
+    left = max(x, min(anomaly.peak[0] - PATCH_SIDE // 2, x + width - PATCH_SIDE))
+    top = max(y, min(anomaly.peak[1] - PATCH_SIDE // 2, y + height - PATCH_SIDE))
+    patch = Box(left, top, min(PATCH_SIDE, width), min(PATCH_SIDE, height)).of(image)
+    responses = filter_window(patch, config.max_shift, config.colour)
+    grey = np.ascontiguousarray(as_grey(patch))
+    size = np.log([anomaly.box.width, anomaly.box.height, max(anomaly.z_score, 0) + 1])
+    statistics = _pooled_statistics(responses, config.colour)
+    return np.concatenate([size, statistics, _grey_quantiles(grey), _local_patterns(grey), _correlations(responses)])
 
 
 @lru_cache
-def trait_count(colour: bool) -> int:
-    return len(traits(np.zeros((16, 16), np.uint8), Spot(Box(0, 0, 1, 1), (0, 0), 0, True), 16, colour))
+def feature_count(config: FeatureConfig) -> int:
+    """The length of `patch_features`."""
+    box = Box(0, 0, 16, 16)
+    return len(patch_features(np.zeros((16, 16), np.uint8), box, Anomaly(box, (0, 0), 0, True), config))
 
 
-def _readings(seen: Survey, colour: bool) -> Floats:
-    logs = np.log(seen.readings + FLOORS)
-    logs[:, 2] -= logs[:, SPREAD]  # leaves how heavy the map's tails are
-    single, lines, threads = _groups(colour)
-    pooled = [logs[single], logs[lines].max(axis=1), logs[lines].mean(axis=1), logs[threads, :2].max(axis=1)]
-    repeats = np.log(_quantiles(seen.differences)[2:] + 64.0)
-    return np.concatenate([*(part.ravel() for part in pooled), repeats - repeats[3]])
+def _pooled_statistics(responses: FilterResponses, colour: bool) -> Floats:
+    logs = np.log(responses.statistics + STATISTIC_FLOORS)
+    logs[:, MEAN] -= logs[:, SPREAD]  # the ratio of the two tells how heavy the map's tails are
+    isotropic, lines, threads = _pooling_groups(colour)
+    pooled = [logs[isotropic], logs[lines].max(axis=1), logs[lines].mean(axis=1), logs[threads, :MEAN].max(axis=1)]
+    differences = np.log(_quantiles(responses.differences) + DIFFERENCE_FLOOR)
+    # The lowest two quantiles are left out: they are those of the zero shift.
+    return np.concatenate([*(part.ravel() for part in pooled), differences[2:] - differences[MEDIAN]])
 
 
-def _greys(grey: Image) -> Floats:
-    """A hole shows the light or the dark behind the cloth, so here the greys themselves count."""
-    logs = LOG[_quantiles(grey)] / 1024
-    return np.concatenate([logs[::5], np.arcsinh(15 * (logs - logs[5]))])
+def _grey_quantiles(grey: Image) -> Floats:
+    """The darkest, median and lightest greys, since a hole shows what is behind; then each quantile over the median."""
+    logs = LOG_GREY[_quantiles(grey)] / LOG_UNIT
+    return np.concatenate([logs[::MEDIAN], np.arcsinh(GREY_GAIN * (logs - logs[MEDIAN]))])
 
 
-def _patterns(grey: Image) -> Floats:
-    """Local binary and ternary patterns at three scales."""
-    shares = []
-    for _ in range(3):
+def _local_patterns(grey: Image) -> Floats:
+    """The square roots of the histograms of uniform binary and ternary patterns, at each scale."""
+    histograms = []
+    for _ in range(PATTERN_SCALES):
         counts = np.zeros((3, 256), np.int32)
-        count_patterns(grey, np.ones_like(grey), 3, counts)
-        shares.append(counts @ UNIFORM / grey.size)
+        count_patterns(grey, np.ones_like(grey), TERNARY_THRESHOLD, counts)
+        histograms.append(counts @ UNIFORM / grey.size)
         grey = np.asarray(cv2.pyrDown(grey), np.uint8)
-    return np.sqrt(shares).ravel()
+    return np.sqrt(histograms).ravel()
 
 
-def _together(seen: Survey) -> Floats:
-    """How shade, disorder and relief go together: oil darkens and dulls the weave, and a pulled thread does neither."""
+def _correlations(responses: FilterResponses) -> Floats:
+    """The channels' cosine similarities at three levels: oil both darkens the weave and dulls it, for instance.
+
+    The middle level adds each channel's quantiles, and its values where each of the channels peaks.
+    """
     parts = []
     for level in (1, 2, 3):
-        indices = [indices_of(channel, "patch")[level - 1] for channel in _CHANNELS]
-        maps = np.array([seen.plan.maps[i].plane.view(seen.arena).ravel() for i in indices], np.float64)
+        planes = [responses.plan.maps[indices_of(name, "lowpass")[level - 1]].plane for name in CORRELATED_CHANNELS]
+        maps = np.array([plane.view(responses.arena).ravel() for plane in planes], np.float64)
         products = maps @ maps.T + maps.shape[1]
-        sizes = np.sqrt(products.diagonal())
-        parts.append((products / sizes / sizes[:, None])[(0, 0, 1), (1, 2, 2)])
+        norms = np.sqrt(products.diagonal())
+        parts.append((products / norms / norms[:, None])[(0, 0, 1), (1, 2, 2)])
         if level == 2:
-            places = np.concatenate([maps.argmax(axis=1), maps.argmin(axis=1)])
-            parts.append(np.arcsinh(np.hstack([maps[:, places], np.sort(maps)[:, _ranks(maps.shape[1])[2:-2]]]) / 20))
+            at_peaks = maps[:, np.concatenate([maps.argmax(axis=1), maps.argmin(axis=1)])]
+            parts.append(np.arcsinh(np.hstack([at_peaks, np.sort(maps)[:, _ranks(maps.shape[1])[2:-2]]]) / MAP_SCALE))
     return np.concatenate([part.ravel() for part in parts])
 
 
@@ -91,17 +112,17 @@ def _quantiles(values: NDArray[np.integer]) -> NDArray[np.integer]:
 
 @lru_cache
 def _ranks(count: int) -> NDArray[np.intp]:
-    return (_SHARES * (count - 1)).astype(np.intp)
+    return (QUANTILES * (count - 1)).astype(np.intp)
 
 
 @lru_cache
-def _groups(colour: bool) -> tuple[NDArray[np.intp], ...]:
-    """The maps that stand alone; the lines of one channel and level, a row each; and likewise the finest threads."""
+def _pooling_groups(colour: bool) -> tuple[NDArray[np.intp], ...]:
+    """Indices of the isotropic maps; of the lines, a row for each channel and level; likewise of the finest threads."""
     groups = defaultdict(list)
     for index, entry in enumerate(maps_of(colour)):
         groups[entry[:3]].append(index)
     return (
-        np.array([group[0] for (_, shape, _), group in groups.items() if shape in ("patch", "spot")]),
-        np.array([group for (_, shape, _), group in groups.items() if shape == "line"]),
-        np.array([group for (_, shape, level), group in groups.items() if shape in ("warp", "weft") and level == 1]),
+        np.array([group[0] for (_, name, _), group in groups.items() if name in ("lowpass", "bandpass")]),
+        np.array([group for (_, name, _), group in groups.items() if name == "line"]),
+        np.array([group for (_, name, level), group in groups.items() if name in ("warp", "weft") and level == 1]),
     )

@@ -9,61 +9,80 @@ from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
-from pickglass.tasks.defects.features import Floats
 
+MIN_WINDOW, MAX_WINDOW = 32, 256  # px
+# Set by trial, and by looking at the margins of AITEX's whole strips.
+GREY_OFFSET = 16  # added to a grey before a ratio or a logarithm, to keep the noise of black pixels small
 STRIP = 8  # px: the step in which edges are placed
-SMALLEST_SPAN = 32  # px of cloth
-WIDEST_SELVEDGE = 32  # strips
 SHIFTS = ((1, 0), (0, 1), (2, 0), (0, 2), (2, 2), (-2, 2))  # (dx, dy): the first two give roughness, all the weave
+DIFFERENCE_OFFSET = 0.5  # grey levels, added before a logarithm
+SMOOTH_RATIO, DARK_RATIO, LIGHT_RATIO = 0.5, 0.4, 1.8  # to the taught cloth: beyond any of these, a strip is bare
+EDGE_ROWS = 32  # px of an edge that are looked at in one place; more would smear an edge that runs askew
+STEP_RATIO = 1.4  # between the two sides of an edge
+STEP_SHARPNESS = 0.85  # of the change over six strips that must fall within the middle two
+STEP_HEIGHT = 0.25  # of the profile's maximum
+MAX_SELVEDGE = 32  # strips
+MATCH_STRIPS = 4  # in a row that must match the cloth further in, for the selvedge to have ended
+REFERENCE_GAP, REFERENCE_STRIPS = 12, 8  # how far in that cloth is sampled, and how much of it
+MATCH_TOLERANCE, MATCH_MADS = 0.08, 3  # log units, plus so many median absolute deviations
+SAFETY_MARGIN = 12  # px left out beyond the selvedge
 
 
 class Box(NamedTuple):
+    """A rectangle in px."""
+
     x: int
     y: int
     width: int
     height: int
 
     def of(self, image: Image) -> Image:
+        """That part of the picture, without a copy."""
         return image[self.y : self.y + self.height, self.x : self.x + self.width]
 
 
-class Layout(Struct, frozen=True, forbid_unknown_fields=True):
-    side: Annotated[int, Meta(ge=32, le=256)]  # px; windows are up to a quarter larger, as fits the frame
-    level: Annotated[float, Meta(ge=1, le=300)]  # of the taught cloth: grey + 16
-    roughness: Annotated[float, Meta(ge=0, le=100)]  # of the smoother taught cloth: its steps over its level
-    edged: bool  # whether to look for background even in a frame of a single window
+class WindowLayout(Struct, frozen=True, forbid_unknown_fields=True):
+    """The size of the windows, and how the taught cloth looks beside background."""
+
+    side: Annotated[
+        int, Meta(ge=MIN_WINDOW, le=MAX_WINDOW)
+    ]  # px; windows are up to a quarter larger, as fits the frame
+    level: Annotated[float, Meta(ge=1, le=300)]  # of the taught cloth: grey + GREY_OFFSET
+    roughness: Annotated[float, Meta(ge=0, le=100)]  # of the smoother taught cloth: its differences over its level
+    has_background: bool = field(name="edged")  # whether to look for background even in a frame of a single window
 
 
-def windows(image: Image, layout: Layout) -> list[Box]:
+def windows(image: Image, layout: WindowLayout) -> list[Box]:
+    """The windows that cover the cloth. There is always at least one."""
     height, width = image.shape[:2]
-    turned = image.swapaxes(0, 1)
-    sides = _bare_sides(image, layout)
-    left, right = _span(image, sides, layout)
-    ends = _bare_sides(turned[left:right], layout)
+    transposed = image.swapaxes(0, 1)
+    sides = _background_sides(image, layout)
+    left, right = _cloth_span(image, sides, layout)
+    ends = _background_sides(transposed[left:right], layout)
     if any(ends) and not any(sides):
-        return [Box(y, x, h, w) for x, y, w, h in _in_bands(turned, (0, width), ends, layout)]
-    top, bottom = _span(turned[left:right], ends, layout) if any(ends) else (0, height)
+        return [Box(y, x, h, w) for x, y, w, h in _in_bands(transposed, (0, width), ends, layout)]
+    top, bottom = _cloth_span(transposed[left:right], ends, layout) if any(ends) else (0, height)
     return _in_bands(image, (top, bottom), sides, layout)
 
 
-def grain(image: Image) -> tuple[float, float]:
+def cloth_appearance(image: Image) -> tuple[float, float]:
     """The level and the roughness of a picture's rougher part, which is taken to be cloth."""
     rows = image[len(image) // 4 :][: max(16, min(len(image) // 2, 64))]
-    level, roughness = _grain(strip_profile(rows, 2))
+    level, roughness = _level_and_roughness(strip_profile(rows, 2))
     rougher = roughness >= np.median(roughness)
     return float(np.median(level[rougher])), float(np.median(roughness[rougher]))
 
 
-def _in_bands(image: Image, rows: tuple[int, int], sides: tuple[bool, bool], layout: Layout) -> list[Box]:
+def _in_bands(image: Image, rows: tuple[int, int], sides: tuple[bool, bool], layout: WindowLayout) -> list[Box]:
     """Each row of windows finds the edge for itself, and so follows cloth that runs askew."""
     return [
         Box(x, y, width, height)
         for y, height in _tiles(*rows, layout.side)
-        for x, width in _tiles(*_span(image[y : y + height], sides, layout), layout.side)
+        for x, width in _tiles(*_cloth_span(image[y : y + height], sides, layout), layout.side)
     ]
 
 
@@ -77,85 +96,88 @@ def _tiles(start: int, stop: int, side: int) -> list[tuple[int, int]]:
     return [(start + (length - size) * index // (count - 1), size) for index in range(count)]
 
 
-def _bare_sides(image: Image, layout: Layout) -> tuple[bool, bool]:
-    if image.shape[1] < 2 * SMALLEST_SPAN or not (layout.edged or image.shape[1] > layout.side + layout.side // 4):
+def _background_sides(image: Image, layout: WindowLayout) -> tuple[bool, bool]:
+    """Whether the left and the right rim look like background."""
+    if image.shape[1] < 2 * MIN_WINDOW or not (
+        layout.has_background or image.shape[1] > layout.side + layout.side // 4
+    ):
         return False, False
     rims = [np.ascontiguousarray(rim) for rim in (image[:, : STRIP + 4], image[:, -STRIP - 4 :])]
-    left, right = (bool(_bare(strip_profile(rim, 2), layout)[0]) for rim in rims)
+    left, right = (bool(_is_background(strip_profile(rim, 2), layout)[0]) for rim in rims)
     return left, right
 
 
-def _span(image: Image, sides: tuple[bool, bool], layout: Layout) -> tuple[int, int]:
+def _cloth_span(image: Image, sides: tuple[bool, bool], layout: WindowLayout) -> tuple[int, int]:
+    """The first column of cloth and the one after its last; the whole width if too little would be left."""
     width = image.shape[1]
     if not any(sides):
         return 0, width
     profile = strip_profile(image, 2)
     left = _margin(image, profile, layout) if sides[0] else 0
     right = width - _margin(image[:, ::-1], profile[:, ::-1], layout) if sides[1] else width
-    if right - left < SMALLEST_SPAN:
+    if right - left < MIN_WINDOW:
         return 0, width
     return left, right
 
 
-def _margin(image: Image, profile: Floats, layout: Layout) -> int:
+def _margin(image: Image, profile: NDArray[np.float64], layout: WindowLayout) -> int:
     """The width in pixels of the background and selvedge on the left."""
-    bare = _bare(profile, layout)
-    solid = np.flatnonzero(~(bare[:-1] | bare[1:]))
+    background = _is_background(profile, layout)
+    solid = np.flatnonzero(~(background[:-1] | background[1:]))
     if not len(solid):
         return 0
     edge = int(solid[0])
-    zone = image[:, max(edge - WIDEST_SELVEDGE // 2, 0) * STRIP : (edge + 8) * STRIP]
-    thirds = (
-        zone[max(len(zone) * part // 6 - 16, 0) :][:32] for part in (1, 3, 5)
-    )  # short, lest a slant blur the edge
+    zone = image[:, max(edge - MAX_SELVEDGE // 2, 0) * STRIP : (edge + 8) * STRIP]
+    thirds = (zone[max(len(zone) * part // 6 - EDGE_ROWS // 2, 0) :][:EDGE_ROWS] for part in (1, 3, 5))
     if edge and sum(map(_has_step, thirds)) < 2:
         return 0  # cloth that fades out of the light or the focus is not background
-    beyond = image[:, edge * STRIP : (edge + WIDEST_SELVEDGE + 20) * STRIP]
-    selvedge = _selvedge(strip_profile(beyond, len(SHIFTS))) * STRIP
-    return edge * STRIP + selvedge + 12
+    beyond = image[:, edge * STRIP : (edge + MAX_SELVEDGE + REFERENCE_GAP + REFERENCE_STRIPS) * STRIP]
+    selvedge = _selvedge_strips(strip_profile(beyond, len(SHIFTS))) * STRIP
+    return edge * STRIP + selvedge + SAFETY_MARGIN
 
 
 def _has_step(rows: Image) -> bool:
     """Whether the level or the roughness makes a marked change, and nearly all of it within 16 px."""
     level, across, down = strip_profile(rows, 2)
-    grains = np.pad([level, across + down], ((0, 0), (2, 2)), "edge")
-    before, after = grains[:, 2:-4], grains[:, 4:-2]
-    marked = np.maximum(before, after) > 1.4 * np.minimum(before, after)
-    change, whole = after - before, grains[:, 6:] - grains[:, :-6]
-    sudden = marked & (abs(change) > 0.85 * abs(whole)) & (abs(change) > 0.25 * grains.max(axis=1, keepdims=True))
-    return bool(sudden.any())
+    profiles = np.pad([level, across + down], ((0, 0), (2, 2)), "edge")
+    before, after = profiles[:, 2:-4], profiles[:, 4:-2]
+    marked = np.maximum(before, after) > STEP_RATIO * np.minimum(before, after)
+    change, whole = after - before, profiles[:, 6:] - profiles[:, :-6]
+    sudden = abs(change) > STEP_SHARPNESS * abs(whole)
+    return bool((marked & sudden & (abs(change) > STEP_HEIGHT * profiles.max(axis=1, keepdims=True))).any())
 
 
-def _selvedge(profile: Floats) -> int:
-    """Strips up to the first 32 px that look like the cloth further in."""
-    logs = np.log(profile[:, :-1] + profile[:, 1:] + 0.5)
+def _selvedge_strips(profile: NDArray[np.float64]) -> int:
+    """The selvedge's width: the strips before the first MATCH_STRIPS that look like the cloth further in."""
+    logs = np.log(profile[:, :-1] + profile[:, 1:] + DIFFERENCE_OFFSET)
     logs[1:] -= logs[1:].mean(axis=0)  # contrast drifts across the width; the weave's proportions do not
     count = logs.shape[1]
-    for start in range(min(WIDEST_SELVEDGE, count - 6)):
-        further = logs[:, min(start + 12, max(start + 4, count // 2)) :][:, :8]
-        usual = np.median(further, axis=1, keepdims=True)
-        tolerance = 0.08 + 3 * np.median(abs(further - usual), axis=1, keepdims=True)
-        if (abs(logs[:, start : start + 4] - usual) < tolerance).all():
+    for start in range(min(MAX_SELVEDGE, count - 6)):
+        further = logs[:, min(start + REFERENCE_GAP, max(start + MATCH_STRIPS, count // 2)) :][:, :REFERENCE_STRIPS]
+        median = np.median(further, axis=1, keepdims=True)
+        tolerance = MATCH_TOLERANCE + MATCH_MADS * np.median(abs(further - median), axis=1, keepdims=True)
+        if (abs(logs[:, start : start + MATCH_STRIPS] - median) < tolerance).all():
             return start
     return 0
 
 
-def strip_profile(image: Image, shifts: int) -> Floats:
-    """For each strip: its mean grey + 16, then its mean absolute difference at each of the first shifts."""
+def strip_profile(image: Image, shifts: int) -> NDArray[np.float64]:
+    """For each strip: its mean grey + GREY_OFFSET, then its mean absolute difference at the first `shifts` SHIFTS."""
     grey = as_grey(np.ascontiguousarray(image))
     rows, width = len(grey) - 2, (grey.shape[1] - 4) // STRIP * STRIP
     centre = grey[:rows, 2 : 2 + width]
     layers = [centre, *(cv2.absdiff(centre, grey[y : y + rows, 2 + x : 2 + x + width]) for x, y in SHIFTS[:shifts])]
     columns = np.array([cv2.reduce(layer, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for layer in layers])
     profile = columns.reshape(len(layers), -1, STRIP).sum(axis=2) / (rows * STRIP)
-    profile[0] += 16
+    profile[0] += GREY_OFFSET
     return profile
 
 
-def _grain(profile: Floats) -> tuple[Floats, Floats]:
+def _level_and_roughness(profile: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     return profile[0], (profile[1] + profile[2]) / profile[0]
 
 
-def _bare(profile: Floats, layout: Layout) -> NDArray[np.bool_]:
-    level, roughness = _grain(profile)
-    return (roughness < 0.5 * layout.roughness) | (level < 0.4 * layout.level) | (level > 1.8 * layout.level)
+def _is_background(profile: NDArray[np.float64], layout: WindowLayout) -> NDArray[np.bool_]:
+    level, roughness = _level_and_roughness(profile)
+    smooth = roughness < SMOOTH_RATIO * layout.roughness
+    return smooth | (level < DARK_RATIO * layout.level) | (level > LIGHT_RATIO * layout.level)

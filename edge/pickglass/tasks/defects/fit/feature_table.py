@@ -1,4 +1,4 @@
-"""Training's pass over the pictures: how to measure this cloth, and what its windows measure."""
+"""Training's passes over the pictures: choosing the feature configuration, then measuring every window."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,72 +8,82 @@ from msgspec import structs
 
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD
-from pickglass.tasks.defects.decision import Optics
-from pickglass.tasks.defects.features import far_difference, survey
-from pickglass.tasks.defects.normal_model import Measured, measured
-from pickglass.tasks.defects.segmentation import Box, Layout, grain, windows
+from pickglass.tasks.defects.features import WindowFeatures, aperiodicity, filter_window, window_features
+from pickglass.tasks.defects.segmentation import MAX_WINDOW, MIN_WINDOW, Box, WindowLayout, cloth_appearance, windows
+from pickglass.tasks.defects.settings import FeatureConfig
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 
-TRIAL_PICTURES = 16
-MAX_WINDOWS = 20_000  # beyond this many, each picture gives only some of its own
+TRIAL_PICTURES = 16  # the configuration is chosen from this many
+MAX_WINDOWS = 20_000  # beyond this many, each good picture gives only some of its own
+# Set by trial.
+ROUGHNESS_QUANTILE = 0.15  # low, so that the smoothest taught cloth is not taken for background
+BACKGROUND_SHARE = 0.25  # of the pictures must show background, for a model to expect it
+LONG_SHIFT_RATIO = 0.9  # long shifts are used if they bring the aperiodicity below this share of the short ones'
+APERIODICITY_FLOOR = 1e-3
 
 
-class Sheet(NamedTuple):
+class PictureFeatures(NamedTuple):
     """One picture's windows."""
 
     sample: Sample
     boxes: list[Box]
-    values: Measured  # a row for each box
+    features: WindowFeatures  # a row for each box
 
 
-def choose_optics(good: Sequence[Sample]) -> Optics:
+def choose_config(good: Sequence[Sample]) -> FeatureConfig:
+    """The window layout, the longest shift and the use of colour that suit these pictures."""
     trial = good[:: -(-len(good) // TRIAL_PICTURES)]
-    sides, colours, levels, roughnesses = zip(*each(_first_look, trial, "looking at the cloth"), strict=True)
-    layout = Layout(
-        side=int(np.clip(np.median(sides), 32, 256)),
+    sides, colours, levels, roughnesses = zip(*each(_appearance, trial, "looking at the cloth"), strict=True)
+    layout = WindowLayout(
+        side=int(np.clip(np.median(sides), MIN_WINDOW, MAX_WINDOW)),
         level=round(float(np.median(levels)), 2),
-        roughness=round(float(np.quantile(roughnesses, 0.15)), 5),
-        edged=True,
+        roughness=round(float(np.quantile(roughnesses, ROUGHNESS_QUANTILE)), 5),
+        has_background=True,
     )
-    edges, gains = zip(*each(lambda sample: _second_look(sample, layout), trial, "finding the weave"), strict=True)
-    return Optics(
-        layout=structs.replace(layout, edged=bool(np.mean(edges) > 0.25)),
-        reach=32 if np.median(gains) < 0.9 else 16,
+    backgrounds, ratios = zip(
+        *each(lambda sample: _try_layout(sample, layout), trial, "finding the weave"), strict=True
+    )
+    return FeatureConfig(
+        layout=structs.replace(layout, has_background=bool(np.mean(backgrounds) > BACKGROUND_SHARE)),
+        max_shift=32 if np.median(ratios) < LONG_SHIFT_RATIO else 16,
         colour=bool(np.mean(colours) > 0.5),
     )
 
 
-def measure_all(samples: Sequence[Sample], optics: Optics) -> list[Sheet]:
+def measure_all(samples: Sequence[Sample], config: FeatureConfig) -> list[PictureFeatures]:
     """Every window of a flawed picture, since its defect may be in any, and at most MAX_WINDOWS of the good ones."""
     most = max(1, MAX_WINDOWS // sum(sample.label == GOOD for sample in samples))
 
-    def measure(index: int) -> Sheet:
+    def measure(index: int) -> PictureFeatures:
         image = samples[index].read()
-        boxes = windows(image, optics.layout)
+        boxes = windows(image, config.layout)
         step = -(-len(boxes) // most) if samples[index].label == GOOD else 1
-        return sheet_of(samples[index], image, boxes[index % step :: step], optics)
+        boxes = boxes[index % step :: step]
+        rows = [_features(box.of(image), config) for box in boxes]
+        return PictureFeatures(samples[index], boxes, WindowFeatures(*map(np.array, zip(*rows, strict=True))))
 
     return each(measure, range(len(samples)), "measuring the cloth")
 
 
-def sheet_of(sample: Sample, image: Image, boxes: list[Box], optics: Optics) -> Sheet:
-    rows = [measured(survey(box.of(image), optics.reach, optics.colour), optics.reach) for box in boxes]
-    return Sheet(sample, boxes, Measured(*map(np.array, zip(*rows, strict=True))))
+def _features(window: Image, config: FeatureConfig) -> WindowFeatures:
+    return window_features(filter_window(window, config.max_shift, config.colour), config.max_shift)
 
 
-def _first_look(sample: Sample) -> tuple[int, bool, float, float]:
+def _appearance(sample: Sample) -> tuple[int, bool, float, float]:
+    """The picture's longer side, whether it has colour, and its cloth's level and roughness."""
     image = sample.read()
     colour = image.ndim == 3 and bool((image[::4, ::4] != image[::4, ::4, :1]).any())
-    return max(image.shape[:2]), colour, *grain(image)
+    return max(image.shape[:2]), colour, *cloth_appearance(image)
 
 
-def _second_look(sample: Sample, layout: Layout) -> tuple[bool, float]:
-    """Whether background is in view, and the weave's misfit at its best long repeats over that at its short ones."""
+def _try_layout(sample: Sample, layout: WindowLayout) -> tuple[bool, float]:
+    """Whether background is in view, and the middle window's aperiodicity with long shifts over that with short."""
     image = sample.read()
     boxes = windows(image, layout)
     covered = np.zeros(image.shape[:2], np.uint8)
     for box in boxes:
         box.of(covered)[:] = 1
-    near, far = (far_difference(survey(boxes[len(boxes) // 2].of(image), reach, False)) for reach in (16, 32))
-    return not covered.all(), (far + 1e-3) / (near + 1e-3)
+    middle = boxes[len(boxes) // 2].of(image)
+    short, long = (aperiodicity(filter_window(middle, shift, False)) + APERIODICITY_FLOOR for shift in (16, 32))
+    return not covered.all(), long / short

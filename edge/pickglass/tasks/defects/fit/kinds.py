@@ -1,90 +1,128 @@
-"""Teaching with labelled defects: one network on all of them, with limits from cross-validating that same recipe."""
+"""Teaching with labelled defects: one network on all the examples, with limits from an inner cross-validation."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
+from numpy.typing import NDArray
 
+from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
-from pickglass.tasks.defects import decision
 from pickglass.tasks.defects.classifier import Network
-from pickglass.tasks.defects.decision import Kinds, Opinion, Settings
-from pickglass.tasks.defects.features import Floats
-from pickglass.tasks.defects.fit import classifier
-from pickglass.tasks.defects.fit.classifier import Views
-from pickglass.tasks.defects.fit.feature_table import Sheet
-from pickglass.tasks.defects.fit.normal_model import Cloth, deviations_of
+from pickglass.tasks.defects.decision import ScoredLabel, defect_logit, score_anomaly
+from pickglass.tasks.defects.false_alarms import ExponentialTail, fit_tail, log_test_count
+from pickglass.tasks.defects.features import Floats, filter_window, window_features
+from pickglass.tasks.defects.fit.classifier import fit_networks
+from pickglass.tasks.defects.fit.feature_table import PictureFeatures
+from pickglass.tasks.defects.fit.normal_model import NormalFit, z_scores_of
+from pickglass.tasks.defects.patch_features import patch_features
+from pickglass.tasks.defects.regions import find_anomalies
+from pickglass.tasks.defects.segmentation import Box
+from pickglass.tasks.defects.settings import DefectSettings, KindLimits
 from pickglass.training.cross_validation import split
 from pickglass.training.parallel import each
 from pickglass.training.records import Indices, Sample
+from pickglass.training.statistics import auroc
 
 INNER_FOLDS = 3
-GOOD_WINDOWS = 6000  # beyond this many, each good picture gives only some of its own
+MAX_GOOD_WINDOWS = 6000  # beyond this many, each good picture gives only some of its own
+# Steps down and across; the first leaves the window as it is. A quarter turn would make a broken end a broken pick.
+FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
+# Set by trial.
+ALARM_SHARES = (0.5, 0.1, 0.9)  # the candidates for the network's share of the false alarms; the first wins a tie
+REVIEW_CANDIDATES = 21
+MIN_REVIEW_GAIN = 0.02  # in balanced accuracy; for less, no frame goes to review
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """A row for each window that the network learns from: several of a good picture, the oddest of a flawed one."""
+class PatchSet(NamedTuple):
+    """The network's training set. Its rows are windows: several of a good picture, and the worst of a flawed one."""
 
     samples: Sequence[Sample]
-    exposures: Sequence[float]  # of each sample
-    owners: Indices  # each row's sample, in order
-    classes: Indices
-    views: Views
-    deviations: Floats
-    settings: Settings
-    labels: Flaws
-    reviews: float
-
-    def learn(self, seed: int) -> tuple[Settings, Network]:
-        """The network, and settings with the limits that its held-out outputs give."""
-        folds = split(self.samples, INNER_FOLDS, seed, lambda some: any(s.label == GOOD for s in some)).folds
-        count = len(self.labels.names) + 1
-        taught = [np.ones(len(self.views), bool), *(np.isin(self.owners, train) for train, _ in folds)]
-        network, *inner = classifier.fit_networks(self.views, self.classes, taught, count, seed)
-        outputs = np.zeros((len(self.views), count))
-        for other, rows in zip(inner, taught[1:], strict=True):
-            outputs[~rows] = other.outputs(self.views[~rows, 0], rectified=True)
-        oddness = np.array([self.settings.tail.rarity(value) for value in self.deviations])
-        tail, share = classifier.weigh(oddness, outputs, self.classes == 0)
-        opinions = self._opinions(outputs, structs.replace(self.settings, kinds=Kinds(tail, share, 0)))
-        truth = [sample.label for sample in self.samples]
-        review = classifier.review_limit(opinions, truth, self.labels.limit, self.reviews)
-        return structs.replace(self.settings, kinds=Kinds(tail, share, review)), network
-
-    def _opinions(self, outputs: Floats, settings: Settings) -> list[Opinion]:
-        starts = np.searchsorted(self.owners, np.arange(len(self.samples) + 1))
-        return [
-            max(
-                decision.opinion(
-                    float(self.deviations[row]), outputs[row], self.exposures[index], settings, self.labels
-                )
-                for row in range(starts[index], starts[index + 1])
-            )
-            for index in range(len(self.samples))
-        ]
+    log_tests: Sequence[float]  # [sample]
+    sample_of: Indices  # [row], ascending
+    inputs: NDArray[np.float32]  # [row, flip, feature]
+    z_scores: Floats  # [row]
 
 
-def lesson_of(sheets: Sequence[Sheet], flawed: Sequence[Sheet], cloth: Cloth, labels: Flaws, reviews: float) -> Lesson:
-    samples, optics = [sheet.sample for sheet in (*sheets, *flawed)], cloth.settings.optics
-    most = max(1, GOOD_WINDOWS // len(sheets))
+def collect_patches(good: Sequence[PictureFeatures], flawed: Sequence[PictureFeatures], normal: NormalFit) -> PatchSet:
+    """The features of each chosen window's worst anomaly. `good` are the pictures that `normal` was fitted to."""
+    pictures, most = [*good, *flawed], max(1, MAX_GOOD_WINDOWS // len(good))
 
-    def study(index: int) -> tuple[list[Views], Floats, float]:
-        image = samples[index].read()
-        if index < len(sheets):
-            step = -(-len(sheets[index].boxes) // most)
-            boxes, deviations = sheets[index].boxes[::step], cloth.deviations[index][::step]
-            chosen = boxes
+    def measure(index: int) -> tuple[list[list[NDArray[np.float32]]], Floats, float]:
+        image, boxes = pictures[index].sample.read(), pictures[index].boxes
+        if index < len(good):
+            step = -(-len(boxes) // most)
+            chosen = boxes = boxes[::step]
+            z_scores = normal.held_out_z_scores[index][::step]
         else:
-            sheet = flawed[index - len(sheets)]
-            boxes, deviations = sheet.boxes, deviations_of(sheet, cloth.norms)
-            chosen, deviations = [boxes[int(deviations.argmax())]], deviations.max(keepdims=True)
-        views = [classifier.views_of(box.of(image), cloth.norms, optics) for box in chosen]
-        return views, deviations, decision.exposure(boxes, cloth.settings)
+            z_scores = z_scores_of(pictures[index], normal.model)
+            chosen, z_scores = [boxes[int(z_scores.argmax())]], z_scores.max(keepdims=True)
+        inputs = [[_worst_patch(box.of(image)[::dy, ::dx], normal) for dy, dx in FLIPS] for box in chosen]
+        return inputs, z_scores, log_test_count(boxes, normal.settings.window_area)
 
-    views, deviations, exposures = zip(*each(study, range(len(samples)), "measuring defects"), strict=True)
-    owners = np.repeat(np.arange(len(samples)), [len(some) for some in views])
-    classes = np.array([(GOOD, *labels.names).index(sample.label) for sample in samples])[owners]
-    rows = np.concatenate(views), np.concatenate(deviations)
-    return Lesson(samples, exposures, owners, classes, *rows, cloth.settings, labels, reviews)
+    inputs, z_scores, log_tests = zip(*each(measure, range(len(pictures)), "measuring defects"), strict=True)
+    sample_of = np.repeat(np.arange(len(pictures)), [len(rows) for rows in inputs])
+    samples = [picture.sample for picture in pictures]
+    return PatchSet(samples, log_tests, sample_of, np.concatenate(inputs), np.concatenate(z_scores))
+
+
+def fit_kinds(
+    patches: PatchSet, settings: DefectSettings, labels: Flaws, reviews: float, seed: int
+) -> tuple[DefectSettings, Network]:
+    """The settings with their `kinds`, and the network. At most the share `reviews` of good frames go to review."""
+    names, truth = (GOOD, *labels.names), [sample.label for sample in patches.samples]
+    classes = np.array([names.index(label) for label in truth])[patches.sample_of]
+    folds = split(patches.samples, INNER_FOLDS, seed, lambda some: any(s.label == GOOD for s in some)).folds
+    subsets = [np.isin(patches.sample_of, train) for train, _ in folds]
+    network, *inner = fit_networks(patches.inputs, classes, [np.ones(len(classes), bool), *subsets], len(names), seed)
+    outputs = np.zeros((len(classes), len(names)))
+    for fold_network, trained_on in zip(inner, subsets, strict=True):
+        outputs[~trained_on] = fold_network.outputs(patches.inputs[~trained_on, 0], relu=True)
+
+    logits, is_good = defect_logit(outputs), classes == 0
+    tail = fit_tail(logits[is_good], prior=0)
+    share = _choose_alarm_share(_neg_log_ps(settings.tail, patches.z_scores), _neg_log_ps(tail, logits), is_good)
+    settings = structs.replace(settings, kinds=KindLimits(tail, share, 0))
+    by_sample: list[list[ScoredLabel]] = [[] for _ in truth]
+    for index, z_score, row in zip(patches.sample_of, patches.z_scores.tolist(), outputs, strict=True):
+        by_sample[index].append(score_anomaly(z_score, row, patches.log_tests[index], settings, labels))
+    review_limit = _choose_review_limit([max(rows) for rows in by_sample], truth, labels.limit, reviews)
+    return structs.replace(settings, kinds=KindLimits(tail, share, review_limit)), network
+
+
+def _worst_patch(window: Image, normal: NormalFit) -> NDArray[np.float32]:
+    window, config = np.ascontiguousarray(window), normal.settings.config
+    responses = filter_window(window, config.max_shift, config.colour)
+    whole = Box(0, 0, window.shape[1], window.shape[0])
+    anomaly = next(find_anomalies(responses, window_features(responses, config.max_shift), normal.model, whole))
+    return patch_features(window, whole, anomaly, config).astype(np.float32)
+
+
+def _neg_log_ps(tail: ExponentialTail, values: Floats) -> Floats:
+    return np.array([tail.neg_log_p(value) for value in values])
+
+
+def _choose_alarm_share(by_z_score: Floats, by_network: Floats, is_good: NDArray[np.bool_]) -> float:
+    """The share with the best AUROC, given each window's -ln p by either test."""
+
+    def area(share: float) -> float:
+        scores = np.maximum(by_z_score + math.log(1 - share), by_network + math.log(share))
+        return round(auroc(scores[~is_good].tolist(), scores[is_good].tolist()) or 0.0, 3)
+
+    return max(ALARM_SHARES, key=area)
+
+
+def _choose_review_limit(held_out: Sequence[ScoredLabel], truth: Sequence[str], limit: float, reviews: float) -> float:
+    """The score with the best balanced accuracy, among those that at most the share `reviews` of good frames exceed."""
+    scores, predicted = map(np.array, zip(*held_out, strict=True))
+    labels = np.array(truth)
+    is_good, is_right = labels == GOOD, predicted == labels
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    weights = 1 / (sizes[classes] * len(sizes))
+    lowest = max(math.log10(1 / reviews), float(np.quantile(scores[is_good], 1 - reviews))) if reviews else limit
+    candidates = np.linspace(limit, min(lowest, limit), REVIEW_CANDIDATES)
+    accuracies = np.array([weights @ np.where(scores > candidate, is_right, is_good) for candidate in candidates])
+    is_worthwhile = accuracies.max() > accuracies[0] + MIN_REVIEW_GAIN
+    return round(float(candidates[accuracies.argmax()]), 4) if is_worthwhile else limit

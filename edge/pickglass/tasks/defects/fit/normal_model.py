@@ -1,4 +1,4 @@
-"""Learns good cloth: its norms, the tail of its deviations, and which of the pictures are not good after all."""
+"""Fits the model of good cloth by robust statistics, and sets its limits from held-out pictures."""
 
 import math
 from collections.abc import Sequence
@@ -6,127 +6,90 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.labels import GOOD
-from pickglass.tasks.defects.decision import Optics, Settings
-from pickglass.tasks.defects.features import Floats
+from pickglass.tasks.defects.false_alarms import fit_tail
+from pickglass.tasks.defects.features import SIGNATURE_PARTS, STATISTIC_UNIT, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import indices_of, maps_of
-from pickglass.tasks.defects.fit.feature_table import Sheet
-from pickglass.tasks.defects.normal_model import ACROSS, COLOUR, DOWN, OWN_SHARE, PARTS, Measured, Norms, Tail, overall
+from pickglass.tasks.defects.fit.feature_table import PictureFeatures
+from pickglass.tasks.defects.normal_model import SPREAD_EXPONENT, NormalModel, window_z_score
+from pickglass.tasks.defects.settings import DefectSettings, FeatureConfig
 from pickglass.training.cross_validation import split
-from pickglass.training.records import Indices, Sample
 
 FOLDS = 5
-FEWEST_IN_FOLD = 4
-NORM_WINDOWS = 2000  # more than these do not move the norms
-POOLING = 0.3  # how far each map's scale is drawn towards the scale of all: a few dozen windows tell it poorly
-SPREAD_ROOM = math.log(1.25)
-SIGNATURE_ROOM = 0.1  # log units by which each part of the signature may differ, however alike the taught pictures were
-UNEVEN_LIGHT = 0.025  # what may remain of a pool of light after levelling, however even the taught light was
-USUAL_SCALE, PRIOR_WEIGHT = 0.3, 12  # of the deviations' tail, as found on three real and three simulated articles
-THREAD_ROOM = 1.25  # yarn varies, and now and then good cloth has a thread far thicker than the others
-STRAY_ODDS = 50  # a picture is left out if fewer than one set of good pictures in so many would hold its like
-LEAST_UNLIKE = 5.0  # however alike the taught pictures were
-MOST_LEFT_OUT = 0.2
+MIN_PICTURES = 4  # that a fold needs to fit to
+MAX_FIT_WINDOWS = 2000  # more than these do not move the statistics
+# Set by trial.
+LOW_QUANTILE, HIGH_QUANTILE = 0.25, 0.9  # a map's scale is the range between these quantiles of its peaks
+MIN_MAP_SCALE = 0.05  # log units
+SHRINKAGE = 0.3  # of each map's log scale towards the median map's, since a few dozen windows estimate it poorly
+SPREAD_MARGIN = math.log(1.25)  # beyond the taught spreads
+SIGNATURE_NOISE = 0.1  # log units: a standard deviation that regularises the signature's covariance
+UNEVEN_LIGHT = 0.025  # log units of uneven light that may survive detrending, however even the taught light was
+THREAD_MARGIN = 1.25  # widens the thread maps' scales: good cloth has an occasional thread far thicker than the rest
+DISTANCE_MARGIN = 1.5  # a limit is this many times the largest held-out Mahalanobis distance
+MIN_DISTANCE_LIMIT = 5.0  # however alike the taught pictures were
 
 
-class Cloth(NamedTuple):
-    norms: Norms
-    settings: Settings
-    deviations: list[Floats]  # of each sheet's windows, by norms that had not seen it
+class NormalFit(NamedTuple):
+    """What good cloth alone teaches."""
+
+    model: NormalModel
+    settings: DefectSettings
+    held_out_z_scores: list[Floats]  # of each picture's windows
 
 
-def learn_cloth(sheets: Sequence[Sheet], optics: Optics, seed: int) -> Cloth:
-    deviations: list[Floats] = [np.empty(0)] * len(sheets)
-    unlikeness = np.zeros(len(PARTS))
-    fewest = min(FEWEST_IN_FOLD, len(sheets) - 1)
-    for taught, held in split([sheet.sample for sheet in sheets], FOLDS, seed, lambda some: len(some) >= fewest).folds:
-        norms = fit_norms([sheets[i] for i in taught])
-        for i in held:
-            deviations[i] = deviations_of(sheets[i], norms)
-            unlikeness = np.maximum(unlikeness, norms.unlikeness(sheets[i].values.signature).max(axis=0))
-    limits = tuple(np.maximum(1.5 * unlikeness, LEAST_UNLIKE).round(3).tolist())
-    area = int(np.median([box.width * box.height for sheet in sheets for box in sheet.boxes]))
-    return Cloth(fit_norms(sheets), Settings(optics, area, fit_tail(np.concatenate(deviations)), limits), deviations)
+def fit_good_cloth(pictures: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> NormalFit:
+    """Fits the model to all the pictures, and its tail and distance limits to their cross-validated values."""
+    z_scores: list[Floats] = [np.empty(0)] * len(pictures)
+    distances = np.zeros(len(SIGNATURE_PARTS))
+    samples, fewest = [picture.sample for picture in pictures], min(MIN_PICTURES, len(pictures) - 1)
+    for train, held_out in split(samples, FOLDS, seed, lambda some: len(some) >= fewest).folds:
+        model = fit_normal_model([pictures[i] for i in train])
+        for i in held_out:
+            z_scores[i] = z_scores_of(pictures[i], model)
+            distances = np.maximum(distances, model.mahalanobis(pictures[i].features.signature).max(axis=0))
+    limits = tuple(np.maximum(DISTANCE_MARGIN * distances, MIN_DISTANCE_LIMIT).round(3).tolist())
+    area = int(np.median([box.width * box.height for picture in pictures for box in picture.boxes]))
+    settings = DefectSettings(config, area, fit_tail(np.concatenate(z_scores)), limits)
+    return NormalFit(fit_normal_model(pictures), settings, z_scores)
 
 
-def is_enough(samples: Sequence[Sample]) -> bool:
-    """Whether there is enough good cloth to fit norms to."""
-    return sum(sample.label == GOOD for sample in samples) >= FEWEST_IN_FOLD
+def z_scores_of(picture: PictureFeatures, model: NormalModel) -> Floats:
+    """One for each of the picture's windows."""
+    return window_z_score(model.z_scores(picture.features.peaks, picture.features.spreads))
 
 
-def deviations_of(sheet: Sheet, norms: Norms) -> Floats:
-    return overall(norms.deviations(sheet.values.peaks, sheet.values.spreads))
+def fit_normal_model(pictures: Sequence[PictureFeatures], top: float = HIGH_QUANTILE) -> NormalModel:
+    """Windows above the quantile `top` do not affect a map's statistics: lower it if some may be flawed."""
+    peaks, spreads, signatures = stack_windows(pictures)
+    least, most = _quantiles(spreads, (1 - top) / 2, (1 + top) / 2 if top >= HIGH_QUANTILE else top)
+    least, most = least - SPREAD_MARGIN, most + SPREAD_MARGIN
+    normalised = peaks - SPREAD_EXPONENT * np.clip(spreads, least, most)[..., None]
+    low, centre, high = _quantiles(normalised, LOW_QUANTILE, 0.5, top)
+    scale = np.maximum(high - low, MIN_MAP_SCALE)
+    scale = scale ** (1 - SHRINKAGE) * np.median(scale) ** SHRINKAGE
+    scale[[i for i, entry in enumerate(maps_of(False)) if entry.filter in ("warp", "weft", "edge")]] *= THREAD_MARGIN
+    lowpass = indices_of("intensity", "lowpass")
+    min_centre = math.log(UNEVEN_LIGHT * STATISTIC_UNIT) - SPREAD_EXPONENT * np.median(spreads[:, lowpass], axis=0)
+    centre[lowpass] = np.maximum(centre[lowpass], min_centre[:, None])
+    return NormalModel(*(np.round(array, 6) for array in (least, most, centre, scale, *_fit_whitening(signatures))))
 
 
-def fit_norms(sheets: Sequence[Sheet], top: float = 0.9) -> Norms:
-    """Windows above the quantile `top` have no say in a map's norms."""
-    peaks, spreads, signatures = _stacked(sheets)
-    least, most = _quantiles(spreads, (1 - top) / 2, (1 + top) / 2 if top >= 0.9 else top)
-    least, most = least - SPREAD_ROOM, most + SPREAD_ROOM
-    low, centre, high = _quantiles(peaks - OWN_SHARE * np.clip(spreads, least, most)[..., None], 0.25, 0.5, top)
-    scale = np.maximum(high - low, 0.05)
-    scale = scale ** (1 - POOLING) * np.median(scale) ** POOLING
-    scale[[i for i, entry in enumerate(maps_of(False)) if entry.shape in ("warp", "weft", "bar")]] *= THREAD_ROOM
-    broad = indices_of("shade", "patch")
-    least_centre = math.log(UNEVEN_LIGHT * 16384) - OWN_SHARE * np.median(spreads[:, broad], axis=0)
-    centre[broad] = np.maximum(centre[broad], least_centre[:, None])
+def stack_windows(pictures: Sequence[PictureFeatures]) -> WindowFeatures:
+    """A row for each window, from evenly spaced pictures if there are more than MAX_FIT_WINDOWS."""
+    chosen = pictures[:: -(-sum(len(picture.boxes) for picture in pictures) // MAX_FIT_WINDOWS)]
+    return WindowFeatures(*map(np.concatenate, zip(*(picture.features for picture in chosen), strict=True)))
+
+
+def _fit_whitening(signatures: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the regularised ZCA whitening of each part. NaN terms are taken to equal the mean."""
     known = ~np.isnan(signatures)
-    usual = np.where(known, signatures, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    apart = np.where(known, signatures - usual, 0)
-    whitening = np.zeros((len(usual), len(usual)))
-    for part in PARTS:
-        variances, axes = np.linalg.eigh(apart[:, part].T @ apart[:, part] / len(apart))
-        whitening[part, part] = axes / np.sqrt(variances + SIGNATURE_ROOM**2) @ axes.T
-    return Norms(*(np.round(array, 6) for array in (least, most, centre, scale, usual, whitening)))
-
-
-def fit_tail(scores: Floats, prior: int = PRIOR_WEIGHT) -> Tail:
-    """Peaks over a threshold. The more scores there are, the further out the tail may start.
-
-    `prior` counts as so many more peaks, of the scale that cloth usually has.
-    """
-    ranked = np.sort(scores)[::-1]
-    count = min(max(4, int(min(0.3 * len(ranked), 3 * math.sqrt(len(ranked))))), len(ranked) - 1)
-    start = float(ranked[count])
-    scale = max((float(ranked[:count].sum()) - count * start + prior * USUAL_SCALE) / (count + prior), 0.1)
-    return Tail(round(start, 6), round(scale, 6), share=(count + 1) / (len(ranked) + 1), count=count + prior)
-
-
-def strays(sheets: Sequence[Sheet]) -> set[int]:
-    """The pictures that stand clear of all the others: flawed ones, and other cloth."""
-    few = range(1, min(int(MOST_LEFT_OUT * len(sheets)), 200) + 1)
-    across, down, colour = (_apart(sheets, part, few) for part in (ACROSS, DOWN, COLOUR))
-    norms = fit_norms(sheets, top=0.75)
-    deviations = [deviations_of(sheet, norms) for sheet in sheets]
-    ranking = np.argsort([windows.max() for windows in deviations], kind="stable")[::-1]
-    flawed = next((n for n in reversed(few) if _stand_clear(deviations, ranking, n)), 0)
-    # Cloth that differs along one axis only is the same article, at another speed of the line.
-    return across & down | colour | set(ranking[:flawed].tolist())
-
-
-def _apart(sheets: Sequence[Sheet], part: slice, few: range) -> set[int]:
-    """The few pictures that lie far beyond all the others in this part of the signature."""
-    signatures = np.nan_to_num(_stacked(sheets).signature[:, part])
-    usual = np.median(signatures, axis=0)
-    room = np.hypot(1.5 * np.median(abs(signatures - usual), axis=0), SIGNATURE_ROOM)
-    apart = [np.linalg.norm(np.nan_to_num(s.values.signature[:, part] - usual) / room, axis=1).max() for s in sheets]
-    order = np.argsort(apart, kind="stable")[::-1]
-    count = max((n for n in few if apart[order[n - 1]] > max(1.5 * apart[order[n]], LEAST_UNLIKE)), default=0)
-    return set(order[:count].tolist())
-
-
-def _stand_clear(deviations: Sequence[Floats], ranking: Indices, count: int) -> bool:
-    """Whether the tail of the other pictures could hardly give the least of the first `count`."""
-    least, next_one = (float(deviations[ranking[place]].max()) for place in (count - 1, count))
-    if least < 1.1 * next_one:
-        return False
-    others = np.concatenate([deviations[i] for i in ranking[count:]])
-    return fit_tail(others).rarity(least) > math.log(STRAY_ODDS * len(others))
-
-
-def _stacked(sheets: Sequence[Sheet]) -> Measured:
-    spread = sheets[:: -(-sum(len(sheet.boxes) for sheet in sheets) // NORM_WINDOWS)]
-    return Measured(*map(np.concatenate, zip(*(sheet.values for sheet in spread), strict=True)))
+    mean = np.where(known, signatures, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    centred = np.where(known, signatures - mean, 0)
+    whitening = np.zeros((len(mean), len(mean)))
+    for part in SIGNATURE_PARTS:
+        variances, axes = np.linalg.eigh(centred[:, part].T @ centred[:, part] / len(centred))
+        whitening[part, part] = axes / np.sqrt(variances + SIGNATURE_NOISE**2) @ axes.T
+    return mean, whitening
 
 
 def _quantiles(values: Floats, *shares: float) -> list[Floats]:

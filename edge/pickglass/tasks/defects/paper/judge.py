@@ -21,22 +21,25 @@ from pickglass.tasks.defects.regions import region_of
 from pickglass.tasks.defects.segmentation import Box
 
 SIDE = 256  # px
-FEATURES = 16
+FEATURES = 16  # four properties at four offsets
 LIMIT = 0.5
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True, tag="paper", tag_field="method"):
+class GlcmSettings(Struct, frozen=True, forbid_unknown_fields=True, tag="paper", tag_field="method"):
     """The paper leaves nothing to set."""
 
 
 @dataclass(frozen=True)
-class PaperJudge:
+class GlcmJudge:
+    """Classifies the whole picture by its grey-level co-occurrence matrices (Haralick et al., 1973)."""
+
     network: Network
     labels: Flaws
     checks: frozenset[gate.Check] = gate.ALL_CHECKS
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
-        score, label = decided(self.network.outputs(features(image), rectified=False), self.labels)
+        """The finding. A defect's one region is the whole frame."""
+        score, label = score_and_label(self.network.outputs(features(image), relu=False), self.labels)
         if label == GOOD:
             covered: Coverage = {"area": image.shape[0] * image.shape[1], "hidden": 0.0}
             return Judgement(Finding(verdict="pass", label=label, score=score), None, covered)
@@ -44,6 +47,7 @@ class PaperJudge:
         return Judgement(Finding(verdict="fail", label=label, score=score, regions=[whole]))
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
+        """The worst of several views."""
         return worst(findings)
 
     def draw(self, image: Image, canvas: Image) -> None:
@@ -52,17 +56,19 @@ class PaperJudge:
         canvas[bright, 1] = canvas[bright, 1] // 2 + 127
 
 
-def decided(outputs: Floats, labels: Flaws) -> tuple[float, str]:
+def score_and_label(outputs: Floats, labels: Flaws) -> tuple[float, str]:
     """The score, which is one half where the best kind ties with good cloth, and the label."""
     score = round(float(1 + np.tanh(outputs[1:].max() - outputs[0])) / 2, 4)
     return score, labels.names[int(outputs[1:].argmax())] if score > labels.limit else GOOD
 
 
 def features(image: Image) -> Floats:
+    """The network's input: the properties of the binary picture's co-occurrence matrices."""
     return properties(cooccurrences(segmented(image), 2)).ravel()
 
 
 def segmented(image: Image) -> Image:
+    """The picture in grey, median filtered, resized to SIDE and thresholded by Otsu's method."""
     clean = cv2.medianBlur(as_grey(image), 3)
     mode = cv2.INTER_AREA if min(clean.shape) >= SIDE else cv2.INTER_LINEAR_EXACT
     sized = cv2.resize(clean, (SIDE, SIDE), interpolation=mode)

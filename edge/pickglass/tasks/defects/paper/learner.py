@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,12 @@ from pickglass.training.parallel import each
 from pickglass.training.records import Indices, Outcome, Sample, Section
 from pickglass.wording import percent
 
-UPDATES = 3000
+LEARNING_RATE, MOMENTUM = 0.01, 0.9  # the paper's
+UPDATES, MAX_EPOCHS, BATCH_SIZE = 3000, 500, 64  # set by trial
 PAPERS_SIZES = (6, 7, 10)  # pictures a class
 
 
-class PaperLearner:
+class GlcmLearner:
     """Fits the network to each picture's co-occurrence features."""
 
     fold_count = 5
@@ -36,13 +38,16 @@ class PaperLearner:
         self._inputs = np.array(each(lambda sample: judge.features(sample.read()), samples, "measuring"))
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
+        """Whether there are both good and flawed pictures."""
         return len({sample.label == GOOD for sample in samples}) == 2
 
     def fit(self, rows: Indices) -> Fitted:
+        """Trains the network on these rows."""
         network = fit_network(self._inputs[rows], self._classes[rows], len(self._labels.names) + 1, self._seed)
-        return Fitted(judge.Settings(), network.arrays(), self._labels, rows, None)
+        return Fitted(judge.GlcmSettings(), asdict(network), self._labels, rows, None)
 
     def describe(self, fitted: Fitted, held_out: Sequence[Outcome]) -> Description:
+        """A self-test picture, a caution, and the paper's experiment for the report."""
         good = next(sample for sample in self._samples if sample.label == GOOD)
         note = "The paper's method has no false-alarm limit, and may pass a small defect or a kind it was not taught."
         return Description(np.ascontiguousarray(good.read()[: judge.SIDE, : judge.SIDE]), [note], self._sections)
@@ -56,34 +61,34 @@ class PaperLearner:
         return [Section("The paper's experiment", text, [("pictures a class", "named correctly"), *rows])]
 
 
-def fit_network(inputs: Floats, classes: NDArray[np.intp], count: int, seed: int) -> Network:
+def fit_network(inputs: Floats, classes: NDArray[np.intp], class_count: int, seed: int) -> Network:
     """Back-propagation of the squared error with momentum (equation 6), on equally many examples of each class."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPRegressor
 
-    sizes = np.bincount(classes, minlength=count)
+    sizes = np.bincount(classes, minlength=class_count)
     drawn = np.concatenate([np.resize(np.flatnonzero(classes == k), sizes.max()) for k in np.flatnonzero(sizes)])
-    inputs, targets = inputs[drawn], np.eye(count)[classes[drawn]]
-    mean, deviation = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
-    batch = min(len(drawn), 64)
+    inputs, targets = inputs[drawn], np.eye(class_count)[classes[drawn]]
+    mean, std = inputs.mean(axis=0), inputs.std(axis=0) + 1e-6
+    batch = min(len(drawn), BATCH_SIZE)
     model = MLPRegressor(
         hidden_layer_sizes=(2 * judge.FEATURES,),
         activation="tanh",
         solver="sgd",
         alpha=0,
         batch_size=batch,
-        learning_rate_init=0.01,
-        momentum=0.9,
+        learning_rate_init=LEARNING_RATE,
+        momentum=MOMENTUM,
         nesterovs_momentum=False,
-        max_iter=max(1, min(UPDATES * batch // len(drawn), 500)),
+        max_iter=max(1, min(UPDATES * batch // len(drawn), MAX_EPOCHS)),
         tol=0,
         n_iter_no_change=UPDATES,
         random_state=seed,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit((inputs - mean) / deviation, (targets - targets.mean()) / targets.std())
+        model.fit((inputs - mean) / std, (targets - targets.mean()) / targets.std())
     (hidden, output), (hidden_biases, output_biases) = model.coefs_, model.intercepts_
-    return Network(hidden / deviation[:, None], hidden_biases - mean / deviation @ hidden, output, output_biases)
+    return Network(hidden / std[:, None], hidden_biases - mean / std @ hidden, output, output_biases)
 
 
 def experiment(inputs: Floats, classes: NDArray[np.intp], size: int, seed: int, draws: int = 5) -> float | None:
@@ -96,6 +101,6 @@ def experiment(inputs: Floats, classes: NDArray[np.intp], size: int, seed: int, 
     for _ in range(draws):
         shuffled = [rng.permutation(indices) for indices in members]
         taught = np.concatenate([indices[:size] for indices in shuffled])
-        said = fit_network(inputs[taught], classes[taught], len(members), seed).outputs(inputs, rectified=False)
-        shares += [np.mean(said[indices[size:]].argmax(axis=1) == k) for k, indices in enumerate(shuffled)]
+        outputs = fit_network(inputs[taught], classes[taught], len(members), seed).outputs(inputs, relu=False)
+        shares += [np.mean(outputs[indices[size:]].argmax(axis=1) == k) for k, indices in enumerate(shuffled)]
     return float(np.mean(shares))

@@ -56,7 +56,7 @@ def test_a_faint_thread_is_one_region_with_its_true_ends(model, frame, turn):
 
 
 def test_no_seam_or_border_is_blind(model, frame):
-    boxes = windows(frame, model.judge.settings.optics.layout)
+    boxes = windows(frame, model.judge.settings.config.layout)
     xs = {edge for box in boxes for edge in (box.x, box.x + box.width - 1)}
     ys = {edge for box in boxes for edge in (box.y, box.y + box.height - 1)}
     image = frame.copy()

@@ -11,7 +11,7 @@ from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
 from pickglass.simulation import weave
 from pickglass.tasks import load_bytes, open_judge
-from pickglass.tasks.defects.fit.normal_model import fit_tail
+from pickglass.tasks.defects.false_alarms import fit_tail
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, flawed, tiles, touches
 from tests.tasks.defects.conftest import KINDS
@@ -43,13 +43,13 @@ def test_too_little_stops_training(tmp_path, rng, counts, method, cause):
         teach("defects", dataset_of(tmp_path, {k: tiles(rng, n, 64) for k, n in counts.items()}), method=method)
 
 
-def test_strays_are_named_and_left_out(tmp_path, rng):
-    strays = [flawed(rng, kind)[0] for kind in ("hole", "hole", "stain", "broken end")]
-    strays += [weave.cloth(rng, article=weave.TWILL), np.zeros((256, 256), np.uint8)]
-    trained = teach("defects", dataset_of(tmp_path, {"good": strays + tiles(rng, 40)}))
+def test_outliers_are_named_and_left_out(tmp_path, rng):
+    outliers = [flawed(rng, kind)[0] for kind in ("hole", "hole", "stain", "broken end")]
+    outliers += [weave.cloth(rng, article=weave.TWILL), np.zeros((256, 256), np.uint8)]
+    trained = teach("defects", dataset_of(tmp_path, {"good": outliers + tiles(rng, 40)}))
     assert trained.model.card.pictures == 40
     assert all(f"{index:03}.png" in trained.validation.notes[1] for index in range(6))
-    assert all(trained.model.inspect(image).verdict != "pass" for image in strays)
+    assert all(trained.model.inspect(image).verdict != "pass" for image in outliers)
     assert len(trained.validation.held_out) == 46
 
 
@@ -72,10 +72,10 @@ def test_selvedge_in_the_taught_pictures_is_not_learnt_as_cloth(tmp_path, rng):
     assert model.inspect(weave.plant(rng, edged(), "knot", 1.2, (200, 90))[0]).verdict == "fail"
 
 
-def test_a_coarse_weave_gets_the_longer_reach(tmp_path, rng):
+def test_a_coarse_weave_gets_the_longer_shifts(tmp_path, rng):
     coarse = weave.Article(end_px=11.5, pick_px=12.5)
     model = teach("defects", dataset_of(tmp_path, {"good": tiles(rng, 10, article=coarse)})).model
-    assert model.judge.settings.optics.reach == 32
+    assert model.judge.settings.config.max_shift == 32
     assert model.inspect(weave.cloth(rng, article=coarse)).verdict == "pass"
 
 
@@ -91,7 +91,7 @@ def test_false_alarms_set_the_limit(tmp_path, rng):
 @pytest.mark.parametrize("rate", [0.01, 0.001])
 def test_a_tail_fitted_to_64_scores_keeps_its_rate_on_average(rng, rate):
     """Maxima follow Gumbel's law, whose true rate beyond a limit is known."""
-    limits = np.array([fit_tail(rng.gumbel(0, 2, 64), prior=0).score_at(-math.log(rate)) for _ in range(1500)])
+    limits = np.array([fit_tail(rng.gumbel(0, 2, 64), prior=0).value_at(-math.log(rate)) for _ in range(1500)])
     assert 0.5 * rate < np.mean(-np.expm1(-np.exp(-limits / 2))) < 1.1 * rate
 
 

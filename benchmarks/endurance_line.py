@@ -23,7 +23,7 @@ from pickglass.io.data_folders import add_picture
 from pickglass.simulation.knit import draw_knit, write_knits
 from tests.rigs.broker import Mosquitto, free_port, wait_until
 from tests.rigs.cloth import INCH, YARD, journey, known_points, painted, scattered
-from tests.rigs.line import Contact, Pipeline, Wheel, journalled, running, station_file
+from tests.rigs.line import Contact, LaggingCamera, Wheel, journalled, running, station_file
 
 MALFORMED = (b"", b"{", b"[1]", b'{"context": 7}', b'{"contxt": {}}', b"\xff\xfe")
 SHAPE, MM_PER_PX = (360, 640), 0.5  # of the roll's pictures
@@ -65,7 +65,7 @@ def _sender(kind, pins, broker, port):
 
 def triggers(kind, count, folder, model, pins, broker):
     """How many results there are, how many are `invalid`, and how many pictures were exposed before their trigger."""
-    port, camera, sent = free_port(), Pipeline(draw_knit(500, 5, size=(128, 128))), []
+    port, camera, sent = free_port(), LaggingCamera(draw_knit(500, 5, size=(128, 128))), []
     more = {"gpio": "pin = 17", "modbus": f'[modbus]\nhost = "127.0.0.1"\nport = {port}'}.get(kind, "")
     path = station_file(folder, model, f'[trigger]\nkind = "{kind}"\n{more}', broker.url)
     published = broker.listen("pickglass/line-1/result")
@@ -184,7 +184,7 @@ def roll(metres, count, folder, model, pins, seed):
     tables = f'[roll]\nwidth_mm = {WIDTH_MM}\ndirection = "up"\nencoder_pin = 5\nencoder_pin_b = 6\nmm_per_pulse = 2'
     path = station_file(folder, model, f'{tables}\n[context]\nroll = "R1"')
     with running(path, camera) as station:
-        wait_until(lambda: station.loop.ended, "the end of the roll", timeout=3600)
+        wait_until(lambda: station.pipeline.ended, "the end of the roll", timeout=3600)
     pickglass("report", "roll", path, "R1", "-o", folder / "roll.csv", "-o", folder / "roll.html")
     with (folder / "roll.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

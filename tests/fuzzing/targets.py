@@ -192,7 +192,7 @@ def requests(scratch, models):
         else:
             payload = spoilt_bytes(rng, json.dumps(request).encode())
         assert answers.empty(), "a request was answered twice"
-        station.desk.receive(verb, payload)
+        station.dispatcher.receive(verb, payload)
         answer = msgspec.json.decode(answers.get(timeout=60))
         assert not answer.get("error", "").startswith("it failed"), (payload, answer)
         if not answer["ok"]:

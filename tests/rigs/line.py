@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 from pickglass.devices.cameras import Camera
-from pickglass.devices.cameras.live import Live, Shot
+from pickglass.devices.cameras.live import LiveSource, RawFrame
 from pickglass.inspection.model import Model
 from pickglass.station.service import Station
 from pickglass.station.storage.journal import Journal
@@ -50,7 +50,7 @@ def journalled(station, count=0):
         return list(journal.results())
 
 
-class Pipeline:
+class LaggingCamera:
     """A live camera that, as real ones do, delivers each frame two frames after it was exposed.
 
     A frame's number is in its first pixels, so a test can tell which one the model was really given.
@@ -75,9 +75,9 @@ class Pipeline:
             return inspect(model, image)
 
         with mock.patch.object(Model, "inspect", spy):
-            yield Live("the pipeline", self._shots)
+            yield LiveSource("the pipeline", self._raw_frames)
 
-    def _shots(self):
+    def _raw_frames(self):
         pending = deque()
         while True:
             pending.append(len(self.exposed))
@@ -85,7 +85,7 @@ class Pipeline:
             time.sleep(self._period)
             if len(pending) > 2:
                 number = pending.popleft()
-                yield Shot(self.exposed[number], time.monotonic(), lambda number=number: self._stamped(number))
+                yield RawFrame(self.exposed[number], time.monotonic(), lambda number=number: self._stamped(number))
 
     def _stamped(self, number):
         pixels = self._picture + np.random.default_rng(number).integers(0, 2, self._picture.shape, np.uint8)

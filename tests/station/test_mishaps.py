@@ -49,7 +49,9 @@ def test_a_request_that_comes_as_the_station_stops_is_answered(broker, pilling_m
     path = station_file(tmp_path, pilling_model, ON_REQUEST, broker.url)
     with running(path) as station, StationClient(broker.settings, PATIENCE_S) as caller:
         wait_until(lambda: listener.payloads["pickglass/line-1/available"])
-        station._parts.callback(lambda: closing.set() or go_on.wait(PATIENCE_S))  # as a camera that is slow to close
+        station._components.callback(
+            lambda: closing.set() or go_on.wait(PATIENCE_S)
+        )  # as a camera that is slow to close
         station.stop()
         assert closing.wait(PATIENCE_S)
         with pytest.raises(Refused, match="stopping"):
@@ -106,7 +108,7 @@ def test_the_link_outlives_an_exception_in_its_own_thread(broker, pilling_model,
         station.link.serve = lambda *_: 1 / 0
         listener.publish("pickglass/line-1/request/trigger", {})
         wait_until(lambda: words.count(b"online") > 1, "a new connection")
-        station.link.serve = station.desk.receive
+        station.link.serve = station.dispatcher.receive
         with StationClient(broker.settings, PATIENCE_S) as caller:
             assert caller.call("line-1", "trigger", TriggerRequest(), TriggerResponse).result.seq == 1
 

@@ -26,14 +26,14 @@ SILENCE = 600.0  # s; a PLC that lost power leaves its connection open, and the 
 _READ_DISCRETE, _READ_INPUT = 2, 4  # function codes
 _COIL_CODES = (1, 5, 15)
 
-Fire = Callable[[float, Context], bool]  # says whether the trigger was taken
+OnTrigger = Callable[[float, Context], bool]  # says whether the trigger was taken
 
 
 class ModbusServer:
     """Answers every unit id. Each read asks `signals` afresh, so a process that was frozen shows nothing stale."""
 
-    def __init__(self, host: str, port: int, signals: Callable[[], Signals], fire: Fire | None) -> None:
-        self._signals, self._fire = signals, fire
+    def __init__(self, host: str, port: int, signals: Callable[[], Signals], on_trigger: OnTrigger | None) -> None:
+        self._signals, self._on_trigger = signals, on_trigger
         self._holding: list[int] = [0] * (RUBS + 2)
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would log every malformed packet
         self._loop = asyncio.new_event_loop()
@@ -85,10 +85,10 @@ class ModbusServer:
         """pymodbus calls this before it reads or writes `block`, which holds bits sixteen to a word."""
         if code in _COIL_CODES:
             if values:
-                if self._fire is None or address != 0 or len(values) != 1:
+                if self._on_trigger is None or address != 0 or len(values) != 1:
                     return ExcCodes.ILLEGAL_ADDRESS
                 # A PLC writes its outputs on every scan: only the rising edge is a trigger.
-                if values[0] and not block[0] & 1 and not self._fire(time.monotonic(), _context(self._holding)):
+                if values[0] and not block[0] & 1 and not self._on_trigger(time.monotonic(), _context(self._holding)):
                     return ExcCodes.DEVICE_BUSY
         elif code == _READ_DISCRETE:
             block[0] = sum(level << bit for bit, level in enumerate(self._signals()[:4]))

@@ -13,10 +13,10 @@ class Sensor:
     and of opening alike. gpiozero's own `bounce_time` means something else in each of its pin libraries.
     """
 
-    def __init__(self, pin: int, active_high: bool, debounce: float, fire: Callable[[float], object]) -> None:
+    def __init__(self, pin: int, active_high: bool, debounce: float, on_trigger: Callable[[float], object]) -> None:
         import gpiozero
 
-        self._active_high, self._debounce, self._fire = active_high, debounce, fire
+        self._active_high, self._debounce, self._on_trigger = active_high, debounce, on_trigger
         self._released: float | None = None  # in the pin library's ticks
         with claiming(pin, "the trigger"):
             self._input = gpiozero.InputDevice(pin, pull_up=not active_high)
@@ -32,7 +32,7 @@ class Sensor:
         elif not was_active and (
             self._released is None or self._input.pin_factory.ticks_diff(ticks, self._released) >= self._debounce
         ):
-            self._fire(time.monotonic())
+            self._on_trigger(time.monotonic())
 
     def close(self) -> None:
         self._input.close()

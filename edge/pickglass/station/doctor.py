@@ -51,12 +51,23 @@ def examine(path: Path) -> Iterator[Diagnosis]:
     except PickglassError as error:
         yield Diagnosis("station file", "fault", str(error))
         return
-    patient = Patient(path, settings)
-    yield from _checked("broker", patient.broker)  # as root, who alone may read a credential
+    station_checks = Checks(path, settings)
+    yield from _checked("broker", station_checks.broker)  # as root, who alone may read a credential
     user = _become_owner(settings.state_dir)
     yield from _checked("station file", lambda: ("ok", f"{read_station_file(path).station}, checked as {user}"))
-    checks = [patient.disk, patient.journal, patient.clock, patient.calibration, patient.model, patient.keys]
-    checks += [patient.station] if patient.running else [patient.light, patient.camera, patient.picture]
+    checks = [
+        station_checks.disk,
+        station_checks.journal,
+        station_checks.clock,
+        station_checks.calibration,
+        station_checks.model,
+        station_checks.keys,
+    ]
+    checks += (
+        [station_checks.station]
+        if station_checks.running
+        else [station_checks.light, station_checks.camera, station_checks.picture]
+    )
     for check in checks:
         yield from _checked(check.__name__, check)
 
@@ -71,7 +82,7 @@ def _checked(subject: str, check: Callable[[], Outcome | None]) -> Iterator[Diag
         yield Diagnosis(subject, "fault", f"cannot use {error.filename}: {error.strerror}; run this with sudo")
 
 
-class Patient:
+class Checks:
     """Each check gives None if it does not apply, and raises PickglassError for a fault."""
 
     def __init__(self, path: Path, settings: StationFile) -> None:

@@ -3,7 +3,7 @@
 import ctypes
 
 # Of pictures that wait to be kept: one colour frame of 1920x1080, three grey ones, or 32 colour ones of 288 px.
-WAITING_PIXELS = 8_000_000
+PICTURE_QUEUE_BYTES = 8_000_000
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # mallopt(3)
 

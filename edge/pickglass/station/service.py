@@ -14,26 +14,28 @@ from pickglass.mqtt.messages import VERBS, Counters, SignedRequest
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.health.alarms import Alarms
 from pickglass.station.health.notify import Notifier
-from pickglass.station.health.status import Reporter
-from pickglass.station.inspection.capture import Captures
-from pickglass.station.inspection.loop import Loop
+from pickglass.station.health.stalls import StallWatch
+from pickglass.station.health.status import StatusReporter
+from pickglass.station.inspection.capture import CaptureHandler
+from pickglass.station.inspection.loop import InspectionLoop
 from pickglass.station.inspection.pipeline import Pipeline
-from pickglass.station.inspection.results import Results
+from pickglass.station.inspection.results import ResultBuilder
 from pickglass.station.inspection.snapshots import Snapshots
+from pickglass.station.inspection.staleness import StalenessRules
 from pickglass.station.inspection.triggers import FREE
-from pickglass.station.line.controller import Line
+from pickglass.station.line.controller import LineController
 from pickglass.station.link import queries
-from pickglass.station.link.dispatcher import WAITING_BYTES, Dispatcher, Service
-from pickglass.station.link.remote_triggers import RemoteTriggers
-from pickglass.station.link.session import Link
-from pickglass.station.memory import WAITING_PIXELS
-from pickglass.station.models.shadow import Trial
+from pickglass.station.link.dispatcher import WAITING_BYTES, Dispatcher, Handler
+from pickglass.station.link.remote_triggers import TriggerHandler
+from pickglass.station.link.session import BrokerLink
+from pickglass.station.memory import PICTURE_QUEUE_BYTES
+from pickglass.station.models.shadow import ShadowRun
 from pickglass.station.models.store import ModelStore
-from pickglass.station.models.updates import Updates
+from pickglass.station.models.updates import UpdateHandler
 from pickglass.station.storage import reviews
 from pickglass.station.storage.disk import Disk
-from pickglass.station.storage.originals import Originals
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.originals import OriginalsStore
+from pickglass.station.storage.recorder import ResultRecorder
 from pickglass.station.worker import BACKGROUND, Worker
 
 log = logging.getLogger(__name__)
@@ -48,30 +50,36 @@ class Station:
         self.counters = Counters(verdicts=dict.fromkeys(SEVERITY, 0))
         self.alarms = Alarms()
         self.notifier = Notifier()
-        self._last_word = topics.OFFLINE
-        with ExitStack() as parts:
-            self._assemble(path.parent, parts)
-            self._parts = parts.pop_all()
+        # A trigger that arrives just after this process or the broker stood still is older than it looks.
+        self._process_stalls, self._broker_stalls = StallWatch(), StallWatch()
+        self._final_availability = topics.OFFLINE
+        with ExitStack() as stack:
+            self._assemble(path.parent, stack)
+            self._components = stack.pop_all()
 
     def run(self) -> None:
         """Until `stop`, or until a camera that ends has had every result delivered."""
-        with self._parts:
-            reporter = Reporter(self)
-            self.link.start(self.desk.receive, reporter.statuses, reporter.review)
+        with self._components:
+            reporter = StatusReporter(self)
+            self.link.start(self.dispatcher.receive, reporter.statuses, reporter.refresh_alarms)
             self.notifier.send("READY=1")
             log.info(
-                "%s is running the %s model %.12s", self.settings.station, self.shelf.live.task, self.shelf.live.sha256
+                "%s is running the %s model %.12s",
+                self.settings.station,
+                self.model_store.live.task,
+                self.model_store.live.sha256,
             )
             try:
-                self.loop.run(self.notifier.progress)
+                with self._process_stalls.beating():
+                    self.loop.run(self.notifier.progress)
                 self.recorder.flush()
                 while not self.loop.stopping and self.recorder.sent < self.recorder.next_seq - 1:
                     self.loop.turn(idle_s=0.01)
-                self._last_word = topics.STOPPED
+                self._final_availability = topics.STOPPED
             finally:
                 self.notifier.send("STOPPING=1")
                 self._listening.close()
-                self.desk.close()
+                self.dispatcher.close()
                 self.loop.drain()
                 self.recorder.flush()
 
@@ -80,53 +88,60 @@ class Station:
         self.loop.stop()
 
     def _model_changed(self) -> None:
-        self.alarms.set("model_file", self.shelf.warning)
+        self.alarms.set("model_file", self.model_store.warning)
         self.link.refresh_status()
 
-    def _assemble(self, base: Path, parts: ExitStack) -> None:
+    def _assemble(self, base: Path, stack: ExitStack) -> None:
         """Parts are closed in the reverse of this order."""
-        settings, alarms, counters, own = self.settings, self.alarms, self.counters, parts.enter_context
+        settings, alarms, counters, enter = self.settings, self.alarms, self.counters, stack.enter_context
         state_dir, quotas = settings.state_dir, settings.journal
         profile = load_profile(settings.calibration) if settings.calibration else None
         mm_per_px = profile.mm_per_px if profile else None
 
-        disk = own(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
+        disk = enter(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
         # One thread keeps pictures and draws snapshots, so that their buffers are never in memory together.
-        painter = own(closing(Worker("keeping and drawing pictures", WAITING_PIXELS, BACKGROUND)))
-        self.originals = Originals(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, painter)
-        self.recorder = own(closing(Recorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.shelf = ModelStore(settings, self.recorder, mm_per_px)
-        alarms.set("model_file", self.shelf.warning)
+        picture_worker = enter(closing(Worker("keeping and drawing pictures", PICTURE_QUEUE_BYTES, BACKGROUND)))
+        self.originals = OriginalsStore(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, picture_worker)
+        self.recorder = enter(closing(ResultRecorder(state_dir, quotas, disk, self.originals, alarms)))
+        self.model_store = ModelStore(settings, self.recorder, mm_per_px)
+        alarms.set("model_file", self.model_store.warning)
 
-        self.link = link = Link(settings.station, self.instance, settings.mqtt, self.recorder, alarms)
-        parts.callback(lambda: link.close(self._last_word))
-        self.recorder.on_commit = link.outbox.wake
-        alarms.on_change, self.shelf.on_change = link.refresh_status, self._model_changed
-
-        self.trial = own(closing(Trial(self.shelf, self.originals)))
-        snapshots = own(closing(Snapshots(settings.snapshot, link.outbox, painter, settings.trigger.kind == FREE)))
-        self.results = Results(
-            settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.trial, snapshots
+        self.link = link = BrokerLink(
+            settings.station, self.instance, settings.mqtt, self.recorder, alarms, self._broker_stalls
         )
-        camera = own(open_camera(settings.camera, base, settings.light))
-        self.line = own(closing(Line(settings, self.shelf.live, camera.live, self.recorder)))
-        self.pipeline = Pipeline(camera, profile, self.shelf.live, alarms, counters)
-        self.loop = Loop(settings.trigger, self.pipeline, self.shelf, self.line, self.results, alarms)
-        self._listening = own(self.line.listen(self.loop.submit))
+        stack.callback(lambda: link.close(self._final_availability))
+        self.recorder.on_commit = link.outbox.wake
+        alarms.on_change, self.model_store.on_change = link.refresh_status, self._model_changed
 
-        self.desk = Dispatcher(link.outbox, counters)
-        reader = own(closing(Worker("answering queries", WAITING_BYTES)))
-        changer = own(closing(Worker("changing models", WAITING_BYTES)))
-        journal, updates = self.recorder.journal, Updates(settings, self.shelf, self.trial)
-        self.desk.services = {
-            "trigger": Service(RemoteTriggers(self.loop, self.desk, journal, alarms).serve),
-            "context": Service(self.line.context.serve),
-            "capture": Service(Captures(self.loop.submit, profile).serve, reader),
-            "results": Service(partial(queries.results, journal), reader),
-            "picture": Service(partial(queries.picture, journal, self.originals, self.shelf), reader),
-            "review": Service(partial(reviews.serve, self.recorder), reader),
-            "models": Service(updates.models, changer),
+        self.shadow_run = enter(closing(ShadowRun(self.model_store, self.originals)))
+        snapshots = enter(
+            closing(Snapshots(settings.snapshot, link.outbox, picture_worker, settings.trigger.kind == FREE))
+        )
+        self.results = ResultBuilder(
+            settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.shadow_run, snapshots
+        )
+        camera = enter(open_camera(settings.camera, base, settings.light))
+        self.line = enter(closing(LineController(settings, camera.live, self.recorder)))
+        self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters)
+        staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)
+        self.loop = InspectionLoop(
+            settings.trigger, self.pipeline, self.model_store, self.line, self.results, staleness
+        )
+        self._listening = enter(self.line.listen(self.loop.submit))
+
+        self.dispatcher = Dispatcher(link.outbox, counters)
+        query_worker = enter(closing(Worker("answering queries", WAITING_BYTES)))
+        model_worker = enter(closing(Worker("changing models", WAITING_BYTES)))
+        journal, updates = self.recorder.journal, UpdateHandler(settings, self.model_store, self.shadow_run)
+        self.dispatcher.handlers = {
+            "trigger": Handler(TriggerHandler(self.loop, self.dispatcher, journal, alarms).serve),
+            "context": Handler(self.line.context.serve),
+            "capture": Handler(CaptureHandler(self.loop.submit, profile).serve, query_worker),
+            "results": Handler(partial(queries.results, journal), query_worker),
+            "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),
+            "review": Handler(partial(reviews.serve, self.recorder), query_worker),
+            "models": Handler(updates.models, model_worker),
         }
         for verb, types in VERBS.items():
             if issubclass(types.request, SignedRequest):
-                self.desk.services[verb] = Service(partial(updates.change, verb), changer)
+                self.dispatcher.handlers[verb] = Handler(partial(updates.change, verb), model_worker)

@@ -31,10 +31,10 @@ class Worker:
         self._jobs.put((job, weight))
         return True
 
-    def close(self, patience: float = 5.0) -> None:
+    def close(self, timeout: float = 5.0) -> None:
         """Finishes the jobs in hand."""
         self._jobs.put(None)
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _work(self, niceness: int) -> None:
         if niceness:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pickglass.devices.cameras import Camera, Wedged, live
-from pickglass.devices.cameras.live import Live, Shot
+from pickglass.devices.cameras.live import LiveSource, RawFrame
 from pickglass.errors import PickglassError
 from tests.devices.cameras.contract import patiently, until
 
@@ -24,7 +24,7 @@ def steady(age=0.0, pixels=PIXELS.copy):
     while True:
         time.sleep(0.005)
         ready = time.monotonic() - age
-        yield Shot(ready, ready, pixels)
+        yield RawFrame(ready, ready, pixels)
 
 
 def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypatch):
@@ -34,11 +34,11 @@ def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypat
         released.wait()
         yield from steady()
 
-    with Camera(Live("the camera", blocking)) as camera:
+    with Camera(LiveSource("the camera", blocking)) as camera:
         with pytest.raises(PickglassError, match="the camera gave no frame") as raised:
             camera.take(timeout=0.05)
         assert not isinstance(raised.value, Wedged)
-        monkeypatch.setattr(live, "WEDGED", 0.05)
+        monkeypatch.setattr(live, "DRIVER_HUNG_S", 0.05)
         with pytest.raises(Wedged):
             camera.take(timeout=0.05)
         released.set()
@@ -52,7 +52,7 @@ def test_any_exception_of_a_driver_is_a_fault_until_it_works_again():
             raise KeyError("ExposureTime")
         yield from steady()
 
-    with Camera(Live("the camera", flaky)) as camera:
+    with Camera(LiveSource("the camera", flaky)) as camera:
         until(lambda: "the camera failed: 'ExposureTime'" in str(camera.fault), "the fault")
         mended.set()
         patiently(camera)
@@ -60,7 +60,7 @@ def test_any_exception_of_a_driver_is_a_fault_until_it_works_again():
 
 
 def test_frames_that_waited_in_a_buffer_are_never_given():
-    with Camera(Live("the camera", lambda: steady(age=3))) as camera:
+    with Camera(LiveSource("the camera", lambda: steady(age=3))) as camera:
         until(lambda: "more than 1 s late" in str(camera.fault), "the fault")
         with pytest.raises(PickglassError):
             camera.take(timeout=0.05)
@@ -76,7 +76,7 @@ def test_the_last_frame_before_a_silence_goes_stale(monkeypatch):
         released.wait()
 
     monkeypatch.setattr(live, "FIRST_FRAME", 1)
-    with Camera(Live("the camera", falling_silent)) as camera:
+    with Camera(LiveSource("the camera", falling_silent)) as camera:
         sent.wait()
         time.sleep(0.1)
         with pytest.raises(PickglassError):
@@ -90,13 +90,13 @@ def test_skipped_frames_include_those_that_the_driver_dropped(monkeypatch):
     go, done, released = threading.Event(), threading.Event(), threading.Event()
 
     def dropping():
-        yield Shot(0, 0, PIXELS.copy)
+        yield RawFrame(0, 0, PIXELS.copy)
         go.wait()
-        yield from (Shot(number / 10, number / 10, PIXELS.copy) for number in [*range(1, 20), 25, 26])
+        yield from (RawFrame(number / 10, number / 10, PIXELS.copy) for number in [*range(1, 20), 25, 26])
         done.set()
         released.wait()
 
-    with closing(Live("the camera", dropping)) as source:
+    with closing(LiveSource("the camera", dropping)) as source:
         assert source.frame(-1, 100).skipped == 0
         go.set()
         done.wait()
@@ -109,11 +109,11 @@ def test_an_idle_camera_is_drained_without_decoding():
     drained, decoded = [], []
 
     def counted():
-        for shot in steady(pixels=lambda: decoded.append(1) or PIXELS.copy()):
+        for raw in steady(pixels=lambda: decoded.append(1) or PIXELS.copy()):
             drained.append(1)
-            yield shot
+            yield raw
 
-    with Camera(Live("the camera", counted)) as camera:
+    with Camera(LiveSource("the camera", counted)) as camera:
         until(lambda: len(drained) > 50, "frames")
         assert len(decoded) < 25
         assert patiently(camera, time.monotonic()).pixels is not None

@@ -9,7 +9,7 @@ import pytest
 import pickglass
 from pickglass.simulation.faults import spoil
 from pickglass.simulation.knit import draw_knit
-from pickglass.station.health.drift import Drift, Repeats
+from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
 
 
 @cache
@@ -35,7 +35,7 @@ def specimens(count):
 
 
 def test_a_repeated_picture_is_frozen_also_from_a_ring_of_buffers():
-    repeats = Repeats()
+    repeats = FrozenFrameDetector()
     still = [spoil(specimen(0), "dim", 0, seed=seed, noise=0.3) for seed in range(4)]
     assert [repeats.frozen(picture) for picture in still] == [None] * 4
     assert all(repeats.frozen(picture.copy()).code == "frozen_picture" for picture in still * 3)
@@ -43,7 +43,7 @@ def test_a_repeated_picture_is_frozen_also_from_a_ring_of_buffers():
 
 
 def test_a_black_picture_is_left_to_the_gate():
-    repeats = Repeats()
+    repeats = FrozenFrameDetector()
     assert [repeats.frozen(np.zeros((64, 64), np.uint8)) for _ in range(2)] == [None, None]
 
 
@@ -52,7 +52,7 @@ def test_a_black_picture_is_left_to_the_gate():
     [("dim", 0.2, "lamp", "lamp fading"), ("defocus", 0.17, "focus", "focus slipping"), ("dirt", 0.6, "dirt", "dirt")],
 )
 def test_drift_is_named_before_pictures_are_refused_and_clears_when_mended(model, fault, strength, alarm, words):
-    drift = Drift(model)
+    drift = DriftMonitor(model)
     assert not any(alarms for _, alarms in follow(model, drift, specimens(150)))
     fading = (spoil(picture, fault, strength * min(1, n / 200), seed=n) for n, picture in enumerate(specimens(400)))
     for verdict, alarms in follow(model, drift, fading):
@@ -75,4 +75,4 @@ def test_changing_specimens_raise_no_alarm(model):
             yield from (cv2.add(stained, (frame % 2,) * 3) for frame in range(150))
             yield from [spoil(specimen(0), "no-cloth")] * 40
 
-    assert not any(alarms for _, alarms in follow(model, Drift(model), pictures()))
+    assert not any(alarms for _, alarms in follow(model, DriftMonitor(model), pictures()))

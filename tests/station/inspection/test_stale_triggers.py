@@ -12,7 +12,7 @@ from pickglass.simulation.knit import draw_knit
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.line.timing import STALL
 from tests.rigs.broker import PATIENCE_S, free_port, wait_until
-from tests.rigs.line import Pipeline, journalled, running, station_file
+from tests.rigs.line import LaggingCamera, journalled, running, station_file
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 
 CLEAN = SIMULATED | {"grades": [5]}
@@ -61,7 +61,7 @@ def test_a_trigger_that_waited_in_a_frozen_broker_is_not_served(broker, pilling_
 
 
 def test_a_queue_is_served_from_a_simulated_camera_unless_the_sender_has_given_up(broker, pilling_model, tmp_path):
-    listener, camera = broker.listen(), Pipeline(draw_knit(700, 5), period=0.01)
+    listener, camera = broker.listen(), LaggingCamera(draw_knit(700, 5), period=0.01)
     path = station_file(tmp_path, pilling_model, '[trigger]\nkind = "request"', broker.url)
     with (
         camera.watching() as source,
@@ -85,6 +85,6 @@ def test_a_queue_is_served_from_a_simulated_camera_unless_the_sender_has_given_u
 @pytest.mark.parametrize(("window", "verdict"), [("", "invalid"), ("window_ms = 100000", "pass")])
 def test_a_real_camera_takes_no_picture_long_after_its_trigger(pilling_model, tmp_path, window, verdict):
     path = station_file(tmp_path, pilling_model, f'[trigger]\nkind = "request"\n{window}', camera='kind = "v4l2"')
-    with Pipeline(draw_knit(700, 5), period=0.01).watching() as source, running(path, source) as station:
+    with LaggingCamera(draw_knit(700, 5), period=0.01).watching() as source, running(path, source) as station:
         station.loop.submit(Trigger(at=time.monotonic() - 2 * STALL, source="request"))
         assert journalled(station, 1)[0].verdict == verdict

@@ -12,7 +12,7 @@ from pickglass.reports.roll_map import survey
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.service import Station
 from tests.rigs.broker import free_port, wait_until
-from tests.rigs.line import Contact, Pipeline, Wheel, journalled, running, station_file
+from tests.rigs.line import Contact, LaggingCamera, Wheel, journalled, running, station_file
 
 READY, HEARTBEAT, PASS, REJECT = 22, 27, 23, 24
 SENSOR = '[trigger]\nkind = "gpio"\npin = 17\n'
@@ -78,7 +78,7 @@ def test_only_a_good_part_gets_pass_though_the_broker_is_down(tmp_path, pilling_
 
 
 def test_a_hung_station_rejects_and_its_late_verdict_is_a_counted_miss(tmp_path, pilling_model, pins):
-    camera = Pipeline(draw_knit(700, 5), period=0.01)
+    camera = LaggingCamera(draw_knit(700, 5), period=0.01)
     path = station_file(tmp_path, pilling_model, f"{SENSOR}{OUTPUTS}delay_ms = 50\npulse_ms = 3000")
     with camera.watching() as source, running(path, source) as station:
         wait_until(lambda: pins.pin(READY).state, "ready")
@@ -94,7 +94,7 @@ def test_a_hung_station_rejects_and_its_late_verdict_is_a_counted_miss(tmp_path,
 
 
 def test_a_picture_that_may_show_the_next_part_is_not_graded(tmp_path, pilling_model, pins):
-    camera = Pipeline(draw_knit(700, 5), period=0.01)
+    camera = LaggingCamera(draw_knit(700, 5), period=0.01)
     with camera.watching() as source, running(station_file(tmp_path, pilling_model, SENSOR), source) as station:
         contact = Contact(pins.pin(17))
         camera.unblocked.clear()

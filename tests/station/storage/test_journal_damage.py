@@ -10,7 +10,8 @@ import pytest
 
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import Result, timestamp
-from pickglass.station.storage.journal import FILE_NAME, Event, Journal
+from pickglass.station.storage.journal import FILE_NAME, Journal
+from pickglass.station.storage.journal_format import Event
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, StationProcess
 

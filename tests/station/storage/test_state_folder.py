@@ -15,7 +15,7 @@ from pickglass.inspection import model_file
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import ContextRequest, ContextResponse, TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
-from pickglass.station.storage import recorder
+from pickglass.station.storage import folder_watch, recorder
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import original_path
 from tests.rigs.broker import PATIENCE_S, wait_until
@@ -30,8 +30,8 @@ KEEP_ALL = "[journal]\nkeep_pass_every = 1"
 @pytest.fixture
 def bench(broker, pilling_model, tmp_path, pins, monkeypatch):
     """Starts a station that sees good cloth. Gives it, a caller and a way to trigger it."""
-    monkeypatch.setattr(recorder, "_QUIET_S", 0.1)
-    monkeypatch.setattr(recorder, "_CHORES_S", 0.05)
+    monkeypatch.setattr(folder_watch, "_QUIET_S", 0.1)
+    monkeypatch.setattr(recorder, "_MAINTENANCE_INTERVAL_S", 0.05)
 
     @contextmanager
     def start(more=KEEP_ALL):
@@ -97,7 +97,7 @@ def test_nothing_passes_without_the_folder_and_nothing_is_lost(bench, pins, mish
             with pytest.raises(Refused, match=r"the state folder .* so nothing passes"):
                 trigger("again")
             wait_until(lambda: "state_folder" in station.alarms and not pins.pin(READY).state, "the alarm")
-        wait_until(lambda: not station.recorder.trouble and not station.alarms.raised(), "recovery")
+        wait_until(lambda: not station.recorder.storage_fault and not station.alarms.raised(), "recovery")
         second = trigger("again")
         assert (second.seq, second.verdict) == (2, "pass")
         assert journalled(station, 2) == [first, second]
@@ -115,7 +115,7 @@ def test_a_free_run_stops_at_the_next_frame_and_a_stop_writes_the_journal_back(p
     def frame(after, timeout):
         if len(taken) == 2:
             wait_until(has_a_result)
-            shutil.rmtree(state)
+            shutil.rmtree(state.rename(tmp_path / "doomed"))  # in one step, as the station may be writing in it
             if emptied:
                 state.mkdir()
         taken.append(Frame(picture, time.monotonic(), "knit"))
@@ -145,7 +145,7 @@ def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(
             png = caller.picture("line-1", first.seq)
             with pytest.raises(Refused, match="cannot keep pictures"):
                 trigger()
-        wait_until(lambda: not station.recorder.trouble, "recovery")
+        wait_until(lambda: not station.recorder.storage_fault, "recovery")
         assert original_path(station.settings.state_dir, first).read_bytes() == png
 
 
@@ -164,7 +164,7 @@ def test_a_trigger_that_is_sent_again_after_a_disk_fault_has_one_result(bench, m
             for transaction, words in ("a", "result 1 will follow"), ("a", "result 1 will follow"), ("b", "card$"):
                 with pytest.raises(Refused, match=words):
                     trigger(transaction)
-        wait_until(lambda: not station.recorder.trouble, "recovery")
+        wait_until(lambda: not station.recorder.storage_fault, "recovery")
         answers = [trigger("a"), trigger("b")]
         assert [(result.seq, result.verdict) for result in answers] == [(1, "pass"), (2, "pass")]
         assert journalled(station, 2) == answers
@@ -175,8 +175,10 @@ def test_a_pass_on_which_a_candidate_differs_is_marked_as_kept(bench, pilling_mo
     labels = msgspec.structs.replace(model_file.unpack(content, "live").card.labels, limit=5)
     with bench("[journal]\nkeep_pass_every = 0") as (station, caller, trigger):
         assert not trigger().kept
-        station.shelf.nominate(station.shelf.examine(variant(content, labels=labels), "strict"), "plant", "strict")
+        station.model_store.nominate(
+            station.model_store.examine(variant(content, labels=labels), "strict"), "plant", "strict"
+        )
         result = trigger()
-        wait_until(lambda: station.trial.report().differed)
+        wait_until(lambda: station.shadow_run.report().differed)
         assert (result.verdict, result.kept, journalled(station, 2)[1]) == ("pass", True, result)
         assert caller.picture("line-1", result.seq).startswith(b"\x89PNG")

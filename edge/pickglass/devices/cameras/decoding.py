@@ -60,40 +60,40 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
     # metadata that some network cameras send with every key frame.
     codec.options = {"err_detect": "crccheck+bitstream+buffer" + ("" if codec.name == "h264" else "+explode")}
     codec.copy_opaque = True
-    ledger, packets = _Ledger(), container.demux(stream)
+    tracker, packets = _DamageTracker(), container.demux(stream)
     for number in itertools.count():
-        with av.logging.Capture() as complaints:
+        with av.logging.Capture() as logged_errors:
             try:
                 packet = next(packets, None)
             except av.FFmpegError as error:
                 packet = None
                 if isinstance(error, av.InvalidDataError):
-                    ledger.expect(number - 0.5, MISSING)
+                    tracker.expect(number - 0.5, MISSING)
         # A demuxer skips what it cannot parse, and only logs it.
-        if any(name == container.format.name for _, name, _ in complaints):
-            ledger.expect(number - 0.5, MISSING)
+        if any(name == container.format.name for _, name, _ in logged_errors):
+            tracker.expect(number - 0.5, MISSING)
         if packet is not None and not packet.size:
             if packet.dts is not None:  # AVI's mark for a frame that was never recorded
                 continue
             packet = None
         if packet is not None:
             packet.opaque = [number]  # PyAV tells these apart by identity, which small integers share
-            ledger.expect(number, DAMAGED if packet.is_corrupt or _is_unsound(codec.name, packet) else None)
-        with av.logging.Capture() as complaints:
+            tracker.expect(number, DAMAGED if packet.is_corrupt or _has_silent_damage(codec.name, packet) else None)
+        with av.logging.Capture() as logged_errors:
             try:
                 frames = codec.decode(packet)
             except av.FFmpegError:
                 frames = None
         # Some decoders only log what they conceal. These two also log harmless metadata, and are checked otherwise.
-        if frames is None or (complaints and codec.name not in ("h264", "mjpeg")):
-            ledger.expect(number, DAMAGED)
+        if frames is None or (logged_errors and codec.name not in ("h264", "mjpeg")):
+            tracker.expect(number, DAMAGED)
         for frame in frames or []:
             frame.time_base = stream.time_base  # those that come out at the end have none
-            ledger.receive(frame)
+            tracker.receive(frame)
         if packet is None:
-            yield from ledger.release(number + 1)
+            yield from tracker.release(number + 1)
             return
-        yield from ledger.release(number + 1 - (MAX_REORDERING if codec.has_b_frames else 0))
+        yield from tracker.release(number + 1 - (MAX_REORDERING if codec.has_b_frames else 0))
 
 
 def frames_of_file(container: InputContainer) -> Iterator[Decoded]:
@@ -128,7 +128,7 @@ def _stated_length(container: InputContainer) -> float:
     return float((stream.duration or 0) * (stream.time_base or 0)) if stream.frames else 0.0
 
 
-def _is_unsound(codec: str, packet: "av.Packet[av.VideoStream]") -> bool:
+def _has_silent_damage(codec: str, packet: "av.Packet[av.VideoStream]") -> bool:
     """Damage that FFmpeg decodes with no error."""
     if codec == "mjpeg":
         return jpeg_has_hole(content := bytes(packet)) or _has_wrong_length(content)
@@ -151,14 +151,14 @@ def _has_wrong_length(jpeg: bytes) -> bool:
     return False
 
 
-class _Ledger:
+class _DamageTracker:
     """Matches frames to packets, which are numbered in the order of decoding. Damage lasts until the next key frame."""
 
     def __init__(self) -> None:
         self._awaited: set[float] = set()
         self._damage: dict[float, str] = {}
         self._frames: deque[tuple[int, av.VideoFrame]] = deque()
-        self._told: deque[float] = deque(maxlen=2 * MAX_REORDERING)
+        self._reported: deque[float] = deque(maxlen=2 * MAX_REORDERING)
 
     def expect(self, number: float, problem: str | None) -> None:
         self._awaited.add(number)
@@ -167,9 +167,9 @@ class _Ledger:
 
     def receive(self, frame: av.VideoFrame) -> None:
         (number,) = cast(list[int], frame.opaque)
-        if number in self._told:  # after an error, MPEG-4's decoder repeats a frame
+        if number in self._reported:  # after an error, MPEG-4's decoder repeats a frame
             return
-        self._told.append(number)
+        self._reported.append(number)
         self._awaited.discard(number)
         self._frames.append((number, frame))
         if frame.is_corrupt:
@@ -188,7 +188,7 @@ class _Ledger:
             elif lost is not None and lost < overdue:
                 self._awaited.remove(lost)
                 if problem := self._problem(lost):  # a sound packet may hold no frame
-                    self._told.append(lost)
+                    self._reported.append(lost)
                     yield Decoded(None, problem)
             else:
                 return

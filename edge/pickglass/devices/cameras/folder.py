@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
+from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import SUFFIXES, list_folder, read_picture, shown
 
@@ -15,17 +15,17 @@ SETTLE_S = 0.1  # a new file counts as written once it can be read and has not c
 Version = tuple[int, int] | None  # a file's size and time of change. None: it is gone
 
 
-class FolderSettings(Settings, frozen=True, kw_only=True, tag="folder"):
+class FolderSettings(SourceSettings, frozen=True, kw_only=True, tag="folder"):
     path: str
     fps: Rate = 20
     loop: bool = True
     watch: bool = False  # take only pictures that arrive after the start
 
     def open(self, base: Path) -> Source:
-        return Folder(base / self.path, self)
+        return FolderSource(base / self.path, self)
 
 
-class Folder:
+class FolderSource:
     live = False
     fault = None
 
@@ -38,12 +38,12 @@ class Folder:
         self.fps = settings.fps
         self._folder, self._settings = folder, settings
         self._known = {file: _version(file) for file in pictures}
-        self._bystanders = {*clutter, *others}
+        self._other_files = {*clutter, *others}
         self._unplayed = deque([] if settings.watch else pictures)
         self._replays: deque[Path] = deque()
         self._arrivals: dict[Path, float] = {}  # when each was first seen, until it is played
         self._unfinished: set[Path] = set()  # files that could not be read in their turn
-        self._is_fed = settings.watch  # pictures arrive, so an old one would stand in for one that is late
+        self._receives_pictures = settings.watch  # pictures arrive, so an old one would stand in for one that is late
 
     def frame(self, after: float, timeout: float) -> Frame:
         is_triggered, deadline = after > -math.inf, time.monotonic() + timeout
@@ -52,9 +52,9 @@ class Folder:
         ends = not (self._settings.loop or self._settings.watch)
         if not self._unplayed and ends:
             raise Ended
-        if self._settings.watch or (is_triggered and self._is_fed):
+        if self._settings.watch or (is_triggered and self._receives_pictures):
             self._await_arrival(deadline)
-        frame = self._first_showing(self._unplayed.popleft(), deadline) if self._unplayed else self._replay()
+        frame = self._read_unplayed(self._unplayed.popleft(), deadline) if self._unplayed else self._replay()
         if ends and not self._unplayed:
             with suppress(PickglassError):  # the next call reports it, and this frame is not lost
                 self._scan()
@@ -74,7 +74,9 @@ class Folder:
             self._unfinished.clear()
         self._unplayed += arrived
         self._arrivals = dict.fromkeys(arrived, time.monotonic())
-        self._is_fed |= bool(arrived) or any(_is_draft(file) for file in {*clutter, *others} - self._bystanders)
+        self._receives_pictures |= bool(arrived) or any(
+            _is_draft(file) for file in {*clutter, *others} - self._other_files
+        )
 
     def _await_arrival(self, deadline: float) -> None:
         while not self._unplayed:
@@ -85,7 +87,7 @@ class Folder:
             time.sleep(SETTLE_S)
             self._scan()
 
-    def _first_showing(self, file: Path, deadline: float) -> Frame:
+    def _read_unplayed(self, file: Path, deadline: float) -> Frame:
         arrived_at = self._arrivals.pop(file, None)
         if arrived_at is None:
             self._known[file], frame = _version(file), _read(file)

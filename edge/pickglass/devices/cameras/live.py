@@ -15,33 +15,33 @@ from pickglass.io.pictures import Image
 
 STALL = 2  # s without a frame until the camera is opened again
 STALE = 1.0  # s for which a frame may wait in a buffer
-PATIENCE = 5.0  # s of frames that cannot be used until the camera is opened again
+UNUSABLE_LIMIT_S = 5.0  # s of frames that cannot be used until the camera is opened again
 RETRY = 0.5  # s between attempts to open it
-WEDGED = 30.0  # s inside one call to the driver
+DRIVER_HUNG_S = 30.0  # s inside one call to the driver
 FIRST_FRAME = 15.0  # s for which a new source waits to learn whether the camera works
 
 
-class Shot(NamedTuple):
+class RawFrame(NamedTuple):
     """A frame that is still in the driver's buffer."""
 
     began: float  # no part of it was exposed before this moment of time.monotonic()
     ready: float  # when the driver had it whole, on that clock
     pixels: Callable[[], Image]  # decodes a copy; valid until the next shot
-    unfit: PickglassError | None = None  # why it must not be used, as when the exposure is not yet the locked one
+    rejection: PickglassError | None = None  # why it must not be used, as when the exposure is not yet the locked one
 
 
 # Opens the camera, sets it up, yields every frame and closes it. A fault raises, within STALL seconds of silence.
-Shots = Generator[Shot, None, None]
+RawFrames = Generator[RawFrame, None, None]
 
 
-class Live:
+class LiveSource:
     live = True
     fps = 0.0
 
-    def __init__(self, name: str, shots: Callable[[], Shots]) -> None:
+    def __init__(self, name: str, raw_frames: Callable[[], RawFrames]) -> None:
         self._fault: PickglassError | None = None
         self._name = name
-        self._shots = shots
+        self._raw_frames = raw_frames
         self._changed = threading.Condition()
         self._closed = threading.Event()
         self._latest: tuple[Frame, float] | None = None  # and when it was ready
@@ -57,9 +57,9 @@ class Live:
     @property
     def fault(self) -> PickglassError | None:
         quiet = time.monotonic() - self._progress
-        if quiet > WEDGED:
+        if quiet > DRIVER_HUNG_S:
             return Wedged(f"the driver of {self._name} has hung", "restart the station, and if need be the computer")
-        return self._fault or (silence(self._name) if quiet > STALL + RETRY else None)
+        return self._fault or (no_frame_error(self._name) if quiet > STALL + RETRY else None)
 
     def frame(self, after: float, timeout: float) -> Frame:
         def fresh() -> bool:
@@ -72,7 +72,7 @@ class Live:
                 frame = self._latest[0]._replace(skipped=self._passed - 1 if self._taken else 0)
                 self._latest, self._passed, self._taken = None, 0, True
                 return frame
-        fault = self.fault or silence(self._name, timeout)
+        fault = self.fault or no_frame_error(self._name, timeout)
         raise type(fault)(fault.cause, fault.remedy)  # a new one, since each raise adds to a traceback
 
     def close(self) -> None:
@@ -84,8 +84,8 @@ class Live:
     def _supervise(self) -> None:
         while not self._closed.is_set():
             try:
-                with closing(self._shots()) as shots:
-                    self._drain(shots)
+                with closing(self._raw_frames()) as raw_frames:
+                    self._drain(raw_frames)
             except PickglassError as error:
                 self._report(type(error)(error.cause, error.remedy))  # without the traceback, which holds the driver
             except Exception as error:  # drivers raise all kinds, and none may end the thread
@@ -94,33 +94,33 @@ class Live:
             self._progress = time.monotonic()
             self._closed.wait(RETRY)
 
-    def _drain(self, shots: Shots) -> None:
+    def _drain(self, raw_frames: RawFrames) -> None:
         gaps: deque[float] = deque(maxlen=15)
         previous = usable = math.nan
-        for shot in shots:
+        for raw in raw_frames:
             now = self._progress = time.monotonic()
             if self._closed.is_set():
                 return
             if math.isnan(usable):
                 usable = now
             # A hole in the timestamps is frames that the driver had to drop.
-            gap, previous = shot.ready - previous, shot.ready
+            gap, previous = raw.ready - previous, raw.ready
             passed = max(1, round(gap / statistics.median(gaps))) if gap > 0 and len(gaps) == gaps.maxlen else 1
             if gap > 0:
                 gaps.append(gap)
-            unfit, frame = shot.unfit or self._lateness(now - shot.ready), None
-            if not unfit:
+            rejection, frame = raw.rejection or self._lateness(now - raw.ready), None
+            if not rejection:
                 usable = now
                 # An idle station is spared the decoding, which can take a whole core of a Pi.
-                frame = Frame(shot.pixels(), shot.began, self._name) if now < self._wanted_until else None
-            elif now - usable > PATIENCE:
-                raise unfit
+                frame = Frame(raw.pixels(), raw.began, self._name) if now < self._wanted_until else None
+            elif now - usable > UNUSABLE_LIMIT_S:
+                raise rejection
             elif now - usable > STALL / 2:
-                self._report(unfit)
+                self._report(rejection)
             with self._changed:
                 self._passed += passed
-                self._latest = frame and (frame, shot.ready)
-                self._fault = self._fault if unfit else None
+                self._latest = frame and (frame, raw.ready)
+                self._fault = self._fault if rejection else None
                 self._changed.notify_all()
 
     def _lateness(self, age: float) -> PickglassError | None:
@@ -137,5 +137,5 @@ class Live:
             self._changed.notify_all()
 
 
-def silence(name: str, seconds: float = STALL) -> PickglassError:
+def no_frame_error(name: str, seconds: float = STALL) -> PickglassError:
     return PickglassError(f"{name} gave no frame for {seconds:g} s", "check its cable and its power")

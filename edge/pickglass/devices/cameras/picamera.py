@@ -15,8 +15,8 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import SensorSettings, Source, Wedged, forbidden
+from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
+from pickglass.devices.cameras.source import SensorSettings, Source, Wedged, permission_error
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 
@@ -50,7 +50,7 @@ class PicameraSettings(SensorSettings, frozen=True, kw_only=True, tag="picamera"
         # Shared by every opening, so that a camera comes back as it was.
         locks = {control: value for control, value in given.items() if value is not None}
         name = f"Pi camera {self.device}"
-        return Live(name, partial(_shots, _library(), self, name, locks, itertools.count(1)))
+        return LiveSource(name, partial(_raw_frames, _library(), self, name, locks, itertools.count(1)))
 
 
 def _library() -> Any:
@@ -72,13 +72,15 @@ def _library() -> Any:
     return Picamera2
 
 
-def _shots(library: Any, settings: PicameraSettings, name: str, locks: Controls, refusals: Iterator[int]) -> Shots:
+def _raw_frames(
+    library: Any, settings: PicameraSettings, name: str, locks: Controls, refusals: Iterator[int]
+) -> RawFrames:
     gc.collect()  # the last opening's frame buffers hang in a reference cycle, and a Pi has room for few
     if settings.device >= len(library.global_camera_info()):
         # libcamera simply lists no camera whose nodes it may not open.
         for node in Path("/dev").glob("media*"):
             if not os.access(node, os.R_OK | os.W_OK):
-                raise forbidden(node)
+                raise permission_error(node)
         raise PickglassError(f"{name} is not there", "check its cable; rpicam-hello --list-cameras shows the cameras")
     try:
         camera = library(settings.device)
@@ -101,9 +103,11 @@ def _shots(library: Any, settings: PicameraSettings, name: str, locks: Controls,
                 # The timestamp marks the end of the first row's exposure.
                 ready = metadata["SensorTimestamp"] / 1e9
                 began = ready - metadata.get("ExposureTime", 1e6 / settings.fps) / 1e6
-                yield Shot(began, ready, partial(_pixels, request, settings), _departure(name, metadata, locks))
+                yield RawFrame(
+                    began, ready, partial(_pixels, request, settings), _control_mismatch(name, metadata, locks)
+                )
     except TimeoutError:
-        raise silence(name) from None
+        raise no_frame_error(name) from None
     finally:
         camera.cancel_all_and_flush()  # a job that timed out would keep the next frame for ever
         camera.close()
@@ -133,7 +137,7 @@ def _manual(camera: Any, locks: Controls) -> Controls:
     return locks | ({"AfMode": MANUAL_FOCUS} if focusing else {})
 
 
-def _departure(name: str, metadata: Controls, locks: Controls) -> PickglassError | None:
+def _control_mismatch(name: str, metadata: Controls, locks: Controls) -> PickglassError | None:
     for control, wanted in locks.items():
         found: Any = metadata.get(control, wanted)
         pairs = zip(found, wanted, strict=True) if control == "ColourGains" else [(found, wanted)]

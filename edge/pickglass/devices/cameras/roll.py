@@ -8,16 +8,16 @@ import cv2
 import numpy as np
 from msgspec import Meta
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
+from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
 
 MOST_PIXELS = 8_000_000  # of the whole roll, which is woven at the start
-_REACH = 128  # px around a defect's middle
+_DEFECT_MARGIN = 128  # px around a defect's middle
 _KINDS = ("hole", "stain", "knot", "crease", "stray thread")
 
 
-class SimulatedRollSettings(Settings, frozen=True, kw_only=True, tag="simulated-roll"):
-    width: Annotated[int, Meta(ge=2 * _REACH, le=2048)] = 512
-    height: Annotated[int, Meta(ge=2 * _REACH, le=2048)] = 256
+class SimulatedRollSettings(SourceSettings, frozen=True, kw_only=True, tag="simulated-roll"):
+    width: Annotated[int, Meta(ge=2 * _DEFECT_MARGIN, le=2048)] = 512
+    height: Annotated[int, Meta(ge=2 * _DEFECT_MARGIN, le=2048)] = 256
     length: Annotated[int, Meta(ge=4096)] = 15_000  # px; the first third is good cloth, to teach on
     step: Annotated[int, Meta(ge=1, le=2048)] = 192  # px from one frame to the next
     defects: Annotated[int, Meta(ge=0, le=10)] = 5
@@ -29,10 +29,10 @@ class SimulatedRollSettings(Settings, frozen=True, kw_only=True, tag="simulated-
             raise ValueError(f"`width` times `length` is at most {MOST_PIXELS}")
 
     def open(self, base: Path) -> Source:
-        return SimulatedRoll(self)
+        return SimulatedRollSource(self)
 
 
-class SimulatedRoll:
+class SimulatedRollSource:
     live = True
     fault = None
 
@@ -44,8 +44,8 @@ class SimulatedRoll:
         self._cloth = weave.cloth(rng, settings.width, settings.length)
         for number in range(settings.defects):
             y = settings.length * (settings.defects + 2 * number + 1) // (3 * settings.defects)
-            around = self._cloth[y - _REACH : y + _REACH]
-            place = int(rng.integers(_REACH // 2, settings.width - _REACH // 2)), _REACH
+            around = self._cloth[y - _DEFECT_MARGIN : y + _DEFECT_MARGIN]
+            place = int(rng.integers(_DEFECT_MARGIN // 2, settings.width - _DEFECT_MARGIN // 2)), _DEFECT_MARGIN
             around[:] = weave.plant(rng, around, _KINDS[number % len(_KINDS)], at=place)[0]
         self._height = settings.height
         self._rows = iter(range(0, settings.length - settings.height + 1, settings.step))

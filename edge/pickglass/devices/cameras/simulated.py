@@ -10,28 +10,28 @@ import cv2
 import numpy as np
 from msgspec import Meta
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Side, Source
+from pickglass.devices.cameras.source import Ended, Frame, Rate, Side, Source, SourceSettings
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 from pickglass.simulation.faults import Fault, spoil
 
 Count = Annotated[int, Meta(ge=0)]
-Grades = Annotated[tuple[Annotated[float, Meta(ge=1, le=5)], ...], Meta(min_length=1, max_length=100)]
-Names = Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
+GradeCycle = Annotated[tuple[Annotated[float, Meta(ge=1, le=5)], ...], Meta(min_length=1, max_length=100)]
+LabelCycle = Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
 Drawing = Callable[[int], Image]  # from a seed
 
 SPECIMENS = 24
 TILE = 384  # px: cloth for a larger frame is mirrored, since drawing takes a hundred bytes a pixel
 FAULT_STEPS = 200
-GRAIN_SHIFTS = 65_521  # a prime, so that a specimen meets the same noise again only after that many showings
+NOISE_OFFSETS = 65_521  # a prime, so that a specimen meets the same noise again only after that many showings
 FIRST_SEED = 1_000_000  # clear of the seeds of training sets
 
 
-class SimulatedSettings(Settings, frozen=True, kw_only=True, tag="simulated"):
+class SimulatedSettings(SourceSettings, frozen=True, kw_only=True, tag="simulated"):
     scene: Literal["knit", "weave", "parts"] = "knit"
     fabric: str | None = None
-    grades: Grades = (5, 4, 5, 3, 4, 2, 5, 1)  # of the knit, in turn
-    labels: Names | None = None  # the weave's defects or the parts, in turn
+    grades: GradeCycle = (5, 4, 5, 3, 4, 2, 5, 1)  # of the knit, in turn
+    labels: LabelCycle | None = None  # the weave's defects or the parts, in turn
     width: Side = 288
     height: Side = 288
     seed: Count = 0
@@ -44,10 +44,10 @@ class SimulatedSettings(Settings, frozen=True, kw_only=True, tag="simulated"):
     fault_strength: Annotated[float, Meta(gt=0, le=1)] = 1.0
 
     def open(self, base: Path) -> Source:
-        return Simulated(self)
+        return SimulatedSource(self)
 
 
-class Simulated:
+class SimulatedSource:
     """Drawing is slow, so it draws a few specimens as they are first needed, and shows each under new noise."""
 
     live = True
@@ -61,7 +61,7 @@ class Simulated:
         self._drawings = drawings * max(1, SPECIMENS // len(drawings))
         self._specimens: dict[int, Image] = {}
         self._spoilt: dict[int, tuple[float, Image]] = {}  # with the fault's strength
-        self._grain = np.random.default_rng(settings.seed).integers(0, 2, GRAIN_SHIFTS + 3 * TILE**2, np.uint8)
+        self._noise = np.random.default_rng(settings.seed).integers(0, 2, NOISE_OFFSETS + 3 * TILE**2, np.uint8)
 
     def frame(self, after: float, timeout: float) -> Frame:
         settings, number, now = self._settings, self._number, time.monotonic()
@@ -77,8 +77,8 @@ class Simulated:
         if strength and settings.fault == "frozen":
             number = max(0, settings.fault_after - 1)
         scene = self._scene(number % len(self._drawings), strength)
-        grain = self._grain[number % GRAIN_SHIFTS :][: scene.size].reshape(scene.shape)
-        pixels = cv2.add(scene, grain)
+        noise = self._noise[number % NOISE_OFFSETS :][: scene.size].reshape(scene.shape)
+        pixels = cv2.add(scene, noise)
         right, below = settings.width - scene.shape[1], settings.height - scene.shape[0]
         if right or below:
             if settings.scene == "parts":

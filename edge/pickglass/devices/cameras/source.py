@@ -50,7 +50,7 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
+class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
     """The [camera] table of a station file. Each kind adds its own keys."""
 
     @property
@@ -62,7 +62,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, ta
         raise NotImplementedError
 
 
-class SensorSettings(Settings, frozen=True, kw_only=True):
+class SensorSettings(SourceSettings, frozen=True, kw_only=True):
     """The keys of a camera whose sensor the station sets up."""
 
     width: Side = 1280
@@ -84,7 +84,7 @@ class SensorSettings(Settings, frozen=True, kw_only=True):
             )
 
 
-def forbidden(node: Path) -> PickglassError:
+def permission_error(node: Path) -> PickglassError:
     user = user_name()
     return PickglassError(f"the user {user} may not open {node}", f"run sudo usermod -aG video {user}, and start again")
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Settings, Source
+from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
+from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ CAUGHT_UP = 0.25  # s in which no frame has come earlier than its timestamp prom
 JITTER = 0.02  # s
 
 
-class StreamSettings(Settings, frozen=True, kw_only=True, tag="stream"):
+class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
     url: str | None = None
     path: str | None = None
     colour: bool = True
@@ -56,11 +56,11 @@ class StreamSettings(Settings, frozen=True, kw_only=True, tag="stream"):
                 'in the Pickglass source folder, run pip install ".[video]", or sudo systemd/install.sh again',
             ) from error
         if self.url is None or "://" not in self.url:
-            return VideoFile(base / self.name, self)
-        return Live(self.name, partial(_shots, self.url, self))
+            return VideoFileSource(base / self.name, self)
+        return LiveSource(self.name, partial(_raw_frames, self.url, self))
 
 
-def _shots(url: str, settings: StreamSettings) -> Shots:
+def _raw_frames(url: str, settings: StreamSettings) -> RawFrames:
     from pickglass.devices.cameras.decoding import frames_of, open_video
 
     # Over UDP, every lost packet would cost the frames up to the next key frame.
@@ -77,21 +77,21 @@ def _shots(url: str, settings: StreamSettings) -> Shots:
                 caught_up_at = now + CAUGHT_UP
             offset, last = min(offset + CLOCK_DRIFT * (now - last), now - stamp), now
             caught_up |= now > caught_up_at
-            unfit = None if caught_up else _unsteady(settings.name)
+            rejection = None if caught_up else _unsteady(settings.name)
             if decoded.problem:
-                unfit = PickglassError(
+                rejection = PickglassError(
                     f"a frame of {settings.name} {decoded.problem}", "check its network, or lower its bit rate"
                 )
             ready = stamp + offset
-            yield Shot(ready - settings.latency, ready, partial(decoded.pixels, settings.colour), unfit)
-    raise silence(settings.name)
+            yield RawFrame(ready - settings.latency, ready, partial(decoded.pixels, settings.colour), rejection)
+    raise no_frame_error(settings.name)
 
 
 def _unsteady(name: str) -> PickglassError:
     return PickglassError(f"{name} sends frames faster than they were taken", "give a video file as `path`")
 
 
-class VideoFile:
+class VideoFileSource:
     """Plays like a folder: in order, and never skipping. A frame that is not whole has a `problem`."""
 
     live = False

@@ -14,9 +14,9 @@ from typing import Annotated, NamedTuple
 import cv2
 from msgspec import Meta
 
-from pickglass.devices.cameras.live import STALL, Live, Shot, Shots, silence
-from pickglass.devices.cameras.source import SensorSettings, Source, forbidden
-from pickglass.devices.cameras.video import decoded, quieten
+from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
+from pickglass.devices.cameras.source import SensorSettings, Source, permission_error
+from pickglass.devices.cameras.video import decoded, silence_opencv_log
 from pickglass.errors import PickglassError
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ CONTROLS = {
 Level = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
-class Identity(NamedTuple):
+class DeviceIdentity(NamedTuple):
     model: bytes
     port: bytes
 
@@ -59,27 +59,27 @@ class V4l2Settings(SensorSettings, frozen=True, kw_only=True, tag="v4l2"):
     focus: Level | None = None
 
     def open(self, base: Path) -> Source:
-        quieten()
+        silence_opencv_log()
         os.environ.setdefault("OPENCV_VIDEOIO_V4L_SELECT_TIMEOUT", str(STALL))
         path = DEVICES / f"video{self.device}" if isinstance(self.device, int) else base / self.device
-        return Live(f"camera {path}", Device(self, path).shots)
+        return LiveSource(f"camera {path}", V4l2Device(self, path).raw_frames)
 
 
-class Device:
+class V4l2Device:
     """What outlasts an unplugging: which camera it is, and the values that it was locked at."""
 
     def __init__(self, settings: V4l2Settings, path: Path) -> None:
         self._settings = settings
         self._path = path
         self._name = f"camera {path}"
-        self._identity: Identity | None = None
-        self._strangers: set[Identity] = set()
+        self._identity: DeviceIdentity | None = None
+        self._other_cameras: set[DeviceIdentity] = set()
         self._locks = {key: value for key in CONTROLS if (value := getattr(settings, key)) is not None}
         if settings.exposure_ms:
             self._locks["exposure_ms"] = max(1, round(settings.exposure_ms / EXPOSURE_STEP_MS))
         self._settled = False
 
-    def shots(self) -> Shots:
+    def raw_frames(self) -> RawFrames:
         node, settings = self._find(), self._settings
         capture = cv2.VideoCapture(str(node), cv2.CAP_V4L2)
         try:
@@ -96,11 +96,11 @@ class Device:
             settings.confirm_size(self._name, *size)
             if not self._settled:
                 self._settle(capture, node)
-            yield from self._locked_shots(capture, node)
+            yield from self._locked_frames(capture, node)
         finally:
             capture.release()
 
-    def _locked_shots(self, capture: cv2.VideoCapture, node: Path) -> Shots:
+    def _locked_frames(self, capture: cv2.VideoCapture, node: Path) -> RawFrames:
         self._lock(node)
         rate = capture.get(cv2.CAP_PROP_FPS)
         period = 1 / (rate if rate > 0 else self._settings.fps)
@@ -116,30 +116,30 @@ class Device:
                 self._confirm(node)
                 checked = now
             if ready - lead > in_force:
-                yield Shot(ready - lead, ready, partial(decoded, capture, self._settings.colour))
-        raise silence(self._name)
+                yield RawFrame(ready - lead, ready, partial(decoded, capture, self._settings.colour))
+        raise no_frame_error(self._name)
 
     def _find(self) -> Path:
         """The camera's node, whose number may have changed since it was first opened."""
         present = {identity: node for node in sorted(DEVICES.glob("video*")) if (identity := _identity_if_any(node))}
         if self._identity is None or self._path.is_symlink():  # udev keeps a link on the right camera
             self._identity = self._identify_path()
-            self._strangers = present.keys() - {self._identity}
+            self._other_cameras = present.keys() - {self._identity}
             return self._path.resolve()
         if _identity_if_any(self._path) == self._identity:
             return self._path
         # Plugged into another port, it is the one camera of its model that was not here before.
-        moved = [other for other in present.keys() - self._strangers if other.model == self._identity.model]
+        moved = [other for other in present.keys() - self._other_cameras if other.model == self._identity.model]
         if self._identity not in present and len(moved) != 1:
             raise PickglassError(f"{self._name} is unplugged", "plug it in again")
         return present[self._identity if self._identity in present else moved[0]]
 
-    def _identify_path(self) -> Identity:
+    def _identify_path(self) -> DeviceIdentity:
         remedy = "plug it in, or correct `device` under [camera]; v4l2-ctl --list-devices shows the cameras"
         try:
             identity = _identity(self._path)
         except PermissionError:
-            raise forbidden(self._path) from None
+            raise permission_error(self._path) from None
         except OSError as error:
             raise PickglassError(f"cannot open {self._name}: {error.strerror}", remedy) from None
         if identity is None:
@@ -151,7 +151,7 @@ class Device:
             until = time.monotonic() + SETTLING
             while time.monotonic() < until:
                 if not capture.grab():
-                    raise silence(self._name)
+                    raise no_frame_error(self._name)
             for key in open_keys:
                 _make_manual(node, key)
             self._locks |= {key: value for key in open_keys if (value := _get(node, key)) is not None}
@@ -195,13 +195,13 @@ def _ioctl(node: Path, request: int, argument: bytes) -> bytes:
         os.close(descriptor)
 
 
-def _identity(node: Path) -> Identity | None:
+def _identity(node: Path) -> DeviceIdentity | None:
     """None for a node that gives no pictures, such as a USB camera's second one."""
     model, port, capabilities = CAPABILITY.unpack(_ioctl(node, QUERYCAP, bytes(CAPABILITY.size)))
-    return Identity(model, port) if capabilities & CAN_CAPTURE else None
+    return DeviceIdentity(model, port) if capabilities & CAN_CAPTURE else None
 
 
-def _identity_if_any(node: Path) -> Identity | None:
+def _identity_if_any(node: Path) -> DeviceIdentity | None:
     with suppress(OSError):
         return _identity(node)
     return None

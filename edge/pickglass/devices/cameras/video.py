@@ -9,7 +9,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, as_grey
 
 
-def quieten() -> None:
+def silence_opencv_log() -> None:
     """OpenCV and FFmpeg would log each attempt to open a camera that is away, and its address with the password."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if "OPENCV_LOG_LEVEL" not in os.environ:

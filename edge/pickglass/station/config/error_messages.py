@@ -1,13 +1,17 @@
-"""Turns msgspec's complaint about a station file into its cause and the nearest right key or value."""
+"""Finds the mistake in a station file that msgspec has refused, and names it with the nearest right key or value.
+
+msgspec gives the place and the cause only as English text, and suggests nothing. So this module walks the document
+beside the schema (`msgspec.inspect`), and has msgspec convert one value at a time until one fails.
+"""
 
 import difflib
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import inspect as types
 
+_SHOWN_CHARACTERS = 60  # of a wrong value
 _WORDS: dict[type, str] = {
     types.BoolType: "true or false, without quotes",
     types.StrType: "text in quotes",
@@ -16,32 +20,59 @@ _WORDS: dict[type, str] = {
     types.DictType: "a table",
 }
 
+Convert = Callable[[Any, Any], object]  # converts a value to a type, or raises msgspec.ValidationError
 
-def explain(complaint: str, document: dict[str, Any], schema: type) -> tuple[str, str]:
-    fault, _, place = complaint.partition(" - at `$")
-    path = re.findall(r"\.(\w+)", place)
+
+def explain(document: dict[str, Any], schema: type, convert: Convert) -> tuple[str, str]:
+    """The cause and the remedy of the first mistake in a document that does not convert to `schema`."""
     root = types.type_info(schema)
-    value, kind = document, root
-    for key in path:
-        kind, value = _keys(kind, value).get(key, types.AnyType()), _inside(value, key)
 
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", fault, re.DOTALL):
-        return f"unknown key {_named(path, unknown[1])}", _instead(unknown[1], _keys(kind, value), root)
-    if missing := re.fullmatch(r"Object missing required field `(.*)`", fault):
-        key, keys = missing[1], _keys(kind, value)
-        if typed := _nearest(key, value.keys() - keys.keys()):
-            return f"unknown key {_named(path, typed)}", f"did you mean `{key}`?"
-        return f"{_named(path, key)} is missing", f"add it: {_expected(keys[key])}"
-    if not path or not re.match(r"Expected|Invalid|Number out of range", fault):  # from a table's own check
-        return f"[{'.'.join(path)}]: {fault}" if path else fault, "correct it"
+    def mistake(value: Any, annotation: Any, path: list[str]) -> tuple[str, str] | None:
+        try:
+            convert(value, annotation)
+        except msgspec.ValidationError as error:
+            kind = types.type_info(annotation)
+            if not (isinstance(value, dict) and _structs(kind)):
+                return _wrong_value(value, kind, path)
+            # If every key is right, the table's own `__post_init__` has refused their combination.
+            cause = f"[{'.'.join(path)}]: {error}" if path else str(error)
+            return in_table(value, kind, path) or (cause, "correct it")
+        return None
+
+    def in_table(table: dict[str, Any], kind: types.Type, path: list[str]) -> tuple[str, str] | None:
+        keys, struct = _keys(kind, table), _structs(kind, table)[0]
+        if (tag := struct.tag_field) and tag not in table:
+            if typed := _nearest(tag, table.keys() - keys.keys()):
+                return f"unknown key {_named(path, typed)}", f"did you mean `{tag}`?"
+            return _missing(path, tag, keys[tag])
+        if tag and table[tag] != struct.tag:
+            return _wrong_value(table[tag], keys[tag], [*path, tag])
+        fields = {field.encode_name: field for field in msgspec.structs.fields(struct.cls)}
+        for key, value in table.items():
+            if key not in keys:
+                return f"unknown key {_named(path, key)}", _suggestion(key, keys, root)
+            if key != tag and (found := mistake(value, fields[key].type, [*path, key])):
+                return found
+        return next(
+            (_missing(path, key, keys[key]) for key in fields if fields[key].required and key not in table), None
+        )
+
+    found = mistake(document, schema, [])
+    assert found
+    return found
+
+
+def _missing(path: list[str], key: str, kind: types.Type) -> tuple[str, str]:
+    return f"{_named(path, key)} is missing", f"add it: {_expected(kind)}"
+
+
+def _wrong_value(value: Any, kind: types.Type, path: list[str]) -> tuple[str, str]:
     near = _nearest(str(value), map(str, _choices(kind)))
-    shown = msgspec.json.encode(value).decode() if not isinstance(value, float) else value
-    cause = f"{_named(path[:-1], path[-1])} cannot be {str(shown)[:60]}" if path[-1] != "url" else "`url` is not text"
+    shown = str(value) if isinstance(value, float) else msgspec.json.encode(value).decode()
+    cause = f"{_named(path[:-1], path[-1])} cannot be {shown[:_SHOWN_CHARACTERS]}"
+    if path[-1] == "url":  # its value may hold a password
+        cause = "`url` is not text"
     return cause, f'did you mean "{near}"?' if near else f"write {_expected(kind)}"
-
-
-def _inside(value: Any, key: str) -> Any:
-    return value.get(key) if isinstance(value, dict) else value
 
 
 def _named(path: list[str], key: str) -> str:
@@ -63,28 +94,33 @@ def _alternatives(kind: types.Type) -> list[types.Type]:
     return [kind]
 
 
-def _keys(kind: types.Type, table: Any = None) -> dict[str, types.Type]:
-    """The keys that a table may have; of its own `kind`, where it says which."""
+def _structs(kind: types.Type, table: dict[str, Any] | None = None) -> list[types.StructType]:
+    """The Structs that a table may be: only that of its own `kind`, if it names one."""
     structs = [one for one in _alternatives(kind) if isinstance(one, types.StructType)]
+    return [one for one in structs if table and one.tag_field and one.tag == table.get(one.tag_field)] or structs
+
+
+def _keys(kind: types.Type, table: dict[str, Any] | None = None) -> dict[str, types.Type]:
+    """The keys that a table may have, with their types."""
+    structs = _structs(kind)
     tags = {one.tag_field: types.LiteralType(tuple(str(s.tag) for s in structs)) for one in structs if one.tag_field}
-    chosen = [one for one in structs if one.tag_field and one.tag == _inside(table, one.tag_field)]
-    return {**tags, **{field.encode_name: field.type for one in chosen or structs for field in one.fields}}
+    return {**tags, **{field.encode_name: field.type for one in _structs(kind, table) for field in one.fields}}
 
 
-def _homes(key: str, kind: types.Type, path: tuple[str, ...] = ()) -> Iterator[str]:
+def _tables_with(key: str, kind: types.Type, path: tuple[str, ...] = ()) -> Iterator[str]:
     for name, inner in _keys(kind).items():
         if name == key:
             yield f"under [{'.'.join(path)}]" if path else "at the top, above the first [table]"
-        yield from _homes(key, inner, (*path, name))
+        yield from _tables_with(key, inner, (*path, name))
 
 
-def _instead(key: str, keys: dict[str, types.Type], root: types.Type) -> str:
-    near, homes = _nearest(key, keys), list(_homes(key, root))
+def _suggestion(key: str, keys: dict[str, types.Type], root: types.Type) -> str:
+    near, tables = _nearest(key, keys), list(_tables_with(key, root))
     if "password" in key.lower():
         return "keep the password in a file of its own, and name that with `password_file` under [mqtt]"
     here = f"the keys here are {', '.join(keys)}"
-    if homes:
-        return f"it belongs {' or '.join(homes)}" + (f", or did you mean `{near}`?" if near else f" ({here})")
+    if tables:
+        return f"it belongs {' or '.join(tables)}" + (f", or did you mean `{near}`?" if near else f" ({here})")
     return f"did you mean `{near}`?" if near else here
 
 

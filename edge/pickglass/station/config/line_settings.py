@@ -5,10 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from pickglass.devices.pins import Pin
-from pickglass.devices.signals import OutputSettings
 from pickglass.mqtt.messages import MAX_VIEWS, FourPoint
-
-__all__ = ["ModbusSettings", "OutputSettings", "RollSettings", "TriggerSettings"]
 
 Positive = Annotated[float, Meta(gt=0, le=100_000)]
 

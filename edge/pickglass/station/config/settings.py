@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,12 +11,13 @@ from msgspec import Meta, Struct
 
 from pickglass.devices.cameras import CameraSettings
 from pickglass.devices.lamp import LightSettings
+from pickglass.devices.signals import OutputSettings
 from pickglass.errors import PickglassError
 from pickglass.io.files import read_capped
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Context
-from pickglass.station.config.line_settings import ModbusSettings, OutputSettings, RollSettings, TriggerSettings
+from pickglass.station.config.line_settings import ModbusSettings, RollSettings, TriggerSettings
 
 MAX_BYTES = 64 << 10
 CREDENTIAL = "credential:"
@@ -24,7 +26,7 @@ Megabytes = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """A table of the station file: an unknown key is a mistake."""
 
 
 class UpdateSettings(Table, frozen=True, kw_only=True):
@@ -72,14 +74,15 @@ class StationFile(Table, frozen=True, kw_only=True):
 def read_station_file(path: Path) -> StationFile:
     """Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened."""
     document = {"state_dir": "state", **_parsed(path)}
+    convert = partial(msgspec.convert, dec_hook=lambda _, text: _resolved(text, path.parent))
     try:
-        settings = msgspec.convert(document, StationFile, dec_hook=lambda _, text: _resolved(text, path.parent))
+        settings: StationFile = convert(document, StationFile)
         topics.checked_name(settings.station)
         endpoint(settings.mqtt)
-    except msgspec.ValidationError as error:
+    except msgspec.ValidationError:
         from pickglass.station.config.error_messages import explain
 
-        cause, remedy = explain(str(error), document, StationFile)
+        cause, remedy = explain(document, StationFile, convert)
         raise PickglassError(f"{path}: {cause}", remedy) from None
     except PickglassError as error:
         raise PickglassError(f"{path}: {error.cause}", error.remedy) from None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 
 from pickglass.codes import AlarmCode, in_words
 from pickglass.mqtt.messages import Alarm, timestamp
-from pickglass.station.health.stalls import StallWatch
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +15,6 @@ class Alarms:
 
     def __init__(self) -> None:
         self.on_change: Callable[[], None] = lambda: None
-        self.process_stalls, self.broker_stalls = StallWatch(), StallWatch()
         self._raised: dict[AlarmCode, Alarm] = {}
         self._mirrored: set[AlarmCode] = set()
         self._lock = threading.Lock()

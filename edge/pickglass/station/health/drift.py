@@ -32,23 +32,23 @@ DIRT_DEPTH = 0.1  # about the share of the light that it takes
 _RING = np.asarray(cv2.circle(np.zeros((9, 9), np.uint8), (4, 4), 4, (1,)), np.uint8)
 
 
-class Repeats:
+class FrozenFrameDetector:
     """Notices a live camera's picture coming again. A sensor's noise makes every real exposure differ."""
 
     def __init__(self) -> None:
-        self._prints: deque[int] = deque(maxlen=REMEMBERED)
+        self._checksums: deque[int] = deque(maxlen=REMEMBERED)
 
     def frozen(self, image: Image) -> Reason | None:
         """The reason to refuse this frame, if it came before. Call it once a frame, before any correction."""
         rows = image[len(image) // 16 :: max(1, len(image) // 8)]
-        fingerprint = zlib.crc32(rows.tobytes())
-        seen = fingerprint in self._prints
-        self._prints.append(fingerprint)
+        checksum = zlib.crc32(rows.tobytes())
+        seen = checksum in self._checksums
+        self._checksums.append(checksum)
         # A black or white picture has no noise to tell by, and the picture gate names its cause better.
         return FROZEN if seen and rows.min() != rows.max() else None
 
 
-class Drift:
+class DriftMonitor:
     """Follows the pictures that one model is given.
 
     Light and focus are held against the worst picture that the model was taught, and not against the first of the
@@ -57,9 +57,9 @@ class Drift:
 
     def __init__(self, model: Model) -> None:
         self._limits = model.card.gate
-        self._light = _Level(self._limits.fading)
-        self._focus = _Level(self._limits.slipping)
-        self._spots = _Spots()
+        self._light = _LowLevelAlarm(self._limits.fading)
+        self._focus = _LowLevelAlarm(self._limits.slipping)
+        self._dirt = _DirtDetector()
 
     def observe(self, image: Image, finding: Finding) -> None:
         """Takes each picture that the model was given, and its finding."""
@@ -72,11 +72,11 @@ class Drift:
             self._focus.add(gate.focus_of(finding.health, self._limits))
         if not refused:
             # Parts may always lie in one place. On cloth, though, dirt is itself reported as a defect.
-            self._spots.add(image, () if self._limits.textured else finding.regions)
+            self._dirt.add(image, () if self._limits.textured else finding.regions)
 
     def alarms(self) -> dict[AlarmCode, str]:
         """The cause and remedy of each present alarm, by name: `lamp`, `focus` or `dirt`. Any thread may ask."""
-        place = self._spots.place
+        place = self._dirt.place
         raised: dict[AlarmCode, str | None] = {
             "lamp": LAMP if self._light.low else None,
             "focus": FOCUS if self._focus.low else None,
@@ -85,7 +85,7 @@ class Drift:
         return {name: text for name, text in raised.items() if text}
 
 
-class _Level:
+class _LowLevelAlarm:
     """Whether more than a quarter of the recent readings are under a limit."""
 
     def __init__(self, limit: float) -> None:
@@ -100,32 +100,38 @@ class _Level:
             self.low = sum(self._under) > (RECENT // 16 if self.low else RECENT // 4)
 
 
-class _Spots:
+class _DirtDetector:
     """Dirt is a new dark spot that stays where it is while the specimens change."""
 
     def __init__(self) -> None:
         self.place: tuple[float, float] | None = None  # in shares of the width and height
         self._maps = np.zeros((SCENES, CELLS, CELLS), np.uint8)
         self._scenes = self._skipped = 0
-        self._looked = -math.inf
-        self._points = np.zeros((3 * CELLS, 3 * CELLS), np.uint8)
-        self._at_first: NDArray[np.float32] | None = None
+        self._sampled_at = -math.inf
+        self._thumbnail = np.zeros((3 * CELLS, 3 * CELLS), np.uint8)
+        self._baseline: NDArray[np.float32] | None = None
 
     def add(self, image: Image, parts: Sequence[Region]) -> None:
         self._skipped += 1
-        if self._skipped < EVERY and time.monotonic() < self._looked + EVERY_S:
+        if self._skipped < EVERY and time.monotonic() < self._sampled_at + EVERY_S:
             return
-        self._skipped, self._looked = 0, time.monotonic()
-        points = as_grey(np.asarray(cv2.resize(image, self._points.shape, interpolation=cv2.INTER_NEAREST), np.uint8))
-        if cv2.norm(points, self._points, cv2.NORM_L1) < 0.6 * cv2.norm(points[1:], points[:-1], cv2.NORM_L1):
+        self._skipped, self._sampled_at = 0, time.monotonic()
+        thumbnail = as_grey(
+            np.asarray(cv2.resize(image, self._thumbnail.shape, interpolation=cv2.INTER_NEAREST), np.uint8)
+        )
+        if cv2.norm(thumbnail, self._thumbnail, cv2.NORM_L1) < 0.6 * cv2.norm(
+            thumbnail[1:], thumbnail[:-1], cv2.NORM_L1
+        ):
             return  # the same specimen still
-        self._points = points
+        self._thumbnail = thumbnail
         cells = self._maps[self._scenes % SCENES]
-        cells[:] = cv2.resize(points, cells.shape, interpolation=cv2.INTER_AREA)
+        cells[:] = cv2.resize(thumbnail, cells.shape, interpolation=cv2.INTER_AREA)
         down, across = CELLS / image.shape[0], CELLS / image.shape[1]
         for part in parts:
             rows = slice(max(0, int(part.y * down) - 1), int((part.y + part.height) * down) + 2)
-            cells[rows, max(0, int(part.x * across) - 1) : int((part.x + part.width) * across) + 2] = np.median(points)
+            cells[rows, max(0, int(part.x * across) - 1) : int((part.x + part.width) * across) + 2] = np.median(
+                thumbnail
+            )
         self._scenes += 1
         if self._scenes >= SCENES and self._scenes % (SCENES // 2) == 0:
             self._search()
@@ -134,10 +140,10 @@ class _Spots:
         logs = np.log(self._maps + np.float32(4))
         logs -= logs.mean(axis=(1, 2), keepdims=True)
         # A spot must be dark in three scenes of four, and darker than all that is round it: an edge or a line is not.
-        lasting = np.sort(logs, axis=0)[3 * SCENES // 4]
-        depth = np.maximum(np.asarray(cv2.erode(lasting, _RING), np.float32) - lasting, 0)
-        if self._at_first is None:  # a screw or a label may belong to the stage
-            self._at_first = np.asarray(cv2.dilate(depth, np.ones((3, 3), np.uint8)), np.float32)
-        _, deepest, _, (x, y) = cv2.minMaxLoc(depth - self._at_first)
+        persistent = np.sort(logs, axis=0)[3 * SCENES // 4]
+        depth = np.maximum(np.asarray(cv2.erode(persistent, _RING), np.float32) - persistent, 0)
+        if self._baseline is None:  # a screw or a label may belong to the stage
+            self._baseline = np.asarray(cv2.dilate(depth, np.ones((3, 3), np.uint8)), np.float32)
+        _, deepest, _, (x, y) = cv2.minMaxLoc(depth - self._baseline)
         seen = deepest > (DIRT_DEPTH / 2 if self.place else DIRT_DEPTH)
         self.place = (self.place or ((x + 0.5) / CELLS, (y + 0.5) / CELLS)) if seen else None

@@ -16,18 +16,18 @@ if TYPE_CHECKING:
     from pickglass.station.service import Station
 
 # The alarms under which it cannot judge.
-_BLINDING: tuple[AlarmCode, ...] = ("camera", "frozen", "journal", "state_folder", "hung_disk", "inspection")
-_DIFFERENCES = 10
+_FAULT_ALARMS: tuple[AlarmCode, ...] = ("camera", "frozen", "journal", "state_folder", "hung_disk", "inspection")
+_LISTED_DIFFERENCES = 10
 _RATE_SAMPLES = 6
 
 
-class Reporter:
+class StatusReporter:
     def __init__(self, station: "Station") -> None:
         self._station = station
         self._started = time.monotonic()
         self._counts = deque([(self._started, 0)], maxlen=_RATE_SAMPLES)
 
-    def review(self) -> None:
+    def refresh_alarms(self) -> None:
         """Brings the alarms up to date, for the log and `systemctl status`. They need no broker."""
         station = self._station
         station.alarms.mirror(station.pipeline.drift.alarms() | station.line.alarms() | station.recorder.alarms())
@@ -36,7 +36,7 @@ class Reporter:
 
     def statuses(self) -> Iterator[Status]:
         """The status, then shorter forms for a broker with a small packet limit."""
-        self.review()
+        self.refresh_alarms()
         yield (status := self._status())
         shadow = status.shadow and structs.replace(status.shadow, differences=[])
         yield structs.replace(status, changes=status.changes[-1:], shadow=shadow)
@@ -44,11 +44,11 @@ class Reporter:
 
     def _status(self) -> Status:
         station, now = self._station, time.monotonic()
-        journal, model, counters = station.recorder.journal, station.shelf.live, station.counters
+        journal, model, counters = station.recorder.journal, station.model_store.live, station.counters
         since, count = self._counts[0]
         if now > self._counts[-1][0] + 1:
             self._counts.append((now, counters.results))
-        shadow = station.trial.report()
+        shadow = station.shadow_run.report()
         return Status(
             station=station.settings.station,
             state=self._state(),
@@ -67,17 +67,17 @@ class Reporter:
             context=station.line.context.keys,
             task=model.task,
             model=model.sha256,
-            model_name=station.shelf.name_of(model.sha256),
+            model_name=station.model_store.name_of(model.sha256),
             article=model.card.article,
             labels=model.card.labels,
             counters=structs.replace(counters, line=station.line.counters()),
             alarms=station.alarms.raised(),
             health=station.results.health,
-            changes=station.shelf.changes,
-            shadow=shadow and structs.replace(shadow, differences=shadow.differences[-_DIFFERENCES:]),
+            changes=station.model_store.changes,
+            shadow=shadow and structs.replace(shadow, differences=shadow.differences[-_LISTED_DIFFERENCES:]),
         )
 
     def _state(self) -> Literal["running", "fault", "stopped"]:
         if self._station.loop.stopping:
             return "stopped"
-        return "fault" if any(name in self._station.alarms for name in _BLINDING) else "running"
+        return "fault" if any(name in self._station.alarms for name in _FAULT_ALARMS) else "running"

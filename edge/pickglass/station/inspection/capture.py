@@ -42,7 +42,7 @@ def take_alone(camera: Camera, profile: Profile | None, patience: float) -> Imag
             return corrected(frame, profile)
 
 
-class Captures:
+class CaptureHandler:
     """Serves the `capture` request, on a worker's thread. It leaves no result and no signal."""
 
     def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None) -> None:
@@ -61,7 +61,7 @@ class Captures:
 
     def _take(self) -> str:
         taken: SimpleQueue[Frame] = SimpleQueue()
-        self._submit(Trigger(at=time.monotonic(), source="capture", views=1, hand_over=taken.put))
+        self._submit(Trigger(at=time.monotonic(), source="capture", views=1, on_capture=taken.put))
         try:
             frame = taken.get(timeout=PATIENCE_S)
         except Empty:

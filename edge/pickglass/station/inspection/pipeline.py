@@ -11,7 +11,7 @@ from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Counters
 from pickglass.station.health.alarms import Alarms
-from pickglass.station.health.drift import Drift, Repeats
+from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +25,11 @@ class Pipeline:
         self, camera: Camera, profile: Profile | None, model: Model, alarms: Alarms, counters: Counters
     ) -> None:
         self._camera, self._profile, self._alarms, self._counters = camera, profile, alarms, counters
-        self._repeats = Repeats()
+        self._frozen_frames = FrozenFrameDetector()
         self._model = model  # the one whose pictures `drift` follows
-        self.drift = Drift(model)
+        self.drift = DriftMonitor(model)
         self.ended = False  # the camera has given its last picture
-        self.wedged: Wedged | None = None  # only a new process can open the camera again
+        self.driver_hung: Wedged | None = None  # only a new process can open the camera again
 
     @property
     def is_faulty(self) -> bool:
@@ -63,7 +63,7 @@ class Pipeline:
     def judge(self, model: Model, frames: list[Frame]) -> tuple[Finding, list[Image]]:
         """One finding for all the views, and the pictures as the model saw them. It never raises."""
         if model is not self._model:
-            self._model, self.drift = model, Drift(model)
+            self._model, self.drift = model, DriftMonitor(model)
         views: list[Image] = []
         try:
             findings = [self._judge_view(model, frame, views) for frame in frames]
@@ -81,7 +81,7 @@ class Pipeline:
         damage = Reason("unreadable", frame.problem) if frame.problem else None
         if frame.pixels is None:
             return model.refuse(damage or Reason("camera_fault", "the camera gave no picture; check it"))
-        frozen = self._repeats.frozen(frame.pixels) if self._camera.live else None
+        frozen = self._frozen_frames.frozen(frame.pixels) if self._camera.live else None
         self._alarms.set("frozen", frozen and frozen.text)
         try:
             image = self._profile.apply(frame.pixels) if self._profile else frame.pixels
@@ -96,7 +96,7 @@ class Pipeline:
 
     def _note_fault(self, fault: PickglassError | None) -> None:
         if isinstance(fault, Wedged):
-            self.wedged = fault
+            self.driver_hung = fault
         if fault and not self.is_faulty:
             self._counters.camera_faults += 1
         self._alarms.set("camera", fault)

@@ -15,18 +15,17 @@ from pickglass.station.config.settings import StationFile
 from pickglass.station.health import clock
 from pickglass.station.inspection.snapshots import Snapshots
 from pickglass.station.inspection.triggers import FREE, Trigger
-from pickglass.station.models.shadow import Trial
-from pickglass.station.storage.originals import Originals
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.models.shadow import ShadowRun
+from pickglass.station.storage.originals import OriginalsStore
+from pickglass.station.storage.recorder import ResultRecorder
 
 _CLOCK_CHECK_S = 1.0
 # A live camera that runs free in the dark all night must not push out the pictures of real faults.
 _INVALID_RUN = 20  # pictures kept of an unbroken run of `invalid`
 _INVALID_SAMPLE = 1000  # and after those, one in so many
-_STAGED_CAMERAS = ("folder", "simulated")  # their next picture waits for its trigger
 
 
-class Inspection(NamedTuple):
+class InspectionOutcome(NamedTuple):
     trigger: Trigger
     frames: list[Frame]
     views: list[Image]  # what the model saw
@@ -35,7 +34,7 @@ class Inspection(NamedTuple):
     finding: Finding  # the final one
 
 
-class Results:
+class ResultBuilder:
     """For the inspection thread. Nothing here waits."""
 
     def __init__(
@@ -44,42 +43,41 @@ class Results:
         instance: str,
         mm_per_px: float | None,
         counters: Counters,
-        recorder: Recorder,
-        originals: Originals,
-        trial: Trial,
+        recorder: ResultRecorder,
+        originals: OriginalsStore,
+        shadow_run: ShadowRun,
         snapshots: Snapshots,
     ) -> None:
         self._settings, self._instance, self.counters = settings, instance, counters
-        self._recorder, self._originals, self._trial, self._snapshots = recorder, originals, trial, snapshots
+        self._recorder, self._originals, self._shadow_run, self._snapshots = recorder, originals, shadow_run, snapshots
         self._mm_per_px = mm_per_px
         self.health: dict[str, float] = {}
         self.clock_synced = False
         self._clock_due = 0.0
         self._invalid_run = 0
         self._from_files = settings.camera.kind == "folder"
-        self.shows_the_world = settings.camera.kind not in _STAGED_CAMERAS
         self.tick()
 
     @property
-    def trouble(self) -> PickglassError | None:
+    def storage_fault(self) -> PickglassError | None:
         """Why nothing may pass now."""
-        return self._recorder.trouble
+        return self._recorder.storage_fault
 
     def check_storage(self) -> None:
-        """Brings `trouble` up to date, from what the kernel has in memory."""
+        """Brings `storage_fault` up to date, from what the kernel has in memory."""
         self._recorder.check_folder()
 
-    def add(self, inspection: Inspection, fields: dict[str, Any]) -> None:
+    def add(self, inspection: InspectionOutcome, fields: dict[str, Any]) -> None:
         trigger, frames, views, model, judged, finding = inspection
         # A request that is refused leaves no result, so that it can be sent again.
         refused = trigger.reply is not None and finding.verdict == "invalid"
-        if (refused or not self._recorder.has_room) and (trouble := self.trouble):
+        if (refused or not self._recorder.has_room) and (storage_fault := self.storage_fault):
             self.counters.triggers_unrecorded += 1
             if trigger.reply:
-                trigger.reply(trouble)
+                trigger.reply(storage_fault)
             return
         seq = self._recorder.next_seq
-        own: dict[str, Any] = {
+        station_fields: dict[str, Any] = {
             "id": f"{self._instance}-{seq}",
             "station": self._settings.station,
             "seq": seq,
@@ -94,11 +92,11 @@ class Results:
             "mm_per_px": self._mm_per_px,
             "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
-        result = Result(**(structs.asdict(finding) | own | fields))
+        result = Result(**(structs.asdict(finding) | station_fields | fields))
         if self._is_worth_keeping(result) and views and self._originals.keep(result, views):
             result = structs.replace(result, kept=True)
         # A finding has `health` only if the model saw the pictures.
-        is_kept = self._trial.compare(result, judged, views) if judged and judged.health else None
+        is_kept = self._shadow_run.compare(result, judged, views) if judged and judged.health else None
         self._recorder.add(result, trigger.reply, is_kept)
         self.counters.results += 1
         self.counters.verdicts[result.verdict] += 1
@@ -111,8 +109,8 @@ class Results:
             self._clock_due, self.clock_synced = now + _CLOCK_CHECK_S, clock.is_synchronised()
 
     def _is_worth_keeping(self, result: Result) -> bool:
-        unwatched = result.verdict == "invalid" and result.trigger == FREE and not self._from_files
-        self._invalid_run = self._invalid_run + 1 if unwatched else 0
+        is_repetitive = result.verdict == "invalid" and result.trigger == FREE and not self._from_files
+        self._invalid_run = self._invalid_run + 1 if is_repetitive else 0
         if result.verdict != "pass":
             return self._invalid_run <= _INVALID_RUN or self._invalid_run % _INVALID_SAMPLE == 0
         every = self._settings.journal.keep_pass_every

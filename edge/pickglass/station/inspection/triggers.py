@@ -9,16 +9,16 @@ from pickglass.codes import Reason
 from pickglass.devices.cameras import Frame
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Context, Result, Transaction
-from pickglass.station.line.timing import Part
+from pickglass.station.line.timing import TrackedPart
 
 FREE = "free"
 
 
-class Ticket(Struct):
+class TriggerTracking(Struct):
     """What the line knows of a trigger."""
 
     number: int
-    part: Part | None  # its place in the outputs' queue
+    part: TrackedPart | None  # its place in the outputs' queue
     followed_at: float = math.inf  # when the sensor or the PLC announced the next part
 
 
@@ -32,5 +32,5 @@ class Trigger(Struct, frozen=True, kw_only=True):
     problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
     timeout: float = math.inf  # s after which its sender gives up
     delay: float = 0.0  # s for which a stall may have held it up before `at`
-    ticket: Ticket | None = None
-    hand_over: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result
+    tracking: TriggerTracking | None = None
+    on_capture: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result

@@ -12,32 +12,31 @@ from msgspec import structs
 from pickglass.codes import AlarmCode, Reason
 from pickglass.devices.cameras import Frame
 from pickglass.devices.sensor import Sensor
-from pickglass.errors import PickglassError
+from pickglass.devices.signals import OutputSettings
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context
-from pickglass.station.config.line_settings import OutputSettings
 from pickglass.station.config.settings import StationFile
-from pickglass.station.inspection.triggers import FREE, Ticket, Trigger
+from pickglass.station.inspection.triggers import FREE, Trigger, TriggerTracking
 from pickglass.station.line.context import StandingContext, key_of
 from pickglass.station.line.names import FirstResult, NameRegister
 from pickglass.station.line.outputs import Outputs
+from pickglass.station.line.roll_scale import NO_SCALE
 from pickglass.station.line.rolls import Roll
 from pickglass.station.line.web_position import open_travel
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.recorder import ResultRecorder
 
 MISS_ALARM_S = 60.0
-_NO_SCALE = PickglassError(
-    "the roll cannot be measured without a scale", "run `pickglass calibrate`, or give `mm_per_px` under [roll]"
+_TOO_MANY_KEYS = Reason(
+    "bad_context", f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer"
 )
-_CROWDED = Reason("bad_context", f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer")
-_OVERTAKEN = Reason(
+_NEXT_PART_CAME = Reason(
     "late_picture", "the next part had come before the picture was taken; space the parts out, or use a faster camera"
 )
 
 
-class Line:
-    def __init__(self, settings: StationFile, model: Model, live: bool, recorder: Recorder) -> None:
+class LineController:
+    def __init__(self, settings: StationFile, live: bool, recorder: ResultRecorder) -> None:
         """`live`: the camera looks at the world."""
         self._settings, self._live, self._recorder = settings, live, recorder
         self.context = StandingContext(settings.state_dir, settings.context)
@@ -46,21 +45,19 @@ class Line:
         self._submit: Callable[[Trigger], None] | None = None
         self._lock = threading.Lock()
         self._triggers = 0
-        self._last_part: Ticket | None = None
+        self._last_part: TriggerTracking | None = None
         self._missed, self._missed_at = 0, -math.inf
-        with ExitStack() as parts:
-            self._register = parts.enter_context(closing(NameRegister(settings.state_dir)))
+        with ExitStack() as stack:
+            self._register = stack.enter_context(closing(NameRegister(settings.state_dir)))
             if settings.roll:
-                if not (settings.roll.mm_per_px or model.mm_per_px):
-                    raise _NO_SCALE
-                travel, last = open_travel(settings.roll, live), recorder.journal.result(recorder.journal.last)
-                self._roll = parts.enter_context(closing(Roll(settings.roll, travel, last, self._register)))
+                position, last = open_travel(settings.roll, live), recorder.journal.result(recorder.journal.last)
+                self._roll = stack.enter_context(closing(Roll(settings.roll, position, last, self._register)))
             if settings.outputs or settings.modbus:
                 self._outputs = Outputs(settings.outputs or OutputSettings())
                 if settings.modbus:
-                    self._open_modbus(parts, self._outputs)
-                parts.callback(self._outputs.close)  # first, so that a PLC can still read the last parts' signals
-            self.close = parts.pop_all().close
+                    self._open_modbus(stack, self._outputs)
+                stack.callback(self._outputs.close)  # first, so that a PLC can still read the last parts' signals
+            self.close = stack.pop_all().close
 
     def listen(self, submit: Callable[[Trigger], None]) -> ExitStack:
         """The sensor or the coil triggers, until what this returns is closed."""
@@ -69,7 +66,7 @@ class Line:
             self._submit = submit
             sources.callback(setattr, self, "_submit", None)
             if trigger.pin is not None:
-                sensor = Sensor(trigger.pin, trigger.active_high, trigger.debounce_ms / 1000, self._fire)
+                sensor = Sensor(trigger.pin, trigger.active_high, trigger.debounce_ms / 1000, self._on_trigger)
                 sources.enter_context(closing(sensor))
             return sources.pop_all()
 
@@ -78,30 +75,34 @@ class Line:
         if standing := self.context.keys:
             context = standing | trigger.context
             fits = len(context) <= MAX_CONTEXT_KEYS
-            trigger = structs.replace(trigger, context=context) if fits else structs.replace(trigger, problem=_CROWDED)
-        if trigger.source == FREE or trigger.hand_over:
+            trigger = (
+                structs.replace(trigger, context=context) if fits else structs.replace(trigger, problem=_TOO_MANY_KEYS)
+            )
+        if trigger.source == FREE or trigger.on_capture:
             return trigger
         with self._lock:
             self._triggers += 1
-            ticket = Ticket(self._triggers, self._outputs.book(self._triggers, trigger.at) if self._outputs else None)
+            tracking = TriggerTracking(
+                self._triggers, self._outputs.track(self._triggers, trigger.at) if self._outputs else None
+            )
             if trigger.source != "request":  # a sensor or a PLC announces a part
                 if self._last_part:
                     self._last_part.followed_at = trigger.at
-                self._last_part = ticket
-        return structs.replace(trigger, ticket=ticket)
+                self._last_part = tracking
+        return structs.replace(trigger, tracking=tracking)
 
-    def wants(self, trigger: Trigger, frame: Frame) -> bool:
+    def should_judge(self, trigger: Trigger, frame: Frame) -> bool:
         """Whether a free-running frame is to be judged."""
         return not (self._roll and self._roll.stands(frame, trigger.context))
 
-    def hand_over(self, trigger: Trigger, frame: Frame) -> None:
+    def on_capture(self, trigger: Trigger, frame: Frame) -> None:
         """A frame that is taken for teaching is not judged, but the cloth has moved on by it."""
         if self._roll and frame.pixels is not None:
             self._roll.stands(frame, trigger.context)
-        if trigger.hand_over:
-            trigger.hand_over(frame)
+        if trigger.on_capture:
+            trigger.on_capture(frame)
 
-    def runs_unseen(self) -> bool:
+    def has_unseen_cloth(self) -> bool:
         """Whether cloth goes by a camera that has failed, which only a result can put on record."""
         return bool(self._roll and self._roll.has_moved_on())
 
@@ -109,17 +110,19 @@ class Line:
         self, trigger: Trigger, frame: Frame | None, finding: Finding, model: Model
     ) -> tuple[Finding, dict[str, Any]]:
         """Takes each final finding before the journal does. Returns it, and more fields for its result."""
-        ticket, roll = trigger.ticket, self._settings.roll
-        fields: dict[str, Any] = {"trigger_number": ticket.number} if ticket else {}
+        tracking, roll = trigger.tracking, self._settings.roll
+        fields: dict[str, Any] = {"trigger_number": tracking.number} if tracking else {}
         scale = (roll.mm_per_px or model.mm_per_px) if roll else None
         if finding.verdict != "invalid":
             problem = self._wrong_part(trigger, frame) or (
-                Reason("no_scale", str(_NO_SCALE)) if roll and not scale else None
+                Reason("no_scale", str(NO_SCALE)) if roll and not scale else None
             )
             finding = model.refuse(problem) if problem else finding
         if self._outputs:
             part = (
-                ticket.part if ticket and ticket.part else self._outputs.book(None, frame.time if frame else trigger.at)
+                tracking.part
+                if tracking and tracking.part
+                else self._outputs.track(None, frame.time if frame else trigger.at)
             )
             if (late := self._outputs.settle(part, finding)) and finding.verdict != "invalid":
                 finding = model.refuse(
@@ -154,19 +157,19 @@ class Line:
             alarms["late"] = "verdicts come too late for the outputs; slow the line, or see `delay_ms` under [outputs]"
         return alarms
 
-    def _open_modbus(self, parts: ExitStack, outputs: Outputs) -> None:
+    def _open_modbus(self, stack: ExitStack, outputs: Outputs) -> None:
         assert self._settings.modbus
         host, port = self._settings.modbus.host, self._settings.modbus.port
         try:
             from pickglass.devices.modbus import ModbusServer
 
-            fire = self._fire if self._settings.trigger.kind == "modbus" else None
-            parts.enter_context(closing(ModbusServer(host, port, outputs.signals, fire)))
+            on_trigger = self._on_trigger if self._settings.trigger.kind == "modbus" else None
+            stack.enter_context(closing(ModbusServer(host, port, outputs.signals, on_trigger)))
         except BaseException:
             outputs.close()
             raise
 
-    def _fire(self, at: float, context: Context | None = None) -> bool:
+    def _on_trigger(self, at: float, context: Context | None = None) -> bool:
         if submit := self._submit:
             submit(Trigger(at=at, source=self._settings.trigger.kind, context=context or {}))
         return submit is not None
@@ -174,10 +177,10 @@ class Line:
     def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
         """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""
         window = self._settings.trigger.window_ms
-        if not (self._live and trigger.ticket and frame):
+        if not (self._live and trigger.tracking and frame):
             return None
-        if frame.time >= trigger.ticket.followed_at:
-            return _OVERTAKEN
+        if frame.time >= trigger.tracking.followed_at:
+            return _NEXT_PART_CAME
         if window and (lag := 1000 * (frame.time - trigger.at)) > window:
             return Reason(
                 "late_picture",

@@ -7,11 +7,11 @@ import time
 
 from pickglass.devices.signals import OutputPins, OutputSettings, Signals
 from pickglass.finding import Finding
-from pickglass.station.line.timing import Part, Timing
+from pickglass.station.line.timing import OutputSchedule, TrackedPart
 
 log = logging.getLogger(__name__)
 
-LONGEST_FAREWELL = 5.0  # s that a stopping station waits for the parts in flight
+MAX_DRAIN_S = 5.0  # s that a stopping station waits for the parts in flight
 
 
 class Outputs:
@@ -19,7 +19,7 @@ class Outputs:
 
     def __init__(self, settings: OutputSettings) -> None:
         self.fault: str | None = None
-        self._timing = Timing(settings)
+        self._schedule = OutputSchedule(settings)
         self._pins = OutputPins(settings)
         self._changed = threading.Condition()
         self._wakes_at = math.inf
@@ -29,40 +29,40 @@ class Outputs:
 
     def beat(self, ready: bool) -> None:
         with self._changed:
-            self._timing.beat(ready and not self.fault, time.monotonic())
-            self._show()
+            self._schedule.beat(ready and not self.fault, time.monotonic())
+            self._update_pins()
 
-    def book(self, number: int | None, at: float) -> Part:
+    def track(self, number: int | None, at: float) -> TrackedPart:
         with self._changed:
-            part = self._timing.book(number, at)
-            self._show()
+            part = self._schedule.track(number, at)
+            self._update_pins()
             return part
 
-    def settle(self, part: Part, finding: Finding) -> float:
+    def settle(self, part: TrackedPart, finding: Finding) -> float:
         """Returns by how many seconds the verdict came too late, or 0."""
         with self._changed:
             now = time.monotonic()
-            late = self._timing.settle(part, finding, now)
-            self._show(now)
+            late = self._schedule.settle(part, finding, now)
+            self._update_pins(now)
             return late
 
     def signals(self) -> Signals:
         with self._changed:
-            return self._show()
+            return self._update_pins()
 
     def close(self) -> None:
         self.beat(ready=False)
         with self._changed:
-            farewell = self._timing.last_pulse_ends - time.monotonic()
-        time.sleep(min(max(farewell, 0), LONGEST_FAREWELL))
+            remaining = self._schedule.last_pulse_ends - time.monotonic()
+        time.sleep(min(max(remaining, 0), MAX_DRAIN_S))
         with self._changed:
             self._open = False
             self._changed.notify()
         self._thread.join()
         self._pins.close()
 
-    def _show(self, now: float | None = None) -> Signals:
-        signals = self._timing.signals(now or time.monotonic())
+    def _update_pins(self, now: float | None = None) -> Signals:
+        signals = self._schedule.signals(now or time.monotonic())
         try:
             if self._open:
                 self._pins.show(signals)
@@ -70,13 +70,13 @@ class Outputs:
             if not self.fault:
                 self.fault = f"cannot set the output pins: {error}; check them and restart the station"
                 log.error(self.fault)
-        if self._timing.next_change < self._wakes_at:
+        if self._schedule.next_change < self._wakes_at:
             self._changed.notify()
         return signals
 
     def _keep_time(self) -> None:
         with self._changed:
             while self._open:
-                self._show()
-                self._wakes_at = self._timing.next_change
+                self._update_pins()
+                self._wakes_at = self._schedule.next_change
                 self._changed.wait(min(self._wakes_at - time.monotonic(), threading.TIMEOUT_MAX))

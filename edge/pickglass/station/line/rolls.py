@@ -9,21 +9,25 @@ from pickglass.mqtt.messages import Cloth, Context, FourPoint, Mark, Result, tim
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 from pickglass.station.line.names import Bookmark, NameRegister
-from pickglass.station.line.web_position import Travel
+from pickglass.station.line.web_position import WebPosition
 
 STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
 UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
-MOSTLY = 0.5  # of a frame
+MIN_CLOTH_SHARE = 0.5  # of a frame
 
 
 class Roll:
     """For the inspection thread alone. A new `roll` in the context starts at 0, and one that comes back resumes."""
 
     def __init__(
-        self, settings: RollSettings, travel: Travel, last: Result | None, register: NameRegister | None = None
+        self,
+        settings: RollSettings,
+        web_position: WebPosition,
+        last: Result | None,
+        register: NameRegister | None = None,
     ) -> None:
         """`last` is the result before this start. `register` remembers the rolls that are not running."""
-        self._settings, self._travel, self._register = settings, travel, register
+        self._settings, self._web_position, self._register = settings, web_position, register
         self._terms = FourPoint(limit=settings.limit, hole_points=settings.hole_points, holes=settings.holes)
         self._bookmarks = dict(register.names.rolls) if register else {}
         if last and last.cloth:
@@ -42,29 +46,29 @@ class Roll:
         self._origin = 0.0  # the travel at which the roll began
         self._judged_at: float | None = None
         self._placed_at = 0.0
-        self._asked: tuple[Frame, float] | None = None
+        self._last_reading: tuple[Frame, float] | None = None
 
     def stands(self, frame: Frame, context: Context) -> bool:
         """Whether the frame shows the cloth that the last result has judged."""
-        travelled = self._travelled(frame)
+        position = self._position_at(frame)
         return (
             self._judged_at is not None
             and frame.pixels is not None
             and self._is_running(context)
-            and abs(travelled - self._judged_at) < STANDING_MM
+            and abs(position - self._judged_at) < STANDING_MM
         )
 
     def has_moved_on(self) -> bool:
-        return abs(self._travelled(None) - self._placed_at) >= UNSEEN_STEP_MM
+        return abs(self._position_at(None) - self._placed_at) >= UNSEEN_STEP_MM
 
     def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
-        travelled = self._travelled(frame)
+        position = self._position_at(frame)
         if not self._is_running(context):
-            self._begin(context, travelled)
+            self._begin(context, position)
         resumed, self._unmeasured = self._unmeasured, False
-        self._judged_at = None if finding.verdict == "invalid" else travelled
-        self._placed_at = travelled
-        start, scale = travelled - self._origin, mm_per_px or 0.0
+        self._judged_at = None if finding.verdict == "invalid" else position
+        self._placed_at = position
+        start, scale = position - self._origin, mm_per_px or 0.0
         shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
         length, view = shape if self._settings.direction in ("up", "down") else shape[::-1]
         self._frame_mm = length * scale
@@ -82,41 +86,41 @@ class Roll:
 
     def close(self) -> None:
         self._bookmark(self._placed_at)
-        self._travel.close()
+        self._web_position.close()
 
-    def _travelled(self, frame: Frame | None) -> float:
+    def _position_at(self, frame: Frame | None) -> float:
         if frame is None:
-            return self._travel.at(time.monotonic(), None, 0)
-        if self._asked is None or self._asked[0] is not frame:
-            travelled = self._travel.at(frame.time, frame.pixels, frame.skipped + 1)
-            if self._blocked and self._asked and self._asked[1] == travelled:
+            return self._web_position.at(time.monotonic(), None, 0)
+        if self._last_reading is None or self._last_reading[0] is not frame:
+            position = self._web_position.at(frame.time, frame.pixels, frame.skipped + 1)
+            if self._blocked and self._last_reading and self._last_reading[1] == position:
                 self._unmeasured = True  # the cloth may be running behind whatever stands in the view
-            self._asked = frame, travelled
-        return self._asked[1]
+            self._last_reading = frame, position
+        return self._last_reading[1]
 
     def _is_running(self, context: Context) -> bool:
         return key_of(context, "roll") == self._name and not starts_again(context, self._inspection)
 
-    def _begin(self, context: Context, travelled: float) -> None:
+    def _begin(self, context: Context, position: float) -> None:
         self._bookmark(self._placed_at)
         self._name = name = key_of(context, "roll")
         left = self._bookmarks.get(name)
         if left is None or starts_again(context, left.inspection):
-            self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), travelled
+            self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), position
             self._unmeasured = False
         else:
             # What went by under another name is not on this roll, which goes on no further than its last frame's end.
-            left_at, frame_mm = self._left_at.get(name, (travelled, 0.0))
-            self._origin = travelled - left.from_mm - min(abs(travelled - left_at), frame_mm)
+            left_at, frame_mm = self._left_at.get(name, (position, 0.0))
+            self._origin = position - left.from_mm - min(abs(position - left_at), frame_mm)
             self._inspection, self._began = left.inspection, left.began
             self._unmeasured |= name not in self._left_at
-        self._bookmark(travelled)
+        self._bookmark(position)
 
-    def _bookmark(self, travelled: float) -> None:
+    def _bookmark(self, position: float) -> None:
         if (name := self._name) is None:
             return
-        self._bookmarks[name] = Bookmark(self._inspection, self._began, round(travelled - self._origin, 1))
-        self._left_at[name] = travelled, self._frame_mm
+        self._bookmarks[name] = Bookmark(self._inspection, self._began, round(position - self._origin, 1))
+        self._left_at[name] = position, self._frame_mm
         if self._register:
             self._register.bookmark(name, self._bookmarks[name])
             self._bookmarks = dict(self._register.names.rolls)
@@ -128,7 +132,7 @@ def _is_blocked(finding: Finding, frame_area: int) -> bool:
     if finding.verdict == "invalid" or (finding.verdict != "pass" and not finding.regions):
         return True
     flawed = sum(region.width * region.height for region in finding.regions) / max(frame_area, 1)
-    return finding.verdict != "pass" and finding.measures.get("cloth_percent", 100) / 100 - flawed < MOSTLY
+    return finding.verdict != "pass" and finding.measures.get("cloth_percent", 100) / 100 - flawed < MIN_CLOTH_SHARE
 
 
 def _marks(regions: Sequence[Region], direction: str, start: float, length: int, scale: float) -> list[Mark]:

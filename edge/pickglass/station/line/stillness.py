@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
 
-PATCH = 64  # px a side
+PATCH_SIDE = 64  # px a side
 GRID = 6  # patches each way, at most
 # These four were chosen on the simulated cloth of tests/station/test_stillness.py; no real line has set them.
-STILL = 0.5  # phase correlation
+STILL_CORRELATION = 0.5  # phase correlation
 STILL_SHARE = 0.25  # of all patches; fewer are some fixed thing in the view
 NOISE_MARGIN = 3.0  # a patch has moved if it changed by this many times the power of the quietest one
 MOVED_SHARE = 0.15  # of the patches that show anything; less is taken for a hand on standing cloth
@@ -20,12 +20,12 @@ class Patches(NamedTuple):
     """The coarse waves of each patch of a frame."""
 
     shape: tuple[int, ...]  # of the frame
-    waves: NDArray[np.complex128]
+    spectra: NDArray[np.complex128]
 
 
 def patches_of(pixels: Image, sideways: bool) -> Patches:
     """Waves that hardly change along the roll are left out: uneven light and stripes look still at any speed."""
-    side = min(PATCH, *pixels.shape[:2])
+    side = min(PATCH_SIDE, *pixels.shape[:2])
     tops, lefts = (
         np.linspace(0, length - side, min(GRID, 2 * length // side - 1), dtype=int) for length in pixels.shape[:2]
     )
@@ -35,8 +35,8 @@ def patches_of(pixels: Image, sideways: bool) -> Patches:
     # So few waves are needed that two small products are quicker than a whole Fourier transform.
     basis = np.exp(-2j * np.pi * np.outer(np.arange(12), np.arange(side)) / side) * np.hanning(side)
     across = np.concatenate([basis.real, basis.imag]).astype(np.float32) @ grey.swapaxes(1, 2)
-    waves = (across[:, :12] + 1j * across[:, 12:]) @ basis[2:].T
-    return Patches(pixels.shape, waves.reshape(len(grey), -1))
+    spectra = (across[:, :12] + 1j * across[:, 12:]) @ basis[2:].T
+    return Patches(pixels.shape, spectra.reshape(len(grey), -1))
 
 
 def is_still(before: Patches, after: Patches) -> bool:
@@ -44,11 +44,11 @@ def is_still(before: Patches, after: Patches) -> bool:
     if before.shape != after.shape:
         return False
     # Every wave counts alike, since the weave's own few repeat after each thread.
-    cross = before.waves.conj() * after.waves
-    still = (cross.real / (np.abs(cross) + 1e-9)).mean(axis=1) > STILL
+    cross = before.spectra.conj() * after.spectra
+    still = (cross.real / (np.abs(cross) + 1e-9)).mean(axis=1) > STILL_CORRELATION
     if still.mean() < STILL_SHARE:
         return False
-    change = np.median(np.abs(after.waves - before.waves) ** 2, axis=1)
+    change = np.median(np.abs(after.spectra - before.spectra) ** 2, axis=1)
     noise = change[still | (change > 0)].min()  # a patch that is clipped to white or black shows none
     moved = ~still & (change > NOISE_MARGIN * noise)
     return bool(moved.sum() < MOVED_SHARE * (moved.sum() + still.sum()))

@@ -12,7 +12,7 @@ STALL = 2.0  # s without a turn of the inspection loop, after which the station 
 
 
 @dataclass(order=True)
-class Part:
+class TrackedPart:
     """A part, or a free-running frame, between the camera and the ejector."""
 
     deadline: float
@@ -22,15 +22,15 @@ class Part:
     missed: bool = field(default=False, compare=False)
 
 
-class Timing:
+class OutputSchedule:
     """Pass needs a verdict that came in time and a pulse that starts in time. All else is reject, or nothing."""
 
     def __init__(self, settings: OutputSettings) -> None:
         self._pulse = settings.pulse_ms / 1000
         self._delay = settings.delay_ms / 1000
-        self._patience = self._delay or settings.timeout_ms / 1000
-        self._in_flight: list[Part] = []  # a heap
-        self._shown = Signals()
+        self._time_allowed = self._delay or settings.timeout_ms / 1000
+        self._in_flight: list[TrackedPart] = []  # a heap
+        self._signals = Signals()
         self._pulse_ends = math.inf
         self._stalls_at = math.inf
         self._heartbeat_due = -math.inf
@@ -38,21 +38,21 @@ class Timing:
     def beat(self, ready: bool, now: float) -> None:
         """The inspection loop has made a turn."""
         self._stalls_at = now + STALL
-        self._shown = self._shown._replace(ready=ready)
+        self._signals = self._signals._replace(ready=ready)
         if now >= self._heartbeat_due:
             self._heartbeat_due = now + HEARTBEAT
-            self._shown = self._shown._replace(heartbeat=not self._shown.heartbeat)
+            self._signals = self._signals._replace(heartbeat=not self._signals.heartbeat)
 
-    def book(self, number: int | None, at: float) -> Part:
-        part = Part(at + self._patience, number)
+    def track(self, number: int | None, at: float) -> TrackedPart:
+        part = TrackedPart(at + self._time_allowed, number)
         heapq.heappush(self._in_flight, part)
         if number is not None:
-            self._shown = self._shown._replace(triggers=number)
+            self._signals = self._signals._replace(triggers=number)
             if not self._delay:  # the last part's pass must not be read as this one's
-                self._shown = self._shown._replace(passed=False, verdict=None, grade=None)
+                self._signals = self._signals._replace(passed=False, verdict=None, grade=None)
         return part
 
-    def settle(self, part: Part, finding: Finding, now: float) -> float:
+    def settle(self, part: TrackedPart, finding: Finding, now: float) -> float:
         """Gives a part its verdict. Returns by how many seconds that came too late, or 0."""
         self.signals(now)
         if part.closed:
@@ -69,11 +69,11 @@ class Timing:
                 self._signal(part, part.deadline if self._delay else now, now)
         if now >= self._pulse_ends:
             self._pulse_ends = math.inf
-            self._shown = self._shown._replace(passed=False, rejected=False)
+            self._signals = self._signals._replace(passed=False, rejected=False)
         if now >= self._stalls_at:
             self._stalls_at = math.inf
-            self._shown = self._shown._replace(ready=False, verdict=None, grade=None)
-        return self._shown
+            self._signals = self._signals._replace(ready=False, verdict=None, grade=None)
+        return self._signals
 
     @property
     def next_change(self) -> float:
@@ -86,20 +86,20 @@ class Timing:
         ends = [part.deadline + self._pulse for part in self._in_flight if part.finding and not part.closed]
         return max([*ends, self._pulse_ends if self._pulse_ends < math.inf else -math.inf])
 
-    def _signal(self, part: Part, start: float, now: float) -> None:
+    def _signal(self, part: TrackedPart, start: float, now: float) -> None:
         # Once the ejector, or without a delay the camera, has the next part before it, a pulse would hit that one.
-        gone = now >= start + self._pulse or (not self._delay and part.number not in (None, self._shown.triggers))
-        part.closed, part.missed = True, gone or part.finding is None
-        finding = None if gone and self._delay else part.finding
-        self._shown = self._shown._replace(
-            answered=part.number or self._shown.answered,
+        too_late = now >= start + self._pulse or (not self._delay and part.number not in (None, self._signals.triggers))
+        part.closed, part.missed = True, too_late or part.finding is None
+        finding = None if too_late and self._delay else part.finding
+        self._signals = self._signals._replace(
+            answered=part.number or self._signals.answered,
             verdict=finding.verdict if finding else "invalid",
             grade=finding.grade if finding else None,
-            missed=self._shown.missed + part.missed,
+            missed=self._signals.missed + part.missed,
         )
-        passes = self._shown.verdict == "pass"
+        passes = self._signals.verdict == "pass"
         # Frames can follow each other faster than a PLC scans: a good one does not cut a reject short.
-        held = passes and part.number is None and self._shown.rejected and now < self._pulse_ends
-        if not gone and not held:
+        held = passes and part.number is None and self._signals.rejected and now < self._pulse_ends
+        if not too_late and not held:
             self._pulse_ends = start + self._pulse
-            self._shown = self._shown._replace(passed=passes, rejected=not passes)
+            self._signals = self._signals._replace(passed=passes, rejected=not passes)

@@ -9,17 +9,17 @@ from pickglass.io.pictures import Image
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.stillness import Patches, is_still, patches_of
 
-TELLING_MM = 10.0  # frames are compared only when the cloth should have moved this far between them
+MIN_COMPARED_MM = 10.0  # frames are compared only when the cloth should have moved this far between them
 
 
-class Travel(Protocol):
+class WebPosition(Protocol):
     def at(self, moment: float, pixels: Image | None, frames: int) -> float:
         """Millimetres so far. Asked once for each frame, in order; `frames` have come since the last, with this one."""
 
     def close(self) -> None: ...
 
 
-def open_travel(settings: RollSettings, live: bool) -> Travel:
+def open_travel(settings: RollSettings, live: bool) -> WebPosition:
     if settings.encoder_pin is not None and settings.mm_per_pulse:
         return _ByEncoder(settings.encoder_pin, settings.encoder_pin_b, settings.mm_per_pulse)
     if settings.speed_m_per_min:
@@ -49,23 +49,23 @@ class _BySpeed:
 
     def __init__(self, mm_per_s: float, sideways: bool, live: bool) -> None:
         self._mm_per_s, self._sideways, self._live = mm_per_s, sideways, live
-        self._travelled = 0.0  # at `_moment`
+        self._position = 0.0  # at `_moment`
         self._moment: float | None = None
         self._patches: Patches | None = None
         self._standing = False
 
     def at(self, moment: float, pixels: Image | None, frames: int) -> float:
         step = 0.0 if self._moment is None else self._mm_per_s * (moment - self._moment)
-        if self._moment is not None and step < TELLING_MM:
-            return self._travelled + (0.0 if self._standing else step)
+        if self._moment is not None and step < MIN_COMPARED_MM:
+            return self._position + (0.0 if self._standing else step)
         before, self._patches = self._patches, None if pixels is None else patches_of(pixels, self._sideways)
         self._standing = before is not None and self._patches is not None and self._same(before, self._patches)
-        self._travelled += 0.0 if self._standing else step
+        self._position += 0.0 if self._standing else step
         self._moment = moment
-        return self._travelled
+        return self._position
 
     def _same(self, before: Patches, after: Patches) -> bool:
-        if self._live and np.array_equal(before.waves, after.waves):
+        if self._live and np.array_equal(before.spectra, after.spectra):
             return False  # a sensor always adds noise: it is the camera that stands
         return is_still(before, after)
 

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import structs
 
 from pickglass.mqtt.messages import Result
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.recorder import ResultRecorder
 
 _RETRY_S = 1.0
 _READ_ROWS = 200
 
 
-def fitted(forms: Iterable[object], limit: int) -> bytes | None:
+def first_that_fits(forms: Iterable[object], limit: int) -> bytes | None:
     """The JSON of the first form that is at most `limit` bytes."""
     return next((payload for payload in map(msgspec.json.encode, forms) if len(payload) <= limit), None)
 
@@ -37,31 +37,31 @@ def shorter_results(result: Result) -> Iterator[Result]:
 class Delivery:
     """The place in the journal, for one connection."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: ResultRecorder) -> None:
         self._recorder = recorder
         self._rows: deque[tuple[int, bytes]] = deque()
         self._unacknowledged: set[int] = set()
-        self._handed = recorder.sent
+        self._last_taken = recorder.sent
         self._retry_at = 0.0
 
     def take(self, limit: int) -> tuple[int, bytes | None] | None:
         """The next `seq` to send, and its payload unless no form of it fits."""
         if not self._rows:
             last = self._recorder.journal.last
-            if self._handed >= last or time.monotonic() < self._retry_at:
+            if self._last_taken >= last or time.monotonic() < self._retry_at:
                 return None
-            rows = self._recorder.journal.payloads_at_once(self._handed + 1, last, _READ_ROWS)
+            rows = self._recorder.journal.payloads_without_repair(self._last_taken + 1, last, _READ_ROWS)
             if rows == []:  # the rest were lost
-                self._handed = last
+                self._last_taken = last
                 self._advance()
             if not rows:
                 return None
             self._rows.extend(rows)
-        self._handed, payload = self._rows.popleft()
-        self._unacknowledged.add(self._handed)
+        self._last_taken, payload = self._rows.popleft()
+        self._unacknowledged.add(self._last_taken)
         if len(payload) > limit:
-            return self._handed, fitted(shorter_results(msgspec.json.decode(payload, type=Result)), limit)
-        return self._handed, payload
+            return self._last_taken, first_that_fits(shorter_results(msgspec.json.decode(payload, type=Result)), limit)
+        return self._last_taken, payload
 
     def acknowledge(self, seq: int) -> None:
         if seq in self._unacknowledged:
@@ -72,8 +72,8 @@ class Delivery:
         """After a refusal: pause, then go on from the first result that the broker lacks."""
         self._rows.clear()
         self._unacknowledged.clear()
-        self._handed = self._recorder.sent
+        self._last_taken = self._recorder.sent
         self._retry_at = time.monotonic() + _RETRY_S
 
     def _advance(self) -> None:
-        self._recorder.sent = min(self._unacknowledged, default=self._handed + 1) - 1
+        self._recorder.sent = min(self._unacknowledged, default=self._last_taken + 1) - 1

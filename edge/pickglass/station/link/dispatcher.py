@@ -20,7 +20,7 @@ from pickglass.mqtt.messages import (
     Transaction,
     UploadRequest,
 )
-from pickglass.station.link.delivery import fitted
+from pickglass.station.link.delivery import first_that_fits
 from pickglass.station.link.outbox import Outbox
 from pickglass.station.worker import Worker
 
@@ -30,11 +30,11 @@ WAITING_BYTES = 4 << 20  # of requests, for each worker
 _LEAST_WEIGHT = 16 << 10  # so at most 256 small ones wait
 _LONGEST_VERB = 32
 _LONGEST_ERROR = 400
-_CROWDED = PickglassError("too many requests are waiting", "ask more slowly")
+_QUEUE_FULL = PickglassError("too many requests are waiting", "ask more slowly")
 _CLOSED = PickglassError("the station is stopping", "ask again once it is online")
 
 
-class Service(NamedTuple):
+class Handler(NamedTuple):
     """`serve` gives the answer, then shorter forms for a small packet limit; or None, and calls `answer` later."""
 
     serve: Callable[[Any], Iterable[Response] | None]
@@ -47,7 +47,7 @@ class _Envelope(msgspec.Struct):
 
 class Dispatcher:
     def __init__(self, outbox: Outbox, counters: Counters) -> None:
-        self.services: dict[str, Service] = {}  # by verb; messages.VERBS has the types
+        self.handlers: dict[str, Handler] = {}  # by verb; messages.VERBS has the types
         self._outbox, self._counters = outbox, counters
         self._closed = False
         self._lock = threading.Lock()
@@ -61,14 +61,14 @@ class Dispatcher:
             safe = re.sub(r"[^\w/.-]", "_", verb[:_LONGEST_VERB])
             self.refuse(safe, _transaction_of(payload), error)
             return
-        worker = self.services[verb].worker
+        worker = self.handlers[verb].worker
         with self._lock:
             if self._closed:
                 self.refuse(verb, request.transaction, _CLOSED)
             elif worker is None:
                 self._serve(verb, request)
             elif not worker.offer(lambda: self._serve(verb, request), max(len(payload), _LEAST_WEIGHT)):
-                self.refuse(verb, request.transaction, _CROWDED)
+                self.refuse(verb, request.transaction, _QUEUE_FULL)
 
     def close(self) -> None:
         """From now on it refuses: the link outlives the loop and the workers, who would leave a request unanswered."""
@@ -76,7 +76,7 @@ class Dispatcher:
             self._closed = True
 
     def answer(self, verb: str, transaction: Transaction, forms: Iterable[Response]) -> None:
-        if payload := fitted(forms, min(self._outbox.limit, MAX_UPLOAD_BYTES)):
+        if payload := first_that_fits(forms, min(self._outbox.limit, MAX_UPLOAD_BYTES)):
             self._outbox.respond(verb, payload)
         else:
             error = PickglassError("the answer is larger than the broker allows", "raise its max_packet_size")
@@ -88,8 +88,8 @@ class Dispatcher:
         self._outbox.respond(verb, msgspec.json.encode(Response(transaction=transaction, ok=False, error=text)))
 
     def _decoded(self, verb: str, payload: bytes) -> Request:
-        if verb not in self.services:
-            raise PickglassError(f"unknown verb {verb[:_LONGEST_VERB]!r}", f"use one of {', '.join(self.services)}")
+        if verb not in self.handlers:
+            raise PickglassError(f"unknown verb {verb[:_LONGEST_VERB]!r}", f"use one of {', '.join(self.handlers)}")
         kind = VERBS[verb].request
         limit = MAX_UPLOAD_BYTES if kind is UploadRequest else MAX_REQUEST_BYTES
         if len(payload) > limit:
@@ -102,7 +102,7 @@ class Dispatcher:
 
     def _serve(self, verb: str, request: Request) -> None:
         try:
-            if (forms := self.services[verb].serve(request)) is not None:
+            if (forms := self.handlers[verb].serve(request)) is not None:
                 self.answer(verb, request.transaction, forms)
         except PickglassError as error:
             self.refuse(verb, request.transaction, error)

@@ -17,13 +17,13 @@ class _Sender(msgspec.Struct):
     state: str
 
 
-class Clash:
+class DuplicateNameWatch:
     def __init__(self, station: str, instance: str, alarms: Alarms) -> None:
         self._station, self._instance, self._alarms = station, instance, alarms
         self._other = ""
         self._first = self._last = 0.0
 
-    def hear(self, status: bytes) -> None:
+    def on_status(self, status: bytes) -> None:
         """Takes each payload on this station's own status topic."""
         with suppress(*MALFORMED):
             sender = msgspec.json.decode(status, type=_Sender)
@@ -31,9 +31,9 @@ class Clash:
                 self._last = time.monotonic()
                 if sender.instance != self._other or sender.state == "stopped":
                     self._other, self._first = sender.instance, self._last
-                self.review()
+                self.refresh_alarm()
 
-    def review(self) -> None:
+    def refresh_alarm(self) -> None:
         if self._last - self._first > _CONFIRM_S and time.monotonic() < self._last + _FORGET_S:
             cause = f"name clash: another station on this broker is also called {self._station}"
             self._alarms.set("clash", f"{cause}; give each its own `station` and an empty state folder")

@@ -18,8 +18,8 @@ class Outbox:
         self._bytes = 0
         self._snapshots: deque[bytes] = deque(maxlen=1)
         self._lock = threading.Lock()
-        self._ear, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
 
     def respond(self, verb: str, payload: bytes) -> None:
         """The oldest responses make way, since their callers have given up first."""
@@ -48,14 +48,14 @@ class Outbox:
 
     def wake(self) -> None:
         with suppress(OSError):  # already ringing, or closed
-            self._bell.send(b"!")
+            self._wakeup_writer.send(b"!")
 
-    def quiet(self) -> None:
-        self._ear.recv(4096)
+    def clear_wakeup(self) -> None:
+        self._wakeup_reader.recv(4096)
 
     def fileno(self) -> int:
-        return self._ear.fileno()
+        return self._wakeup_reader.fileno()
 
     def close(self) -> None:
-        self._ear.close()
-        self._bell.close()
+        self._wakeup_reader.close()
+        self._wakeup_writer.close()

@@ -22,7 +22,7 @@ from pickglass.station.inspection.snapshots import as_jpeg
 from pickglass.station.link.delivery import shorter_results
 from pickglass.station.models.store import ModelStore
 from pickglass.station.storage.journal import Journal
-from pickglass.station.storage.originals import Originals
+from pickglass.station.storage.originals import OriginalsStore
 
 PREVIEW_SIDE = 480  # px
 
@@ -45,7 +45,7 @@ def results(journal: Journal, request: ResultsRequest) -> Iterator[ResultsRespon
 
 
 def picture(
-    journal: Journal, originals: Originals, shelf: ModelStore, request: PictureRequest
+    journal: Journal, originals: OriginalsStore, model_store: ModelStore, request: PictureRequest
 ) -> Iterator[PictureResponse]:
     result = journal.result(request.seq)
     if result is None:
@@ -54,7 +54,7 @@ def picture(
         )
     content = originals.read(result, request.view)
     if request.preview:
-        image, live = decode_picture(content, f"the picture of result {result.seq}"), shelf.live
+        image, live = decode_picture(content, f"the picture of result {result.seq}"), model_store.live
         if result.model == live.sha256:
             canvas = live.overlay(image, result)
         else:  # another model's evidence would mislead

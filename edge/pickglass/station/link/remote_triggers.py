@@ -12,7 +12,7 @@ from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Result, Transaction, TriggerRequest, TriggerResponse
 from pickglass.station.health.alarms import Alarms
-from pickglass.station.inspection.loop import MOST_WAITING, Loop
+from pickglass.station.inspection.loop import MOST_WAITING, InspectionLoop
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.link.delivery import shorter_results
 from pickglass.station.link.dispatcher import Dispatcher
@@ -20,15 +20,16 @@ from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.recorder import Deferred
 
 REMEMBER_S = 600.0
+_REFUSED = 0  # in place of a `seq`: the trigger left no result, so its transaction may be used again
 _REMEMBERED = 2 * MOST_WAITING
-_CLASH = Reason(
+_DUPLICATE_NAME = Reason(
     "name_clash",
     "name clash: another station has this name, so the picture may be of the wrong line; rename one of them",
 )
 
 
 @dataclass(slots=True)
-class _Seen:
+class _TransactionState:
     at: float
     digest: int
     seq: int | None = None  # None until it has a result
@@ -36,37 +37,39 @@ class _Seen:
     deferred: Deferred | None = None  # the answer while its result waits for the disk
 
 
-class RemoteTriggers:
-    def __init__(self, loop: Loop, desk: Dispatcher, journal: Journal, alarms: Alarms) -> None:
-        self._loop, self._desk, self._journal, self._alarms = loop, desk, journal, alarms
-        self._seen: OrderedDict[Transaction, _Seen] = OrderedDict()
+class TriggerHandler:
+    def __init__(self, loop: InspectionLoop, dispatcher: Dispatcher, journal: Journal, alarms: Alarms) -> None:
+        self._loop, self._dispatcher, self._journal, self._alarms = loop, dispatcher, journal, alarms
+        self._transactions: OrderedDict[Transaction, _TransactionState] = OrderedDict()
         self._lock = threading.Lock()
 
     def serve(self, request: TriggerRequest) -> None:
         now, transaction = time.monotonic(), request.transaction
-        seen = _Seen(now, hash(msgspec.json.encode([request.context, request.views], order="sorted")))
-        while self._seen and (len(self._seen) > _REMEMBERED or next(iter(self._seen.values())).at < now - REMEMBER_S):
-            self._seen.popitem(last=False)
-        if (earlier := self._seen.get(transaction)) and earlier.seq != 0:
-            self._repeat(transaction, earlier, seen.digest)
+        state = _TransactionState(now, hash(msgspec.json.encode([request.context, request.views], order="sorted")))
+        while self._transactions and (
+            len(self._transactions) > _REMEMBERED or next(iter(self._transactions.values())).at < now - REMEMBER_S
+        ):
+            self._transactions.popitem(last=False)
+        if (earlier := self._transactions.get(transaction)) and earlier.seq != _REFUSED:
+            self._repeat(transaction, earlier, state.digest)
             return
         if self._loop.waiting >= MOST_WAITING:
             raise PickglassError(f"{MOST_WAITING} triggers are waiting already", "trigger more slowly")
         if transaction not in (None, ""):
-            self._seen[transaction] = seen
+            self._transactions[transaction] = state
         trigger = Trigger(
             at=now,
             source="request",
             context=request.context,
             views=request.views,
             transaction=transaction,
-            reply=lambda outcome: self._finish(transaction, seen, outcome),
+            reply=lambda outcome: self._finish(transaction, state, outcome),
             timeout=request.timeout_ms / 1000 if request.timeout_ms else math.inf,
-            problem=_CLASH if "clash" in self._alarms else None,
+            problem=_DUPLICATE_NAME if "clash" in self._alarms else None,
         )
         self._loop.submit(trigger)
 
-    def _repeat(self, transaction: Transaction, earlier: _Seen, digest: int) -> None:
+    def _repeat(self, transaction: Transaction, earlier: _TransactionState, digest: int) -> None:
         if digest != earlier.digest:
             raise PickglassError("this transaction was used for a different trigger", "give each trigger its own")
         with self._lock:
@@ -78,22 +81,22 @@ class RemoteTriggers:
         gone = PickglassError("this transaction was served, and its result is gone", "give each trigger its own")
         self._answer(transaction, self._journal.result(earlier.seq) or gone, repeated=True)
 
-    def _finish(self, transaction: Transaction, seen: _Seen, outcome: Result | PickglassError) -> None:
+    def _finish(self, transaction: Transaction, state: _TransactionState, outcome: Result | PickglassError) -> None:
         with self._lock:
-            answers = 0 if seen.deferred else 1 + seen.repeats
+            answers = 0 if state.deferred else 1 + state.repeats
             if isinstance(outcome, Deferred):
-                seen.deferred = outcome
+                state.deferred = outcome
             else:
-                seen.seq = outcome.seq if isinstance(outcome, Result) else 0  # a refused one may be tried again
+                state.seq = outcome.seq if isinstance(outcome, Result) else _REFUSED
         for repeat in range(answers):
             self._answer(transaction, outcome, repeated=repeat > 0)
 
     def _answer(self, transaction: Transaction, outcome: Result | PickglassError, repeated: bool) -> None:
         if isinstance(outcome, PickglassError):
-            self._desk.refuse("trigger", transaction, outcome)
+            self._dispatcher.refuse("trigger", transaction, outcome)
             return
         forms = (
             TriggerResponse(transaction=transaction, ok=True, result=result, repeated=repeated)
             for result in shorter_results(outcome)
         )
-        self._desk.answer("trigger", transaction, forms)
+        self._dispatcher.answer("trigger", transaction, forms)

@@ -17,10 +17,11 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 from pickglass.mqtt import connection as broker
 from pickglass.mqtt import topics
 from pickglass.station.health.alarms import Alarms
-from pickglass.station.link.delivery import Delivery, fitted
-from pickglass.station.link.duplicate_name import Clash
+from pickglass.station.health.stalls import StallWatch
+from pickglass.station.link.delivery import Delivery, first_that_fits
+from pickglass.station.link.duplicate_name import DuplicateNameWatch
 from pickglass.station.link.outbox import Outbox
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.recorder import ResultRecorder
 
 log = logging.getLogger(__name__)
 
@@ -28,46 +29,57 @@ STATUS_INTERVAL_S = 2.0
 _STATUS_GAP_S = 0.1  # between statuses that report a change
 _WINDOW = 20  # unacknowledged messages: paho's and Mosquitto's limit
 _RETRY_S = (0.1, 2.0)  # the first pause between attempts to connect, and the longest
-_FAREWELL_S = 2.0
-_PACKET_TOO_LARGE = 149
+_DISCONNECT_GRACE_S = 2.0
+_STABLE_S = 1.0  # a connection that lasted this long resets the pause
+_POLL_S = 0.1
+_PACKET_TOO_LARGE = 149  # MQTT 5's reason code 0x95
 
 
-class Link:
+class BrokerLink:
     def __init__(
-        self, station: str, instance: str, settings: broker.BrokerSettings, recorder: Recorder, alarms: Alarms
+        self,
+        station: str,
+        instance: str,
+        settings: broker.BrokerSettings,
+        recorder: ResultRecorder,
+        alarms: Alarms,
+        stalls: StallWatch,
     ) -> None:
         broker.make_client(settings)  # a bad certificate or password file stops the start, not the thread
         self.station, self.instance, self.settings = station, instance, settings
-        self.recorder, self.alarms = recorder, alarms
+        self.recorder, self.alarms, self.stalls = recorder, alarms, stalls
         self.outbox = Outbox(broker.payload_limit(settings, None))
-        self.clash = Clash(station, instance, alarms)
+        self.duplicate_name = DuplicateNameWatch(station, instance, alarms)
         self.status_changed = False
-        self.last_word: bytes | None = None  # set when the station stops
-        self.leave_by = 0.0
-        self._leaving = threading.Event()
+        self.final_availability: bytes | None = None  # set when the station stops
+        self.close_deadline = 0.0
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="link", daemon=True)
 
     def start(
-        self, serve: Callable[[str, bytes], None], statuses: Callable[[], Iterable[object]], review: Callable[[], None]
+        self,
+        serve: Callable[[str, bytes], None],
+        statuses: Callable[[], Iterable[object]],
+        refresh_alarms: Callable[[], None],
     ) -> None:
         """`serve` takes a verb and a payload, and must not block.
 
-        `statuses` gives the status, then shorter forms. While the broker is away, `review` is called in its place.
+        `statuses` gives the status, then shorter forms. While the broker is away, `refresh_alarms` is called in its place.
         """
-        self.serve, self.statuses, self._review = serve, statuses, review
+        self.serve, self.statuses, self._refresh_alarms = serve, statuses, refresh_alarms
         self._thread.start()
 
     def refresh_status(self) -> None:
         self.status_changed = True
         self.outbox.wake()
 
-    def close(self, last_word: bytes = topics.STOPPED, patience: float = 3.0) -> None:
-        """Delivers what it can within `patience`, says the last word and disconnects. A dead link cannot hold it up."""
+    def close(self, final_availability: bytes = topics.STOPPED, timeout: float = 3.0) -> None:
+        """Delivers what it can within `timeout`, says the last word and disconnects. A dead link cannot hold it up."""
         if self._thread.is_alive():
-            self.leave_by, self.last_word = time.monotonic() + patience, last_word
-            self._leaving.set()
+            self.close_deadline, self.final_availability = time.monotonic() + timeout, final_availability
+            self._closing.set()
             self.outbox.wake()
-            self._thread.join(patience + _FAREWELL_S + 0.5)
+            self._thread.join(timeout + _DISCONNECT_GRACE_S + 0.5)
         self.outbox.close()
 
     def _run(self) -> None:
@@ -83,33 +95,37 @@ class Link:
                 log.exception("the link failed")
                 fault = f"the link failed: {error}; see the station's log"
             self.outbox.connected = False
-            self.alarms.broker_stalls.rest()
-            if self.last_word:
+            self.stalls.rest()
+            if self.final_availability:
                 return
             self.alarms.set("broker", fault)
             try:
-                self._review()
+                self._refresh_alarms()
             except Exception:
                 log.exception("the alarms could not be reviewed")
-            steady = session is not None and session.since is not None and time.monotonic() > session.since + 1
-            pause = _RETRY_S[0] if steady else min(2 * pause, _RETRY_S[1])
-            if self._leaving.wait(pause):
+            was_stable = (
+                session is not None
+                and session.connected_at is not None
+                and time.monotonic() > session.connected_at + _STABLE_S
+            )
+            pause = _RETRY_S[0] if was_stable else min(2 * pause, _RETRY_S[1])
+            if self._closing.wait(pause):
                 return
 
 
 class _Session:
     """One connection. Each has a new client, because paho would resend its own queue out of turn."""
 
-    def __init__(self, link: Link) -> None:
-        self.since: float | None = None
+    def __init__(self, link: BrokerLink) -> None:
+        self.connected_at: float | None = None
         self._link, self._outbox = link, link.outbox
         self._delivery = Delivery(link.recorder)
-        self._flying: dict[int, tuple[int | None, int]] = {}  # mid: the `seq` if it is a result, and the size
+        self._in_flight: dict[int, tuple[int | None, int]] = {}  # mid: the `seq` if it is a result, and the size
         self._window = _WINDOW
         self._status_sent = 0.0
         self._probe_due = math.inf
         self._subscribing: set[int | None] = set()
-        self._said_farewell = False
+        self._announced_stop = False
         self._refusal: ReasonCode | None = None
         self._results_topic = self._topic(topics.RESULT)
         # A name of its own: with the station's alone, two clones of one SD card would evict each other for ever.
@@ -132,7 +148,7 @@ class _Session:
                 connection.close()
             client.on_connect = client.on_message = client.on_publish = None
             client.on_subscribe = client.on_unsubscribe = None
-        if self.since is None:
+        if self.connected_at is None:
             return broker.unreachable(settings, self._refusal or "it closed the connection")
         return f"lost the broker at {broker.endpoint(settings)}; results wait in the journal until it is back"
 
@@ -140,28 +156,28 @@ class _Session:
         client = self._client
         buffered = isinstance(connection, ssl.SSLSocket) and connection.pending() > 0
         writers = [connection] if client.want_write() else []
-        readable, writable, _ = select.select([connection, self._outbox], writers, [], 0 if buffered else 0.1)
+        readable, writable, _ = select.select([connection, self._outbox], writers, [], 0 if buffered else _POLL_S)
         if self._outbox in readable:
-            self._outbox.quiet()
+            self._outbox.clear_wakeup()
         if buffered or connection in readable:
             client.loop_read()
         if writable:
             client.loop_write()
         client.loop_misc()
-        if client.is_connected() and not (self._subscribing or self._said_farewell):
+        if client.is_connected() and not (self._subscribing or self._announced_stop):
             self._send()
 
     def _is_over(self) -> bool:
         link = self._link
-        if not link.last_word:
+        if not link.final_availability:
             return False
         now = time.monotonic()
         delivered = link.recorder.sent >= link.recorder.journal.last and not self._outbox.responses
-        if not self._said_farewell and self._client.is_connected() and (delivered or now > link.leave_by):
-            self._said_farewell = True
+        if not self._announced_stop and self._client.is_connected() and (delivered or now > link.close_deadline):
+            self._announced_stop = True
             self._send_status()
-            self._publish(self._topic(topics.AVAILABLE), link.last_word, retain=True)
-        return (self._said_farewell and not self._flying) or now > link.leave_by + _FAREWELL_S
+            self._publish(self._topic(topics.AVAILABLE), link.final_availability, retain=True)
+        return (self._announced_stop and not self._in_flight) or now > link.close_deadline + _DISCONNECT_GRACE_S
 
     def _send(self) -> None:
         link, outbox, now = self._link, self._outbox, time.monotonic()
@@ -170,11 +186,11 @@ class _Session:
             self._probe_due = math.inf
             self._client.unsubscribe(self._topic("probe"))
         due = self._status_sent + (_STATUS_GAP_S if link.status_changed else STATUS_INTERVAL_S)
-        if now >= due and len(self._flying) <= self._window:
+        if now >= due and len(self._in_flight) <= self._window:
             self._send_status()
-        while len(self._flying) < self._window and (response := outbox.next_response()):
+        while len(self._in_flight) < self._window and (response := outbox.next_response()):
             self._publish(self._topic(topics.RESPONSE, response[0]), response[1])
-        while len(self._flying) < self._window and (taken := self._delivery.take(outbox.limit)):
+        while len(self._in_flight) < self._window and (taken := self._delivery.take(outbox.limit)):
             if taken[1] is None:
                 self._refused("Packet too large")
             else:
@@ -184,20 +200,20 @@ class _Session:
 
     def _send_status(self) -> None:
         self._status_sent, self._link.status_changed = time.monotonic(), False
-        self._link.clash.review()
-        if payload := fitted(self._link.statuses(), self._outbox.limit):
+        self._link.duplicate_name.refresh_alarm()
+        if payload := first_that_fits(self._link.statuses(), self._outbox.limit):
             self._publish(self._topic(topics.STATUS), payload, retain=True)
 
     def _publish(self, topic: str, payload: bytes, seq: int | None = None, retain: bool = False) -> None:
         if len(payload) <= self._outbox.limit:
-            self._flying[self._client.publish(topic, payload, qos=1, retain=retain).mid] = seq, len(payload)
+            self._in_flight[self._client.publish(topic, payload, qos=1, retain=retain).mid] = seq, len(payload)
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
         if reason.is_failure:
             self._refusal = reason
             return
         link = self._link
-        self.since = time.monotonic()
+        self.connected_at = time.monotonic()
         self._window = max(1, min(_WINDOW, getattr(connack, "ReceiveMaximum", _WINDOW)) - 1)  # one is for the status
         self._outbox.limit, self._outbox.connected = broker.payload_limit(link.settings, connack), True
         self._probe_due = 0.0
@@ -212,7 +228,7 @@ class _Session:
     def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
         """Until the broker has confirmed the subscriptions, a request would be lost, so nothing invites one."""
         self._subscribing.discard(mid)
-        if self._subscribing or self._said_farewell:
+        if self._subscribing or self._announced_stop:
             return
         link = self._link
         log.info("%s is connected to %s", link.station, broker.endpoint(link.settings))
@@ -221,10 +237,10 @@ class _Session:
         self._publish(self._topic(topics.AVAILABLE), topics.ONLINE, retain=True)
 
     def _on_probe_answered(self, *_: Any) -> None:
-        self._probe_due = time.monotonic() + self._link.alarms.broker_stalls.beat()
+        self._probe_due = time.monotonic() + self._link.stalls.beat()
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
-        seq, size = self._flying.pop(mid, (None, 0))
+        seq, size = self._in_flight.pop(mid, (None, 0))
         if reason.value == _PACKET_TOO_LARGE:  # a limit that the broker did not announce
             self._outbox.limit = min(self._outbox.limit, size * 3 // 4)
         if seq is not None and reason.is_failure:
@@ -235,7 +251,7 @@ class _Session:
 
     def _refused(self, reason: object) -> None:
         self._delivery.rewind()
-        self._flying = {mid: (None, size) for mid, (_, size) in self._flying.items()}
+        self._in_flight = {mid: (None, size) for mid, (_, size) in self._in_flight.items()}
         message = f"the broker refuses results ({reason}), so they wait in the journal; check its ACL and size limits"
         self._link.alarms.set("delivery", message)
 
@@ -244,11 +260,11 @@ class _Session:
         if address is None:
             return
         if address.leaf == topics.STATUS:
-            self._link.clash.hear(bytes(message.payload))
+            self._link.duplicate_name.on_status(bytes(message.payload))
         elif address.leaf == topics.AVAILABLE:
             # The last will of an earlier connection can come after this one's `online`.
             stored = message.retain and self._link.settings.version != "5"  # 3.1.1 replays it on subscribing
-            if message.payload != topics.ONLINE and not (self._said_farewell or stored):
+            if message.payload != topics.ONLINE and not (self._announced_stop or stored):
                 self._publish(message.topic, topics.ONLINE, retain=True)
         elif message.retain:
             log.warning("ignored a retained request on %r; publish requests without the retain flag", message.topic)

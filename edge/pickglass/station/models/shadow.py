@@ -10,28 +10,28 @@ from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
 from pickglass.station.models.store import ModelStore
-from pickglass.station.storage.originals import Originals
+from pickglass.station.storage.originals import OriginalsStore
 from pickglass.station.worker import BACKGROUND, Worker
 
 LISTED = 100  # differences
 _WAITING_BYTES = 8 << 20
-_PATIENCE_S = 0.2  # for which a result waits for the candidate: the default of `commit_ms`
+_CANDIDATE_WAIT_S = 0.2  # for which a result waits for the candidate: the default of `commit_ms`
 
 
-class _Tally:
+class _Comparison:
     def __init__(self, pair: tuple[str, str]) -> None:
         self.pair = pair  # the live model and the candidate
         self.compared = self.differed = self.verdicts_differed = self.skipped = 0
         self.differences: deque[Difference] = deque(maxlen=LISTED)
 
 
-class _Picture:
+class _PendingViews:
     """A result's views, until it is known whether they are to be kept."""
 
-    def __init__(self, originals: Originals, result: Result, views: Sequence[Image]) -> None:
+    def __init__(self, originals: OriginalsStore, result: Result, views: Sequence[Image]) -> None:
         self._originals, self._result, self._views = originals, result, views
         self._kept = result.kept
-        self._deadline = time.monotonic() + _PATIENCE_S
+        self._deadline = time.monotonic() + _CANDIDATE_WAIT_S
         self._lock, self._decided = threading.Lock(), threading.Event()
 
     def decide(self, keep: bool) -> None:
@@ -49,10 +49,10 @@ class _Picture:
         return self._kept
 
 
-class Trial:
-    def __init__(self, shelf: ModelStore, originals: Originals) -> None:
-        self._shelf, self._originals = shelf, originals
-        self._tally = _Tally(("", ""))
+class ShadowRun:
+    def __init__(self, model_store: ModelStore, originals: OriginalsStore) -> None:
+        self._model_store, self._originals = model_store, originals
+        self._comparison = _Comparison(("", ""))
         self._worker = Worker("running the candidate", _WAITING_BYTES, BACKGROUND)
         self._candidate: Model | None = None
 
@@ -61,49 +61,49 @@ class Trial:
 
         If they will be compared, it returns a function that waits to learn whether they were kept.
         """
-        candidate = self._shelf.candidate
+        candidate = self._model_store.candidate
         if candidate is None:
             self._candidate = None
             return None
-        if candidate is not self._candidate or self._tally.pair[0] != live.model:
-            self._candidate, self._tally = candidate, _Tally((live.model, candidate.sha256))
-        tally = self._tally
+        if candidate is not self._candidate or self._comparison.pair[0] != live.model:
+            self._candidate, self._comparison = candidate, _Comparison((live.model, candidate.sha256))
+        comparison = self._comparison
         weight = sum(image.nbytes for image in views)
-        picture = _Picture(self._originals, result, views)
-        if self._worker.offer(lambda: _compare(tally, result, live, candidate.inspect(*views), picture), weight):
-            return picture.is_kept
-        tally.skipped += 1
+        pending = _PendingViews(self._originals, result, views)
+        if self._worker.offer(lambda: _compare(comparison, result, live, candidate.inspect(*views), pending), weight):
+            return pending.is_kept
+        comparison.skipped += 1
         return None
 
     def report(self) -> Shadow | None:
         """Since the station started, or either model changed."""
-        candidate, tally = self._shelf.candidate, self._tally
+        candidate, comparison = self._model_store.candidate, self._comparison
         if candidate is None:
             return None
-        if candidate is not self._candidate or tally.pair[0] != self._shelf.live.sha256:
-            tally = _Tally(("", ""))
+        if candidate is not self._candidate or comparison.pair[0] != self._model_store.live.sha256:
+            comparison = _Comparison(("", ""))
         return Shadow(
             model=candidate.sha256,
-            name=self._shelf.name_of(candidate.sha256),
-            compared=tally.compared,
-            differed=tally.differed,
-            verdicts_differed=tally.verdicts_differed,
-            skipped=tally.skipped,
-            differences=list(tally.differences),
+            name=self._model_store.name_of(candidate.sha256),
+            compared=comparison.compared,
+            differed=comparison.differed,
+            verdicts_differed=comparison.verdicts_differed,
+            skipped=comparison.skipped,
+            differences=list(comparison.differences),
         )
 
     def close(self) -> None:
         self._worker.close()
 
 
-def _compare(tally: _Tally, result: Result, live: Finding, other: Finding, picture: _Picture) -> None:
+def _compare(comparison: _Comparison, result: Result, live: Finding, other: Finding, pending: _PendingViews) -> None:
     differs = _summary(live) != _summary(other)
-    picture.decide(keep=differs)
+    pending.decide(keep=differs)
     if differs:
-        tally.differences.append(Difference(result.seq, _summary(live), _summary(other), result.source))
-        tally.differed += 1
-        tally.verdicts_differed += live.verdict != other.verdict
-    tally.compared += 1
+        comparison.differences.append(Difference(result.seq, _summary(live), _summary(other), result.source))
+        comparison.differed += 1
+        comparison.verdicts_differed += live.verdict != other.verdict
+    comparison.compared += 1
 
 
 def _summary(finding: Finding) -> str:

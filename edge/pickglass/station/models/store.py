@@ -24,8 +24,9 @@ from pickglass.labels import name_key
 from pickglass.mqtt.messages import Change, HeldModel, timestamp
 from pickglass.station.config.settings import StationFile
 from pickglass.station.line.roll_scale import scale_fault
-from pickglass.station.storage.journal import Event, Journal
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.journal import Journal
+from pickglass.station.storage.journal_format import Event
+from pickglass.station.storage.recorder import ResultRecorder
 from pickglass.tasks import load, load_bytes
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 CHANGES_IN_STATUS = 20
 
 
-class Index(Struct, frozen=True, kw_only=True):
+class ModelIndex(Struct, frozen=True, kw_only=True):
     """The journal's fact `models`."""
 
     held: list[HeldModel] = []  # the latest to be live last; those that never were, first
@@ -42,13 +43,13 @@ class Index(Struct, frozen=True, kw_only=True):
     file: str | None = None  # the hash of the station file's model at the last change
 
 
-class Start(NamedTuple):
+class StartingModel(NamedTuple):
     model: Model
     from_file: bool  # the station file's model changed after the last deployment
     warning: PickglassError | None = None
 
 
-def starting_model(settings: StationFile, journal: Journal | None) -> Start:
+def starting_model(settings: StationFile, journal: Journal | None) -> StartingModel:
     """The model to start with. Writes nothing.
 
     If it cannot measure the roll, or is a new file that does not suit it, the latest model that did runs in its place,
@@ -67,30 +68,30 @@ def starting_model(settings: StationFile, journal: Journal | None) -> Start:
                 cause = f"the earlier model {sha256[:12]} runs in place of {start.model.sha256[:12]}"
                 cause += f"{f' (so {looser})' if looser else ''}, because {fault.cause}"
                 keep = "correct `model` in the station file" if start.from_file else "keep it with `pickglass rollback`"
-                return Start(earlier, False, PickglassError(cause, f"{keep}, or {fault.remedy}"))
+                return StartingModel(earlier, False, PickglassError(cause, f"{keep}, or {fault.remedy}"))
     if not can_run:
         raise fault
     return start._replace(warning=fault)
 
 
-def _latest_change(settings: StationFile, index: Index) -> Start:
+def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
     """Of the station file's model and the deployed one, the later change wins."""
     live, warning = index.history[-1] if index.history else None, None
     try:
         model = load(settings.model)
         if model.sha256 != index.file or model.sha256 == live:
-            return Start(model, model.sha256 != index.file)
+            return StartingModel(model, model.sha256 != index.file)
     except PickglassError as error:
         if live is None or live == index.file:
             raise
         warning = error
-    return Start(_load_held(settings, str(live)), False, warning)
+    return StartingModel(_load_held(settings, str(live)), False, warning)
 
 
 class ModelStore:
     """One thread changes it; any may read `live`, `candidate`, `index` and `changes`."""
 
-    def __init__(self, settings: StationFile, recorder: Recorder, mm_per_px: float | None) -> None:
+    def __init__(self, settings: StationFile, recorder: ResultRecorder, mm_per_px: float | None) -> None:
         self._settings, self._recorder, self._mm_per_px = settings, recorder, mm_per_px
         self.on_change: Callable[[], None] = lambda: None
         self.index = _read_index(recorder.journal)
@@ -139,7 +140,7 @@ class ModelStore:
 
     def examine(self, content: bytes, name: str) -> Model:
         """Checks a model whole, and against the optics and the roll."""
-        return self._fitted(load_bytes(content, name), self.live)
+        return self._scaled(load_bytes(content, name), self.live)
 
     def store(self, model: Model, content: bytes) -> None:
         """Writes the model's file. The next change removes it, unless it names it."""
@@ -155,8 +156,8 @@ class ModelStore:
         model = _load_held(self._settings, sha256)
         if going_back:  # to the scale that the station was set up with, even if the live model has left it
             with suppress(PickglassError):
-                return self._fitted(model, load(self._settings.model))
-        return self._fitted(model, self.live)
+                return self._scaled(model, load(self._settings.model))
+        return self._scaled(model, self.live)
 
     def switch(self, verb: str, model: Model, key: str | None, name: str | None = None) -> None:
         """Makes a model live from the next frame on."""
@@ -171,7 +172,9 @@ class ModelStore:
         if history[-1:] != [model.sha256]:
             history = [*history, model.sha256]
         candidate = None if self.index.candidate == model.sha256 else self.index.candidate
-        self._record(verb, self._holding(model, name), key, history=history, candidate=candidate, file=self._file_now())
+        self._record(
+            verb, self._entry_for(model, name), key, history=history, candidate=candidate, file=self._file_now()
+        )
         self.live, self.candidate = model, self.candidate if candidate else None
         self.warning = None
         for change in rule_changes(before, model.card) if before else []:
@@ -180,7 +183,7 @@ class ModelStore:
 
     def nominate(self, model: Model, key: str, name: str) -> None:
         """Runs a model beside the live one."""
-        self._record("shadow", self._holding(model, name), key, candidate=model.sha256)
+        self._record("shadow", self._entry_for(model, name), key, candidate=model.sha256)
         self.candidate = model
         self.on_change()
 
@@ -189,7 +192,7 @@ class ModelStore:
         self.candidate = None
         self.on_change()
 
-    def _fitted(self, model: Model, running: Model) -> Model:
+    def _scaled(self, model: Model, running: Model) -> Model:
         if not self._mm_per_px and (fault := scale_fault(self._settings.roll, model, running)):
             raise fault
         return model.at_scale(self._mm_per_px)
@@ -200,7 +203,7 @@ class ModelStore:
         except PickglassError:
             return None
 
-    def _holding(self, model: Model, name: str | None) -> HeldModel:
+    def _entry_for(self, model: Model, name: str | None) -> HeldModel:
         name = name or self.name_of(model.sha256)
         card = model.card
         return HeldModel(model=model.sha256, name=name, task=card.task, article=card.article, labels=card.labels)
@@ -235,7 +238,7 @@ class ModelStore:
                 path.unlink()
 
 
-def _trimmed(index: Index, most: int) -> Index:
+def _trimmed(index: ModelIndex, most: int) -> ModelIndex:
     needed = {*index.history[-2:], index.candidate}
     spare = [held.model for held in index.held if held.model not in needed]
     gone = set(spare[: max(0, len(index.held) - most)])
@@ -243,8 +246,8 @@ def _trimmed(index: Index, most: int) -> Index:
     return structs.replace(index, held=[held for held in index.held if held.model not in gone], history=history)
 
 
-def _read_index(journal: Journal | None) -> Index:
-    return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=Index)
+def _read_index(journal: Journal | None) -> ModelIndex:
+    return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=ModelIndex)
 
 
 def held_path(state_dir: Path, sha256: str) -> Path:

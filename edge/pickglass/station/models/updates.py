@@ -15,7 +15,7 @@ from pickglass.labels import name_key
 from pickglass.mqtt import signing
 from pickglass.mqtt.messages import ChangeResponse, ModelsRequest, ModelsResponse, SignedRequest, UploadRequest
 from pickglass.station.config.settings import StationFile
-from pickglass.station.models.shadow import Trial
+from pickglass.station.models.shadow import ShadowRun
 from pickglass.station.models.store import ModelStore
 
 CHALLENGE_LIFE_S = 600.0  # on the monotonic clock; it bounds how long a withheld request stays good
@@ -23,9 +23,9 @@ _CHALLENGE_REUSE_S = 60.0  # so that asking for many cannot push out one that is
 _SHORTEST_HASH = 4
 
 
-class Updates:
-    def __init__(self, settings: StationFile, shelf: ModelStore, trial: Trial) -> None:
-        self._station, self._shelf, self._trial = settings.station, shelf, trial
+class UpdateHandler:
+    def __init__(self, settings: StationFile, model_store: ModelStore, shadow_run: ShadowRun) -> None:
+        self._station, self._model_store, self._shadow_run = settings.station, model_store, shadow_run
         keys = {signing.read_public_key(path): path for path in settings.updates.trusted_keys}
         self._trusted = {key: f"{path.stem} {signing.fingerprint(key)}" for key, path in keys.items()}
         self._challenges: dict[str, float] = {}  # when each was issued
@@ -33,10 +33,10 @@ class Updates:
         self._uploading: signing.Order | None = None
 
     def models(self, request: ModelsRequest) -> Iterator[ModelsResponse]:
-        shelf, match, shadow = self._shelf, request.match, self._trial.report()
+        model_store, match, shadow = self._model_store, request.match, self._shadow_run.report()
         held = [
-            shelf.with_labels(model)
-            for model in (shelf.index.held if match is not None else [])
+            model_store.with_labels(model)
+            for model in (model_store.index.held if match is not None else [])
             if match in ("", model.name, model.name.removesuffix(".npz"))
             or (model.article and name_key(model.article) == name_key(match))
             or (match and len(match) >= _SHORTEST_HASH and model.model.startswith(match.lower()))
@@ -45,8 +45,8 @@ class Updates:
             transaction=request.transaction,
             ok=True,
             challenge=self._challenge(),
-            live=shelf.live.sha256,
-            previous=shelf.previous,
+            live=model_store.live.sha256,
+            previous=model_store.previous,
             held=held,
             shadow=shadow,
         )
@@ -62,52 +62,56 @@ class Updates:
             signing.Order(verb, self._station, request.model, name, request.challenge), request
         )
         if isinstance(request, UploadRequest) and not self._received_whole(order, request):
-            yield ChangeResponse(transaction=request.transaction, ok=True, live=self._shelf.live.sha256, done=False)
+            yield ChangeResponse(
+                transaction=request.transaction, ok=True, live=self._model_store.live.sha256, done=False
+            )
             return
         # Spent even if the change is refused: otherwise its recording could succeed later.
         self._challenges.clear()
         content, self._upload, self._uploading = bytes(self._upload), bytearray(), None
         self._carry_out(order, content, key)
-        yield ChangeResponse(transaction=request.transaction, ok=True, live=self._shelf.live.sha256, done=True)
+        yield ChangeResponse(transaction=request.transaction, ok=True, live=self._model_store.live.sha256, done=True)
 
     def _carry_out(self, order: signing.Order, content: bytes, key: str) -> None:
-        shelf, verb = self._shelf, order.verb
+        model_store, verb = self._model_store, order.verb
         if verb in ("deploy", "shadow"):
             if hashlib.sha256(content).hexdigest() != order.model:
                 raise PickglassError("the model arrived damaged: it is not the file that was signed", "deploy it again")
-            model = shelf.examine(content, order.name or "the model")
+            model = model_store.examine(content, order.name or "the model")
             if verb == "deploy":
                 self._check_rule(order, model)
-                shelf.store(model, content)
-                shelf.switch(verb, model, key, order.name)
+                model_store.store(model, content)
+                model_store.switch(verb, model, key, order.name)
             else:
-                shelf.store(model, content)
-                shelf.nominate(model, key, order.name)
-        elif verb == "rollback" and order.model != shelf.previous:
+                model_store.store(model, content)
+                model_store.nominate(model, key, order.name)
+        elif verb == "rollback" and order.model != model_store.previous:
             raise PickglassError(f"{order.model[:12]} is not the previous model", "see `pickglass models`")
-        elif verb in ("promote", "drop") and order.model != shelf.index.candidate:
+        elif verb in ("promote", "drop") and order.model != model_store.index.candidate:
             raise PickglassError(f"{order.model[:12]} is not the candidate", "see `pickglass models`")
         elif verb == "drop":
-            shelf.drop(key)
+            model_store.drop(key)
         elif verb == "rollback":
-            shelf.switch(verb, shelf.open(order.model, going_back=True), key)
+            model_store.switch(verb, model_store.open(order.model, going_back=True), key)
         else:
-            model = shelf.open(order.model)
+            model = model_store.open(order.model)
             self._check_rule(order, model)
-            shelf.switch(verb, model, key)
+            model_store.switch(verb, model, key)
 
     def _check_rule(self, order: signing.Order, model: Model) -> None:
-        for sha256, card in [] if order.allow_looser else self._shelf.predecessors(model):
+        for sha256, card in [] if order.allow_looser else self._model_store.predecessors(model):
             if looser := loosening(card, model.card):
                 raise PickglassError(
-                    f"its pass rule is looser than that of {self._shelf.name_of(sha256) or sha256[:12]}: {looser}",
+                    f"its pass rule is looser than that of {self._model_store.name_of(sha256) or sha256[:12]}: {looser}",
                     "train it with --like and that model's file, or add --allow-looser if this is meant",
                 )
 
     def _challenge(self) -> str:
         now = time.monotonic()
-        self._challenges = {text: born for text, born in self._challenges.items() if now < born + CHALLENGE_LIFE_S}
-        if not any(now < born + _CHALLENGE_REUSE_S for born in self._challenges.values()):
+        self._challenges = {
+            text: issued_at for text, issued_at in self._challenges.items() if now < issued_at + CHALLENGE_LIFE_S
+        }
+        if not any(now < issued_at + _CHALLENGE_REUSE_S for issued_at in self._challenges.values()):
             self._challenges[secrets.token_hex(16)] = now
         return next(reversed(self._challenges))
 
@@ -119,12 +123,12 @@ class Updates:
                 cause if self._trusted else "this station trusts no key, so it refuses every update",
                 "add the .pub file to `trusted_keys` under [updates], and restart the station",
             )
-        readings = (order, order._replace(allow_looser=True))
-        signed = next((each for each in readings if signing.is_signed(each, request.key, request.signature)), None)
+        variants = (order, order._replace(allow_looser=True))
+        signed = next((each for each in variants if signing.is_signed(each, request.key, request.signature)), None)
         if signed is None:
             raise PickglassError("the signature is not for this verb, station and model", "sign the request anew")
-        born = self._challenges.get(order.challenge)
-        if born is None or time.monotonic() > born + CHALLENGE_LIFE_S:
+        issued_at = self._challenges.get(order.challenge)
+        if issued_at is None or time.monotonic() > issued_at + CHALLENGE_LIFE_S:
             raise PickglassError(
                 "the request is a replay, has expired, or was overtaken by another change", "run the command again"
             )

@@ -27,9 +27,9 @@ class Disk:
     """Holds the folder's lock, a file of ballast, and its vital files, which then outlive their deletion."""
 
     def __init__(self, state_dir: Path, reserve_bytes: int) -> None:
-        self._state_dir, self._ballast_path = state_dir, state_dir / "reserve"
-        self._ballast = self._claim()
-        self._reserve = min(reserve_bytes, shutil.disk_usage(state_dir).total // 8)
+        self._state_dir, self._reserve_path = state_dir, state_dir / "reserve"
+        self._reserve_fd = self._lock_folder()
+        self._reserve_bytes = min(reserve_bytes, shutil.disk_usage(state_dir).total // 8)
         self._held: dict[Path, BinaryIO] = {}
 
     def fault(self) -> PickglassError | None:
@@ -44,7 +44,7 @@ class Disk:
 
     def is_displaced(self) -> bool:
         """Whether the folder at its path is no longer the one that was locked."""
-        return identity(self._ballast_path) != identity(self._ballast)
+        return identity(self._reserve_path) != identity(self._reserve_fd)
 
     def hold_files(self) -> None:
         """Keeps the vital files open, for `restore`. Call it now and then."""
@@ -61,55 +61,55 @@ class Disk:
         """Takes over a folder that was emptied or replaced, and puts the vital files back. Raises PickglassError."""
         if not self.is_displaced():
             return
-        ballast = self._claim()
+        descriptor = self._lock_folder()
         try:
             for path, file in self._held.items():
                 path.parent.mkdir(exist_ok=True)
                 file.seek(0)
                 write_whole(path, file.read())
-            os.dup2(ballast, self._ballast, inheritable=False)  # other threads go on using the same descriptor
+            os.dup2(descriptor, self._reserve_fd, inheritable=False)  # other threads go on using the same descriptor
         finally:
-            os.close(ballast)
+            os.close(descriptor)
 
     def is_low(self) -> bool:
-        return self._free() < max(self._reserve, SLICE_BYTES)
+        return self._free() < max(self._reserve_bytes, SLICE_BYTES)
 
     def refill(self) -> None:
         """Restores the reserve, if there is room for it."""
-        lacking = self._reserve - os.fstat(self._ballast).st_size
-        if lacking > 0 and self._free() > lacking + self._reserve:
+        lacking = self._reserve_bytes - os.fstat(self._reserve_fd).st_size
+        if lacking > 0 and self._free() > lacking + self._reserve_bytes:
             with suppress(OSError):
-                os.posix_fallocate(self._ballast, 0, self._reserve)
+                os.posix_fallocate(self._reserve_fd, 0, self._reserve_bytes)
 
     def release(self) -> bool:
         """Gives up a slice of the reserve. False once it is spent."""
-        size = os.fstat(self._ballast).st_size
-        os.ftruncate(self._ballast, max(0, size - SLICE_BYTES))
+        size = os.fstat(self._reserve_fd).st_size
+        os.ftruncate(self._reserve_fd, max(0, size - SLICE_BYTES))
         return size > 0
 
     def close(self) -> None:
         for file in self._held.values():
             file.close()
-        os.close(self._ballast)
+        os.close(self._reserve_fd)
 
-    def _claim(self) -> int:
+    def _lock_folder(self) -> int:
         try:
             self._state_dir.mkdir(parents=True, exist_ok=True)
-            ballast = os.open(self._ballast_path, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = os.open(self._reserve_path, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
             raise PickglassError(
                 f"cannot use the state folder {self._state_dir}: {error.strerror}",
                 "set `state_dir` to a writable folder",
             ) from error
         try:
-            fcntl.flock(ballast, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            os.close(ballast)
+            os.close(descriptor)
             raise PickglassError(
                 f"another station is running on {self._state_dir}", "stop it, or give this one its own `state_dir`"
             ) from error
-        return ballast
+        return descriptor
 
     def _free(self) -> int:
-        space = os.fstatvfs(self._ballast)
+        space = os.fstatvfs(self._reserve_fd)
         return space.f_bavail * space.f_frsize if space.f_favail or not space.f_files else 0

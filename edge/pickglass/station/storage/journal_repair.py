@@ -2,7 +2,6 @@
 
 import secrets
 import sqlite3
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,78 +9,37 @@ from typing import Any
 import msgspec
 
 from pickglass.io.sqlite_salvage import Damaged, Pages
-from pickglass.mqtt.messages import MALFORMED, Change, Result
+from pickglass.mqtt.messages import MALFORMED, Result, timestamp
+from pickglass.station.storage.journal_format import (
+    JournalLoss,
+    check_event,
+    check_fact,
+    checked_result,
+    create_tables,
+    lost_ranges,
+    missing,
+)
 from pickglass.station.storage.journal_head import Head
 
-Ranges = list[tuple[int, int]]  # of `seq`, each inclusive
-
 _SMALLEST_RESULT_BYTES = 256  # the names of a result's fields alone take more
-_LISTED_RANGES = 5
-_decode = msgspec.json.Decoder(Result).decode
 
 
-class Loss(msgspec.Struct, frozen=True, kw_only=True):
-    """What damage to the journal cost. It is the JSON of a `damage` event."""
+def rebuild(path: Path, head: Head | None, last: int | None, new: sqlite3.Connection, folder: str) -> JournalLoss:
+    """Fills the empty database `new` from the damaged file at `path`, and logs the loss in it as a `damage` event.
 
-    results: Ranges
-    events: int  # how many starts, stops, changes of model and reviews
-    models: bool = False  # the record of which model was deployed
-    folder: str = ""  # in the state folder: where the damaged file was put
-
-    def __str__(self) -> str:
-        spans = [str(first) if first == last else f"{first} to {last}" for first, last in self.results]
-        listed = ", ".join(spans[:_LISTED_RANGES]) + (" and more" if spans[_LISTED_RANGES:] else "")
-        total = sum(last - first + 1 for first, last in self.results)
-        parts = [f"lost results: {total} (seq {listed})" if total else "no result is lost"]
-        if self.events:
-            parts.append(f"lost entries of the event log: {self.events}")
-        if self.models:
-            parts.append("the record of deployments is lost, so the station file's model runs")
-        return ", ".join(parts)
+    `last` is the highest `seq` that was used, if that is known. `folder` is where the damaged file will be put.
+    """
+    new.execute("PRAGMA journal_mode=OFF")
+    create_tables(new, "")
+    with new:
+        loss = msgspec.structs.replace(_salvage(path, head, last, new), folder=folder)
+        number = max(head.events if head else 0, new.execute("SELECT max(number) FROM events").fetchone()[0] or 0)
+        event = number + 1, timestamp(), msgspec.json.encode(loss).decode()
+        new.execute("INSERT INTO events VALUES (?, ?, 'damage', ?)", event)
+    return loss
 
 
-def checked_result(seq: int, payload: bytes | str | None) -> Result:
-    """Raises what `salvage.is_damage` knows."""
-    result = _decode(payload or b"")
-    if result.seq != seq:
-        raise Damaged
-    return result
-
-
-def check_event(kind: str, payload: bytes | str | None) -> None:
-    """Raises what `salvage.is_damage` knows."""
-    msgspec.json.decode(payload or b"", type={"change": Change, "damage": Loss}.get(kind, object))
-
-
-def check_fact(name: str, value: Any) -> None:
-    """Raises what `salvage.is_damage` knows."""
-    if name in ("id", "sent"):
-        msgspec.convert(value, str if name == "id" else int)
-    elif name in ("models", "lost"):
-        msgspec.json.decode(msgspec.convert(value, str), type=Ranges if name == "lost" else dict)
-
-
-def lost_ranges(fact: Any) -> Ranges:
-    """Of the journal's fact `lost`."""
-    return msgspec.json.decode(fact or "[]", type=Ranges)
-
-
-def missing(held: Iterable[int], first: int, last: int, known: Ranges) -> Ranges:
-    """The numbers from `first` to `last` that are neither in `held`, which ascends, nor in `known`."""
-    gaps = []
-    for seq in held:
-        if seq > first:
-            gaps.append((first, seq - 1))
-        first = seq + 1
-    if first <= last:
-        gaps.append((first, last))
-    for start, end in known if gaps else ():
-        gaps = [(a, b) for x, y in gaps for a, b in ((x, min(y, start - 1)), (max(x, end + 1), y)) if a <= b]
-    return gaps
-
-
-def rebuild(path: Path, head: Head | None, last: int | None, new: sqlite3.Connection) -> Loss:
-    """Fills `new`, whose tables are empty. `last` is the highest `seq` that was used, if that is known."""
+def _salvage(path: Path, head: Head | None, last: int | None, new: sqlite3.Connection) -> JournalLoss:
     pages, facts = Pages(path), dict[str, Any]()
     for rowid, values in pages.rows():
         with suppress(Damaged, *MALFORMED):
@@ -108,12 +66,12 @@ def rebuild(path: Path, head: Head | None, last: int | None, new: sqlite3.Connec
 
     if "id" not in facts:
         newest = new.execute("SELECT json FROM results ORDER BY seq DESC").fetchone()
-        facts["id"] = _decode(newest[0]).journal if newest else secrets.token_hex(8)
+        facts["id"] = msgspec.json.decode(newest[0], type=Result).journal if newest else secrets.token_hex(8)
     facts = {"sent": 0} | facts | {"lost": msgspec.json.encode(sorted(known + lost)).decode()}
     new.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     held, highest = new.execute("SELECT count(*), coalesce(max(number), 0) FROM events").fetchone()
     earlier = new.execute("SELECT json FROM events WHERE kind = 'damage'").fetchall()
-    counted = sum(msgspec.json.decode(text, type=Loss).events for (text,) in earlier)
+    counted = sum(msgspec.json.decode(text, type=JournalLoss).events for (text,) in earlier)
     events = max(0, max(highest, head.events if head else 0) - held - counted)
-    return Loss(results=lost, events=events, models="models" not in facts and head is None)
+    return JournalLoss(results=lost, events=events, models="models" not in facts and head is None)

@@ -15,7 +15,7 @@ from pickglass.station.storage.disk import Disk
 from pickglass.station.worker import Worker
 
 _FOLDER = "pictures"
-_SEQS_A_FOLDER = 1000
+_SEQS_PER_FOLDER = 1000
 
 
 def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
@@ -24,14 +24,14 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
     The name holds the `id`: a kill can leave the picture of a result that never reached the journal, whose `seq`
     then goes to another.
     """
-    return state_dir / _FOLDER / f"{result.seq // _SEQS_A_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
+    return state_dir / _FOLDER / f"{result.seq // _SEQS_PER_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
 
 
-class Originals:
+class OriginalsStore:
     def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
-        self._waiting: dict[Path, Image] = {}
-        self._doomed: deque[Path] = deque()  # the files of the oldest folder
+        self._queued: dict[Path, Image] = {}
+        self._eviction_queue: deque[Path] = deque()  # the files of the oldest folder
         self._used: int | None = None  # bytes; counted at the first need, away from start-up
         self._lock = threading.RLock()  # held to change the files or their count
         self._worker = worker
@@ -48,19 +48,19 @@ class Originals:
             self._counters.pictures_skipped += len(views)
             return False
         pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
-        self._waiting.update(pictures)
+        self._queued.update(pictures)
         paths = list(pictures)
         if self._worker.offer(lambda: self._write_all(paths), weight):
             return True
         for path in paths:
-            del self._waiting[path]
+            del self._queued[path]
         self._counters.pictures_skipped += len(paths)
         return False
 
     def read(self, result: Result, view: int) -> bytes:
         """The PNG file."""
         path = original_path(self._state_dir, result, view)
-        if (image := self._waiting.get(path)) is not None:
+        if (image := self._queued.get(path)) is not None:
             return png_bytes(image)
         try:
             return path.read_bytes()
@@ -84,19 +84,19 @@ class Originals:
                 self._used -= freed
         return freed
 
-    def review(self, disk_low: bool) -> None:
+    def retry(self, disk_low: bool) -> None:
         """Call it now and then: it tries again to write what it could not."""
         self._disk_low = disk_low
         if self._unwritten or (disk_low and self._used is None):
-            self._worker.offer(self._catch_up, weight=0)
+            self._worker.offer(self._write_unwritten, weight=0)
 
     def recount(self) -> None:
         """For a folder that was emptied or replaced."""
         with self._lock:
             self._used = None
-            self._doomed.clear()
+            self._eviction_queue.clear()
 
-    def _catch_up(self) -> None:
+    def _write_unwritten(self) -> None:
         self._count()
         self._write_all([self._unwritten.popleft() for _ in range(len(self._unwritten))])
         if not self._unwritten:
@@ -111,7 +111,7 @@ class Originals:
     def _write_all(self, paths: list[Path]) -> None:
         for path in paths:
             try:
-                written = self._write(path, png_bytes(self._waiting[path]))
+                written = self._write(path, png_bytes(self._queued[path]))
             except (OSError, PickglassError) as error:
                 cause = error if isinstance(error, OSError) else error.__cause__
                 if isinstance(cause, OSError) and cause.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -122,7 +122,7 @@ class Originals:
                     )
                     continue
                 written = False
-            del self._waiting[path]
+            del self._queued[path]
             self._counters.pictures_kept += written
             self._counters.pictures_skipped += not written
 
@@ -146,10 +146,10 @@ class Originals:
         return True
 
     def _oldest(self) -> Path | None:
-        if not self._doomed:
+        if not self._eviction_queue:
             for folder in sorted((self._state_dir / _FOLDER).glob("*/")):
-                self._doomed.extend(sorted(folder.iterdir()))
-                if self._doomed:
+                self._eviction_queue.extend(sorted(folder.iterdir()))
+                if self._eviction_queue:
                     break
                 folder.rmdir()
-        return self._doomed.popleft() if self._doomed else None
+        return self._eviction_queue.popleft() if self._eviction_queue else None

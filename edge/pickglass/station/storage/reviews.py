@@ -7,14 +7,14 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Response, ReviewRequest, timestamp
-from pickglass.station.storage.journal import Event, Journal
-from pickglass.station.storage.journal_repair import Loss
-from pickglass.station.storage.recorder import Recorder
+from pickglass.station.storage.journal import Journal
+from pickglass.station.storage.journal_format import Event, JournalLoss
+from pickglass.station.storage.recorder import ResultRecorder
 
 KIND = "review"  # of the journal's event
 
 
-def serve(recorder: Recorder, request: ReviewRequest) -> Iterator[Response]:
+def serve(recorder: ResultRecorder, request: ReviewRequest) -> Iterator[Response]:
     """Answers once the review is on the disk."""
     result = recorder.journal.result(request.seq)
     if result is None or result.id != request.id:
@@ -33,7 +33,9 @@ def reviews_lost_at(journal: Journal) -> str:
     repairs = [event for event in journal.events() if event.kind == "damage"]
     if any(loss.events and not loss.folder for loss in journal.losses):  # not yet repaired
         return timestamp()
-    return max((event.time for event in repairs if msgspec.json.decode(event.json, type=Loss).events), default="")
+    return max(
+        (event.time for event in repairs if msgspec.json.decode(event.json, type=JournalLoss).events), default=""
+    )
 
 
 def read_reviews(journal: Journal) -> dict[str, str | None]:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint bench accuracy endurance build
+.PHONY: demo test test-slow lint bench accuracy endurance images build
 
 demo: .venv/all
 	$(BIN)/pickglass demo $(ARGS)
@@ -22,8 +22,12 @@ lint: build
 bench: build
 	$(BIN)/python -m benchmarks speed $(ARGS)
 
+# `make accuracy` writes docs/accuracy.md. With topics it measures only those; ARGS=page measures nothing.
 accuracy endurance: build
 	$(BIN)/python -m benchmarks $@ $(ARGS)
+
+images: build
+	$(BIN)/python -m docs.make_images $(ARGS)
 
 build: .venv/kernels
 

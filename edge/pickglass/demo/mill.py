@@ -49,6 +49,7 @@ Stations = dict[Path, subprocess.Popen[bytes]]  # by the file that holds its log
 
 
 def train_model(folder: Path) -> None:
+    """Trains `pilling.npz` in the folder, on simulated knit."""
     grades = [seed % 5 + 1 for seed in range(SPECIMENS)]
     data = write_knits(folder / "data", ((g, draw_knit(seed, g, size=(SIDE, SIDE))) for seed, g in enumerate(grades)))
     write_whole(folder / "pilling.npz", teach("pilling", read_dataset(data, Grades)).content)
@@ -56,6 +57,7 @@ def train_model(folder: Path) -> None:
 
 @contextmanager
 def running_stations(folder: Path, broker: BrokerSettings) -> Iterator[Stations]:
+    """Starts each station as a process, and stops them all on leaving."""
     stations: Stations = {}
     try:
         for name, camera in CAMERAS.items():
@@ -73,6 +75,7 @@ def running_stations(folder: Path, broker: BrokerSettings) -> Iterator[Stations]
 
 
 def check_alive(stations: Stations) -> None:
+    """Raises PickglassError, with the last line of its log, if a station has failed."""
     for log, process in stations.items():
         if process.poll():
             last = log.read_text().strip().rpartition("\n")[2]

@@ -1,1 +1,1 @@
-"""Cameras, light, trigger and reject lines, and the simulator."""
+"""The hardware: cameras, lamp, part sensor, encoder, output pins and the Modbus server."""

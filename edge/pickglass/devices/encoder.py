@@ -43,7 +43,7 @@ class Encoder:
             self._edges += -1 if self._a == self._b else 1  # forwards, A leads B
 
     def _b_changed(self, ticks: float, level: int) -> None:
-        # Followed by its edges: by the time that A's call comes, B's pin may have moved on.
+        # B's level is tracked from its edges, since its pin may have changed again by the time that A's callback runs.
         self._b = bool(level)
 
     def travelled(self, moment: float) -> float:
@@ -57,5 +57,6 @@ class Encoder:
         return edges * self._mm_per_edge
 
     def close(self) -> None:
+        """Releases the pins."""
         for device in self._inputs:
             device.close()

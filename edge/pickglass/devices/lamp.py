@@ -28,6 +28,8 @@ class LightSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 class Lamp:
+    """Drives the pin. A steady lamp is on from the start, and a strobed one only inside `shining`."""
+
     def __init__(self, settings: LightSettings) -> None:
         import gpiozero
 
@@ -58,6 +60,7 @@ class Lamp:
                 self._output.off()
 
     def close(self) -> None:
+        """Switches the lamp off, and releases its pin."""
         if not self._output.closed:
             self._output.off()
             self._output.close()

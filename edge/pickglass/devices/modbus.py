@@ -21,7 +21,7 @@ STATUS_REGISTERS = 16  # from 0, read-only
 TEXT_REGISTERS = 16  # of each name: 32 bytes of UTF-8, high byte first, ended by a zero
 TEXTS = {"lot": 100, "roll": 120, "article": 140, "specimen": 160}  # the first holding register of each
 RUBS = 180  # and the next: 32 bits, high word first
-SILENCE = 600.0  # s; a PLC that lost power leaves its connection open, and the places are few
+SILENCE = 600.0  # s; a PLC that lost power leaves its connection open, and connections are limited
 
 _READ_DISCRETE, _READ_INPUT = 2, 4  # function codes
 _COIL_CODES = (1, 5, 15)
@@ -49,6 +49,7 @@ class ModbusServer:
             ) from error
 
     def close(self) -> None:
+        """Drops the connections, and stops listening."""
         self._run(self._shut_down())
         self._stop_loop()
 

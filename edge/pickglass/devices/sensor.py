@@ -35,4 +35,5 @@ class Sensor:
             self._on_trigger(time.monotonic())
 
     def close(self) -> None:
+        """Releases the pin."""
         self._input.close()

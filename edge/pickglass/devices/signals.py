@@ -10,6 +10,8 @@ from pickglass.finding import Verdict
 
 
 class Signals(NamedTuple):
+    """The state of the outputs at one moment. The first four are pins, and Modbus's discrete inputs."""
+
     ready: bool = False
     heartbeat: bool = False
     passed: bool = False

@@ -38,13 +38,19 @@ Outcome = tuple[Level, str]
 
 
 class Diagnosis(NamedTuple):
+    """The outcome of one check: a line of the report."""
+
     subject: str
     level: Level
     text: str
 
 
 def examine(path: Path) -> Iterator[Diagnosis]:
-    """Called by root, it goes on as the owner of the state folder, for good, since root can open what others cannot."""
+    """Runs every check on a station file.
+
+    Run by root, it becomes the owner of the state folder for the rest of the process, since root can open what the
+    station cannot.
+    """
     path = path.absolute()
     try:
         settings = read_station_file(path)
@@ -83,7 +89,7 @@ def _checked(subject: str, check: Callable[[], Outcome | None]) -> Iterator[Diag
 
 
 class Checks:
-    """Each check gives None if it does not apply, and raises PickglassError for a fault."""
+    """Each method is named for its subject. It gives None if it does not apply, and may raise PickglassError."""
 
     def __init__(self, path: Path, settings: StationFile) -> None:
         self.running = _is_running(settings.state_dir)
@@ -96,6 +102,7 @@ class Checks:
         self._pixels: Image | None = None
 
     def broker(self) -> Outcome:
+        """The login works, and a running station's status arrives."""
         name, where = self._settings.station, endpoint(self._settings.mqtt)
         heard: SimpleQueue[bytes] = SimpleQueue()
         with StationClient(self._settings.mqtt) as caller:
@@ -109,6 +116,7 @@ class Checks:
         return "ok", f"{where} accepts this station's login"
 
     def disk(self) -> Outcome:
+        """The state folder is writable, and has room for the quotas."""
         state_dir, quotas = self._settings.state_dir, self._settings.journal
         folder = next(folder for folder in (state_dir, *state_dir.parents) if folder.exists())
         if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
@@ -125,6 +133,7 @@ class Checks:
         return "ok", f"{free:.0f} MB free in {folder}"
 
     def journal(self) -> Outcome | None:
+        """The journal is undamaged."""
         if not (self._settings.state_dir / FILE_NAME).exists():
             return None
         with Journal(self._settings.state_dir) as opened:
@@ -134,11 +143,13 @@ class Checks:
             return "ok", f"sound, up to result {opened.last}"
 
     def clock(self) -> Outcome:
+        """The time of day is synchronised."""
         if clock.is_synchronised():
             return "ok", "synchronised"
         return "warning", "not synchronised, so results may carry a wrong time; run sudo timedatectl set-ntp true"
 
     def calibration(self) -> Outcome | None:
+        """The profile loads."""
         if self._settings.calibration is None:
             return None
         self._profile = load_profile(self._settings.calibration)
@@ -146,6 +157,7 @@ class Checks:
         return "ok", f"{scale:.4g} mm per pixel" if scale else "no scale measured"
 
     def model(self) -> Outcome:
+        """The model that would start loads, and suits the scale."""
         if (self._settings.state_dir / FILE_NAME).exists():
             with closing(Journal(self._settings.state_dir)) as opened:
                 start = starting_model(self._settings, opened)
@@ -157,11 +169,12 @@ class Checks:
         return "ok", f"{self._model.task} {self._model.sha256[:12]} passes its self-test"
 
     def keys(self) -> Outcome | None:
+        """The trusted keys can be read."""
         keys = [read_public_key(path) for path in self._settings.updates.trusted_keys]
         return ("ok", f"{len(keys)} trusted for updates") if keys else None
 
     def station(self) -> Outcome:
-        """It holds the camera and the lamp, so it has to say how they are."""
+        """A running station has no alarm. It holds the camera and the lamp, so they cannot be tried."""
         if self._status is None:
             return "warning", "it is running and holds the camera, but has sent no status; stop it and check again"
         if alarms := self._status.alarms:
@@ -169,6 +182,7 @@ class Checks:
         return "ok", f"{self._status.state}, with no alarm from its camera or its lamp"
 
     def light(self) -> Outcome | None:
+        """The lamp's pin can be driven."""
         light, self._light = self._light, None  # the camera is tried without a lamp that fails
         if light is None:
             return None
@@ -177,6 +191,7 @@ class Checks:
         return "ok", f"GPIO{light.pin} can be driven"
 
     def camera(self) -> Outcome:
+        """The camera gives a frame, at a fixed exposure."""
         settings = self._settings.camera
         with open_camera(settings, self._base, self._light) as camera:
             frame = camera.take(time.monotonic(), TIMEOUT + LONGEST_WARMUP * bool(self._light))
@@ -189,6 +204,7 @@ class Checks:
         return "ok", found
 
     def picture(self) -> Outcome | None:
+        """The model can judge that frame."""
         if self._pixels is None or self._model is None:
             return None
         finding = self._model.inspect(self._profile.apply(self._pixels) if self._profile else self._pixels)

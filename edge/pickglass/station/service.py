@@ -63,12 +63,8 @@ class Station:
             reporter = StatusReporter(self)
             self.link.start(self.dispatcher.receive, reporter.statuses, reporter.refresh_alarms)
             self.notifier.send("READY=1")
-            log.info(
-                "%s is running the %s model %.12s",
-                self.settings.station,
-                self.model_store.live.task,
-                self.model_store.live.sha256,
-            )
+            model = self.model_store.live
+            log.info("%s is running the %s model %.12s", self.settings.station, model.task, model.sha256)
             try:
                 with self._process_stalls.beating():
                     self.loop.run(self.notifier.progress)
@@ -92,7 +88,7 @@ class Station:
         self.link.refresh_status()
 
     def _assemble(self, base: Path, stack: ExitStack) -> None:
-        """Parts are closed in the reverse of this order."""
+        """Components are closed in the reverse of this order."""
         settings, alarms, counters, enter = self.settings, self.alarms, self.counters, stack.enter_context
         state_dir, quotas = settings.state_dir, settings.journal
         profile = load_profile(settings.calibration) if settings.calibration else None

@@ -12,7 +12,7 @@ BACKGROUND = 10  # niceness: a tenth of a contested core, and all of an idle one
 
 
 class Worker:
-    """Does jobs in order. It refuses one rather than wait, and outlives any that raises."""
+    """Runs jobs in order, from a queue of bounded weight. It never blocks the caller, and logs a job that raises."""
 
     def __init__(self, name: str, capacity: int, niceness: int = 0) -> None:
         self._capacity = capacity
@@ -40,10 +40,11 @@ class Worker:
         if niceness:
             os.nice(niceness)  # on Linux, of this thread alone
         while entry := self._jobs.get():
+            job, weight = entry
             try:
-                entry[0]()
+                job()
             except Exception:
                 log.exception("%s failed", self._thread.name)
             with self._lock:
-                self._load -= entry[1]
-            del entry  # or its picture would stay in memory until the next job
+                self._load -= weight
+            del entry, job  # or its picture would stay in memory until the next job

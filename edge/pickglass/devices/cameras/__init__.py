@@ -1,4 +1,4 @@
-"""The camera table, and the one Camera through which every kind is used."""
+"""The kinds of camera, and the `Camera` through which each is used."""
 
 import math
 import threading
@@ -18,7 +18,7 @@ from pickglass.errors import PickglassError
 
 __all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]
 
-# The table: a new camera is one file and one entry here.
+# A new kind of camera is one module and one entry here.
 CameraSettings = (
     FolderSettings | PicameraSettings | SimulatedSettings | SimulatedRollSettings | StreamSettings | V4l2Settings
 )
@@ -62,6 +62,7 @@ class Camera:
         return self._lit_frame(after, timeout)._replace(skipped=0)
 
     def close(self) -> None:
+        """Releases the source, and switches the lamp off."""
         self._closed.set()
         self._source.close()
         if self._lamp:

@@ -19,7 +19,8 @@ MAX_REORDERING = 16  # frames: the most that H.264 and H.265 allow between decod
 DAMAGED = "is cut short or damaged"
 PREDICTED = "is predicted from a frame that is damaged or missing"
 MISSING = "is missing: the video is cut short or damaged there"
-_USB_CAMERA = b"AVI1"  # in place of JFIF
+_USB_CAMERA = b"AVI1"  # the marker that a USB camera's JPEG has in place of JFIF
+_LENGTH_TOLERANCE = 0.75  # frames: allows for rounding in a header, but not for a missing frame
 
 # FFmpeg's messages then go to `av.logging.Capture`, and not to stderr, where they would show a camera's password.
 av.logging.set_level(av.logging.ERROR)
@@ -27,6 +28,8 @@ av.logging.set_skip_repeated(False)
 
 
 class Decoded(NamedTuple):
+    """One frame of a video, or the reason why it is unusable."""
+
     frame: av.VideoFrame | None  # None: there is a `problem`
     problem: str | None = None  # the end of a sentence about the frame
     time: float | None = None  # s, by the video's own clock
@@ -68,7 +71,7 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
             except av.FFmpegError as error:
                 packet = None
                 if isinstance(error, av.InvalidDataError):
-                    tracker.expect(number - 0.5, MISSING)
+                    tracker.expect(number - 0.5, MISSING)  # a half number stands for a gap between two packets
         # A demuxer skips what it cannot parse, and only logs it.
         if any(name == container.format.name for _, name, _ in logged_errors):
             tracker.expect(number - 0.5, MISSING)
@@ -108,7 +111,12 @@ def frames_of_file(container: InputContainer) -> Iterator[Decoded]:
             yield decoded
         # Dropped frames spoil the count, and a file without timestamps the span, so either may vouch for it.
         has_all = 0 < container.streams.video[0].frames <= count
-        if count and is_whole and not has_all and max(count, (last - first) * fps + 1) < length * fps - 0.75:
+        if (
+            count
+            and is_whole
+            and not has_all
+            and max(count, (last - first) * fps + 1) < length * fps - _LENGTH_TOLERANCE
+        ):
             yield Decoded(None, MISSING)
 
 

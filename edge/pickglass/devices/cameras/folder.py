@@ -16,6 +16,8 @@ Version = tuple[int, int] | None  # a file's size and time of change. None: it i
 
 
 class FolderSettings(SourceSettings, frozen=True, kw_only=True, tag="folder"):
+    """The [camera] table of kind "folder"."""
+
     path: str
     fps: Rate = 20
     loop: bool = True
@@ -26,6 +28,8 @@ class FolderSettings(SourceSettings, frozen=True, kw_only=True, tag="folder"):
 
 
 class FolderSource:
+    """A `Source` that reads picture files, and waits for those that are still being written."""
+
     live = False
     fault = None
 
@@ -46,6 +50,7 @@ class FolderSource:
         self._receives_pictures = settings.watch  # pictures arrive, so an old one would stand in for one that is late
 
     def frame(self, after: float, timeout: float) -> Frame:
+        """The next unplayed picture, or a replay. Once pictures have begun to arrive, a trigger waits for a new one."""
         is_triggered, deadline = after > -math.inf, time.monotonic() + timeout
         if not self._unplayed and (is_triggered or not self._replays):
             self._scan()

@@ -18,6 +18,7 @@ STALE = 1.0  # s for which a frame may wait in a buffer
 UNUSABLE_LIMIT_S = 5.0  # s of frames that cannot be used until the camera is opened again
 RETRY = 0.5  # s between attempts to open it
 DRIVER_HUNG_S = 30.0  # s inside one call to the driver
+_RATE_SAMPLES = 15  # gaps between frames, whose median is taken for the frame period
 FIRST_FRAME = 15.0  # s for which a new source waits to learn whether the camera works
 
 
@@ -26,7 +27,7 @@ class RawFrame(NamedTuple):
 
     began: float  # no part of it was exposed before this moment of time.monotonic()
     ready: float  # when the driver had it whole, on that clock
-    pixels: Callable[[], Image]  # decodes a copy; valid until the next shot
+    pixels: Callable[[], Image]  # decodes a copy; valid until the next frame
     rejection: PickglassError | None = None  # why it must not be used, as when the exposure is not yet the locked one
 
 
@@ -35,6 +36,8 @@ RawFrames = Generator[RawFrame, None, None]
 
 
 class LiveSource:
+    """A `Source` that reads a driver's frames on a thread of its own, and keeps only the latest."""
+
     live = True
     fps = 0.0
 
@@ -56,12 +59,15 @@ class LiveSource:
 
     @property
     def fault(self) -> PickglassError | None:
+        """The driver's last fault, or that it has gone silent or hung."""
         quiet = time.monotonic() - self._progress
         if quiet > DRIVER_HUNG_S:
             return Wedged(f"the driver of {self._name} has hung", "restart the station, and if need be the computer")
         return self._fault or (no_frame_error(self._name) if quiet > STALL + RETRY else None)
 
     def frame(self, after: float, timeout: float) -> Frame:
+        """Waits for a recent frame that was exposed after that moment. No frame is given twice."""
+
         def fresh() -> bool:
             return bool(self._latest and self._latest[0].time > after and self._latest[1] > time.monotonic() - STALE)
 
@@ -76,6 +82,7 @@ class LiveSource:
         raise type(fault)(fault.cause, fault.remedy)  # a new one, since each raise adds to a traceback
 
     def close(self) -> None:
+        """Ends the thread, without waiting long for a driver that hangs."""
         self._closed.set()
         with self._changed:
             self._changed.notify_all()
@@ -95,7 +102,7 @@ class LiveSource:
             self._closed.wait(RETRY)
 
     def _drain(self, raw_frames: RawFrames) -> None:
-        gaps: deque[float] = deque(maxlen=15)
+        gaps: deque[float] = deque(maxlen=_RATE_SAMPLES)
         previous = usable = math.nan
         for raw in raw_frames:
             now = self._progress = time.monotonic()
@@ -138,4 +145,5 @@ class LiveSource:
 
 
 def no_frame_error(name: str, seconds: float = STALL) -> PickglassError:
+    """The fault of a camera that has given no frame for so long."""
     return PickglassError(f"{name} gave no frame for {seconds:g} s", "check its cable and its power")

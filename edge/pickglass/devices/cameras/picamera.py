@@ -1,4 +1,4 @@
-"""A Raspberry Pi camera, through picamera2. Nothing of that library's leaves this file."""
+"""A Raspberry Pi camera. This is the only module that uses picamera2."""
 
 import gc
 import itertools
@@ -39,6 +39,8 @@ MANUAL_FOCUS = 0  # libcamera's AfModeManual
 
 
 class PicameraSettings(SensorSettings, frozen=True, kw_only=True, tag="picamera"):
+    """The [camera] table of kind "picamera"."""
+
     device: Annotated[int, Meta(ge=0, le=15)] = 0
     gain: Gain | None = None
     colour_gains: tuple[Gain, Gain] | None = None  # red, blue

@@ -16,6 +16,8 @@ _KINDS = ("hole", "stain", "knot", "crease", "stray thread")
 
 
 class SimulatedRollSettings(SourceSettings, frozen=True, kw_only=True, tag="simulated-roll"):
+    """The [camera] table of kind "simulated-roll"."""
+
     width: Annotated[int, Meta(ge=2 * _DEFECT_MARGIN, le=2048)] = 512
     height: Annotated[int, Meta(ge=2 * _DEFECT_MARGIN, le=2048)] = 256
     length: Annotated[int, Meta(ge=4096)] = 15_000  # px; the first third is good cloth, to teach on
@@ -33,6 +35,8 @@ class SimulatedRollSettings(SourceSettings, frozen=True, kw_only=True, tag="simu
 
 
 class SimulatedRollSource:
+    """A `Source` that slides a window along one long picture of cloth, and adds noise."""
+
     live = True
     fault = None
 
@@ -51,6 +55,7 @@ class SimulatedRollSource:
         self._rows = iter(range(0, settings.length - settings.height + 1, settings.step))
 
     def frame(self, after: float, timeout: float) -> Frame:
+        """The view `step` pixels further along the roll."""
         now, row = time.monotonic(), next(self._rows, None)
         if row is None:
             raise Ended

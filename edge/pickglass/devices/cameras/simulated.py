@@ -28,6 +28,8 @@ FIRST_SEED = 1_000_000  # clear of the seeds of training sets
 
 
 class SimulatedSettings(SourceSettings, frozen=True, kw_only=True, tag="simulated"):
+    """The [camera] table of kind "simulated"."""
+
     scene: Literal["knit", "weave", "parts"] = "knit"
     fabric: str | None = None
     grades: GradeCycle = (5, 4, 5, 3, 4, 2, 5, 1)  # of the knit, in turn
@@ -64,6 +66,7 @@ class SimulatedSource:
         self._noise = np.random.default_rng(settings.seed).integers(0, 2, NOISE_OFFSETS + 3 * TILE**2, np.uint8)
 
     def frame(self, after: float, timeout: float) -> Frame:
+        """The next specimen, with the fault at its present strength."""
         settings, number, now = self._settings, self._number, time.monotonic()
         if number == settings.frames > 0:
             raise Ended

@@ -15,6 +15,8 @@ Side = Annotated[int, Meta(ge=16, le=8000)]  # px
 
 
 class Frame(NamedTuple):
+    """One picture from a camera, or the reason why it cannot be judged."""
+
     pixels: Image | None  # grey or BGR, and the receiver's to keep. None: there is a `problem`
     time: float  # when its exposure began, on the clock of time.monotonic()
     source: str  # the file, or the camera's name
@@ -32,9 +34,11 @@ class Wedged(PickglassError):
 
 
 class Source(Protocol):
+    """What each kind of camera implements. `Camera` adds the pace and the lamp."""
+
     @property
     def live(self) -> bool:
-        """Whether it looks at the world, so that two equal frames mean a fault."""
+        """Whether its frames carry sensor noise, so that two equal frames mean a fault."""
 
     @property
     def fps(self) -> float:
@@ -47,7 +51,8 @@ class Source(Protocol):
     def frame(self, after: float, timeout: float) -> Frame:
         """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or Ended."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases the device. Any thread may call it."""
 
 
 class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -55,10 +60,11 @@ class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @property
     def kind(self) -> str:
+        """The value of `kind` in the station file."""
         return str(self.__struct_config__.tag)
 
     def open(self, base: Path) -> Source:
-        """Paths are relative to `base`. Heavy imports belong in here."""
+        """Opens the source. Paths are relative to `base`. Slow imports belong in here."""
         raise NotImplementedError
 
 
@@ -85,11 +91,13 @@ class SensorSettings(SourceSettings, frozen=True, kw_only=True):
 
 
 def permission_error(node: Path) -> PickglassError:
+    """The fault of a device node that this user may not open."""
     user = user_name()
     return PickglassError(f"the user {user} may not open {node}", f"run sudo usermod -aG video {user}, and start again")
 
 
 def user_name() -> str:
+    """The name of this process's user, or its number if it has none."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

@@ -25,6 +25,8 @@ JITTER = 0.02  # s
 
 
 class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
+    """The [camera] table of kind "stream"."""
+
     url: str | None = None
     path: str | None = None
     colour: bool = True
@@ -104,6 +106,7 @@ class VideoFileSource:
         self.fps = own_fps if settings.fps is None else settings.fps
 
     def frame(self, after: float, timeout: float) -> Frame:
+        """The video's next frame."""
         while (decoded := next(self._frames, None)) is None:
             if not self._settings.loop:
                 raise Ended

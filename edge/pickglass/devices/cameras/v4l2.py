@@ -27,11 +27,14 @@ QUERYCAP, GET_CONTROL, SET_CONTROL = 0x80685600, 0xC008561B, 0xC008561C
 CAPABILITY, CONTROL = struct.Struct("16x32s32s8xI12x"), struct.Struct("Ii")
 CAN_CAPTURE = 0x1
 EXPOSURE_STEP_MS = 0.1
+DRIVER_BUFFERS = 4  # OpenCV's default
 SETTLING = 1.0  # s that the automatic controls get before what the station file leaves open is locked
 RECHECK = 1.0  # s between readings of the controls, since V4L2 frames carry none
 
 
 class Control(NamedTuple):
+    """The V4L2 ids of a control and of its automatic mode."""
+
     value: int
     automatic: int
     manual: int  # what to set `automatic` to
@@ -47,11 +50,15 @@ Level = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
 class DeviceIdentity(NamedTuple):
+    """What tells one camera from another: the driver's `card` and `bus_info`."""
+
     model: bytes
     port: bytes
 
 
 class V4l2Settings(SensorSettings, frozen=True, kw_only=True, tag="v4l2"):
+    """The [camera] table of kind "v4l2"."""
+
     device: Annotated[int, Meta(ge=0)] | str = 0
     format: Annotated[str, Meta(min_length=4, max_length=4)] | None = None  # such as YUYV or MJPG
     gain: Level | None = None
@@ -80,6 +87,7 @@ class V4l2Device:
         self._settled = False
 
     def raw_frames(self) -> RawFrames:
+        """Opens the camera, locks its controls, and yields its frames until a fault."""
         node, settings = self._find(), self._settings
         capture = cv2.VideoCapture(str(node), cv2.CAP_V4L2)
         try:
@@ -111,7 +119,7 @@ class V4l2Device:
         while capture.grab():
             now, ready = time.monotonic(), capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if not 0 < ready <= now + period:  # no stamp, or one from another clock: allow for the driver's buffers
-                ready = now - 4 * period
+                ready = now - DRIVER_BUFFERS * period
             if now - checked > RECHECK:
                 self._confirm(node)
                 checked = now

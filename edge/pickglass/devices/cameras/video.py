@@ -1,4 +1,4 @@
-"""What the cameras that use cv2.VideoCapture share."""
+"""Helpers for cv2.VideoCapture."""
 
 import os
 

@@ -11,6 +11,8 @@ Positive = Annotated[float, Meta(gt=0, le=100_000)]
 
 
 class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The [trigger] table: what starts an inspection."""
+
     kind: Literal["free", "request", "gpio", "modbus"] = "free"
     views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] = 1  # frames of one specimen that give one result
     view_gap_ms: Annotated[float, Meta(ge=0, le=10_000)] = 0  # for a turntable or the next lamp
@@ -25,11 +27,15 @@ class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class ModbusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The [modbus] table: where the server listens."""
+
     host: Annotated[str, Meta(min_length=1, max_length=253)]  # no default: Modbus has no login
     port: Annotated[int, Meta(ge=1, le=65535)] = 502
 
 
 class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The [roll] table: the cloth's geometry, how its position is measured, and the four-point terms."""
+
     width_mm: Annotated[float, Meta(ge=1, le=100_000)]
     direction: Literal["up", "down", "left", "right"]  # in which the cloth moves through the picture
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=100)] | None = None  # None: that of the profile, or of the model

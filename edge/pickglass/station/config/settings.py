@@ -30,11 +30,15 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class UpdateSettings(Table, frozen=True, kw_only=True):
+    """The [updates] table: who may change the model, and how many models are held."""
+
     trusted_keys: tuple[Path, ...] = ()
     keep_models: Annotated[int, Meta(ge=3, le=1000)] = 200
 
 
 class JournalSettings(Table, frozen=True, kw_only=True):
+    """The [journal] table: the disk quotas, and how long results are gathered for one commit."""
+
     results_mb: Annotated[float, Meta(ge=1, le=1e9)] = 1000
     pictures_mb: Megabytes = 2000
     reserve_mb: Megabytes = 32
@@ -43,11 +47,15 @@ class JournalSettings(Table, frozen=True, kw_only=True):
 
 
 class SnapshotSettings(Table, frozen=True, kw_only=True):
+    """The [snapshot] table: the rate and size of the live picture."""
+
     interval_s: Annotated[float, Meta(ge=0, le=86_400)] = 1  # 0: none
     side: Annotated[int, Meta(ge=64, le=4096)] = 640  # px, at most
 
 
 class StationFile(Table, frozen=True, kw_only=True):
+    """The whole station file, validated."""
+
     station: str
     model: Path
     state_dir: Path

@@ -36,7 +36,7 @@ class Alarms:
         self.on_change()
 
     def mirror(self, present: Mapping[AlarmCode, str]) -> None:
-        """Takes over the alarms of parts that keep their own. One thread calls it."""
+        """Sets the alarms of components that are polled, and clears those that have gone. One thread calls it."""
         for code in self._mirrored | present.keys():
             self.set(code, present.get(code))
         self._mirrored = {*present}
@@ -45,5 +45,6 @@ class Alarms:
         return code in self._raised
 
     def raised(self) -> list[Alarm]:
+        """The present alarms, in order of name."""
         with self._lock:
             return sorted(self._raised.values(), key=lambda alarm: alarm.name)

@@ -1,4 +1,8 @@
-"""What only a run of pictures shows: a camera that repeats itself, and slow drift of the lamp, focus and lens."""
+"""Camera faults that show only over many frames: a frozen picture, a fading lamp, slipping focus, and dirt.
+
+A frozen picture is found by a CRC-32 of sampled rows. Light and focus are counts under a limit in a sliding window,
+with hysteresis. Dirt is a dark spot in a temporal quantile of thumbnails, found by grey-level erosion with a ring.
+"""
 
 import math
 import time
@@ -23,12 +27,17 @@ LAMP = "lamp fading: the pictures are darker than any that the model was taught;
 FOCUS = "focus slipping: the pictures are softer than any that the model was taught; focus the lens, and lock it"
 DIRT = "dirt on the lens: a dark spot stays at {:.0%} across and {:.0%} down the picture; clean the lens and the stage"
 
+# These values were set by judgement, and are tested on simulated faults only.
 REMEMBERED = 8  # frames; a stuck driver may cycle through its buffers
 RECENT = 32  # frames
 EVERY, EVERY_S = 7, 0.2  # dirt is looked for after this many frames or seconds, whichever comes first
-SCENES = 16
-CELLS = 32  # each way
-DIRT_DEPTH = 0.1  # about the share of the light that it takes
+SCENES = 16  # thumbnails of different specimens, over which a spot must persist
+CELLS = 32  # of a thumbnail, each way
+DIRT_DEPTH = 0.1  # in log grey level: about the share of the light that the spot takes
+_CLEAR_MARGIN = 1.05  # while an alarm stands, a reading must be this many times the limit to count as good
+_RAISE_COUNT, _CLEAR_COUNT = RECENT // 4, RECENT // 16  # low readings above which an alarm rises, and stays
+_NEW_SCENE = 0.6  # the change between thumbnails, over that between neighbouring rows, that means a new specimen
+_LOG_OFFSET = np.float32(4)  # grey levels; keeps the noise of black out of the logarithm
 _RING = np.asarray(cv2.circle(np.zeros((9, 9), np.uint8), (4, 4), 4, (1,)), np.uint8)
 
 
@@ -71,7 +80,7 @@ class DriftMonitor:
         if refused != "dark":
             self._focus.add(gate.focus_of(finding.health, self._limits))
         if not refused:
-            # Parts may always lie in one place. On cloth, though, dirt is itself reported as a defect.
+            # Parts are masked, since they may always lie in one place. Defects are not: dirt is reported as one.
             self._dirt.add(image, () if self._limits.textured else finding.regions)
 
     def alarms(self) -> dict[AlarmCode, str]:
@@ -86,7 +95,7 @@ class DriftMonitor:
 
 
 class _LowLevelAlarm:
-    """Whether more than a quarter of the recent readings are under a limit."""
+    """Rises when over a quarter of the recent readings are under a limit, and clears with hysteresis."""
 
     def __init__(self, limit: float) -> None:
         self.low = False
@@ -95,9 +104,8 @@ class _LowLevelAlarm:
 
     def add(self, reading: float | None) -> None:
         if reading is not None:
-            # It is harder to leave the alarm than to enter it, so that it does not flicker.
-            self._under.append(reading < self._limit * (1.05 if self.low else 1))
-            self.low = sum(self._under) > (RECENT // 16 if self.low else RECENT // 4)
+            self._under.append(reading < self._limit * (_CLEAR_MARGIN if self.low else 1))
+            self.low = sum(self._under) > (_CLEAR_COUNT if self.low else _RAISE_COUNT)
 
 
 class _DirtDetector:
@@ -119,10 +127,9 @@ class _DirtDetector:
         thumbnail = as_grey(
             np.asarray(cv2.resize(image, self._thumbnail.shape, interpolation=cv2.INTER_NEAREST), np.uint8)
         )
-        if cv2.norm(thumbnail, self._thumbnail, cv2.NORM_L1) < 0.6 * cv2.norm(
-            thumbnail[1:], thumbnail[:-1], cv2.NORM_L1
-        ):
-            return  # the same specimen still
+        change = cv2.norm(thumbnail, self._thumbnail, cv2.NORM_L1)
+        if change < _NEW_SCENE * cv2.norm(thumbnail[1:], thumbnail[:-1], cv2.NORM_L1):
+            return  # the same specimen is still in view
         self._thumbnail = thumbnail
         cells = self._maps[self._scenes % SCENES]
         cells[:] = cv2.resize(thumbnail, cells.shape, interpolation=cv2.INTER_AREA)
@@ -137,7 +144,7 @@ class _DirtDetector:
             self._search()
 
     def _search(self) -> None:
-        logs = np.log(self._maps + np.float32(4))
+        logs = np.log(self._maps + _LOG_OFFSET)
         logs -= logs.mean(axis=(1, 2), keepdims=True)
         # A spot must be dark in three scenes of four, and darker than all that is round it: an edge or a line is not.
         persistent = np.sort(logs, axis=0)[3 * SCENES // 4]

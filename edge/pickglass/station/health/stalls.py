@@ -16,7 +16,7 @@ _REMEMBERED = 16
 
 
 class StallWatch:
-    """One thread beats, and any may ask."""
+    """Measures gaps in a heartbeat. One thread calls `beat`, and any may ask."""
 
     def __init__(self) -> None:
         # The last beat, and the stall that it ended. They change together.
@@ -24,7 +24,7 @@ class StallWatch:
         self._stalls: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)  # when each ended, and its length
 
     def beat(self) -> float:
-        """Returns the seconds until the next beat is due."""
+        """Notes a heartbeat. Returns the seconds until the next is due."""
         now = time.monotonic()
         if stall := self._silence(now):
             self._stalls.append((now, stall))
@@ -32,7 +32,7 @@ class StallWatch:
         return SETTLE_S if stall else BEAT_S
 
     def rest(self) -> None:
-        """No beats are due until the next one."""
+        """Pauses the watch until the next beat, as when the connection is closed."""
         self._last = None
 
     def delay(self) -> float:

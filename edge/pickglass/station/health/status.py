@@ -22,6 +22,8 @@ _RATE_SAMPLES = 6
 
 
 class StatusReporter:
+    """Gathers the status from the station's components, on the link's thread."""
+
     def __init__(self, station: "Station") -> None:
         self._station = station
         self._started = time.monotonic()

@@ -21,13 +21,14 @@ _HELD = 2  # pictures, for callers that are still fetching their pieces
 
 
 def corrected(frame: Frame, profile: Profile | None) -> Image:
+    """The frame's picture after calibration. Raises PickglassError if the frame has a problem."""
     if frame.pixels is None or frame.problem:
         raise PickglassError(frame.problem or "the camera gave no picture", "try again")
     return profile.apply(frame.pixels) if profile else frame.pixels
 
 
 def take_alone(camera: Camera, profile: Profile | None, patience: float) -> Image:
-    """Waits for a camera that is still opening, or a lamp that is warming up."""
+    """One corrected picture, with no station running. Waits `patience` seconds for the camera and the lamp."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -50,6 +51,7 @@ class CaptureHandler:
         self._held: OrderedDict[str, bytes] = OrderedDict()
 
     def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
+        """Takes a picture, or finds the held one that `shot` names, and gives a piece of its PNG file."""
         shot = request.shot or self._take()
         if shot not in self._held:
             raise PickglassError("that picture is no longer held", "capture again")

@@ -45,24 +45,27 @@ class InspectionLoop:
 
     @property
     def stopping(self) -> bool:
+        """Whether it was told to stop, or the camera's driver has hung."""
         return self._stopped or self._pipeline.driver_hung is not None
 
     @property
     def waiting(self) -> int:
+        """The number of queued triggers."""
         return self._triggers.qsize()
 
     @property
     def ready(self) -> bool:
+        """Whether a trigger could pass now. The `ready` output shows it."""
         return not (self.stopping or self._pipeline.ended or self._pipeline.is_faulty or self._results.storage_fault)
 
     def submit(self, trigger: Trigger) -> None:
-        """From any thread. Never waits."""
+        """Queues a trigger. From any thread; never waits."""
         if self.waiting >= MOST_WAITING:
             trigger = structs.replace(trigger, problem=_OVERRUN)
         self._triggers.put(self._line.accept(self._staleness.with_delay(trigger)))
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """Makes `run` return. Safe in a signal handler."""
         self._stopped = True
         self._triggers.put(None)
 
@@ -75,6 +78,7 @@ class InspectionLoop:
             raise self._pipeline.driver_hung
 
     def turn(self, idle_s: float = _IDLE_S) -> None:
+        """Serves one trigger or free-running frame, or waits up to `idle_s` for a trigger."""
         self._beat()
         free = self._settings.kind == FREE and not (self._pipeline.ended or self._results.storage_fault)
         if free and self._triggers.empty():
@@ -103,7 +107,7 @@ class InspectionLoop:
     def _serve(self, trigger: Trigger) -> None:
         free = trigger.source == FREE
         self._results.check_storage()
-        problem = trigger.problem or self._obstacle() or self._staleness.check(trigger, self._pipeline.fault)
+        problem = trigger.problem or self._station_problem() or self._staleness.check(trigger, self._pipeline.fault)
         if problem:
             self._staleness.await_recovery(trigger)
         frames: list[Frame] = []
@@ -137,14 +141,14 @@ class InspectionLoop:
             return self._line.should_judge(trigger, frames[0])
         return problem is not None and not self._pipeline.ended and (not was_faulty or self._line.has_unseen_cloth())
 
-    def _obstacle(self) -> Reason | None:
+    def _station_problem(self) -> Reason | None:
         if self.stopping or self._pipeline.ended:
             return ENDED if self._pipeline.ended else _STOPPING
         return self._storage_fault()
 
     def _storage_fault(self) -> Reason | None:
-        storage_fault = self._results.storage_fault
-        return Reason("storage_fault", str(storage_fault)) if storage_fault else None
+        fault = self._results.storage_fault
+        return Reason("storage_fault", str(fault)) if fault else None
 
     def _take(self, trigger: Trigger, frames: list[Frame]) -> Reason | None:
         """Fills `frames` with the views, or none if nothing is due. Returns what went wrong."""

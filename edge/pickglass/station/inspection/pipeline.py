@@ -33,6 +33,7 @@ class Pipeline:
 
     @property
     def is_faulty(self) -> bool:
+        """Whether the camera's alarm is raised."""
         return "camera" in self._alarms
 
     def fault(self) -> Reason | None:

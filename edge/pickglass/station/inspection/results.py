@@ -26,6 +26,8 @@ _INVALID_SAMPLE = 1000  # and after those, one in so many
 
 
 class InspectionOutcome(NamedTuple):
+    """All that one trigger led to, before it becomes a result."""
+
     trigger: Trigger
     frames: list[Frame]
     views: list[Image]  # what the model saw
@@ -64,10 +66,11 @@ class ResultBuilder:
         return self._recorder.storage_fault
 
     def check_storage(self) -> None:
-        """Brings `storage_fault` up to date, from what the kernel has in memory."""
+        """Looks at the state folder, so that `storage_fault` is up to date."""
         self._recorder.check_folder()
 
     def add(self, inspection: InspectionOutcome, fields: dict[str, Any]) -> None:
+        """Numbers and records a result. `fields` are those that the line controller adds to it."""
         trigger, frames, views, model, judged, finding = inspection
         # A request that is refused leaves no result, so that it can be sent again.
         refused = trigger.reply is not None and finding.verdict == "invalid"
@@ -104,6 +107,7 @@ class ResultBuilder:
         self._snapshots.note(model, views[0] if views else None, finding)
 
     def tick(self) -> None:
+        """Periodic work: the snapshot and the clock's state. Call it on each turn of the loop."""
         self._snapshots.tick()
         if (now := time.monotonic()) >= self._clock_due:
             self._clock_due, self.clock_synced = now + _CLOCK_CHECK_S, clock.is_synchronised()

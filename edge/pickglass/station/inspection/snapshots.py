@@ -28,16 +28,18 @@ class Snapshots:
     def __init__(self, settings: SnapshotSettings, outbox: Outbox, worker: Worker, free_running: bool) -> None:
         self._settings, self._outbox = settings, outbox
         self._latest: tuple[Model, Image, Finding] | None = None
-        self._repeat: list[bytes] = []  # a new list with each result, so that a late drawing cannot fill the next one's
+        # Holds the JPEG once it is drawn. Each result has its own list, so a late drawing is never repeated.
+        self._repeat: list[bytes] = []
         self._shown_at = -float("inf")
         self._worker, self._free_running, self._drawing = worker, free_running, False
 
     def note(self, model: Model, image: Image | None, finding: Finding) -> None:
-        """Without a picture, the last one is no longer repeated: its verdict is out of date."""
+        """Takes the latest result. Without a picture, the last snapshot is out of date and no longer repeated."""
         self._repeat = []
         self._latest = (model, image, finding) if image is not None and self._settings.interval_s else None
 
     def tick(self) -> None:
+        """Draws the latest picture if a snapshot is due, or else repeats the last one now and then."""
         waited, latest, repeat = time.monotonic() - self._shown_at, self._latest, self._repeat
         if waited < self._settings.interval_s or self._drawing or not self._outbox.connected:
             if self._free_running:  # a newer picture will come, so this one need not stay in memory
@@ -53,6 +55,7 @@ class Snapshots:
             self._outbox.show(repeat[0])
 
     def close(self) -> None:
+        """Sends the last picture, if a snapshot is due."""
         self.tick()
 
     def _draw(self, model: Model, image: Image, finding: Finding, repeat: list[bytes]) -> None:

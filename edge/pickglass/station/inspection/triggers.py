@@ -15,7 +15,7 @@ FREE = "free"
 
 
 class TriggerTracking(Struct):
-    """What the line knows of a trigger."""
+    """A trigger's place in the sequence of parts. The line controller sets it."""
 
     number: int
     part: TrackedPart | None  # its place in the outputs' queue
@@ -23,6 +23,8 @@ class TriggerTracking(Struct):
 
 
 class Trigger(Struct, frozen=True, kw_only=True):
+    """A request for one inspection, from any source."""
+
     at: float  # on the clock of time.monotonic(); only frames exposed after it are judged
     source: str  # FREE, request, gpio or modbus
     context: Context = {}

@@ -1,4 +1,4 @@
-"""Where the station meets the production line: trigger sources, outputs, the roll. Each part is off unless set."""
+"""Joins the inspection loop to the production line: trigger sources, outputs, context and the roll."""
 
 import math
 import threading
@@ -36,8 +36,10 @@ _NEXT_PART_CAME = Reason(
 
 
 class LineController:
+    """Sees each trigger before its inspection (`accept`), and each finding after it (`settle`)."""
+
     def __init__(self, settings: StationFile, live: bool, recorder: ResultRecorder) -> None:
-        """`live`: the camera looks at the world."""
+        """`live`: the camera is real, so a late frame may show another part."""
         self._settings, self._live, self._recorder = settings, live, recorder
         self.context = StandingContext(settings.state_dir, settings.context)
         self._outputs: Outputs | None = None
@@ -71,7 +73,10 @@ class LineController:
             return sources.pop_all()
 
     def accept(self, trigger: Trigger) -> Trigger:
-        """Sees every trigger as it is made, on its source's thread: its ejector waits for no inspection."""
+        """Adds the standing context to a new trigger, numbers it, and starts its output timing.
+
+        It runs on the source's thread, so a part is rejected on time even if the inspection hangs.
+        """
         if standing := self.context.keys:
             context = standing | trigger.context
             fits = len(context) <= MAX_CONTEXT_KEYS
@@ -109,7 +114,7 @@ class LineController:
     def settle(
         self, trigger: Trigger, frame: Frame | None, finding: Finding, model: Model
     ) -> tuple[Finding, dict[str, Any]]:
-        """Takes each final finding before the journal does. Returns it, and more fields for its result."""
+        """Signals a finding, or `invalid` if it is late or of the wrong part. Returns it, and fields for the result."""
         tracking, roll = trigger.tracking, self._settings.roll
         fields: dict[str, Any] = {"trigger_number": tracking.number} if tracking else {}
         scale = (roll.mm_per_px or model.mm_per_px) if roll else None
@@ -145,9 +150,11 @@ class LineController:
             self._outputs.beat(ready)
 
     def counters(self) -> dict[str, int]:
+        """The counts of triggers and of missed signals, for the status."""
         return {"triggers": self._triggers, "missed": self._outputs.signals().missed if self._outputs else 0}
 
     def alarms(self) -> dict[AlarmCode, str]:
+        """The present alarms of the outputs."""
         if not self._outputs:
             return {}
         if (missed := self._outputs.signals().missed) != self._missed:

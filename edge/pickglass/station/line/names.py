@@ -70,10 +70,11 @@ class NameRegister:
         self._writer.offer(self._save)
 
     def close(self) -> None:
+        """Waits for the file to be written."""
         self._writer.close()
 
     def _save(self) -> None:
-        # The worker refuses a job only while another waits, which will then write the same news.
+        # The worker refuses a job only while another waits, which will then write this change too.
         write_whole(self._path, msgspec.json.encode(self.names))
 
 

@@ -28,18 +28,20 @@ class Outputs:
         self._thread.start()
 
     def beat(self, ready: bool) -> None:
+        """Notes a turn of the inspection loop, which drives `ready` and the heartbeat."""
         with self._changed:
             self._schedule.beat(ready and not self.fault, time.monotonic())
             self._update_pins()
 
     def track(self, number: int | None, at: float) -> TrackedPart:
+        """Starts the timing of a part that was triggered at `at`. See `OutputSchedule.track`."""
         with self._changed:
             part = self._schedule.track(number, at)
             self._update_pins()
             return part
 
     def settle(self, part: TrackedPart, finding: Finding) -> float:
-        """Returns by how many seconds the verdict came too late, or 0."""
+        """Gives a part its verdict. Returns by how many seconds that came too late, or 0."""
         with self._changed:
             now = time.monotonic()
             late = self._schedule.settle(part, finding, now)
@@ -47,10 +49,12 @@ class Outputs:
             return late
 
     def signals(self) -> Signals:
+        """The state of the outputs now."""
         with self._changed:
             return self._update_pins()
 
     def close(self) -> None:
+        """Lowers `ready`, lets the judged parts have their pulses, and releases the pins."""
         self.beat(ready=False)
         with self._changed:
             remaining = self._schedule.last_pulse_ends - time.monotonic()

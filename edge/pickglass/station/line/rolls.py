@@ -13,7 +13,7 @@ from pickglass.station.line.web_position import WebPosition
 
 STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
 UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
-MIN_CLOTH_SHARE = 0.5  # of a frame
+MIN_CLOTH_SHARE = 0.5  # of a frame; with less cloth in it, the view counts as blocked
 
 
 class Roll:
@@ -37,13 +37,13 @@ class Roll:
             self._bookmarks[name] = Bookmark(inspection, last.cloth.began, last.cloth.from_mm)
             if register:
                 register.bookmark(name, self._bookmarks[name])
-        self._left_at: dict[str, tuple[float, float]] = {}  # since this start: the travel, and the frame's length
+        self._left_at: dict[str, tuple[float, float]] = {}  # since this start: the position, and the frame's length
         self._name: str | None = None
         self._inspection = self._began = ""
         self._frame_mm = 0.0  # along the roll
         self._blocked = False  # the last frame showed too little cloth to tell a stop by
-        self._unmeasured = False
-        self._origin = 0.0  # the travel at which the roll began
+        self._unmeasured = False  # cloth may have gone by unmeasured since the last result
+        self._origin = 0.0  # the web position at which the roll began
         self._judged_at: float | None = None
         self._placed_at = 0.0
         self._last_reading: tuple[Frame, float] | None = None
@@ -59,9 +59,11 @@ class Roll:
         )
 
     def has_moved_on(self) -> bool:
+        """Whether the cloth has moved `UNSEEN_STEP_MM` since the last result."""
         return abs(self._position_at(None) - self._placed_at) >= UNSEEN_STEP_MM
 
     def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
+        """The stretch of the roll that a frame shows, and its regions' places, in millimetres."""
         position = self._position_at(frame)
         if not self._is_running(context):
             self._begin(context, position)
@@ -85,6 +87,7 @@ class Roll:
         )
 
     def close(self) -> None:
+        """Saves where the roll was left, and releases the encoder."""
         self._bookmark(self._placed_at)
         self._web_position.close()
 
@@ -109,7 +112,7 @@ class Roll:
             self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), position
             self._unmeasured = False
         else:
-            # What went by under another name is not on this roll, which goes on no further than its last frame's end.
+            # Cloth that ran under another name is not this roll's, so it resumes at most one frame further on.
             left_at, frame_mm = self._left_at.get(name, (position, 0.0))
             self._origin = position - left.from_mm - min(abs(position - left_at), frame_mm)
             self._inspection, self._began = left.inspection, left.began

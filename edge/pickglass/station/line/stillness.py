@@ -1,4 +1,7 @@
-"""Tells from two frames whether the cloth stands, by phase correlation of patches all over the picture."""
+"""Tells from two frames whether the cloth stands still.
+
+The method is phase correlation (Kuglin and Hines, 1975), evaluated at zero shift, on a grid of Hann-windowed patches.
+"""
 
 from typing import NamedTuple
 
@@ -9,7 +12,10 @@ from pickglass.io.pictures import Image, as_grey
 
 PATCH_SIDE = 64  # px a side
 GRID = 6  # patches each way, at most
-# These four were chosen on the simulated cloth of tests/station/test_stillness.py; no real line has set them.
+FREQUENCIES = 12  # Fourier coefficients each way
+# The lowest frequencies along the roll are left out: uneven light and stripes look still at any speed.
+LOWEST_ALONG = 2
+# These four were chosen on the simulated cloth of tests/station/line/test_stillness.py; no real line has set them.
 STILL_CORRELATION = 0.5  # phase correlation
 STILL_SHARE = 0.25  # of all patches; fewer are some fixed thing in the view
 NOISE_MARGIN = 3.0  # a patch has moved if it changed by this many times the power of the quietest one
@@ -17,14 +23,14 @@ MOVED_SHARE = 0.15  # of the patches that show anything; less is taken for a han
 
 
 class Patches(NamedTuple):
-    """The coarse waves of each patch of a frame."""
+    """The low-frequency Fourier coefficients of each patch of a frame."""
 
     shape: tuple[int, ...]  # of the frame
     spectra: NDArray[np.complex128]
 
 
 def patches_of(pixels: Image, sideways: bool) -> Patches:
-    """Waves that hardly change along the roll are left out: uneven light and stripes look still at any speed."""
+    """The spectra of a frame's patches. `sideways`: the cloth moves along the picture's rows."""
     side = min(PATCH_SIDE, *pixels.shape[:2])
     tops, lefts = (
         np.linspace(0, length - side, min(GRID, 2 * length // side - 1), dtype=int) for length in pixels.shape[:2]
@@ -32,18 +38,21 @@ def patches_of(pixels: Image, sideways: bool) -> Patches:
     column = np.concatenate([pixels[top : top + side, left : left + side] for top in tops for left in lefts])
     grey = as_grey(column).reshape(-1, side, side).astype(np.float32)
     grey = (grey.swapaxes(1, 2) if sideways else grey) - grey.mean(axis=(1, 2), keepdims=True)
-    # So few waves are needed that two small products are quicker than a whole Fourier transform.
-    basis = np.exp(-2j * np.pi * np.outer(np.arange(12), np.arange(side)) / side) * np.hanning(side)
+    # So few coefficients are needed that two small matrix products are quicker than an FFT.
+    basis = np.exp(-2j * np.pi * np.outer(np.arange(FREQUENCIES), np.arange(side)) / side) * np.hanning(side)
     across = np.concatenate([basis.real, basis.imag]).astype(np.float32) @ grey.swapaxes(1, 2)
-    spectra = (across[:, :12] + 1j * across[:, 12:]) @ basis[2:].T
+    spectra = (across[:, :FREQUENCIES] + 1j * across[:, FREQUENCIES:]) @ basis[LOWEST_ALONG:].T
     return Patches(pixels.shape, spectra.reshape(len(grey), -1))
 
 
 def is_still(before: Patches, after: Patches) -> bool:
-    """A ticket or a clamp is still while the cloth runs, and bare background tells nothing: movement decides."""
+    """Whether enough patches are unchanged, and few have moved.
+
+    Unchanged patches alone prove nothing: a clamp in the view stands still while the cloth runs.
+    """
     if before.shape != after.shape:
         return False
-    # Every wave counts alike, since the weave's own few repeat after each thread.
+    # Normalising the cross-power spectrum keeps the weave's strong peaks, which repeat each thread, from dominating.
     cross = before.spectra.conj() * after.spectra
     still = (cross.real / (np.abs(cross) + 1e-9)).mean(axis=1) > STILL_CORRELATION
     if still.mean() < STILL_SHARE:

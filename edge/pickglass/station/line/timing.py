@@ -44,6 +44,7 @@ class OutputSchedule:
             self._signals = self._signals._replace(heartbeat=not self._signals.heartbeat)
 
     def track(self, number: int | None, at: float) -> TrackedPart:
+        """Starts the timing of a part that was triggered at `at`. `number` is None for a free-running frame."""
         part = TrackedPart(at + self._time_allowed, number)
         heapq.heappush(self._in_flight, part)
         if number is not None:
@@ -56,13 +57,14 @@ class OutputSchedule:
         """Gives a part its verdict. Returns by how many seconds that came too late, or 0."""
         self.signals(now)
         if part.closed:
-            return max(now - part.deadline, 1e-6)
+            return max(now - part.deadline, 1e-6)  # never 0, which means in time
         part.finding = finding
         if not self._delay:
             self._signal(part, now, now)
         return 0.0
 
     def signals(self, now: float) -> Signals:
+        """Advances to `now`, and gives the state of the outputs."""
         while self._in_flight and (self._in_flight[0].closed or self._in_flight[0].deadline <= now):
             part = heapq.heappop(self._in_flight)
             if not part.closed:
@@ -87,7 +89,7 @@ class OutputSchedule:
         return max([*ends, self._pulse_ends if self._pulse_ends < math.inf else -math.inf])
 
     def _signal(self, part: TrackedPart, start: float, now: float) -> None:
-        # Once the ejector, or without a delay the camera, has the next part before it, a pulse would hit that one.
+        # A pulse would hit the next part if its time is over or, without a delay, if the next trigger has come.
         too_late = now >= start + self._pulse or (not self._delay and part.number not in (None, self._signals.triggers))
         part.closed, part.missed = True, too_late or part.finding is None
         finding = None if too_late and self._delay else part.finding

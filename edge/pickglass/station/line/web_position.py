@@ -1,4 +1,4 @@
-"""How far the cloth has travelled: by an encoder, by a set speed, or by counting frames."""
+"""The web position, which is how far the cloth has travelled: by an encoder, a set speed, or a count of frames."""
 
 from typing import Protocol
 
@@ -13,13 +13,17 @@ MIN_COMPARED_MM = 10.0  # frames are compared only when the cloth should have mo
 
 
 class WebPosition(Protocol):
+    """A way to measure the web position."""
+
     def at(self, moment: float, pixels: Image | None, frames: int) -> float:
         """Millimetres so far. Asked once for each frame, in order; `frames` have come since the last, with this one."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Releases any pins."""
 
 
 def open_travel(settings: RollSettings, live: bool) -> WebPosition:
+    """The way that the [roll] table asks for. `live`: the camera is real, so no two frames are equal."""
     if settings.encoder_pin is not None and settings.mm_per_pulse:
         return _ByEncoder(settings.encoder_pin, settings.encoder_pin_b, settings.mm_per_pulse)
     if settings.speed_m_per_min:
@@ -66,7 +70,7 @@ class _BySpeed:
 
     def _same(self, before: Patches, after: Patches) -> bool:
         if self._live and np.array_equal(before.spectra, after.spectra):
-            return False  # a sensor always adds noise: it is the camera that stands
+            return False  # a sensor always adds noise, so equal frames mean a frozen camera
         return is_still(before, after)
 
     def close(self) -> None:

@@ -12,6 +12,7 @@ from pickglass.station.storage.recorder import ResultRecorder
 
 _RETRY_S = 1.0
 _READ_ROWS = 200
+_SHORT_REASON = 60  # characters
 
 
 def first_that_fits(forms: Iterable[object], limit: int) -> bytes | None:
@@ -29,13 +30,17 @@ def shorter_results(result: Result) -> Iterator[Result]:
     if result.cloth:
         yield (result := structs.replace(result, cloth=structs.replace(result.cloth, marks=[])))
     # Results go in order, so one that never fitted would hold back all the rest.
-    yield (result := structs.replace(result, context={}, source=None, reason=result.reason and result.reason[:60]))
+    yield (
+        result := structs.replace(
+            result, context={}, source=None, reason=result.reason and result.reason[:_SHORT_REASON]
+        )
+    )
     yield (result := structs.replace(result, transaction=None))
     yield structs.replace(result, cloth=None)
 
 
 class Delivery:
-    """The place in the journal, for one connection."""
+    """One connection's cursor in the journal. It starts after `recorder.sent`, and advances that."""
 
     def __init__(self, recorder: ResultRecorder) -> None:
         self._recorder = recorder
@@ -51,7 +56,7 @@ class Delivery:
             if self._last_taken >= last or time.monotonic() < self._retry_at:
                 return None
             rows = self._recorder.journal.payloads_without_repair(self._last_taken + 1, last, _READ_ROWS)
-            if rows == []:  # the rest were lost
+            if rows == []:  # the rest were lost to damage
                 self._last_taken = last
                 self._advance()
             if not rows:
@@ -64,6 +69,7 @@ class Delivery:
         return self._last_taken, payload
 
     def acknowledge(self, seq: int) -> None:
+        """Notes the broker's PUBACK. `recorder.sent` advances up to the first result that still lacks one."""
         if seq in self._unacknowledged:
             self._unacknowledged.remove(seq)
             self._advance()

@@ -46,6 +46,8 @@ class _Envelope(msgspec.Struct):
 
 
 class Dispatcher:
+    """Decodes each request, runs the handler of its verb, and puts the response in the outbox."""
+
     def __init__(self, outbox: Outbox, counters: Counters) -> None:
         self.handlers: dict[str, Handler] = {}  # by verb; messages.VERBS has the types
         self._outbox, self._counters = outbox, counters
@@ -71,11 +73,12 @@ class Dispatcher:
                 self.refuse(verb, request.transaction, _QUEUE_FULL)
 
     def close(self) -> None:
-        """From now on it refuses: the link outlives the loop and the workers, who would leave a request unanswered."""
+        """Refuses all later requests, since the loop and the workers stop before the link does."""
         with self._lock:
             self._closed = True
 
     def answer(self, verb: str, transaction: Transaction, forms: Iterable[Response]) -> None:
+        """Responds with the first of `forms` that fits the broker's packet limit."""
         if payload := first_that_fits(forms, min(self._outbox.limit, MAX_UPLOAD_BYTES)):
             self._outbox.respond(verb, payload)
         else:
@@ -83,6 +86,7 @@ class Dispatcher:
             self.refuse(verb, transaction, error)
 
     def refuse(self, verb: str, transaction: Transaction, error: PickglassError) -> None:
+        """Responds with an error."""
         self._counters.requests_refused += 1
         text = str(PickglassError(error.cause[:_LONGEST_ERROR], error.remedy))
         self._outbox.respond(verb, msgspec.json.encode(Response(transaction=transaction, ok=False, error=text)))

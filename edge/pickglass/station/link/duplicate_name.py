@@ -8,8 +8,8 @@ import msgspec
 from pickglass.mqtt.messages import MALFORMED
 from pickglass.station.health.alarms import Alarms
 
-_CONFIRM_S = 1.0  # a burst may only be the last words of this station's previous run
-_FORGET_S = 7.0
+_CONFIRM_S = 1.0  # a shorter burst may be the last statuses of this station's previous run
+_FORGET_S = 7.0  # the alarm clears once three of the other station's statuses have failed to come
 
 
 class _Sender(msgspec.Struct):
@@ -18,6 +18,8 @@ class _Sender(msgspec.Struct):
 
 
 class DuplicateNameWatch:
+    """Raises the alarm `clash` while another instance keeps publishing this station's status."""
+
     def __init__(self, station: str, instance: str, alarms: Alarms) -> None:
         self._station, self._instance, self._alarms = station, instance, alarms
         self._other = ""
@@ -34,6 +36,7 @@ class DuplicateNameWatch:
                 self.refresh_alarm()
 
     def refresh_alarm(self) -> None:
+        """Raises or clears the alarm. Call it now and then."""
         if self._last - self._first > _CONFIRM_S and time.monotonic() < self._last + _FORGET_S:
             cause = f"name clash: another station on this broker is also called {self._station}"
             self._alarms.set("clash", f"{cause}; give each its own `station` and an empty state folder")

@@ -28,7 +28,7 @@ PREVIEW_SIDE = 480  # px
 
 
 def results(journal: Journal, request: ResultsRequest) -> Iterator[ResultsResponse]:
-    """The answer, then ever shorter ones."""
+    """Serves `results`: a page of the journal, then ever shorter ones for a small packet limit."""
     last = journal.last if request.last is None else min(request.last, journal.last)
     rows = journal.payloads(request.first, last, MAX_RESULTS)
     found = [msgspec.json.decode(payload, type=Result) for _, payload in rows]
@@ -47,6 +47,7 @@ def results(journal: Journal, request: ResultsRequest) -> Iterator[ResultsRespon
 def picture(
     journal: Journal, originals: OriginalsStore, model_store: ModelStore, request: PictureRequest
 ) -> Iterator[PictureResponse]:
+    """Serves `picture`: a piece of a kept PNG file, or of a JPEG preview with its overlay."""
     result = journal.result(request.seq)
     if result is None:
         raise PickglassError(

@@ -38,12 +38,15 @@ class _TransactionState:
 
 
 class TriggerHandler:
+    """Makes triggers idempotent: it remembers each transaction for `REMEMBER_S`, and repeats its answer."""
+
     def __init__(self, loop: InspectionLoop, dispatcher: Dispatcher, journal: Journal, alarms: Alarms) -> None:
         self._loop, self._dispatcher, self._journal, self._alarms = loop, dispatcher, journal, alarms
         self._transactions: OrderedDict[Transaction, _TransactionState] = OrderedDict()
         self._lock = threading.Lock()
 
     def serve(self, request: TriggerRequest) -> None:
+        """Queues the trigger. The response follows once its result is in the journal."""
         now, transaction = time.monotonic(), request.transaction
         state = _TransactionState(now, hash(msgspec.json.encode([request.context, request.views], order="sorted")))
         while self._transactions and (

@@ -36,6 +36,8 @@ _PACKET_TOO_LARGE = 149  # MQTT 5's reason code 0x95
 
 
 class BrokerLink:
+    """Connects, and reconnects with exponential back-off, until it is closed. Each connection is a `_Session`."""
+
     def __init__(
         self,
         station: str,
@@ -64,17 +66,18 @@ class BrokerLink:
     ) -> None:
         """`serve` takes a verb and a payload, and must not block.
 
-        `statuses` gives the status, then shorter forms. While the broker is away, `refresh_alarms` is called in its place.
+        `statuses` gives the status, then shorter forms. While the broker is away, `refresh_alarms` is called instead.
         """
         self.serve, self.statuses, self._refresh_alarms = serve, statuses, refresh_alarms
         self._thread.start()
 
     def refresh_status(self) -> None:
+        """Has the status published soon. From any thread."""
         self.status_changed = True
         self.outbox.wake()
 
     def close(self, final_availability: bytes = topics.STOPPED, timeout: float = 3.0) -> None:
-        """Delivers what it can within `timeout`, says the last word and disconnects. A dead link cannot hold it up."""
+        """Delivers what it can in `timeout` seconds, publishes the final availability, and disconnects."""
         if self._thread.is_alive():
             self.close_deadline, self.final_availability = time.monotonic() + timeout, final_availability
             self._closing.set()
@@ -128,7 +131,7 @@ class _Session:
         self._announced_stop = False
         self._refusal: ReasonCode | None = None
         self._results_topic = self._topic(topics.RESULT)
-        # A name of its own: with the station's alone, two clones of one SD card would evict each other for ever.
+        # The client id holds the instance, or two clones of one SD card would disconnect each other for ever.
         self._client = client = broker.make_client(link.settings, f"pickglass-{link.station}-{link.instance[:8]}")
         client.will_set(self._topic(topics.AVAILABLE), topics.OFFLINE, qos=1, retain=True)
         client.suppress_exceptions = False  # they end this session, and the next begins
@@ -136,7 +139,7 @@ class _Session:
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_probe_answered
 
     def run(self) -> object:
-        """Returns what ended it."""
+        """Connects, and exchanges messages until the connection ends. Returns the cause, for the alarm."""
         client, settings = self._client, self._link.settings
         try:
             client.reconnect()
@@ -182,7 +185,7 @@ class _Session:
     def _send(self) -> None:
         link, outbox, now = self._link, self._outbox, time.monotonic()
         if now >= self._probe_due:
-            # A round trip that changes nothing and reaches no subscriber. paho does not tell of its pings.
+            # The stall watch's heartbeat: a round trip that changes nothing. paho does not report its own pings.
             self._probe_due = math.inf
             self._client.unsubscribe(self._topic("probe"))
         due = self._status_sent + (_STATUS_GAP_S if link.status_changed else STATUS_INTERVAL_S)
@@ -191,10 +194,11 @@ class _Session:
         while len(self._in_flight) < self._window and (response := outbox.next_response()):
             self._publish(self._topic(topics.RESPONSE, response[0]), response[1])
         while len(self._in_flight) < self._window and (taken := self._delivery.take(outbox.limit)):
-            if taken[1] is None:
+            seq, payload = taken
+            if payload is None:
                 self._refused("Packet too large")
             else:
-                self._publish(self._results_topic, taken[1], seq=taken[0])
+                self._publish(self._results_topic, payload, seq=seq)
         if not self._client.want_write() and (snapshot := outbox.next_snapshot()):
             self._client.publish(self._topic(topics.SNAPSHOT), snapshot)
 

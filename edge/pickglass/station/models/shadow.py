@@ -50,6 +50,8 @@ class _PendingViews:
 
 
 class ShadowRun:
+    """The candidate's run beside the live model, on a background thread. It skips pictures when it is behind."""
+
     def __init__(self, model_store: ModelStore, originals: OriginalsStore) -> None:
         self._model_store, self._originals = model_store, originals
         self._comparison = _Comparison(("", ""))
@@ -93,6 +95,7 @@ class ShadowRun:
         )
 
     def close(self) -> None:
+        """Finishes the comparisons in hand."""
         self._worker.close()
 
 

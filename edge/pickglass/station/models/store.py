@@ -44,6 +44,8 @@ class ModelIndex(Struct, frozen=True, kw_only=True):
 
 
 class StartingModel(NamedTuple):
+    """The model that a station starts with, and why it is that one."""
+
     model: Model
     from_file: bool  # the station file's model changed after the last deployment
     warning: PickglassError | None = None
@@ -118,6 +120,7 @@ class ModelStore:
         return history[-2] if len(history) > 1 else None
 
     def name_of(self, sha256: str) -> str:
+        """The name under which a model was deployed; "" if it is not held."""
         return next((held.name for held in self.index.held if held.model == sha256), "")
 
     def with_labels(self, held: HeldModel) -> HeldModel:
@@ -188,6 +191,7 @@ class ModelStore:
         self.on_change()
 
     def drop(self, key: str) -> None:
+        """Ends the candidate's shadow run. `key` names who signed the request."""
         self._record("drop", next(h for h in self.index.held if h.model == self.index.candidate), key, candidate=None)
         self.candidate = None
         self.on_change()
@@ -251,6 +255,7 @@ def _read_index(journal: Journal | None) -> ModelIndex:
 
 
 def held_path(state_dir: Path, sha256: str) -> Path:
+    """Where a station keeps the model with that hash."""
     return state_dir / "models" / f"{sha256}.npz"
 
 

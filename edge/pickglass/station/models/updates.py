@@ -24,6 +24,8 @@ _SHORTEST_HASH = 4
 
 
 class UpdateHandler:
+    """Serves `models` and the signed verbs. A challenge that is good for one change prevents replay."""
+
     def __init__(self, settings: StationFile, model_store: ModelStore, shadow_run: ShadowRun) -> None:
         self._station, self._model_store, self._shadow_run = settings.station, model_store, shadow_run
         keys = {signing.read_public_key(path): path for path in settings.updates.trusted_keys}
@@ -33,6 +35,7 @@ class UpdateHandler:
         self._uploading: signing.Order | None = None
 
     def models(self, request: ModelsRequest) -> Iterator[ModelsResponse]:
+        """Lists the held models that match, with a challenge to sign; then shorter forms of that."""
         model_store, match, shadow = self._model_store, request.match, self._shadow_run.report()
         held = [
             model_store.with_labels(model)
@@ -57,6 +60,7 @@ class UpdateHandler:
             yield structs.replace(response, shadow=shadow)
 
     def change(self, verb: str, request: SignedRequest) -> Iterator[ChangeResponse]:
+        """Checks the signature, and carries out the verb once the last piece of any upload has come."""
         name = request.name if isinstance(request, UploadRequest) else ""
         order, key = self._authorised(
             signing.Order(verb, self._station, request.model, name, request.challenge), request
@@ -66,7 +70,7 @@ class UpdateHandler:
                 transaction=request.transaction, ok=True, live=self._model_store.live.sha256, done=False
             )
             return
-        # Spent even if the change is refused: otherwise its recording could succeed later.
+        # The challenge is spent even if the change is refused, or a replay of this request could succeed later.
         self._challenges.clear()
         content, self._upload, self._uploading = bytes(self._upload), bytearray(), None
         self._carry_out(order, content, key)
@@ -101,8 +105,9 @@ class UpdateHandler:
     def _check_rule(self, order: signing.Order, model: Model) -> None:
         for sha256, card in [] if order.allow_looser else self._model_store.predecessors(model):
             if looser := loosening(card, model.card):
+                name = self._model_store.name_of(sha256) or sha256[:12]
                 raise PickglassError(
-                    f"its pass rule is looser than that of {self._model_store.name_of(sha256) or sha256[:12]}: {looser}",
+                    f"its pass rule is looser than that of {name}: {looser}",
                     "train it with --like and that model's file, or add --allow-looser if this is meant",
                 )
 

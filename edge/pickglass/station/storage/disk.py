@@ -1,4 +1,4 @@
-"""The state folder: one station at a time, space set aside for the day that the disk fills, and a watch on it."""
+"""The state folder's lock, and its reserve: a file of allocated space that is given up when the disk fills."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ def identity(file: str | Path | int) -> tuple[int, int] | None:
 
 
 class Disk:
-    """Holds the folder's lock, a file of ballast, and its vital files, which then outlive their deletion."""
+    """Locks the reserve file, so that one station uses the folder. Holds its vital files open, to survive deletion."""
 
     def __init__(self, state_dir: Path, reserve_bytes: int) -> None:
         self._state_dir, self._reserve_path = state_dir, state_dir / "reserve"
@@ -72,6 +72,7 @@ class Disk:
             os.close(descriptor)
 
     def is_low(self) -> bool:
+        """Whether less space is free than the reserve's full size."""
         return self._free() < max(self._reserve_bytes, SLICE_BYTES)
 
     def refill(self) -> None:
@@ -88,6 +89,7 @@ class Disk:
         return size > 0
 
     def close(self) -> None:
+        """Releases the lock."""
         for file in self._held.values():
             file.close()
         os.close(self._reserve_fd)

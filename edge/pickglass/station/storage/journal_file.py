@@ -96,6 +96,7 @@ class JournalFile:
             self._replace(draft, sqlite_salvage.spare_folder(self.path, "replaced"))
 
     def close(self) -> None:
+        """Waits for any query in progress, and closes the file."""
         with self._lock:
             self._db.close()
 

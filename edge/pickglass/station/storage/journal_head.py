@@ -20,6 +20,8 @@ _BLOCK_BYTES = 4096  # the file is padded to whole blocks, so that rewriting it 
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
+    """The range of `seq` in the journal, its count of events, and the facts named in `FACTS`."""
+
     oldest: int
     last: int
     events: int  # the number of the last event

@@ -28,6 +28,8 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
 
 
 class OriginalsStore:
+    """Writes PNG files on a worker's thread. A picture that still waits for it can be read from memory."""
+
     def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
         self._queued: dict[Path, Image] = {}
@@ -40,11 +42,12 @@ class OriginalsStore:
         self.fault: PickglassError | None = None  # why pictures cannot be written, other than for lack of space
 
     def keep(self, result: Result, views: Sequence[Image]) -> bool:
-        """Never waits. False, and counted, if the disk is behind, full or at fault."""
+        """Queues a result's pictures; never waits. False, and counted, if the disk is behind, full or at fault."""
         if not self._quota:
             return False
         weight = sum(image.nbytes for image in views)
-        if self.fault or weight > (self._used or 0 if self._disk_low else self._quota):
+        room = (self._used or 0) if self._disk_low else self._quota  # on a full disk, only old pictures give room
+        if self.fault or weight > room:
             self._counters.pictures_skipped += len(views)
             return False
         pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}

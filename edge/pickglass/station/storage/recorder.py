@@ -1,4 +1,4 @@
-"""Writes results to the journal in groups, on a thread of its own, and copes with the faults of its disk."""
+"""Writes results to the journal by group commit, on a thread of its own, and copes with the faults of its disk."""
 
 import logging
 import math
@@ -31,8 +31,9 @@ Reply = Callable[[Result | PickglassError], None]
 MAX_PENDING = 4000  # results in memory; beyond this the journal counts as stuck
 _MAX_GROUP = 500
 _MAINTENANCE_INTERVAL_S = 1.0
+_RETRY_S = 0.1  # after a failed write
 _FORGET_ROWS = 500
-_SCRUB_ROWS = 200  # read back at each turn of the chores, so that damage is found before a report meets it
+_SCRUB_ROWS = 200  # read back at each maintenance, so that damage is found before a report meets it
 STALL_S = 30.0  # for one write. A poor SD card pauses for a few seconds
 _BEHIND = PickglassError("the journal cannot keep up, so nothing passes", "check the disk or the SD card")
 _REPAIRING = PickglassError("the journal is damaged and is being repaired, so nothing passes", "wait")
@@ -52,17 +53,17 @@ class ResultRecorder:
         self.journal = self._open_journal(state_dir)
         self._folder = FolderWatch(state_dir, disk, self.journal)
         self.next_seq = self.journal.last + 1
-        self.sent: int = self.journal.fact("sent")  # the broker has every result up to this
+        self.sent: int = self.journal.fact("sent")  # the broker has acknowledged every result up to this `seq`
         self.on_commit: Callable[[], None] = lambda: None
         self._sent_on_disk = self.sent
         self._pending: deque[Result] = deque()
         self._pending_events: deque[Event] = deque([Event(timestamp(), "start")])
-        self._replies: dict[int, Reply] = {}
-        self._deferred: dict[int, Reply] = {}
+        self._replies: dict[int, Reply] = {}  # by `seq`: called once that result is committed
+        self._deferred: dict[int, Reply] = {}  # those that have been told that their result is delayed
         self._is_kept: dict[int, Callable[[], bool]] = {}
         self._write_fault: PickglassError | None = None
         self._folder_fault: PickglassError | None = None
-        self._scrubbed = 0
+        self._scrubbed = 0  # the last `seq` that was read back
         self._closing = False
         self._busy_since = math.inf
         self._wakeup, self._commit_now = threading.Event(), threading.Event()
@@ -71,7 +72,7 @@ class ResultRecorder:
 
     @property
     def storage_fault(self) -> PickglassError | None:
-        """Why nothing may pass now."""
+        """Why results or pictures cannot be stored now. Nothing may pass while it is set."""
         behind = len(self._pending) >= MAX_PENDING or self._is_stalled()
         return (
             self._folder_fault
@@ -81,24 +82,24 @@ class ResultRecorder:
         )
 
     def check_folder(self) -> None:
-        """Makes a missing, replaced or read-only state folder a `storage_fault` at once. From any thread."""
+        """Sets `storage_fault` at once if the state folder is missing, replaced or read-only. From any thread."""
         if not self._folder_fault and (fault := self._folder.find_fault()):
             self._folder_fault = fault
             self._wakeup.set()
 
     def alarms(self) -> dict[AlarmCode, str]:
-        """What its own thread cannot report."""
+        """The alarm of a write that hangs, which the journal's thread cannot raise itself."""
         return {"hung_disk": str(self._backlog_fault)} if self._is_stalled() else {}
 
     @property
     def has_room(self) -> bool:
-        """In trouble, some more results can wait in memory for the disk to recover."""
+        """Whether another result can wait in memory for the disk to recover."""
         return len(self._pending) < 2 * MAX_PENDING
 
     def add(self, result: Result, reply: Reply | None = None, is_kept: Callable[[], bool] | None = None) -> None:
         """Takes the result numbered `next_seq`, from the inspection thread. Never waits.
 
-        `is_kept` has the last word on `result.kept`. It is asked on the journal's thread, and may wait a little.
+        `is_kept` decides `result.kept`. It is asked on the journal's thread, and may wait a little.
         """
         self.next_seq += 1
         if is_kept:
@@ -120,6 +121,7 @@ class ResultRecorder:
             time.sleep(0.002)
 
     def close(self) -> None:
+        """Commits what is pending and a `stop` event, and closes the journal."""
         self._pending_events.append(Event(timestamp(), "stop"))
         self._closing = True
         self._wakeup.set()
@@ -131,7 +133,7 @@ class ResultRecorder:
             self.journal.close()
 
     def with_room(self, write: Callable[[], T]) -> T:
-        """Tries again for as long as old pictures or the reserve can give space."""
+        """Calls `write`. On a full disk it tries again, for as long as old pictures or the reserve can give space."""
         while True:
             try:
                 return write()
@@ -181,7 +183,7 @@ class ResultRecorder:
                 return
             if self._write_fault:
                 self._defer_replies(self._write_fault)
-                time.sleep(0.1)
+                time.sleep(_RETRY_S)
             elif wrote:
                 self._commit_now.wait(self._settings.commit_ms / 1000)
             self._wakeup.wait(_MAINTENANCE_INTERVAL_S)
@@ -232,6 +234,7 @@ class ResultRecorder:
         self._scrub()
         journal, quota = self.journal, self._settings.results_mb * 1e6
         until = time.monotonic() + _MAINTENANCE_INTERVAL_S / 4  # a lowered quota is reached over many turns
+        # Only results that the broker has acknowledged are dropped, so a backlog may exceed the quota.
         while journal.oldest < self._sent_on_disk and journal.used_bytes() > quota and time.monotonic() < until:
             self.with_room(lambda: journal.forget(min(journal.oldest + _FORGET_ROWS, self._sent_on_disk)))
 

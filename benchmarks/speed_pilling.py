@@ -14,8 +14,10 @@ from pickglass.kernels.pilling import pill_maps, pyramid, t2fcmac
 from pickglass.labels import Grades
 from pickglass.simulation.knit import Fabric, draw_knit, varied_light, write_knits
 from pickglass.tasks.pilling import features
-from pickglass.tasks.pilling.classifier import GRADE, ONE, bounds
+from pickglass.tasks.pilling.classifier import ONE_GRADE, Q14_ONE, parameter_bounds
+from pickglass.tasks.pilling.detectors import PillDetector
 from pickglass.tasks.pilling.fit import bee_colony
+from pickglass.tasks.pilling.pyramid import ClothPyramid
 from pickglass.tasks.pilling.segmentation import find_cloth
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
@@ -75,10 +77,10 @@ def inspection(folder):
 
 def classifier():
     rng = np.random.default_rng(0)
-    low, high = bounds(5, 6)
+    low, high = parameter_bounds(5, 6)
     bees = rng.uniform(low, high, (30, 6, len(low)))
     network = bees[0].astype(np.int32)
-    inputs, ranges = rng.integers(0, ONE, (5, 10_000), np.int32), np.array([[(0, ONE)] * 5], np.int32)
+    inputs, ranges = rng.integers(0, Q14_ONE, (5, 10_000), np.int32), np.array([[(0, Q14_ONE)] * 5], np.int32)
     system = pyit2fls.IT2TSK(pyit2fls.product_t_norm, pyit2fls.max_s_norm)
     names, domain = [f"x{i}" for i in range(5)], np.linspace(0, 1, 11)
     for name in names:
@@ -103,43 +105,43 @@ def classifier():
         "1000x",
     )
 
-    inputs, truth = inputs[:, :320].copy(), rng.integers(GRADE, 5 * GRADE, 320, np.int32)
+    inputs, truth = inputs[:, :320].copy(), rng.integers(ONE_GRADE, 5 * ONE_GRADE, 320, np.int32)
     layout, weights = np.arange(network.size, dtype=np.int32).reshape(network.shape), np.ones(320, np.int32)
-    middle, reach = np.tile((low + high) / 2, 6), np.tile((high - low) / 2, 6)
+    middle, radius = np.tile((low + high) / 2, 6), np.tile((high - low) / 2, 6)
 
-    def compiled(places):
-        out = np.empty(len(places))
-        t2fcmac.errors(middle + places * reach, layout, False, inputs, truth, weights, out)
+    def compiled(positions):
+        out = np.empty(len(positions))
+        t2fcmac.mean_squared_errors(middle + positions * radius, layout, False, inputs, truth, weights, out)
         return np.sqrt(out)
 
-    def vectorised(places):
-        networks = (middle + places * reach).reshape(-1, *network.shape)
+    def vectorised(positions):
+        networks = (middle + positions * radius).reshape(-1, *network.shape)
         return np.array(
-            [np.sqrt(np.mean((reference.t2fcmac(n, inputs / ONE)[0] - truth / GRADE) ** 2)) for n in networks]
+            [np.sqrt(np.mean((reference.t2fcmac(n, inputs / Q14_ONE)[0] - truth / ONE_GRADE) ** 2)) for n in networks]
         )
 
     runs = [
-        lambda f=f: bee_colony.search(f, network.size, 600, np.random.default_rng(0)) for f in (compiled, vectorised)
+        lambda f=f: bee_colony.minimise(f, network.size, 600, np.random.default_rng(0)) for f in (compiled, vectorised)
     ]
     versus("HGSABC, 600 evaluations on 320 pictures, against NumPy", *runs, "10x")
 
 
 def kernels(grey):
-    seen = features.Evidence(grey, find_cloth(grey))
-    fine, sharp, smooth, spans = seen._scale(4)
-    contrast, out = seen.map(features.Sight("highlight", 4, 1)), np.empty_like(sharp)
-    scratch, other, ramps = contrast.copy(), contrast.copy(), features._ramps((150,))
+    extractor = features.ResponseFeatures(ClothPyramid(grey, find_cloth(grey)))
+    fine, sharp, smooth, spans = extractor.pyramid.level(4)
+    contrast, out = extractor.response(PillDetector("highlight", 4, 1)), np.empty_like(sharp)
+    scratch, other, ramps = contrast.copy(), contrast.copy(), features.soft_thresholds((150,))
     steps = {
         "read the frame once": grey.max,
         "find the cloth": lambda: find_cloth(grey),
         "pool": lambda: pyramid.pool(grey, fine),
-        "halve": lambda: pyramid.halve(fine, sharp),
+        "halve": lambda: pyramid.downsample(fine, sharp),
         "blur": lambda: pyramid.blur(sharp, smooth),
-        "contrast": lambda: features._contrast(smooth, spans),
-        "against the weave": lambda: pill_maps.against_weave(contrast, spans, scratch),
+        "contrast": lambda: features.local_contrast(smooth, spans),
+        "against the weave": lambda: pill_maps.weave_residual(contrast, spans, scratch),
         "roughness": lambda: pyramid.roughness(fine, smooth, out),
-        "beside a body": lambda: pill_maps.beside_body(contrast, other, spans, scratch),
-        "tally": lambda: pill_maps.tally(contrast, spans, ramps, np.zeros(len(ramps), np.int64)),
+        "beside a body": lambda: pill_maps.body_response(contrast, other, spans, scratch),
+        "tally": lambda: pill_maps.ramp_sums(contrast, spans, ramps, np.zeros(len(ramps), np.int64)),
     }
     times = race(*steps.values())
     header("kernel, 1920x1080 in cells of 4 px", "time", "frame reads")

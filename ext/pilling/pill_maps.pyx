@@ -1,7 +1,8 @@
-"""Maps of how much each cell looks like a pill, and sums over them.
+"""Response maps (local contrast, the residual of a linear predictor, and the body cue), and sums over them.
 
 A map holds contrast, 1024 being the local mean. It has a border of PAD cells, and is zero off the cloth.
-`spans` gives the cloth's first and after-last cell in each row, border not counted.
+`spans` gives the cloth's start and stop column in each row, border not counted.
+The lags, weights and margins here were set by trial on simulated cloth, the training halves and the discs.
 """
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -12,18 +13,23 @@ import numpy as np
 from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_i64, out_u8, out_u16
 
 cpdef enum:
-    PAD = 6
+    PAD = 6  # cells: the longest lag
     RIM = 2  # cells at the picture's edge, which the blur cannot smooth
     TILE = 4  # cells a side, for the local mean
 
 cdef enum:
     LAGS = 14
-    EDGE = 5  # cells
-    WEAVE_SAMPLES = 4096
-    CHUNK = 16  # cells
-    BATCH = 2048
+    EDGE = 5  # cells at the cloth's edge in which the weave's residual is damped
+    WEAVE_SAMPLES = 4096  # cells to which the predictor is fitted
+    CHUNK = 16  # cells that are tested at once for being above a threshold
+    BATCH = 2048  # cells above a threshold that are gathered before they are summed
+    FULL_WEIGHT = 4080  # of a tile that is all cloth: the greatest value of a plane
+    TARGET_MEAN = 1400  # a dim plane is scaled up to about this mean, so that 13 bits hold its reciprocal
+    MAX_GAIN = 64
 
-# Each with its opposite. They lie beyond the reach of one pill's own shadow, so a pill cannot predict itself away.
+cdef double RIDGE = 1.02  # times the diagonal of the normal equations, for cloth with no pattern at all
+
+# The predictor's offsets, each used with its opposite. They lie outside a pill's shadow, so as not to cancel it.
 cdef extern from *:
     """
     static const int LAG_X[] = {4, 6, -6, -4, 4, 6, -4, -2, 0, 2, 4, -2, 0, 2};
@@ -37,7 +43,7 @@ cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noe
     cdef Py_ssize_t x
     for x in range(width):
         sums[x] += row[x]
-        counts[x] += 4080
+        counts[x] += FULL_WEIGHT
 
 
 cdef hot sum_rows(in_u16 row, Py_ssize_t stride, out_u16 sums, Py_ssize_t width) noexcept nogil:
@@ -56,14 +62,16 @@ cdef hot mean_of_tiles(in_u16 sums, out_u16 out, Py_ssize_t width) noexcept nogi
         out[x] = (((a + b) & 65535) + ((a + b) >> 16) + 8) >> 4
 
 
-def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1] means, uint16_t[:, ::1] weights):
-    """Each tile's mean with zero for cells off the cloth, and the share of it that is cloth, out of 4080."""
+def tile_means(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1] means, uint16_t[:, ::1] weights):
+    """Each tile's mean with zero for cells off the cloth, and the share of it that is cloth, out of FULL_WEIGHT."""
     cdef Py_ssize_t tile, y, start, columns = means.shape[1]
     cdef uint16_t[:, ::1] sums = np.empty((2, TILE * columns + 1), np.uint16)
     with nogil:
         for tile in range(means.shape[0]):
             y = TILE * tile
-            if 0 < y <= plane.shape[0] - TILE and not memcmp(&spans[y - TILE, 0], &spans[y - TILE + 1, 0], 14 * sizeof(int)):
+            if 0 < y <= plane.shape[0] - TILE and not memcmp(
+                &spans[y - TILE, 0], &spans[y - TILE + 1, 0], 2 * (2 * TILE - 1) * sizeof(int)
+            ):
                 # These rows and the four above have one span, as is usual: the weights stay as they were.
                 start = spans[y, 0]
                 sum_rows(&plane[y, start], plane.shape[1], &sums[0, start], spans[y, 1] - start)
@@ -77,12 +85,14 @@ def tiles(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1
             mean_of_tiles(&sums[0, 0], &means[tile, 0], columns)
 
 
-cdef inline uint16_t eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
+cdef inline uint16_t lerp_eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
+    # Linear interpolation, `share` eighths of the way from a to b.
     cdef uint16_t total = a * <uint16_t>(8 - share) + b * share + 4
     return total >> 3
 
 
 cdef hot invert_row(in_u16 means, in_u16 weights, int32_t gain, out_u16 out, Py_ssize_t width) noexcept nogil:
+    # The reciprocal of the local mean, in Q22: 1028 is 2 ** 22 / FULL_WEIGHT.
     # Both numbers are exact as floats, and IEEE division rounds alike on every CPU; no CPU divides vectors of integers.
     cdef Py_ssize_t x
     cdef int32_t quotient
@@ -91,13 +101,13 @@ cdef hot invert_row(in_u16 means, in_u16 weights, int32_t gain, out_u16 out, Py_
         out[x] = min(quotient, 8191)
 
 
-cdef hot spread_row(in_u16 tile, out_u16 out, Py_ssize_t width) noexcept nogil:
+cdef hot upsample_row(in_u16 tile, out_u16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
-        out[4 * x] = eighths(tile[x], tile[x + 1], 5)
-        out[4 * x + 1] = eighths(tile[x], tile[x + 1], 7)
-        out[4 * x + 2] = eighths(tile[x + 1], tile[x + 2], 1)
-        out[4 * x + 3] = eighths(tile[x + 1], tile[x + 2], 3)
+        out[4 * x] = lerp_eighths(tile[x], tile[x + 1], 5)
+        out[4 * x + 1] = lerp_eighths(tile[x], tile[x + 1], 7)
+        out[4 * x + 2] = lerp_eighths(tile[x + 1], tile[x + 2], 1)
+        out[4 * x + 3] = lerp_eighths(tile[x + 1], tile[x + 2], 3)
 
 
 cdef hot contrast_row(
@@ -108,37 +118,36 @@ cdef hot contrast_row(
     cdef int16_t ratio
     for x in range(width):
         level = min(row[x], <uint16_t>(4095 // gain)) * <uint16_t>(16 * gain)
-        ratio = <int16_t>((<uint32_t>level * eighths(upper[x], lower[x], share)) >> 16) - 1024
+        ratio = <int16_t>((<uint32_t>level * lerp_eighths(upper[x], lower[x], share)) >> 16) - 1024
         out[x] = min(ratio, <int16_t>1023)
 
 
-def contrast(
+def local_contrast(
     const uint16_t[:, ::1] plane, const uint16_t[:, ::1] means, const uint16_t[:, ::1] weights,
     const int[:, ::1] spans, int16_t[:, ::1] out,
 ):
-    """`plane` over its local mean, less one. `means` and `weights` are those of `tiles`, smoothed."""
+    """`plane` over its local mean, less one. `means` and `weights` are those of `tile_means`, smoothed."""
     cdef Py_ssize_t x, y, tile, start, rows = means.shape[0], columns = means.shape[1]
     cdef uint16_t[::1] inverse = np.empty(columns + 2, np.uint16)
-    cdef uint16_t[:, ::1] spread = np.empty((2, TILE * columns + 1), np.uint16)
+    cdef uint16_t[:, ::1] upsampled = np.empty((2, TILE * columns + 1), np.uint16)
     cdef int64_t level = 0, weight = 1
     cdef uint32_t gain
     with nogil:
-        # A dim plane is scaled up to a mean of about 1400, so that 13 bits hold its inverse.
         for y in range(0, rows, 2):
             for x in range(0, columns, 2):
                 level += means[y, x]
                 weight += weights[y, x]
-        gain = min(max(1400 * weight // (4080 * level + 1), 1), 64)
+        gain = min(max(TARGET_MEAN * weight // (FULL_WEIGHT * level + 1), 1), MAX_GAIN)
         for tile in range(-1, rows + 1):
             y = min(max(tile, 0), rows - 1)
             invert_row(&means[y, 0], &weights[y, 0], gain, &inverse[1], columns)
             inverse[0], inverse[columns + 1] = inverse[1], inverse[columns]
-            spread_row(&inverse[0], &spread[tile & 1, 0], columns)
+            upsample_row(&inverse[0], &upsampled[tile & 1, 0], columns)
             for y in range(max(TILE * tile - 2, 0), min(TILE * tile + 2, plane.shape[0])):
                 start = spans[y, 0]
                 contrast_row(
-                    &plane[y, start], &spread[~tile & 1, start], &spread[tile & 1, start], 2 * (y - TILE * tile) + 5,
-                    gain, &out[y + PAD, start + PAD], spans[y, 1] - start,
+                    &plane[y, start], &upsampled[~tile & 1, start], &upsampled[tile & 1, start],
+                    2 * (y - TILE * tile) + 5, gain, &out[y + PAD, start + PAD], spans[y, 1] - start,
                 )
 
 
@@ -156,7 +165,7 @@ cdef hot dot(in_i16 a, in_i16 b, out_i32 out, Py_ssize_t width) noexcept nogil:
     out[0] = total
 
 
-cdef void learn_weave(
+cdef void fit_predictor(
     const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] samples, int16_t* weights
 ) noexcept nogil:
     """The least-squares weights, in Q15, with which the lagged pairs predict a cell of this picture."""
@@ -186,7 +195,7 @@ cdef void learn_weave(
                 normal[i][j] += part
             if j < LAGS:
                 normal[j][i] = normal[i][j]
-        normal[i][i] = 1.02 * normal[i][i] + 1  # a ridge, for cloth with no pattern at all
+        normal[i][i] = RIDGE * normal[i][i] + 1
     # Gauss-Jordan on exact integers, in IEEE operations that round alike on every CPU.
     for i in range(LAGS):
         for j in range(LAGS):
@@ -216,17 +225,17 @@ cdef inline void damp(int16_t* row, Py_ssize_t width) noexcept nogil:
         row[x] -= row[x] >> 2
 
 
-def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
+def weave_residual(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
     """How much darker each cell is than half of what the weave around it predicts."""
     cdef Py_ssize_t y, start, width, stride = cells.shape[1]
     cdef int16_t weights[LAGS]
     cdef int16_t[:, ::1] samples = np.empty((LAGS + 1, WEAVE_SAMPLES + 1), np.int16)
     with nogil:
-        learn_weave(cells, spans, samples, weights)
+        fit_predictor(cells, spans, samples, weights)
         for y in range(PAD, PAD + spans.shape[0]):
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
             predict_row(&cells[y, start], stride, weights, &out[y, start], width)
-            # Near the edge half the pairs are missing, and weave is left over: there a pill has to be clearer.
+            # Near the edge half the pairs are missing and some weave is left, so the response is cut by a quarter.
             if y < PAD + EDGE or y >= PAD + spans.shape[0] - EDGE or width < 2 * EDGE:
                 damp(&out[y, start], width)
             else:
@@ -235,21 +244,23 @@ def against_weave(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[
 
 
 cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nogil:
+    # A pill's body is bright and smooth: its score is -(3/8 of the shadow + 7/32 of the roughness).
     cdef Py_ssize_t x
     for x in range(width):
         texture[x] = -(<int16_t>(3 * (shadow[x] >> 1) + texture[x] - (texture[x] >> 3)) >> 2)
 
 
-cdef hot beside_row(
-    in_i16 shadow, in_i16 body, Py_ssize_t stride, int16_t usual, out_i16 out, Py_ssize_t width
+cdef hot ring_maximum_row(
+    in_i16 shadow, in_i16 body, Py_ssize_t stride, int16_t baseline, out_i16 out, Py_ssize_t width
 ) noexcept nogil:
+    # Adds to each shadow the best body score on a ring of eight cells, about three cells away.
     cdef Py_ssize_t x
-    cdef int16_t straight, slanted
+    cdef int16_t axial, diagonal
     for x in range(width):
-        straight = max(max(body[x - 3], body[x + 3]), max(body[x - 3 * stride], body[x + 3 * stride]))
-        slanted = max(body[x - 2 * stride - 2], body[x - 2 * stride + 2])
-        slanted = max(slanted, max(body[x + 2 * stride - 2], body[x + 2 * stride + 2]))
-        out[x] = max(straight, slanted) + shadow[x] - usual
+        axial = max(max(body[x - 3], body[x + 3]), max(body[x - 3 * stride], body[x + 3 * stride]))
+        diagonal = max(body[x - 2 * stride - 2], body[x - 2 * stride + 2])
+        diagonal = max(diagonal, max(body[x + 2 * stride - 2], body[x + 2 * stride + 2]))
+        out[x] = max(axial, diagonal) + shadow[x] - baseline
 
 
 cdef hot sum_row(in_i16 row, out_i64 out, Py_ssize_t width) noexcept nogil:
@@ -260,26 +271,28 @@ cdef hot sum_row(in_i16 row, out_i64 out, Py_ssize_t width) noexcept nogil:
     out[0] += total
 
 
-def beside_body(const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out):
+def body_response(
+    const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out
+):
     """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`.
 
     Rougher cloth scores higher all over, so 1.5 times the mean score of every fifth row is taken off.
     """
     cdef Py_ssize_t y, row, start, width, area = 1, stride = shadows.shape[1]
     cdef int64_t total = 0
-    cdef int16_t usual
+    cdef int16_t baseline
     with nogil:
         body_row(&shadows[0, 0], &texture[0, 0], shadows.shape[0] * stride)
         for row in range(2, spans.shape[0], 5):
             y = row + PAD
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
-            beside_row(&shadows[y, start], &texture[y, start], stride, 0, &out[y, start], width)
+            ring_maximum_row(&shadows[y, start], &texture[y, start], stride, 0, &out[y, start], width)
             sum_row(&out[y, start], &total, width)
             area += width
-        usual = 3 * total // (2 * area)
+        baseline = 3 * total // (2 * area)
         for y in range(PAD, PAD + spans.shape[0]):
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
-            beside_row(&shadows[y, start], &texture[y, start], stride, usual, &out[y, start], width)
+            ring_maximum_row(&shadows[y, start], &texture[y, start], stride, baseline, &out[y, start], width)
 
 
 cdef hot flag_row(in_i16 cell, int16_t floor, out_u8 flags, Py_ssize_t width) noexcept nogil:
@@ -303,10 +316,10 @@ cdef hot peak_row(in_i16 cell, Py_ssize_t stride, out_i16 copy, out_i16 peaks, P
 cdef hot ramp_row(in_i16 cell, int16_t low, int16_t high, out_i64 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     cdef int32_t total = 0
-    cdef int16_t risen
+    cdef int16_t excess
     for x in range(width):
-        risen = min(max(cell[x], low), high) - low
-        total += risen
+        excess = min(max(cell[x], low), high) - low
+        total += excess
     out[0] += total
 
 
@@ -316,14 +329,14 @@ cdef inline bint any_flag(const uint8_t* flags) noexcept nogil:
     return (words[0] | words[1]) != 0
 
 
-def tally(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps, int64_t[::1] sums):
-    """Adds to `sums` how far the cloth rises up each ramp: (of peaks alone?, low, high).
+def ramp_sums(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps, int64_t[::1] sums):
+    """For each ramp (local maxima only?, low, high), adds clip(cell, low, high) - low over the cloth to `sums`.
 
-    A ramp from zero is summed over every third row. Returns the cells in all rows, and in those.
+    A ramp from zero is summed over every third row. Returns the number of cells in all rows, and in every third.
     """
     cdef Py_ssize_t x, y, k, start, width, first, kept = 0, area = 0, sampled = 0, stride = cells.shape[1]
     cdef Py_ssize_t last_row = spans.shape[0] - RIM - 1
-    cdef int16_t[:, ::1] raised = np.empty((2, stride + BATCH), np.int16)
+    cdef int16_t[:, ::1] gathered = np.empty((2, stride + BATCH), np.int16)
     cdef uint8_t[::1] flags = np.empty(stride + CHUNK, np.uint8)
     cdef const int16_t* row
     cdef int16_t floor = 32767
@@ -350,12 +363,12 @@ def tally(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:,
                 while x < width and any_flag(&flags[x]):
                     x += CHUNK
                 if x > first:
-                    peak_row(row + first, stride, &raised[0, kept], &raised[1, kept], min(x, width) - first)
+                    peak_row(row + first, stride, &gathered[0, kept], &gathered[1, kept], min(x, width) - first)
                     kept += min(x, width) - first
                 x += CHUNK
             if kept >= BATCH or y == last_row:
                 for k in range(ramps.shape[0]):
                     if ramps[k, 1]:
-                        ramp_row(&raised[ramps[k, 0], 0], ramps[k, 1], ramps[k, 2], &sums[k], kept)
+                        ramp_row(&gathered[ramps[k, 0], 0], ramps[k, 1], ramps[k, 2], &sums[k], kept)
                 kept = 0
     return area, sampled

@@ -1,4 +1,4 @@
-"""From a picture to small, smooth planes. A plane holds grey levels times 16.
+"""The steps of an image pyramid (Burt and Adelson, 1983). A plane holds grey levels times 16.
 
 A `grey` picture may be a crop of a larger one, but each of its rows is contiguous.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from rows cimport hot, in_u8, in_u16, in_u32, out_u8, out_u16, out_u32
 
 
-cdef inline Py_ssize_t within(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
+cdef inline Py_ssize_t clamp(Py_ssize_t index, Py_ssize_t size) noexcept nogil:
     return min(max(index, 0), size - 1)
 
 
@@ -57,7 +57,7 @@ def pool_colour(const uint8_t[:, :, :] bgr, uint8_t[:, ::1] out):
     cdef uint32_t[::1] weighted = np.empty(length // 2, np.uint32)
     with nogil:
         for x in range(0, length, 3):
-            weights[x], weights[x + 1], weights[x + 2] = 7471, 38470, 19595
+            weights[x], weights[x + 1], weights[x + 2] = 7471, 38470, 19595  # 0.114, 0.587 and 0.299 in Q16
         for y in range(out.shape[0]):
             weigh_colours(&bgr[2 * y, 0, 0], &bgr[2 * y + 1, 0, 0], &weights[0], <uint16_t*>&weighted[0], length)
             sum_of_six(&weighted[0], &out[y, 0], out.shape[1])
@@ -78,15 +78,15 @@ cdef hot across_1331(in_u16 row, out_u16 out, Py_ssize_t width) noexcept nogil:
         out[x] = ((a & 65535) + (b >> 16) + 3 * ((a >> 16) + (b & 65535)) + 2) >> 2
 
 
-def halve(const uint8_t[:, :] grey, uint16_t[:, ::1] out):
-    """Half the size, through the filter 1 3 3 1, which keeps a fine weave from folding into false pills."""
+def downsample(const uint8_t[:, :] grey, uint16_t[:, ::1] out):
+    """Half the size, through the filter 1 3 3 1, which keeps a fine weave from aliasing into false pills."""
     cdef Py_ssize_t y, height = grey.shape[0], width = grey.shape[1]
     cdef uint16_t[::1] row = np.empty(width + 2, np.uint16)
     with nogil:
         for y in range(out.shape[0]):
             down_1331(
-                &grey[within(2 * y - 1, height), 0], &grey[2 * y, 0], &grey[2 * y + 1, 0],
-                &grey[within(2 * y + 2, height), 0], &row[1], width,
+                &grey[clamp(2 * y - 1, height), 0], &grey[2 * y, 0], &grey[2 * y + 1, 0],
+                &grey[clamp(2 * y + 2, height), 0], &row[1], width,
             )
             row[0], row[width + 1] = row[1], row[width]
             across_1331(&row[0], &out[y, 0], out.shape[1])
@@ -107,49 +107,51 @@ def blur(const uint16_t[:, ::1] plane, uint16_t[:, ::1] out):
     with nogil:
         for y in range(height):
             taps_14641(
-                &plane[within(y - 2, height), 0], &plane[within(y - 1, height), 0], &plane[y, 0],
-                &plane[within(y + 1, height), 0], &plane[within(y + 2, height), 0], &row[2], width,
+                &plane[clamp(y - 2, height), 0], &plane[clamp(y - 1, height), 0], &plane[y, 0],
+                &plane[clamp(y + 1, height), 0], &plane[clamp(y + 2, height), 0], &row[2], width,
             )
             row[0] = row[1] = row[2]
             row[width + 3] = row[width + 2] = row[width + 1]
             taps_14641(&row[0], &row[1], &row[2], &row[3], &row[4], &out[y, 0], width)
 
 
-cdef inline uint16_t apart(uint16_t a, uint16_t b) noexcept nogil:
+cdef inline uint16_t abs_diff(uint16_t a, uint16_t b) noexcept nogil:
     return max(a, b) - min(a, b)
 
 
-cdef hot rough_row(in_u8 upper, in_u8 lower, in_u16 smooth, out_u16 out, Py_ssize_t width) noexcept nogil:
+cdef hot roughness_row(in_u8 upper, in_u8 lower, in_u16 smooth, out_u16 out, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     cdef uint16_t a, b, total
     for x in range(width):
         memcpy(&a, upper + 2 * x, 2)
         memcpy(&b, lower + 2 * x, 2)
-        total = apart((a & 255) << 4, smooth[x]) + apart((a >> 8) << 4, smooth[x])
-        total += apart((b & 255) << 4, smooth[x]) + apart((b >> 8) << 4, smooth[x])
+        total = abs_diff((a & 255) << 4, smooth[x]) + abs_diff((a >> 8) << 4, smooth[x])
+        total += abs_diff((b & 255) << 4, smooth[x]) + abs_diff((b >> 8) << 4, smooth[x])
         out[x] = total >> 2
 
 
 def roughness(const uint8_t[:, :] grey, const uint16_t[:, ::1] smooth, uint16_t[:, ::1] out):
-    """How far each 2x2 pixels lie from their cell of the half-size plane `smooth`."""
+    """The mean absolute difference of each 2x2 pixels from their cell of the half-size plane `smooth`."""
     cdef Py_ssize_t y
     with nogil:
         for y in range(out.shape[0]):
-            rough_row(&grey[2 * y, 0], &grey[2 * y + 1, 0], &smooth[y, 0], &out[y, 0], out.shape[1])
+            roughness_row(&grey[2 * y, 0], &grey[2 * y + 1, 0], &smooth[y, 0], &out[y, 0], out.shape[1])
 
 
-cdef hot grain_row(in_u16 fine, in_u16 sharp, in_u16 smooth, out_u32 sums, Py_ssize_t width) noexcept nogil:
+cdef hot texture_row(in_u16 fine, in_u16 sharp, in_u16 smooth, out_u32 sums, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t x
     cdef uint32_t level = 0, yarn = 0, stitch = 0
     for x in range(width):
         level += smooth[x]
         yarn += fine[x]
-        stitch += apart(sharp[x], smooth[x])
+        stitch += abs_diff(sharp[x], smooth[x])
     sums[0], sums[1], sums[2] = level, yarn, stitch
 
 
-def grain(const uint8_t[:, :] grey, const uint16_t[:, ::1] sharp, const uint16_t[:, ::1] smooth, const int[:, ::1] spans):
-    """Over some 32 rows of the cloth: cells, and the sums of the level and of the texture at two scales."""
+def texture_sums(
+    const uint8_t[:, :] grey, const uint16_t[:, ::1] sharp, const uint16_t[:, ::1] smooth, const int[:, ::1] spans
+):
+    """Over about 32 rows of the cloth: the number of cells, and the sums of grey and of roughness at two scales."""
     cdef Py_ssize_t y, start, width, rows = sharp.shape[0], step = (rows // 32) | 1
     cdef long long cells = 0, level = 0, yarn = 0, stitch = 0
     cdef uint32_t sums[3]
@@ -158,8 +160,8 @@ def grain(const uint8_t[:, :] grey, const uint16_t[:, ::1] sharp, const uint16_t
         y = step // 2
         while y < rows:
             start, width = spans[y, 0], spans[y, 1] - spans[y, 0]
-            rough_row(&grey[2 * y, 2 * start], &grey[2 * y + 1, 2 * start], &sharp[y, start], &fine[0], width)
-            grain_row(&fine[0], &sharp[y, start], &smooth[y, start], sums, width)
+            roughness_row(&grey[2 * y, 2 * start], &grey[2 * y + 1, 2 * start], &sharp[y, start], &fine[0], width)
+            texture_row(&fine[0], &sharp[y, start], &smooth[y, start], sums, width)
             cells += width
             level += sums[0]
             yarn += sums[1]

@@ -1,7 +1,8 @@
 """The T2FCMAC (equations 7-18) and the Choquet integral, in fixed point.
 
-A network is an int32 row a hypercube: for each input a centre, a spread (half the distance between the two uncertain
-means), an inverse sigma and a slope; then the consequent's constant, and the recurrent weights R that lead into it.
+A network has an int32 row for each hypercube. The row holds the centres of all inputs, their spreads (half the
+distance between the two uncertain means), their inverse sigmas and their slopes; then the consequent's constant, and
+the recurrent weights R that lead into it.
 Inputs, centres, spreads and R are Q14 in 0..1, inverse sigmas Q8, slopes, constants and grades Q12.
 tasks/pilling/classifier.py holds the ranges within which nothing here overflows.
 """
@@ -14,14 +15,14 @@ import numpy as np
 from rows cimport hot, in_i32, in_u32, out_i32, out_i64, out_u32
 
 cpdef enum:
-    MAX_CUBES = 16
+    MAX_HYPERCUBES = 16
     MAX_MEMBERS = 5
 
 cdef enum:
     BATCH = 64  # specimens at a time
 
 
-cdef hot fire(
+cdef hot accumulate_input(
     in_i32 inputs, int32_t centre, int32_t spread, uint32_t inverse, int32_t slope,
     out_u32 upper, out_u32 lower, out_i32 consequent, Py_ssize_t count,
 ) noexcept nogil:
@@ -38,13 +39,13 @@ cdef hot fire(
         consequent[s] += slope * inputs[s] >> 14
 
 
-cdef hot least_of(in_u32 squares, out_u32 least, Py_ssize_t count) noexcept nogil:
+cdef hot running_minimum(in_u32 squares, out_u32 least, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t s
     for s in range(count):
         least[s] = min(least[s], squares[s])
 
 
-cdef hot weigh(
+cdef hot accumulate_output(
     in_u32 squares, in_u32 least, uint32_t gain, in_i32 consequent, out_i64 weighted, out_u32 total, Py_ssize_t count
 ) noexcept nogil:
     # Layers 4 and 6. Strengths are taken relative to the strongest hypercube, so they never all round to zero.
@@ -52,7 +53,7 @@ cdef hot weigh(
     cdef uint32_t power, part, strength
     for s in range(count):
         power = min(squares[s] - least[s], <uint32_t>(30 << 14)) * 5909 >> 13  # times log2(e) / 2
-        part = power & 16383
+        part = power & 16383  # the fraction, for which a cubic polynomial gives the power of two
         strength = 65536 - (part * (45324 - (part * (15149 - (part * 2594 >> 14)) >> 14)) >> 14)  # 2 ** -part
         strength = strength * gain >> (10 + (power >> 14))
         # Negated, or GCC takes the strength as unsigned and finds no NEON multiply for it.
@@ -61,12 +62,12 @@ cdef hot weigh(
 
 
 cdef void infer_batch(
-    const int32_t* network, Py_ssize_t cubes, Py_ssize_t width, const int32_t* inputs, Py_ssize_t stride,
+    const int32_t* network, Py_ssize_t cubes, Py_ssize_t input_count, const int32_t* inputs, Py_ssize_t stride,
     int32_t* grades, Py_ssize_t count,
 ) noexcept nogil:
-    cdef uint32_t squares[2][MAX_CUBES][BATCH]
-    cdef int32_t consequents[MAX_CUBES][BATCH]
-    cdef uint32_t gains[MAX_CUBES]
+    cdef uint32_t squares[2][MAX_HYPERCUBES][BATCH]
+    cdef int32_t consequents[MAX_HYPERCUBES][BATCH]
+    cdef uint32_t gains[MAX_HYPERCUBES]
     cdef uint32_t least[BATCH]
     cdef uint32_t total[BATCH]
     cdef int64_t weighted[BATCH]
@@ -74,20 +75,20 @@ cdef void infer_batch(
     cdef const int32_t* cube
     cdef int32_t recurrent
     for j in range(cubes):
-        cube = network + j * (4 * width + 1 + cubes)
+        cube = network + j * (4 * input_count + 1 + cubes)
         for s in range(count):
             squares[0][j][s] = 0
             squares[1][j][s] = 0
-            consequents[j][s] = cube[4 * width]
-        for i in range(width):
-            fire(
-                inputs + i * stride, cube[i], cube[width + i], cube[2 * width + i], cube[3 * width + i],
-                squares[0][j], squares[1][j], consequents[j], count,
+            consequents[j][s] = cube[4 * input_count]
+        for i in range(input_count):
+            accumulate_input(
+                inputs + i * stride, cube[i], cube[input_count + i], cube[2 * input_count + i],
+                cube[3 * input_count + i], squares[0][j], squares[1][j], consequents[j], count,
             )
         # Equation 15 with the state reset, as it is for every specimen: only the factor 1 - r is left.
         recurrent = 0
         for i in range(cubes):
-            recurrent += cube[4 * width + 1 + i]
+            recurrent += cube[4 * input_count + 1 + i]
         gains[j] = 16384 - recurrent // <int32_t>cubes
     for s in range(count):
         grades[s] = 0
@@ -97,9 +98,9 @@ cdef void infer_batch(
             total[s] = 0
             weighted[s] = 0
         for j in range(cubes):
-            least_of(squares[side][j], least, count)
+            running_minimum(squares[side][j], least, count)
         for j in range(cubes):
-            weigh(squares[side][j], least, gains[j], consequents[j], weighted, total, count)
+            accumulate_output(squares[side][j], least, gains[j], consequents[j], weighted, total, count)
         for s in range(count):
             grades[s] += weighted[s] // total[s]
     for s in range(count):
@@ -145,93 +146,97 @@ def infer(const int32_t[:, :, ::1] features, const int32_t[:, :, ::1] ranges, co
 
 def choquet(const int32_t[:, ::1] grades, const int32_t[::1] measure, int32_t[::1] fused):
     """Fuses each column. `measure`, in Q14, is indexed by the bit set of the members."""
-    cdef Py_ssize_t s, k, lowest, members = grades.shape[0], left
+    cdef Py_ssize_t s, k, lowest, members = grades.shape[0], remaining
     cdef int64_t total, floor
     for s in range(grades.shape[1]):
-        left, total, floor = (1 << members) - 1, 0, 0
-        while left:
+        remaining, total, floor = (1 << members) - 1, 0, 0
+        while remaining:
             lowest = -1
             for k in range(members):
-                if left >> k & 1 and (lowest < 0 or grades[k, s] < grades[lowest, s]):
+                if remaining >> k & 1 and (lowest < 0 or grades[k, s] < grades[lowest, s]):
                     lowest = k
-            total += (grades[lowest, s] - floor) * measure[left]
+            total += (grades[lowest, s] - floor) * measure[remaining]
             floor = grades[lowest, s]
-            left ^= 1 << lowest
+            remaining ^= 1 << lowest
         fused[s] = (total + 8192) >> 14
 
 
-cdef void express_one(
-    const double* genes, const int32_t* places, Py_ssize_t cubes, Py_ssize_t width, bint ordered, int32_t* network
+cdef void decode_one(
+    const double* parameters, const int32_t* layout, Py_ssize_t cubes, Py_ssize_t input_count, bint monotonic,
+    int32_t* network,
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, length = 4 * width + 1 + cubes
+    cdef Py_ssize_t i, j, length = 4 * input_count + 1 + cubes
     cdef int32_t* cube
-    cdef int32_t* before
+    cdef int32_t* previous
     cdef int32_t ceiling
     for i in range(cubes * length):
-        network[i] = <int32_t>genes[places[i]]
-    if ordered:
+        network[i] = <int32_t>parameters[layout[i]]
+    if monotonic:
         for j in range(1, cubes):
-            cube, before = network + j * length, network + (j - 1) * length
-            ceiling = before[4 * width]
-            for i in range(width):
-                cube[i] = max(cube[i], before[i])
-                ceiling -= max(cube[3 * width + i] - before[3 * width + i], 0)
-            cube[4 * width] = max(min(cube[4 * width], ceiling), -(64 << 12))
+            cube, previous = network + j * length, network + (j - 1) * length
+            ceiling = previous[4 * input_count]
+            for i in range(input_count):
+                cube[i] = max(cube[i], previous[i])
+                ceiling -= max(cube[3 * input_count + i] - previous[3 * input_count + i], 0)
+            cube[4 * input_count] = max(min(cube[4 * input_count], ceiling), -(64 << 12))
 
 
-def express(const double[::1] genes, const int32_t[:, ::1] places, bint ordered, int32_t[:, ::1] network):
-    """The network whose every entry is the gene at its place.
+def decode(const double[::1] parameters, const int32_t[:, ::1] layout, bint monotonic, int32_t[:, ::1] network):
+    """The network whose every entry is the free parameter that `layout` gives the index of.
 
-    If `ordered`, each hypercube is then moved to lie beyond the one before it, with a consequent nowhere higher.
+    If `monotonic`, each hypercube is then moved to lie beyond the one before it, with a consequent nowhere higher.
     """
-    cdef Py_ssize_t cubes = places.shape[0]
-    express_one(&genes[0], &places[0, 0], cubes, (places.shape[1] - 1 - cubes) // 4, ordered, &network[0, 0])
+    cdef Py_ssize_t cubes = layout.shape[0]
+    decode_one(&parameters[0], &layout[0, 0], cubes, (layout.shape[1] - 1 - cubes) // 4, monotonic, &network[0, 0])
 
 
-def errors(
-    const double[:, ::1] bees, const int32_t[:, ::1] places, bint ordered, const int32_t[:, ::1] inputs,
+def mean_squared_errors(
+    const double[:, ::1] candidates, const int32_t[:, ::1] layout, bint monotonic, const int32_t[:, ::1] inputs,
     const int32_t[::1] truth, const int32_t[::1] weights, double[::1] out,
 ):
-    """Each bee's weighted mean squared error, in grades squared, from the very arithmetic that is shipped."""
-    cdef Py_ssize_t bee, s, cubes = places.shape[0]
-    cdef int32_t[:, ::1] network = np.empty((cubes, places.shape[1]), np.int32)
+    """The weighted mean squared error of each row of parameters, in grades squared, by the same code as `infer`."""
+    cdef Py_ssize_t row, s, cubes = layout.shape[0]
+    cdef int32_t[:, ::1] network = np.empty((cubes, layout.shape[1]), np.int32)
     cdef int32_t[::1] grades = np.empty(truth.shape[0], np.int32)
-    cdef int64_t total, miss, weight = 0
+    cdef int64_t total, error, weight = 0
     with nogil:
         for s in range(truth.shape[0]):
             weight += weights[s]
-        for bee in range(bees.shape[0]):
-            express_one(&bees[bee, 0], &places[0, 0], cubes, inputs.shape[0], ordered, &network[0, 0])
+        for row in range(candidates.shape[0]):
+            decode_one(&candidates[row, 0], &layout[0, 0], cubes, inputs.shape[0], monotonic, &network[0, 0])
             infer_all(&network[0, 0], cubes, inputs, &grades[0])
             total = 0
             for s in range(truth.shape[0]):
-                miss = grades[s] - truth[s]
-                total += miss * miss * weights[s]
-            out[bee] = total / (weight * 16777216.0)
+                error = grades[s] - truth[s]
+                total += error * error * weights[s]
+            out[row] = total / (weight * 16777216.0)  # Q12 squared
 
 
-def group(const double[:, ::1] bees, const double[::1] fitness, Py_ssize_t[::1] leaders):
-    """Equations 23-26: sets each bee's leader. The fittest ungrouped bee takes those nearer and likelier than average."""
-    cdef Py_ssize_t i, j, leader, count = bees.shape[0], left = count
+def assign_leaders(const double[:, ::1] positions, const double[::1] fitness, Py_ssize_t[::1] leaders):
+    """Sets each bee's leader (equations 23-26).
+
+    The fittest ungrouped bee leads those that are closer to it than average, both in position and in fitness.
+    """
+    cdef Py_ssize_t i, j, leader, count = positions.shape[0], remaining = count
     cdef double[::1] distances = np.empty(count)
     cdef double distance, distance_sum, gap_sum
     cdef Py_ssize_t ungrouped
     with nogil:
         for i in range(count):
             leaders[i] = -1
-        while left:
+        while remaining:
             leader = -1
             for i in range(count):
                 if leaders[i] < 0 and (leader < 0 or fitness[i] > fitness[leader]):
                     leader = i
             leaders[leader] = leader
-            left -= 1
-            ungrouped, distance_sum, gap_sum = left, 0, 0
+            remaining -= 1
+            ungrouped, distance_sum, gap_sum = remaining, 0, 0
             for i in range(count):
                 if leaders[i] < 0:
                     distance = 0
-                    for j in range(bees.shape[1]):
-                        distance += fabs(bees[i, j] - bees[leader, j])
+                    for j in range(positions.shape[1]):
+                        distance += fabs(positions[i, j] - positions[leader, j])
                     distances[i] = distance
                     distance_sum += distance
                     gap_sum += fitness[leader] - fitness[i]
@@ -239,4 +244,4 @@ def group(const double[:, ::1] bees, const double[::1] fitness, Py_ssize_t[::1] 
                 if leaders[i] < 0 and distances[i] * ungrouped < distance_sum:
                     if (fitness[leader] - fitness[i]) * ungrouped < gap_sum:
                         leaders[i] = leader
-                        left -= 1
+                        remaining -= 1

@@ -10,10 +10,10 @@ def fft_low_pass(grey, sigma):
     return np.fft.irfft2(np.fft.rfft2(grey) * gaussian, grey.shape)
 
 
-def parameters(network, width):
+def parameters(network, input_count):
     """Centres, spreads, sigmas, slopes, constants and R of a fixed-point network; a row a hypercube."""
     centres, spreads, inverses, slopes, constants, recurrent = np.split(
-        network, [width, 2 * width, 3 * width, 4 * width, 4 * width + 1], 1
+        network, [input_count, 2 * input_count, 3 * input_count, 4 * input_count, 4 * input_count + 1], 1
     )
     return centres / 2**14, spreads / 2**14, 256 / inverses, slopes / 2**12, constants[:, 0] / 2**12, recurrent / 2**14
 
@@ -46,14 +46,14 @@ def choquet(values, measure):
     return total
 
 
-def leaders(places, fitness):
+def leaders(positions, fitness):
     """Equations 23-26."""
-    leader_of = np.full(len(places), -1)
+    leader_of = np.full(len(positions), -1)
     while (leader_of < 0).any():
         leader = max(np.flatnonzero(leader_of < 0), key=lambda bee: fitness[bee])
         leader_of[leader] = leader
         rest = np.flatnonzero(leader_of < 0)
         if len(rest):
-            distance, gap = np.abs(places[rest] - places[leader]).sum(1), np.abs(fitness[rest] - fitness[leader])
+            distance, gap = np.abs(positions[rest] - positions[leader]).sum(1), np.abs(fitness[rest] - fitness[leader])
             leader_of[rest[(distance < distance.mean()) & (gap < gap.mean())]] = leader
     return leader_of

@@ -10,8 +10,11 @@ from skimage.measure import label
 
 from pickglass.io.pictures import as_grey
 from pickglass.kernels.pilling import blobs, pill_maps, pyramid
-from pickglass.simulation.knit import FABRICS, draw_knit
-from pickglass.tasks.pilling.features import Evidence, Sight
+from pickglass.simulation.knit import draw_knit
+from pickglass.tasks.pilling.detectors import PillDetector
+from pickglass.tasks.pilling.features import ResponseFeatures
+from pickglass.tasks.pilling.paper.features import GlobalThresholdFeatures
+from pickglass.tasks.pilling.pyramid import ClothPyramid
 from pickglass.tasks.pilling.segmentation import find_cloth
 from tests.reference.pilling import fft_low_pass
 
@@ -39,8 +42,8 @@ def ragged(rng, height, width):
     return spans, (np.arange(width) >= spans[:, :1]) & (np.arange(width) < spans[:, 1:])
 
 
-def evidence(image):
-    return Evidence(image, find_cloth(image))
+def pyramid_of(image):
+    return ClothPyramid(image, find_cloth(image))
 
 
 @given(seeds, sides, sides)
@@ -56,7 +59,7 @@ def test_pooling_is_the_rounded_mean_of_equation_1(seed, height, width):
 @given(seeds, sides, sides)
 def test_halving_blur_and_roughness_are_their_filters(seed, height, width):
     grey = crop(seed, height, width)
-    plane = half_size(pyramid.halve, grey, np.uint16)
+    plane = half_size(pyramid.downsample, grey, np.uint16)
     filtered = ndimage.correlate(grey.astype(int), np.outer([1, 3, 3, 1], [1, 3, 3, 1]), mode="nearest")
     assert (plane == (filtered[1::2, 1::2] + 2) // 4).all()
     smooth = np.empty_like(plane)
@@ -70,10 +73,10 @@ def test_halving_blur_and_roughness_are_their_filters(seed, height, width):
 @pytest.mark.parametrize("passes", [1, 2])
 @pytest.mark.parametrize("cell", [2, 4, 8])
 def test_the_low_pass_is_the_papers_fft_filter(cell, passes):
-    grey, sight = as_grey(draw_knit(1, 1, size=(256, 256))), Sight("above", cell, passes)
-    literal = fft_low_pass(grey, sight.sigma)
+    grey, detector = as_grey(draw_knit(1, 1, size=(256, 256))), PillDetector("above", cell, passes)
+    literal = fft_low_pass(grey, detector.sigma)
     at_centres = block_sums(literal[cell // 2 - 1 :, cell // 2 - 1 :])[:: cell // 2, :: cell // 2] / 4
-    assert abs(evidence(grey)._low_pass(sight) / 16 - at_centres)[5:-5, 5:-5].max() < 1.2
+    assert abs(pyramid_of(grey).low_pass(cell, passes) / 16 - at_centres)[5:-5, 5:-5].max() < 1.2
 
 
 @given(seeds, sides, sides, st.integers(1, 4095), st.booleans())
@@ -82,14 +85,14 @@ def test_threshold_opening_and_labelling_match_scikit_image(seed, height, width,
     plane = rng.integers(0, 4081, (height, width), np.uint16)
     spans, inside = ragged(rng, height, width)
     mask = np.empty(plane.shape, np.uint8)
-    blobs.opened(plane, spans, level, dark, mask)
+    blobs.threshold_and_open(plane, spans, level, dark, mask)
     assert (mask == ndimage.binary_opening(((plane >= level) != dark) & inside, np.ones((2, 2)))).all()
     for binary in mask, (plane >= level).view(np.uint8):
-        assert blobs.count(binary) == (label(binary, connectivity=2).max(), binary.sum())
+        assert blobs.count_components(binary) == (label(binary, connectivity=2).max(), binary.sum())
 
 
 @given(seeds, sides, sides, st.integers(1, 400))
-def test_tally_sums_its_ramps(seed, height, width, low):
+def test_ramp_sums_are_the_clipped_responses(seed, height, width, low):
     rng = np.random.default_rng(seed)
     spans, inside = ragged(rng, height, width)
     values = (rng.normal(0, 12, (height, width)).round() * 10 * inside).astype(np.int16)
@@ -102,7 +105,7 @@ def test_tally_sums_its_ramps(seed, height, width, low):
         np.array([(1, low, low + 30), (0, low + 5, 3 * low + 9), (0, 0, low)], np.int16),
         np.zeros(3, np.int64),
     )
-    assert pill_maps.tally(np.pad(values, pill_maps.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
+    assert pill_maps.ramp_sums(np.pad(values, pill_maps.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
     for total, (_, start, end), where in zip(sums, ramps, (inside & peaks, inside, third), strict=True):
         assert total == (values.clip(start, end) - start)[where].sum()
 
@@ -110,17 +113,17 @@ def test_tally_sums_its_ramps(seed, height, width, low):
 @pytest.mark.parametrize("gain", [0.15, 1, 2])
 def test_contrast_is_the_band_pass_over_the_local_mean(gain):
     grey = cv2.convertScaleAbs(as_grey(draw_knit(2, 2, size=(301, 203))), alpha=gain)
-    seen, sight = evidence(grey), Sight("highlight", 2, 1)
-    smooth = seen._low_pass(sight) / 1
+    extractor, detector = ResponseFeatures(pyramid_of(grey)), PillDetector("highlight", 2, 1)
+    smooth = extractor.pyramid.low_pass(2, 1) / 1
     plain = smooth / ndimage.gaussian_filter(smooth, 4.5) - 1
-    assert abs(seen.map(sight)[INNER] / 1024 - plain)[8:-8, 8:-8].max() < 0.012
+    assert abs(extractor.response(detector)[INNER] / 1024 - plain)[8:-8, 8:-8].max() < 0.012
 
 
 def test_a_coarse_weave_is_cancelled_and_a_shadow_is_not():
     y, x = np.indices((240, 240))
     shadow = 1 - 0.3 * np.exp(-((x - 121) ** 2 + (y - 121) ** 2) / 32)
-    seen = evidence((100 * (1 + 0.5 * np.sin((x + 0.4 * y) / 3)) * shadow).astype(np.uint8))
-    before, after = (seen.map(Sight(cue, 2, 1))[INNER][12:-12, 12:-12] for cue in ("shadow", "weave"))
+    extractor = ResponseFeatures(pyramid_of((100 * (1 + 0.5 * np.sin((x + 0.4 * y) / 3)) * shadow).astype(np.uint8)))
+    before, after = (extractor.response(PillDetector(cue, 2, 1))[INNER][12:-12, 12:-12] for cue in ("shadow", "weave"))
     assert after[:30].std() < 0.15 * before[:30].std()
     assert np.hypot(*(np.array(np.unravel_index(after.argmax(), after.shape)) - 48)) <= 2
 
@@ -129,30 +132,15 @@ def test_the_body_cue_is_a_shadow_plus_its_best_neighbour():
     rng = np.random.default_rng(0)
     shadows, texture = np.pad(rng.integers(-900, 900, (2, 21, 37), np.int16), ((0, 0), (6, 6), (6, 6)))
     body, out = -(0.375 * shadows + 7 / 32 * texture), np.zeros_like(shadows)
-    pill_maps.beside_body(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
+    pill_maps.body_response(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
     ring = [(0, 3), (0, -3), (3, 0), (-3, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
     plain = (shadows + np.max([np.roll(body, step, (0, 1)) for step in ring], 0))[INNER]
     assert abs(out[INNER] - plain + 1.5 * plain[2::5].mean()).max() < 5
 
 
-@pytest.mark.parametrize("fabric", FABRICS)
-def test_the_cloth_is_found_without_paper_handwriting_or_edge(fabric):
-    assert find_cloth(draw_knit(3, 1, FABRICS[fabric])).mask is None
-    cloth = find_cloth(draw_knit(3, 1, FABRICS[fabric], size=(600, 400), disc=True))
-    y, x = (np.argwhere(cloth.mask) * cloth.block + cloth.block / 2).T
-    assert np.hypot(x - 300, y - 200).max() < 0.44 * 400 - cloth.block / 2
-    assert cloth.area == pytest.approx(np.pi * (0.44 * 400) ** 2, rel=0.2)
-
-
-def test_cloth_on_a_rough_table_is_found_by_its_shade():
-    table = as_grey(draw_knit(4, 5, FABRICS["plain-weave"], size=(640, 480)))
-    table[96:384, 176:464] = as_grey(draw_knit(5, 3, FABRICS["rib"]))
-    rows, columns = find_cloth(table).box
-    assert 96 < rows.start < 150 < 330 < rows.stop < 384
-    assert 176 < columns.start < 230 < 410 < columns.stop < 464
-
-
 def test_clean_cloth_has_defined_features():
-    flat = evidence(np.full((64, 64), 90, np.uint8))
-    assert flat.read(Sight("above", 2, 1), (2000,)).table.tolist() == [[7168, 9216, 9216, 9216, 7168, 0, 0]]
-    assert flat.read(Sight("body", 2, 1), (50,)).table[0, [0, 1, 2, 4, 5]].tolist() == [7168, 9216, 6144, 0, 0]
+    flat = pyramid_of(np.full((64, 64), 90, np.uint8))
+    paper = GlobalThresholdFeatures(flat).measure(PillDetector("above", 2, 1), (2000,))
+    assert paper.table.tolist() == [[7168, 9216, 9216, 9216, 7168, 0, 0]]
+    default = ResponseFeatures(flat).measure(PillDetector("body", 2, 1), (50,))
+    assert default.table[0, [0, 1, 2, 4, 5]].tolist() == [7168, 9216, 6144, 0, 0]

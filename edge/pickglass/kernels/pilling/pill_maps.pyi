@@ -5,20 +5,20 @@ PAD: int
 RIM: int
 TILE: int
 
-def tiles(
+def tile_means(
     plane: NDArray[np.uint16], spans: NDArray[np.int32], means: NDArray[np.uint16], weights: NDArray[np.uint16]
 ) -> None: ...
-def contrast(
+def local_contrast(
     plane: NDArray[np.uint16],
     means: NDArray[np.uint16],
     weights: NDArray[np.uint16],
     spans: NDArray[np.int32],
     out: NDArray[np.int16],
 ) -> None: ...
-def against_weave(cells: NDArray[np.int16], spans: NDArray[np.int32], out: NDArray[np.int16]) -> None: ...
-def beside_body(
-    cells: NDArray[np.int16], texture: NDArray[np.int16], spans: NDArray[np.int32], out: NDArray[np.int16]
+def weave_residual(cells: NDArray[np.int16], spans: NDArray[np.int32], out: NDArray[np.int16]) -> None: ...
+def body_response(
+    shadows: NDArray[np.int16], texture: NDArray[np.int16], spans: NDArray[np.int32], out: NDArray[np.int16]
 ) -> None: ...
-def tally(
+def ramp_sums(
     cells: NDArray[np.int16], spans: NDArray[np.int32], ramps: NDArray[np.int16], sums: NDArray[np.int64]
 ) -> tuple[int, int]: ...

@@ -1,185 +1,113 @@
-"""From the cloth in a picture to the features of its pilling, in integers throughout."""
+"""The default method's features, in integers: soft-thresholded sums over a response map.
 
-from collections.abc import Sequence
+A response map starts as local (Weber) contrast, and a two-dimensional linear predictor may then cancel the weave.
+The four features are per area of cloth: the number of pills, the area that they cover, their depth, and the fuzz.
+"""
+
 from functools import lru_cache
-from typing import Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from pickglass.io.pictures import Image, as_grey
-from pickglass.kernels.pilling import blobs, log_features, pill_maps, pyramid
-from pickglass.tasks.pilling.segmentation import Cloth
+from pickglass.io.pictures import Image
+from pickglass.kernels.pilling import log_features, pill_maps, pyramid
+from pickglass.tasks.pilling.detectors import Cue, PillDetector, PillStatistics
+from pickglass.tasks.pilling.pyramid import ClothPyramid, Plane, blur
 
-Plane = NDArray[np.uint16]
-Map = NDArray[np.int16]
+ResponseMap = NDArray[np.int16]
 
-# shadow: darker than its surroundings. weave, half-weave: darker than the weave predicts. body: a shadow beside
-# something bright and smooth. highlight: brighter than its surroundings. below, above: the paper's global threshold.
-Cue = Literal["shadow", "half-weave", "weave", "body", "highlight", "below", "above"]
-PAPER_CUES: tuple[Cue, ...] = ("below", "above")
-FEATURES = ("pills", "covered area", "depth", "fuzz")
-PAPER_FEATURES = ("pills", "area", "mean area", "area ratio", "density")
+FULL_CONTRAST = 1024  # a response as large as the local mean
+PILL_COUNT, COVERED_AREA = 0, 1  # indices of two of the features
+# Those that training tries: six to the octave, from 1.4% to 55% contrast.
+THRESHOLDS = tuple(round(14 * 2 ** (step / 6)) for step in range(33))
 
-MIN_CELLS = 8  # a side
-
-
-class Sight(Struct, frozen=True, order=True, forbid_unknown_fields=True):
-    """One way to look for pills."""
-
-    cue: Cue
-    cell: Literal[2, 4, 8, 16]  # px a side
-    passes: Literal[1, 2]  # of the blur
-
-    @property
-    def sigma(self) -> float:
-        """Of the whole low-pass filter, in px."""
-        return (self.cell**2 * (self.passes + 3 / 16) + (self.cell**2 / 4 - 1) / 12) ** 0.5
-
-    @property
-    def features(self) -> tuple[str, ...]:
-        return PAPER_FEATURES if self.cue in PAPER_CUES else FEATURES
+# Both were set by trial on simulated cloth and the training halves.
+RAMP_DIVISOR = 4  # a soft threshold rises over this fraction of its own value, so that noise cannot make a grade jump
+DEPTH_CLIP = 3  # a pill's depth counts up to this multiple of the threshold
 
 
-class Readings(NamedTuple):
-    """What one sight shows, a row for each level."""
+class ResponseFeatures:
+    """The features of one picture. A threshold is out of FULL_CONTRAST. Detectors share their maps."""
 
-    table: NDArray[np.int32]  # the features (log2, Q10), then the number of pills and the cells that they cover
-    cells: int  # of cloth
+    def __init__(self, pyramid: ClothPyramid) -> None:
+        self.pyramid = pyramid
+        self._maps: dict[PillDetector, ResponseMap] = {}
 
-    @property
-    def features(self) -> NDArray[np.int32]:
-        return self.table[:, :-2]
-
-
-class _Scale(NamedTuple):
-    fine: Image  # twice the size of the planes
-    sharp: Plane
-    smooth: Plane
-    spans: NDArray[np.int32]
-
-
-class Evidence:
-    """The cloth of one picture. Planes are made when first needed, and shared between sights."""
-
-    def __init__(self, image: Image, cloth: Cloth) -> None:
-        self.cloth = cloth
-        self._crop = image[cloth.box]
-        self._scales: dict[int, _Scale] = {}
-        self._maps: dict[Sight, Map] = {}
-
-    def fits(self, cell: int) -> bool:
-        return min(self._crop.shape[:2]) >= MIN_CELLS * cell
-
-    def read(self, sight: Sight, levels: tuple[int, ...]) -> Readings:
-        """A level is a contrast out of 1024, or for the paper's cues a grey level times 16."""
-        spans = self._scale(sight.cell).spans
-        if sight.cue in PAPER_CUES:
-            cells = max(1, int((spans[:, 1] - spans[:, 0]).sum()))
-            found = np.array([blobs.count(mask) for mask in self._opened(sight, levels)], np.int64)
-            return Readings(log_features.of_spots(found, cells), cells)
-        ramps = _ramps(levels)
+    def measure(self, detector: PillDetector, thresholds: tuple[int, ...]) -> PillStatistics:
+        """The four features at each threshold."""
+        ramps, spans = soft_thresholds(thresholds), self.pyramid.level(detector.cell).spans
         sums = np.zeros(len(ramps), np.int64)
-        cells, sampled = pill_maps.tally(self.map(sight), spans, ramps, sums)
-        return Readings(log_features.of_ramps(sums, ramps, cells or 1, sampled or 1), cells or 1)
+        cells, sampled = pill_maps.ramp_sums(self.response(detector), spans, ramps, sums)
+        return PillStatistics(log_features.from_ramp_sums(sums, ramps, cells or 1, sampled or 1), cells or 1)
 
-    def texture(self, cell: int) -> list[int]:
-        """The kind of cloth: its shade, the contrast of its yarn and of its stitches, and their ratio (log2, Q10)."""
-        cells, level, yarn, stitch = (log_features.log2(total + 1) for total in pyramid.grain(*self._scale(cell)))
-        return [level - cells, yarn - level, stitch - level, yarn - stitch]
+    def pill_mask(self, detector: PillDetector, threshold: int) -> Image:
+        """1 for each cell that counts as part of a pill."""
+        inner = slice(pill_maps.PAD + pill_maps.RIM, -pill_maps.PAD - pill_maps.RIM)
+        return np.pad(self.response(detector)[inner, inner] > _ramp_middle(threshold), pill_maps.RIM).view(np.uint8)
 
-    def pills(self, sight: Sight, level: int) -> Image:
-        """A mask of the cells that count as pills."""
-        if sight.cue in PAPER_CUES:
-            return self._opened(sight, [level])[0]
-        counted = slice(pill_maps.PAD + pill_maps.RIM, -pill_maps.PAD - pill_maps.RIM)
-        return np.pad(self.map(sight)[counted, counted] > _clear(level), pill_maps.RIM).view(np.uint8)
+    def response(self, detector: PillDetector) -> ResponseMap:
+        """How much each cell looks like a pill, with a border of `pill_maps.PAD` cells."""
+        if detector not in self._maps:
+            self._maps[detector] = self._compute_response(detector)
+        return self._maps[detector]
 
-    def map(self, sight: Sight) -> Map:
-        """How much each cell looks like a pill."""
-        if sight not in self._maps:
-            self._maps[sight] = self._new_map(sight)
-        return self._maps[sight]
+    def _compute_response(self, detector: PillDetector) -> ResponseMap:
+        fine, _, smooth, spans = self.pyramid.level(detector.cell)
 
-    def _new_map(self, sight: Sight) -> Map:
-        fine, _, smooth, spans = self._scale(sight.cell)
+        def response(cue: Cue) -> ResponseMap:
+            return self.response(PillDetector(cue, detector.cell, detector.passes))
 
-        def other(cue: Cue) -> Map:
-            return self.map(Sight(cue, sight.cell, sight.passes))
-
-        if sight.cue == "highlight":
-            return _contrast(self._low_pass(sight), spans)
-        if sight.cue == "shadow":
-            return -other("highlight")
-        if sight.cue == "weave":
-            out = other("half-weave") + other("highlight")
-            return np.add(out, other("half-weave"), out)
-        out = np.zeros(other("highlight").shape, np.int16)
-        if sight.cue == "half-weave":
-            pill_maps.against_weave(other("highlight"), spans, out)
+        if detector.cue == "highlight":
+            return local_contrast(self.pyramid.low_pass(detector.cell, detector.passes), spans)
+        if detector.cue == "shadow":
+            return -response("highlight")
+        if detector.cue == "weave":
+            # half-weave is prediction / 2 - contrast, so this sum is prediction - contrast.
+            out = response("half-weave") + response("highlight")
+            return np.add(out, response("half-weave"), out)
+        out = np.zeros(response("highlight").shape, np.int16)
+        if detector.cue == "half-weave":
+            pill_maps.weave_residual(response("highlight"), spans, out)
         else:
-            rough = np.empty_like(smooth)
-            pyramid.roughness(fine, smooth, rough)
-            pill_maps.beside_body(other("half-weave"), _contrast(_blurred(_blurred(rough)), spans), spans, out)
+            roughness = np.empty_like(smooth)
+            pyramid.roughness(fine, smooth, roughness)
+            pill_maps.body_response(response("half-weave"), local_contrast(blur(blur(roughness)), spans), spans, out)
         return out
 
-    def _low_pass(self, sight: Sight) -> Plane:
-        smooth = self._scale(sight.cell).smooth
-        return smooth if sight.passes == 1 else _blurred(smooth)
 
-    def _opened(self, sight: Sight, levels: Sequence[int]) -> list[Image]:
-        plane, spans = self._low_pass(sight), self._scale(sight.cell).spans
-        masks = list(np.empty((len(levels), *plane.shape), np.uint8))
-        for level, mask in zip(levels, masks, strict=True):
-            blobs.opened(plane, spans, level, sight.cue == "below", mask)
-        return masks
+def local_contrast(plane: Plane, spans: NDArray[np.int32]) -> ResponseMap:
+    """The plane over its local mean (sigma about 4.5 cells), less one, out of FULL_CONTRAST.
 
-    def _scale(self, cell: int) -> _Scale:
-        if cell not in self._scales:
-            fine = as_grey(self._crop) if cell == 2 else self._crop
-            for _ in range(cell.bit_length() - 2):
-                fine, finer = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint8), fine
-                (pyramid.pool if finer.ndim == 2 else pyramid.pool_colour)(finer, fine)
-            sharp = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint16)
-            pyramid.halve(fine, sharp)
-            per_block = self.cloth.block // cell
-            spans = np.minimum(self.cloth.spans * per_block, sharp.shape[1]).repeat(per_block, 0)[: len(sharp)]
-            self._scales[cell] = _Scale(fine, sharp, _blurred(sharp), spans)
-        return self._scales[cell]
-
-
-def _blurred(plane: Plane) -> Plane:
-    out = np.empty_like(plane)
-    pyramid.blur(plane, out)
-    return out
-
-
-def _contrast(plane: Plane, spans: NDArray[np.int32]) -> Map:
-    """The plane over its mean within about 4.5 cells. Only cloth enters that mean, so the paper leaves no halo."""
+    The mean is a normalised convolution over the cloth alone, so the background leaves no halo.
+    """
     height, width = plane.shape
     means, weights = np.empty((2, -(-height // pill_maps.TILE), -(-width // pill_maps.TILE)), np.uint16)
-    pill_maps.tiles(plane, spans, means, weights)
+    pill_maps.tile_means(plane, spans, means, weights)
     out = np.zeros((height + 2 * pill_maps.PAD, width + 2 * pill_maps.PAD), np.int16)
-    pill_maps.contrast(plane, _blurred(means), _blurred(weights), spans, out)
+    pill_maps.local_contrast(plane, blur(means), blur(weights), spans, out)
     return out
-
-
-def _rise(level: int) -> int:
-    """A cell counts in part from `level` up, and in full this much higher, so that noise cannot make a grade jump."""
-    return level // 4 + 1
-
-
-def _clear(level: int) -> int:
-    return level + _rise(level) // 2
 
 
 @lru_cache(maxsize=64)
-def _ramps(levels: tuple[int, ...]) -> NDArray[np.int16]:
-    """In the order in which `octaves.of_ramps` takes their sums."""
-    rows = []
-    for level in levels:
-        full, clear = level + _rise(level), _clear(level)
-        rows += [(1, level, full), (0, level, full), (0, level, 3 * level), (0, 0, level)]
-        rows += [(1, clear, clear + 1), (0, clear, clear + 1)]
-    return np.array(rows, np.int16)
+def soft_thresholds(thresholds: tuple[int, ...]) -> NDArray[np.int16]:
+    """Six ramps (local maxima only?, low, high) for each threshold, in the order of `log_features.from_ramp_sums`."""
+    ramps = []
+    for low in thresholds:
+        high, middle = low + _ramp_width(low), _ramp_middle(low)
+        ramps += [
+            (True, low, high),  # pill count
+            (False, low, high),  # covered area
+            (False, low, DEPTH_CLIP * low),  # depth
+            (False, 0, low),  # fuzz
+            (True, middle, middle + 1),  # whole pills, for the finding's measures
+            (False, middle, middle + 1),  # whole cells, likewise
+        ]
+    return np.array(ramps, np.int16)
+
+
+def _ramp_width(threshold: int) -> int:
+    return threshold // RAMP_DIVISOR + 1
+
+
+def _ramp_middle(threshold: int) -> int:
+    return threshold + _ramp_width(threshold) // 2

@@ -5,17 +5,20 @@ from pickglass.finding import Finding, Verdict, reviewed
 from pickglass.labels import Grades
 
 
-def graded(score: float, reach: float, labels: Grades, unlike: Reason | None = None) -> Finding:
-    """The band holds every step within `reach` of the score. `unlike` says how the cloth differs from the taught."""
+def grade_finding(score: float, half_width: float, labels: Grades, novelty: Reason | None = None) -> Finding:
+    """The nearest step to the score, and a band of every step within `half_width` grades of it.
+
+    The verdict is `review` if the band spans the pass grade, or if `novelty` says how the cloth is unlike the taught.
+    """
     grade = min(labels.steps, key=lambda step: (abs(step - score), step))
-    near = [grade, *(step for step in labels.steps if abs(step - score) <= reach)]
+    near = [grade, *(step for step in labels.steps if abs(step - score) <= half_width)]
     low, high = min(near), max(near)
     verdict: Verdict = "pass" if grade >= labels.limit else "fail"
-    reason = unlike
+    reason = novelty
     if reason is None and low < labels.limit <= high:
         text = f"between grades {low:g} and {high:g}, and {labels.limit:g} passes; have a grader look at it"
         reason = Reason("between_grades", text)
-    # The band takes in the score too, unless that alone would carry it over the pass grade.
+    # The band is widened to include the score, unless that alone would carry it over the pass grade.
     if low < labels.limit <= high or (score >= labels.limit) == (grade >= labels.limit):
         low, high = min(low, score), max(high, score)
     finding = Finding(verdict=verdict, grade=grade, score=score, band=(low, high))

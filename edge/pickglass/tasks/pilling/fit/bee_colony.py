@@ -1,21 +1,20 @@
-"""HGSABC, the hybrid of group strategy and artificial bee colony (equations 19-28)."""
+"""HGSABC: the artificial bee colony (ABC; Karaboga, 2005) with the paper's group strategy (equations 19-28)."""
 
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pickglass.kernels.pilling.t2fcmac import group
-
-Floats = NDArray[np.float64]
+from pickglass.kernels.pilling.t2fcmac import assign_leaders
+from pickglass.tasks.pilling.fit.training_set import Floats
 
 BEES = 30
-PATIENCE = 40  # fruitless tries, after which a bee turns scout
-MOVED = 0.4  # the share of its coordinates that a bee changes in one try
+# Both were set by trial, as the values in classifier.py were.
+ABANDONMENT_LIMIT = 40  # trials without improvement, after which a bee becomes a scout and starts again at random
+MODIFICATION_RATE = 0.4  # the share of its coordinates that a bee changes in one trial
 
 
-def search(
-    rmse: Callable[[Floats], Floats],
+def minimise(
+    loss: Callable[[Floats], Floats],
     dimensions: int,
     evaluations: int,
     rng: np.random.Generator,
@@ -23,44 +22,48 @@ def search(
     bees: int = BEES,
     grouped: bool = True,
 ) -> Floats:
-    """The best point found in -1..1, where the first bee starts at 0. Without `grouped`, this is plain ABC.
+    """The best position found in -1..1, where the first bee starts at 0. Without `grouped`, this is plain ABC.
 
-    `rmse` takes a row a bee. All bees fly at once, so that one call into the kernel serves a whole round.
+    `loss` takes a row for each bee. All bees move at once, so that one call into the kernel serves a whole round.
     """
 
-    def fitness_of(places: Floats) -> Floats:
-        return 1 / (1 + rmse(places))  # eq. 22
+    def fitness_of(positions: Floats) -> Floats:
+        return 1 / (1 + loss(positions))  # eq. 22
 
-    def anywhere(count: int) -> Floats:
+    def random_positions(count: int) -> Floats:
         return rng.uniform(-1, 1, (count, dimensions))  # eq. 19
 
-    everyone = np.arange(bees)
-    places = anywhere(bees)
-    places[0] = 0
-    fitness, tries, leaders = fitness_of(places), np.zeros(bees, int), np.empty(bees, np.intp)
+    indices = np.arange(bees)
+    positions = random_positions(bees)
+    positions[0] = 0
+    fitness, trials, leaders = fitness_of(positions), np.zeros(bees, int), np.empty(bees, np.intp)
     for _ in range(evaluations // bees - 1):
         best = fitness.argmax()
-        pull, push, chance = rng.random((3, bees, dimensions))
-        pull, push = 2 * pull - 1, 2 * push - 1
-        owners = everyone
+        best_factor, partner_factor, chance = rng.random((3, bees, dimensions))
+        best_factor, partner_factor = 2 * best_factor - 1, 2 * partner_factor - 1
+        sources = indices  # the food source, or position, that each bee tries to improve
         if grouped:
-            group(places, fitness, leaders)
-            employed = leaders == everyone
-            others = np.where(employed, (everyone + rng.integers(1, bees, bees)) % bees, leaders)
-            # A leader flies by eq. 27, its onlookers by eq. 28.
-            step = push * (places - places[others]) + employed[:, None] * pull * (places[best] - places)
+            assign_leaders(positions, fitness, leaders)
+            is_leader = leaders == indices
+            partners = np.where(is_leader, (indices + rng.integers(1, bees, bees)) % bees, leaders)
+            # A leader moves by eq. 27, and its onlookers by eq. 28.
+            step = partner_factor * (positions - positions[partners])
+            step += is_leader[:, None] * best_factor * (positions[best] - positions)
         else:
-            # Half are employed; the other half look on, and choose their source by roulette (eq. 21).
-            sources = bees // 2
-            shares = fitness[:sources] / fitness[:sources].sum()
-            owners = np.concatenate([everyone[:sources], rng.choice(sources, bees - sources, p=shares)])
-            step = push * (places[owners] - places[(owners + rng.integers(1, sources, bees)) % sources])  # eq. 20
-        trials = np.clip(places[owners] + step * (chance < MOVED), -1, 1)
-        scouts = (tries[owners] > PATIENCE) & (owners != best)
-        trials[scouts] = anywhere(int(scouts.sum()))
-        found = fitness_of(trials)
-        np.add.at(tries, owners, 1)
-        kept = np.flatnonzero(scouts | (found > fitness[owners]))
-        kept = kept[found[kept].argsort(kind="stable")]  # of two finds for one source, the better is written last
-        places[owners[kept]], fitness[owners[kept]], tries[owners[kept]] = trials[kept], found[kept], 0
-    return places[fitness.argmax()]
+            # Half are employed bees. The others are onlookers, which choose a source by roulette wheel (eq. 21).
+            employed = bees // 2
+            shares = fitness[:employed] / fitness[:employed].sum()
+            sources = np.concatenate([indices[:employed], rng.choice(employed, bees - employed, p=shares)])
+            partners = (sources + rng.integers(1, employed, bees)) % employed
+            step = partner_factor * (positions[sources] - positions[partners])  # eq. 20
+        candidates = np.clip(positions[sources] + step * (chance < MODIFICATION_RATE), -1, 1)
+        scouts = (trials[sources] > ABANDONMENT_LIMIT) & (sources != best)
+        candidates[scouts] = random_positions(int(scouts.sum()))
+        new_fitness = fitness_of(candidates)
+        np.add.at(trials, sources, 1)
+        accepted = np.flatnonzero(scouts | (new_fitness > fitness[sources]))
+        # Of two candidates for one source, the better is written last.
+        accepted = accepted[new_fitness[accepted].argsort(kind="stable")]
+        replaced = sources[accepted]
+        positions[replaced], fitness[replaced], trials[replaced] = candidates[accepted], new_fitness[accepted], 0
+    return positions[fitness.argmax()]

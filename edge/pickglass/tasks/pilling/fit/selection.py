@@ -1,79 +1,88 @@
-"""Which sights and levels show this cloth's pills best."""
+"""Feature selection: ranks every detector and threshold by the expected error of a Gaussian naive Bayes classifier."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.kernels.pilling.log_features import UNIT
-from pickglass.tasks.pilling.classifier import Ints
-from pickglass.tasks.pilling.fit.bee_colony import Floats
-from pickglass.tasks.pilling.fit.classifier import Lesson, grade_means
-from pickglass.tasks.pilling.fit.feature_table import Study
+from pickglass.kernels.pilling.log_features import REFERENCE_AREA
+from pickglass.tasks.pilling.classifier import Q8_ONE, Ints
+from pickglass.tasks.pilling.detectors import OCTAVE
+from pickglass.tasks.pilling.features import COVERED_AREA, PILL_COUNT
+from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable
+from pickglass.tasks.pilling.fit.training_set import Floats, WeightedGrades
 from pickglass.training.records import Indices
 
-LEAST_SCATTER = 0.05  # octaves. A few specimens may agree by luck
-MOST_COVER = 0.005  # of the best grade's cloth. A level that marks more is marking the weave, not pills
-# Past this many cells, a sight takes long, and has to be this many grades better than a coarser one.
-# So has `body`, the slowest cue, past half as many.
-MANY_CELLS, HANDICAP = 150_000, 0.12
-STEADY = 0.3  # octaves over two levels
-COUNTING_LEVELS = 12  # from the chosen one up
+# These were set by trial on simulated cloth, the knit sets' training halves and the discs.
+MIN_DEVIATION = 0.05  # octaves: a floor under the within-grade deviation, since a few specimens may agree by luck
+MAX_CLEAN_COVER = 0.005  # of the best grade's cloth; a threshold that marks more is marking the weave, not pills
+SMOOTHING = (0.25, 0.5, 0.25)  # of the errors over thresholds, since one whose neighbours do well too is safer
+SLOW_CELLS = 150_000  # a detector is slow on more cells than this; `body`, the slowest cue, on half as many
+SLOW_PENALTY = 0.12  # grades of error by which a slow detector has to beat a quick one
+COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected one up
+MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
+STABLE_COUNT = 0.3  # octaves: a count is stable if it falls by less than this over the next two thresholds
 
 
-class Choice(NamedTuple):
-    sight: int  # indices into the study
-    level: int
-    error: float  # grades
+class SelectedDetector(NamedTuple):
+    """A detector and its best threshold, as indices into the feature table."""
+
+    detector: int
+    threshold: int
+    error: float  # RMS, in grades, on the training pictures
 
 
-def choose(study: Study, pictures: Indices, lesson: Lesson, ordered: bool, count: int) -> list[Choice]:
-    """The best cues at the best scale. Sights of one scale share their planes, so more cost little."""
-    choices = []
-    for k, features in enumerate(study.features):
-        errors = _errors(features[..., pictures], lesson, ordered)
-        choices.append(Choice(k, int(errors.argmin()), float(errors.min())))
-    cloth = np.median(study.cloth[pictures])
+def select_detectors(
+    table: PillingFeatureTable, pictures: Indices, targets: WeightedGrades, monotonic: bool, count: int
+) -> list[SelectedDetector]:
+    """The `count` best cues at the best scale. Detectors of one scale share their planes, so more cost little."""
+    candidates = []
+    for index, features in enumerate(table.features):
+        errors = _expected_errors(features[..., pictures], targets, monotonic)
+        candidates.append(SelectedDetector(index, int(errors.argmin()), float(errors.min())))
+    cloth_area = np.median(table.cloth_areas[pictures])
 
-    def scale(choice: Choice) -> tuple[int, int]:
-        return study.sights[choice.sight].cell, study.sights[choice.sight].passes
+    def scale(candidate: SelectedDetector) -> tuple[int, int]:
+        detector = table.detectors[candidate.detector]
+        return detector.cell, detector.passes
 
-    def handicapped(choice: Choice) -> float:
-        sight = study.sights[choice.sight]
-        cells = cloth / sight.cell**2
-        slow_cue = sight.cue == "body" and cells > MANY_CELLS / 2
-        return choice.error + HANDICAP * ((cells > MANY_CELLS) + slow_cue)
+    def penalised_error(candidate: SelectedDetector) -> float:
+        detector = table.detectors[candidate.detector]
+        cells = cloth_area / detector.cell**2
+        slow_cue = detector.cue == "body" and cells > SLOW_CELLS / 2
+        return candidate.error + SLOW_PENALTY * ((cells > SLOW_CELLS) + slow_cue)
 
-    choices.sort(key=handicapped)
-    best = [choice for choice in choices if scale(choice) == scale(choices[0])][:count]
-    # The first is the one that is drawn and counted for the user, and `body` can mark one pill on several sides.
-    return sorted(best, key=lambda choice: study.sights[choice.sight].cue == "body")
+    candidates.sort(key=penalised_error)
+    best = [candidate for candidate in candidates if scale(candidate) == scale(candidates[0])][:count]
+    # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
+    return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")
 
 
-def counting_level(study: Study, pictures: Indices, choice: Choice) -> int:
-    """The level at which the number of pills is steadiest: above their faint echoes, below the pills themselves.
+def counting_threshold(table: PillingFeatureTable, pictures: Indices, selected: SelectedDetector) -> int:
+    """The threshold at which the number of pills is most stable: above the faint responses, below the pills.
 
-    Where pills shade off into fuzz none is steady, and the chosen level serves.
+    Where pills fade into fuzz no threshold is stable, and the selected one is returned.
     """
-    counts = study.features[choice.sight, choice.level : choice.level + COUNTING_LEVELS, 0][:, pictures]
-    totals = np.log2(np.exp2(counts / 1024).sum(1))
-    falls = np.where(totals[:-2] > totals[0] - 2, totals[:-2] - totals[2:], np.inf)
-    return study.levels[choice.level + (int(falls.argmin()) if falls.min(initial=np.inf) < STEADY else 0)]
+    tried = slice(selected.threshold, selected.threshold + COUNTING_THRESHOLDS)
+    log_counts = table.features[selected.detector, tried, PILL_COUNT][:, pictures]
+    totals = np.log2(np.exp2(log_counts / OCTAVE).sum(1))
+    falls = np.where(totals[:-2] > totals[0] - MAX_COUNT_LOSS, totals[:-2] - totals[2:], np.inf)
+    return table.thresholds[tried][int(falls.argmin()) if falls.min(initial=np.inf) < STABLE_COUNT else 0]
 
 
-def _errors(features: Ints, lesson: Lesson, ordered: bool) -> Floats:
-    """How far in grades the nearest mean would err at each level, from (level, feature, picture) features."""
-    octaves = features / 1024
-    taught, means = grade_means(octaves, lesson)
-    variance = lesson.scatter(octaves, taught, means) ** 2 + LEAST_SCATTER**2
-    if ordered:
+def _expected_errors(features: Ints, targets: WeightedGrades, monotonic: bool) -> Floats:
+    """The RMS error in grades at each threshold, from features shaped (threshold, feature, picture)."""
+    octaves = features / OCTAVE
+    classes, means, deviations = targets.class_statistics(octaves)
+    if monotonic:
         means = np.maximum.accumulate(means, -1)
-    scale = np.sqrt(variance)[..., None]
+    scale = np.sqrt(deviations**2 + MIN_DEVIATION**2)[..., None]
     # The squared distance to each grade's mean, less the part that is the same for every grade.
     distance = ((means / scale) ** 2).sum(1)[:, None] - 2 * (octaves / scale).transpose(0, 2, 1) @ (means / scale)
+    # The log likelihood is averaged over the features, not summed, since they are strongly correlated.
     likelihood = np.exp((distance.min(-1, keepdims=True) - distance) / (2 * features.shape[1]))
-    misses = (likelihood * (taught - lesson.grades[:, None]) ** 2).sum(-1) / likelihood.sum(-1)
-    errors = np.sqrt(misses @ lesson.shares)
-    if ordered:
-        errors += np.maximum(0, means[:, 1, 0] - np.log2(256 * UNIT * MOST_COVER))
-    # A level whose neighbours do well too is the safer choice.
-    return np.convolve(np.pad(errors, 1, mode="edge"), [0.25, 0.5, 0.25], "valid")
+    squared_errors = (likelihood * (classes - targets.grades[:, None]) ** 2).sum(-1) / likelihood.sum(-1)
+    errors = np.sqrt(squared_errors @ targets.shares)
+    if monotonic:
+        # Each octave by which the best grade's cover exceeds the limit counts as a grade of error.
+        errors += np.maximum(0, means[:, COVERED_AREA, 0] - np.log2(Q8_ONE * REFERENCE_AREA * MAX_CLEAN_COVER))
+    return np.convolve(np.pad(errors, 1, mode="edge"), SMOOTHING, "valid")

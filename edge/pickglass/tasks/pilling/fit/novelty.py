@@ -1,0 +1,52 @@
+"""The feature ranges outside which a picture is unlike those taught. Values are in units of 1 / OCTAVE."""
+
+import numpy as np
+
+from pickglass.tasks.pilling.classifier import Ints
+from pickglass.tasks.pilling.detectors import OCTAVE
+from pickglass.tasks.pilling.fit.training_set import Floats
+from pickglass.tasks.pilling.judge import Range
+
+# Margins beyond the training range, in octaves. They were set by trial on simulated cloth and the training halves.
+TEXTURE_MARGINS = np.array([0.8, 0.55, 0.5, 0.3])  # the shade, which must allow 0.7 times the light; then the textures
+MIN_FEATURE_MARGIN = 0.7
+GRADE_MARGIN = 0.3  # beyond the specimens of a grade whose neighbour was not taught
+RANGE_PER_MARGIN = 3  # a pilling feature's range is widened by a third on each side, if that is more than the least
+PICTURES_PER_OUTLIER = 100  # one picture in so many is trimmed from each end of a range
+
+
+def texture_ranges(textures: Ints) -> tuple[Range, Range, Range, Range]:
+    """The accepted range of each row of (feature, picture) texture features."""
+    shade, yarn, stitch, ratio = _trimmed_ranges(textures, TEXTURE_MARGINS)
+    return shade, yarn, stitch, ratio
+
+
+def feature_ranges(features: Ints) -> tuple[Range, ...]:
+    """The accepted range of each row of one member's (feature, picture) pilling features."""
+    margins = np.maximum(MIN_FEATURE_MARGIN, np.ptp(features, axis=1) / (RANGE_PER_MARGIN * OCTAVE))
+    return _trimmed_ranges(features, margins)
+
+
+def untaught_range(features: Ints, grades: Floats, pass_grade: float) -> Range | None:
+    """The sums of all (member, feature, picture) features that a missing grade beside the pass grade may have.
+
+    Its specimens would score as the nearest taught grade does. None if no such grade is missing.
+    """
+    passing, sums = grades >= pass_grade, features.sum((0, 1))
+    margin = OCTAVE * GRADE_MARGIN * features.shape[0] * features.shape[1]
+    if passing.all():
+        return int(sums.max() + margin), 2**31
+    if not passing.any():
+        return 0, int(sums.min() - margin)
+    grade_gap = grades[passing].min() - grades[~passing].max()
+    if grade_gap <= 1:
+        return None
+    low, high = sums[passing].max(), sums[~passing].min()
+    # Nearly clean cloth varies most, since one pill doubles its features, so its margin is at least half a grade.
+    return int(low + max(margin, (high - low) / grade_gap / 2)), int(high - margin)
+
+
+def _trimmed_ranges(values: Ints, margins: Floats) -> tuple[Range, ...]:
+    ranked, outliers = np.sort(values, 1), values.shape[1] // PICTURES_PER_OUTLIER
+    lows, highs = ranked[:, outliers] - OCTAVE * margins, ranked[:, -1 - outliers] + OCTAVE * margins
+    return tuple((int(low), int(high)) for low, high in zip(lows, highs, strict=True))

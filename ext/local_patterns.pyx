@@ -58,7 +58,7 @@ def count_patterns(const uint8_t[:, ::1] grey, const uint8_t[:, ::1] mask, uint8
 def levels_below(const uint8_t[:, ::1] grey, const uint8_t[:, ::1] mask, shares):
     if mask.shape[0] != grey.shape[0] or mask.shape[1] != grey.shape[1]:
         raise ValueError("the picture and the mask do not match")
-    # Four histograms in turn, so that a run of one level does not wait on one counter.
+    # Four interleaved histograms, so that equal neighbours do not stall on the same counter.
     cdef int32_t counts[4][256]
     cdef int64_t below[256]
     cdef int64_t total = 0

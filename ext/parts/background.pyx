@@ -1,4 +1,7 @@
-"""Fits the belt under uneven light as a quadratic surface, and measures how far each pixel stands out from it."""
+"""Background subtraction: fits a quadratic surface to the belt, and measures each pixel's difference from it.
+
+The fit is least squares on a lattice of samples, repeated without the outliers. Its tolerances were set by trial.
+"""
 
 from libc.math cimport fabs, fabsf
 from libc.stdint cimport int32_t, uint8_t
@@ -31,13 +34,13 @@ cdef void solve(double[TERMS][COLUMNS] system) noexcept nogil:
                 system[j][k] -= factor * system[i][k]
 
 
-def fit_surface(
-    const uint8_t[:, :, ::1] planes, const uint8_t[:, ::1] allowed, const uint8_t[::1] colour, float[:, ::1] terms
+def fit_quadratic(
+    const uint8_t[:, :, ::1] planes, const uint8_t[:, ::1] mask, const uint8_t[::1] colour, float[:, ::1] terms
 ):
     cdef Py_ssize_t channels = planes.shape[0], height = planes.shape[1], width = planes.shape[2], x, y
     if channels not in (1, 3) or colour.shape[0] != channels or terms.shape[0] != TERMS or terms.shape[1] != channels:
-        raise ValueError("the backdrop and the window do not match")
-    if allowed.shape[0] != height or allowed.shape[1] != width or min(height, width) < 1:
+        raise ValueError("the background and the window do not match")
+    if mask.shape[0] != height or mask.shape[1] != width or min(height, width) < 1:
         raise ValueError("the mask and the window do not match")
     cdef Point points[LATTICE * LATTICE]
     cdef Point* point
@@ -45,14 +48,14 @@ def fit_surface(
     cdef double scales[TERMS]
     cdef int errors[1024]  # a histogram, in quarters of a grey level
     cdef int count = 0, kept, i, j, k, c, brightest = 0
-    cdef double tolerance = 0, noise = 0, miss, error
+    cdef double tolerance = 0, noise = 0, residual, error
     scales[:] = [1, width, height, width * width, width * height, height * height]
     with nogil:
         for c in range(channels):
             brightest = max(brightest, colour[c])
         for i in range(LATTICE * LATTICE):
             y, x = (i // LATTICE * 2 + 1) * height // (2 * LATTICE), (i % LATTICE * 2 + 1) * width // (2 * LATTICE)
-            if allowed[y, x]:
+            if mask[y, x]:
                 point = &points[count]
                 count += 1
                 point.row[0], point.row[1], point.row[2] = 1, x, y
@@ -61,12 +64,13 @@ def fit_surface(
                 for c in range(3):
                     point.row[TERMS + c] = <double>planes[c % channels, y, x] - colour[c % channels]
                     point.error = max(point.error, fabs(point.row[TERMS + c]))
+                # The first round leaves out the samples that differ most from `colour`.
                 tolerance = max(tolerance, 0.4 * point.error)
         for _ in range(ROUNDS):
             tolerance = max(tolerance, 4 + 0.04 * brightest)
             memset(system, 0, sizeof(system))
             for j in range(TERMS):
-                # A slight pull toward the flat colour, for when the belt shows in one corner only.
+                # A slight ridge penalty pulls toward the flat colour, for when the belt shows in one corner only.
                 system[j][j] = 0.003 * scales[j] * scales[j]
             for i in range(count):
                 if points[i].error <= tolerance:
@@ -79,14 +83,15 @@ def fit_surface(
             for i in range(count):
                 error = 0
                 for c in range(channels):
-                    miss = points[i].row[TERMS + c]
+                    residual = points[i].row[TERMS + c]
                     for j in range(TERMS):
-                        miss -= points[i].row[j] * system[j][TERMS + c]
-                    error = max(error, fabs(miss))
+                        residual -= points[i].row[j] * system[j][TERMS + c]
+                    error = max(error, fabs(residual))
                 if points[i].error <= tolerance:
                     errors[<int>(4 * error) if error < 255 else 1023] += 1
                     kept += 1
                 points[i].error = error
+            # The median residual of the inliers sets the next tolerance.
             k, kept = 0, kept // 2
             while k < 1023 and kept > errors[k]:
                 kept -= errors[k]
@@ -99,8 +104,8 @@ def fit_surface(
     return noise
 
 
-cdef hot depart_row(
-    in_u8 blue, in_u8 green, in_u8 red, const float* curve, float shade, out_u8 out, int width
+cdef hot difference_row(
+    in_u8 blue, in_u8 green, in_u8 red, const float* curve, float shadow, out_u8 out, int width
 ) noexcept nogil:
     cdef float b0 = curve[0], b1 = curve[1], b2 = curve[2], g0 = curve[3], g1 = curve[4], g2 = curve[5]
     cdef float r0 = curve[6], r1 = curve[7], r2 = curve[8], third = 1.0 / 3, half = 0.5, one = 1
@@ -110,19 +115,19 @@ cdef hot depart_row(
         at = x
         b, g, r = b0 + at * (b1 + at * b2), g0 + at * (g1 + at * g2), r0 + at * (r1 + at * r2)
         level, seen = fabsf(b + g + r) + one, blue[x] + green[x] + red[x] + 1
-        # The light that a shadow may have taken, held to [0, shade] without a branch.
+        # The light that a shadow may have taken, held to [0, shadow] without a branch.
         lost = one - seen / level
-        kept = one - half * (fabsf(lost) - fabsf(lost - shade) + shade)
+        kept = one - half * (fabsf(lost) - fabsf(lost - shadow) + shadow)
         b, g, r = blue[x] - kept * b, green[x] - kept * g, red[x] - kept * r
         grey = (b + g + r) * third
         level = fabsf(grey) + fabsf(b - grey) + fabsf(g - grey) + fabsf(r - grey)
         out[x] = <uint8_t>min(<int32_t>level, 255)
 
 
-def departure(const uint8_t[:, :, ::1] planes, const float[:, ::1] terms, float shade, uint8_t[:, ::1] out):
+def difference(const uint8_t[:, :, ::1] planes, const float[:, ::1] terms, float shadow, uint8_t[:, ::1] out):
     cdef Py_ssize_t channels = planes.shape[0], y, c
     if channels not in (1, 3) or terms.shape[0] != 6 or terms.shape[1] != channels:
-        raise ValueError("the backdrop and the window do not match")
+        raise ValueError("the background and the window do not match")
     if out.shape[0] != planes.shape[1] or out.shape[1] != planes.shape[2]:
         raise ValueError("the output and the window do not match")
     cdef float curve[9]
@@ -134,7 +139,7 @@ def departure(const uint8_t[:, :, ::1] planes, const float[:, ::1] terms, float 
                 curve[3 * c] = terms[0, c % channels] + at * (terms[2, c % channels] + at * terms[5, c % channels])
                 curve[3 * c + 1] = terms[1, c % channels] + at * terms[4, c % channels]
                 curve[3 * c + 2] = terms[3, c % channels]
-            depart_row(
+            difference_row(
                 &planes[0, y, 0], &planes[1 % channels, y, 0], &planes[2 % channels, y, 0],
-                curve, shade, &out[y, 0], <int>planes.shape[2],
+                curve, shadow, &out[y, 0], <int>planes.shape[2],
             )

@@ -1,4 +1,4 @@
-"""Measures the steps in brightness and in hue between neighbouring pixels, which outline any object."""
+"""Gradient magnitudes of brightness and chroma, by central differences, and their response above a threshold."""
 
 from libc.stdint cimport int16_t, uint8_t
 from libc.stdlib cimport abs, free, malloc
@@ -8,7 +8,7 @@ from rows cimport hot, in_u8, out_u8
 
 cdef enum:
     DARK = 8  # grey levels added before a ratio is taken, so that noise on black stays small
-    REACH = 2  # pixels to each side of a step
+    RADIUS = 2  # pixels that a difference reads to each side
 
 
 cdef hot split_pixels(
@@ -24,7 +24,7 @@ cdef hot split_pixels(
         redness[x] = <uint8_t>min(max(128 + 2 * red[x] - (total * red_share >> 7), 0), 255)
 
 
-def split(const uint8_t[:, :, ::1] planes, const uint8_t[::1] belt, uint8_t[:, :, ::1] out):
+def split_chroma(const uint8_t[:, :, ::1] planes, const uint8_t[::1] belt, uint8_t[:, :, ::1] out):
     if planes.shape[0] != 3 or belt.shape[0] != 3 or out.shape[0] != 3:
         raise ValueError("the window is not in colour")
     if out.shape[1] != planes.shape[1] or out.shape[2] != planes.shape[2]:
@@ -52,7 +52,7 @@ cdef int line_median(const uint8_t* line, Py_ssize_t along, Py_ssize_t count) no
     return level
 
 
-cdef void level_side(uint8_t* line, Py_ssize_t along, Py_ssize_t inward, Py_ssize_t count, int depth) noexcept nogil:
+cdef void flatten_side(uint8_t* line, Py_ssize_t along, Py_ssize_t inward, Py_ssize_t count, int depth) noexcept nogil:
     cdef Py_ssize_t i
     cdef int k, own, wanted = line_median(line + depth * inward, along, count)
     cdef uint8_t* pixel
@@ -64,19 +64,19 @@ cdef void level_side(uint8_t* line, Py_ssize_t along, Py_ssize_t inward, Py_ssiz
                 pixel[0] = pixel[inward]
 
 
-def level_rim(uint8_t[:, :, ::1] planes, int depth):
+def flatten_border(uint8_t[:, :, ::1] planes, int depth):
     cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2], c
     if not 0 <= depth < min(height, width):
         return
     with nogil:
         for c in range(planes.shape[0]):
-            level_side(&planes[c, 0, 0], 1, width, width, depth)
-            level_side(&planes[c, height - 1, 0], 1, -width, width, depth)
-            level_side(&planes[c, 0, 0], width, 1, height, depth)
-            level_side(&planes[c, 0, width - 1], width, -1, height, depth)
+            flatten_side(&planes[c, 0, 0], 1, width, width, depth)
+            flatten_side(&planes[c, height - 1, 0], 1, -width, width, depth)
+            flatten_side(&planes[c, 0, 0], width, 1, height, depth)
+            flatten_side(&planes[c, 0, width - 1], width, -1, height, depth)
 
 
-cdef hot raise_row(
+cdef hot gradient_row(
     in_u8 far_before, in_u8 before, in_u8 after, in_u8 far_after, int16_t sharp, out_u8 out, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t x
@@ -87,22 +87,22 @@ cdef hot raise_row(
         out[x] = <uint8_t>max(<int16_t>out[x], <int16_t>(near - sharp * beyond))
 
 
-def measure(const uint8_t[:, :, ::1] planes, bint sharp, uint8_t[:, ::1] out):
+def gradient_magnitude(const uint8_t[:, :, ::1] planes, bint sharp, uint8_t[:, ::1] out):
     cdef Py_ssize_t height = planes.shape[1], width = planes.shape[2], c, y, k
     if out.shape[0] != height or out.shape[1] != width or min(height, width) < 1:
         raise ValueError("the output and the window do not match")
-    cdef uint8_t* row = <uint8_t*>malloc(width + 2 * REACH)
+    cdef uint8_t* row = <uint8_t*>malloc(width + 2 * RADIUS)
     if row == NULL:
         raise MemoryError
     with nogil:
         memset(&out[0, 0], 0, height * width)
         for c in range(planes.shape[0]):
             for y in range(height):
-                memcpy(row + REACH, &planes[c, y, 0], width)
-                for k in range(REACH):
-                    row[k], row[REACH + width + k] = planes[c, y, 0], planes[c, y, width - 1]
-                raise_row(row, row + 1, row + 3, row + 4, sharp, &out[y, 0], width)
-                raise_row(
+                memcpy(row + RADIUS, &planes[c, y, 0], width)
+                for k in range(RADIUS):
+                    row[k], row[RADIUS + width + k] = planes[c, y, 0], planes[c, y, width - 1]
+                gradient_row(row, row + 1, row + 3, row + 4, sharp, &out[y, 0], width)
+                gradient_row(
                     &planes[c, max(y - 2, 0), 0], &planes[c, max(y - 1, 0), 0],
                     &planes[c, min(y + 1, height - 1), 0], &planes[c, min(y + 2, height - 1), 0],
                     sharp, &out[y, 0], width,
@@ -110,24 +110,25 @@ def measure(const uint8_t[:, :, ::1] planes, bint sharp, uint8_t[:, ::1] out):
     free(row)
 
 
-cdef hot excess_pixels(
-    in_u8 size, in_u8 belt, int gain, int unit, int most, out_u8 excess, out_u8 largest, Py_ssize_t count
+cdef hot response_pixels(
+    in_u8 magnitude, in_u8 belt, int gain, int unit, int cap, out_u8 response, out_u8 largest, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(count):
-        excess[x] = <uint8_t>max(<int>excess[x], min((size[x] * gain >> 8) - unit, most)) & belt[x]
-        largest[x] = max(largest[x], size[x])
+        response[x] = <uint8_t>max(<int>response[x], min((magnitude[x] * gain >> 8) - unit, cap)) & belt[x]
+        largest[x] = max(largest[x], magnitude[x])
 
 
-def raise_excess(
-    const uint8_t[:, ::1] size, const uint8_t[:, ::1] belt, double least, uint8_t unit, uint8_t most,
-    uint8_t[:, ::1] excess, uint8_t[:, ::1] largest,
+def accumulate_response(
+    const uint8_t[:, ::1] magnitude, const uint8_t[:, ::1] belt, double threshold, uint8_t unit, uint8_t cap,
+    uint8_t[:, ::1] response, uint8_t[:, ::1] largest,
 ):
     for axis in range(2):
-        if not size.shape[axis] == belt.shape[axis] == excess.shape[axis] == largest.shape[axis] > 0:
+        if not magnitude.shape[axis] == belt.shape[axis] == response.shape[axis] == largest.shape[axis] > 0:
             raise ValueError("the outputs and the window do not match")
-    cdef int gain = <int>(256 * unit / max(least, 1))
+    cdef int gain = <int>(256 * unit / max(threshold, 1))
     with nogil:
-        excess_pixels(
-            &size[0, 0], &belt[0, 0], gain, unit, most, &excess[0, 0], &largest[0, 0], size.shape[0] * size.shape[1]
+        response_pixels(
+            &magnitude[0, 0], &belt[0, 0], gain, unit, cap, &response[0, 0], &largest[0, 0],
+            magnitude.shape[0] * magnitude.shape[1],
         )

@@ -1,4 +1,4 @@
-"""Evenly spaced points on an outline, and histograms over all pairs of them.
+"""Resamples a contour by arc length, and makes histograms of the chords between all pairs of its points.
 
 Only +, -, *, / and sqrt are used, which round alike on every CPU.
 """
@@ -9,15 +9,15 @@ from libc.stdlib cimport free, malloc
 
 cdef enum:
     POINTS = 96
-    REACHES = 8
-    SLANTS = 5
+    LENGTH_BINS = 8
+    ANGLE_BINS = 5
 
 
-def space_evenly(const int32_t[:, ::1] chain, double[:, ::1] points):
-    cdef Py_ssize_t count = chain.shape[0], i, k = 0, axis
-    if count < 1 or chain.shape[1] != 2 or points.shape[1] != 2:
+def resample_contour(const int32_t[:, ::1] contour, double[:, ::1] points):
+    cdef Py_ssize_t count = contour.shape[0], i, k = 0, axis
+    if count < 1 or contour.shape[1] != 2 or points.shape[1] != 2:
         raise ValueError("an outline is a list of (x, y)")
-    cdef double* smooth = <double*>malloc(3 * (count + 1) * sizeof(double))  # x, y, and the way walked so far
+    cdef double* smooth = <double*>malloc(3 * (count + 1) * sizeof(double))  # x, y, and the arc length so far
     if smooth == NULL:
         raise MemoryError
     cdef double dx, dy, goal, share, length = 0
@@ -26,9 +26,9 @@ def space_evenly(const int32_t[:, ::1] chain, double[:, ::1] points):
         for i in range(count + 1):
             for axis in range(2):
                 smooth[3 * i + axis] = (
-                    6.0 * chain[i % count, axis]
-                    + 4.0 * chain[(i + 1) % count, axis] + 4.0 * chain[(i + count - 1) % count, axis]
-                    + chain[(i + 2) % count, axis] + chain[(i + 2 * count - 2) % count, axis]
+                    6.0 * contour[i % count, axis]
+                    + 4.0 * contour[(i + 1) % count, axis] + 4.0 * contour[(i + count - 1) % count, axis]
+                    + contour[(i + 2) % count, axis] + contour[(i + 2 * count - 2) % count, axis]
                 ) / 16
             if i:
                 dx, dy = smooth[3 * i] - smooth[3 * i - 3], smooth[3 * i + 1] - smooth[3 * i - 2]
@@ -60,28 +60,28 @@ cdef inline Bin binned(double value, int bins) noexcept nogil:
     return place
 
 
-cdef inline void spread(double* cells, double weight, Bin row, Bin column) noexcept nogil:
+cdef inline void add_bilinear(double* cells, double weight, Bin row, Bin column) noexcept nogil:
     cdef double upper = weight * row.share, lower = weight - upper, left = 1 - column.share
-    cells += row.low * SLANTS + column.low
+    cells += row.low * ANGLE_BINS + column.low
     cells[0] += lower * left
     cells[1] += lower * column.share
-    cells[SLANTS] += upper * left
-    cells[SLANTS + 1] += upper * column.share
+    cells[ANGLE_BINS] += upper * left
+    cells[ANGLE_BINS + 1] += upper * column.share
 
 
-def count_pairs(const double[:, ::1] points, double[:, :, ::1] facing, double[:, :, ::1] along):
+def count_chords(const double[:, ::1] points, double[:, :, ::1] by_angles, double[:, :, ::1] by_arc):
     if points.shape[0] != POINTS or points.shape[1] != 2:
         raise ValueError("the outline has the wrong number of points")
-    if facing.shape[0] != REACHES or facing.shape[1] != SLANTS or facing.shape[2] != SLANTS:
-        raise ValueError("`facing` has the wrong shape")
-    if along.shape[0] != POINTS or along.shape[1] != REACHES or along.shape[2] != SLANTS:
-        raise ValueError("`along` has the wrong shape")
+    if by_angles.shape[0] != LENGTH_BINS or by_angles.shape[1] != ANGLE_BINS or by_angles.shape[2] != ANGLE_BINS:
+        raise ValueError("`by_angles` has the wrong shape")
+    if by_arc.shape[0] != POINTS or by_arc.shape[1] != LENGTH_BINS or by_arc.shape[2] != ANGLE_BINS:
+        raise ValueError("`by_arc` has the wrong shape")
     cdef double tx[POINTS]
     cdef double ty[POINTS]
     cdef double dx, dy, distance, half
     cdef int i, j
-    cdef Bin reach, here, there
-    cdef double* cells = &facing[0, 0, 0]
+    cdef Bin length, here, there
+    cdef double* cells = &by_angles[0, 0, 0]
     with nogil:
         for i in range(POINTS):
             dx = points[(i + 1) % POINTS, 0] - points[(i + POINTS - 1) % POINTS, 0]
@@ -93,10 +93,10 @@ def count_pairs(const double[:, ::1] points, double[:, :, ::1] facing, double[:,
                 dx, dy = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1]
                 distance = sqrt(dx * dx + dy * dy) + 1e-9
                 half = 0.5 / distance
-                reach = binned(distance * (1 / 3.0), REACHES)
-                here = binned(0.5 + (dy * tx[i] - dx * ty[i]) * half, SLANTS)
-                there = binned(0.5 - (dy * tx[j] - dx * ty[j]) * half, SLANTS)
-                spread(cells + reach.low * SLANTS * SLANTS, 1 - reach.share, here, there)
-                spread(cells + (reach.low + 1) * SLANTS * SLANTS, reach.share, here, there)
-                spread(&along[j - i, 0, 0], 1, reach, here)
-                spread(&along[POINTS - j + i, 0, 0], 1, reach, there)
+                length = binned(distance * (1 / 3.0), LENGTH_BINS)
+                here = binned(0.5 + (dy * tx[i] - dx * ty[i]) * half, ANGLE_BINS)
+                there = binned(0.5 - (dy * tx[j] - dx * ty[j]) * half, ANGLE_BINS)
+                add_bilinear(cells + length.low * ANGLE_BINS * ANGLE_BINS, 1 - length.share, here, there)
+                add_bilinear(cells + (length.low + 1) * ANGLE_BINS * ANGLE_BINS, length.share, here, there)
+                add_bilinear(&by_arc[j - i, 0, 0], 1, length, here)
+                add_bilinear(&by_arc[POINTS - j + i, 0, 0], 1, length, there)

@@ -1,4 +1,4 @@
-"""Cuts a small window out of a frame of any size, at any scale."""
+"""Resamples a small window of a frame of any size, with a separable box filter in fixed point."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport free, malloc

@@ -30,27 +30,27 @@ def surface(terms, height, width):
     return np.tensordot(terms.T, [x**0, x, y, x * x, x * y, y * y], 1)
 
 
-def departure(planes, terms, shade):
+def difference(planes, terms, shadow):
     belt = surface(terms, *planes.shape[1:])
-    kept = np.clip((3 * planes.mean(axis=0) + 1) / (3 * belt.mean(axis=0) + 1), 1 - shade, 1)
+    kept = np.clip((3 * planes.mean(axis=0) + 1) / (3 * belt.mean(axis=0) + 1), 1 - shadow, 1)
     change = planes - kept * belt
     return np.minimum(np.abs(change.mean(axis=0)) + np.abs(change - change.mean(axis=0)).sum(axis=0), 255)
 
 
-def pair_counts(points):
+def chord_counts(points):
     def shares(value, bins):
         return np.maximum(0, 1 - np.abs(np.clip(value, 0, 1) * (bins - 1) - np.arange(bins)))
 
     z, count = points @ [1, 1j], len(points)
     heading = np.angle(np.roll(z, -1) - np.roll(z, 1))
-    facing, along = np.zeros((8, 5, 5)), np.zeros((count, 8, 5))
+    by_angles, by_arc = np.zeros((8, 5, 5)), np.zeros((count, 8, 5))
     for i, j in zip(*np.triu_indices(count, 1), strict=True):
-        reach = shares(abs(z[j] - z[i]) / 3, 8)
+        length = shares(abs(z[j] - z[i]) / 3, 8)
         here, there = (shares((1 + np.sin(np.angle(z[b] - z[a]) - heading[a])) / 2, 5) for a, b in ((i, j), (j, i)))
-        facing += reach[:, None, None] * here[:, None] * there
-        along[j - i] += reach[:, None] * here
-        along[i - j] += reach[:, None] * there
-    return facing, along
+        by_angles += length[:, None, None] * here[:, None] * there
+        by_arc[j - i] += length[:, None] * here
+        by_arc[i - j] += length[:, None] * there
+    return by_angles, by_arc
 
 
 def hu_moments(mask):

@@ -1,13 +1,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def fit_surface(
-    planes: NDArray[np.uint8], allowed: NDArray[np.uint8], colour: NDArray[np.uint8], terms: NDArray[np.float32]
+def fit_quadratic(
+    planes: NDArray[np.uint8], mask: NDArray[np.uint8], colour: NDArray[np.uint8], terms: NDArray[np.float32]
 ) -> float:
     """Fits `terms` (6, channels), of 1, x, y, x*x, x*y and y*y, to `planes` (1 or 3, height, width).
 
-    It starts from the `allowed` pixels near `colour`, drops outliers round by round, and gives the median error.
+    It starts from pixels in `mask` that are near `colour`, drops outliers in rounds, and gives the median residual.
     """
 
-def departure(planes: NDArray[np.uint8], terms: NDArray[np.float32], shade: float, out: NDArray[np.uint8]) -> None:
-    """Each pixel's distance in grey and colour from that surface, which a shadow may dim by the share `shade`."""
+def difference(planes: NDArray[np.uint8], terms: NDArray[np.float32], shadow: float, out: NDArray[np.uint8]) -> None:
+    """Each pixel's distance in grey and colour from that surface, which a shadow may dim by the share `shadow`."""

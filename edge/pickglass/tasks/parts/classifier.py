@@ -1,6 +1,8 @@
-"""The default classifier: a least-squares SVM whose kernel is a weighted sum of one RBF for each family.
+"""The default classifier: kernel ridge regression on one-hot targets, with novelty detection.
 
-It has no bias term, so far from every taught picture all its outputs fall to zero.
+This is a least-squares SVM (Suykens and Vandewalle, 1999) without its bias term, so far from every training picture
+all class scores fall to zero. The kernel is a weighted sum of one RBF kernel for each whitened feature family.
+fit/classifier.py fits it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,160 +11,165 @@ from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from pickglass.codes import Reason
 from pickglass.inspection.model_file import Arrays, take
-from pickglass.tasks.parts.close_up import Floats
-from pickglass.tasks.parts.features import FAMILIES, describe
-from pickglass.tasks.parts.naming import SURE, Naming, confidence_at
-from pickglass.tasks.parts.segmentation import Part
+from pickglass.tasks.parts.features import FAMILIES, extract_features
+from pickglass.tasks.parts.prediction import (
+    MIN_CONFIDENCE,
+    Features,
+    Prediction,
+    confidence_at,
+    squared_norms,
+    stored_floats,
+)
+from pickglass.tasks.parts.segmentation import Segment
+from pickglass.tasks.parts.window import Floats
 
-MOST_EXEMPLARS = 1000
-MOST_COMPONENTS = 64
-RIVAL_ALLOWANCE = 0.35  # a second class's output above this counts against the first
+MAX_EXEMPLARS = 1000
+MAX_COMPONENTS = 64
+RUNNER_UP_ALLOWANCE = 0.35  # set by trial; the second class's score counts against the first only above this
+MAX_SQUARED_DISTANCE = 12  # caps the kernel's argument, since products of tinier values are subnormal and slow
+NO_EXEMPLAR = 1e6  # the squared distance to a class that has none
+LOG_OFFSET = 1e-3  # keeps the logarithm of a distance finite
 
-Table = Mapping[str, Floats]  # a row of features per picture, by family
 
+class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, tag="default"):
+    """The kernel and the two rejection thresholds, as the model file stores them."""
 
-class Recipe(Struct, frozen=True, forbid_unknown_fields=True, tag="default"):
-    weights: dict[str, Annotated[float, Meta(ge=0, le=1)]]  # a family of weight 0 only watches for strangers
+    weights: dict[str, Annotated[float, Meta(ge=0, le=1)]]  # a family of weight 0 serves only to detect novelty
     gamma: Annotated[float, Meta(gt=0, le=2)]
-    least_belief: Annotated[float, Meta(ge=0.01, le=0.99)]
-    most_strangeness: Annotated[float, Meta(ge=1, le=1e3)]
+    min_score: Annotated[float, Meta(ge=0.01, le=0.99)] = field(name="least_belief")
+    max_novelty: Annotated[float, Meta(ge=1, le=1e3)] = field(name="most_strangeness")
 
 
-class Lens(NamedTuple):
-    """One family's principal components, scaled so that what varies within a class counts least."""
+class Whitening(NamedTuple):
+    """PCA of one family, whitened by the covariance within classes. The model file names arrays after these fields."""
 
     mean: Floats
     axes: Floats  # (features, components), orthonormal
     scales: Floats  # of each component, and last of the residual
 
-    def look(self, features: Floats) -> Floats:
+    def transform(self, features: Floats) -> Floats:
+        """For each row, its scaled components and then the scaled length of what they leave unexplained."""
         centred = features - self.mean
-        places = np.empty((len(features), len(self.scales)))
-        places[:, :-1] = inside = centred @ self.axes
-        places[:, -1] = np.sqrt(np.maximum(_squares(centred) - _squares(inside), 0))
-        return places * self.scales
+        points = np.empty((len(features), len(self.scales)))
+        points[:, :-1] = components = centred @ self.axes
+        points[:, -1] = np.sqrt(np.maximum(squared_norms(centred) - squared_norms(components), 0))
+        return points * self.scales
 
 
-def _squares(rows: Floats) -> Floats:
-    return np.add.reduce(rows * rows, axis=1)
-
-
-def distances(places: Floats, exemplars: Floats) -> Floats:
-    """Squared, (places, exemplars)."""
-    return np.maximum(_squares(places)[:, None] + _squares(exemplars) - 2 * places @ exemplars.T, 0)
-
-
-class Reading(NamedTuple):
-    """A row per picture."""
+class ClassScores(NamedTuple):
+    """The classifier's raw output, with a row for each picture."""
 
     best: NDArray[np.intp]
-    rival: NDArray[np.intp]
-    belief: Floats  # about 1 for a typical part, and 0 for a stranger
-    remoteness: Floats  # (pictures, families): the log distance to the nearest exemplar of the best class
+    runner_up: NDArray[np.intp]
+    score: Floats  # of the best class: about 1 for a typical part, and 0 for one unlike all
+    log_distances: Floats  # (pictures, families): the log squared distance to the best class's nearest exemplar
 
 
-def read(outputs: Floats, apart: Floats, owners: NDArray[np.integer[Any]]) -> Reading:
-    """From the outputs (pictures, classes) and the distances (families, pictures, exemplars)."""
-    order = np.argsort(-outputs, axis=1, kind="stable")[:, :2]
-    first, second = outputs[np.arange(len(order))[:, None], order].T
-    nearest = apart.min(axis=2, where=order[:, :1] == owners, initial=1e6)
-    return Reading(order[:, 0], order[:, 1], first - np.maximum(second - RIVAL_ALLOWANCE, 0), np.log(nearest.T + 1e-3))
-
-
-def likeness(apart: NDArray[np.floating[Any]], gamma: float) -> Floats:
-    """One family's kernel. Capped, since products of tinier numbers are subnormal and slow."""
-    return np.exp(-gamma * np.minimum(apart, 12))
+def rbf(squared_distances: NDArray[np.floating[Any]], gamma: float) -> Floats:
+    """The radial basis function kernel."""
+    return np.exp(-gamma * np.minimum(squared_distances, MAX_SQUARED_DISTANCE))
 
 
 @dataclass(frozen=True)
-class Machine:
-    recipe: Recipe
-    lenses: Mapping[str, Lens]
-    exemplars: Table  # taught pictures, as each lens sees them
-    owners: NDArray[np.int32]  # their classes
-    votes: Floats  # (exemplars, classes)
-    usual: Floats  # (classes, families): the remoteness of held-out pictures
-    spread: Floats  # (families,): its standard deviation
+class KernelRidgeClassifier:
+    """Names a part, and rejects it if its class score is low or its novelty score is high."""
+
+    hyperparameters: Hyperparameters
+    whitenings: Mapping[str, Whitening]  # by family
+    exemplars: Features  # the stored training pictures, whitened
+    exemplar_classes: NDArray[np.int32]
+    dual_coefficients: Floats  # (exemplars, classes)
+    distance_mean: Floats  # (classes, families): the mean log distance of held-out pictures
+    distance_std: Floats  # (families,): its standard deviation
 
     @property
-    def needs_size(self) -> bool:
-        return self.recipe.weights.get("size", 0) > 0
+    def uses_size(self) -> bool:
+        """Whether a part's size in pixels has a say in its name."""
+        return self.hyperparameters.weights.get("size", 0) > 0
 
-    @cached_property
-    def _exemplar_squares(self) -> Floats:
-        return np.array([_squares(places) for places in self.exemplars.values()])[:, None]
+    def extract(self, part: Segment) -> Features:
+        """The features that `predict` needs."""
+        return extract_features(part, self.whitenings)
 
-    def read(self, table: Table) -> Reading:
-        places = [lens.look(table[family]) for family, lens in self.lenses.items()]
-        # As in `distances`, but for all families at once, and with the exemplars' share worked out only once.
-        apart = np.array([own @ exemplars.T for own, exemplars in zip(places, self.exemplars.values(), strict=True)])
-        apart *= -2
-        apart += self._exemplar_squares + np.array([_squares(own) for own in places])[..., None]
-        np.maximum(apart, 0, out=apart)
-        weights = np.array([self.recipe.weights[family] for family in self.lenses])
-        kernel = weights[weights > 0] @ likeness(apart[weights > 0], self.recipe.gamma).reshape(-1, apart[0].size)
-        return read(kernel.reshape(apart[0].shape) @ self.votes, apart, self.owners)
-
-    def measure(self, part: Part) -> dict[str, Floats]:
-        return describe(part, self.lenses)
-
-    def name(self, features: Table, names: Sequence[str], same_scale: bool) -> Naming:
-        """`features` are of one part. Without `same_scale`, its size in pixels makes it no stranger."""
-        reading = self.read({family: features[family][None] for family in self.lenses})
-        best, belief = int(reading.best[0]), float(reading.belief[0])
-        scores = ((reading.remoteness[0] - self.usual[best]) / self.spread).tolist()
-        strangeness, family = max(
-            (score, family) for score, family in zip(scores, self.lenses, strict=True) if same_scale or family != "size"
+    def predict(self, features: Features, names: Sequence[str], same_scale: bool) -> Prediction:
+        """Classifies one part. Without `same_scale`, its size in pixels does not count toward its novelty."""
+        scores = self.class_scores({family: features[family][None] for family in self.whitenings})
+        best = int(scores.best[0])
+        # The novelty score is the largest z-score, over the families, of the distance to the best class.
+        z_scores = ((scores.log_distances[0] - self.distance_mean[best]) / self.distance_std).tolist()
+        novelty, family = max(
+            (z, family) for z, family in zip(z_scores, self.whitenings, strict=True) if same_scale or family != "size"
         )
-        limit = self.recipe.most_strangeness
-        by_belief = confidence_at(belief, 0, self.recipe.least_belief, 1)
-        by_strangeness = confidence_at(strangeness, 2 * limit, limit, limit / 2)
-        doubt = None
-        if by_strangeness < SURE:
-            doubt = Reason("unlike_taught", f"unlike any taught {names[best]}, in its {family}")
-        elif by_belief < SURE:
-            doubt = Reason("no_clear_match", f"no clear match; nearest are {names[best]} and {names[reading.rival[0]]}")
-        return Naming(best, min(by_belief, by_strangeness), doubt)
+        limit = self.hyperparameters.max_novelty
+        by_score = confidence_at(float(scores.score[0]), 0, self.hyperparameters.min_score, 1)
+        by_novelty = confidence_at(novelty, 2 * limit, limit, limit / 2)
+        rejection = None
+        if by_novelty < MIN_CONFIDENCE:
+            rejection = Reason("unlike_taught", f"unlike any taught {names[best]}, in its {family}")
+        elif by_score < MIN_CONFIDENCE:
+            nearest = f"{names[best]} and {names[scores.runner_up[0]]}"
+            rejection = Reason("no_clear_match", f"no clear match; nearest are {nearest}")
+        return Prediction(best, min(by_score, by_novelty), rejection)
+
+    def class_scores(self, features: Features) -> ClassScores:
+        """Evaluates the kernel expansion for each row of features."""
+        distances = self._squared_distances(features)
+        weights = np.array([self.hyperparameters.weights[family] for family in self.whitenings])
+        kernels = rbf(distances[weights > 0], self.hyperparameters.gamma).reshape(-1, distances[0].size)
+        scores = (weights[weights > 0] @ kernels).reshape(distances[0].shape) @ self.dual_coefficients
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+        first, second = scores[np.arange(len(order))[:, None], order].T
+        nearest = distances.min(axis=2, where=order[:, :1] == self.exemplar_classes, initial=NO_EXEMPLAR)
+        score = first - np.maximum(second - RUNNER_UP_ALLOWANCE, 0)
+        return ClassScores(order[:, 0], order[:, 1], score, np.log(nearest.T + LOG_OFFSET))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        floats = {"votes": self.votes, "usual": self.usual, "spread": self.spread}
-        for family, lens in self.lenses.items():
-            floats |= {f"{family}.{field}": array for field, array in lens._asdict().items()}
+        """The arrays of the model file, under their stored names."""
+        floats = {"votes": self.dual_coefficients, "usual": self.distance_mean, "spread": self.distance_std}
+        for family, whitening in self.whitenings.items():
+            floats |= {f"{family}.{name}": array for name, array in whitening._asdict().items()}
             floats[f"{family}.exemplars"] = self.exemplars[family]
-        return {name: array.astype(np.float32) for name, array in floats.items()} | {"owners": self.owners}
+        return {name: array.astype(np.float32) for name, array in floats.items()} | {"owners": self.exemplar_classes}
+
+    @cached_property
+    def _exemplar_norms(self) -> Floats:
+        return np.array([squared_norms(points) for points in self.exemplars.values()])[:, None]
+
+    def _squared_distances(self, features: Features) -> Floats:
+        """(families, pictures, exemplars). It is `squared_distances`, with the exemplars' norms worked out once."""
+        points = {family: whitening.transform(features[family]) for family, whitening in self.whitenings.items()}
+        distances = np.array([own @ self.exemplars[family].T for family, own in points.items()])
+        distances *= -2
+        distances += self._exemplar_norms + np.array([squared_norms(own) for own in points.values()])[..., None]
+        return np.maximum(distances, 0, out=distances)
 
 
-def bounded(arrays: Arrays, name: str, *shape: int | None) -> Floats:
-    """A float array of the model file, small enough that no product of such numbers overflows."""
-    array = take(arrays, name, np.float32, shape).astype(np.float64)
-    if not np.abs(array).max(initial=0) <= 1e9:
-        raise ValueError(f"its array {name} is out of range")
-    return array
-
-
-def open_machine(recipe: Recipe, arrays: Arrays, classes: int) -> Machine:
-    families = [family for family in FAMILIES if family in recipe.weights]
-    if len(families) != len(recipe.weights) or not set(families) - {"size"} or not any(recipe.weights.values()):
+def load_classifier(hyperparameters: Hyperparameters, arrays: Arrays, classes: int) -> KernelRidgeClassifier:
+    """From a model file's contents. Raises ValueError if they do not fit together."""
+    weights = hyperparameters.weights
+    families = [family for family in FAMILIES if family in weights]
+    if len(families) != len(weights) or not set(families) - {"size"} or not any(weights.values()):
         raise ValueError("its feature families are unknown or missing")
-    owners = take(arrays, "owners", np.int32, (None,))
-    if not 0 < len(owners) <= MOST_EXEMPLARS or owners.min() < 0 or owners.max() >= classes:
+    exemplar_classes = take(arrays, "owners", np.int32, (None,))
+    count = len(exemplar_classes)
+    if not 0 < count <= MAX_EXEMPLARS or exemplar_classes.min() < 0 or exemplar_classes.max() >= classes:
         raise ValueError("its exemplars are out of range")
-    lenses, exemplars = {}, {}
+    whitenings, exemplars = {}, {}
     for family in families:
         length = FAMILIES[family].length
-        axes = bounded(arrays, f"{family}.axes", length, None)
-        if axes.shape[1] > MOST_COMPONENTS:
+        axes = stored_floats(arrays, f"{family}.axes", length, None)
+        if axes.shape[1] > MAX_COMPONENTS:
             raise ValueError(f"it has too many components of {family}")
-        scales = bounded(arrays, f"{family}.scales", axes.shape[1] + 1)
-        lenses[family] = Lens(bounded(arrays, f"{family}.mean", length), axes, scales)
-        exemplars[family] = bounded(arrays, f"{family}.exemplars", len(owners), len(scales))
-    spread = bounded(arrays, "spread", len(families))
-    if spread.min() < 0.01:
+        scales = stored_floats(arrays, f"{family}.scales", axes.shape[1] + 1)
+        whitenings[family] = Whitening(stored_floats(arrays, f"{family}.mean", length), axes, scales)
+        exemplars[family] = stored_floats(arrays, f"{family}.exemplars", count, len(scales))
+    std = stored_floats(arrays, "spread", len(families))
+    if std.min() < 0.01:
         raise ValueError("its array spread is out of range")
-    votes, usual = bounded(arrays, "votes", len(owners), classes), bounded(arrays, "usual", classes, len(families))
-    return Machine(recipe, lenses, exemplars, owners, votes, usual, spread)
+    dual, mean = stored_floats(arrays, "votes", count, classes), stored_floats(arrays, "usual", classes, len(families))
+    return KernelRidgeClassifier(hyperparameters, whitenings, exemplars, exemplar_classes, dual, mean, std)

@@ -1,229 +1,150 @@
-"""Fits the default classifier: which families count and how much, and where doubt begins."""
+"""Fits the kernel ridge classifier, and calibrates its rejection thresholds on held-out pictures.
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+Whitening is that of linear discriminant analysis with shrinkage (Friedman, 1989). With more pictures than exemplars,
+the fit uses the Nyström approximation (Williams and Seeger, 2001).
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from pickglass.tasks.parts.classifier import (
-    MOST_COMPONENTS,
-    MOST_EXEMPLARS,
-    Lens,
-    Machine,
-    Reading,
-    Recipe,
-    distances,
-    likeness,
+    MAX_COMPONENTS,
+    MAX_EXEMPLARS,
+    ClassScores,
+    Hyperparameters,
+    KernelRidgeClassifier,
+    Whitening,
+    rbf,
 )
-from pickglass.tasks.parts.close_up import Floats
-from pickglass.tasks.parts.fit.training_set import Lesson
+from pickglass.tasks.parts.features import SHAPE_FAMILIES
+from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
+from pickglass.tasks.parts.prediction import squared_distances
+from pickglass.tasks.parts.window import Floats
+from pickglass.training.cross_validation import stratified_rows
 from pickglass.training.records import Indices
 
+Weights = dict[str, float]  # of each family's kernel
+
+# These were set by trial. docs/accuracy.md says on which pictures.
 RIDGE = 0.02
+# Whitening puts two pictures at a mean squared distance of about 2. Surfaces drift from batch to batch, so their
+# kernel is wider.
+PART_GAMMA, SURFACE_GAMMA = 1.5, 0.6
 SHRINKAGE = 0.15  # of the covariance within classes, toward a sphere
-NOISE = 0.005  # in a feature's own unit: differences below this are never magnified
-SEARCH_PICTURES = 700
+NOISE = 0.005  # in a feature's own unit: whitening never magnifies differences below this
 CALIBRATION_PICTURES = 2500
-# Of held-out taught parts, at most. A fold is taught less than the final machine, which stops about a fifth fewer.
-REVIEW_SHARE = 0.06
-BELIEF_RANGE = (0.25, 0.6)
-STRANGENESS = 4.0  # standard deviations
-LEAST_GAIN, SIZE_GAIN = 0.003, 0.015  # in mean loss
-OUTLINE = ("proportions", "bends", "echoes", "chords", "bulk")
-SURFACE = ("colour", "patterns", "roughness", "relief")
-TEXTURE = ("patterns", "grain", "roughness", "streaks")
+FEW_PER_CLASS = 20  # with fewer pictures, a fold must hold out few, or the thresholds come out too wide
+MANY_FOLDS, FEW_FOLDS = 10, 4
+# The most held-out pictures that may be rejected. The final classifier has seen more, and rejects about a fifth fewer.
+REJECTION_RATE = 0.06
+MIN_SCORE_RANGE = (0.25, 0.6)
+MAX_NOVELTY = 4.0  # standard deviations
+PRIOR_PICTURES = 3  # a class's mean distance is shrunk toward that of all classes, as if by so many more pictures
+STD_OFFSET = 0.1  # added to the standard deviation of a log distance
+TAIL_QUANTILE, TAIL_MARGIN = 0.997, 1.15  # MAX_NOVELTY lies at least so many times further out than this quantile
 
-Weights = dict[str, float]
-
-
-class Step(NamedTuple):
-    """A change that the search kept."""
-
-    change: str
-    accuracy: float
-    loss: float
+JITTER = 1e-5  # on the diagonal, to keep the Nyström system positive definite
+BLOCK_ROWS = 1000  # of the kernel matrix at a time, to bound the memory
 
 
 def principal_axes(features: Floats) -> Floats:
+    """(features, components): the leading principal components, at most MAX_COMPONENTS."""
     centred = features - features.mean(axis=0)
     if len(centred) < centred.shape[1]:
-        # With few pictures, the eigenproblem between pictures is the smaller one.
-        between = np.linalg.eigh(centred @ centred.T)[1][:, : -MOST_COMPONENTS - 1 : -1]
-        return np.linalg.qr(centred.T @ between)[0]
-    return np.linalg.eigh(centred.T @ centred)[1][:, : -MOST_COMPONENTS - 1 : -1]
+        # With few pictures, the Gram matrix is smaller than the covariance.
+        leading = np.linalg.eigh(centred @ centred.T)[1][:, : -MAX_COMPONENTS - 1 : -1]
+        return np.linalg.qr(centred.T @ leading)[0]
+    return np.linalg.eigh(centred.T @ centred)[1][:, : -MAX_COMPONENTS - 1 : -1]
 
 
-def fit_lens(features: Floats, classes: NDArray[np.intp], axes: Floats) -> Lens:
+def fit_whitening(features: Floats, classes: Indices, axes: Floats) -> Whitening:
+    """Whitens the covariance within classes in the span of `axes`, and scales the total variance to about 1."""
     mean = features.mean(axis=0)
-    places = (features - mean) @ axes
+    points = (features - mean) @ axes
     members = classes[:, None] == np.unique(classes)
-    scatter = places - members @ (members.T @ places / members.sum(axis=0)[:, None])
-    variances, turn = np.linalg.eigh(scatter.T @ scatter / len(scatter))
-    variances = np.append(variances, variances.mean())
+    within = points - members @ (members.T @ points / members.sum(axis=0)[:, None])
+    variances, rotation = np.linalg.eigh(within.T @ within / len(within))
+    variances = np.append(variances, variances.mean())  # the last is for the residual
     scales = ((1 - SHRINKAGE) * variances + SHRINKAGE * variances[-1] + NOISE**2) ** -0.5
-    total = ((places @ turn).var(axis=0) * scales[:-1] ** 2).sum()
-    return Lens(mean, axes @ turn, scales / np.sqrt(total + 1))
+    total = ((points @ rotation).var(axis=0) * scales[:-1] ** 2).sum()
+    return Whitening(mean, axes @ rotation, scales / np.sqrt(total + 1))
 
 
-def _gamma(lesson: Lesson) -> float:
-    """A lens puts two pictures at a mean squared distance of about 2. Surfaces drift from batch to batch: wider."""
-    return 1.5 if set(lesson.table) & set(OUTLINE) else 0.6
+def gamma_for(data: PartsTrainingSet) -> float:
+    """The RBF kernel's gamma."""
+    return PART_GAMMA if set(data.features) & set(SHAPE_FAMILIES) else SURFACE_GAMMA
 
 
-def _solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]]) -> Floats:
+def solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]]) -> Floats:
+    """Solves a positive definite system by Cholesky's method. It may overwrite the matrix."""
     return cho_solve(cho_factor(matrix, overwrite_a=True, check_finite=False), targets, check_finite=False)
 
 
-class Trials:
-    """Cross-validation of any weighting of the families, from kernels worked out once."""
+def fit_classifier(data: PartsTrainingSet, weights: Weights) -> KernelRidgeClassifier:
+    """Sets the rejection thresholds by cross-validation, and fits the classifier to all the pictures."""
+    sample = data.stratified(CALIBRATION_PICTURES)
+    axes = {family: principal_axes(matrix) for family, matrix in sample.features.items()}
+    folds = sample.folds(MANY_FOLDS if len(sample) < FEW_PER_CLASS * len(data.names) else FEW_FOLDS)
+    by_fold = [
+        _fit_uncalibrated(sample.take(train), weights, axes).class_scores(sample.take(held).features)
+        for train, held in folds
+    ]
+    held_out = ClassScores(*map(np.concatenate, zip(*by_fold, strict=True)))
+    correct = held_out.best == np.concatenate([sample.classes[held] for _, held in folds])
 
-    def __init__(self, lesson: Lesson, count: int = 4) -> None:
-        self.lesson, self.folds = lesson, lesson.folds(count)
-        self.families = list(lesson.table)
-        axes = {family: principal_axes(features) for family, features in lesson.table.items()}
-        self.kernels = []
-        for train, _ in self.folds:
-            kernels = np.empty((len(axes), len(lesson), len(train)), np.float32)
-            for out, (family, features) in zip(kernels, lesson.table.items(), strict=True):
-                places = fit_lens(features[train], lesson.classes[train], axes[family]).look(features)
-                out[:] = likeness(distances(places, places[train]), _gamma(lesson))
-            self.kernels.append(kernels)
-
-    def margins(self, weights: Weights) -> Floats:
-        """For each picture when held out: its own class's output, less the strongest other."""
-        vector = np.array([weights.get(family, 0) for family in self.families], np.float32)
-        classes = np.unique(self.lesson.classes, return_inverse=True)[1]
-        targets, margins = np.eye(classes.max() + 2, dtype=np.float32)[classes], np.empty(len(classes))
-        for (train, held), kernels in zip(self.folds, self.kernels, strict=True):
-            kernel = np.tensordot(vector, kernels, 1)
-            outputs = kernel[held] @ _solve(
-                kernel[train] + RIDGE * np.eye(len(train), dtype=np.float32), targets[train]
-            )
-            margins[held] = (outputs * targets[held]).sum(axis=1) - (outputs - 9 * targets[held]).max(axis=1)
-        return margins
+    mean, std = _distance_statistics(held_out, correct, len(data.names))
+    novelty = ((held_out.log_distances - mean[held_out.best]) / std).max(axis=1)
+    # Half a standard error is taken off the rate, since few pictures measure it poorly.
+    rate = max(REJECTION_RATE - 0.5 * np.sqrt(REJECTION_RATE / len(sample)), 0)
+    threshold = np.quantile(np.where(novelty > MAX_NOVELTY, 0, held_out.score), rate, method="weibull")
+    min_score = round(float(np.clip(threshold, *MIN_SCORE_RANGE)), 4)
+    classifier = _fit_uncalibrated(data, weights, axes)
+    hyperparameters = structs.replace(classifier.hyperparameters, min_score=min_score)
+    return replace(classifier, hyperparameters=hyperparameters, distance_mean=mean, distance_std=std)
 
 
-def losses(margins: Floats) -> Floats:
-    """A smooth count of errors, and a little for each narrow margin."""
-    return (1 - np.tanh(margins / 0.16)) / 2 + 0.1 * np.square(np.maximum(1 - margins / 0.7, 0))
-
-
-def clearly_less(new: Floats, old: Floats, errors: float = 2.0, least: float = LEAST_GAIN) -> bool:
-    """Whether the mean loss falls by more than that many standard errors. Among dozens of tries, one is often luck."""
-    gain = old - new
-    return bool(gain.mean() > max(errors * gain.std() / np.sqrt(len(gain)), least))
-
-
-def evenly(families: Sequence[str]) -> Weights:
-    return dict.fromkeys(families, 1 / len(families))
-
-
-def starts(families: Sequence[str]) -> dict[str, Weights]:
-    """Where the search may begin, in order of preference: colour and contrast depend most on light and wear."""
-    groups = {
-        "outline, patterns and relief": (*OUTLINE, "patterns", "relief"),
-        "the outline": OUTLINE,
-        "the surface": SURFACE,
-        "outline and surface": OUTLINE + SURFACE,
-    }
-    if not set(families) & set(OUTLINE):
-        groups = {"the texture": TEXTURE, "texture and colour": (*TEXTURE, "colour")}
-    return {name: evenly([family for family in group if family in families]) for name, group in groups.items()}
-
-
-def choose_weights(lesson: Lesson) -> tuple[Weights, list[Step]]:
-    """Climbs from the best start, a change at a time, while held-out pictures clearly gain."""
-    trials = Trials(lesson.some(SEARCH_PICTURES))
-    weights: Weights = {}
-    margins = np.full(len(trials.lesson), -np.inf)
-    steps: list[Step] = []
-
-    def attempt(change: str, tried: Weights) -> bool:
-        nonlocal weights, margins
-        found = trials.margins(tried)
-        # Size ties the model to one camera, so it has to be worth more than another family.
-        least = SIZE_GAIN if tried.get("size") and not weights.get("size") else LEAST_GAIN
-        if weights and not clearly_less(losses(found), losses(margins), least=least):
-            return False
-        weights, margins = tried, found
-        steps.append(Step(change, float(np.mean(found > 0)), float(losses(found).mean())))
-        return True
-
-    for name, start in starts(trials.families).items():
-        attempt(f"start from {name}", start)
-    for _ in range(3):
-        kept = len(steps)
-        for family in trials.families:
-            weight = weights.get(family, 0)
-            if not weight:
-                attempt(f"add {family}", _shares(weights | {family: 0.5}))
-            elif weight < 0.99 and not attempt(f"drop {family}", _shares(weights | {family: 0})):
-                attempt(f"stress {family}", _shares(weights | {family: 3 * weight}))
-        if len(steps) == kept:
-            break
-    return {family: round(weights.get(family, 0.0), 4) for family in trials.families}, steps
-
-
-def _shares(weights: Weights) -> Weights:
-    return {family: weight / sum(weights.values()) for family, weight in weights.items()}
-
-
-def fit_machine(lesson: Lesson, weights: Weights, axes: dict[str, Floats]) -> Machine:
-    """With no limits yet. Beyond MOST_EXEMPLARS, every picture still shapes the votes (the Nystrom method)."""
-    lenses = {family: fit_lens(rows, lesson.classes, axes[family]) for family, rows in lesson.table.items()}
-    kept = lesson.spread(MOST_EXEMPLARS)
-    exemplars = {family: lens.look(lesson.table[family][kept]) for family, lens in lenses.items()}
+def _fit_uncalibrated(data: PartsTrainingSet, weights: Weights, axes: Mapping[str, Floats]) -> KernelRidgeClassifier:
+    """Fits the whitenings and the dual coefficients. The thresholds and distance statistics are placeholders."""
+    whitenings = {family: fit_whitening(rows, data.classes, axes[family]) for family, rows in data.features.items()}
+    kept, gamma = stratified_rows(data.classes, MAX_EXEMPLARS, data.seed), gamma_for(data)
+    exemplars = {family: whitening.transform(data.features[family][kept]) for family, whitening in whitenings.items()}
 
     def kernel(rows: Indices) -> Floats:
         total = np.zeros((len(rows), len(kept)))
-        for family in filter(weights.get, lenses):
-            places = lenses[family].look(lesson.table[family][rows])
-            total += weights[family] * likeness(distances(places, exemplars[family]), _gamma(lesson))
+        for family in filter(weights.get, whitenings):
+            points = whitenings[family].transform(data.features[family][rows])
+            total += weights[family] * rbf(squared_distances(points, exemplars[family]), gamma)
         return total
 
-    targets, among = np.eye(len(lesson.names))[lesson.classes], kernel(kept)
-    if len(kept) == len(lesson):
-        votes = _solve(among + RIDGE * np.eye(len(kept)), targets)
+    targets, gram = np.eye(len(data.names))[data.classes], kernel(kept)
+    if len(kept) == len(data):
+        dual = solve(gram + RIDGE * np.eye(len(kept)), targets)
     else:
-        normal, right = RIDGE * among + 1e-5 * np.eye(len(kept)), np.zeros((len(kept), len(lesson.names)))
-        for rows in np.array_split(np.arange(len(lesson)), len(lesson) // 1000 + 1):
+        # The normal equations of the Nyström approximation, in which every picture still counts.
+        left, right = RIDGE * gram + JITTER * np.eye(len(kept)), np.zeros((len(kept), len(data.names)))
+        for rows in np.array_split(np.arange(len(data)), len(data) // BLOCK_ROWS + 1):
             block = kernel(rows)
-            normal += block.T @ block
+            left += block.T @ block
             right += block.T @ targets[rows]
-        votes = _solve(normal, right)
-    usual, spread = np.zeros((len(lesson.names), len(lenses))), np.ones(len(lenses))
-    recipe = Recipe(weights, _gamma(lesson), BELIEF_RANGE[0], STRANGENESS)
-    return Machine(recipe, lenses, exemplars, lesson.classes[kept].astype(np.int32), votes, usual, spread)
+        dual = solve(left, right)
+    hyperparameters = Hyperparameters(weights, gamma, MIN_SCORE_RANGE[0], MAX_NOVELTY)
+    classes, mean = data.classes[kept].astype(np.int32), np.zeros((len(data.names), len(whitenings)))
+    return KernelRidgeClassifier(hyperparameters, whitenings, exemplars, classes, dual, mean, np.ones(len(whitenings)))
 
 
-def learn(lesson: Lesson) -> tuple[Machine, list[Step]]:
-    """Chooses the weights, sets the limits on held-out pictures, and fits the machine to all."""
-    weights, steps = choose_weights(lesson)
-    sample = lesson.take(lesson.spread(CALIBRATION_PICTURES))
-    axes = {family: principal_axes(rows) for family, rows in sample.table.items()}
-    # With few pictures a class, a fold must hold out few, or the limits come out too wide.
-    folds = sample.folds(10 if len(sample) < 20 * len(lesson.names) else 4)
-    readings = [fit_machine(sample.take(train), weights, axes).read(sample.take(held).table) for train, held in folds]
-    reading = Reading(*map(np.concatenate, zip(*readings, strict=True)))
-    right = reading.best == np.concatenate([sample.classes[held] for _, held in folds])
-
-    usual, spread = _usual_remoteness(reading, right, len(lesson.names))
-    strangeness = ((reading.remoteness - usual[reading.best]) / spread).max(axis=1)
-    # Less half a standard error, since few pictures measure the share poorly.
-    share = max(REVIEW_SHARE - 0.5 * np.sqrt(REVIEW_SHARE / len(sample)), 0)
-    least = np.quantile(np.where(strangeness > STRANGENESS, 0, reading.belief), share, method="weibull")
-    recipe = Recipe(weights, _gamma(lesson), round(float(np.clip(least, *BELIEF_RANGE)), 4), STRANGENESS)
-    machine = fit_machine(lesson, weights, axes)
-    return Machine(recipe, machine.lenses, machine.exemplars, machine.owners, machine.votes, usual, spread), steps
-
-
-def _usual_remoteness(reading: Reading, right: NDArray[np.bool_], classes: int) -> tuple[Floats, Floats]:
-    """Each class's mean, drawn toward that of all classes as if by three more pictures; and the spread about it."""
-    counted = right if right.any() else ~right
-    remoteness, members = reading.remoteness[counted], reading.best[counted] == np.arange(classes)[:, None]
-    usual = (members @ remoteness + 3 * remoteness.mean(axis=0)) / (members.sum(axis=1, keepdims=True) + 3)
-    excess = remoteness - usual[reading.best[counted]]
-    # A family with a long tail gets the spread that keeps its tail inside the limit.
-    return usual, np.maximum(excess.std(axis=0) + 0.1, 1.15 * np.quantile(excess, 0.997, axis=0) / STRANGENESS)
+def _distance_statistics(held_out: ClassScores, correct: NDArray[np.bool_], classes: int) -> tuple[Floats, Floats]:
+    """The mean log distance by class and family, and the standard deviation by family, of rightly named pictures."""
+    counted = correct if correct.any() else ~correct
+    distances, members = held_out.log_distances[counted], held_out.best[counted] == np.arange(classes)[:, None]
+    sums = members @ distances + PRIOR_PICTURES * distances.mean(axis=0)
+    mean = sums / (members.sum(axis=1, keepdims=True) + PRIOR_PICTURES)
+    residuals = distances - mean[held_out.best[counted]]
+    # A family with a long tail gets the deviation that keeps its tail inside the threshold.
+    for_tail = TAIL_MARGIN * np.quantile(residuals, TAIL_QUANTILE, axis=0) / MAX_NOVELTY
+    return mean, np.maximum(residuals.std(axis=0) + STD_OFFSET, for_tail)

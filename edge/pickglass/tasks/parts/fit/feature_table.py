@@ -1,187 +1,147 @@
-"""Looks at the training pictures: how best to find the part in them, and what is then measured."""
+"""Segments and measures the training pictures, each once for all folds."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.close_up import Floats
-from pickglass.tasks.parts.features import PART_FAMILIES, SURFACE_FAMILIES, describe
-from pickglass.tasks.parts.fit.classifier import Trials, clearly_less, losses, starts
-from pickglass.tasks.parts.fit.training_set import Lesson, some
-from pickglass.tasks.parts.judge import LEAST_CONTRAST_SHARE, Scene, Sighting, sighting
-from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, describe_as_paper
-from pickglass.tasks.parts.segmentation import FINDERS, REGION_GROWING, WHOLE_FRAME, locate, softness
+from pickglass.tasks.parts.features import PART_FAMILIES, SURFACE_FAMILIES, extract_features
+from pickglass.tasks.parts.fit.training_set import PartsTrainingSet, search_rows
+from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
+from pickglass.tasks.parts.prediction import Features
+from pickglass.tasks.parts.segmentation import REGION_GROWING, WHOLE_FRAME, segment, unsupported_share
+from pickglass.tasks.parts.settings import MIN_CONTRAST_SHARE, Scene, frame_size
 from pickglass.training.cross_validation import stratified_rows
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices
 
-TRIAL_PICTURES = 160
-PIECE_PICTURES = 150  # each is cut four ways
-SOFT_LOSS = 0.5
-COLOURLESS = 3  # grey levels between channels
-OFTEN_CUT = 0.02  # if this share of the taught parts touch the frame's edge, and at least two, a part may
+# These were set by trial. docs/accuracy.md says on which pictures.
+TRIAL_PICTURES = 160  # on which the segmenters are compared
+CROPPED_PICTURES = 150  # each is cropped four ways, to teach what a cut part looks like
+CROP_KEEPS = (0.2, 0.9)  # the least and the most of the part's width
+CHANNEL_NOISE = 3  # grey levels between channels that do not count as colour
+OFTEN_TRUNCATED = 0.02  # if the frame's edge cuts this share of the taught parts, and at least two, a cut part is named
+TRUNCATION_MARGIN = 1.1  # over the most that a taught part was cut
+SPAN_QUANTILE, SPAN_MARGIN = 0.02, 0.6  # an object is small below this share of that quantile of the taught parts
+SAME_FRAME = 0.9  # if this share of the pictures have one size, they come from one fixed camera
 
 
-class View(NamedTuple):
-    features: dict[str, Floats]
-    seen: Sighting
+class MeasuredPart(NamedTuple):
+    """The most salient part of a training picture."""
+
+    features: Features
+    frame: tuple[int, int]  # as `frame_size`
+    truncation: float  # these two as in `Segment`
+    contrast: float
+    span: float  # its close-up's side, over the frame's longer side
     alone: bool  # nothing else stood out
-    softness: float  # the share of the outline that follows no edge
+    unsupported: float  # the share of its contour that follows no edge
 
 
-class FinderTrial(NamedTuple):
-    found: float  # shares of the pictures
-    alone: float
-    accuracy: float
-    losses: Floats
+MeasuredParts = dict[int, MeasuredPart]  # by row
 
 
-def families_of(finder: str) -> Sequence[str]:
-    return list(
-        PAPER_FAMILIES if finder == REGION_GROWING else SURFACE_FAMILIES if finder == WHOLE_FRAME else PART_FAMILIES
-    )
-
-
-def _view(image: Image, finder: str, colour: bool) -> View | None:
-    parts = locate(image, finder, colour)
-    if not parts:
-        return None
-    features = (describe_as_paper if finder == REGION_GROWING else describe)(parts[0], families_of(finder))
-    return View(
-        {f: row.astype(np.float32) for f, row in features.items()},
-        sighting(image, parts[0]),
-        len(parts) == 1,
-        softness(parts[0]),
-    )
-
-
-class Survey:
-    """Views of a data set by each finder, each taken once. Rows are places in the data set."""
+class PartsFeatureTable:
+    """A cache of each picture's measurements under each segmenter. Rows are places in the data set."""
 
     def __init__(self, dataset: Dataset, names: Sequence[str], seed: int, paper: bool) -> None:
         self.samples, self.names, self.seed = dataset.samples, names, seed
-        self.calibrated = dataset.mm_per_px is not None
         self.classes = np.array([names.index(sample.label) for sample in self.samples])
-        self.finders = [REGION_GROWING] if paper else [finder for finder in FINDERS if finder != REGION_GROWING]
-        self.trial_rows = some(self.classes, TRIAL_PICTURES, seed)
-        self.colour = not paper and any(_has_colour(self.samples[row].read()) for row in self.trial_rows[::4])
-        self._views: dict[tuple[str, int], View | None] = {}
-        self._pieces: dict[tuple[str, int], list[View]] = {}
+        self.trial_rows = search_rows(self.classes, TRIAL_PICTURES, seed)
+        self._calibrated = dataset.mm_per_px is not None
+        self._colour = not paper and any(_is_colourful(self.samples[row].read()) for row in self.trial_rows[::4])
+        self._parts: dict[tuple[str, int], MeasuredPart | None] = {}
+        self._cropped: dict[tuple[str, int], list[MeasuredPart]] = {}
 
-    def look(self, finders: Sequence[str], rows: Indices) -> None:
-        def work(row: int) -> dict[tuple[str, int], View | None]:
+    def measure(self, segmenters: Sequence[str], rows: Indices) -> None:
+        """Fills the cache, reading each picture once for all those segmenters."""
+
+        def work(row: int) -> dict[tuple[str, int], MeasuredPart | None]:
             image = self.samples[row].read()
-            return {(finder, row): _view(image, finder, self.colour) for finder in finders}
+            return {(segmenter, row): _measure(image, segmenter, self._colour) for segmenter in segmenters}
 
-        if new := [row for row in rows.tolist() if any((finder, row) not in self._views for finder in finders)]:
-            for views in each(work, new, "features"):
-                self._views |= views
+        if new := [row for row in rows.tolist() if any((name, row) not in self._parts for name in segmenters)]:
+            for parts in each(work, new, "features"):
+                self._parts |= parts
 
-    def views(self, finder: str, rows: Indices) -> dict[int, View]:
-        """Of those rows in which it finds a part."""
-        self.look([finder], rows)
-        return {row: view for row in rows.tolist() if (view := self._views[finder, row])}
+    def parts(self, segmenter: str, rows: Indices) -> MeasuredParts:
+        """Of those rows in which the segmenter finds a part."""
+        self.measure([segmenter], rows)
+        return {row: part for row in rows.tolist() if (part := self._parts[segmenter, row])}
 
-    def lesson(self, views: dict[int, View]) -> Lesson:
-        sized = self.calibrated or _usual_frame(views) is not None
-        return self._lesson(list(views.items()), sized)
+    def training_set(self, parts: MeasuredParts) -> PartsTrainingSet:
+        """It has the family `size` only if the pictures are calibrated or share one size."""
+        return self._training_set(list(parts.items()), self._calibrated or _common_frame(parts) is not None)
 
-    def pieces(self, finder: str, views: dict[int, View]) -> Lesson:
-        """The parts that the frame's edge cuts, and copies of whole ones cropped so that it cuts them too."""
+    def truncated_training_set(self, segmenter: str, parts: MeasuredParts) -> PartsTrainingSet:
+        """The parts that the frame's edge cuts, augmented with whole ones that are cropped so that it cuts them too."""
 
-        def work(row: int) -> list[View]:
-            crops = _crops(self.samples[row].read(), finder, self.colour, np.random.default_rng([self.seed, row]))
-            return [view for crop in crops if (view := _view(crop, finder, self.colour)) and view.seen.cut]
+        def work(row: int) -> list[MeasuredPart]:
+            crops = _crops(self.samples[row].read(), segmenter, self._colour, np.random.default_rng([self.seed, row]))
+            return [part for crop in crops if (part := _measure(crop, segmenter, self._colour)) and part.truncation]
 
-        whole = np.array([row for row, view in views.items() if not view.seen.cut])
-        rows = whole[stratified_rows(self.classes[whole], PIECE_PICTURES, self.seed)].tolist()
-        new = [row for row in rows if (finder, row) not in self._pieces]
-        self._pieces |= zip([(finder, row) for row in new], each(work, new, "cut parts"), strict=True)
-        real = [(row, view) for row, view in views.items() if view.seen.cut]
-        return self._lesson(real + [(row, view) for row in rows for view in self._pieces[finder, row]], sized=False)
+        whole = np.array([row for row, part in parts.items() if not part.truncation])
+        rows = whole[stratified_rows(self.classes[whole], CROPPED_PICTURES, self.seed)].tolist()
+        new = [row for row in rows if (segmenter, row) not in self._cropped]
+        self._cropped |= zip([(segmenter, row) for row in new], each(work, new, "cut parts"), strict=True)
+        real = [(row, part) for row, part in parts.items() if part.truncation]
+        cropped = [(row, part) for row in rows for part in self._cropped[segmenter, row]]
+        return self._training_set(real + cropped, with_size=False)
 
-    def _lesson(self, views: Sequence[tuple[int, View]], sized: bool) -> Lesson:
-        rows = [row for row, _ in views]
-        families = [family for family in views[0][1].features if sized or family != "size"]
-        table = {family: np.array([view.features[family] for _, view in views], np.float64) for family in families}
-        return Lesson([self.samples[row] for row in rows], self.names, self.classes[rows], table, self.seed)
-
-    def scene(self, finder: str, views: dict[int, View]) -> Scene:
-        _, cuts, contrasts, spans = zip(*(view.seen for view in views.values()), strict=True)
-        often_cut = np.count_nonzero(cuts) >= max(2, OFTEN_CUT * len(cuts))
+    def scene(self, segmenter: str, parts: MeasuredParts) -> Scene:
+        """The limits of truncation, contrast and span that these parts set."""
+        truncations = [part.truncation for part in parts.values()]
+        often_truncated = np.count_nonzero(truncations) >= max(2, OFTEN_TRUNCATED * len(parts))
         return Scene(
-            finder=finder,
-            colour=self.colour,
-            frame=None if self.calibrated else _usual_frame(views),
-            most_cut=round(min(1.0, 1.1 * max(cuts)), 4) if often_cut else 0.0,
-            least_contrast=LEAST_CONTRAST_SHARE * min(contrasts),
-            least_span=round(0.6 * float(np.quantile(spans, 0.02)), 4),
+            segmenter=segmenter,
+            colour=self._colour,
+            frame=None if self._calibrated else _common_frame(parts),
+            max_truncation=round(min(1.0, TRUNCATION_MARGIN * max(truncations)), 4) if often_truncated else 0.0,
+            min_contrast=MIN_CONTRAST_SHARE * min(part.contrast for part in parts.values()),
+            min_span=round(SPAN_MARGIN * float(np.quantile([part.span for part in parts.values()], SPAN_QUANTILE)), 4),
         )
 
-    def choose_finder(self, rows: Indices) -> tuple[str, dict[str, FinderTrial]]:
-        """By cross-validation within those rows. A simpler finder stays unless a later one is clearly better."""
-        if len(self.finders) == 1:
-            return self.finders[0], {}
-        shared = np.intersect1d(rows, self.trial_rows)
-        rows = (
-            shared
-            if 3 * len(shared) >= len(self.trial_rows)
-            else rows[some(self.classes[rows], TRIAL_PICTURES, self.seed)]
-        )
-        self.look(self.finders, rows)
-        trials = {finder: self._trial(finder, rows) for finder in self.finders}
-        best = self.finders[0]
-        for finder in self.finders[1:-1]:
-            if clearly_less(trials[finder].losses, trials[best].losses, errors=1):
-                best = finder
-        outlined, whole = trials[best], trials[WHOLE_FRAME]
-        if outlined.alone >= 0.75 and outlined.found >= 0.98:
-            # There is a part to be seen. The frame may name it by its background, which would not last on a line.
-            better = whole.accuracy > outlined.accuracy + 0.1
-        else:
-            better = whole.losses.mean() <= outlined.losses.mean()
-        return WHOLE_FRAME if better else best, trials
-
-    def _trial(self, finder: str, rows: Indices) -> FinderTrial:
-        views = self.views(finder, rows)
-        margins = np.full(len(rows), -0.3)  # a part that is not found is an error
-        if len(views) > len(rows) // 2:
-            lesson = self.lesson(views)
-            trials = Trials(replace(lesson, table={f: x for f, x in lesson.table.items() if f != "handedness"}), 3)
-            options = [trials.margins(start) for start in starts(trials.families).values()]
-            margins[np.isin(rows, list(views))] = min(options, key=lambda found: float(losses(found).mean()))
-        # An outline round a shadow or a patch of light may name the part by luck, which would not last.
-        soft = np.array([views[row].softness if row in views else 1.0 for row in rows.tolist()])
-        alone = sum(view.alone for view in views.values())
-        return FinderTrial(
-            len(views) / len(rows),
-            alone / len(rows),
-            float(np.mean(margins > 0)),
-            losses(margins) + SOFT_LOSS * soft**2,
-        )
+    def _training_set(self, parts: Sequence[tuple[int, MeasuredPart]], with_size: bool) -> PartsTrainingSet:
+        rows = [row for row, _ in parts]
+        families = [family for family in parts[0][1].features if with_size or family != "size"]
+        features = {family: np.array([part.features[family] for _, part in parts], np.float64) for family in families}
+        samples = [self.samples[row] for row in rows]
+        return PartsTrainingSet(samples, self.names, self.classes[rows], features, self.seed)
 
 
-def _crops(image: Image, finder: str, colour: bool, random: np.random.Generator) -> Iterator[Image]:
-    """The picture turned four ways, each time ending on the right where a fifth to nine tenths of the part is left."""
+def _measure(image: Image, segmenter: str, colour: bool) -> MeasuredPart | None:
+    parts = segment(image, segmenter, colour)
+    if not parts:
+        return None
+    part, frame = parts[0], frame_size(image)
+    if segmenter == REGION_GROWING:
+        features = extract_paper_features(part, PAPER_FAMILIES)
+    else:
+        features = extract_features(part, SURFACE_FAMILIES if segmenter == WHOLE_FRAME else PART_FAMILIES)
+    compact = {family: vector.astype(np.float32) for family, vector in features.items()}
+    span = part.window.width * part.window.step / frame[1]
+    return MeasuredPart(compact, frame, part.truncation, part.contrast, span, len(parts) == 1, unsupported_share(part))
+
+
+def _crops(image: Image, segmenter: str, colour: bool, random: np.random.Generator) -> Iterator[Image]:
+    """The picture at each quarter turn, cropped on the right at a random place within the part."""
     for turns in range(4):
         turned = np.ascontiguousarray(np.rot90(image, turns))
-        for part in locate(turned, finder, colour)[:1]:
-            across = part.window.to_frame(part.chain)[:, 0]
-            edge = int(across.min() + random.uniform(0.2, 0.9) * np.ptp(across))
+        for part in segment(turned, segmenter, colour)[:1]:
+            xs = part.window.to_frame(part.contour)[:, 0]
+            edge = int(xs.min() + random.uniform(*CROP_KEEPS) * np.ptp(xs))
             if edge >= MIN_SIDE:
                 yield np.ascontiguousarray(turned[:, :edge])
 
 
-def _usual_frame(views: dict[int, View]) -> tuple[int, int] | None:
-    """The size of nearly all the frames, if they share one: only then do they come from one fixed camera."""
-    frame, count = Counter(view.seen.frame for view in views.values()).most_common(1)[0]
-    return frame if count >= 0.9 * len(views) else None
+def _common_frame(parts: MeasuredParts) -> tuple[int, int] | None:
+    frame, count = Counter(part.frame for part in parts.values()).most_common(1)[0]
+    return frame if count >= SAME_FRAME * len(parts) else None
 
 
-def _has_colour(image: Image) -> bool:
-    return image.ndim == 3 and bool(np.ptp(image[::4, ::4], axis=2).max() > COLOURLESS)
+def _is_colourful(image: Image) -> bool:
+    """Whether it has colour worth learning. `coverage.colour_of` asks less: whether the channels differ at all."""
+    return image.ndim == 3 and bool(np.ptp(image[::4, ::4], axis=2).max() > CHANNEL_NOISE)

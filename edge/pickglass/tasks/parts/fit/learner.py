@@ -1,4 +1,4 @@
-"""Teaches a model to name parts, and measures it on pictures that it never saw."""
+"""Fits a parts model, by either method. tasks/teaching.py cross-validates it and writes the file."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,87 +10,102 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes
-from pickglass.tasks.parts.classifier import Machine
-from pickglass.tasks.parts.fit.classifier import Step, learn
-from pickglass.tasks.parts.fit.feature_table import FinderTrial, Survey
-from pickglass.tasks.parts.fit.training_set import Lesson
-from pickglass.tasks.parts.judge import MOST_CLASSES, PartsJudge
-from pickglass.tasks.parts.paper.search import Search, learn_as_paper
+from pickglass.tasks.parts.classifier import KernelRidgeClassifier
+from pickglass.tasks.parts.fit.classifier import fit_classifier
+from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
+from pickglass.tasks.parts.fit.kernel_weights import SelectionStep, select_weights
+from pickglass.tasks.parts.fit.segmenter_choice import SegmenterScore, choose_segmenter
+from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
+from pickglass.tasks.parts.judge import PartsJudge
+from pickglass.tasks.parts.paper.search import PaperSearch, fit_paper_classifier
 from pickglass.tasks.parts.segmentation import REGION_GROWING
+from pickglass.tasks.parts.settings import MAX_CLASSES
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.records import Dataset, Indices, Outcome, Sample, Section
+from pickglass.wording import count, some
 
-FEWEST = 3  # pictures of a class
-MOSTLY_WHOLE = 0.85  # with fewer whole parts than this, one machine sees enough cut ones to learn them
+MIN_PICTURES = 3  # pictures of a class
+MOSTLY_WHOLE = 0.85  # with a smaller share of whole parts, one classifier sees enough cut ones to learn them
 PROBE_SIDE = 320  # px
+PROBE_CANDIDATES = 8
 
 
 class Options(Struct, frozen=True, forbid_unknown_fields=True):
+    """The task's options for `train`."""
+
     expect: Annotated[str | None, Meta(description="The one part that passes; every other part fails.")] = None
 
 
 @dataclass(frozen=True)
 class PartsFit(Fitted):
+    """A fitted judge, and what the report tells of how it was chosen."""
+
     judge: PartsJudge
-    lesson: Lesson
-    finders: dict[str, FinderTrial]
-    search: Sequence[Step] | Search
+    data: PartsTrainingSet
+    segmenter_scores: dict[str, SegmenterScore]
+    search: Sequence[SelectionStep] | PaperSearch
 
 
 class PartsLearner:
-    """Chooses how to find the part, and fits the classifier to what is then measured."""
+    """The parts task's `Learner`: chooses the segmenter and the features, and fits the classifier."""
 
     fold_count = 5
 
     def __init__(self, dataset: Dataset, labels: Classes, seed: int, paper: bool) -> None:
-        self._samples, self._labels = dataset.samples, labels
-        self._survey = Survey(dataset, labels.names, seed, paper)
+        self._samples, self._labels, self._paper = dataset.samples, labels, paper
+        self._table = PartsFeatureTable(dataset, labels.names, seed, paper)
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
-        """A class that is held out whole could never be named."""
+        """Whether they hold every class. One that is held out whole could never be named."""
         return len({sample.label for sample in samples}) == len(self._labels.names)
 
     def fit(self, rows: Indices) -> PartsFit:
-        survey, labels = self._survey, self._labels
-        finder, finders = survey.choose_finder(rows)
-        views = survey.views(finder, rows)
-        if len(set(survey.classes[list(views)])) < 2:
+        """Makes every choice from these rows alone."""
+        table, labels = self._table, self._labels
+        segmenter, scores = (REGION_GROWING, {}) if self._paper else choose_segmenter(table, rows)
+        parts = table.parts(segmenter, rows)
+        if len(set(table.classes[list(parts)])) < 2:
             raise PickglassError(
                 "no part stands out in the pictures", "use a plain background of another shade or colour"
             )
         if len(rows) == len(self._samples):
-            _check_counts([self._samples[row] for row in views], labels.names, "in which a part was found")
-        scene, lesson = survey.scene(finder, views), survey.lesson(views)
-        search: Sequence[Step] | Search
-        if finder == REGION_GROWING:
-            paper_machine, search = learn_as_paper(lesson)
-            judge = PartsJudge(scene, paper_machine, labels)
+            _check_counts([self._samples[row] for row in parts], labels.names, "in which a part was found")
+        scene, data = table.scene(segmenter, parts), table.training_set(parts)
+        search: Sequence[SelectionStep] | PaperSearch
+        if self._paper:
+            paper_classifier, search = fit_paper_classifier(data)
+            judge = PartsJudge(scene, paper_classifier, labels)
         else:
-            whole = {row: view for row, view in views.items() if not view.seen.cut}
-            piece_machine = None
-            every_class = set(survey.classes[list(whole)]) == set(lesson.classes)
-            if scene.most_cut and len(whole) >= MOSTLY_WHOLE * len(views) and every_class:
-                piece_machine, _ = learn(survey.pieces(finder, views))
-                lesson = survey.lesson(whole)
-            machine, search = learn(lesson)
-            judge = PartsJudge(scene, machine, labels, piece_machine)
-        used = np.array(list(views))
-        return PartsFit(judge.settings, judge.arrays(), labels, used, finder, judge, lesson, finders, search)
+            whole = {row: part for row, part in parts.items() if not part.truncation}
+            every_class = set(table.classes[list(whole)]) == set(data.classes)
+            truncated_classifier = None
+            if scene.max_truncation and len(whole) >= MOSTLY_WHOLE * len(parts) and every_class:
+                truncated = table.truncated_training_set(segmenter, parts)
+                truncated_classifier = fit_classifier(truncated, select_weights(truncated)[0])
+                data = table.training_set(whole)
+            weights, search = select_weights(data)
+            judge = PartsJudge(scene, fit_classifier(data, weights), labels, truncated_classifier)
+        used = np.array(list(parts))
+        return PartsFit(judge.settings, judge.arrays(), labels, used, segmenter, judge, data, scores, search)
 
     def describe(self, fitted: PartsFit, held_out: Sequence[Outcome]) -> Description:
+        """The self-test's picture, the notes that `train` prints, and the report's sections."""
         scene, used = fitted.judge.scene, [self._samples[row] for row in fitted.used]
-        notes = [_choice(fitted), *_left_out(self._samples, used)]
-        if scene.most_cut:
-            views = self._survey.views(scene.finder, fitted.used)
-            cut = [self._samples[row] for row, view in views.items() if view.seen.cut]
-            notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {_listed(cut)}.")
+        notes = [_choice_note(fitted)]
+        if missed := [self._samples[row].path for row in np.setdiff1d(np.arange(len(self._samples)), fitted.used)]:
+            notes.append(f"Left out, since no part stands out in them: {some(missed)}.")
+        if scene.max_truncation:
+            parts = self._table.parts(scene.segmenter, fitted.used)
+            cut = [self._samples[row].path for row, part in parts.items() if part.truncation]
+            notes.append(f"Parts cut by the frame's edge are named too, since some taught ones were: {some(cut)}.")
 
         def sections() -> Sequence[Section]:
             from pickglass.tasks.parts.fit.report import report_sections
 
-            return report_sections(fitted.judge, fitted.lesson, fitted.finders, fitted.search)
+            return report_sections(fitted.judge, fitted.data, fitted.segmenter_scores, fitted.search)
 
         return Description(_probe(fitted.judge, used), notes, sections)
 
@@ -102,10 +117,10 @@ def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> 
 
 def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
     names = tuple(sorted({sample.label for sample in samples}))
-    if not 2 <= len(names) <= MOST_CLASSES:
+    if not 2 <= len(names) <= MAX_CLASSES:
         raise PickglassError(
-            f"there are pictures of {len(names)} kind{'s' * (len(names) != 1)} of part",
-            f"give from 2 to {MOST_CLASSES} kinds, a folder each",
+            f"there are pictures of {count(len(names), 'kind')} of part",
+            f"give from 2 to {MAX_CLASSES} kinds, a folder each",
         )
     _check_counts(samples, names, "")
     if expect is not None and expect not in names:
@@ -115,41 +130,30 @@ def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
 
 def _check_counts(samples: Sequence[Sample], names: Sequence[str], which: str) -> None:
     counts = Counter(sample.label for sample in samples)
-    if few := [f"{name} has {counts[name]}" for name in names if counts[name] < FEWEST]:
+    if few := [f"{name} has {counts[name]}" for name in names if counts[name] < MIN_PICTURES]:
         raise PickglassError(
             f"too few pictures {which}".strip() + f": {', '.join(few)}",
-            f"give at least {FEWEST} of each part, and better 10, in different places and at different angles",
+            f"give at least {MIN_PICTURES} of each part, and better 10, in different places and at different angles",
         )
 
 
 def _probe(judge: PartsJudge, samples: Sequence[Sample]) -> Image:
-    """A taught picture, made small, whose finding is far from a tie."""
+    """A taught picture, made small, that is named with the most confidence."""
     probes = []
-    for sample in samples[:: len(samples) // 8 + 1]:
+    for sample in samples[:: len(samples) // PROBE_CANDIDATES + 1]:
         image = sample.read()
         zoom = min(1.0, PROBE_SIDE / max(image.shape[:2]))
-        size = [max(16, round(side * zoom)) for side in image.shape[1::-1]]
+        size = [max(MIN_SIDE, round(side * zoom)) for side in image.shape[1::-1]]
         probes.append(np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8))
     findings = [judge.judge(probe, None).finding for probe in probes]
     return probes[max(range(len(probes)), key=lambda i: -1 if (score := findings[i].score) is None else score)]
 
 
-def _choice(fitted: PartsFit) -> str:
-    machine, search = fitted.judge.machine, fitted.search
-    if isinstance(search, Search):
+def _choice_note(fitted: PartsFit) -> str:
+    classifier, search = fitted.judge.classifier, fitted.search
+    if isinstance(search, PaperSearch):
         return f"Features: {search.chosen.title}; C = {search.c:g}, gamma = {search.gamma:g}."
-    assert isinstance(machine, Machine)
-    weights = machine.recipe.weights
+    assert isinstance(classifier, KernelRidgeClassifier)
+    weights = classifier.hyperparameters.weights
     chosen = sorted((family for family in weights if weights[family]), key=lambda family: -weights[family])
-    return f"Features: {', '.join(chosen)}. Parts are found by: {fitted.judge.scene.finder}."
-
-
-def _left_out(samples: Sequence[Sample], used: Sequence[Sample]) -> list[str]:
-    kept = set(used)
-    missed = [sample for sample in samples if sample not in kept]
-    return [f"Left out, since no part stands out in them: {_listed(missed)}."] if missed else []
-
-
-def _listed(samples: Sequence[Sample]) -> str:
-    more = f" and {len(samples) - 3} more" if len(samples) > 3 else ""
-    return ", ".join(str(sample.path) for sample in samples[:3]) + more
+    return f"Features: {', '.join(chosen)}. Parts are found by: {fitted.judge.scene.segmenter}."

@@ -5,58 +5,74 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from pickglass.tasks.parts.classifier import Machine
-from pickglass.tasks.parts.close_up import Floats
-from pickglass.tasks.parts.features import FAMILIES, describe
-from pickglass.tasks.parts.fit.baselines import RIVALS
-from pickglass.tasks.parts.fit.classifier import SEARCH_PICTURES, Step, Trials, evenly, fit_lens, principal_axes
-from pickglass.tasks.parts.fit.feature_table import FinderTrial
-from pickglass.tasks.parts.fit.training_set import Lesson
+from pickglass.tasks.parts.classifier import KernelRidgeClassifier
+from pickglass.tasks.parts.features import FAMILIES, extract_features
+from pickglass.tasks.parts.fit.baselines import BASELINES
+from pickglass.tasks.parts.fit.classifier import Weights, fit_whitening, principal_axes
+from pickglass.tasks.parts.fit.kernel_weights import (
+    SEARCH_PICTURES,
+    KernelCrossValidation,
+    SelectionStep,
+    equal_weights,
+)
+from pickglass.tasks.parts.fit.segmenter_choice import SegmenterScore
+from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
 from pickglass.tasks.parts.judge import PartsJudge
-from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, describe_as_paper
-from pickglass.tasks.parts.paper.search import FOLDS, Search, recognition_rate
-from pickglass.tasks.parts.segmentation import FINDERS, Part, locate
+from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
+from pickglass.tasks.parts.paper.search import FOLDS, PaperSearch, recognition_rate
+from pickglass.tasks.parts.segmentation import SEGMENTERS, Segment, segment
+from pickglass.tasks.parts.window import Floats
 from pickglass.training.records import Indices, Section
 
-ALONE = "Each family alone against the adaptive choice"
-FLATTERED = (
+TIMED_PARTS = 10
+OPTIMISTIC = (
     "These rates come from the folds that made the choice, so they flatter it; the held-out figure above does not. "
     "Times are for measuring one part that has been found, on the computer that trained."
 )
 
 
 def report_sections(
-    judge: PartsJudge, lesson: Lesson, finders: Mapping[str, FinderTrial], search: Sequence[Step] | Search
+    judge: PartsJudge,
+    data: PartsTrainingSet,
+    scores: Mapping[str, SegmenterScore],
+    search: Sequence[SelectionStep] | PaperSearch,
 ) -> list[Section]:
-    pictures = (sample.read() for sample in lesson.samples[:: len(lesson) // 10 + 1])
-    parts = [locate(picture, judge.scene.finder, judge.scene.colour)[0] for picture in pictures]
-    if isinstance(search, Search):
+    """The sections for either method. This repeats cross-validations, and times the features."""
+    pictures = (sample.read() for sample in data.samples[:: len(data) // TIMED_PARTS + 1])
+    parts = [segment(picture, judge.scene.segmenter, judge.scene.colour)[0] for picture in pictures]
+    if isinstance(search, PaperSearch):
         return _paper_sections(search, parts)
-    assert isinstance(judge.machine, Machine)
-    return [*_default_sections(judge.machine.recipe.weights, lesson, search, parts), _finders(judge, finders)]
+    assert isinstance(judge.classifier, KernelRidgeClassifier)
+    return [
+        *_default_sections(judge.classifier.hyperparameters.weights, data, search, parts),
+        _segmenters_section(judge, scores),
+    ]
 
 
 def _default_sections(
-    weights: dict[str, float], lesson: Lesson, steps: Sequence[Step], parts: list[Part]
+    weights: Weights, data: PartsTrainingSet, steps: Sequence[SelectionStep], parts: list[Segment]
 ) -> list[Section]:
-    sample = lesson.some(SEARCH_PICTURES)
-    trials, chosen = Trials(sample), [family for family in weights if weights[family]]
+    sample = data.for_search(SEARCH_PICTURES)
+    validation, chosen = KernelCrossValidation(sample), [family for family in weights if weights[family]]
 
-    def rate(tried: dict[str, float]) -> float:
-        return float(np.mean(trials.margins(tried) > 0))
+    def rate(tried: Weights) -> float:
+        return float(np.mean(validation.margins(tried) > 0))
 
     def points(train: Indices) -> Floats:
-        tables = [(sample.table[family], weights[family]) for family in chosen]
-        lenses = [fit_lens(rows[train], sample.classes[train], principal_axes(rows)) for rows, _ in tables]
-        return np.hstack([weight**0.5 * lens.look(rows) for lens, (rows, weight) in zip(lenses, tables, strict=True)])
+        blocks = []
+        for family in chosen:
+            matrix = sample.features[family]
+            whitening = fit_whitening(matrix[train], sample.classes[train], principal_axes(matrix))
+            blocks.append(weights[family] ** 0.5 * whitening.transform(matrix))
+        return np.hstack(blocks)
 
     shares = [
-        (family, FAMILIES[family].meaning, f"{weight / sum(weights.values()):.0%}" if weight else "not chosen")
+        (family, FAMILIES[family].description, f"{weight / sum(weights.values()):.0%}" if weight else "not chosen")
         for family, weight in sorted(weights.items(), key=lambda pair: -pair[1])
     ]
-    rows = [(family, rate({family: 1.0}), _time(describe, parts, [family])) for family in weights]
-    rows.append(("all, evenly", rate(evenly(list(weights))), _time(describe, parts, weights)))
-    rows.append(("adaptive choice", rate(weights), _time(describe, parts, chosen)))
+    rows = [(family, rate({family: 1.0}), _extraction_time(extract_features, parts, [family])) for family in weights]
+    rows.append(("all, evenly", rate(equal_weights(list(weights))), _extraction_time(extract_features, parts, weights)))
+    rows.append(("adaptive choice", rate(weights), _extraction_time(extract_features, parts, chosen)))
     return [
         Section(
             "Features chosen",
@@ -73,19 +89,25 @@ def _default_sections(
                 *((s.change, f"{s.accuracy:.1%}", f"{s.loss:.3f}") for s in steps),
             ],
         ),
-        _alone(rows),
-        _classifiers(rate(weights), sample, trials.folds, points),
+        _families_section(rows),
+        _baselines_section(rate(weights), sample, validation.folds, points),
     ]
 
 
-def _paper_sections(search: Search, parts: list[Part]) -> list[Section]:
-    sample, chosen = search.lesson, search.chosen
+def _paper_sections(search: PaperSearch, parts: list[Segment]) -> list[Section]:
+    sample, chosen = search.data, search.chosen
     rows = []
     for family in PAPER_FAMILIES:
-        own = (c for c in search.candidates if c.title.startswith(family))
+        own = (c for c in search.candidates if c.shared and c.shared.family == family)
         best = max(own, key=lambda candidate: candidate.rate)
-        rows.append((best.title, best.rate, _time(describe_as_paper, parts, [family])))
-    rows.append(("adaptive choice", chosen.rate, _time(describe_as_paper, parts, {c.family for c in chosen.choices})))
+        rows.append((best.title, best.rate, _extraction_time(extract_paper_features, parts, [family])))
+    rows.append(
+        (
+            "adaptive choice",
+            chosen.rate,
+            _extraction_time(extract_paper_features, parts, {c.family for c in chosen.choices}),
+        )
+    )
     why = (
         f"the first to pass {search.rung:.0%}, the highest rung reached"
         if search.rung
@@ -108,36 +130,51 @@ def _paper_sections(search: Search, parts: list[Part]) -> list[Section]:
             bars=[(c.title, 100 * c.rate) for c in search.candidates],
             axes=("", "named rightly, %"),
         ),
-        _alone(rows),
-        _classifiers(tuned, sample, sample.folds(FOLDS), lambda _: search.points),
+        _families_section(rows),
+        _baselines_section(tuned, sample, sample.folds(FOLDS), lambda _: search.points),
     ]
 
 
-def _finders(judge: PartsJudge, finders: Mapping[str, FinderTrial]) -> Section:
+def _segmenters_section(judge: PartsJudge, scores: Mapping[str, SegmenterScore]) -> Section:
     rows = [
-        (name, FINDERS[name].meaning, f"{trial.found:.0%}", f"{trial.accuracy:.1%}", f"{trial.losses.mean():.3f}")
-        for name, trial in finders.items()
+        (
+            name,
+            SEGMENTERS[name].description,
+            f"{score.found:.0%}",
+            f"{score.accuracy:.1%}",
+            f"{score.losses.mean():.3f}",
+        )
+        for name, score in scores.items()
     ]
     header = ("finder", "takes for the part", "part found", "named rightly", "loss")
-    return Section("How the part is found", f"Training chose '{judge.scene.finder}'.", table=[header, *rows])
+    return Section("How the part is found", f"Training chose '{judge.scene.segmenter}'.", table=[header, *rows])
 
 
-def _alone(rows: Sequence[tuple[str, float, float]]) -> Section:
+def _families_section(rows: Sequence[tuple[str, float, float]]) -> Section:
     table = [(name, f"{rate:.1%}", f"{seconds * 1e3:.2f}") for name, rate, seconds in rows]
     bars = [(name, 100 * rate) for name, rate, _ in rows]
-    return Section(ALONE, FLATTERED, [("features", "named rightly", "ms"), *table], bars, axes=("", "named rightly, %"))
+    return Section(
+        "Each family alone against the adaptive choice",
+        OPTIMISTIC,
+        [("features", "named rightly", "ms"), *table],
+        bars,
+        axes=("", "named rightly, %"),
+    )
 
 
-def _classifiers(
-    svm_rate: float, lesson: Lesson, folds: Sequence[tuple[Indices, Indices]], points: Callable[[Indices], Floats]
+def _baselines_section(
+    svm_rate: float,
+    data: PartsTrainingSet,
+    folds: Sequence[tuple[Indices, Indices]],
+    points: Callable[[Indices], Floats],
 ) -> Section:
-    right = dict.fromkeys(RIVALS, 0)
+    right = dict.fromkeys(BASELINES, 0)
     for train, held in folds:
-        places = points(train)
-        for name, rival in RIVALS.items():
-            named = rival(places[train], lesson.classes[train], places[held], lesson.seed)
-            right[name] += int(np.sum(named == lesson.classes[held]))
-    rates = {"SVM": svm_rate} | {name: count / len(lesson) for name, count in right.items()}
+        whitened = points(train)
+        for name, baseline in BASELINES.items():
+            named = baseline(whitened[train], data.classes[train], whitened[held], data.seed)
+            right[name] += int(np.sum(named == data.classes[held]))
+    rates = {"SVM": svm_rate} | {name: count / len(data) for name, count in right.items()}
     return Section(
         "The SVM against other classifiers",
         "On the chosen features, by cross-validation. The features were chosen for the SVM.",
@@ -145,10 +182,13 @@ def _classifiers(
     )
 
 
-def _time(measure: Callable[[Part, Collection[str]], object], parts: list[Part], families: Collection[str]) -> float:
+def _extraction_time(
+    extract: Callable[[Segment, Collection[str]], object], parts: list[Segment], families: Collection[str]
+) -> float:
+    """The median time, in seconds, to extract those families from one part."""
     laps = []
     for part in parts * 3:
         start = time.perf_counter()
-        measure(part, families)
+        extract(part, families)
         laps.append(time.perf_counter() - start)
     return float(np.median(laps))

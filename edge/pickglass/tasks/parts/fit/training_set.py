@@ -1,49 +1,53 @@
-"""The features of labelled pictures, and ways to divide them."""
+"""The features and classes of labelled pictures, and ways to divide them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pickglass.tasks.parts.classifier import Table
+from pickglass.tasks.parts.prediction import Features
 from pickglass.training.cross_validation import split, stratified_rows
 from pickglass.training.records import Indices, Sample
 
-FEWEST_IN_A_SEARCH = 10  # pictures of a class; a search on fewer would rather take fewer classes
+MIN_SEARCH_PICTURES = 10  # of a class; a search that would have fewer leaves classes out instead
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PartsTrainingSet:
+    """A row for each picture."""
+
     samples: Sequence[Sample]
     names: Sequence[str]
     classes: Indices  # into `names`
-    table: Table
+    features: Features
     seed: int
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def take(self, rows: Indices) -> "Lesson":
-        table = {family: features[rows] for family, features in self.table.items()}
-        return replace(self, samples=[self.samples[row] for row in rows], classes=self.classes[rows], table=table)
+    def take(self, rows: Indices) -> "PartsTrainingSet":
+        """Those rows alone."""
+        features = {family: matrix[rows] for family, matrix in self.features.items()}
+        return replace(self, samples=[self.samples[row] for row in rows], classes=self.classes[rows], features=features)
 
     def folds(self, count: int) -> list[tuple[Indices, Indices]]:
-        """Each leaves every class to train on, where that can be."""
+        """(training rows, held-out rows) for cross-validation. Each fold trains on every class, where that can be."""
         classes = len(set(self.classes))
-        apart = split(self.samples, count, self.seed, lambda some: len({s.label for s in some}) == classes)
-        return apart.folds
+        return split(self.samples, count, self.seed, lambda some: len({s.label for s in some}) == classes).folds
 
-    def spread(self, most: int) -> Indices:
-        return stratified_rows(self.classes, most, self.seed)
+    def stratified(self, most: int) -> "PartsTrainingSet":
+        """At most so many rows, drawn from every class."""
+        return self.take(stratified_rows(self.classes, most, self.seed))
 
-    def some(self, most: int) -> "Lesson":
-        return self.take(some(self.classes, most, self.seed))
+    def for_search(self, most: int) -> "PartsTrainingSet":
+        """At most so many rows, as `search_rows` draws them."""
+        return self.take(search_rows(self.classes, most, self.seed))
 
 
-def some(classes: Indices, most: int, seed: int) -> Indices:
-    """Like `stratified_rows`, but of fewer classes if each would get too few rows."""
+def search_rows(classes: Indices, most: int, seed: int) -> Indices:
+    """A stratified sample, of fewer classes if each would get too few rows."""
     if len(classes) <= most:
         return np.arange(len(classes))
-    chosen = np.random.default_rng(seed).permutation(np.unique(classes))[: most // FEWEST_IN_A_SEARCH]
+    chosen = np.random.default_rng(seed).permutation(np.unique(classes))[: most // MIN_SEARCH_PICTURES]
     rows = np.flatnonzero(np.isin(classes, chosen))
     return rows[stratified_rows(classes[rows], most, seed)]

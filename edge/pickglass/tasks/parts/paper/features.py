@@ -1,30 +1,32 @@
-"""The paper's five feature families, each measured in full. `first` keeps n columns, patterns or levels."""
+"""The paper's five feature families, each measured in full. `reduce_to` keeps n columns, patterns or levels."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.close_up import Floats, Window, grey_of
-from pickglass.tasks.parts.segmentation import CLOSE_UP, Part
+from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment
+from pickglass.tasks.parts.window import Floats, Window, grey_of
 
 LEVELS = 6
 SIDE = 2**LEVELS
+COLUMNS = 32  # of PIS, and the pixels in each
 
 
-def pixels(part: Part) -> Floats:
+def pixels(part: Segment) -> Floats:
     """PIS: the segmented picture, from 0 to 1, as 32 columns of 32 pixels."""
-    return _segmented(part).reshape(32, CLOSE_UP // 32, 32, -1).mean(axis=(1, 3)).T.ravel() / 255
+    return _segmented(part).reshape(COLUMNS, CLOSE_UP // COLUMNS, COLUMNS, -1).mean(axis=(1, 3)).T.ravel() / 255
 
 
-def edge_patterns(part: Part) -> Floats:
+def edge_patterns(part: Segment) -> Floats:
     """EFD: the shares of seven 3x3 patterns among the edge's pixels.
 
     The edge runs straight through (across, down, or along either diagonal), or turns by 45, by 90 or by more degrees.
     """
-    points = part.chain.reshape(-1, 2)
+    points = part.contour.reshape(-1, 2)
     dx, dy = (np.roll(points, -1, axis=0) - points).T
     heading = np.array([[5, 6, 7], [4, 0, 0], [3, 2, 1]])[dy + 1, dx + 1]  # Freeman's chain code
     turn = np.abs((np.roll(heading, -1) - heading + 4) % 8 - 4)
@@ -45,12 +47,12 @@ def _energies(picture: Floats) -> Floats:
     return np.sqrt([np.square(band).sum() / picture.size for level in haar(picture) for band in level])
 
 
-def wavelets(part: Part) -> Floats:
+def wavelets(part: Segment) -> Floats:
     """DWT: the root energy of each of the three bands, at six levels."""
-    return _energies(Window(0, 0, CLOSE_UP / (2 * SIDE), 2 * SIDE, 2 * SIDE).cut(_segmented(part))[0] / 255)
+    return _energies(Window(0, 0, CLOSE_UP / (2 * SIDE), 2 * SIDE, 2 * SIDE).resample(_segmented(part))[0] / 255)
 
 
-def _sphere() -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
+def _sphere() -> NDArray[np.intp]:
     """The close-up's pixel under each of 64 x 64 cells of equal area on a hemisphere, by stereographic projection."""
     height = 1 - (np.arange(SIDE)[:, None] + 0.5) / SIDE
     plane = np.sqrt((1 - height) / (1 + height)) * np.exp(2j * np.pi * (np.arange(SIDE) + 0.5) / SIDE)
@@ -61,29 +63,31 @@ def _sphere() -> np.ndarray[tuple[int, ...], np.dtype[np.intp]]:
 _SPHERE = _sphere()
 
 
-def spherical_wavelets(part: Part) -> Floats:
-    """SWT: the same for spherical Haar wavelets. On nested cells of equal area, they are the plane's sums again."""
+def spherical_wavelets(part: Segment) -> Floats:
+    """SWT: the same energies for spherical Haar wavelets, which on cells of equal area reduce to the plane's."""
     return _energies(_segmented(part).take(_SPHERE) / 255)
 
 
-def invariants(part: Part) -> Floats:
+def invariants(part: Segment) -> Floats:
     """INV: Hu's seven moment invariants of the region, each taken to the root of its degree."""
     hu = cv2.HuMoments(cv2.moments(part.mask, binaryImage=True)).ravel()
     return np.sign(hu) * np.abs(hu) ** (1 / np.array([1, 2, 2, 2, 4, 3, 4]))
 
 
-def _segmented(part: Part) -> Image:
+def _segmented(part: Segment) -> Image:
     return grey_of(part.planes) * part.mask
 
 
 class PaperFamily(NamedTuple):
-    measure: Callable[[Part], Floats]
+    """One of the paper's families."""
+
+    extract: Callable[[Segment], Floats]
     counts: tuple[int, ...]  # the values of n that the search tries
-    each: int  # features per column, pattern or level
+    length: int  # features per column, pattern or level
 
 
 PAPER_FAMILIES = {
-    "PIS": PaperFamily(pixels, (1, 2, 4, 8, 16, 32), 32),
+    "PIS": PaperFamily(pixels, (1, 2, 4, 8, 16, COLUMNS), COLUMNS),
     "EFD": PaperFamily(edge_patterns, tuple(range(1, 8)), 1),
     "DWT": PaperFamily(wavelets, tuple(range(1, LEVELS + 1)), 3),
     "SWT": PaperFamily(spherical_wavelets, tuple(range(1, LEVELS + 1)), 3),
@@ -91,12 +95,13 @@ PAPER_FAMILIES = {
 }
 
 
-def describe_as_paper(part: Part, families: Collection[str]) -> dict[str, Floats]:
-    return {family: PAPER_FAMILIES[family].measure(part) for family in families}
+def extract_paper_features(part: Segment, families: Collection[str]) -> dict[str, Floats]:
+    """The full feature vector of each of those families."""
+    return {family: PAPER_FAMILIES[family].extract(part) for family in families}
 
 
-def first(features: Floats, family: str, count: int) -> Floats:
-    """From rows of a family's features. Fewer columns of pixels are wider ones, so that they still span the part."""
+def reduce_to(features: Floats, family: str, count: int) -> Floats:
+    """Keeps `count` patterns or levels of each row. Columns of pixels are merged, so that they still span the part."""
     if family == "PIS":
-        return features.reshape(len(features), count, -1, 32).mean(axis=2).reshape(len(features), -1)
-    return features[:, : count * PAPER_FAMILIES[family].each]
+        return features.reshape(len(features), count, -1, COLUMNS).mean(axis=2).reshape(len(features), -1)
+    return features[:, : count * PAPER_FAMILIES[family].length]

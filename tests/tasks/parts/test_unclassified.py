@@ -164,12 +164,12 @@ def test_the_papers_method_accounts_for_a_second_part(tmp_path):
 
 @quick
 @given(seeds, st.integers(1, 40), st.integers(1, 40), st.booleans())
-def test_steps_match_a_plain_reference(seed, height, width, sharp):
+def test_gradients_match_a_plain_reference(seed, height, width, sharp):
     planes = np.random.default_rng(seed).integers(256, size=(2, height, width), dtype=np.uint8)
     padded, expected = np.pad(planes.astype(int), ((0, 0), (2, 2), (2, 2)), "edge"), np.zeros((height, width))
     for axis in (1, 2):
         near, far = (np.abs(np.roll(padded, n, axis) - np.roll(padded, -n, axis))[:, 2:-2, 2:-2] for n in (1, 2))
         expected = np.maximum(expected, (near - sharp * np.maximum(far - near, 0)).max(axis=0))
     found = np.empty((height, width), np.uint8)
-    gradients.measure(planes, sharp, found)
+    gradients.gradient_magnitude(planes, sharp, found)
     assert (found == expected).all()

@@ -226,7 +226,7 @@ def test_three_pictures_a_class_suffice_and_give_the_same_file_again(tmp_path, m
     assert [first.model.inspect(photo(part)).label for part in ("bolt", "nut")] == ["bolt", "nut"]
 
 
-def test_one_specimen_a_class_still_sets_limits_for_strangers(folder):
+def test_one_specimen_a_class_still_sets_limits_for_unknown_parts(folder):
     samples = [replace(s, group=s.label) for s in list_dataset(folder, Classes).samples if s.label in ("bolt", "nut")]
     trained = teach("parts", Dataset(samples))
     assert sorted(trained.validation.divided) == ["bolt", "nut"]
@@ -251,7 +251,7 @@ def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):
 
 
 def test_surfaces_are_judged_whole_with_more_pictures_than_exemplars(tmp_path, monkeypatch):
-    monkeypatch.setattr(classifier, "MOST_EXEMPLARS", 12)
+    monkeypatch.setattr(classifier, "MAX_EXEMPLARS", 12)
 
     def surface(grain, seed):
         field = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(96, 96)), (0, 0), grain)
@@ -262,7 +262,10 @@ def test_surfaces_are_judged_whole_with_more_pictures_than_exemplars(tmp_path, m
         for seed in range(15):
             cv2.imwrite(str(tmp_path / name / f"{seed}.png"), surface(grain, seed))
     trained = trained_on(tmp_path)
-    assert (trained.model.judge.scene.finder, len(trained.model.judge.machine.owners)) == ("whole frame", 12)
+    assert (trained.model.judge.scene.segmenter, len(trained.model.judge.classifier.exemplar_classes)) == (
+        "whole frame",
+        12,
+    )
     assert [trained.model.inspect(surface(grain, 99)).label for grain in (0.7, 1.4)] == ["fine", "coarse"]
     assert trained.model.inspect(surface(4, 99)).verdict != "pass"
 

@@ -1,0 +1,38 @@
+"""The settings that a parts model file stores. `field(name=...)` gives a stored name where it differs."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from pickglass.io.pictures import Image
+from pickglass.tasks.parts.classifier import Hyperparameters
+from pickglass.tasks.parts.paper.classifier import PaperHyperparameters
+
+MAX_CLASSES = 250
+MIN_CONTRAST_SHARE = 0.3  # set by trial; what has less than this of the faintest taught part's contrast is not named
+
+
+class Scene(Struct, frozen=True, forbid_unknown_fields=True):
+    """How parts are segmented, and what the taught ones were like."""
+
+    segmenter: str = field(name="finder")  # a key of SEGMENTERS
+    colour: bool  # false: a picture is turned to grey
+    frame: tuple[int, int] | None  # the `frame_size` for which sizes in pixels hold. None: any
+    max_truncation: Annotated[float, Meta(ge=0, le=1)] = field(name="most_cut")  # as `Segment.truncation`
+    min_contrast: Annotated[float, Meta(ge=0, le=255)] = field(name="least_contrast")  # grey levels
+    # The least side of a second part's close-up, over the frame's longer side.
+    min_span: Annotated[float, Meta(ge=0, le=10)] = field(name="least_span")
+
+
+class PartsSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """All of a parts model but its arrays and labels."""
+
+    scene: Scene
+    classifier: Hyperparameters | PaperHyperparameters = field(name="recipe")
+    truncated_classifier: Hyperparameters | None = field(default=None, name="piece_recipe")
+
+
+def frame_size(image: Image) -> tuple[int, int]:
+    """The shorter and the longer side, in pixels."""
+    shorter, longer = sorted(image.shape[:2])
+    return shorter, longer

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.features import PART_FAMILIES, SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet, search_rows
 from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
-from pickglass.tasks.parts.prediction import Features
 from pickglass.tasks.parts.segmentation import REGION_GROWING, WHOLE_FRAME, segment, unsupported_share
 from pickglass.tasks.parts.settings import MIN_CONTRAST_SHARE, Scene, frame_size
 from pickglass.training.cross_validation import stratified_rows
@@ -32,7 +32,7 @@ SAME_FRAME = 0.9  # if this share of the pictures have one size, they come from 
 class MeasuredPart(NamedTuple):
     """The most salient part of a training picture."""
 
-    features: Features
+    features: dict[str, NDArray[np.float32]]  # by family; single precision halves the cache
     frame: tuple[int, int]  # as `frame_size`
     truncation: float  # these two as in `Segment`
     contrast: float

@@ -1,6 +1,6 @@
 from pickglass.dashboard.history.database import Entry
 from pickglass.dashboard.web import export
-from pickglass.reports.lot import lot_sheet
+from pickglass.reports.lot import lot_report
 from tests.rigs.cloth import records, result
 
 DARK = result(1, verdict="invalid", reason="too dark; check the lamp", code="dark", context={"lot": "A7"})
@@ -27,7 +27,7 @@ def test_the_export_ends_with_the_code():
 
 def test_the_lot_report_ends_with_the_code():
     check(
-        lot_sheet(records([DARK, GRADED]), "lot", "A7").rows(),
+        lot_report(records([DARK, GRADED]), "lot", "A7").rows(),
         "lot roll article specimen rubs verdict grade band_low band_high label score reason time seq model"
         " review station_verdict station_grade station_label outcome why code",
     )

@@ -10,9 +10,9 @@ from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import Recorder
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.mqtt.messages import ContextRequest, Status
-from pickglass.reports.corrections import reviewed
-from pickglass.reports.lot import lot_sheet
-from pickglass.reports.roll import roll_sheet
+from pickglass.reports.corrections import apply_review
+from pickglass.reports.lot import lot_report
+from pickglass.reports.roll import roll_report
 from pickglass.reports.sources import open_records
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import StandingContext
@@ -73,7 +73,7 @@ class Frame:
         return self
 
     def sheet(self, name="R-1", **options):
-        return roll_sheet(held(self.results), name, {}, None, **options)
+        return roll_report(held(self.results), name, {}, None, **options)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ class Frame:
     ],
 )
 def test_what_keeps_a_lot_from_passing(more, expected, why):
-    sheet = lot_sheet(held(bench(WHOLE + more)), "lot", " a7")
+    sheet = lot_report(held(bench(WHOLE + more)), "lot", " a7")
     assert outcome(sheet) == expected
     assert sheet.summary.startswith("lot A7:")
     assert why in sheet.summary
@@ -102,7 +102,7 @@ def test_what_keeps_a_lot_from_passing(more, expected, why):
 
 def test_a_specimen_owes_every_stage_of_its_lot():
     results = held(bench(WHOLE[:3]))
-    assert [outcome(lot_sheet(results, "specimen", name, "a7")) for name in "12"] == ["passed", "incomplete"]
+    assert [outcome(lot_report(results, "specimen", name, "a7")) for name in "12"] == ["passed", "incomplete"]
 
 
 def test_a_gap_counts_against_the_lots_that_it_may_have_belonged_to():
@@ -110,7 +110,7 @@ def test_a_gap_counts_against_the_lots_that_it_may_have_belonged_to():
     results = [result(seq, context={"lot": lot}) for seq, lot in enumerate(lots, 1)]
 
     def passed(source):
-        return "".join(lot for lot in "ABCDE" if lot_sheet(source, "lot", lot).summary.endswith("; passed"))
+        return "".join(lot for lot in "ABCDE" if lot_report(source, "lot", lot).summary.endswith("; passed"))
 
     assert passed(held(results)) == "ABCDE"
     assert passed(held(results[2:])) == "BCDE"
@@ -136,7 +136,7 @@ def test_a_gap_counts_against_the_lots_that_it_may_have_belonged_to():
     ],
 )
 def test_a_review_is_judged_by_the_model_s_own_rule(judged, label, labels, verdict):
-    assert reviewed(result(1, **judged), label, labels).verdict == verdict
+    assert apply_review(result(1, **judged), label, labels).verdict == verdict
 
 
 def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
@@ -145,7 +145,7 @@ def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
 
     def sheet(lot):
         with open_records(tmp_path, None, None) as opened:
-            made = lot_sheet(opened, "lot", lot)
+            made = lot_report(opened, "lot", lot)
             return outcome(made), made.summary, made.page()
 
     with closing(Recorder(tmp_path, 10**8)) as recorder:
@@ -185,7 +185,7 @@ def test_parts_that_each_began_at_0_are_laid_end_to_end():
         structs.replace(each, seq=seq, cloth=structs.replace(each.cloth, began=began))
         for seq, (began, each) in enumerate(results, 1)
     ]
-    rows = list(roll_sheet(held(results), "R-1", {}, None).rows())
+    rows = list(roll_report(held(results), "R-1", {}, None).rows())
     assert [row[4] for row in rows[2:]] == [0.5, 1.5, 2.5, 3.5, 5.6]
 
 
@@ -216,7 +216,7 @@ def test_the_width_that_was_judged_must_be_the_roll_s(width_mm, percent, flaws, 
     frame = Frame(flaws, width_mm=width_mm).run("R-1", 5000, lot="A7")
     frame.results = [structs.replace(each, measures={"cloth_percent": percent}) for each in frame.results]
     assert outcome(frame.sheet()) == expected
-    assert (outcome(lot_sheet(held(frame.results), "lot", "A7")) == "passed") == (expected == "accepted")
+    assert (outcome(lot_report(held(frame.results), "lot", "A7")) == "passed") == (expected == "accepted")
 
 
 def test_defects_that_may_be_holes_hold_back_acceptance_until_a_person_has_looked():
@@ -227,9 +227,9 @@ def test_defects_that_may_be_holes_hold_back_acceptance_until_a_person_has_looke
 
 def test_corrections_add_and_remove_a_roll_s_defects():
     frame = Frame(HOLES[:1]).run("R-1", 5000)
-    frame.results = [reviewed(each, "good", FLAWS) if each.regions else each for each in frame.results]
+    frame.results = [apply_review(each, "good", FLAWS) if each.regions else each for each in frame.results]
     assert "accepted, score 0.0" in frame.sheet().summary
-    frame.results[30] = reviewed(frame.results[30], "hole", FLAWS)
+    frame.results[30] = apply_review(frame.results[30], "hole", FLAWS)
     assert outcome(frame.sheet()) == "rejected"
     assert [row[1] for row in frame.sheet().rows()][2:] == ["defect", *["correction"] * 3]
 
@@ -265,10 +265,10 @@ def test_dropping_hiding_or_renaming_results_never_makes_a_sheet_pass():
         bad = rng.randrange(len(cells))
         lot = spoilt(bench([(*cell, 2 if n == bad else 4) for n, cell in enumerate(cells)]), "lot", rng)
         if any(each.context["lot"] == "A7" for each in lot.results()):
-            assert not lot_sheet(lot, "lot", "A7").summary.endswith("; passed")
+            assert not lot_report(lot, "lot", "A7").summary.endswith("; passed")
             judged += 1
         cloth = spoilt(roll, "roll", rng)
         if any(each.context["roll"] == "R-1" for each in cloth.results()):
-            assert "accepted" not in roll_sheet(cloth, "R-1", {}, None).summary
+            assert "accepted" not in roll_report(cloth, "R-1", {}, None).summary
             judged += 1
     assert judged > 700

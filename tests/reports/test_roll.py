@@ -9,7 +9,7 @@ from msgspec import structs
 from pickglass.devices.cameras import Frame
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
-from pickglass.reports.roll import roll_sheet
+from pickglass.reports.roll import roll_report
 from pickglass.reports.roll_map import survey
 from pickglass.simulation.knit import FABRICS, draw_knit
 from pickglass.station.config.line_settings import RollSettings
@@ -32,8 +32,8 @@ def test_the_worked_example_on_a_line_that_stops_and_changes_speed(direction):
     flaws = [Flaw(9000 * number, 100 * number, inches * INCH, 3) for number, inches in enumerate((2, 5, 8, 12), 1)]
     flaws.append(Flaw(70_000, 1200, 8, 8, "hole"))
     roll = survey(run(journey(np.random.default_rng(1), 100 * YARD - 200, 180), flaws, direction), {})
-    assert [found.points for found in roll.found] == [1, 2, 3, 4, 4]
-    assert [found.defect[:4] for found in roll.found] == [pytest.approx(flaw[:4], abs=1.5) for flaw in flaws]
+    assert [scored.points for scored in roll.found] == [1, 2, 3, 4, 4]
+    assert [scored.defect[:4] for scored in roll.found] == [pytest.approx(flaw[:4], abs=1.5) for flaw in flaws]
     assert (roll.points, roll.score, roll.outcome) == (14, pytest.approx(8.4, abs=0.001), "accepted")
 
 
@@ -50,13 +50,13 @@ def test_each_defect_is_counted_once_however_the_line_runs(seed):
     sizes = rng.choice([6, 40, 110, 190, 280], 12)
     flaws = [Flaw(300 + 430 * n + 5, 120 * rng.integers(12), size, 6) for n, size in enumerate(sizes)]
     roll = survey(run(journey(rng, 6000, 190), flaws), {})
-    assert [found.defect[:4] for found in roll.found] == [pytest.approx(flaw[:4], abs=1.5) for flaw in flaws]
+    assert [scored.defect[:4] for scored in roll.found] == [pytest.approx(flaw[:4], abs=1.5) for flaw in flaws]
     assert (roll.points, roll.gaps) == (known_points(flaws), [])
 
 
 def test_a_running_defect_does_not_swallow_its_neighbours():
     flaws = [Flaw(0, 700, 5000, 3), Flaw(1000, 0, 4, 1500), Flaw(3000, 100, 20, 20)]
-    assert [found.defect.length_mm for found in survey(run(range(0, 5000, 150), flaws), {}).found] == [5000, 20]
+    assert [scored.defect.length_mm for scored in survey(run(range(0, 5000, 150), flaws), {}).found] == [5000, 20]
 
 
 def test_cloth_that_was_not_judged_is_uninspected_and_does_not_dilute_the_score():
@@ -74,7 +74,7 @@ def test_cloth_beside_the_picture_is_uninspected():
 
 def test_a_roll_that_was_never_seen_has_no_score():
     results = run(range(0, 1000, 100), dark=(0, 1000))
-    sheet = roll_sheet(records(results), None, {}, None)
+    sheet = roll_report(records(results), None, {}, None)
     assert "incomplete, no score" in sheet.summary
     assert b"None of the roll could be inspected" in sheet.page()
 
@@ -84,17 +84,17 @@ def test_a_picture_that_fails_as_a_whole_is_a_defect_and_one_in_doubt_is_unseen(
     results[1] = structs.replace(results[1], verdict="fail")
     results[3] = structs.replace(results[3], verdict="review", reason="unlike the taught cloth")
     roll = survey(results, {"limit": 1})
-    assert [found.defect for found in roll.found] == [(200, 0, 200, 1524, "defect")]
+    assert [scored.defect for scored in roll.found] == [(200, 0, 200, 1524, "defect")]
     assert (roll.gaps, roll.outcome) == ([(600, 800, "unlike the taught cloth")], "rejected")
 
 
 def test_a_person_can_name_the_holes_that_the_model_cannot():
     results = records(run(range(0, 3000, 100), [Flaw(100, 5, 9, 9, "defect"), Flaw(2000, 5, 9, 9, "defect")]))
-    assert "2 points" in roll_sheet(results, None, {}, None).summary
-    assert "2 of unknown kind" in roll_sheet(results, None, {}, None).summary
-    assert "5 points" in roll_sheet(results, None, {}, None, holes=[2]).summary
+    assert "2 points" in roll_report(results, None, {}, None).summary
+    assert "2 of unknown kind" in roll_report(results, None, {}, None).summary
+    assert "5 points" in roll_report(results, None, {}, None, holes=[2]).summary
     with pytest.raises(PickglassError, match="no defect 0"):
-        roll_sheet(results, None, {}, None, holes=[0])
+        roll_report(results, None, {}, None, holes=[0])
 
 
 def test_a_defect_in_doubt_counts_nothing_but_can_hold_back_acceptance():
@@ -103,7 +103,7 @@ def test_a_defect_in_doubt_counts_nothing_but_can_hold_back_acceptance():
     roll = survey(results, {})
     assert (roll.points, roll.points_in_doubt, roll.gaps, roll.outcome) == (0, 1, [], "accepted")
     assert survey(results, {"limit": 18}).outcome == "incomplete"
-    assert b"it would be 18.3" in roll_sheet(records(results), None, {}, None).page()
+    assert b"it would be 18.3" in roll_report(records(results), None, {}, None).page()
 
 
 def test_a_result_that_was_cut_down_for_the_broker_loses_no_defect():
@@ -133,12 +133,12 @@ def test_a_new_name_starts_a_new_roll():
     flaws = [Flaw(1500, 5, 9, 9)]
     results = inspected(roll, travel, range(0, 1001, 100), flaws, VIEW, context={"roll": 7})
     results += inspected(roll, travel, range(1000, 2001, 100), flaws, VIEW, context={"roll": "=8"}, first_seq=12)
-    assert "0 defects" in roll_sheet(records(results), "7", {}, None).summary
-    assert list(roll_sheet(records(results), None, {}, None).rows())[2][:6] == ["=8", "defect", 1, "slub", 0.5, 0.509]
+    assert "0 defects" in roll_report(records(results), "7", {}, None).summary
+    assert list(roll_report(records(results), None, {}, None).rows())[2][:6] == ["=8", "defect", 1, "slub", 0.5, 0.509]
     with pytest.raises(PickglassError, match="no result is of roll '9'; the latest are '=8', '7'"):
-        roll_sheet(records(results), "9", {}, None)
+        roll_report(records(results), "9", {}, None)
     with pytest.raises(PickglassError, match=r"\[roll\]"):
-        roll_sheet(records([result(1)]), None, {}, None)
+        roll_report(records([result(1)]), None, {}, None)
 
 
 @pytest.mark.parametrize("fabric", list(FABRICS)[:3])

@@ -1,3 +1,5 @@
+"""`pickglass report`."""
+
 import functools
 import re
 from collections.abc import Callable
@@ -12,10 +14,10 @@ from pickglass.cli.options.optics import Number
 from pickglass.io.files import write_whole
 from pickglass.io.spreadsheets import csv_bytes
 from pickglass.mqtt.connection import BrokerSettings
-from pickglass.reports.lot import lot_sheet
-from pickglass.reports.roll import roll_sheet
-from pickglass.reports.sheet import Records, Sheet
-from pickglass.reports.shift import shift_sheet
+from pickglass.reports.lot import lot_report
+from pickglass.reports.roll import roll_report
+from pickglass.reports.sheet import Records, Report
+from pickglass.reports.shift import shift_report
 from pickglass.reports.sources import open_records
 
 _PAGES = (".html", ".htm")
@@ -30,7 +32,7 @@ def report() -> None:
     """
 
 
-def _sheet_command(make: Callable[..., Sheet]) -> click.Command:
+def _report_command(make: Callable[..., Report]) -> click.Command:
     """Gives a report the source and the outputs that all share."""
 
     @click.argument("source", type=click.Path(path_type=Path))
@@ -50,15 +52,15 @@ def _sheet_command(make: Callable[..., Sheet]) -> click.Command:
         if wrong := [path for path in outputs if path.suffix.lower() not in (*_PAGES, ".csv")]:
             raise click.BadParameter(f"{wrong[0]} ends in neither .html nor .csv", param_hint="-o")
         with open_records(source, station, broker if broker_was_named() else None) as records:
-            sheet = make(records, **options)
+            made = make(records, **options)
             for path in outputs:
-                write_whole(path, sheet.page() if path.suffix.lower() in _PAGES else csv_bytes(sheet.rows()))
-        click.echo(sheet.summary)
+                write_whole(path, made.page() if path.suffix.lower() in _PAGES else csv_bytes(made.rows()))
+        click.echo(made.summary)
 
     return report.command()(command)
 
 
-@_sheet_command
+@_report_command
 @click.argument("name", required=False)
 @click.option("--limit", type=Number(0, 10_000), help="Points per 100 square yards, in place of the station's.")
 @click.option("--hole-points", type=click.IntRange(1, 4), help="In place of the station's.")
@@ -76,35 +78,35 @@ def roll(
     no_holes: bool,
     inspection: int | None,
     **terms: float | None,
-) -> Sheet:
+) -> Report:
     """A roll's four-point score, map and defects. Without NAME, the latest."""
     given = {key: value for key, value in terms.items() if value is not None}
-    return roll_sheet(records, name, given, length and 1000 * length, holes, no_holes, inspection)
+    return roll_report(records, name, given, length and 1000 * length, holes, no_holes, inspection)
 
 
-@_sheet_command
+@_report_command
 @click.argument("name", required=False)
-def lot(records: Records, name: str | None) -> Sheet:
+def lot(records: Records, name: str | None) -> Report:
     """A lot's grades against rubs, or its rejects. Without NAME, the latest."""
-    return lot_sheet(records, "lot", name)
+    return lot_report(records, "lot", name)
 
 
-@_sheet_command
+@_report_command
 @click.argument("name", required=False)
 @click.option("--lot", "of_lot", help="Its lot, if several have a specimen of that name.")
-def specimen(records: Records, name: str | None, of_lot: str | None) -> Sheet:
+def specimen(records: Records, name: str | None, of_lot: str | None) -> Report:
     """A specimen's grades against rubs. Without NAME, the latest."""
-    return lot_sheet(records, "specimen", name, of_lot)
+    return lot_report(records, "specimen", name, of_lot)
 
 
-@_sheet_command
+@_report_command
 @click.option("--from", "start", metavar="TIME", help="'2024-03-01 06:00', or 06:00 for the latest. Local time.")
 @click.option("--to", "end", metavar="TIME", help="Without both ends, a shift has eight hours.")
 @click.option("--stop", type=Number(1, 86_400), default=60, show_default=True, help="Seconds that count as downtime.")
-def shift(records: Records, start: str | None, end: str | None, stop: float) -> Sheet:
+def shift(records: Records, start: str | None, end: str | None, stop: float) -> Report:
     """A shift's yield, causes of rejects, downtime and model changes. By default, up to the latest result."""
     begins = _moment(start, "--from", None)
-    return shift_sheet(records, begins, _moment(end, "--to", begins), timedelta(seconds=stop))
+    return shift_report(records, begins, _moment(end, "--to", begins), timedelta(seconds=stop))
 
 
 def _moment(text: str | None, flag: str, after: datetime | None) -> datetime | None:

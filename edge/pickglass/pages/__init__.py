@@ -6,6 +6,8 @@ import jinja2
 
 from pickglass.io.pictures import Image, jpeg_bytes
 
+JPEG_QUALITY = 88
+
 
 def render(package: str, template: str, /, **values: object) -> bytes:
     """Fills `template` from the `templates` folder of `package`. It may extend "page.html" and import "parts.html"."""
@@ -22,4 +24,4 @@ def render(package: str, template: str, /, **values: object) -> bytes:
 
 def embedded(image: Image, longest_side: int = 640) -> str:
     """A picture as the `src` of an `<img>`."""
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg_bytes(image, longest_side, 88)).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg_bytes(image, longest_side, JPEG_QUALITY)).decode()

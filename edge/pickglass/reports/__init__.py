@@ -1,1 +1,1 @@
-"""Sheets for people, from stored results: a roll, a specimen or lot, a shift."""
+"""Printable reports from stored results: of a roll, a specimen or lot, and a shift."""

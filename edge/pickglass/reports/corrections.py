@@ -11,9 +11,10 @@ from pickglass.mqtt.messages import Result
 
 UNUSABLE = "a person found that it cannot be judged"
 NO_RULE = "reviewed under a pass rule that is no longer known"
+WORST_GRADE, BEST_GRADE = 1, 5
 
 
-class Reviewed(Result, frozen=True, kw_only=True):
+class ReviewedResult(Result, frozen=True, kw_only=True):
     """A result as a person left it."""
 
     original: Result
@@ -25,8 +26,8 @@ class Reviewed(Result, frozen=True, kw_only=True):
         return (self.verdict, self.grade, self.label) != (was.verdict, was.grade, was.label)
 
 
-def reviewed(result: Result, label: str | None, labels: Labels | None) -> Reviewed:
-    """`label` is the person's grade or name, or None for a picture that cannot be judged."""
+def apply_review(result: Result, label: str | None, labels: Labels | None) -> ReviewedResult:
+    """The result as a person corrected it. `label` is their grade or name; None says that it cannot be judged."""
     changes: dict[str, Any]
     if label is None:
         changes = {"verdict": "invalid", "grade": None, "label": None, "band": None}
@@ -34,20 +35,20 @@ def reviewed(result: Result, label: str | None, labels: Labels | None) -> Review
             changes |= {"reason": UNUSABLE, "code": "unusable"}
     else:
         graded = isinstance(labels, Grades) or result.grade is not None
-        changes = _as_grade(result, label, labels) if graded else _as_name(result, label, labels)
-        unruled = changes["verdict"] == "review"
-        changes |= {"reason": NO_RULE, "code": "no_pass_rule"} if unruled else {"reason": None, "code": None}
-    return Reviewed(**(structs.asdict(result) | changes), original=result)
+        changes = _as_grade(result, label, labels) if graded else _as_label(result, label, labels)
+        lacks_rule = changes["verdict"] == "review"
+        changes |= {"reason": NO_RULE, "code": "no_pass_rule"} if lacks_rule else {"reason": None, "code": None}
+    return ReviewedResult(**(structs.asdict(result) | changes), original=result)
 
 
 def is_corrected(result: Result) -> bool:
     """Whether a person changed its verdict, grade or label."""
-    return isinstance(result, Reviewed) and result.is_corrected
+    return isinstance(result, ReviewedResult) and result.is_corrected
 
 
-def as_judged(result: Result) -> Result:
+def before_review(result: Result) -> Result:
     """The result as the station gave it."""
-    return result.original if isinstance(result, Reviewed) else result
+    return result.original if isinstance(result, ReviewedResult) else result
 
 
 def _as_grade(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:
@@ -55,19 +56,20 @@ def _as_grade(result: Result, label: str, labels: Labels | None) -> dict[str, An
         grade = float(label)
     except ValueError:
         grade = math.nan
-    if not 1 <= grade <= 5:
+    if not WORST_GRADE <= grade <= BEST_GRADE:
         return {"verdict": "review"}
     verdict: Verdict = "review"
+    # Without the model's rule, a grade above one that passed still passes, and one below a failure still fails.
     if isinstance(labels, Grades):
         verdict = "pass" if grade >= labels.limit else "fail"
-    elif result.grade is not None and (result.verdict, grade >= result.grade) == ("pass", True):
+    elif result.grade is not None and result.verdict == "pass" and grade >= result.grade:
         verdict = "pass"
-    elif result.grade is not None and (result.verdict, grade <= result.grade) == ("fail", True):
+    elif result.grade is not None and result.verdict == "fail" and grade <= result.grade:
         verdict = "fail"
     return {"verdict": verdict, "grade": grade, "band": result.band if grade == result.grade else None}
 
 
-def _as_name(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:
+def _as_label(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:
     verdict: Verdict = "review"
     if isinstance(labels, Classes):
         verdict = "pass" if label in labels.passing else "fail"
@@ -75,7 +77,7 @@ def _as_name(result: Result, label: str, labels: Labels | None) -> dict[str, Any
         verdict = "pass" if label == GOOD else "fail"
     elif label == result.label and result.verdict in ("pass", "fail"):
         verdict = result.verdict
-    # The name is that of the gravest region. Regions of other kinds keep theirs.
+    # A result's label is that of its worst region, so regions of another named kind keep their own.
     renamed = (None, DEFECT, result.label)
     regions = [structs.replace(each, label=label) if each.label in renamed else each for each in result.regions]
     return {"verdict": verdict, "label": label, "regions": regions}

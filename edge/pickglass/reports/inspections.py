@@ -1,4 +1,4 @@
-"""Gathers one inspection of a roll from its parts, between which the station may have had another name."""
+"""Gathers one inspection of a roll, which results under other roll names may have interrupted."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -7,17 +7,17 @@ from msgspec import structs
 
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Cloth, Result
-from pickglass.reports.losses import Audit, Span
-from pickglass.reports.roll_map import SLACK_MM, Survey, is_seen, survey
-from pickglass.reports.sheet import LISTED, Heading, Records, listed, numbers, text_of
+from pickglass.reports.losses import SequenceAudit, Span
+from pickglass.reports.roll_map import SLACK_MM, RollMap, is_fully_inspected, survey
+from pickglass.reports.sheet import LISTED, Records, ReportHeader, context_text, seq_list, short_list
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 
 # A roll that is inspected again may have had a piece cut out. The share is a choice, not a measurement.
 SHORTER_AGAIN = 0.05
 
 
-class Detour:
-    """What went by under other names between two parts of a roll. It may have been that roll's cloth."""
+class Interruption:
+    """The results under other roll names between two parts of a roll. They may have shown that roll's cloth."""
 
     def __init__(self) -> None:
         self.names: dict[str, None] = {}
@@ -27,45 +27,50 @@ class Detour:
     def add(self, result: Result, cloth: Cloth) -> None:
         """Takes each result of another roll."""
         if len(self.names) <= LISTED:
-            self.names[text_of(result, "roll")] = None
+            self.names[context_text(result, "roll")] = None
         last, self._last = self._last, cloth
         skipped = last is not None and last.began == cloth.began and cloth.from_mm > last.to_mm + SLACK_MM
-        self.is_clean &= result.verdict == "pass" and is_seen(result, cloth) and not (cloth.resumed or skipped)
+        self.is_clean &= (
+            result.verdict == "pass" and is_fully_inspected(result, cloth) and not (cloth.resumed or skipped)
+        )
 
 
-class Inspection:
-    """The latest inspection of the roll with that name's key, or the one with that number, from 1."""
+class RollInspection:
+    """One pass of a roll through the station: the latest, or the one with that `number`, from 1.
+
+    `key` is the `labels.name_key` of the roll's name.
+    """
 
     def __init__(self, records: Records, key: str, number: int | None = None) -> None:
         self._records, self._key = records, key
-        self.heading = Heading(records, "roll")
+        self.header = ReportHeader(records, "roll")
         self.joins: list[float] = []  # places where the name came back
         self._doubts: list[str] = []
-        self._reaches: list[float] = []  # how far each inspection got
-        for ordinal, result in self._numbered(records.results()):
-            self._reaches += [0.0] * (ordinal - len(self._reaches))
+        self._lengths_mm: list[float] = []  # how far each inspection got
+        for ordinal, result in self._with_ordinals(records.results()):
+            self._lengths_mm += [0.0] * (ordinal - len(self._lengths_mm))
             if ordinal and result.cloth and result.verdict != "invalid":
-                self._reaches[-1] = max(self._reaches[-1], result.cloth.to_mm)
-        self.count = len(self._reaches)
+                self._lengths_mm[-1] = max(self._lengths_mm[-1], result.cloth.to_mm)
+        self.count = len(self._lengths_mm)
         self.number = number or self.count
         if self.number > self.count:
             raise PickglassError(f"the roll has no inspection {number}", f"give --inspection at most {self.count}")
 
-    def survey(
+    def roll_map(
         self,
         terms: dict[str, float],
         length_mm: float | None = None,
         holes: Collection[int] = (),
         holes_named: bool = False,
-    ) -> Survey:
-        """As `survey.survey`, with the doubts that the roll's own results do not show. Call it once."""
+    ) -> RollMap:
+        """As `roll_map.survey`, with the doubts that the roll's own results do not show. Call it once."""
         roll = survey(self._results(), terms, length_mm, holes, holes_named)
-        before = max(self._reaches[: self.number - 1], default=0)
+        before = max(self._lengths_mm[: self.number - 1], default=0)
         if not length_mm and roll.to_mm < (1 - SHORTER_AGAIN) * before:
             self._doubts.append(f"an earlier inspection covered {before / 1000:.2f} m: if it was cut, give --length")
         return replace(roll, unaccounted=self._doubts)
 
-    def _numbered(self, results: Iterator[Result]) -> Iterator[tuple[int, Result]]:
+    def _with_ordinals(self, results: Iterator[Result]) -> Iterator[tuple[int, Result]]:
         """Each result with the number of its inspection, or with 0 if it is not of this roll."""
         ordinal, current = 0, ""
         for result in results:
@@ -75,41 +80,41 @@ class Inspection:
             yield ordinal if own else 0, result
 
     def _results(self) -> Iterator[Result]:
-        audit, detour, span = Audit(self._records, "roll"), Detour(), None
+        audit, interruption, span = SequenceAudit(self._records, "roll"), Interruption(), None
         last: Cloth | None = None
         offset, unplaced = 0.0, []
-        for ordinal, result in self._numbered(iter(audit)):
+        for ordinal, result in self._with_ordinals(iter(audit)):
             if ordinal != self.number:
                 if last and result.cloth:
-                    detour.add(result, result.cloth)
+                    interruption.add(result, result.cloth)
                 continue
             span = Span(span.start if span else audit.position, audit.position + 1)
-            self.heading.add(result)
+            self.header.add(result)
             if (cloth := result.cloth) is None:
                 unplaced += [result.seq] * (result.verdict != "pass")
                 continue
             if last and cloth.began != last.began:  # the station did not know the name again, and counted from 0
-                offset, cloth = last.to_mm, structs.replace(cloth, resumed=cloth.resumed or not detour.names)
-            cloth = _moved(cloth, offset)
-            if last and detour.names:
-                self._join(last, cloth, detour)
-                detour = Detour()
+                offset, cloth = last.to_mm, structs.replace(cloth, resumed=cloth.resumed or not interruption.names)
+            cloth = _shifted(cloth, offset)
+            if last and interruption.names:
+                self._join(last, cloth, interruption)
+                interruption = Interruption()
             last = cloth
             yield result if cloth is result.cloth else structs.replace(result, cloth=cloth)
         assert span
         self._doubts += audit.doubts(span)
         if unplaced:
-            self._doubts.append(f"{numbers(unplaced)} did not pass, with no place on the roll")
+            self._doubts.append(f"{seq_list(unplaced)} did not pass, with no place on the roll")
 
-    def _join(self, last: Cloth, cloth: Cloth, detour: Detour) -> None:
+    def _join(self, last: Cloth, cloth: Cloth, interruption: Interruption) -> None:
         self.joins.append(cloth.from_mm)
         overlaps = cloth.from_mm < last.to_mm - SLACK_MM  # the cloth moved by less than a frame
-        if not (overlaps or detour.is_clean):
-            names = listed(name or "no name" for name in detour.names)
+        if not (overlaps or interruption.is_clean):
+            names = short_list(name or "no name" for name in interruption.names)
             self._doubts.append(f"at {cloth.from_mm / 1000:.2f} m, cloth that did not pass went by under {names}")
 
 
-def _moved(cloth: Cloth, offset: float) -> Cloth:
+def _shifted(cloth: Cloth, offset: float) -> Cloth:
     if not offset:
         return cloth
     marks = [structs.replace(mark, along_mm=mark.along_mm + offset) for mark in cloth.marks]

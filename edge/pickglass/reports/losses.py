@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pickglass.mqtt.messages import Result
-from pickglass.reports.sheet import Records, listed
+from pickglass.reports.sheet import Records, short_list
 from pickglass.station.line.context import key_of
 from pickglass.wording import count
 
 
-class Loss(NamedTuple):
+class SequenceGap(NamedTuple):
     """A gap in `seq`: results that were dropped for a quota, damaged, or never delivered."""
 
     first: int
@@ -26,16 +26,19 @@ class Span(NamedTuple):
     stop: int
 
 
-class Audit:
-    """Iterate over it once for every held result. It then knows the gaps, and the span of each name of `kind`."""
+class SequenceAudit:
+    """Finds the gaps in `seq`. Iterate over it once, which gives every held result.
+
+    It then knows the gaps, and the span of each name under the context key `kind`. A position counts held results.
+    """
 
     def __init__(self, records: Records, kind: str | None = None) -> None:
         self._records, self._kind = records, kind
         self.position = 0  # of the result in hand
-        self.losses: list[Loss] = []
-        self.nameless: list[Loss] = []  # held, but cut down for the broker until their context was gone
-        self.new_journals: list[int] = []  # positions
-        self._reviews_lost_to = 0  # a position
+        self.losses: list[SequenceGap] = []
+        self.nameless: list[SequenceGap] = []  # held, but abridged so far that they lost their context
+        self.new_journals: list[int] = []  # the position at which each journal begins
+        self._reviews_lost_to = 0  # the results before this position may have lost their reviews
         self.spans: dict[str, Span] = {}
 
     def __iter__(self) -> Iterator[Result]:
@@ -49,9 +52,9 @@ class Audit:
                 self.new_journals.append(self.position)
                 expected = 1
             if result.seq > expected:
-                self.losses.append(Loss(expected, result.seq - 1, self.position, before, result))
+                self.losses.append(SequenceGap(expected, result.seq - 1, self.position, before, result))
             if result.abridged and not (result.context or result.health):
-                self.nameless.append(Loss(result.seq, result.seq, self.position, before, result))
+                self.nameless.append(SequenceGap(result.seq, result.seq, self.position, before, result))
             if self._kind and (before is None or result.context != before.context):
                 key = key_of(result.context, self._kind)
             if key:
@@ -64,17 +67,17 @@ class Audit:
         self._end_journals(unread, before, None)
 
     def doubts(self, own: Span, *, or_earlier: bool = False, or_later: bool = False) -> list[str]:
-        """Why results of that span may be missing. The flags count every earlier or later gap too.
+        """Why results of the span `own` may be missing. The flags count every earlier or later gap too.
 
-        A gap is ruled out if other results lie between it and the span, and their names do not alternate with its own.
+        A gap is ruled out if results of other names separate it from the span, unless they interleave with the span's.
         """
         start, stop = _overlapping(own, self.spans)
         start, stop = 0 if or_earlier else start, self.position if or_later else stop
         doubts = []
         if losses := [loss for loss in self.losses if start <= loss.position <= stop]:
-            doubts.append(f"results that may belong to it are lost ({described(losses)})")
+            doubts.append(f"results that may belong to it are lost ({gaps_text(losses)})")
         if nameless := [loss for loss in self.nameless if start - 1 <= loss.position <= stop]:
-            doubts.append(f"results came without their names ({described(nameless)})")
+            doubts.append(f"results came without their names ({gaps_text(nameless)})")
         if any(own.start < position < own.stop for position in self.new_journals):
             doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
         if own.start < self._reviews_lost_to:
@@ -90,13 +93,13 @@ class Audit:
                 break
             held = before.seq if before and before.journal == journal else 0
             if (last := unread.pop(journal)) > held:
-                self.losses.append(Loss(held + 1, last, self.position, before, after))
+                self.losses.append(SequenceGap(held + 1, last, self.position, before, after))
 
 
-def described(losses: list[Loss]) -> str:
-    """Their number, and their ranges of `seq`."""
+def gaps_text(losses: list[SequenceGap]) -> str:
+    """How many results are missing, and their ranges of `seq`."""
     ranges = (f"{loss.first:,}" + (f" to {loss.last:,}" if loss.last > loss.first else "") for loss in losses)
-    return f"{count(sum(loss.last - loss.first + 1 for loss in losses), 'result')}: no. {listed(ranges)}"
+    return f"{count(sum(loss.last - loss.first + 1 for loss in losses), 'result')}: no. {short_list(ranges)}"
 
 
 def _overlapping(own: Span, spans: Mapping[str, Span]) -> Span:

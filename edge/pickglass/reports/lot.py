@@ -8,39 +8,51 @@ from pickglass.errors import PickglassError
 from pickglass.labels import name_key
 from pickglass.mqtt.messages import Result
 from pickglass.mqtt.result_columns import BAND_COLUMNS, CONTEXT_COLUMNS, result_row
-from pickglass.reports.corrections import Reviewed, as_judged, is_corrected
-from pickglass.reports.inspections import Inspection
-from pickglass.reports.losses import Audit, Span
-from pickglass.reports.series import Outcome, Series, rubs_of, stage_text
-from pickglass.reports.sheet import Heading, Records, Rows, Sheet, listed, moment, not_found, numbers, printed, text_of
-from pickglass.reports.tally import Tally
+from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
+from pickglass.reports.inspections import RollInspection
+from pickglass.reports.losses import SequenceAudit, Span
+from pickglass.reports.series import Outcome, RubSeries, rubs_of, stage_text
+from pickglass.reports.sheet import (
+    Records,
+    Report,
+    ReportHeader,
+    Rows,
+    context_text,
+    local_time,
+    not_found,
+    render_page,
+    seq_list,
+    short_list,
+)
+from pickglass.reports.verdict_counts import VerdictCounts
 from pickglass.station.line.context import key_of
 
 MOST_LISTED = 200
 MOST_PICTURES = 48
+PICTURE_SIDE = 480  # px, at most
 COLUMNS = (
     *(*CONTEXT_COLUMNS, "verdict", "grade", *BAND_COLUMNS, "label", "score", "reason", "time", "seq", "model"),
     *("review", "station_verdict", "station_grade", "station_label", "outcome", "why", "code"),
 )
 
-Kind = Literal["lot", "specimen"]
+Scope = Literal["lot", "specimen"]
 
 
-class Account:
-    """Every result of a lot, or of one of its specimens, and what is missing. Both are given by their name's key."""
+class LotResults:
+    """The results of a lot, or of one of its specimens, and what is missing. Both are given by `labels.name_key`."""
 
     def __init__(self, records: Records, lot: str, specimen: str | None) -> None:
         self._records, self._lot, self._specimen = records, lot, specimen
-        self.heading = Heading(records, "lot" if specimen is None else "specimen", "specimen", "rubs")
-        self.tally, self.series = Tally(), Series()
+        self.header = ReportHeader(records, "lot" if specimen is None else "specimen", "specimen", "rubs")
+        self.counts, self.series = VerdictCounts(), RubSeries()
         self.shown: list[Result] = []
         self._rolls: dict[str, str] = {}
-        self._strays: list[int] = []  # results that did not pass, and may be its own under no name
-        self._began_with: Result | None = None
+        self._unassigned: list[int] = []  # `seq` of results that did not pass, lack a name, and may belong here
+        self._first: Result | None = None
         self._lowest_rubs = math.inf  # of any lot
-        audit = Audit(records, "lot")
+        audit = SequenceAudit(records, "lot")
         self._read(audit)
-        self.failures = self.series.counting("fail")
+        self.failures = self.series.seqs_with("fail")
         self.doubts = [*self._missing(audit), *self.series.doubts()]
         if not (self.failures or self.doubts):
             self.doubts = self._unseen_cloth()
@@ -51,7 +63,7 @@ class Account:
         return "failed" if self.failures else "incomplete" if self.doubts else "passed"
 
     def results(self) -> Iterator[Result]:
-        """Reads them again."""
+        """Its results, read from the source again."""
         for result in self._records.results():
             if key_of(result.context, "lot") == self._lot and self._is_wanted(result):
                 yield result
@@ -59,7 +71,7 @@ class Account:
     def _is_wanted(self, result: Result) -> bool:
         return self._specimen in (None, key_of(result.context, "specimen"))
 
-    def _read(self, audit: Audit) -> None:
+    def _read(self, audit: SequenceAudit) -> None:
         without_lot: list[int] = []  # since the last result that named one
         last_lot = None
         for result in audit:
@@ -67,15 +79,15 @@ class Account:
             if isinstance(rubs, float):
                 self._lowest_rubs = min(self._lowest_rubs, rubs)
             if lot == self._lot:
-                self._strays += without_lot if self._began_with else []
-                self._began_with = self._began_with or result
-                self.series.stages |= {rubs} - {""}  # a specimen owes every stage of its lot
+                self._unassigned += without_lot if self._first else []
+                self._first = self._first or result
+                self.series.stages |= {rubs} - {""}  # each specimen needs a result at every stage of its lot
                 self._add(result)
             elif not lot:
-                if self._began_with and result.verdict != "pass":
-                    # After the lot's last result, only one that names a specimen of it is taken for a slip.
-                    slip = last_lot == self._lot and self.series.has(key_of(result.context, "specimen"))
-                    (self._strays if slip else without_lot).append(result.seq)
+                if self._first and result.verdict != "pass":
+                    # After the lot's last result, one without a lot counts as its own only if it names its specimen.
+                    is_own = last_lot == self._lot and self.series.has(key_of(result.context, "specimen"))
+                    (self._unassigned if is_own else without_lot).append(result.seq)
                 continue
             without_lot, last_lot = [], lot
 
@@ -83,81 +95,81 @@ class Account:
         specimen = key_of(result.context, "specimen")
         if not self._is_wanted(result):
             if not specimen and result.verdict != "pass":
-                self._strays.append(result.seq)
+                self._unassigned.append(result.seq)
             return
-        self.tally.add(self.heading.add(result))
+        self.counts.add(self.header.add(result))
         self.series.add(result)
         if result.cloth:
-            self._rolls.setdefault(key_of(result.context, "roll"), text_of(result, "roll"))
-        listable = specimen or result.grade is not None or result.verdict != "pass" or is_corrected(result)
-        if listable and len(self.shown) < MOST_LISTED:
+            self._rolls.setdefault(key_of(result.context, "roll"), context_text(result, "roll"))
+        is_listed = specimen or result.grade is not None or result.verdict != "pass" or is_corrected(result)
+        if is_listed and len(self.shown) < MOST_LISTED:
             self.shown.append(result)
 
-    def _missing(self, audit: Audit) -> list[str]:
-        assert self._began_with
+    def _missing(self, audit: SequenceAudit) -> list[str]:
+        assert self._first
         span = audit.spans.get(self._lot) or Span(0, audit.position)  # a specimen may have no lot
         stages = [rubs for rubs in self.series.stages if isinstance(rubs, float)]
-        # Specimens leave for hours between two stages, while other lots come and go.
+        # Other lots are inspected between two stages, so a gap far from the lot's results may hide one of its stages.
         doubts = audit.doubts(span, or_earlier=min(stages, default=0) > self._lowest_rubs, or_later=any(stages))
-        first, held = self._records.first_results.get(self._lot), self._began_with
+        first, held = self._records.first_results.get(self._lot), self._first
         if first and (first.journal != held.journal or first.seq < held.seq):
             doubts.append(f"the lot began with result no. {first.seq:,}, which is no longer held")
-        if self._strays:
+        if self._unassigned:
             name = "lot" if self._specimen is None else "lot or specimen"
-            doubts.append(f"{numbers(sorted(self._strays))} named no {name} meanwhile, and did not pass")
+            doubts.append(f"{seq_list(sorted(self._unassigned))} named no {name} meanwhile, and did not pass")
         return doubts
 
     def _unseen_cloth(self) -> list[str]:
         """Frames that all passed may yet have left cloth between or beside them."""
-        rolls = ((name, Inspection(self._records, key).survey({})) for key, name in self._rolls.items())
+        rolls = ((name, RollInspection(self._records, key).roll_map({})) for key, name in self._rolls.items())
         return [f"roll {name or 'without a name'} is {roll.outcome}" for name, roll in rolls if not roll.is_accepted]
 
 
-def lot_sheet(records: Records, kind: Kind, name: str | None, lot: str | None = None) -> Sheet:
-    """Without a name, of the latest. `lot` tells apart specimens of one name."""
-    name, lot_key = _chosen(records, kind, name, lot)
-    account = Account(records, lot_key, name_key(name) if kind == "specimen" else None)
-    series, tally, why = account.series, account.tally, "; ".join(account.doubts)
-    graded = [result for result in series.standing if result.grade is not None]
+def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None = None) -> Report:
+    """The report of the named lot or specimen, or of the latest. `lot` tells apart specimens of one name."""
+    name, lot_key = _name_and_lot(records, kind, name, lot)
+    lot_results = LotResults(records, lot_key, name_key(name) if kind == "specimen" else None)
+    series, counts, why = lot_results.series, lot_results.counts, "; ".join(lot_results.doubts)
+    graded = [result for result in series.effective if result.grade is not None]
 
     def page() -> bytes:
-        return printed(
+        return render_page(
             "lot.html",
             f"{kind.capitalize()} {name}",
-            account.heading,
-            outcome=account.outcome,
-            doubts=account.doubts,
-            failures=account.failures and numbers(account.failures),
-            tally=tally,
+            lot_results.header,
+            outcome=lot_results.outcome,
+            doubts=lot_results.doubts,
+            failures=lot_results.failures and seq_list(lot_results.failures),
+            counts=counts,
             series=series if graded else None,
-            shown=account.shown,
-            cut=len(account.shown) == MOST_LISTED,
-            pictures=_pictures(records, graded or account.shown),
-            moment=moment,
+            shown=lot_results.shown,
+            cut=len(lot_results.shown) == MOST_LISTED,
+            pictures=_pictures(records, graded or lot_results.shown),
+            local_time=local_time,
             stage=stage_text,
             rubs_of=rubs_of,
-            text_of=text_of,
+            context_text=context_text,
         )
 
     lowest = f", lowest grade {min(result.grade or 0 for result in graded):g}" if graded else ""
-    return Sheet(
-        f"{kind} {name}: {tally.summary}{lowest}; {account.outcome}{why and ': '}{why}",
+    return Report(
+        f"{kind} {name}: {counts.summary}{lowest}; {lot_results.outcome}{why and ': '}{why}",
         page,
-        lambda: _rows(account, why),
+        lambda: _rows(lot_results, why),
     )
 
 
-def _rows(account: Account, why: str) -> Rows:
+def _rows(lot_results: LotResults, why: str) -> Rows:
     """Each row repeats the report's outcome, so that it survives sorting and filtering."""
     yield COLUMNS
-    for result in account.results():
-        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, Reviewed) else None
-        was = as_judged(result)
+    for result in lot_results.results():
+        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, ReviewedResult) else None
+        was = before_review(result)
         original = {"station_verdict": was.verdict, "station_grade": was.grade, "station_label": was.label}
-        yield result_row(result, COLUMNS, review=review, outcome=account.outcome, why=why, **original)
+        yield result_row(result, COLUMNS, review=review, outcome=lot_results.outcome, why=why, **original)
 
 
-def _chosen(records: Records, kind: Kind, name: str | None, lot: str | None) -> tuple[str, str]:
+def _name_and_lot(records: Records, kind: Scope, name: str | None, lot: str | None) -> tuple[str, str]:
     """The name as it was first spelt, and the key of its lot."""
     spellings: dict[str, str] = {}  # by key, the latest last
     lots: dict[str, dict[str, str]] = {}
@@ -167,15 +179,15 @@ def _chosen(records: Records, kind: Kind, name: str | None, lot: str | None) -> 
             context = result.context
             key, its_lot = key_of(context, kind), key_of(context, "lot")
             if key and wanted in (None, its_lot):
-                spellings[key] = spellings.pop(key, text_of(result, kind))
-                lots.setdefault(key, {}).setdefault(its_lot, text_of(result, "lot"))
+                spellings[key] = spellings.pop(key, context_text(result, kind))
+                lots.setdefault(key, {}).setdefault(its_lot, context_text(result, "lot"))
     chosen = next(reversed(spellings), None) if name is None else name_key(name)
     if chosen is None or chosen not in spellings:
         raise not_found(kind, name, spellings.values())
     if len(lots[chosen]) > 1:
         raise PickglassError(
             f"several lots have a specimen {spellings[chosen]!r}",
-            f"choose with --lot among {listed(map(repr, sorted(lots[chosen].values())))}",
+            f"choose with --lot among {short_list(map(repr, sorted(lots[chosen].values())))}",
         )
     return spellings[chosen], next(iter(lots[chosen]))
 
@@ -187,5 +199,5 @@ def _pictures(records: Records, results: list[Result]) -> dict[str, str]:
     pictures: dict[str, str] = {}
     for result in results:
         if len(pictures) < MOST_PICTURES and (image := records.picture(result)) is not None:
-            pictures[result.id] = embedded(image, 480)
+            pictures[result.id] = embedded(image, PICTURE_SIDE)
     return pictures

@@ -12,29 +12,35 @@ from pickglass.finding import Region
 from pickglass.inspection.overlay import COLOURS
 from pickglass.io.pictures import Image
 from pickglass.labels import name_key
-from pickglass.reports.corrections import Reviewed
+from pickglass.reports.corrections import ReviewedResult
 from pickglass.reports.fourpoint import INCH, YARD
-from pickglass.reports.inspections import Inspection
-from pickglass.reports.roll_map import Found, Survey
-from pickglass.reports.sheet import Records, Rows, Sheet, not_found, printed, text_of
-from pickglass.reports.tally import corrected_text
+from pickglass.reports.inspections import RollInspection
+from pickglass.reports.roll_defects import ScoredDefect
+from pickglass.reports.roll_map import RollMap
+from pickglass.reports.sheet import Records, Report, Rows, context_text, not_found, render_page
+from pickglass.reports.verdict_counts import corrected_text
 from pickglass.station.line.context import key_of
 
+# These are choices of layout, for an A4 page.
 MOST_PICTURES = 120
 MOST_STRIPS = 6
 OVERHANG = 0.025  # of a strip: the last may be this much longer, rather than leave a stub
+SHORTEST_STRIP_MM = 500.0
 CLOSE_UP = (320, 240)  # px
+MOST_ZOOM = 2.0
+SURROUND = 1.3  # a close-up shows at least this multiple of the region's size
+OUTLINE_GAP = 6  # px between a region and its outline
 
 
-class Strips(NamedTuple):
-    """The map is the roll cut into strips, one below the other."""
+class MapLayout(NamedTuple):
+    """The map shows the roll cut into strips, one below the other. All are in mm along the roll."""
 
     starts: list[float]
     length: float
     tick: float
 
 
-def roll_sheet(
+def roll_report(
     records: Records,
     name: str | None,
     terms: dict[str, float],
@@ -42,50 +48,53 @@ def roll_sheet(
     holes: Collection[int] = (),
     holes_named: bool = False,
     number: int | None = None,
-) -> Sheet:
-    """Of the named roll or the latest, and of its inspection with that `number` or the latest. See `survey.survey`."""
-    name = _chosen(records, name)
-    inspection = Inspection(records, name_key(name), number)
-    found, heading = inspection.survey(terms, length_mm, holes, holes_named), inspection.heading
+) -> Report:
+    """The report of the named roll or the latest, and of its inspection with that `number` or the latest.
+
+    The other arguments are those of `roll_map.survey`.
+    """
+    name = _roll_name(records, name)
+    inspection = RollInspection(records, name_key(name), number)
+    roll, header = inspection.roll_map(terms, length_mm, holes, holes_named), inspection.header
 
     def page() -> bytes:
-        return printed(
+        return render_page(
             "roll.html",
             f"Roll {name or 'without a name'}",
-            heading,
-            roll=found,
+            header,
+            roll=roll,
             holes=holes,
             inspection=inspection,
-            outcome=found.outcome,
-            doubts=found.doubts,
-            strips=_strips(found),
-            pictures=_pictures(records, found),
+            outcome=roll.outcome,
+            doubts=roll.doubts,
+            strips=_map_layout(roll),
+            pictures=_pictures(records, roll),
             INCH=INCH,
             YARD=YARD,
         )
 
-    score = "no score" if found.score is None else f"score {found.score:.1f} (limit {found.terms.limit:g})"
-    notes = found.doubts
+    score = "no score" if roll.score is None else f"score {roll.score:.1f} (limit {roll.terms.limit:g})"
+    notes = roll.doubts
     if inspection.count > 1:
         notes.append(f"this is inspection {inspection.number} of {inspection.count}")
-    if found.unnamed and not (holes or holes_named):
+    if roll.possible_holes and not (holes or holes_named):
         notes.append(
-            f"{found.unnamed} of unknown kind are scored by size: name any hole with --hole, or give --no-holes"
+            f"{roll.possible_holes} of unknown kind are scored by size: name any hole with --hole, or give --no-holes"
         )
     figures = (
-        f"roll {name or 'without a name'}: {found.outcome}, {score}, {found.points} points, "
-        f"{len(found.found)} defects, {found.length_mm / 1000:.2f} m, {found.unseen_mm / 1000:.2f} m uninspected"
-    ) + corrected_text(len(heading.corrections))
-    return Sheet("; ".join([figures, *notes]), page, lambda: _rows(name, found, heading.corrections))
+        f"roll {name or 'without a name'}: {roll.outcome}, {score}, {roll.points} points, "
+        f"{len(roll.found)} defects, {roll.length_mm / 1000:.2f} m, {roll.uninspected_mm / 1000:.2f} m uninspected"
+    ) + corrected_text(len(header.corrections))
+    return Report("; ".join([figures, *notes]), page, lambda: _rows(name, roll, header.corrections))
 
 
-def _chosen(records: Records, name: str | None) -> str:
+def _roll_name(records: Records, name: str | None) -> str:
     """The roll's name as it was first spelt."""
     spellings: dict[str, str] = {}  # by key, the latest last
     for result in records.results():
         if result.cloth:
             key = key_of(result.context, "roll")
-            spellings[key] = spellings.pop(key, text_of(result, "roll"))
+            spellings[key] = spellings.pop(key, context_text(result, "roll"))
     if not spellings:
         raise PickglassError("no result has a place on a roll", "give the station file a [roll] table")
     key = next(reversed(spellings)) if name is None else name_key(name)
@@ -94,7 +103,7 @@ def _chosen(records: Records, name: str | None) -> str:
     return spellings[key]
 
 
-def _rows(name: str, roll: Survey, corrections: list[Reviewed]) -> Rows:
+def _rows(name: str, roll: RollMap, corrections: list[ReviewedResult]) -> Rows:
     """A row for the roll, then one for each defect, each stretch that was not inspected, and each correction."""
 
     def stretch(start: float, end: float, across: float, width: float) -> list[float]:
@@ -104,14 +113,14 @@ def _rows(name: str, roll: Survey, corrections: list[Reviewed]) -> Rows:
     yield ["roll", "item", "number", "what", *place, "points", "points_counted", "score", "limit", "seq", "why"]
     whole = stretch(roll.from_mm, roll.to_mm, 0, roll.width_mm)
     score = None if roll.score is None else round(roll.score, 2)
-    points = sum(found.points for found in roll.found)
+    points = sum(scored.points for scored in roll.found)
     why = "; ".join(roll.doubts)
     yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None, why]
-    for number, (defect, points, charged, confirmed, sightings) in enumerate(roll.found, 1):
+    for number, (defect, points, counted, confirmed, detections) in enumerate(roll.found, 1):
         along, across, length, width, label = defect
         item = "defect" if confirmed else "unconfirmed"
         where = stretch(along, along + length, across, width)
-        yield [name, item, number, label, *where, points, charged, None, None, sightings[0].result.seq, None]
+        yield [name, item, number, label, *where, points, counted, None, None, detections[0].result.seq, None]
     unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
     unseen += [("a restart, or a blocked view", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
     if 0 < roll.view_mm < roll.width_mm:
@@ -125,34 +134,36 @@ def _rows(name: str, roll: Survey, corrections: list[Reviewed]) -> Rows:
         yield [name, "correction", None, result.label or result.verdict, *[None] * 9, result.seq, was]
 
 
-def _strips(roll: Survey) -> Strips:
-    wanted = max(500.0, roll.length_mm / MOST_STRIPS)
+def _map_layout(roll: RollMap) -> MapLayout:
+    wanted = max(SHORTEST_STRIP_MM, roll.length_mm / MOST_STRIPS)
     decade = 10.0 ** math.floor(math.log10(wanted))
     length = next(step * decade for step in (1, 2, 5, 10) if step * decade >= wanted)
     first = math.floor(roll.from_mm / (length / 10)) * length / 10
     count = max(1, math.ceil((roll.to_mm - first) / length - OVERHANG))
-    return Strips([first + number * length for number in range(count)], length, length / 10)
+    return MapLayout([first + number * length for number in range(count)], length, length / 10)
 
 
-def _pictures(records: Records, roll: Survey) -> dict[int, str]:
+def _pictures(records: Records, roll: RollMap) -> dict[int, str]:
     """By the defect's number; of the gravest, if there are too many."""
     from pickglass.pages import embedded
 
-    gravest = sorted(enumerate(roll.found, 1), key=lambda pair: -pair[1].points)[:MOST_PICTURES]
-    close_ups = ((number, _close_up(records, found)) for number, found in gravest)
+    worst = sorted(enumerate(roll.found, 1), key=lambda pair: -pair[1].points)[:MOST_PICTURES]
+    close_ups = ((number, _close_up(records, scored)) for number, scored in worst)
     return {number: embedded(image) for number, image in close_ups if image is not None}
 
 
-def _close_up(records: Records, found: Found) -> Image | None:
-    for sighting in found.sightings:
-        if (image := records.picture(sighting.result)) is not None:
-            return _framed(image, sighting.region or Region(x=0, y=0, width=image.shape[1], height=image.shape[0]))
+def _close_up(records: Records, scored: ScoredDefect) -> Image | None:
+    for detection in scored.detections:
+        if (image := records.picture(detection.result)) is not None:
+            return _outlined_crop(
+                image, detection.region or Region(x=0, y=0, width=image.shape[1], height=image.shape[0])
+            )
     return None
 
 
-def _framed(image: Image, region: Region) -> Image:
+def _outlined_crop(image: Image, region: Region) -> Image:
     """The region amid some of its cloth, outlined clear of the defect itself."""
-    zoom = min(2.0, CLOSE_UP[0] / (1.3 * region.width + 1), CLOSE_UP[1] / (1.3 * region.height + 1))
+    zoom = min(MOST_ZOOM, CLOSE_UP[0] / (SURROUND * region.width + 1), CLOSE_UP[1] / (SURROUND * region.height + 1))
     width, height = (min(side, round(shown / zoom)) for side, shown in zip(image.shape[1::-1], CLOSE_UP, strict=True))
     left = min(max(0, region.x + (region.width - width) // 2), image.shape[1] - width)
     top = min(max(0, region.y + (region.height - height) // 2), image.shape[0] - height)
@@ -162,6 +173,6 @@ def _framed(image: Image, region: Region) -> Image:
     if canvas.ndim == 2:
         canvas = cv2.cvtColor(canvas, cv2.COLOR_GRAY2BGR)
     x, y = round((region.x - left) * zoom), round((region.y - top) * zoom)
-    corner = x + round(region.width * zoom) + 5, y + round(region.height * zoom) + 5
-    cv2.rectangle(canvas, (x - 6, y - 6), corner, COLOURS["fail"], 2)
+    corner = x + round(region.width * zoom) + OUTLINE_GAP - 1, y + round(region.height * zoom) + OUTLINE_GAP - 1
+    cv2.rectangle(canvas, (x - OUTLINE_GAP, y - OUTLINE_GAP), corner, COLOURS["fail"], 2)
     return np.asarray(canvas, np.uint8)

@@ -1,111 +1,98 @@
-"""From a roll's results to its defects, its unseen stretches and its score."""
+"""From a roll's results to its defects, its uninspected stretches and its four-point score."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, repeat
 from typing import Literal, NamedTuple
 
 from pickglass.errors import PickglassError
-from pickglass.finding import Region, cause_of
-from pickglass.labels import DEFECT, GOOD
-from pickglass.mqtt.messages import Cloth, FourPoint, Mark, Result
+from pickglass.finding import cause_of
+from pickglass.labels import DEFECT
+from pickglass.mqtt.messages import Cloth, FourPoint, Result
 from pickglass.reports import fourpoint
-from pickglass.reports.corrections import is_corrected
-from pickglass.reports.fourpoint import Defect
-from pickglass.reports.sheet import listed
-from pickglass.vision.connected import components
+from pickglass.reports.roll_defects import RollDetection, ScoredDefect, detections_in, merge_detections
+from pickglass.reports.sheet import short_list
 from pickglass.wording import count
 
-JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect
 SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
 HOLE = "hole"
-EDGE_SHARE = 0.01  # of the width, which the picture may lack: selvedges are not graded
+EDGE_SHARE = 0.01  # of the width may be out of view, since selvedges are not graded. It is a choice
 # Where the cloth's edges are in view, the judge leaves out each selvedge and up to 20 px beside it. An inch a side is a
 # choice that covers this at the usual scales.
 SELVEDGES_MM = 50.0
 HIDDEN = "part of the width was not judged"
 
 
-class Sighting(NamedTuple):
-    mark: Mark
-    label: str
-    result: Result
-    region: Region | None  # None: the whole picture
+class UninspectedStretch(NamedTuple):
+    """A length of the roll that no frame judged over its whole width."""
 
-
-class Found(NamedTuple):
-    defect: Defect
-    points: int  # on its own
-    charged: int  # after the limit of four in a yard; 0 until it is confirmed
-    confirmed: bool  # a picture of it failed, or a person named it. Otherwise its pictures only went to review
-    sightings: list[Sighting]  # the fullest view first
-
-    @property
-    def is_corrected(self) -> bool:
-        """Whether a person corrected one of its pictures."""
-        return any(is_corrected(sighting.result) for sighting in self.sightings)
-
-
-class Gap(NamedTuple):
     from_mm: float
     to_mm: float
     cause: str
 
 
 @dataclass(frozen=True)
-class Survey:
+class RollMap:
+    """What one inspection found on a roll, what it missed, and the outcome that follows."""
+
     from_mm: float
     to_mm: float
     width_mm: float
     view_mm: float  # the part of the width that was in the picture
     terms: FourPoint
-    found: list[Found]
-    gaps: list[Gap]
-    points_in_doubt: int  # that the defects which are not confirmed would add
+    found: list[ScoredDefect]  # in order along the roll
+    gaps: list[UninspectedStretch]
+    points_in_doubt: int  # what the unconfirmed defects would add
     restarts: list[float]  # places where cloth may have moved unmeasured: after a restart, or behind a blocked view
-    partly_mm2: float  # what was judged of the gaps, by frames that showed part of the width
+    partial_mm2: float  # the area within `gaps` that was judged, by frames that showed part of the width
     points_if_holes: int  # in all, should every defect of unknown kind be a hole; 0 once a person has named them
     ticket_mm: float | None  # the length, as measured elsewhere
     unaccounted: list[str] = field(default_factory=list)  # why results of the roll may be missing from it
 
     @property
     def length_mm(self) -> float:
+        """Inspected or not."""
         return self.to_mm - self.from_mm
 
     @property
-    def unseen_mm(self) -> float:
+    def uninspected_mm(self) -> float:
+        """The total length of `gaps`."""
         return sum(gap.to_mm - gap.from_mm for gap in self.gaps)
 
     @property
     def points(self) -> int:
-        return sum(found.charged for found in self.found)
+        """The four-point total of the confirmed defects."""
+        return sum(scored.counted for scored in self.found)
 
     @property
-    def unnamed(self) -> int:
+    def possible_holes(self) -> int:
         """The defects that would count for more if they were holes, which the model cannot tell."""
-        return sum(found.defect.label == DEFECT and found.points < self.terms.hole_points for found in self.found)
+        return sum(scored.defect.label == DEFECT and scored.points < self.terms.hole_points for scored in self.found)
 
     @property
     def score(self) -> float | None:
-        """Over the cloth that was judged: the rest must not dilute it."""
+        """Points per 100 square yards of the cloth that was judged; None if there was none."""
         return self.score_of(self.points)
 
     def score_of(self, points: int) -> float | None:
-        seen = self.length_mm - self.unseen_mm + (self.view_mm and self.partly_mm2 / self.view_mm)
-        return fourpoint.score(points, seen, self.view_mm) if seen > SLACK_MM and self.view_mm else None
+        """The score that the roll would have with that many points."""
+        inspected = self.length_mm - self.uninspected_mm + (self.view_mm and self.partial_mm2 / self.view_mm)
+        return fourpoint.score(points, inspected, self.view_mm) if inspected > SLACK_MM and self.view_mm else None
 
     @property
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
+        """Whether all of the roll was inspected, and every result of it is held."""
         return not self._omissions()
 
     @property
     def is_accepted(self) -> bool:
+        """Whether the score is within the limit, and nothing is in doubt."""
         return self.outcome == "accepted"
 
     @property
     def outcome(self) -> Literal["accepted", "rejected", "incomplete"]:
+        """A score above the limit outweighs any doubt."""
         return "rejected" if self._exceeds(self.score) else "incomplete" if self.doubts else "accepted"
 
     @property
@@ -125,14 +112,16 @@ class Survey:
     def _omissions(self) -> list[str]:
         omissions = []
         if self.gaps:
-            causes = listed(dict.fromkeys(gap.cause for gap in self.gaps))
-            omissions.append(f"{self.unseen_mm:,.0f} mm in {count(len(self.gaps), 'place')} not inspected ({causes})")
+            causes = short_list(dict.fromkeys(gap.cause for gap in self.gaps))
+            omissions.append(
+                f"{self.uninspected_mm:,.0f} mm in {count(len(self.gaps), 'place')} not inspected ({causes})"
+            )
         elif self.score is None:
             omissions.append("none of it was inspected")
         if 0 < self.view_mm < self.width_mm:
             omissions.append(f"the camera saw {self.view_mm:.0f} mm of the {self.width_mm:.0f} mm width")
         if self.restarts:
-            places = listed(f"{place / 1000:.2f} m" for place in self.restarts)
+            places = short_list(f"{place / 1000:.2f} m" for place in self.restarts)
             omissions.append(f"cloth may have gone by unmeasured at {places} (a restart, or a blocked view)")
         return omissions + self.unaccounted
 
@@ -141,12 +130,12 @@ class Survey:
 
 
 def judged_mm(result: Result, cloth: Cloth) -> float:
-    """How much of the picture's width was judged. One that was cut down for the broker may no longer tell."""
+    """The width that was judged; 0 for an abridged result that has lost its measures."""
     unknown = result.abridged and not result.measures
     return cloth.view_mm * min(result.measures.get("cloth_percent", 0 if unknown else 100), 100) / 100
 
 
-def is_seen(result: Result, cloth: Cloth) -> bool:
+def is_fully_inspected(result: Result, cloth: Cloth) -> bool:
     """Whether as much was judged as the picture could show of the roll's width."""
     selvedges = min(max(2 * (cloth.view_mm - cloth.width_mm), 0), SELVEDGES_MM, cloth.width_mm / 4)
     return judged_mm(result, cloth) >= (1 - EDGE_SHARE) * min(cloth.view_mm, cloth.width_mm) - selvedges
@@ -158,46 +147,46 @@ def survey(
     length_mm: float | None = None,
     holes: Collection[int] = (),
     holes_named: bool = False,
-) -> Survey:
-    """`terms` overrides those of the station. `length_mm` is the roll's, if it was measured elsewhere.
+) -> RollMap:
+    """Maps a roll from its results. `terms` overrides the station's. `length_mm` is the length on its ticket.
 
     `holes` are the numbers, from 1, of defects that a person has seen to be holes. With any of them, or with
     `holes_named`, the other defects of unknown kind are no holes.
     """
-    sightings: list[Sighting] = []
-    seen: list[tuple[float, float]] = []
-    refused: list[Gap] = []
-    partly: list[tuple[float, float]] = []
+    detections: list[RollDetection] = []
+    inspected: list[tuple[float, float]] = []
+    unjudged_frames: list[UninspectedStretch] = []
+    partial: list[tuple[float, float]] = []
     views, restarts, narrowest, width = set(), {}, math.inf, 0.0
     for result in results:
         assert result.cloth
         cloth = result.cloth
         width = max(width, cloth.width_mm)
-        found = list(_sightings(result, cloth))
-        sightings += found
-        if result.verdict != "pass" and not found:
-            refused.append(Gap(cloth.from_mm, cloth.to_mm, cause_of(result)))
-        elif is_seen(result, cloth):
-            seen.append((cloth.from_mm, cloth.to_mm))
+        in_frame = list(detections_in(result, cloth))
+        detections += in_frame
+        if result.verdict != "pass" and not in_frame:
+            unjudged_frames.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, cause_of(result)))
+        elif is_fully_inspected(result, cloth):
+            inspected.append((cloth.from_mm, cloth.to_mm))
             views.add(cloth.view_mm)
         else:
-            refused.append(Gap(cloth.from_mm, cloth.to_mm, HIDDEN))
-            partly.append((cloth.from_mm, cloth.to_mm))
+            unjudged_frames.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, HIDDEN))
+            partial.append((cloth.from_mm, cloth.to_mm))
             views.add(cloth.view_mm)
             narrowest = min(narrowest, judged_mm(result, cloth))
         if cloth.resumed:
             restarts[cloth.from_mm] = cloth.to_mm
-    stretches = seen + [(gap.from_mm, gap.to_mm) for gap in refused]
+    stretches = inspected + [(gap.from_mm, gap.to_mm) for gap in unjudged_frames]
     start = min(0.0, min(stretches)[0])
-    # Past a length that is known, pictures without a verdict are of the empty frame.
-    end = max([start + (length_mm or 0), *(ends for _, ends in (seen if length_mm else stretches))])
+    # If the roll's length is known, unjudged pictures beyond it show the empty machine, and do not count.
+    end = max([start + (length_mm or 0), *(ends for _, ends in (inspected if length_mm else stretches))])
     view = min(views, default=0.0)
     rules = FourPoint(
         limit=terms.get("limit", cloth.terms.limit),
         hole_points=int(terms.get("hole_points", cloth.terms.hole_points)),
         holes=cloth.terms.holes or (HOLE,),
     )
-    groups = sorted(((_defect(group), group) for group in _joined(sightings)), key=lambda pair: pair[0])
+    groups = merge_detections(detections)
     for number in holes:
         if not 0 < number <= len(groups):
             raise PickglassError(f"the roll has no defect {number}", "give --hole a number from the report")
@@ -205,88 +194,54 @@ def survey(
     confirmed = {
         number: defect
         for number, (defect, group) in enumerate(groups, 1)
-        if number in holes or any(sighting.result.verdict == "fail" for sighting in group)
+        if number in holes or any(detection.result.verdict == "fail" for detection in group)
     }
-    shares = dict(zip(confirmed, fourpoint.charged(confirmed.values(), rules), strict=True))
-    gaps = list(_gaps(seen, refused, start, end))
-    unjudged = _gaps(seen + [stretch for stretch in partly if stretch[0] < end], [], start, end) if partly else gaps
-    partly_mm = sum(gap.to_mm - gap.from_mm for gap in gaps) - sum(gap.to_mm - gap.from_mm for gap in unjudged)
+    counted_by_number = dict(zip(confirmed, fourpoint.counted_points(confirmed.values(), rules), strict=True))
+    gaps = list(_uncovered(inspected, unjudged_frames, start, end))
+    unjudged = (
+        _uncovered(inspected + [stretch for stretch in partial if stretch[0] < end], [], start, end)
+        if partial
+        else gaps
+    )
+    partial_mm = sum(gap.to_mm - gap.from_mm for gap in gaps) - sum(gap.to_mm - gap.from_mm for gap in unjudged)
     as_holes = [defect._replace(label=rules.holes[0]) if defect.label == DEFECT else defect for defect, _ in groups]
-    return Survey(
+    return RollMap(
         from_mm=start,
         to_mm=end,
         width_mm=width,
         view_mm=width if view >= (1 - EDGE_SHARE) * width else view,
         terms=rules,
         found=[
-            Found(defect, fourpoint.points_of(defect, rules), shares.get(number, 0), number in shares, group)
+            ScoredDefect(
+                defect,
+                fourpoint.points_of(defect, rules),
+                counted_by_number.get(number, 0),
+                number in counted_by_number,
+                group,
+            )
             for number, (defect, group) in enumerate(groups, 1)
         ],
         gaps=gaps,
-        points_in_doubt=sum(fourpoint.charged([defect for defect, _ in groups], rules)) - sum(shares.values()),
-        restarts=[place for place, ends in restarts.items() if ends + SLACK_MM < end],  # not if it had run out by then
-        partly_mm2=partly_mm * narrowest if partly else 0.0,
-        points_if_holes=0 if holes or holes_named else sum(fourpoint.charged(as_holes, rules)),
+        points_in_doubt=sum(fourpoint.counted_points([defect for defect, _ in groups], rules))
+        - sum(counted_by_number.values()),
+        restarts=[place for place, ends in restarts.items() if ends + SLACK_MM < end],  # unless the roll had ended
+        partial_mm2=partial_mm * narrowest if partial else 0.0,
+        points_if_holes=0 if holes or holes_named else sum(fourpoint.counted_points(as_holes, rules)),
         ticket_mm=length_mm,
     )
 
 
-def _sightings(result: Result, cloth: Cloth) -> Iterator[Sighting]:
-    if result.verdict not in ("fail", "review"):
-        return
-    label = result.label if result.label not in (None, GOOD) else None
-    # A result that was cut down for the broker has lost regions before marks.
-    for mark, region in zip(cloth.marks, chain(result.regions, repeat(None)), strict=False):
-        yield Sighting(mark, (region and region.label) or label or DEFECT, result, region)
-    if result.verdict == "fail" and not cloth.marks:
-        whole = Mark(cloth.from_mm, 0, cloth.to_mm - cloth.from_mm, cloth.view_mm)
-        yield Sighting(whole, label or DEFECT, result, None)
-
-
-def _joined(sightings: Sequence[Sighting]) -> list[list[Sighting]]:
-    """Groups marks that touch, directly or through others, in one sweep along the roll."""
-    marks = sorted({sighting.mark for sighting in sightings}, key=lambda mark: mark.along_mm)
-    place = {mark: number for number, mark in enumerate(marks)}
-    links = [(number, number) for number in place.values()]
-    near: list[Mark] = []
-    for mark in marks:
-        left, right, end = mark.across_mm, mark.across_mm + mark.width_mm, mark.along_mm + mark.length_mm
-        still_near = [mark]
-        for other in near:
-            other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
-            if other_end + JOIN_MM < mark.along_mm:
-                continue
-            if other.across_mm <= right + JOIN_MM and left <= other_right + JOIN_MM:
-                links.append((place[other], place[mark]))
-            # What this mark covers, it stands in for: the repeats of a crawling line do not pile up.
-            if not (left <= other.across_mm and other_right <= right and other_end <= end):
-                still_near.append(other)
-        near = still_near
-    first = {marks[number]: members[0] for members in components(links) for number in members}
-    groups = defaultdict(list)
-    for sighting in sorted(sightings, key=lambda sighting: -sighting.mark.length_mm * sighting.mark.width_mm):
-        groups[first[sighting.mark]].append(sighting)
-    return list(groups.values())
-
-
-def _defect(group: Sequence[Sighting]) -> Defect:
-    marks = [sighting.mark for sighting in group]
-    along, across = min(mark.along_mm for mark in marks), min(mark.across_mm for mark in marks)
-    length = max(mark.along_mm + mark.length_mm for mark in marks) - along
-    width = max(mark.across_mm + mark.width_mm for mark in marks) - across
-    by_people = [sighting for sighting in group if is_corrected(sighting.result) and sighting.label != DEFECT]
-    named = Counter(sighting.label for sighting in by_people or group if sighting.label != DEFECT)
-    return Defect(along, across, round(length, 1), round(width, 1), named.most_common(1)[0][0] if named else DEFECT)
-
-
-def _gaps(seen: Iterable[tuple[float, float]], refused: Iterable[Gap], start: float, end: float) -> Iterator[Gap]:
-    waiting = sorted(refused, reverse=True)
+def _uncovered(
+    inspected: Iterable[tuple[float, float]], unjudged_frames: Iterable[UninspectedStretch], start: float, end: float
+) -> Iterator[UninspectedStretch]:
+    """The stretches from `start` to `end` that no inspected frame covers, each with its commonest cause."""
+    waiting = sorted(unjudged_frames, reverse=True)
     reached = start
-    for begins, ends in (*sorted(seen), (end, end)):
+    for begins, ends in (*sorted(inspected), (end, end)):
         if begins > reached + SLACK_MM:
             causes: Counter[str] = Counter()
             while waiting and waiting[-1].from_mm <= begins:
                 frame = waiting.pop()
                 causes[frame.cause] += frame.to_mm > reached or frame.from_mm == frame.to_mm
-            yield Gap(reached, begins, next(iter((+causes).most_common(1)), ("went by unseen",))[0])
+            yield UninspectedStretch(reached, begins, next(iter((+causes).most_common(1)), ("went by unseen",))[0])
         reached = max(reached, ends)

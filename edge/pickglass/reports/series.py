@@ -1,11 +1,11 @@
-"""A lot's results by specimen and stage of rubbing, and whether they add up to Passed."""
+"""A lot's results by specimen and stage of rubbing, and whether the lot has passed."""
 
 import statistics
 from typing import Literal
 
 from pickglass.mqtt.messages import Result
-from pickglass.reports.corrections import Reviewed
-from pickglass.reports.sheet import listed, numbers, text_of
+from pickglass.reports.corrections import ReviewedResult
+from pickglass.reports.sheet import context_text, seq_list, short_list
 from pickglass.station.line.context import key_of
 
 Rubs = float | str  # text where it is no number, and "" where it was not given
@@ -24,8 +24,11 @@ def stage_text(rubs: Rubs) -> str:
     return rubs or "not given" if isinstance(rubs, str) else f"{rubs:,.0f}"
 
 
-class Series:
-    """A new picture of a specimen at a stage settles one that was in doubt. Only a person can set a failure aside."""
+class RubSeries:
+    """The result that counts for each specimen at each stage.
+
+    A later picture replaces one that was in doubt. Only a person's review can set a failure aside.
+    """
 
     def __init__(self) -> None:
         self.specimens: dict[str, dict[Rubs, Result]] = {}  # the result that stands, under the name's first spelling
@@ -42,7 +45,7 @@ class Series:
             if result.verdict != "pass":
                 self._unnamed[result.verdict].append(result.seq)
             return
-        row = self.specimens.setdefault(self._spellings.setdefault(key, text_of(result, "specimen")), {})
+        row = self.specimens.setdefault(self._spellings.setdefault(key, context_text(result, "specimen")), {})
         self.stages.add(rubs := rubs_of(result))
         if (earlier := row.get(rubs)) and not _replaces(result, earlier, rubs):
             return
@@ -60,30 +63,30 @@ class Series:
         return sorted(self.stages, key=lambda rubs: (isinstance(rubs, str), rubs))
 
     @property
-    def standing(self) -> list[Result]:
+    def effective(self) -> list[Result]:
         """One result for each specimen at each stage."""
         return [result for row in self.specimens.values() for result in row.values()]
 
     def mean(self, rubs: Rubs) -> float | None:
-        """Of the grades that stand at a stage."""
+        """The mean of the effective grades at a stage."""
         grades = [row[rubs].grade for row in self.specimens.values() if rubs in row]
         judged = [grade for grade in grades if grade is not None]
         return statistics.fmean(judged) if judged else None
 
-    def counting(self, *verdicts: str) -> list[int]:
+    def seqs_with(self, *verdicts: str) -> list[int]:
         """The `seq` of each result that counts and has one of these verdicts, none of which may be `pass`."""
-        named = [result.seq for result in self.standing if result.verdict in verdicts]
+        named = [result.seq for result in self.effective if result.verdict in verdicts]
         return sorted(named + [seq for verdict in verdicts for seq in self._unnamed[verdict]])
 
     def doubts(self) -> list[str]:
         """Why it has not passed, even if nothing failed."""
         doubts = []
-        if seqs := self.counting("review"):
-            doubts.append(f"a person has yet to review {numbers(seqs)}")
-        if seqs := self.counting("invalid"):
-            doubts.append(f"{numbers(seqs)} could not be judged")
+        if seqs := self.seqs_with("review"):
+            doubts.append(f"a person has yet to review {seq_list(seqs)}")
+        if seqs := self.seqs_with("invalid"):
+            doubts.append(f"{seq_list(seqs)} could not be judged")
         if self._replaced:
-            doubts.append(f"{numbers(self._replaced)} failed and passed when graded again, which a person must review")
+            doubts.append(f"{seq_list(self._replaced)} failed and passed when graded again, which a person must review")
         stages = [rubs for rubs in self.rubs if rubs != ""]
         missing = (
             f"specimen {name} at {stage_text(rubs)} rubs"
@@ -91,7 +94,7 @@ class Series:
             for rubs in stages
             if rubs not in row
         )
-        if lacking := listed(missing):
+        if lacking := short_list(missing):
             doubts.append(f"there is no result for {lacking}")
         return doubts
 
@@ -99,5 +102,5 @@ class Series:
 def _replaces(later: Result, earlier: Result, rubs: Rubs) -> bool:
     if earlier.verdict == "fail" and later.verdict != "fail":
         # Without a rub count, the later picture may be of another stage.
-        return later.verdict == "pass" and rubs != "" and not isinstance(earlier, Reviewed)
+        return later.verdict == "pass" and rubs != "" and not isinstance(earlier, ReviewedResult)
     return later.verdict != "invalid" or earlier.verdict == "invalid"

@@ -1,4 +1,4 @@
-"""What every report is made from, and what it gives."""
+"""What the reports share: their source, their form, the header of a page, and wording."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -9,7 +9,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, decode_picture
 from pickglass.labels import Grades, Labels, name_key
 from pickglass.mqtt.messages import Result
-from pickglass.reports.corrections import Reviewed, is_corrected
+from pickglass.reports.corrections import ReviewedResult, is_corrected
 from pickglass.station.line.names import FirstResult
 
 Rows = Iterable[Sequence[object]]
@@ -28,6 +28,7 @@ class Records(NamedTuple):
     reviews_lost_at: str = ""  # damage may have cost the reviews of the results before this time
 
     def picture(self, result: Result) -> Image | None:
+        """The kept original, or None if it is gone or damaged."""
         try:
             content = self.png(result) if result.kept else None
             return decode_picture(content, f"picture {result.seq}") if content else None
@@ -35,16 +36,19 @@ class Records(NamedTuple):
             return None
 
     def model_name(self, sha256: str) -> str:
+        """The model's name, if it is known, and the start of its hash."""
         return f"{self.model_names[sha256]} ({sha256[:12]})" if sha256 in self.model_names else sha256[:12]
 
 
-class Sheet(NamedTuple):
+class Report(NamedTuple):
+    """A report in its three forms. The HTML page and the CSV rows are made on demand."""
+
     summary: str  # one line
     page: Callable[[], bytes]
     rows: Callable[[], Rows]
 
 
-class Heading:
+class ReportHeader:
     """Gathers the particulars at the head of a page from the results that it covers."""
 
     def __init__(self, records: Records, *left_out: str) -> None:
@@ -54,15 +58,16 @@ class Heading:
         self.first: Result | None = None
         self.last: Result | None = None
         self.clock_synced = True
-        self.corrections: list[Reviewed] = []
+        self.corrections: list[ReviewedResult] = []
 
     def add(self, result: Result) -> Result:
+        """Takes a result, and returns it."""
         if self.last is None or result.context != self.last.context:
             for key in result.context.keys() - self._left_out:
                 values = self._context.setdefault(key, {})
-                if len(values) <= LISTED and (value := text_of(result, key)):
+                if len(values) <= LISTED and (value := context_text(result, key)):
                     values.setdefault(name_key(value), value)
-        if isinstance(result, Reviewed) and result.is_corrected:
+        if isinstance(result, ReviewedResult) and result.is_corrected:
             self.corrections.append(result)
         self._models[result.model] = None
         self.clock_synced &= result.clock_synced
@@ -71,9 +76,10 @@ class Heading:
 
     @property
     def particulars(self) -> list[tuple[str, str]]:
+        """The names and values to print."""
         assert self.first and self.last
         named = [
-            (key.capitalize(), listed(values.values()))
+            (key.capitalize(), short_list(values.values()))
             for key, values in sorted(self._context.items())[: 2 * LISTED]
             if values
         ]
@@ -83,14 +89,14 @@ class Heading:
         return [
             *named,
             ("Station", self.last.station),
-            ("Inspected", period(moment(self.first.time), moment(self.last.time))),
-            ("Model", listed(map(self._records.model_name, self._models))),
+            ("Inspected", period_text(local_time(self.first.time), local_time(self.last.time))),
+            ("Model", short_list(map(self._records.model_name, self._models))),
             ("Results", f"no. {self.first.seq:,} to {self.last.seq:,}"),
         ]
 
 
-def text_of(result: Result, key: str) -> str:
-    """A PLC may send the lot as 7 and a person as "7"."""
+def context_text(result: Result, key: str) -> str:
+    """A context value as text, since a PLC may send the lot as 7 and a person as "7". Empty if it is not set."""
     value = result.context.get(key)
     return "" if value is None else str(value)
 
@@ -100,14 +106,15 @@ def grade_text(grade: float) -> str:
     return f"{grade - 0.5:g}\N{EN DASH}{grade + 0.5:g}" if grade % 1 == 0.5 else f"{grade:g}"
 
 
-def listed(names: Iterable[str]) -> str:
+def short_list(names: Iterable[str]) -> str:
+    """The first LISTED names, for a sentence."""
     every = list(islice(names, LISTED + 1))
     return ", ".join(every[:LISTED]) + (" and more" if len(every) > LISTED else "")
 
 
-def numbers(seqs: Iterable[int]) -> str:
+def seq_list(seqs: Iterable[int]) -> str:
     """Results by their `seq`, for a sentence."""
-    return f"no. {listed(map(str, seqs))}"
+    return f"no. {short_list(map(str, seqs))}"
 
 
 def finding_text(result: Result) -> str:
@@ -116,27 +123,30 @@ def finding_text(result: Result) -> str:
 
 
 def not_found(what: str, name: str | None, known: Iterable[str]) -> PickglassError:
+    """The error for a roll, lot or specimen that no result names. `known` are the other names, oldest first."""
     latest = [repr(other) for other in reversed(list(known)) if other]
     return PickglassError(
         f"no result is of {what} {name!r}" if name else f"no result names a {what}",
-        f"the latest are {listed(latest)}" if latest else f"name it with `pickglass trigger --{what} NAME`",
+        f"the latest are {short_list(latest)}" if latest else f"name it with `pickglass trigger --{what} NAME`",
     )
 
 
-def moment(stamp: str) -> datetime:
-    """In this machine's time zone."""
+def local_time(stamp: str) -> datetime:
+    """An ISO 8601 time, in this machine's time zone."""
     return datetime.fromisoformat(stamp).astimezone()
 
 
-def period(start: datetime, end: datetime) -> str:
+def period_text(start: datetime, end: datetime) -> str:
+    """As in "1 Mar 2024, 06:00 to 14:00 UTC"."""
     ends = f"{end:%H:%M}" if start.date() == end.date() else f"{end:%-d %b %Y, %H:%M}"
     return f"{start:%-d %b %Y, %H:%M} to {ends} {end:%Z}"
 
 
-def printed(template: str, title: str, heading: Heading, **values: object) -> bytes:
+def render_page(template: str, title: str, header: ReportHeader, **values: object) -> bytes:
+    """A report's HTML, from its template and these values."""
     from pickglass.pages import render
 
-    running_title = "".join(f"\\{ord(letter):06x} " for letter in title[:80])  # as CSS escapes, it stays text
+    running_title = "".join(f"\\{ord(letter):06x} " for letter in title[:80])  # CSS escapes keep it text
     values |= {"title": title, "grade": grade_text, "running_title": running_title, "made": datetime.now().astimezone()}
     values |= {"finding": finding_text, "is_corrected": is_corrected}
-    return render("pickglass.reports", template, heading=heading, **values)
+    return render("pickglass.reports", template, header=header, **values)

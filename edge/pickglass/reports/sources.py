@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import model_facts
 from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
@@ -15,8 +15,8 @@ from pickglass.labels import Labels
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Change, Result, ResultsRequest, ResultsResponse
-from pickglass.reports.corrections import reviewed
-from pickglass.reports.sheet import Records, listed
+from pickglass.reports.corrections import apply_review
+from pickglass.reports.sheet import Records, short_list
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.line.names import read_names
 from pickglass.station.models.store import held_path
@@ -37,11 +37,11 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
     if os.access(folder / journal.FILE_NAME, os.R_OK):
         with journal.Journal(folder) as opened:
             yield _of_journal(opened, folder)
-    elif os.access(source / history.FILE_NAME, os.R_OK) or (os.access(source, os.R_OK) and source.is_file()):
-        name = _one_of(history.read_stations(source), station)
+    elif os.access(source / database.FILE_NAME, os.R_OK) or (os.access(source, os.R_OK) and source.is_file()):
+        name = _choose_station(database.read_stations(source), station)
         with ExitStack() as stack:
             records = _of_history(source, name)
-            yield records._replace(png=_Fetcher(stack, broker).png) if broker else records
+            yield records._replace(png=_PictureFetcher(stack, broker).png) if broker else records
     else:
         raise PickglassError(
             f"{folder} holds neither a journal nor a history",
@@ -50,81 +50,83 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
 
 
 def _of_journal(opened: journal.Journal, folder: Path) -> Records:
-    labels, reviews = cache(partial(_held, folder)), read_reviews(opened)
+    labels, reviews = cache(partial(_stored_labels, folder)), read_reviews(opened)
 
     def results(since: str = "", until: str = "~") -> Iterator[Result]:
         for result in opened.results(since, until):
             if result.seq <= opened.last:  # a running station adds more, and every reading must give the same
-                yield reviewed(result, reviews[result.id], labels(result.model)) if result.id in reviews else result
+                yield apply_review(result, reviews[result.id], labels(result.model)) if result.id in reviews else result
 
-    names, lots = _names(opened.changes()), read_names(folder).lots
+    names, lots = _model_names(opened.changes()), read_names(folder).lots
     last_seqs = {opened.id: opened.last}
-    return Records(results, partial(_original, folder), names, labels, last_seqs, lots, reviews_lost_at(opened))
+    return Records(results, partial(_read_original, folder), names, labels, last_seqs, lots, reviews_lost_at(opened))
 
 
 def _of_history(source: Path, station: str) -> Records:
-    labels, last_seqs = cache(partial(_recorded, source)), history.read_last_seqs(source, station)
+    labels, last_seqs = cache(partial(_recorded_labels, source)), database.read_last_seqs(source, station)
 
     def results(since: str | None = None, until: str | None = None) -> Iterator[Result]:
-        for _, result, reviewed_at, label in history.read_entries(source, station, since, until):
+        for _, result, reviewed_at, label in database.read_entries(source, station, since, until):
             if result.seq <= last_seqs.get(result.journal, 0):  # as for a journal
-                yield reviewed(result, label, labels(result.model)) if reviewed_at else result
+                yield apply_review(result, label, labels(result.model)) if reviewed_at else result
 
-    return Records(results, lambda result: None, _names(history.read_changes(source, station)), labels, last_seqs)
+    return Records(
+        results, lambda result: None, _model_names(database.read_changes(source, station)), labels, last_seqs
+    )
 
 
-def _one_of(stations: list[str], wanted: str | None) -> str:
+def _choose_station(stations: list[str], wanted: str | None) -> str:
     if wanted in stations or (wanted is None and len(stations) == 1):
         return wanted or stations[0]
     if not stations:
         raise PickglassError("the history holds no station", "let the dashboard run first")
     cause = f"the history has no station {wanted!r}" if wanted else "the history has several stations"
-    raise PickglassError(cause, f"choose with --station among {listed(stations)}")
+    raise PickglassError(cause, f"choose with --station among {short_list(stations)}")
 
 
-def _names(changes: Iterable[Change]) -> dict[str, str]:
+def _model_names(changes: Iterable[Change]) -> dict[str, str]:
     return {change.model: change.name for change in changes}
 
 
-def _held(state_dir: Path, sha256: str) -> Labels | None:
+def _stored_labels(state_dir: Path, sha256: str) -> Labels | None:
     try:
         return model_file.unpack(model_file.read_bytes(held_path(state_dir, sha256)), sha256).card.labels
     except PickglassError:
         return None
 
 
-def _recorded(source: Path, sha256: str) -> Labels | None:
-    with history.reading(source) as database:
-        return model_facts(database, sha256).labels
+def _recorded_labels(source: Path, sha256: str) -> Labels | None:
+    with database.reading(source) as connection:
+        return model_facts(connection, sha256).labels
 
 
-def _original(state_dir: Path, result: Result) -> bytes | None:
+def _read_original(state_dir: Path, result: Result) -> bytes | None:
     try:
         return original_path(state_dir, result).read_bytes()
     except OSError:
         return None
 
 
-class _Fetcher:
+class _PictureFetcher:
     """Asks the station for pictures, and gives up for good once it cannot be reached."""
 
     def __init__(self, stack: ExitStack, broker: BrokerSettings) -> None:
         self._stack, self._broker = stack, broker
-        self._caller: StationClient | None = None
-        self._away = False
+        self._client: StationClient | None = None
+        self._is_unreachable = False
 
     def png(self, result: Result) -> bytes | None:
-        if self._away:
+        if self._is_unreachable:
             return None
         try:
-            self._caller = self._caller or self._stack.enter_context(StationClient(self._broker))
+            self._client = self._client or self._stack.enter_context(StationClient(self._broker))
             # After a lost state folder, the same number names another picture.
             request = ResultsRequest(first=result.seq, last=result.seq)
-            held = self._caller.call(result.station, "results", request, ResultsResponse).results
-            return self._caller.picture(result.station, result.seq) if held and held[0].id == result.id else None
+            held = self._client.call(result.station, "results", request, ResultsResponse).results
+            return self._client.picture(result.station, result.seq) if held and held[0].id == result.id else None
         except Refused:
             return None
         except PickglassError as error:
             log.warning("The report lacks its pictures: %s", error)
-            self._away = True
+            self._is_unreachable = True
             return None

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from msgspec import structs
 
 from pickglass.mqtt.messages import Result, timestamp
-from pickglass.reports.losses import Audit
+from pickglass.reports.losses import SequenceAudit
 from pickglass.reports.sheet import Records
 
 # How far two clocks, or a clock before and after it is set, may differ without it being a jump. It is a choice.
-DRIFT = timedelta(minutes=5)
+CLOCK_TOLERANCE = timedelta(minutes=5)
 
 
-class Excursion(NamedTuple):
-    """Results that are dated outside the period, although those just before and after them are inside."""
+class ClockJump(NamedTuple):
+    """A run of results dated outside the period, although those just before and after it are inside."""
 
     first: Result
     length: int  # in results
@@ -23,9 +23,9 @@ class Excursion(NamedTuple):
     until: str
 
 
-def horizon() -> str:
-    """A time after this lies in the future, so it is wrong."""
-    return timestamp((datetime.now().astimezone() + DRIFT).timestamp())
+def latest_plausible_time() -> str:
+    """Now, plus the tolerance. A result with a later time is misdated."""
+    return timestamp((datetime.now().astimezone() + CLOCK_TOLERANCE).timestamp())
 
 
 class Timeline:
@@ -33,10 +33,10 @@ class Timeline:
 
     def __init__(self, records: Records, since: str, until: str) -> None:
         self._records, self._since, self._until = records, since, until
-        self._excursions: dict[str, Excursion] = {}  # by the id of its first result
+        self._jumps: dict[str, ClockJump] = {}  # by the id of its first result
         self.model_before: str | None = None  # of the result before the period's first
-        self.ahead = 0  # results that follow the period's last at once, and are dated in the future
-        audit = Audit(records)
+        self.ahead = 0  # how many results directly after the period's last are dated in the future
+        audit = SequenceAudit(records)
         self._read(audit)
         self.losses = [
             loss
@@ -47,33 +47,33 @@ class Timeline:
     @property
     def misdated(self) -> int:
         """How many results are counted although their own time lies outside."""
-        return sum(excursion.length for excursion in self._excursions.values())
+        return sum(jump.length for jump in self._jumps.values())
 
     def results(self) -> Iterator[Result]:
         """In the order in which they were made. A misdated one is given a time between its neighbours'."""
-        left, excursion = 0, None
-        for result in self._records.results() if self._excursions else self._records.results(self._since, self._until):
-            if result.id in self._excursions:
-                excursion = self._excursions[result.id]
-                left = excursion.length
-            if left and excursion:
+        left, jump = 0, None
+        for result in self._records.results() if self._jumps else self._records.results(self._since, self._until):
+            if result.id in self._jumps:
+                jump = self._jumps[result.id]
+                left = jump.length
+            if left and jump:
                 left -= 1
-                moment = datetime.fromisoformat(excursion.since) + _between(excursion.first.time, result.time)
-                time = min(max(timestamp(moment.timestamp()), excursion.since), excursion.until)
+                moment = datetime.fromisoformat(jump.since) + _between(jump.first.time, result.time)
+                time = min(max(timestamp(moment.timestamp()), jump.since), jump.until)
                 yield structs.replace(result, time=time)
             elif self._since <= result.time < self._until:
                 yield result
 
-    def _read(self, audit: Audit) -> None:
+    def _read(self, audit: SequenceAudit) -> None:
         inside: Result | None = None  # the latest
         outside: tuple[Result, Result] | None = None  # the first and the last since then
-        count, future = 0, horizon()
+        count, future = 0, latest_plausible_time()
         for result in audit:
             if self._since <= result.time < self._until:
                 if inside and outside:
                     lasted = _between(outside[0].time, outside[1].time)
-                    if -DRIFT <= lasted <= _between(inside.time, result.time) + DRIFT:
-                        self._excursions[outside[0].id] = Excursion(outside[0], count, inside.time, result.time)
+                    if -CLOCK_TOLERANCE <= lasted <= _between(inside.time, result.time) + CLOCK_TOLERANCE:
+                        self._jumps[outside[0].id] = ClockJump(outside[0], count, inside.time, result.time)
                 inside, outside, count, self.ahead = result, None, 0, 0
             elif inside:
                 outside, count = (outside[0] if outside else result, result), count + 1

@@ -1,57 +1,15 @@
-"""The sheets of a lot, a specimen and a shift."""
+"""The report of a shift."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from pickglass.errors import PickglassError
-from pickglass.reports.lot import lot_sheet
-from pickglass.reports.shift import SILENT, shift_sheet
+from pickglass.reports.shift import SILENT, shift_report
 from tests.rigs.cloth import records, result
 
 SIX = datetime(2024, 3, 1, 6, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
-
-
-def graded(seq, specimen, rubs, grade, lot="A7"):
-    verdict = "invalid" if grade is None else "pass" if grade >= 3.5 else "fail"
-    return result(seq, verdict=verdict, grade=grade, context={"lot": lot, "specimen": specimen, "rubs": rubs})
-
-
-def table_text(page):
-    return " ".join(page.decode().replace("<td>", " ").replace("</td>", " ").split())
-
-
-def test_the_last_grade_that_could_be_judged_stands_for_a_stage():
-    results = [graded(1, 1, 2000, 2), graded(2, "1", "2000", 4), graded(3, 1, 2000.0, None), graded(4, 1, 500, 4.5)]
-    results += [graded(5, 2, 500, 5), graded(6, 2, 2000, 3.5), graded(7, 1, 500, 1, lot="B1")]
-    sheet = lot_sheet(records(results), "lot", "A7")
-    assert sheet.summary.startswith("lot A7: 6 results (4 pass, 1 fail, 0 review, 1 invalid), lowest grade 3.5; incomp")
-    page = table_text(sheet.page())
-    assert "<tr> 1 4\N{EN DASH}5 4 </tr> <tr> 2 5 3\N{EN DASH}4 </tr>" in page
-    assert "<tr> Mean 4.8 3.8 </tr>" in page
-    assert [row[6] for row in sheet.rows()] == ["grade", 2, 4, None, 4.5, 5, 3.5]
-
-
-def test_specimens_of_one_name_in_two_lots_are_not_mixed():
-    both = records([graded(1, 1, 500, 4), graded(2, 1, 500, 2, lot="B1")])
-    with pytest.raises(PickglassError, match="choose with --lot among 'A7', 'B1'"):
-        lot_sheet(both, "specimen", "1")
-    assert lot_sheet(both, "specimen", "1", "A7").summary.endswith("lowest grade 4; passed")
-    assert lot_sheet(both, "lot", None).summary.startswith("lot B1")
-
-
-@pytest.mark.parametrize("rubs", [None, "many", -5, 1e300, "9" * 250, True])
-def test_any_rub_count_gives_a_page(rubs):
-    assert b"Mean grade" in lot_sheet(records([graded(1, 1, rubs, 4), graded(2, 1, 500, 4)]), "lot", "A7").page()
-
-
-def test_names_stay_text():
-    name = "<script>alert(1)</script>"
-    parts = records([result(1, verdict="fail", label=name, context={"lot": name, name: name})])
-    for sheet in (lot_sheet(parts, "lot", name), shift_sheet(parts, None, None, MINUTE)):
-        assert b"<script" not in sheet.page()
-        assert b"&lt;script" in sheet.page()
 
 
 def test_a_shift_has_its_yield_causes_downtime_and_model_changes():
@@ -62,7 +20,7 @@ def test_a_shift_has_its_yield_causes_downtime_and_model_changes():
     results += [result(61 + n, 600 + 10 * n, **dark) for n in range(30)]  # to 890 s
     results += [result(91 + n, 900 + 10 * n, model="b" * 64) for n in range(10)]  # to 990 s
     results += [result(101, 1800, "fail", label="stain")]
-    sheet = shift_sheet(records(results), SIX, SIX + 30 * MINUTE, MINUTE)
+    sheet = shift_report(records(results), SIX, SIX + 30 * MINUTE, MINUTE)
     rows = [(item, what, *figures) for item, what, _, _, *figures in sheet.rows()]
     assert ("shift", "yield", 68, 68.0, None) in rows
     assert [row[:3] for row in rows if row[0].startswith("cause")] == [
@@ -76,29 +34,29 @@ def test_a_shift_has_its_yield_causes_downtime_and_model_changes():
 
 def test_one_reject_in_many_is_not_a_yield_of_100():
     results = [result(seq, verdict="fail" if seq == 5 else "pass") for seq in range(1, 3001)]
-    assert "yield 99.9%" in shift_sheet(records(results), None, None, MINUTE).summary
+    assert "yield 99.9%" in shift_report(records(results), None, None, MINUTE).summary
 
 
 def test_an_empty_shift_is_named():
     with pytest.raises(PickglassError, match="there is no result from"):
-        shift_sheet(records([result(1)]), SIX + 60 * MINUTE, None, MINUTE)
+        shift_report(records([result(1)]), SIX + 60 * MINUTE, None, MINUTE)
 
 
 def test_lost_time_is_no_downtime():
     results = [result(seq, 10 * seq) for seq in range(1, 180) if seq > 60 and not 100 < seq < 130]
-    sheet = shift_sheet(records(results), SIX, SIX + 30 * MINUTE, MINUTE)
+    sheet = shift_report(records(results), SIX, SIX + 30 * MINUTE, MINUTE)
     assert "down 0 s" in sheet.summary
     assert "incomplete: results are lost (89 results: no. 1 to 60, 101 to 129)" in sheet.summary
     assert [row[6] for row in sheet.rows() if row[0] == "unknown"] == [610, 300]
     assert b"<strong>Incomplete" in sheet.page()
-    assert b"<strong>" not in shift_sheet(records(results), SIX + 25 * MINUTE, SIX + 30 * MINUTE, MINUTE).page()
+    assert b"<strong>" not in shift_report(records(results), SIX + 25 * MINUTE, SIX + 30 * MINUTE, MINUTE).page()
 
 
 @pytest.mark.parametrize("days", [1, -1, 40_000])
 def test_a_jump_of_the_clock_neither_moves_the_shift_nor_hides_its_results(days):
     results = [result(seq, 10 * seq) for seq in range(1, 100)]
     results[40:60] = [result(seq, 10 * seq + 86_400 * days, "fail") for seq in range(41, 61)]
-    sheet = shift_sheet(records(results), None, None, MINUTE)
+    sheet = shift_report(records(results), None, None, MINUTE)
     rows = {row[1]: row for row in sheet.rows()}
     assert rows["results"][2:5] == ["2024-03-01T06:00:10.000Z", "2024-03-01T06:16:30.001Z", 99]
     assert "down 0 s" in sheet.summary
@@ -106,14 +64,14 @@ def test_a_jump_of_the_clock_neither_moves_the_shift_nor_hides_its_results(days)
 
 def test_a_clock_that_stays_in_the_future_is_named():
     results = [result(seq, 10 * seq + 86_400 * 40_000 * (seq > 5)) for seq in range(1, 9)]
-    summary = shift_sheet(records(results), None, None, MINUTE).summary
+    summary = shift_report(records(results), None, None, MINUTE).summary
     assert "2024" in summary
     assert summary.endswith("incomplete: the station's clock jumped ahead, which leaves out 3 later results")
 
 
 def test_one_share_is_one_figure_and_bars_begin_on_the_minute():
     verdicts = ["pass"] * 16 + ["fail"] * 16 + ["review"] * 31
-    sheet = shift_sheet(records([result(n, 49 + n, each) for n, each in enumerate(verdicts, 1)]), None, None, MINUTE)
+    sheet = shift_report(records([result(n, 49 + n, each) for n, each in enumerate(verdicts, 1)]), None, None, MINUTE)
     page = sheet.page().decode()
     assert (page.count("25.3%"), page.count("25.4")) == (2, 0)
     assert '"end">53<' in page  # 06:00:50 to 06:00:59 is one bar, and the rest another

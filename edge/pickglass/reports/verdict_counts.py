@@ -11,7 +11,9 @@ from pickglass.wording import count
 VERDICTS: tuple[Verdict, ...] = ("pass", "fail", "review", "invalid")
 
 
-class Tally:
+class VerdictCounts:
+    """Running counts of results."""
+
     def __init__(self) -> None:
         self.verdicts: Counter[Verdict] = Counter()
         self.causes: Counter[tuple[Verdict, str]] = Counter()  # of all that did not pass
@@ -19,6 +21,7 @@ class Tally:
         self.corrected = 0  # by a person
 
     def add(self, result: Result) -> None:
+        """Counts one result."""
         self.verdicts[result.verdict] += 1
         self.missed += result.missed
         self.corrected += is_corrected(result)
@@ -27,22 +30,27 @@ class Tally:
 
     @property
     def total(self) -> int:
+        """How many results there are."""
         return self.verdicts.total()
 
     @property
     def yield_percent(self) -> float:
-        """Of all results, since what could not be judged is rejected too."""
+        """The share of all results that passed. What could not be judged counts as rejected."""
         return self.percent(self.verdicts["pass"])
 
     def percent(self, number: int) -> float:
-        """Of all results, rounded down to one decimal or two significant figures: only all is 100, and only none 0."""
+        """`number` as a share of all results, to one decimal or two significant figures.
+
+        It is rounded down, so that it is 100 only for all of them, and 0 only for none.
+        """
         scale = 10 ** max(1, 1 - math.floor(math.log10(100 * number / self.total))) if number else 1
         return float(100 * scale * number // max(1, self.total) / scale)
 
     @property
     def summary(self) -> str:
-        counts = ", ".join(f"{self.verdicts[verdict]} {verdict}" for verdict in VERDICTS)
-        return f"{count(self.total, 'result')} ({counts})" + corrected_text(self.corrected)
+        """The counts in one line."""
+        each = ", ".join(f"{self.verdicts[verdict]} {verdict}" for verdict in VERDICTS)
+        return f"{count(self.total, 'result')} ({each})" + corrected_text(self.corrected)
 
 
 def corrected_text(number: int) -> str:

@@ -22,7 +22,7 @@ CAMERA = Optics()
 EMPTY = Profile(Card(width=640, height=480))
 
 
-def surveyed(picture):
+def fitted(picture):
     return lens.with_lens(Profile(Card(width=picture.shape[1], height=len(picture))), *find_target(picture)[1:])
 
 
@@ -57,17 +57,17 @@ def test_lengths_are_true_all_over_the_view(optics, sheet):
 
 
 def test_a_true_lens_gives_its_scale_and_is_not_resampled():
-    survey = surveyed(Optics(barrel=0, tilt=0).target())
-    assert survey.profile.mm_per_px == pytest.approx(0.08, rel=5e-4)
-    assert "across" not in survey.profile.arrays
+    fit = fitted(Optics(barrel=0, tilt=0).target())
+    assert fit.profile.mm_per_px == pytest.approx(0.08, rel=5e-4)
+    assert "across" not in fit.profile.arrays
 
 
 def test_a_small_target_gives_the_scale_only():
     picture = Optics(barrel=0, tilt=0).target()
     picture[:, 260:] = 200
-    survey = surveyed(picture)
-    assert survey.cover < lens.LEAST_COVER
-    assert survey.profile.mm_per_px == pytest.approx(0.08, rel=2e-3)
+    fit = fitted(picture)
+    assert fit.coverage < lens.LEAST_COVERAGE
+    assert fit.profile.mm_per_px == pytest.approx(0.08, rel=2e-3)
 
 
 def test_paper_comes_out_even_to_the_very_edge_and_hot_pixels_are_gone():
@@ -116,7 +116,7 @@ def test_a_missing_buckled_or_slanted_target_is_refused():
     slanted = Optics(tilt=0.25, mm_per_px=0.06).target()
     for picture, cause in (CAMERA.expose(180.0), "no target"), (buckled, "flat"), (slanted, "too distorted"):
         with pytest.raises(PickglassError, match=cause):
-            surveyed(picture)
+            fitted(picture)
 
 
 @pytest.mark.parametrize("sheet", SHEETS, ids=lambda sheet: f"{sheet.square_mm}mm")
@@ -124,10 +124,10 @@ def test_the_shipped_targets_print_at_their_true_size(sheet, need):
     dpi = 900 // sheet.square_mm
     pdf = FOLDER / f"target-{sheet.square_mm}mm.pdf"
     page = subprocess.run([need("pdftoppm", "poppler-utils"), "-gray", "-r", str(dpi), pdf], capture_output=True)
-    found, on_sheet, in_picture = find_target(cv2.imdecode(np.frombuffer(page.stdout, np.uint8), cv2.IMREAD_GRAYSCALE))
+    found, on_target, in_picture = find_target(cv2.imdecode(np.frombuffer(page.stdout, np.uint8), cv2.IMREAD_GRAYSCALE))
     assert found == sheet
-    assert len(on_sheet) == (sheet.columns - 1) * (sheet.rows - 1)
-    assert np.std(on_sheet, 0) / np.std(in_picture, 0) == pytest.approx(25.4 / dpi, rel=5e-4)
+    assert len(on_target) == (sheet.columns - 1) * (sheet.rows - 1)
+    assert np.std(on_target, 0) / np.std(in_picture, 0) == pytest.approx(25.4 / dpi, rel=5e-4)
 
 
 @pytest.mark.slow
@@ -141,15 +141,15 @@ def test_the_shipped_targets_are_what_the_script_draws(need, tmp_path):
 
 def test_the_focus_reading_falls_with_every_step_of_blur_whatever_the_light():
     cloth = as_grey(draw_knit(0, 4))
-    readings = [aid.look_at(spoil(cloth, "defocus", px / 12)).focus[0] for px in (0, 1, 2, 3, 5, 8, 12)]
+    readings = [aid.measure(spoil(cloth, "defocus", px / 12)).focus[0] for px in (0, 1, 2, 3, 5, 8, 12)]
     assert readings == sorted(readings, reverse=True)
-    assert aid.look_at(cloth // 2).focus[0] == pytest.approx(aid.look_at(cloth).focus[0], rel=0.06)
+    assert aid.measure(cloth // 2).focus[0] == pytest.approx(aid.measure(cloth).focus[0], rel=0.06)
 
 
 def test_following_the_exposure_advice_makes_it_good():
     def light(image):
-        look = aid.look_at(image)
-        return aid.advice(look, look.focus)[-1]
+        reading = aid.measure(image)
+        return aid.advice(reading, reading.focus)[-1]
 
     dim = draw_knit(0, 4) // 3
     assert light(cv2.convertScaleAbs(dim, alpha=float(light(dim).split("by ")[1]))).endswith("good")

@@ -8,7 +8,7 @@ import pytest
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.labels import Classes, Grades
-from pickglass.reports.lot import lot_sheet
+from pickglass.reports.lot import lot_report
 from pickglass.reports.sources import open_records
 from pickglass.training.data.datasets import read_dataset
 from tests.rigs.broker import wait_until
@@ -52,7 +52,7 @@ def test_a_review_reaches_the_sheets_of_the_history_and_of_the_station(broker, s
         assert site.post("reviews", id=case["result"]["id"], label="2")["warning"] is None
     for source in (path, site.folder):
         with open_records(source, None, None) as records:
-            assert "1 corrected by a person; failed" in lot_sheet(records, "lot", "A7").summary
+            assert "1 corrected by a person; failed" in lot_report(records, "lot", "A7").summary
 
 
 def test_a_review_that_the_station_refuses_is_kept_and_the_reviewer_is_told(broker, site):

@@ -1,6 +1,6 @@
 import pytest
 
-from pickglass.dashboard.station_state import Watched
+from pickglass.dashboard.station_state import StationState
 from pickglass.mqtt.messages import Result, Status, timestamp
 
 CONNECTED = -1000.0
@@ -8,15 +8,15 @@ CONNECTED = -1000.0
 
 def report(station, now, retained=False, **fields):
     status = Status(station="line-1", time=timestamp(now), **{"state": "running"} | fields)
-    station.take_status(status, now, retained=retained)
+    station.update_status(status, now, retained=retained)
 
 
 @pytest.fixture
 def station():
     """It passed a picture a second, the last at 100, by a clock that is decades slow."""
-    station = Watched("line-1")
+    station = StationState("line-1")
     for seq in range(1, 101):
-        station.take_result(Result(verdict="pass", id=str(seq), station="line-1", seq=seq, time=timestamp(seq)))
+        station.add_result(Result(verdict="pass", id=str(seq), station="line-1", seq=seq, time=timestamp(seq)))
     report(station, 100)
     return station
 
@@ -52,6 +52,6 @@ def test_a_run_of_invalid_results_calls_for_attention(station):
     alarms = []
     for seq in range(101, 111):
         where = {"id": str(seq), "station": "line-1", "seq": seq, "time": timestamp(100)}
-        station.take_result(Result(verdict="invalid", reason="dark; check the lamp", **where))
+        station.add_result(Result(verdict="invalid", reason="dark; check the lamp", **where))
         alarms += station.tile(100, CONNECTED).alarms
     assert alarms == ["dark; check the lamp"]

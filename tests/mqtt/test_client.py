@@ -23,19 +23,19 @@ def answer_with(broker, **fields):
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_a_call_gets_its_own_answer(broker, version):
     answer_with(broker, ok=True)
-    with StationClient(BrokerSettings(url=broker.url, version=version), timeout=60) as caller:
-        assert caller.call("a", "context", ContextRequest(context={"lot": 7}), ContextResponse).context == {"lot": 7}
+    with StationClient(BrokerSettings(url=broker.url, version=version), timeout=60) as client:
+        assert client.call("a", "context", ContextRequest(context={"lot": 7}), ContextResponse).context == {"lot": 7}
 
 
 def test_refusal_and_silence_differ(broker):
     answer_with(broker, ok=False, error="it is locked; unlock it")
-    with StationClient(broker.settings, timeout=60) as caller:
+    with StationClient(broker.settings, timeout=60) as client:
         with pytest.raises(Refused, match=r"^it is locked; unlock it$"):
-            caller.call("a", "context", ContextRequest(context={}), ContextResponse)
+            client.call("a", "context", ContextRequest(context={}), ContextResponse)
         with pytest.raises(NoAnswer):
-            caller.call("b", "context", ContextRequest(context={}), ContextResponse, timeout=0.05)
+            client.call("b", "context", ContextRequest(context={}), ContextResponse, timeout=0.05)
         with pytest.raises(PickglassError, match="cannot be a station's name"):
-            caller.call("#", "context", ContextRequest(context={}), ContextResponse)
+            client.call("#", "context", ContextRequest(context={}), ContextResponse)
 
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])

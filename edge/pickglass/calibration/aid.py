@@ -1,4 +1,7 @@
-"""The focus and exposure aid: what to show of each frame, as text for any terminal."""
+"""The focus and exposure aid: what to show of each frame, as text for any terminal.
+
+The focus measure is the Sobel gradient's energy (Tenengrad), as a root mean square over the mean brightness.
+"""
 
 from typing import NamedTuple
 
@@ -6,10 +9,17 @@ import cv2
 import numpy as np
 
 from pickglass.io.pictures import Image, as_grey
+from pickglass.kernels.corrections import CLIPPED_LEVEL
 
+# These are choices, checked only on simulated cameras.
 ZONE = 256  # px a side, at most
-# The brightest of the middle of the view. At 1.2 times the light it must still not clip.
+ZONE_SHARE = 0.4  # of the picture's shorter side, at most
+# The grey level of the highlights to aim for, and its good range. With 1.2 times the light, they must still not clip.
 AIM, GOOD = 185, range(150, 209)
+DARK = 15  # highlights below this grey level mean that there is no light at all
+MOST_CLIPPED = 0.01  # of the middle
+SMOOTHING_PX = 0.8  # the Gaussian's sigma
+LEVEL_OFFSET = 4  # grey levels added to the brightness, so that a black picture's noise does not read as sharp
 BAR = 30  # characters
 ZONES = {  # the centre of each, in shares of the width and height
     "middle": (0.5, 0.5),
@@ -20,38 +30,44 @@ ZONES = {  # the centre of each, in shares of the width and height
 }
 
 
-class Look(NamedTuple):
-    focus: tuple[float, ...]  # of each zone: fine contrast, in per cent of the brightness
-    high: int  # the level that 99% of the middle stays at or under, in every channel
+class FocusReading(NamedTuple):
+    """The focus and exposure of one frame."""
+
+    focus: tuple[float, ...]  # of each zone: the RMS gradient, in per cent of the brightness
+    highlight: int  # the level that 99% of the middle stays at or under, in every channel
     clipped: float  # the share of the middle
 
 
-def look_at(image: Image) -> Look:
+def measure(image: Image) -> FocusReading:
+    """Measures the focus in each of ZONES, and the exposure in the middle of the view."""
     height, width = image.shape[:2]
-    half = max(3, min(ZONE, int(0.4 * min(height, width))) // 2)
+    half = max(3, min(ZONE, int(ZONE_SHARE * min(height, width))) // 2)
     centres = [(round(x * width), round(y * height)) for x, y in ZONES.values()]
     zones = [image[y - half : y + half, x - half : x + half] for x, y in centres]
     middle = image[height // 4 : -height // 4 : 2, width // 4 : -width // 4 : 2]
     top = middle if middle.ndim == 2 else middle.max(axis=2)
-    return Look(tuple(map(_contrast, zones)), round(float(np.percentile(top, 99))), float(np.mean(top >= 250)))
+    return FocusReading(
+        tuple(map(_gradient_energy, zones)), round(float(np.percentile(top, 99))), float(np.mean(top >= CLIPPED_LEVEL))
+    )
 
 
-def advice(look: Look, best: tuple[float, ...]) -> list[str]:
-    """`best` is the highest focus so far of each zone."""
-    shares = [focus / peak if peak else 0.0 for focus, peak in zip(look.focus, best, strict=True)]
+def advice(reading: FocusReading, best: tuple[float, ...]) -> list[str]:
+    """Lines on the focus, the corners and the exposure. `best` is the highest focus so far of each zone."""
+    shares = [focus / peak if peak else 0.0 for focus, peak in zip(reading.focus, best, strict=True)]
     corners = ", ".join(f"{name} {share:.0%}" for name, share in list(zip(ZONES, shares, strict=True))[1:])
-    if look.clipped > 0.01:
-        light = f"too bright, {look.clipped:.0%} is clipped: shorten the exposure"
-    elif look.high < 15:
+    if reading.clipped > MOST_CLIPPED:
+        light = f"too bright, {reading.clipped:.0%} is clipped: shorten the exposure"
+    elif reading.highlight < DARK:
         light = "dark: uncap the lens and light the lamp"
-    elif look.high in GOOD:
+    elif reading.highlight in GOOD:
         light = "good"
     else:
-        light = f"too {'dark' if look.high < AIM else 'bright'}: multiply the exposure by {AIM / look.high:.2g}"
+        factor = AIM / reading.highlight
+        light = f"too {'dark' if factor > 1 else 'bright'}: multiply the exposure by {factor:.2g}"
     return [
-        f"focus    {_bar(shares[0])} {shares[0]:4.0%} of the best so far ({look.focus[0]:.2f})",
+        f"focus    {_bar(shares[0])} {shares[0]:4.0%} of the best so far ({reading.focus[0]:.2f})",
         f"corners  {corners}",
-        f"exposure {_bar(look.high / 255)} {look.high:4} {light}",
+        f"exposure {_bar(reading.highlight / 255)} {reading.highlight:4} {light}",
     ]
 
 
@@ -67,11 +83,11 @@ def thumbnail(image: Image, columns: int, lines: int) -> list[str]:
     ]
 
 
-def _contrast(zone: Image) -> float:
+def _gradient_energy(zone: Image) -> float:
     """Smoothing first keeps the sensor's noise, which is always sharp, from flattening the peak."""
-    grey = cv2.GaussianBlur(as_grey(np.ascontiguousarray(zone)).astype(np.float32), (0, 0), 0.8)
-    slope = np.hypot(cv2.Sobel(grey, -1, 1, 0, scale=1 / 8), cv2.Sobel(grey, -1, 0, 1, scale=1 / 8))
-    return float(100 * np.sqrt(np.mean(slope**2)) / (np.mean(grey) + 4))
+    grey = cv2.GaussianBlur(as_grey(np.ascontiguousarray(zone)).astype(np.float32), (0, 0), SMOOTHING_PX)
+    gradient = np.hypot(cv2.Sobel(grey, -1, 1, 0, scale=1 / 8), cv2.Sobel(grey, -1, 0, 1, scale=1 / 8))
+    return float(100 * np.sqrt(np.mean(gradient**2)) / (np.mean(grey) + LEVEL_OFFSET))
 
 
 def _bar(share: float) -> str:

@@ -1,4 +1,4 @@
-"""Measuring the dark field and the flat field."""
+"""Measures the dark frame and the flat field for flat-field correction, each on a coarse mesh."""
 
 from collections.abc import Iterable
 
@@ -9,21 +9,24 @@ from numpy.typing import NDArray
 from pickglass.calibration.profile import LEVEL, MAX_HOT, Card, Profile
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
-from pickglass.kernels.corrections import MESH_STEP
+from pickglass.kernels.corrections import CLIPPED_LEVEL, MESH_STEP
 
 Mean = NDArray[np.float32]  # (height, width, channels)
 
+# These limits are choices, checked only on simulated cameras.
+MOST_CLIPPED = 0.002  # of the sheet's pixels
 MOST_DARK = 40  # grey levels
 HOT = 16  # grey levels above the dark field
 LEAST_WHITE = 60  # grey levels
 LEAST_LIGHT = 0.27  # of the middle level: the gain cannot exceed 4
-MOST_GRAIN = 0.05  # of the level; paper has a fifth of this, cloth more
-MOST_BLOTCH = 0.1  # of the level
+MOST_GRAIN = 0.05  # fine texture, as a share of the level; paper has a fifth of this, cloth more
+MOST_BLOTCH = 0.1  # a node's departure from the median around it, as a share
 
 _PLAIN_SHEET = "fill the view with a clean, plain sheet of white or grey paper"
 
 
 def mean_of(pictures: Iterable[Image]) -> Mean:
+    """The mean of each pixel over pictures of one size, in grey levels."""
     total: Mean | None = None
     count = 0
     for picture in pictures:
@@ -43,24 +46,24 @@ def mean_of(pictures: Iterable[Image]) -> Mean:
 
 
 def with_dark(profile: Profile, mean: Mean) -> Profile:
-    """`mean` is of pictures taken with the lens capped."""
+    """The profile with its dark frame and hot pixels. `mean` is of pictures taken with the lens capped."""
     profile.check_size(mean)
-    nodes = _at_nodes(mean, profile.card)
+    nodes = _sample_mesh(mean, profile.card)
     if nodes.max() > MOST_DARK:
         raise PickglassError(f"the picture is not dark: parts are at level {nodes.max():.0f}", "cap the lens")
     peak = np.asarray(mean.max(axis=2), np.float32)
     hot = np.argwhere(peak > cv2.medianBlur(peak, 5) + HOT).astype(np.int32, order="C")
     if len(hot) > MAX_HOT:
         raise PickglassError(f"{len(hot)} pixels glow in the dark", "cap the lens, and lower the gain or the exposure")
-    return profile.with_arrays(dark=_stored(nodes), hot=hot if len(hot) else None)
+    return profile.with_arrays(dark=_fixed_point(nodes), hot=hot if len(hot) else None)
 
 
 def with_white(profile: Profile, mean: Mean) -> Profile:
-    """`mean` is of pictures of a plain sheet."""
+    """The profile with its flat field. `mean` is of pictures of a plain sheet."""
     profile.check_size(mean)
-    if np.mean(mean.max(axis=2) >= 250) > 0.002:
+    if np.mean(mean.max(axis=2) >= CLIPPED_LEVEL) > MOST_CLIPPED:
         raise PickglassError("the sheet is overexposed", "use grey paper, or shorten the exposure for this step")
-    nodes = _at_nodes(mean, profile.card)
+    nodes = _sample_mesh(mean, profile.card)
     grey, middle = np.asarray(nodes.mean(axis=2), np.float32), np.median(nodes, axis=(0, 1))
     if middle.max() < LEAST_WHITE:
         raise PickglassError(f"the sheet is too dark: level {middle.max():.0f}", "uncap the lens and light the lamp")
@@ -75,10 +78,10 @@ def with_white(profile: Profile, mean: Mean) -> Profile:
             f"the darkest place gets only {grey.min() / np.median(grey):.0%} of the usual light",
             f"move the lamp further away or add a second one, and {_PLAIN_SHEET}",
         )
-    return profile.with_arrays(white=_stored(nodes))
+    return profile.with_arrays(white=_fixed_point(nodes))
 
 
-def _at_nodes(mean: Mean, card: Card) -> Mean:
+def _sample_mesh(mean: Mean, card: Card) -> Mean:
     """The local mean at each node. Near the edge, where a mean would lean inwards, the slope is continued."""
     half = min(MESH_STEP // 2, (min(card.width, card.height) - 2) // 4)
     nodes = np.asarray(cv2.blur(mean, (2 * half + 1, 2 * half + 1)), np.float32).reshape(mean.shape)
@@ -91,5 +94,5 @@ def _at_nodes(mean: Mean, card: Card) -> Mean:
     return nodes.astype(np.float32)
 
 
-def _stored(nodes: Mean) -> NDArray[np.uint16]:
+def _fixed_point(nodes: Mean) -> NDArray[np.uint16]:
     return np.clip(np.rint(nodes * LEVEL), 0, 255 * LEVEL).astype(np.uint16, order="C")

@@ -22,6 +22,8 @@ MAX_HOT = 4096
 MAX_SIDE = 16384  # px
 MAX_RISE = 8  # px, between neighbouring nodes of `down`
 _UNIT_GAIN = 1024
+_MAX_GAIN = 4  # the kernel's arithmetic would overflow beyond it
+_LUMA = np.array([[29], [150], [77]], np.int32)  # the weights of B, G and R in ITU-R BT.601, in 1/256
 
 _KIND = npz.Kind("profile", FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
 _Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
@@ -29,6 +31,8 @@ _Rows = NDArray[np.uint16]
 
 
 class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The JSON part of a profile. The size is the camera's, in px."""
+
     format: int = FORMAT
     width: _Side
     height: _Side
@@ -42,11 +46,11 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Thread-safe. Raises ValueError for arrays that could not be applied safely."""
+    """A camera's scale and corrections. Thread-safe. Raises ValueError for arrays that could not be applied safely."""
 
     card: Card
     arrays: npz.Arrays = field(default_factory=dict)
-    _levels: dict[int, tuple[_Rows, _Rows]] = field(default_factory=dict, init=False, repr=False)  # by channels
+    _gains: dict[int, tuple[_Rows, _Rows]] = field(default_factory=dict, init=False, repr=False)  # by channels
 
     def __post_init__(self) -> None:
         _check(self.card, self.arrays)
@@ -61,9 +65,11 @@ class Profile:
         return Profile(self.card, {k: v for k, v in {**self.arrays, **arrays}.items() if v is not None})
 
     def with_scale(self, mm_per_px: float) -> "Profile":
+        """A copy with that scale."""
         return Profile(structs.replace(self.card, mm_per_px=mm_per_px), self.arrays)
 
     def check_size(self, image: NDArray[Any]) -> None:
+        """Raises PickglassError unless the picture has the calibrated size."""
         height, width = image.shape[:2]
         if (width, height) != (self.card.width, self.card.height):
             raise PickglassError(
@@ -79,22 +85,23 @@ class Profile:
         rows = np.ascontiguousarray(image).reshape(self.card.height, -1)
         channels = rows.shape[1] // self.card.width
         if "dark" in self.arrays or "white" in self.arrays:
-            rows = self._levelled(rows, channels)
+            rows = self._flat_fielded(rows, channels)
         if "across" in self.arrays:
             lines = np.zeros((4, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint8)
-            bent, rows = rows, np.empty_like(rows)
-            corrections.straighten(bent, channels, self.arrays["across"], self.arrays["down"], lines, rows)
+            distorted, rows = rows, np.empty_like(rows)
+            corrections.remap(distorted, channels, self.arrays["across"], self.arrays["down"], lines, rows)
         return rows.reshape(image.shape)
 
     def pack(self) -> bytes:
+        """The bytes of its file."""
         return npz.pack(self.card, self.arrays)
 
-    def _levelled(self, rows: Image, channels: int) -> Image:
-        if channels not in self._levels:
-            self._levels[channels] = _dark_and_gain(self.card, self.arrays, channels)
+    def _flat_fielded(self, rows: Image, channels: int) -> Image:
+        if channels not in self._gains:
+            self._gains[channels] = _dark_and_gain(self.card, self.arrays, channels)
         out = np.empty_like(rows)
-        corrections.level(rows, *self._levels[channels], out)
-        if "hot" in self.arrays:
+        corrections.flat_field(rows, *self._gains[channels], out)
+        if "hot" in self.arrays:  # each takes the mean of the pixels two to its left and two to its right
             pixels, (y, x) = out.reshape(len(out), -1, channels), self.arrays["hot"].T
             left, right = np.abs(x - 2), np.where(x + 2 < self.card.width, x + 2, x - 2)
             pixels[y, x] = (pixels[y, left].astype(np.uint16) + pixels[y, right] + 1) >> 1
@@ -139,12 +146,12 @@ def _check(card: Card, arrays: npz.Arrays) -> None:
 
 
 def _dark_and_gain(card: Card, arrays: npz.Arrays, channels: int) -> tuple[_Rows, _Rows]:
-    """What the kernel takes. Integers throughout, so that every machine gets the same."""
+    """The dark level and gain for `flat_field`. Integers throughout, so that every machine gets the same."""
 
     def mesh(name: str) -> NDArray[np.int32]:
         levels = arrays[name].astype(np.int32)
         if levels.shape[2] > channels:
-            levels = (levels @ np.array([[29], [150], [77]], np.int32) + 128) >> 8
+            levels = (levels @ _LUMA + 128) >> 8
         return np.broadcast_to(levels, (*card.nodes, channels))
 
     def rows(nodes: NDArray[np.int32]) -> _Rows:
@@ -156,4 +163,4 @@ def _dark_and_gain(card: Card, arrays: npz.Arrays, channels: int) -> tuple[_Rows
     light = np.maximum(mesh("white") - dark, 1) if "white" in arrays else np.ones_like(dark)
     # Each channel keeps its own middle level, so that brightness and colour stay as they were.
     middle = np.sort(light.reshape(-1, channels), axis=0)[light.size // channels // 2]
-    return rows(dark), rows(np.minimum((_UNIT_GAIN * middle + light // 2) // light, 4 * _UNIT_GAIN - 1))
+    return rows(dark), rows(np.minimum((_UNIT_GAIN * middle + light // 2) // light, _MAX_GAIN * _UNIT_GAIN - 1))

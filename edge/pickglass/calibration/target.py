@@ -20,6 +20,8 @@ Points = NDArray[np.float64]  # (count, 2) of x and y
 
 
 class Sheet(NamedTuple):
+    """One printable ChArUco board. Columns and rows count its squares."""
+
     square_mm: int
     columns: int
     rows: int
@@ -28,9 +30,11 @@ class Sheet(NamedTuple):
 
     @property
     def markers(self) -> range:
+        """The ids of its ArUco markers, which no other sheet uses."""
         return range(self.first_marker, self.first_marker + self.columns * self.rows // 2)
 
     def board(self) -> cv2.aruco.CharucoBoard:
+        """OpenCV's description of it, in mm."""
         size, marker_mm = (self.columns, self.rows), self.square_mm * (CELLS - 2) / CELLS
         return cv2.aruco.CharucoBoard(size, self.square_mm, marker_mm, _dictionary(), np.array(self.markers, np.int32))
 
@@ -46,13 +50,15 @@ SHEETS = (
 )
 
 
-class Sighting(NamedTuple):
+class TargetCorners(NamedTuple):
+    """The chessboard corners that were found, in pairs of places."""
+
     sheet: Sheet
-    on_sheet: Points  # mm
+    on_target: Points  # mm
     in_picture: Points  # px
 
 
-def find_target(grey: Image) -> Sighting:
+def find_target(grey: Image) -> TargetCorners:
     """The corners of the squares that are in view."""
     _, markers, _ = cv2.aruco.ArucoDetector(_dictionary()).detectMarkers(grey)
     seen = set() if markers is None else set(np.ravel(markers).tolist())
@@ -65,8 +71,8 @@ def find_target(grey: Image) -> Sighting:
             "lay one of calibration/target-*.pdf under the camera, lit and in focus, "
             "so that at least 6 by 5 squares show, each at least 25 px wide",
         )
-    on_sheet = np.reshape(board.getChessboardCorners(), (-1, 3))[np.ravel(numbers), :2]
-    return Sighting(sheet, on_sheet.astype(np.float64), np.reshape(corners, (-1, 2)).astype(np.float64))
+    on_target = np.reshape(board.getChessboardCorners(), (-1, 3))[np.ravel(numbers), :2]
+    return TargetCorners(sheet, on_target.astype(np.float64), np.reshape(corners, (-1, 2)).astype(np.float64))
 
 
 def _dictionary() -> cv2.aruco.Dictionary:

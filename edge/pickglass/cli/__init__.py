@@ -52,7 +52,9 @@ EXTRAS = {
 }
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
+    """Imports a command's module only when it runs, which keeps start-up short."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -66,13 +68,14 @@ class Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="pickglass")
 def pickglass() -> None:
     """Camera inspection for a production line: pilling grades, fabric defects and parts."""
 
 
 def main() -> None:
+    """Runs the command, and turns each error that the user can mend into one line and an exit status."""
     # The matrices here are small: BLAS threads only spin, and make sums depend on the number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):

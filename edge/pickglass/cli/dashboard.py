@@ -1,3 +1,5 @@
+"""`pickglass dashboard`."""
+
 import signal
 import threading
 from pathlib import Path
@@ -7,7 +9,7 @@ import click
 
 from pickglass.cli.options.broker import broker_options
 from pickglass.dashboard.history.database import default_folder
-from pickglass.dashboard.server import QUOTA_MB, Door, serving
+from pickglass.dashboard.server import QUOTA_MB, ServerSettings, serving
 from pickglass.mqtt.connection import BrokerSettings, read_password
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -31,7 +33,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     "--history-mb", type=click.IntRange(1, 10**9), default=QUOTA_MB, help="The oldest results go beyond this."
 )
 def dashboard(
-    broker: BrokerSettings, login_file: Path | None, state_dir: Path | None, history_mb: int, **door: Any
+    broker: BrokerSettings, login_file: Path | None, state_dir: Path | None, history_mb: int, **settings: Any
 ) -> None:
     """Watch a broker's stations in a browser, review their verdicts, and export their results."""
     folder = state_dir or default_folder(broker)
@@ -39,7 +41,7 @@ def dashboard(
     stop = threading.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: stop.set())
-    with serving(broker, folder, Door(password=password, **door), history_mb) as url:
+    with serving(broker, folder, ServerSettings(password=password, **settings), history_mb) as url:
         click.echo(url)
         click.echo(f"History and reviewed pictures are in {folder}. Ctrl-C stops the dashboard.", err=True)
         stop.wait()

@@ -1,3 +1,5 @@
+"""`pickglass demo`."""
+
 import logging
 import os
 import signal
@@ -11,7 +13,7 @@ from tempfile import TemporaryDirectory
 import click
 import msgspec
 
-from pickglass.dashboard.server import Door, serving
+from pickglass.dashboard.server import ServerSettings, serving
 from pickglass.demo.embedded_broker import embedded_broker
 from pickglass.demo.mill import check_alive, running_stations, train_model
 from pickglass.mqtt import topics
@@ -44,7 +46,7 @@ def demo(frames: int | None, port: int) -> None:
             topics.topic(topics.ANY, topics.RESULT),
             lambda message: arrived.put(msgspec.json.decode(message.payload, type=Result)),
         )
-        url = running.enter_context(serving(broker, folder / "dashboard", Door(port=port)))
+        url = running.enter_context(serving(broker, folder / "dashboard", ServerSettings(port=port)))
         stations = running.enter_context(running_stations(folder, broker))
         where = f"Dashboard: {url}   Broker: {broker.url}   Ctrl-C stops the demo."
         log.info("%s", where)

@@ -13,11 +13,11 @@ from pathlib import Path
 from aiohttp import web
 from msgspec import Struct
 
-from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard.history.backfill import backfill
 from pickglass.dashboard.history.recorder import Recorder
-from pickglass.dashboard.history.refill import refill
-from pickglass.dashboard.originals import Originals
-from pickglass.dashboard.review import Reviews
+from pickglass.dashboard.monitor import StationMonitor
+from pickglass.dashboard.picture_cache import PictureCache
+from pickglass.dashboard.review import ReviewQueue
 from pickglass.dashboard.web.guard import protect
 from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
 from pickglass.dashboard.web.routes import application
@@ -28,7 +28,7 @@ from pickglass.mqtt.connection import BrokerSettings
 QUOTA_MB = 4000
 
 
-class Door(Struct, frozen=True, kw_only=True):
+class ServerSettings(Struct, frozen=True, kw_only=True):
     """Where the pages are served, and to whom."""
 
     host: str = "127.0.0.1"
@@ -42,31 +42,35 @@ class Door(Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def serving(
-    broker: BrokerSettings, folder: Path, door: Door | None = None, quota_mb: float = QUOTA_MB
+    broker: BrokerSettings, folder: Path, settings: ServerSettings | None = None, quota_mb: float = QUOTA_MB
 ) -> Iterator[str]:
     """Runs the dashboard in the background, with its history in `folder`, and gives its URL.
 
     `with serving(BrokerSettings(url=...), folder) as url` listens on loopback, on a free port.
     """
-    door = door or Door()
+    settings = settings or ServerSettings()
     with ExitStack() as running:
-        tls = _tls(door)
-        listener = running.enter_context(_listen(door))
+        tls = _tls(settings)
+        listener = running.enter_context(_listen(settings))
         recorder = Recorder(folder, round(quota_mb * 1e6))
         running.callback(recorder.close)
-        fleet, caller, stopping = Fleet(broker, recorder), StationClient(broker, timeout=5), threading.Event()
-        fleet.start()
-        running.callback(fleet.stop)
-        caller.start()
-        running.callback(caller.close)
-        threading.Thread(target=refill, args=(fleet, recorder, caller, stopping), name="gaps", daemon=True).start()
+        monitor, client, stopping = (
+            StationMonitor(broker, recorder),
+            StationClient(broker, timeout=5),
+            threading.Event(),
+        )
+        monitor.start()
+        running.callback(monitor.stop)
+        client.start()
+        running.callback(client.close)
+        threading.Thread(target=backfill, args=(monitor, recorder, client, stopping), name="gaps", daemon=True).start()
         running.callback(stopping.set)
 
-        originals = Originals(fleet, caller)
-        login = None if door.password is None else Login(door.password, folder / "sessions.json")
-        reviews = Reviews(fleet, recorder, originals, caller)
-        app = application(fleet, recorder.path, originals, reviews, login is not None)
-        protect(app, _names(door), login)
+        pictures = PictureCache(monitor, client)
+        login = None if settings.password is None else Login(settings.password, folder / "sessions.json")
+        reviews = ReviewQueue(monitor, recorder, pictures, client)
+        app = application(monitor, recorder.path, pictures, reviews, login is not None)
+        protect(app, _names(settings), login)
         running.enter_context(_in_background(app, listener, tls))
 
         address, port = listener.getsockname()[:2]
@@ -74,46 +78,48 @@ def serving(
         yield f"{'https' if tls else 'http'}://{host}:{port}/"
 
 
-def _listen(door: Door) -> socket.socket:
+def _listen(settings: ServerSettings) -> socket.socket:
     try:
-        family, *_, address = min(socket.getaddrinfo(door.host, door.port, type=socket.SOCK_STREAM))  # IPv4 first
+        family, *_, address = min(
+            socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)
+        )  # IPv4 first
     except (OSError, UnicodeError):
-        raise PickglassError(f"{door.host!r} is not an address", "give --host one of this machine's") from None
-    _check_access(door, exposed=not ipaddress.ip_address(address[0]).is_loopback)
+        raise PickglassError(f"{settings.host!r} is not an address", "give --host one of this machine's") from None
+    _check_access(settings, exposed=not ipaddress.ip_address(address[0]).is_loopback)
     try:
         return socket.create_server(address, family=family)
     except OSError as error:
-        cause = f"cannot listen on {door.host}:{door.port}: {os.strerror(error.errno or 0)}"
+        cause = f"cannot listen on {settings.host}:{settings.port}: {os.strerror(error.errno or 0)}"
         raise PickglassError(cause, "choose another --port or --host") from error
 
 
-def _check_access(door: Door, exposed: bool) -> None:
-    if door.password is None and (exposed or door.server_names):
+def _check_access(settings: ServerSettings, exposed: bool) -> None:
+    if settings.password is None and (exposed or settings.server_names):
         cause = "other machines could reach the dashboard, so it needs a login"
         raise PickglassError(cause, "put a password in a file, and name that with --login-file")
-    if door.password is not None and len(door.password) < SHORTEST_PASSWORD:
+    if settings.password is not None and len(settings.password) < SHORTEST_PASSWORD:
         raise PickglassError("the login password is too short", f"use at least {SHORTEST_PASSWORD} characters")
-    if exposed and not (door.tls_cert or door.allow_http):
+    if exposed and not (settings.tls_cert or settings.allow_http):
         cause = "the login password would cross the network in clear"
         raise PickglassError(cause, "give --tls-cert and --tls-key or, on a network that you trust, --allow-http")
 
 
-def _names(door: Door) -> set[str]:
+def _names(settings: ServerSettings) -> set[str]:
     own = socket.gethostname()
-    names = [door.host, own, f"{own}.local", *door.server_names] if door.password else []
+    names = [settings.host, own, f"{own}.local", *settings.server_names] if settings.password else []
     return {"localhost", *(name.lower() for name in names)}
 
 
-def _tls(door: Door) -> ssl.SSLContext | None:
-    if door.tls_cert is None:
-        if door.tls_key:
+def _tls(settings: ServerSettings) -> ssl.SSLContext | None:
+    if settings.tls_cert is None:
+        if settings.tls_key:
             raise PickglassError("there is a --tls-key, but no certificate", "give --tls-cert too")
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        context.load_cert_chain(door.tls_cert, door.tls_key, password="")  # never prompt
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")  # never prompt
     except OSError as error:
-        cause = f"cannot load the certificate {door.tls_cert}: {error.strerror}"
+        cause = f"cannot load the certificate {settings.tls_cert}: {error.strerror}"
         raise PickglassError(cause, "give --tls-cert and --tls-key PEM files, without a passphrase") from error
     return context
 

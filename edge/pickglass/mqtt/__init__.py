@@ -1,1 +1,1 @@
-"""Topics, payloads and the asking side of MQTT."""
+"""MQTT topics and payloads, and the client that sends requests to stations."""

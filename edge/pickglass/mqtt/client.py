@@ -20,6 +20,8 @@ from pickglass.mqtt.messages import PictureRequest, PictureResponse, Request, Re
 
 Answer = TypeVar("Answer", bound=Response)
 
+_PICTURE_TIMEOUTS = 30  # all the pieces of a picture may take this many timeouts together
+
 
 class Refused(PickglassError):
     """The station answered, and said no. Its own message is passed on whole as `cause`, with no `remedy`."""
@@ -33,34 +35,34 @@ class NoAnswer(PickglassError):
 
 
 class StationClient:
-    """A connection for requests: `with StationClient(settings) as caller: caller.call(...)`. Thread-safe."""
+    """A connection for requests: `with StationClient(settings) as client: client.call(...)`. Thread-safe."""
 
     def __init__(self, settings: BrokerSettings, timeout: float = 10.0) -> None:
         self.timeout = timeout
         self.payload_limit = payload_limit(settings, None)
         self._settings = settings
-        self._client = make_client(settings, f"pickglass-caller-{secrets.token_hex(6)}")
-        self._client.on_connect = self._on_connect
-        self._client.on_disconnect = self._on_disconnect
-        self._client.on_message = self._on_response
-        self._client.on_publish = self._on_publish
-        self._greeting: SimpleQueue[ReasonCode | None] = SimpleQueue()
+        self._mqtt = make_client(settings, f"pickglass-caller-{secrets.token_hex(6)}")
+        self._mqtt.on_connect = self._on_connect
+        self._mqtt.on_disconnect = self._on_disconnect
+        self._mqtt.on_message = self._on_response
+        self._mqtt.on_publish = self._on_publish
+        self._first_outcome: SimpleQueue[ReasonCode | None] = SimpleQueue()  # of connecting; None: it succeeded
         self._filters: set[str] = set()
         self._waiting: dict[tuple[str, messages.Transaction], SimpleQueue[bytes]] = {}
         self._rejections: dict[int, str] = {}
         self._connected = threading.Event()
-        self._losses = 0
+        self._disconnections = 0
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         """Connects, or raises PickglassError. A connection that is lost later is made again."""
         try:
-            self._client.reconnect()
+            self._mqtt.reconnect()
         except OSError as error:
             raise unreachable(self._settings, error) from error
         self.start()
         try:
-            fault: object = self._greeting.get(timeout=self.timeout)
+            fault: object = self._first_outcome.get(timeout=self.timeout)
         except Empty:
             fault = "it does not answer"
         if fault is not None:
@@ -73,15 +75,16 @@ class StationClient:
 
     def start(self) -> None:
         """Connects in the background, for a service that must outlive its broker."""
-        self._client.loop_start()
+        self._mqtt.loop_start()
 
     def close(self) -> None:
-        self._client.disconnect()  # `loop_stop` would block for as long as the link is stalled
+        """Disconnects without waiting."""
+        self._mqtt.disconnect()  # `loop_stop` would block for as long as the link is stalled
 
     def subscribe(self, pattern: str, receive: Callable[[MQTTMessage], object]) -> None:
         """`receive` runs on the network thread. The subscription is renewed at each reconnection."""
-        self._client.message_callback_add(pattern, lambda client, userdata, message: receive(message))  # type: ignore[arg-type]
-        self._listen(pattern)
+        self._mqtt.message_callback_add(pattern, lambda client, userdata, message: receive(message))  # type: ignore[arg-type]
+        self._subscribe_once(pattern)
 
     def call(
         self, station: str, verb: str, request: Request, answer: type[Answer], timeout: float | None = None
@@ -92,16 +95,16 @@ class StationClient:
         payload = msgspec.json.encode(request)
         if len(payload) > self.payload_limit:
             raise Refused("the request is larger than the broker allows", "raise the broker's max_packet_size")
-        self._listen(topics.topic(topics.checked_name(station), topics.RESPONSE, topics.ANY))
+        self._subscribe_once(topics.topic(topics.checked_name(station), topics.RESPONSE, topics.ANY))
         key = topics.topic(station, topics.RESPONSE, verb), request.transaction
         self._waiting[key] = inbox = SimpleQueue[bytes]()
         try:
             deadline = time.monotonic() + (timeout or self.timeout)
             if not self._connected.wait(timeout or self.timeout):
                 raise NoAnswer("no answer: the broker is away", "check that it is running")
-            losses = self._losses
+            disconnections = self._disconnections
             # A broker serves one client's packets in order, so the subscription stands before the request arrives.
-            mid = self._client.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1).mid
+            mid = self._mqtt.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1).mid
             while time.monotonic() < deadline:
                 with suppress(Empty):
                     return _decoded(inbox.get(timeout=0.05), answer)
@@ -109,7 +112,7 @@ class StationClient:
                     raise NoAnswer(
                         f"no answer: the broker rejected the request: {rejection}", "check its ACL and size limits"
                     )
-                if self._losses != losses:
+                if self._disconnections != disconnections:
                     raise NoAnswer("no answer: the broker closed the connection", "see its log, and try again")
             raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`")
         finally:
@@ -117,7 +120,7 @@ class StationClient:
 
     def picture(self, station: str, seq: int, view: int = 0, *, preview: bool = False) -> bytes:
         """The PNG file of a kept original, or with `preview` a small JPEG of it with the overlay."""
-        content, deadline = bytearray(), time.monotonic() + 30 * self.timeout
+        content, deadline = bytearray(), time.monotonic() + _PICTURE_TIMEOUTS * self.timeout
         while time.monotonic() < deadline:
             request = PictureRequest(seq=seq, view=view, preview=preview, offset=len(content))
             piece = self.call(station, "picture", request, PictureResponse)
@@ -136,11 +139,11 @@ class StationClient:
                 return found
             first = page.next
 
-    def _listen(self, pattern: str) -> None:
+    def _subscribe_once(self, pattern: str) -> None:
         with self._lock:
             if pattern not in self._filters:
                 self._filters.add(pattern)
-                self._client.subscribe(pattern, qos=1)
+                self._mqtt.subscribe(pattern, qos=1)
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
         if not reason.is_failure:
@@ -148,16 +151,16 @@ class StationClient:
             for pattern in list(self._filters):
                 client.subscribe(pattern, qos=1)
             self._connected.set()
-        self._greet(reason if reason.is_failure else None)
+        self._note_outcome(reason if reason.is_failure else None)
 
     def _on_disconnect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         self._connected.clear()
-        self._losses += 1
-        self._greet(reason)
+        self._disconnections += 1
+        self._note_outcome(reason)
 
-    def _greet(self, fault: ReasonCode | None) -> None:
-        if self._greeting.empty():
-            self._greeting.put(fault)
+    def _note_outcome(self, fault: ReasonCode | None) -> None:
+        if self._first_outcome.empty():
+            self._first_outcome.put(fault)
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
         if reason.is_failure:

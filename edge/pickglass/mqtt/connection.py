@@ -40,6 +40,8 @@ class BrokerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class Endpoint(NamedTuple):
+    """A broker's URL, taken apart."""
+
     host: str
     port: int
     tls: bool
@@ -50,6 +52,7 @@ class Endpoint(NamedTuple):
 
 
 def endpoint(settings: BrokerSettings) -> Endpoint:
+    """Parses the broker's URL. Raises PickglassError if it is malformed or holds a password."""
     # No message repeats the URL, in case it holds a password.
     malformed = PickglassError("the broker's URL is malformed", "write mqtt://HOST:1883 or, for TLS, mqtts://HOST:8883")
     try:
@@ -74,24 +77,24 @@ def make_client(settings: BrokerSettings, client_id: str = "", *, persistent: bo
     `persistent` asks the broker to queue messages for this `client_id` for a week while it is away.
     """
     where = endpoint(settings)
-    five = settings.version == "5"
+    is_v5 = settings.version == "5"
     client = Client(
         CallbackAPIVersion.VERSION2,
         client_id,
-        clean_session=None if five else not persistent,
-        protocol=MQTTProtocolVersion.MQTTv5 if five else MQTTProtocolVersion.MQTTv311,
+        clean_session=None if is_v5 else not persistent,
+        protocol=MQTTProtocolVersion.MQTTv5 if is_v5 else MQTTProtocolVersion.MQTTv311,
     )
     # Otherwise an exception in a callback ends the network thread, while the client still says it is connected.
     client.suppress_exceptions = True
     client.reconnect_delay_set(1, 4)
-    client.on_socket_open = _send_at_once
+    client.on_socket_open = _disable_nagle
     if where.tls:
         client.tls_set_context(_tls_context(settings))
     elif settings.ca_file or settings.cert_file or settings.key_file:
         raise PickglassError("a certificate is named, but the broker's URL is without TLS", "begin it with mqtts://")
     if where.username or settings.password_file:
         client.username_pw_set(where.username, _password(settings, where))
-    if five:
+    if is_v5:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.MaximumPacketSize = _LARGEST_RECEIVED
         properties.SessionExpiryInterval = 7 * 86400 if persistent else 0
@@ -118,7 +121,7 @@ def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
     return PickglassError(f"cannot connect to the broker at {endpoint(settings)}: {fault}", remedy)
 
 
-def _send_at_once(client: Client, userdata: object, connection: Any) -> None:
+def _disable_nagle(client: Client, userdata: object, connection: Any) -> None:
     """Nagle's algorithm would hold a request or its answer for 40 ms."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -137,6 +140,7 @@ def _password(settings: BrokerSettings, where: Endpoint) -> str | None:
 
 
 def read_password(path: Path) -> str:
+    """The text of a password file, without the line break at its end."""
     try:
         return path.read_text("utf-8-sig").rstrip("\r\n")
     except (OSError, UnicodeError) as error:

@@ -23,18 +23,22 @@ _SPARE_BYTES = 200  # for the transaction, and a topic with a long station name
 _TRIES = 3
 
 
-def holdings(caller: StationClient, station: str, match: str | None = None) -> ModelsResponse:
-    return caller.call(station, "models", ModelsRequest(match=match), ModelsResponse)
+def holdings(client: StationClient, station: str, match: str | None = None) -> ModelsResponse:
+    """The station's live, previous and shadow models. `match` lists held ones too, as in ModelsRequest."""
+    return client.call(station, "models", ModelsRequest(match=match), ModelsResponse)
 
 
-def held_model(caller: StationClient, station: str, model: str) -> HeldModel | None:
+def held_model(client: StationClient, station: str, model: str) -> HeldModel | None:
     """What the station says of the model with that hash."""
-    return next((held for held in holdings(caller, station, model).held if held.model == model), None)
+    return next((held for held in holdings(client, station, model).held if held.model == model), None)
 
 
 @dataclass(frozen=True)
 class Changer:
-    """Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer."""
+    """Sends signed changes of model to one station.
+
+    Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer.
+    """
 
     caller: StationClient
     secret_key: bytes
@@ -56,14 +60,15 @@ class Changer:
             for offset in range(0, len(content) or 1, length):
                 self.caller.call(self.station, verb, piece(offset, content[offset : offset + length]), ChangeResponse)
 
-        self._surely(verb, model, holdings(self.caller, self.station), send)
+        self._send_with_retries(verb, model, holdings(self.caller, self.station), send)
         return model
 
     def rollback(self) -> str:
+        """Returns to the previous model."""
         state = holdings(self.caller, self.station)
         if state.previous is None:
             raise Refused("it has no earlier model", "choose one with `pickglass use`, or deploy one")
-        return self._order("rollback", state.previous, state)
+        return self._send_order("rollback", state.previous, state)
 
     def use(self, match: str) -> str:
         """By name, article or the start of the hash. Of several with one name or article, the latest used."""
@@ -74,24 +79,26 @@ class Changer:
             raise Refused(f"several of its models begin with {match}", "give more of the hash")
         # A candidate is on trial: it goes live by `promote`, or by its own name or hash.
         proven = [held for held in state.held if state.shadow is None or held.model != state.shadow.model]
-        return self._order("use", (proven or state.held)[-1].model, state)
+        return self._send_order("use", (proven or state.held)[-1].model, state)
 
     def settle(self, verb: str) -> str:
         """`promote` or `drop` the candidate."""
         state = holdings(self.caller, self.station)
         if state.shadow is None:
             raise Refused("it has no candidate", "send one with `pickglass deploy --shadow`")
-        return self._order(verb, state.shadow.model, state)
+        return self._send_order(verb, state.shadow.model, state)
 
-    def _order(self, verb: str, model: str, state: ModelsResponse) -> str:
+    def _send_order(self, verb: str, model: str, state: ModelsResponse) -> str:
         def send(state: ModelsResponse) -> None:
             self.caller.call(self.station, verb, self._signed(verb, model, "", state), ChangeResponse)
 
-        self._surely(verb, model, state, send)
+        self._send_with_retries(verb, model, state, send)
         return model
 
-    def _surely(self, verb: str, model: str, state: ModelsResponse, send: Callable[[ModelsResponse], None]) -> None:
-        """A lost answer leaves the outcome open: the station is asked what it runs, and only then asked again."""
+    def _send_with_retries(
+        self, verb: str, model: str, state: ModelsResponse, send: Callable[[ModelsResponse], None]
+    ) -> None:
+        """After a lost answer, asks what the station runs, and sends the request again only if it did not act."""
         for _ in range(_TRIES - 1):
             with suppress(NoAnswer):
                 return send(state)

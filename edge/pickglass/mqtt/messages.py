@@ -15,7 +15,7 @@ MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
 MAX_CONTEXT_KEYS = 32
-MALFORMED = (MsgspecError, ValueError, OverflowError, RecursionError)  # what reading a stranger's payload may raise
+MALFORMED = (MsgspecError, ValueError, OverflowError, RecursionError)  # what decoding an untrusted payload may raise
 
 Text = Annotated[str, Meta(max_length=256)]
 Transaction = Text | int | None
@@ -102,6 +102,8 @@ class Counters(Struct, kw_only=True):
 
 
 class Alarm(Struct, frozen=True):
+    """A fault or warning that stands until its cause is gone."""
+
     name: str
     message: str  # the cause, then the remedy
     since: str
@@ -120,6 +122,8 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class HeldModel(Struct, frozen=True, kw_only=True):
+    """A model in a station's store."""
+
     model: Sha256
     name: str
     task: str
@@ -149,6 +153,8 @@ class Shadow(Struct, frozen=True, kw_only=True):
 
 
 class Status(Struct, frozen=True, kw_only=True):
+    """A station's state, published at intervals and retained."""
+
     station: str
     state: Literal["running", "fault", "stopped"]  # fault: it cannot judge, and an alarm says why
     time: str
@@ -177,6 +183,8 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What every request has. The response repeats its `transaction`."""
+
     transaction: Transaction = None
 
 
@@ -190,12 +198,16 @@ class Response(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TriggerRequest(Request, frozen=True, kw_only=True):
+    """Asks for one inspection."""
+
     context: Context = {}
     views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] | None = None  # None: as the station file says
     timeout_ms: Annotated[float, Meta(gt=0)] | None = None  # for which its sender waits: no picture is taken later
 
 
 class TriggerResponse(Response, frozen=True, kw_only=True):
+    """The result of that inspection."""
+
     result: Result
 
 
@@ -206,6 +218,8 @@ class ContextRequest(Request, frozen=True, kw_only=True):
 
 
 class ContextResponse(Response, frozen=True, kw_only=True):
+    """All the keys that are now set."""
+
     context: Context
 
 
@@ -218,17 +232,23 @@ class ReviewRequest(Request, frozen=True, kw_only=True):
 
 
 class ResultsRequest(Request, frozen=True, kw_only=True):
+    """Asks for a range of results from the journal, by `seq`."""
+
     first: Count = 1
     last: Count | None = None  # inclusive
 
 
 class ResultsResponse(Response, frozen=True, kw_only=True):
+    """One page of that range."""
+
     results: list[Result]
     next: int | None  # ask again from here for the rest of the range
     oldest: int  # the journal no longer holds any before this
 
 
 class PictureRequest(Request, frozen=True, kw_only=True):
+    """Asks for a piece of a result's kept picture."""
+
     seq: Count
     preview: bool = False  # a small JPEG with the overlay, instead of the lossless PNG
     view: Annotated[int, Meta(ge=0, lt=MAX_VIEWS)] = 0
@@ -258,10 +278,14 @@ class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
 
 
 class ModelsRequest(Request, frozen=True, kw_only=True):
+    """Asks which models a station runs and holds."""
+
     match: Text | None = ""  # list the held models of this name, article or start of a hash. Empty: all. Null: none
 
 
 class ModelsResponse(Response, frozen=True, kw_only=True):
+    """A station's models, and the challenge for the next change."""
+
     challenge: str  # the next signed request must carry it
     live: Sha256
     previous: Sha256 | None  # where `rollback` leads
@@ -270,6 +294,8 @@ class ModelsResponse(Response, frozen=True, kw_only=True):
 
 
 class SignedRequest(Request, frozen=True, kw_only=True):
+    """A change of model, signed by a key that the station trusts."""
+
     model: Sha256
     challenge: Text
     key: bytes  # Ed25519, public
@@ -286,11 +312,15 @@ class UploadRequest(SignedRequest, frozen=True, kw_only=True):
 
 
 class ChangeResponse(Response, frozen=True, kw_only=True):
+    """The live model after a change, or after a piece of an upload."""
+
     live: Sha256
     done: bool  # false: more pieces are due
 
 
 class Verb(NamedTuple):
+    """The payload types of one kind of request."""
+
     request: type[Request]
     response: type[Response]
 

@@ -25,6 +25,7 @@ class Order(NamedTuple):
     allow_looser: bool = False  # the signer means it, even if more will pass
 
     def encoded(self) -> bytes:
+        """The bytes that are signed."""
         consent = ["allow-looser"] if self.allow_looser else []
         return msgspec.json.encode(["pickglass-change-1", *self[:-1], *consent])
 
@@ -43,14 +44,17 @@ def write_keys(secret_file: Path, public_file: Path) -> bytes:
 
 
 def read_secret_key(path: Path) -> bytes:
+    """The 32 bytes of a .key file."""
     return _read_key(path, _SECRET, "give the .key file that `pickglass keygen` made")
 
 
 def read_public_key(path: Path) -> bytes:
+    """The 32 bytes of a .pub file."""
     return _read_key(path, _PUBLIC, "name the .pub file that `pickglass keygen` made")
 
 
 def fingerprint(public_key: bytes) -> str:
+    """A short name for a key: the start of its SHA-256."""
     return hashlib.sha256(public_key).hexdigest()[:12]
 
 
@@ -63,6 +67,7 @@ def sign(order: Order, secret_key: bytes) -> tuple[bytes, bytes]:
 
 
 def is_signed(order: Order, public_key: bytes, signature: bytes) -> bool:
+    """Whether `signature` is that key's, over this order."""
     from nacl.exceptions import CryptoError
     from nacl.signing import VerifyKey
 

@@ -15,6 +15,8 @@ _STATION_NAME = re.compile(r"\w([\w. -]{0,62}[\w.-])?")
 
 
 class Address(NamedTuple):
+    """A topic, taken apart."""
+
     station: str
     leaf: str
     verb: str | None  # under REQUEST and RESPONSE

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pickglass.dashboard.fleet import Fleet
-from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import Gap, Recorder
+from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Change, Result, Status, timestamp
 from tests.rigs.broker import wait_until
@@ -43,26 +43,26 @@ def test_gaps_are_exactly_what_is_missing_in_any_order_of_arrival(events):
             new = recorder.add([result(seq)]) if is_result else recorder.add([], [status(seq=seq + 3, backlog=3)])
             assert len(new) == (is_result and seq not in held)
             held |= {seq} if is_result else set()
-        with history.reading(recorder.path) as database:
-            gaps = database.execute("SELECT first, last FROM gaps ORDER BY first").fetchall()
+        with database.reading(recorder.path) as connection:
+            gaps = connection.execute("SELECT first, last FROM gaps ORDER BY first").fetchall()
         missing = sorted(set(range(1, max((seq for _, seq in events), default=0) + 1)) - held)
         assert [seq for first, last in gaps for seq in range(first, last + 1)] == missing
-        assert [each.seq for each in history.read_results(recorder.path)] == sorted(held)
+        assert [each.seq for each in database.read_results(recorder.path)] == sorted(held)
 
 
 def test_a_number_that_is_used_again_is_no_duplicate(recorder):
     """A wiped state folder starts a new journal; one restored from a backup repeats numbers of the old one."""
     results = [result(1), result(1, id="restored"), result(1, journal="b"), result(1, station="line-2")]
     assert recorder.add(results + results) == results
-    assert list(history.read_results(recorder.path)) == results
-    assert history.read_stations(recorder.path) == ["line-1", "line-2"]
+    assert list(database.read_results(recorder.path)) == results
+    assert database.read_stations(recorder.path) == ["line-1", "line-2"]
 
 
 def test_results_are_read_in_order_of_seq_whatever_the_clock_did(recorder):
     recorder.add([result(seq, time=timestamp(10_000 - seq)) for seq in range(1, 4501)])
-    found = history.read_results(recorder.path.parent, "line-1", timestamp(5600), timestamp(9990))
+    found = database.read_results(recorder.path.parent, "line-1", timestamp(5600), timestamp(9990))
     assert [each.seq for each in found] == list(range(11, 4401))
-    assert not list(history.read_results(recorder.path, "line-2"))
+    assert not list(database.read_results(recorder.path, "line-2"))
 
 
 def test_the_oldest_results_give_way_to_the_quota(tmp_path):
@@ -71,7 +71,7 @@ def test_the_oldest_results_give_way_to_the_quota(tmp_path):
             recorder.add([result(seq) for seq in range(start, start + 200)])
         assert recorder.gaps() == []  # neither what was dropped, nor what came before the first
     assert 300_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 500_000
-    held = [each.seq for each in history.read_results(tmp_path)]
+    held = [each.seq for each in database.read_results(tmp_path)]
     assert held == list(range(held[0], 6100))
 
 
@@ -79,8 +79,8 @@ def test_only_what_went_missing_since_the_first_result_counts_as_lost(recorder):
     recorder.add([result(5), result(9)])
     assert recorder.gaps() == [Gap("line-1", "a", 1, 8)]
     recorder.give_up(recorder.gaps()[0])
-    with history.reading(recorder.path) as database:
-        assert database.execute("SELECT lost FROM runs").fetchall() == [(3,)]
+    with database.reading(recorder.path) as connection:
+        assert connection.execute("SELECT lost FROM runs").fetchall() == [(3,)]
     assert recorder.gaps() == []
 
 
@@ -89,7 +89,7 @@ def test_the_change_log_outgrows_what_one_status_carries(recorder):
         Change(time=timestamp(n), verb="deploy", model=str(n), name="m", previous=None, key="plant") for n in range(5)
     ]
     recorder.add([], [status(changes=changes[:3]), status(changes=changes[:3]), status(changes=changes[2:])])
-    assert history.read_changes(recorder.path, "line-1") == changes
+    assert database.read_changes(recorder.path, "line-1") == changes
 
 
 def test_two_dashboards_cannot_share_a_history(recorder):
@@ -103,11 +103,11 @@ def test_two_dashboards_cannot_share_a_history(recorder):
 )
 def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
     Recorder(tmp_path, ROOMY).close()
-    path = tmp_path / history.FILE_NAME
-    with closing(sqlite3.connect(path)) as database:
-        database.execute(f"PRAGMA {spoil}")
+    path = tmp_path / database.FILE_NAME
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute(f"PRAGMA {spoil}")
     before = path.read_bytes()
-    for opening in lambda: Recorder(tmp_path, ROOMY), lambda: history.read_stations(tmp_path):
+    for opening in lambda: Recorder(tmp_path, ROOMY), lambda: database.read_stations(tmp_path):
         with pytest.raises(PickglassError, match=cause):
             opening()
     assert path.read_bytes() == before
@@ -117,34 +117,34 @@ def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_aga
     results = [result(seq) for seq in range(1, 61)]
     with closing(Recorder(tmp_path, ROOMY)) as recorder:
         recorder.add(results)
-        recorder.mark_reviewed(next(history.read_entries(tmp_path)), "2")
-    sound = (tmp_path / history.FILE_NAME).read_bytes()
+        recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2")
+    sound = (tmp_path / database.FILE_NAME).read_bytes()
     for start in range(0, len(sound), 4096):
-        page, path = sound[start : start + 4096], tmp_path / str(start) / history.FILE_NAME
+        page, path = sound[start : start + 4096], tmp_path / str(start) / database.FILE_NAME
         path.parent.mkdir()
         path.write_bytes(damaged := sound[:start] + random.Random(start).randbytes(4096) + sound[start + 4096 :])
         with closing(Recorder(path.parent, ROOMY)) as recorder:
-            recorder.mend()
-            entries = list(history.read_entries(path))
+            recorder.check_and_repair()
+            entries = list(database.read_entries(path))
             lost = [each for each in results if msgspec.json.encode(each) in page]
             assert [entry.result for entry in entries] == [each for each in results if each not in lost]
             assert entries[0].reviewed_as == "2" or results[0] in lost
             assert recorder.gaps() == ([Gap("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
             assert recorder.add(results) == lost
             assert "was damaged" in str(recorder.unacknowledged_damage())
-        assert [kept.read_bytes() for kept in path.parent.glob(f"damaged-*/{history.FILE_NAME}")] == [damaged]
+        assert [kept.read_bytes() for kept in path.parent.glob(f"damaged-*/{database.FILE_NAME}")] == [damaged]
 
 
 def test_the_writer_outlives_any_exception(recorder, broker, monkeypatch):
-    fleet, sender = Fleet(broker.settings, recorder), broker.listen()
-    fleet.start()
+    monitor, sender = StationMonitor(broker.settings, recorder), broker.listen()
+    monitor.start()
     try:
-        wait_until(lambda: fleet.connected)
+        wait_until(lambda: monitor.connected)
         with monkeypatch.context() as broken:
             broken.setattr(recorder, "add", lambda *_: 1 / 0)
             sender.publish("pickglass/line-1/result", msgspec.json.encode(result(1)))
-            wait_until(lambda: "history" in fleet.problems, "the problem")
+            wait_until(lambda: "history" in monitor.problems, "the problem")
         sender.publish("pickglass/line-1/result", msgspec.json.encode(result(2)))
-        wait_until(lambda: recorder.gaps() == [Gap("line-1", "a", 1, 1)] and not fleet.problems, "the next result")
+        wait_until(lambda: recorder.gaps() == [Gap("line-1", "a", 1, 1)] and not monitor.problems, "the next result")
     finally:
-        fleet.stop()
+        monitor.stop()

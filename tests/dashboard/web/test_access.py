@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from pickglass.dashboard.server import Door, serving
+from pickglass.dashboard.server import ServerSettings, serving
 from pickglass.errors import PickglassError
 from tests.conftest import PICKGLASS
 from tests.rigs.dashboard import Site
@@ -53,8 +53,8 @@ def test_bad_requests_are_refused(site):
 
 
 def test_nothing_is_served_before_the_login(broker, tmp_path):
-    door = Door(password=PASSWORD, server_names=("Mill.test",))
-    with serving(broker.settings, tmp_path, door) as url:
+    settings = ServerSettings(password=PASSWORD, server_names=("Mill.test",))
+    with serving(broker.settings, tmp_path, settings) as url:
         site = Site(url)
         assert statuses(site) == {401}
         assert site.request("GET", "/page/../api/fleet").status != 200
@@ -66,30 +66,30 @@ def test_nothing_is_served_before_the_login(broker, tmp_path):
         assert statuses(site, Cookie=cookie + "x") == {401}
     host = urlsplit(url).netloc
     for password, expected in ("another password", 401), (PASSWORD, 200):
-        with serving(broker.settings, tmp_path, Door(password=password)) as url:
+        with serving(broker.settings, tmp_path, ServerSettings(password=password)) as url:
             assert Site(url).request("GET", "/api/fleet", Cookie=cookie, Host=host).status == expected
             Site(url).request("POST", "/logout", Cookie=cookie, Host=host)
             assert Site(url).request("GET", "/api/fleet", Cookie=cookie, Host=host).status == 401
 
 
 def test_guessing_is_slowed(broker, tmp_path):
-    with serving(broker.settings, tmp_path, Door(password=PASSWORD)) as url:
+    with serving(broker.settings, tmp_path, ServerSettings(password=PASSWORD)) as url:
         places = [sign_in(Site(url), guess).headers["Location"] for guess in [*"abcde", PASSWORD]]
     assert places == ["login#wrong"] * 5 + ["login#wait"]
 
 
 @pytest.mark.parametrize(
-    ("door", "remedy"),
+    ("settings", "remedy"),
     [
-        (Door(host="0.0.0.0"), "--login-file"),
-        (Door(host="::", allow_http=True), "--login-file"),
-        (Door(server_names=("mill.test",)), "--login-file"),
-        (Door(host="0.0.0.0", password="", allow_http=True), "at least 8"),
-        (Door(host="0.0.0.0", password=PASSWORD), "--tls-cert"),
+        (ServerSettings(host="0.0.0.0"), "--login-file"),
+        (ServerSettings(host="::", allow_http=True), "--login-file"),
+        (ServerSettings(server_names=("mill.test",)), "--login-file"),
+        (ServerSettings(host="0.0.0.0", password="", allow_http=True), "at least 8"),
+        (ServerSettings(host="0.0.0.0", password=PASSWORD), "--tls-cert"),
     ],
 )
-def test_it_does_not_start_open_to_the_network(broker, tmp_path, door, remedy):
-    with pytest.raises(PickglassError, match=remedy), serving(broker.settings, tmp_path, door):
+def test_it_does_not_start_open_to_the_network(broker, tmp_path, settings, remedy):
+    with pytest.raises(PickglassError, match=remedy), serving(broker.settings, tmp_path, settings):
         pass
 
 
@@ -98,7 +98,7 @@ def test_https(broker, tmp_path, need):
     making = "req -x509 -newkey ed25519 -nodes -subj /CN=dashboard -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([need("openssl", "openssl"), *making.split(), "-keyout", key, "-out", cert], check=True)
     https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=cert))
-    with serving(broker.settings, tmp_path, Door(password=PASSWORD, tls_cert=cert, tls_key=key)) as url:
+    with serving(broker.settings, tmp_path, ServerSettings(password=PASSWORD, tls_cert=cert, tls_key=key)) as url:
         assert url.startswith("https://")
         assert b"Sign in" in urllib.request.build_opener(https, urllib.request.ProxyHandler({})).open(url).read()
 

@@ -8,7 +8,7 @@ import cv2
 import pytest
 from playwright.sync_api import expect
 
-from pickglass.dashboard.server import Door, serving
+from pickglass.dashboard.server import ServerSettings, serving
 from pickglass.finding import Region
 from pickglass.io.pictures import find_pictures
 from pickglass.labels import Classes
@@ -132,7 +132,9 @@ def test_each_verdict_has_its_own_word_and_shape(page, broker, site):
 
 
 def test_signing_in_and_out(page, broker, tmp_path):
-    with serving(broker.settings, tmp_path, Door(password="warp and weft", server_names=("mill.test",))) as url:
+    with serving(
+        broker.settings, tmp_path, ServerSettings(password="warp and weft", server_names=("mill.test",))
+    ) as url:
         page.goto(url.replace("127.0.0.1", "mill.test"))
         for password, outcome in ("warp", "That is not the password"), ("warp and weft", "No station yet"):
             page.get_by_label("Password").fill(password)

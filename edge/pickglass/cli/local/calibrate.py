@@ -24,18 +24,20 @@ from pickglass.io.files import write_whole
 from pickglass.io.pictures import Image, as_grey, find_pictures, read_picture, shown
 from pickglass.station.config.settings import StationFile, read_station_file
 
-PATIENCE = 15.0  # s for a camera to come up
-REFRESH = 0.2  # s between two displays of the aid, which a slow link can still carry
+CAMERA_TIMEOUT_S = 15.0  # for a camera to come up
+REFRESH_S = 0.2  # between two displays of the aid, which a slow link can still carry
 
 SOURCE = click.argument("source", type=click.Path(exists=True, path_type=Path))
 
 
-class Steps(click.Group):
+class OrderedGroup(click.Group):
+    """Lists its commands in the order in which they are defined."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)  # in the order of the procedure
 
 
-@click.group(cls=Steps)
+@click.group(cls=OrderedGroup)
 def calibrate() -> None:
     """Set the focus and exposure, and measure a camera's profile.
 
@@ -52,10 +54,10 @@ def focus(source: Path, frames: int | None) -> None:
     best = (0.0,) * len(aid.ZONES)
     on_screen = sys.stdout.isatty()
     with suppress(KeyboardInterrupt):
-        for number, image in enumerate(islice(_pictures(source, _station(source), REFRESH), frames)):
-            look = aid.look_at(image)
-            best = tuple(map(max, best, look.focus))
-            lines = aid.advice(look, best)
+        for number, image in enumerate(islice(_pictures(source, _station(source), REFRESH_S), frames)):
+            reading = aid.measure(image)
+            best = tuple(map(max, best, reading.focus))
+            lines = aid.advice(reading, best)
             if on_screen:
                 columns, rows = shutil.get_terminal_size()
                 lines.append("Turn the focus past the best, then back to it. Ctrl-C ends.")
@@ -67,6 +69,7 @@ def focus(source: Path, frames: int | None) -> None:
 
 
 def step(frames: int) -> Callable[[Callable[..., None]], click.Command]:
+    """Makes a calibration step of a function. `frames` is how many pictures it averages by default."""
     output = click.option(
         "-o",
         "--output",
@@ -110,15 +113,15 @@ def target(source: Path, ruler_mm: float, **options: Any) -> None:
     def measure(profile: Profile, mean: fields.Mean) -> Profile:
         profile.check_size(mean)
         picture = np.rint(mean if mean.shape[2] == 3 else mean[..., 0]).astype(np.uint8)
-        sheet, on_sheet, in_picture = find_target(as_grey(picture))
-        survey = lens.with_lens(profile, on_sheet * ruler_mm / RULER_MM, in_picture)
+        found, on_target, in_picture = find_target(as_grey(picture))
+        fit = lens.with_lens(profile, on_target * ruler_mm / RULER_MM, in_picture)
         click.echo(
-            f"Found {len(on_sheet)} corners of the {sheet.square_mm} mm target, over {survey.cover:.0%} of the view. "
-            f"They fit within {survey.error_px:.2f} px, and the scale varies by {survey.uneven:.1%}."
+            f"Found {len(on_target)} corners of the {found.square_mm} mm target, over {fit.coverage:.0%} of the view. "
+            f"They fit within {fit.error_px:.2f} px, and the scale varies by {fit.scale_variation:.1%}."
         )
-        if survey.cover < lens.LEAST_COVER:
+        if fit.coverage < lens.LEAST_COVERAGE:
             click.echo("That gives the scale only. To measure the lens too, fill the view with a larger target.")
-        return survey.profile
+        return fit.profile
 
     _add(measure, source, **options)
 
@@ -179,11 +182,11 @@ def _pictures(source: Path, station: StationFile | None, gap: float = 0.0) -> It
             try:
                 frame = camera.take(after=max(due, time.monotonic()))
             except PickglassError as error:
-                if isinstance(error, Wedged) or time.monotonic() > working + PATIENCE:
+                if isinstance(error, Wedged) or time.monotonic() > working + CAMERA_TIMEOUT_S:
                     raise
                 time.sleep(0.1)
                 continue
-            assert frame is not None  # it was asked for after a moment
+            assert frame is not None  # with `after`, `take` waits for one
             if frame.pixels is None:
                 raise PickglassError(f"{frame.source} gave no picture", frame.problem or "check the camera")
             working = time.monotonic()

@@ -1,3 +1,5 @@
+"""`pickglass capture`."""
+
 import secrets
 import string
 import sys
@@ -90,27 +92,27 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
         return _remote(stack.enter_context(StationClient(broker, 1.5 * PATIENCE_S)), topics.checked_name(station))
     settings = read_station_file(Path(station))
     with suppress(PickglassError, Empty):
-        caller = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
+        client = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
         states: SimpleQueue[bytes] = SimpleQueue()
-        caller.subscribe(
+        client.subscribe(
             topics.topic(settings.station, topics.AVAILABLE), lambda message: states.put(bytes(message.payload))
         )
         if states.get(timeout=_RETAINED_S) == topics.ONLINE:
             click.echo(f"{settings.station} is running, and will take the pictures.", err=True)
-            caller.timeout = 1.5 * PATIENCE_S
-            return _remote(caller, settings.station)
+            client.timeout = 1.5 * PATIENCE_S
+            return _remote(client, settings.station)
     profile = load_profile(settings.calibration) if settings.calibration else None
     camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
     patience = PATIENCE_S + (settings.light.warmup if settings.light else 0)
     return lambda: (take_alone(camera, profile, patience), profile.mm_per_px if profile else None)
 
 
-def _remote(caller: StationClient, station: str) -> Take:
+def _remote(client: StationClient, station: str) -> Take:
     def take() -> tuple[Image, float | None]:
-        piece = caller.call(station, "capture", CaptureRequest(), CaptureResponse)
+        piece = client.call(station, "capture", CaptureRequest(), CaptureResponse)
         png = bytearray(piece.data)
         while piece.data and len(png) < piece.size:
-            piece = caller.call(station, "capture", CaptureRequest(shot=piece.shot, offset=len(png)), CaptureResponse)
+            piece = client.call(station, "capture", CaptureRequest(shot=piece.shot, offset=len(png)), CaptureResponse)
             png += piece.data
         return decode_picture(bytes(png), f"the picture from {station}"), piece.mm_per_px
 

@@ -1,3 +1,5 @@
+"""`pickglass doctor`."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""`pickglass run`."""
+
 import gc
 import signal
 import sys

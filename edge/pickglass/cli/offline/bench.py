@@ -1,3 +1,5 @@
+"""`pickglass bench`."""
+
 import platform
 import re
 import resource
@@ -10,18 +12,20 @@ import msgspec
 import numpy as np
 
 from pickglass.cli.options.optics import Number
-from pickglass.inspection import model_file as modelfile
+from pickglass.inspection import model_file
 from pickglass.inspection.model import MIN_SIDE, Model
 from pickglass.io.pictures import MAX_PIXELS, Image, read_picture
 from pickglass.process_pool import LEAST_ITEMS, cores, parallel_map
 from pickglass.tasks import load
 
 FULL_HD = 1920, 1080
-LEAST_LAPS = 3
+LEAST_RUNS = 3
 BOARD = Path("/proc/device-tree/model")
 
 
 class Timing(msgspec.Struct, frozen=True, kw_only=True):
+    """The figures, under the keys of --json."""
+
     task: str
     model: str
     machine: str
@@ -53,14 +57,14 @@ def _size(ctx: click.Context, _: click.Parameter, text: str | None) -> tuple[int
 
 
 @click.command()
-@click.argument("model_file", metavar="MODEL", type=click.Path(path_type=Path, readable=False))
+@click.argument("model_path", metavar="MODEL", type=click.Path(path_type=Path, readable=False))
 @click.argument("picture", required=False, type=click.Path(path_type=Path, readable=False))
 @click.option(
     "--size", callback=_size, metavar="WIDTHxHEIGHT", help="The frame's size. [default: PICTURE's, or 1920x1080]"
 )
 @click.option("--seconds", type=Number(0.01, 3600), default=2.0, show_default=True, help="How long each part runs.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def bench(model_file: Path, picture: Path | None, size: tuple[int, int] | None, seconds: float, as_json: bool) -> None:
+def bench(model_path: Path, picture: Path | None, size: tuple[int, int] | None, seconds: float, as_json: bool) -> None:
     """Time a model on this machine, from pixels to finding.
 
     Give a PICTURE from your camera for the truest figures. Without one, the frame is filled with copies of the
@@ -68,15 +72,15 @@ def bench(model_file: Path, picture: Path | None, size: tuple[int, int] | None, 
     """
     cv2.setNumThreads(0)
     start = time.perf_counter()
-    model = load(model_file)
+    model = load(model_path)
     load_time = time.perf_counter() - start
-    tile = read_picture(picture) if picture else modelfile.unpack(model_file.read_bytes(), str(model_file)).probe
+    tile = read_picture(picture) if picture else model_file.unpack(model_path.read_bytes(), str(model_path)).probe
     frame = _filled(tile, size or FULL_HD) if size or not picture else tile
     finding = model.inspect(frame)
-    laps = _laps(model, frame, seconds)
+    durations = _durations(model, frame, seconds)
     turns = range(LEAST_ITEMS * cores())
     rates = (
-        list(parallel_map(lambda _: 1 / float(np.mean(_laps(model, frame, seconds / LEAST_ITEMS))), turns))
+        list(parallel_map(lambda _: 1 / float(np.mean(_durations(model, frame, seconds / LEAST_ITEMS))), turns))
         if cores() > 1
         else []
     )
@@ -90,12 +94,12 @@ def bench(model_file: Path, picture: Path | None, size: tuple[int, int] | None, 
         verdict=finding.verdict,
         reason=finding.reason,
         load_ms=round(1000 * load_time, 1),
-        inspections=len(laps),
-        median_ms=round(1000 * float(np.median(laps)), 3),
-        p99_ms=round(1000 * float(np.percentile(laps, 99)), 3),
-        per_second=round(len(laps) / sum(laps), 2),
+        inspections=len(durations),
+        median_ms=round(1000 * float(np.median(durations)), 3),
+        p99_ms=round(1000 * float(np.percentile(durations, 99)), 3),
+        per_second=round(len(durations) / sum(durations), 2),
         cores=cores(),
-        per_second_all_cores=round(sum(rates) / LEAST_ITEMS or len(laps) / sum(laps), 2),
+        per_second_all_cores=round(sum(rates) / LEAST_ITEMS or len(durations) / sum(durations), 2),
         memory_mb=round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 1),
     )
     click.echo(msgspec.json.encode(timing) if as_json else _as_text(timing))
@@ -115,12 +119,12 @@ def _filled(tile: Image, size: tuple[int, int]) -> Image:
     return np.asarray(frame, np.uint8)
 
 
-def _laps(model: Model, frame: Image, seconds: float) -> list[float]:
-    marks = [time.perf_counter()]
-    while len(marks) <= LEAST_LAPS or marks[-1] - marks[0] < seconds:
+def _durations(model: Model, frame: Image, seconds: float) -> list[float]:
+    times = [time.perf_counter()]
+    while len(times) <= LEAST_RUNS or times[-1] - times[0] < seconds:
         model.inspect(frame)
-        marks.append(time.perf_counter())
-    return list(map(float, np.diff(marks)))
+        times.append(time.perf_counter())
+    return list(map(float, np.diff(times)))
 
 
 def _as_text(t: Timing) -> str:

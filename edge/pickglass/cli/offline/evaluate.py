@@ -1,3 +1,5 @@
+"""`pickglass evaluate`."""
+
 import logging
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`pickglass inspect`."""
+
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -31,17 +33,21 @@ NOTE_SUFFIXES = frozenset(
 log = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+class InspectionJob(NamedTuple):
+    """A file to inspect, and where to write its overlay."""
+
     picture: Path
     overlay: Path | None
 
 
-class Judged(NamedTuple):
+class FileFindings(NamedTuple):
+    """A finding for each page of a file. If reading failed, the last one says why."""
+
     pages: list[Finding]
     was_read: bool
 
     @property
-    def gravest(self) -> int:
+    def worst_page(self) -> int:
         """The index of the first page that has the file's worst verdict."""
         return max(range(len(self.pages)), key=lambda index: SEVERITY.index(self.pages[index].verdict))
 
@@ -72,18 +78,20 @@ def inspect(
     check_order(model_file, paths[-1])
     model = load(model_file).at_scale(mm_per_px)
     pictures = [(picture, path) for path in paths for picture in _pictures(path, views)]
-    jobs = _with_overlays(pictures, overlay) if overlay else (Job(picture, None) for picture, _ in pictures)
+    jobs = _with_overlays(pictures, overlay) if overlay else (InspectionJob(picture, None) for picture, _ in pictures)
     sources = [shown(picture) for picture, _ in pictures]
     all_views: list[Finding] = []
     unread = []
-    for source, judged in zip(sources, parallel_map(lambda job: _judged(model, profile, job), list(jobs)), strict=True):
-        if not judged.was_read:
+    for source, findings in zip(
+        sources, parallel_map(lambda job: _inspect_file(model, profile, job), list(jobs)), strict=True
+    ):
+        if not findings.was_read:
             unread.append(plain(source))
         if views:
-            all_views += judged.pages
+            all_views += findings.pages
         else:
-            page = {"page": judged.gravest + 1} if len(judged.pages) > 1 else {}
-            _print(judged.pages[judged.gravest], as_json, {"source": source} | page)
+            page = {"page": findings.worst_page + 1} if len(findings.pages) > 1 else {}
+            _print(findings.pages[findings.worst_page], as_json, {"source": source} | page)
     if views:
         _print(model.combine(all_views), as_json, {"source": sources[0], "views": sources})
     if unread:
@@ -107,7 +115,7 @@ def _pictures(path: Path, are_views: bool) -> list[Path]:
     return pictures
 
 
-def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Iterator[Job]:
+def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Iterator[InspectionJob]:
     """Names each overlay after its picture's place in the given folder, and numbers those that would clash."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -123,25 +131,25 @@ def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Itera
             last_number[stem] = last_number.get(stem, 1) + 1
             name = f"{stem}-{last_number[stem]}{OVERLAY_SUFFIX}"
         taken.add(name.casefold())
-        yield Job(picture, folder / name)
+        yield InspectionJob(picture, folder / name)
 
 
-def _judged(model: Model, profile: Profile | None, job: Job) -> Judged:
-    judged = Judged([], True)
+def _inspect_file(model: Model, profile: Profile | None, job: InspectionJob) -> FileFindings:
+    findings = FileFindings([], True)
     try:
         for page in read_pages(job.picture):
-            image, finding = _judged_page(model, profile, page, job.picture)
-            judged.pages.append(finding)
-            if judged.gravest == len(judged.pages) - 1:
+            image, finding = _inspect_page(model, profile, page, job.picture)
+            findings.pages.append(finding)
+            if findings.worst_page == len(findings.pages) - 1:
                 drawn = image
     except PickglassError as error:
-        return Judged([*judged.pages, model.refuse(Reason("unreadable", str(error)))], False)
+        return FileFindings([*findings.pages, model.refuse(Reason("unreadable", str(error)))], False)
     if job.overlay and drawn is not None and min(drawn.shape[:2]) >= MIN_SIDE:
-        write_whole(job.overlay, png_bytes(model.overlay(drawn, judged.pages[judged.gravest])))
-    return judged
+        write_whole(job.overlay, png_bytes(model.overlay(drawn, findings.pages[findings.worst_page])))
+    return findings
 
 
-def _judged_page(model: Model, profile: Profile | None, image: Image, file: Path) -> tuple[Image | None, Finding]:
+def _inspect_page(model: Model, profile: Profile | None, image: Image, file: Path) -> tuple[Image | None, Finding]:
     """The picture as the model saw it, if it did, and the finding."""
     try:
         image = profile.apply(image) if profile else image

@@ -1,3 +1,5 @@
+"""`pickglass train`."""
+
 import logging
 import math
 import shlex

@@ -10,5 +10,6 @@ MODEL = click.argument("model_file", metavar="MODEL", type=click.Path(path_type=
 
 
 def check_order(first: Path, last: Path) -> None:
+    """Raises a usage error if the model seems to have been given last."""
     if first.suffix != ".npz" and last.suffix == ".npz":
         raise click.UsageError(f"the model comes first: put {shown(last)} before {shown(first)}")

@@ -16,6 +16,7 @@ REPORT = click.option(
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Raises PickglassError if an output cannot be written, or would replace an input or another output."""
     taken = set(map(os.path.realpath, inputs))
     for output in filter(None, outputs):
         if os.path.realpath(output) in taken:

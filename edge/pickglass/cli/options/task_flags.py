@@ -10,6 +10,7 @@ from pickglass.cli.options.optics import Number
 
 
 def flags(options: type[msgspec.Struct]) -> list[click.Option]:
+    """A click option for each field."""
     record = inspect.type_info(options)
     assert isinstance(record, inspect.StructType)
     return [_flag(field) for field in record.fields]

@@ -1,3 +1,5 @@
+"""`pickglass status`."""
+
 import logging
 import time
 from contextlib import suppress
@@ -17,7 +19,9 @@ from pickglass.mqtt.messages import MALFORMED, Status
 log = logging.getLogger(__name__)
 
 
-class Seen(msgspec.Struct):
+class StationSummary(msgspec.Struct):
+    """What was heard of one station, under the keys of --json."""
+
     station: str
     available: str = "unknown"
     heard: bool = False  # it spoke while we listened; a retained `online` may outlive its station
@@ -33,42 +37,42 @@ def status(broker: BrokerSettings, as_json: bool, wait: float) -> None:
     stations = _listen(broker, wait)
     if not stations:
         log.info("No station has reported to this broker, or this account may not read their topics.")
-    for _, seen in sorted(stations.items()):
-        if seen.available == "online" and not seen.heard:
-            seen.available = "silent"
-        click.echo(msgspec.json.encode(seen) if as_json else "\n  ".join(map(plain, _lines(seen))))
+    for _, summary in sorted(stations.items()):
+        if summary.available == "online" and not summary.heard:
+            summary.available = "silent"
+        click.echo(msgspec.json.encode(summary) if as_json else "\n  ".join(map(plain, _lines(summary))))
 
 
-def _listen(broker: BrokerSettings, wait: float) -> dict[str, Seen]:
-    stations: dict[str, Seen] = {}
+def _listen(broker: BrokerSettings, wait: float) -> dict[str, StationSummary]:
+    stations: dict[str, StationSummary] = {}
     inbox = SimpleQueue[MQTTMessage]()
-    with StationClient(broker) as caller:
+    with StationClient(broker) as client:
         for leaf in topics.AVAILABLE, topics.STATUS:
-            caller.subscribe(topics.topic(topics.ANY, leaf), inbox.put)
+            client.subscribe(topics.topic(topics.ANY, leaf), inbox.put)
         start = time.monotonic()
 
         def is_settled() -> bool:
-            awaited = any(seen.available == "online" and not seen.heard for seen in stations.values())
+            awaited = any(summary.available == "online" and not summary.heard for summary in stations.values())
             return time.monotonic() > start + (wait if awaited else 1)
 
         while not is_settled():
             with suppress(Empty, *MALFORMED):
                 message = inbox.get(timeout=0.05)
                 if (address := topics.parse(message.topic)) and message.payload:
-                    seen = stations.setdefault(address.station, Seen(address.station))
-                    seen.heard |= not message.retain
+                    summary = stations.setdefault(address.station, StationSummary(address.station))
+                    summary.heard |= not message.retain
                     if address.leaf == topics.AVAILABLE:
-                        seen.available = message.payload[:20].decode()
+                        summary.available = message.payload[:20].decode()
                     else:
-                        seen.status = msgspec.json.decode(message.payload, type=Status)
+                        summary.status = msgspec.json.decode(message.payload, type=Status)
     return stations
 
 
-def _lines(seen: Seen) -> list[str]:
-    last = seen.status
+def _lines(summary: StationSummary) -> list[str]:
+    last = summary.status
     if last is None:
-        return [f"{seen.station}  {seen.available}"]
-    state = f"{last.state}  {last.rate:g}/s" if seen.available == "online" else f"last heard {last.time}"
+        return [f"{summary.station}  {summary.available}"]
+    state = f"{last.state}  {last.rate:g}/s" if summary.available == "online" else f"last heard {last.time}"
     model = f"{last.task} {last.model_name} {last.model[:12]}"
-    line = f"{seen.station}  {seen.available}  {state}  seq {last.seq}  backlog {last.backlog}  {model}"
+    line = f"{summary.station}  {summary.available}  {state}  seq {last.seq}  backlog {last.backlog}  {model}"
     return [line, *(f"alarm {alarm.name}: {alarm.message}" for alarm in last.alarms)]

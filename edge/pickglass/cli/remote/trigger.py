@@ -1,3 +1,5 @@
+"""`pickglass trigger`."""
+
 from typing import Any
 
 import click
@@ -53,14 +55,14 @@ def trigger(
         msgspec.json.encode([context, transaction])
     except UnicodeError as error:
         raise click.UsageError("a name is not UTF-8 text; check the terminal's encoding") from error
-    with StationClient(broker, timeout) as caller:
+    with StationClient(broker, timeout) as client:
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
-            standing = caller.call(station, "context", setting, ContextResponse).context
+            standing = client.call(station, "context", setting, ContextResponse).context
             click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
         else:
             request = TriggerRequest(transaction=transaction, context=context, views=views, timeout_ms=1000 * timeout)
-            result = caller.call(station, "trigger", request, TriggerResponse).result
+            result = client.call(station, "trigger", request, TriggerResponse).result
             click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
 
 

@@ -30,7 +30,7 @@ Command = Callable[..., None]
 Action = Callable[[Changer], str]
 
 
-class ManyStations(click.Command):
+class MultiStationCommand(click.Command):
     """Takes `--station a b` as well as `--station a --station b`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -45,7 +45,8 @@ class ManyStations(click.Command):
         return super().parse_args(ctx, spread)
 
 
-def to_stations(command: Command) -> Command:
+def station_options(command: Command) -> Command:
+    """Adds --station, --timeout and the broker's options."""
     command = click.option(
         "--timeout", type=click.FloatRange(0.1, 3600), default=10.0, help="Seconds for each answer."
     )(command)
@@ -55,7 +56,7 @@ def to_stations(command: Command) -> Command:
     return broker_options(command)
 
 
-def signed(plan: Callable[..., Action]) -> Command:
+def signed_command(plan: Callable[..., Action]) -> Command:
     """Makes a command of a function that returns what to do to each station."""
 
     @functools.wraps(plan)
@@ -63,23 +64,23 @@ def signed(plan: Callable[..., Action]) -> Command:
         allow_looser = own.pop("allow_looser", False)
         secret_key, action = signing.read_secret_key(key), plan(**own)
 
-        def change(caller: StationClient, station: str) -> list[str]:
-            before = holdings(caller, station).live
-            model = action(Changer(caller, secret_key, station, allow_looser))
+        def change(client: StationClient, station: str) -> list[str]:
+            before = holdings(client, station).live
+            model = action(Changer(client, secret_key, station, allow_looser))
             with suppress(Refused, NoAnswer):  # the change has been made
-                _tell_rule_changes(caller, station, before, model)
+                _tell_rule_changes(client, station, before, model)
             return [f"accepted, model {model[:12]}"]
 
         _on_each(broker, stations, timeout, change)
 
     key_option = click.option("--key", type=_FILE, required=True, help="The .key file from `pickglass keygen`.")
-    return click.command(cls=ManyStations)(to_stations(key_option(command)))
+    return click.command(cls=MultiStationCommand)(station_options(key_option(command)))
 
 
-def _tell_rule_changes(caller: StationClient, station: str, before: str, after: str) -> None:
+def _tell_rule_changes(client: StationClient, station: str, before: str, after: str) -> None:
     from pickglass.inspection.pass_rule import label_changes
 
-    old, new = (held_model(caller, station, model) for model in (before, after))
+    old, new = (held_model(client, station, model) for model in (before, after))
     if old and new and old.labels and new.labels:
         for change in label_changes(old.labels, new.labels):
             way = "looser" if change.is_looser else "stricter"
@@ -93,14 +94,14 @@ def _on_each(
 
     def attempt(station: str) -> tuple[bool, list[str]]:
         try:
-            return True, work(caller, station)
+            return True, work(client, station)
         except Refused as error:
             return False, [f"refused: {error}"]
         except NoAnswer as error:
             return False, [str(error)]
 
     failed = 0
-    with StationClient(broker, timeout) as caller, ThreadPoolExecutor(AT_ONCE) as pool:
+    with StationClient(broker, timeout) as client, ThreadPoolExecutor(AT_ONCE) as pool:
         for station, (done, lines) in zip(names, pool.map(attempt, names), strict=True):
             click.echo(f"{station}: " + "\n  ".join(map(plain, lines)))
             failed += not done
@@ -119,7 +120,7 @@ def keygen(output: str) -> None:
     click.echo(f"Wrote {output}.key and {output}.pub (key {signing.fingerprint(public_key)}).")
 
 
-@signed
+@signed_command
 @click.argument("model_file", metavar="MODEL", type=_FILE)
 @click.option("--shadow", is_flag=True, help="Run it beside the live model; `pickglass models` shows how they differ.")
 @_ALLOW_LOOSER
@@ -131,13 +132,13 @@ def deploy(model_file: Path, shadow: bool) -> Action:
     return lambda changer: changer.upload("shadow" if shadow else "deploy", content, name)
 
 
-@signed
+@signed_command
 def rollback() -> Action:
     """Return stations to their previous model. Each rollback goes one further back."""
     return Changer.rollback
 
 
-@signed
+@signed_command
 @click.argument("model", metavar="NAME|ARTICLE|HASH")
 @_ALLOW_LOOSER
 def use(model: str) -> Action:
@@ -147,44 +148,45 @@ def use(model: str) -> Action:
     return lambda changer: changer.use(model)
 
 
-@signed
+@signed_command
 @_ALLOW_LOOSER
 def promote() -> Action:
     """Make the candidate of `deploy --shadow` the live model."""
     return lambda changer: changer.settle("promote")
 
 
-@signed
+@signed_command
 def drop() -> Action:
     """Stop running the candidate of `deploy --shadow`."""
     return lambda changer: changer.settle("drop")
 
 
-@click.command(cls=ManyStations)
-@to_stations
+@click.command(cls=MultiStationCommand)
+@station_options
 def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> None:
     """List the models that stations hold, and where a candidate differs from the live one."""
     _on_each(broker, stations, timeout, _described)
 
 
-def _described(caller: StationClient, station: str) -> list[str]:
+def _described(client: StationClient, station: str) -> list[str]:
     from pickglass.inspection.pass_rule import rule_in_words
 
-    state = holdings(caller, station, "")
-    trial = state.shadow
-    roles = {state.previous: "previous", trial and trial.model: "candidate", state.live: "live"}
+    state = holdings(client, station, "")
+    shadow = state.shadow
+    roles = {state.previous: "previous", shadow and shadow.model: "candidate", state.live: "live"}
     lines = [f"holds {len(state.held)}"]
     for held in reversed(state.held):
         article = f"  article {held.article}" if held.article else ""
         rule = f"  {rule_in_words(held.labels)}" if held.labels else ""
         lines.append(f"{roles.get(held.model, ''):9}  {held.model[:12]}  {held.task:7}  {held.name}{article}{rule}")
-    if trial:
+    if shadow:
         lines.append(
-            f"The candidate differs on {trial.differed} of {trial.compared} results"
-            f" ({trial.differed / max(trial.compared, 1):.1%}), {trial.verdicts_differed} of them in the verdict."
-            + (f" It had no time for {trial.skipped} more." if trial.skipped else "")
+            f"The candidate differs on {shadow.differed} of {shadow.compared} results"
+            f" ({shadow.differed / max(shadow.compared, 1):.1%}), {shadow.verdicts_differed} of them in the verdict."
+            + (f" It had no time for {shadow.skipped} more." if shadow.skipped else "")
         )
         lines += [
-            f"seq {d.seq}: live {d.live}, candidate {d.candidate}  {d.source or ''}".rstrip() for d in trial.differences
+            f"seq {d.seq}: live {d.live}, candidate {d.candidate}  {d.source or ''}".rstrip()
+            for d in shadow.differences
         ]
     return lines

@@ -54,6 +54,7 @@ class Entry(NamedTuple):
 
     @property
     def key(self) -> str:
+        """The name by which the page and `find` know the result."""
         return f"{self.run}-{self.result.seq}"
 
 
@@ -69,10 +70,11 @@ def default_folder(broker: BrokerSettings) -> Path:
     return Path(home, "pickglass", f"{quote(where.host, safe='')}-{where.port}")
 
 
-def check_format(database: sqlite3.Connection, path: Path) -> None:
-    if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+def check_format(connection: sqlite3.Connection, path: Path) -> None:
+    """Raises PickglassError unless it is a history that this version can read."""
+    if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise PickglassError(f"{path} is not a dashboard's history", "name the dashboard's --state-dir")
-    sqlite.check_version(database, path, VERSION)
+    sqlite.check_version(connection, path, VERSION)
 
 
 @contextmanager
@@ -80,30 +82,31 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """`path` is the history file, or the dashboard's folder."""
     path = path / FILE_NAME if path.is_dir() else path
     try:
-        with closing(sqlite.connect(path, "ro", WAIT_S)) as database:
-            check_format(database, path)
-            yield database
+        with closing(sqlite.connect(path, "ro", WAIT_S)) as connection:
+            check_format(connection, path)
+            yield connection
     except (sqlite3.Error, msgspec.MsgspecError) as error:
         remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
         raise PickglassError(f"cannot read the history {path}: {error}", remedy) from error
 
 
 def read_stations(path: Path) -> list[str]:
-    with reading(path) as database:
-        return [name for (name,) in database.execute("SELECT station FROM stations ORDER BY station")]
+    """The names of all stations, in order."""
+    with reading(path) as connection:
+        return [name for (name,) in connection.execute("SELECT station FROM stations ORDER BY station")]
 
 
 def read_changes(path: Path, station: str) -> list[Change]:
     """Oldest first."""
-    with reading(path) as database:
-        rows = database.execute("SELECT body FROM changes WHERE station = ? ORDER BY entry", (station,))
+    with reading(path) as connection:
+        rows = connection.execute("SELECT body FROM changes WHERE station = ? ORDER BY entry", (station,))
         return [msgspec.json.decode(body, type=Change) for (body,) in rows]
 
 
 def read_last_seqs(path: Path, station: str) -> dict[str, int]:
     """The highest `seq` known of each of a station's journals, oldest first. That result may be missing."""
-    with reading(path) as database:
-        return dict(database.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
+    with reading(path) as connection:
+        return dict(connection.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
 
 
 def read_results(
@@ -117,11 +120,11 @@ def read_entries(
     path: Path, station: str | None = None, since: str | None = None, until: str | None = None
 ) -> Iterator[Entry]:
     """As `read_results`, with each result's review."""
-    with reading(path) as database:
+    with reading(path) as connection:
         query = "SELECT run, high FROM runs WHERE station = coalesce(?, station) ORDER BY station, run"
-        for run, high in database.execute(query, (station,)).fetchall():
+        for run, high in connection.execute(query, (station,)).fetchall():
             after = (0, "")
-            while rows := database.execute(
+            while rows := connection.execute(
                 f"SELECT {ENTRY_COLUMNS} FROM results WHERE run = ? AND (seq, id) > (?, ?) AND seq <= ?"
                 " AND time >= ? AND time < ? ORDER BY seq, id LIMIT ?",
                 (run, *after, high, since or "", until or "~", _PAGE),
@@ -131,19 +134,20 @@ def read_entries(
                 yield from page
 
 
-def latest(database: sqlite3.Connection, station: str, count: int, *, not_passed: bool = False) -> list[Entry]:
+def latest(connection: sqlite3.Connection, station: str, count: int, *, not_passed: bool = False) -> list[Entry]:
     """Newest first."""
     source = "INDEXED BY not_passed WHERE verdict != 'pass' AND" if not_passed else "WHERE"
     query = f"SELECT {ENTRY_COLUMNS} FROM results {source} run = ? ORDER BY seq DESC LIMIT ?"
     found: list[Entry] = []
-    for (run,) in database.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
-        found += map(entry, database.execute(query, (run, count - len(found))))
+    for (run,) in connection.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
+        found += map(entry, connection.execute(query, (run, count - len(found))))
     return found
 
 
-def find(database: sqlite3.Connection, key: str) -> Entry:
+def find(connection: sqlite3.Connection, key: str) -> Entry:
+    """The result with that `Entry.key`, or PickglassError."""
     run, _, seq = key.partition("-")
     query = f"SELECT {ENTRY_COLUMNS} FROM results WHERE run = ? AND seq = ? ORDER BY arrival DESC"
-    if (row := database.execute(query, (run, seq)).fetchone()) is None:
+    if (row := connection.execute(query, (run, seq)).fetchone()) is None:
         raise PickglassError("the history does not hold that result", "choose a later one")
     return entry(row)

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pickglass.dashboard.history import database as history
-from pickglass.dashboard.history import repair
+from pickglass.dashboard.history import database, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
 from pickglass.io import sqlite, sqlite_salvage
@@ -36,14 +35,17 @@ class ModelFacts(msgspec.Struct, frozen=True):
 
 
 class Gap(NamedTuple):
+    """A range of `seq`, inclusive, in which results of one journal are missing."""
+
     station: str
     journal: str
     first: int
     last: int
 
 
-def model_facts(database: sqlite3.Connection, model: str) -> ModelFacts:
-    row = database.execute("SELECT body FROM models WHERE model = ?", (model,)).fetchone()
+def model_facts(connection: sqlite3.Connection, model: str) -> ModelFacts:
+    """What is known of the model with that hash; empty if nothing is."""
+    row = connection.execute("SELECT body FROM models WHERE model = ?", (model,)).fetchone()
     return msgspec.json.decode(row[0], type=ModelFacts) if row else ModelFacts()
 
 
@@ -51,20 +53,20 @@ class Recorder:
     """The one writer of a history. Thread-safe."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
-        self.path = folder / history.FILE_NAME
+        self.path = folder / database.FILE_NAME
         self._quota = quota_bytes
         self._lock = threading.Lock()
         self._closed = False
-        self.suspect = threading.Event()  # set when a write meets damage: it is time for `mend`
+        self.damage_suspected = threading.Event()  # set when a write meets damage: it is time for `check_and_repair`
         with ExitStack() as opened:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
-                claim = os.open(folder, os.O_RDONLY)
-                opened.callback(os.close, claim)
-                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock_file = os.open(folder, os.O_RDONLY)
+                opened.callback(os.close, lock_file)
+                fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 sqlite_salvage.finish_replacing(self.path)
                 self._connect()
-                opened.callback(lambda: self._database.close())
+                opened.callback(lambda: self._connection.close())
                 try:
                     self._prepare()
                 except (sqlite3.Error, UnicodeDecodeError) as error:
@@ -82,13 +84,14 @@ class Recorder:
             self._opened = opened.pop_all()
 
     def close(self) -> None:
+        """Closes the file, and frees the folder for another dashboard."""
         with self._lock:
             self._closed = True
             self._opened.close()
 
-    def mend(self) -> None:
+    def check_and_repair(self) -> None:
         """Checks the whole file, which takes a while, and repairs it if it is damaged."""
-        self.suspect.clear()
+        self.damage_suspected.clear()
         if repair.is_damaged(self.path):
             try:
                 with self._lock:
@@ -113,7 +116,7 @@ class Recorder:
             new = [result for result in results if self._add_result(result)]
             for status in statuses:
                 self._add_status(status)
-            self._keep_quota()
+            self._enforce_quota()
         return new
 
     def gaps(self) -> list[Gap]:
@@ -122,10 +125,10 @@ class Recorder:
         What came before the dashboard first saw a station is fetched only into the first half of the quota.
         """
         with self._transaction():
-            rows = self._database.execute(
+            rows = self._connection.execute(
                 "SELECT station, journal, min(first), max(last) FROM gaps JOIN runs USING (run)"
                 " WHERE first > 1 OR ? GROUP BY run",
-                (self._used() < self._quota / 2,),
+                (self._used_bytes() < self._quota / 2,),
             )
             return [Gap(*row) for row in rows]
 
@@ -133,39 +136,42 @@ class Recorder:
         """The station cannot send what is still missing of this range."""
         with self._transaction():
             run, _ = self._run(gap.station, gap.journal)
-            # What left the journal before the dashboard's time is no loss of the dashboard's.
+            # A gap from seq 1 lies before the dashboard first saw the station, and is not counted as lost.
             cut = [(first, last) for first, last in self._close_gaps(run, gap.first, gap.last) if first > 1]
             lost = sum(min(last, gap.last) - max(first, gap.first) + 1 for first, last in cut)
-            self._database.execute("UPDATE runs SET lost = lost + ? WHERE run = ?", (lost, run))
+            self._connection.execute("UPDATE runs SET lost = lost + ? WHERE run = ?", (lost, run))
 
-    def mark_reviewed(self, entry: history.Entry, label: str | None) -> None:
+    def mark_reviewed(self, entry: database.Entry, label: str | None) -> None:
+        """Stores a review, and takes the result off the review queue."""
         self._update(entry, "urgency = 0, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
 
-    def mark_pictureless(self, entry: history.Entry) -> None:
+    def mark_pictureless(self, entry: database.Entry) -> None:
+        """Takes a result off the review queue, since its station no longer has the picture."""
         self._update(entry, "urgency = 0")
 
     def set_hidden(self, station: str, hidden: bool) -> None:
+        """Stores whether a station's tile is hidden."""
         with self._transaction():
-            self._database.execute("REPLACE INTO stations VALUES (?, ?)", (station, hidden))
+            self._connection.execute("REPLACE INTO stations VALUES (?, ?)", (station, hidden))
 
-    def _update(self, entry: history.Entry, assignments: str, *values: object) -> None:
+    def _update(self, entry: database.Entry, assignments: str, *values: object) -> None:
         with self._transaction():
             statement = f"UPDATE results SET {assignments} WHERE run = ? AND seq = ? AND id = ?"
-            self._database.execute(statement, (*values, entry.run, entry.result.seq, entry.result.id))
+            self._connection.execute(statement, (*values, entry.run, entry.result.seq, entry.result.id))
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         try:
-            with self._lock, self._database:
+            with self._lock, self._connection:
                 yield
         except sqlite3.Error as error:
             if sqlite_salvage.is_damage(error):
-                self.suspect.set()
+                self.damage_suspected.set()
             remedy = "check its disk: what is missed is fetched from the stations afterwards"
             raise PickglassError(f"cannot write the history: {error}", remedy) from error
 
     def _connect(self) -> None:
-        self._database = sqlite.connect(self.path, "rwc", history.WAIT_S)
+        self._connection = sqlite.connect(self.path, "rwc", database.WAIT_S)
 
     def _repair(self) -> None:
         draft = sqlite_salvage.draft_of(self.path)
@@ -174,32 +180,32 @@ class Recorder:
             sqlite_salvage.replace(self.path, draft, sqlite_salvage.spare_folder(self.path, "damaged"))
         finally:
             draft.unlink(missing_ok=True)
-        self._database.close()
+        self._connection.close()
         self._connect()
         self._prepare()
         log.warning("The history %s was damaged; %d results were saved", self.path, saved)
 
     def _prepare(self) -> None:
-        if not self._database.execute("SELECT 1 FROM sqlite_schema").fetchone():
-            self._database.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {history.SCHEMA} COMMIT;")
-        history.check_format(self._database, self.path)
+        if not self._connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
+            self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {database.SCHEMA} COMMIT;")
+        database.check_format(self._connection, self.path)
         # NORMAL may lose the last commits at a power cut. They then form a gap, and are fetched again.
-        self._database.executescript(
+        self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"
         )
 
     def _run(self, station: str, journal: str) -> tuple[int, int]:
         """The run's number, and its highest seq."""
         query = "SELECT run, high FROM runs WHERE station = ? AND journal = ?"
-        while (row := self._database.execute(query, (station, journal)).fetchone()) is None:
-            self._database.execute("INSERT OR IGNORE INTO stations (station) VALUES (?)", (station,))
-            self._database.execute("INSERT INTO runs (station, journal) VALUES (?, ?)", (station, journal))
+        while (row := self._connection.execute(query, (station, journal)).fetchone()) is None:
+            self._connection.execute("INSERT OR IGNORE INTO stations (station) VALUES (?)", (station,))
+            self._connection.execute("INSERT INTO runs (station, journal) VALUES (?, ?)", (station, journal))
         return row
 
     def _add_result(self, result: Result) -> bool:
         run, high = self._run(result.station, result.journal)
         urgency = URGENCY[result.verdict] if result.kept else 0
-        inserted = self._database.execute(
+        inserted = self._connection.execute(
             "INSERT OR IGNORE INTO results (run, seq, id, time, verdict, urgency, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
             (run, result.seq, result.id, result.time, result.verdict, urgency, msgspec.json.encode(result)),
         ).rowcount
@@ -215,10 +221,10 @@ class Recorder:
             self._advance(run, high, missing_to=sent, seq=sent)
         if status.labels is not None:
             facts = msgspec.json.encode(ModelFacts(status.model_name, status.article, status.labels))
-            self._database.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", (status.model, facts))
+            self._connection.execute("INSERT OR IGNORE INTO models VALUES (?, ?)", (status.model, facts))
         changes = [(status.station, msgspec.json.encode(change)) for change in status.changes[-MAX_CHANGES:]]
-        if self._database.executemany("INSERT OR IGNORE INTO changes VALUES (NULL, ?, ?)", changes).rowcount > 0:
-            self._database.execute(
+        if self._connection.executemany("INSERT OR IGNORE INTO changes VALUES (NULL, ?, ?)", changes).rowcount > 0:
+            self._connection.execute(
                 "DELETE FROM changes WHERE entry IN"
                 " (SELECT entry FROM changes WHERE station = ? ORDER BY entry DESC LIMIT -1 OFFSET ?)",
                 (status.station, MAX_CHANGES),
@@ -228,24 +234,24 @@ class Recorder:
         if missing_to > high:
             # Gaps that touch are joined, so that one request fetches what a run of statuses revealed.
             touching = "DELETE FROM gaps WHERE run = ? AND last = ? RETURNING first"
-            (first,) = self._database.execute(touching, (run, high)).fetchone() or (high + 1,)
-            self._database.execute("INSERT INTO gaps VALUES (?, ?, ?)", (run, first, missing_to))
-        self._database.execute("UPDATE runs SET high = ? WHERE run = ?", (seq, run))
+            (first,) = self._connection.execute(touching, (run, high)).fetchone() or (high + 1,)
+            self._connection.execute("INSERT INTO gaps VALUES (?, ?, ?)", (run, first, missing_to))
+        self._connection.execute("UPDATE runs SET high = ? WHERE run = ?", (seq, run))
 
     def _close_gaps(self, run: int, first: int, last: int) -> list[tuple[int, int]]:
         """Takes a range out of the gaps, and returns those that it touched, as they were."""
-        cut = self._database.execute(
+        cut = self._connection.execute(
             "DELETE FROM gaps WHERE run = ? AND last >= ? AND first <= ? RETURNING first, last", (run, first, last)
         ).fetchall()
         rests = [(run, a, b) for start, end in cut for a, b in ((start, first - 1), (last + 1, end)) if a <= b]
-        self._database.executemany("INSERT INTO gaps VALUES (?, ?, ?)", rests)
+        self._connection.executemany("INSERT INTO gaps VALUES (?, ?, ?)", rests)
         return cut
 
-    def _used(self) -> int:
+    def _used_bytes(self) -> int:
         query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count,"
-        return self._database.execute(f"{query} pragma_page_size").fetchone()[0]
+        return self._connection.execute(f"{query} pragma_page_size").fetchone()[0]
 
-    def _keep_quota(self) -> None:
+    def _enforce_quota(self) -> None:
         oldest = "DELETE FROM results WHERE arrival IN (SELECT arrival FROM results ORDER BY arrival LIMIT 200)"
-        while self._used() > self._quota and self._database.execute(oldest).rowcount:
+        while self._used_bytes() > self._quota and self._connection.execute(oldest).rowcount:
             pass

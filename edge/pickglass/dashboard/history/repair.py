@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history import database
 from pickglass.io import sqlite
 from pickglass.io.sqlite_salvage import Damaged, Pages, is_damage
 from pickglass.mqtt.messages import MALFORMED, Change, Result
@@ -24,15 +24,15 @@ INSERT INTO gaps SELECT run, previous + 1, seq - 1 FROM (
 def is_damaged(path: Path) -> bool:
     """Reads the whole file, on a connection of its own."""
     try:
-        with closing(sqlite.connect(path, "ro", history.WAIT_S)) as database:
-            if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        with closing(sqlite.connect(path, "ro", database.WAIT_S)) as connection:
+            if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise Damaged
-            for (body,) in database.execute("SELECT body FROM changes").fetchall():
+            for (body,) in connection.execute("SELECT body FROM changes").fetchall():
                 msgspec.json.decode(body, type=Change)
-            for (body,) in database.execute("SELECT body FROM models").fetchall():
+            for (body,) in connection.execute("SELECT body FROM models").fetchall():
                 msgspec.json.decode(body)
             query, after = "SELECT arrival, CAST(body AS BLOB) FROM results WHERE arrival > ? ORDER BY 1 LIMIT ?", 0
-            while rows := database.execute(query, (after, _PAGE_ROWS)).fetchall():
+            while rows := connection.execute(query, (after, _PAGE_ROWS)).fetchall():
                 for _, body in rows:
                     _decode(body)
                 after = rows[-1][0]
@@ -44,7 +44,7 @@ def is_damaged(path: Path) -> bool:
 def rebuild(path: Path, draft: Path) -> int:
     """Writes what survives of `path` to `draft`. Returns the number of results."""
     with closing(sqlite3.connect(draft)) as new:
-        new.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; BEGIN; {history.SCHEMA} COMMIT;")
+        new.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; BEGIN; {database.SCHEMA} COMMIT;")
         with new:
             for rowid, values in Pages(path).rows():
                 with suppress(sqlite3.IntegrityError, *MALFORMED):  # an older version of a row, or a damaged one

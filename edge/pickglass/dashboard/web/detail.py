@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from pickglass.dashboard.history import database as history
+from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import ModelFacts, model_facts
-from pickglass.dashboard.station_state import Watched
+from pickglass.dashboard.station_state import StationState
 from pickglass.finding import SEVERITY
 from pickglass.labels import Flaws, Grades, Labels
 from pickglass.mqtt.messages import Result
@@ -24,15 +24,16 @@ _READINGS = 20
 _LARGEST = 1e100  # sums of such numbers stay finite
 
 
-def detail(path: Path, station: Watched, window: int) -> dict[str, Any]:
+def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
+    """The JSON of a station's page, over its last `window` results in the history at `path`."""
     status, last = station.status, station.last
     model = status.model if status else last.model if last else ""
-    with history.reading(path) as database:
-        results = [each.result for each in reversed(history.latest(database, station.name, window))]
-        rejects = history.latest(database, station.name, GALLERY, not_passed=True)
-        facts = model_facts(database, model)
+    with database.reading(path) as connection:
+        results = [each.result for each in reversed(database.latest(connection, station.name, window))]
+        rejects = database.latest(connection, station.name, GALLERY, not_passed=True)
+        facts = model_facts(connection, model)
         # A gap in a journal that the station no longer has can never be filled.
-        missing, stranded, lost = database.execute(
+        missing, stranded, lost = connection.execute(
             "SELECT total(size * current), total(size * NOT current), total(lost) FROM (SELECT lost,"
             " journal = coalesce(?, journal) AS current,"
             " (SELECT total(last - first + 1) FROM gaps WHERE gaps.run = runs.run) AS size"
@@ -53,13 +54,13 @@ def detail(path: Path, station: Watched, window: int) -> dict[str, Any]:
         "trend": trend(results, model, facts.labels),
         "distribution": distribution(results, facts.labels),
         "health": health(results),
-        "changes": history.read_changes(path, station.name)[:-51:-1],
-        "gallery": [shown(each) for each in rejects],
+        "changes": database.read_changes(path, station.name)[:-51:-1],
+        "gallery": [with_key(each) for each in rejects],
     }
 
 
-def shown(entry: history.Entry) -> Result:
-    """The page knows a result by its key in the history."""
+def with_key(entry: database.Entry) -> Result:
+    """The result with its key in the history as its `id`, which is how the page knows it."""
     return msgspec.structs.replace(entry.result, id=entry.key)
 
 

@@ -23,9 +23,9 @@ def protect(app: web.Application, names: Collection[str], login: Login | None) -
 
     @web.middleware
     async def same_site(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not _is_ours(request.host, names):
+        if not _is_known_host(request.host, names):
             raise web.HTTPMisdirectedRequest(text="This dashboard has another name; use its address or --server-name")
-        if _is_foreign(request):
+        if _is_cross_site(request):
             raise web.HTTPForbidden(text="Another web site may not use this dashboard; open it directly")
         return await handler(request)
 
@@ -39,7 +39,7 @@ def protect(app: web.Application, names: Collection[str], login: Login | None) -
         app.middlewares.append(_signed_in(login))
 
 
-def _is_ours(host: str, names: Collection[str]) -> bool:
+def _is_known_host(host: str, names: Collection[str]) -> bool:
     """A site that points its own name at this machine (DNS rebinding) still sends that name. An address has none."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
@@ -48,7 +48,7 @@ def _is_ours(host: str, names: Collection[str]) -> bool:
         return False
 
 
-def _is_foreign(request: web.Request) -> bool:
+def _is_cross_site(request: web.Request) -> bool:
     if request.method == "GET" and request.path in _PAGES:
         return False
     if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):

@@ -13,13 +13,16 @@ from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
 
 SHORTEST_PASSWORD = 8
-SESSION_S = 90 * 86400  # a screen on a wall has no keyboard
+SESSION_S = 90 * 86400  # long, since a screen on a wall has no keyboard
 MAX_SESSIONS = 1000
-GUESSES = 5  # from one address in a minute
+GUESS_WINDOW_S = 60
+GUESSES = 5  # wrong passwords from one address within that time
 ALL_GUESSES = 1000  # from all addresses together
 
 
 class Sessions(msgspec.Struct):
+    """The contents of the sessions file."""
+
     version: int = 1
     ends: dict[str, float] = {}  # Unix time, by the digest of a token
 
@@ -31,18 +34,19 @@ class Login:
         self._password = password.encode()
         self._path = path
         self._sessions = Sessions()
-        self._wrong: list[tuple[float, str]] = []
+        self._failures: list[tuple[float, str]] = []
         with suppress(OSError, ValueError):  # Then everybody signs in again.
             self._sessions = msgspec.json.decode(path.read_bytes(), type=Sessions)
 
     def must_wait(self, address: str) -> bool:
-        self._wrong = [(at, who) for at, who in self._wrong if time.monotonic() - at < 60]
-        return len(self._wrong) >= ALL_GUESSES or sum(who == address for _, who in self._wrong) >= GUESSES
+        """Whether there have been too many wrong passwords lately, from that address or from all."""
+        self._failures = [(at, who) for at, who in self._failures if time.monotonic() - at < GUESS_WINDOW_S]
+        return len(self._failures) >= ALL_GUESSES or sum(who == address for _, who in self._failures) >= GUESSES
 
     def sign_in(self, password: str, address: str) -> str | None:
         """A new session's token, or None for a wrong password."""
         if not hmac.compare_digest(password.encode(errors="replace"), self._password):
-            self._wrong.append((time.monotonic(), address))
+            self._failures.append((time.monotonic(), address))
             return None
         token = secrets.token_urlsafe(32)
         self._sessions.ends[self._digest(token)] = time.time() + SESSION_S
@@ -51,10 +55,12 @@ class Login:
         return token
 
     def sign_out(self, token: str) -> None:
+        """Ends the session with that token."""
         self._sessions.ends.pop(self._digest(token), None)
         self._save()
 
     def admits(self, token: str) -> bool:
+        """Whether the token is of a session that has not ended."""
         return self._sessions.ends.get(self._digest(token), 0) > time.time()
 
     def _digest(self, token: str) -> str:

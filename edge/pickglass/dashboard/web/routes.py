@@ -11,11 +11,11 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from pickglass.dashboard import intake
-from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard import validation
 from pickglass.dashboard.history import database
-from pickglass.dashboard.originals import Originals
-from pickglass.dashboard.review import Reviews
+from pickglass.dashboard.monitor import StationMonitor
+from pickglass.dashboard.picture_cache import PictureCache
+from pickglass.dashboard.review import ReviewQueue
 from pickglass.dashboard.web import detail, export
 from pickglass.errors import PickglassError
 from pickglass.io.spreadsheets import csv_lines
@@ -24,41 +24,53 @@ from pickglass.mqtt.messages import MALFORMED, Text
 PAGE = Path(__file__).with_name("page")
 MAX_BODY_BYTES = 256 << 10
 
-Asked = TypeVar("Asked", bound=msgspec.Struct)
+Parameters = TypeVar("Parameters", bound=msgspec.Struct)
 
 
-class OfStation(msgspec.Struct):
+class StationQuery(msgspec.Struct):
+    """A station, and how many of its latest results to cover."""
+
     station: Text
     last: Annotated[int, msgspec.Meta(ge=1, le=detail.MAX_WINDOW)] = 200
 
 
-class OfResult(msgspec.Struct):
+class ResultQuery(msgspec.Struct):
+    """A result by its key; `original` asks for the lossless picture."""
+
     id: Text
     original: bool = False
 
 
-class Queue(msgspec.Struct):
+class NextItemQuery(msgspec.Struct):
+    """Which results to offer for review."""
+
     station: Text | None = None
     passes: bool = False
     skipped: list[Text] = []
 
 
-class Decision(msgspec.Struct):
+class ReviewBody(msgspec.Struct):
+    """A reviewer's label; None says that the picture cannot be judged."""
+
     id: Text
     label: Text | None
 
 
-class Period(msgspec.Struct):
+class ExportQuery(msgspec.Struct):
+    """Which results to export. The times are ISO 8601."""
+
     station: Text | None = None
     since: Text | None = None
     until: Text | None = None
 
 
-def application(fleet: Fleet, path: Path, originals: Originals, reviews: Reviews, has_login: bool) -> web.Application:
+def application(
+    monitor: StationMonitor, path: Path, pictures: PictureCache, reviews: ReviewQueue, has_login: bool
+) -> web.Application:
     """`path` is the history file."""
     routes = web.RouteTableDef()
     routes.static("/page", PAGE, name="page")
-    for_stations = ThreadPoolExecutor(8)  # apart, so that a station that does not answer holds up no page
+    station_pool = ThreadPoolExecutor(8)  # its own pool, so that a station that does not answer holds up no page
 
     @routes.get("/")
     @routes.get("/login")
@@ -67,54 +79,58 @@ def application(fleet: Fleet, path: Path, originals: Originals, reviews: Reviews
 
     @routes.get("/api/fleet")
     async def overview(request: web.Request) -> web.Response:
-        state = {"connected": fleet.connected, "problems": list(fleet.problems.values()), "skipped": fleet.skipped}
-        return _json(state | {"login": has_login, "stations": fleet.tiles()})
+        state = {
+            "connected": monitor.connected,
+            "problems": list(monitor.problems.values()),
+            "skipped": monitor.skipped,
+        }
+        return _json(state | {"login": has_login, "stations": monitor.tiles()})
 
     @routes.get("/api/station")
     async def station(request: web.Request) -> web.Response:
-        asked = await _read(request, OfStation)
-        return _json(await asyncio.to_thread(detail.detail, path, fleet.station(asked.station), asked.last))
+        parameters = await _read(request, StationQuery)
+        return _json(await asyncio.to_thread(detail.detail, path, monitor.station(parameters.station), parameters.last))
 
     @routes.post("/api/hide")
     async def hide(request: web.Request) -> web.Response:
-        await asyncio.to_thread(fleet.hide, (await _read(request, OfStation)).station)
+        await asyncio.to_thread(monitor.hide, (await _read(request, StationQuery)).station)
         return _json(None)
 
     @routes.get("/api/snapshot")
     async def snapshot(request: web.Request) -> web.Response:
-        content = fleet.station((await _read(request, OfStation)).station).snapshot
+        content = monitor.station((await _read(request, StationQuery)).station).snapshot
         return web.Response(body=content, content_type="image/jpeg") if content else web.Response(status=404)
 
     @routes.get("/api/picture")
     async def picture(request: web.Request) -> web.Response:
-        asked = await _read(request, OfResult)
-        result = (await asyncio.to_thread(reviews.case, asked.id)).result
-        content = await asyncio.wrap_future(for_stations.submit(originals.read, result, preview=not asked.original))
-        return web.Response(body=content, content_type="image/png" if asked.original else "image/jpeg")
+        parameters = await _read(request, ResultQuery)
+        result = (await asyncio.to_thread(reviews.find_item, parameters.id)).result
+        content = await asyncio.wrap_future(station_pool.submit(pictures.read, result, preview=not parameters.original))
+        return web.Response(body=content, content_type="image/png" if parameters.original else "image/jpeg")
 
     @routes.get("/api/case")
-    async def case(request: web.Request) -> web.Response:
-        return _json(await asyncio.to_thread(reviews.case, (await _read(request, OfResult)).id))
+    async def review_item(request: web.Request) -> web.Response:
+        return _json(await asyncio.to_thread(reviews.find_item, (await _read(request, ResultQuery)).id))
 
     @routes.post("/api/next")
-    async def next_case(request: web.Request) -> web.Response:
-        asked = await _read(request, Queue)
-        work = for_stations.submit(reviews.next_case, asked.station, asked.passes, asked.skipped)
+    async def next_item(request: web.Request) -> web.Response:
+        parameters = await _read(request, NextItemQuery)
+        work = station_pool.submit(reviews.next_item, parameters.station, parameters.passes, parameters.skipped)
         return _json(await asyncio.wrap_future(work))
 
     @routes.post("/api/reviews")
     async def decide(request: web.Request) -> web.Response:
-        asked = await _read(request, Decision)
-        return _json(await asyncio.wrap_future(for_stations.submit(reviews.decide, asked.id, asked.label)))
+        parameters = await _read(request, ReviewBody)
+        return _json(await asyncio.wrap_future(station_pool.submit(reviews.decide, parameters.id, parameters.label)))
 
     @routes.get("/api/results.csv")
     async def results(request: web.Request) -> web.StreamResponse:
-        asked = await _read(request, Period)
+        parameters = await _read(request, ExportQuery)
         try:
-            since, until = (text and intake.utc(text) for text in (asked.since, asked.until))
+            since, until = (text and validation.utc(text) for text in (parameters.since, parameters.until))
         except MALFORMED:
             raise web.HTTPBadRequest(text="A time is malformed; write it as 2026-03-01T06:00:00Z") from None
-        lines = csv_lines(export.rows(database.read_entries(path, asked.station or None, since, until)))
+        lines = csv_lines(export.rows(database.read_entries(path, parameters.station or None, since, until)))
         response = web.StreamResponse(headers={"Content-Disposition": 'attachment; filename="pickglass-results.csv"'})
         response.content_type, response.charset = "text/csv", "utf-8"
         await response.prepare(request)
@@ -124,16 +140,16 @@ def application(fleet: Fleet, path: Path, originals: Originals, reviews: Reviews
         return response
 
     async def stop(app: web.Application) -> None:
-        for_stations.shutdown(wait=False, cancel_futures=True)
+        station_pool.shutdown(wait=False, cancel_futures=True)
 
-    app = web.Application(middlewares=[_explained], client_max_size=MAX_BODY_BYTES)
+    app = web.Application(middlewares=[_errors_as_text], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)
     app.on_cleanup.append(stop)
     return app
 
 
 @web.middleware
-async def _explained(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors_as_text(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except PickglassError as error:
@@ -142,7 +158,7 @@ async def _explained(request: web.Request, handler: Handler) -> web.StreamRespon
         return web.Response(status=409, text=str(error))
 
 
-async def _read(request: web.Request, kind: type[Asked]) -> Asked:
+async def _read(request: web.Request, kind: type[Parameters]) -> Parameters:
     """From the query or, for a POST, from JSON, which no other site's form can send."""
     try:
         if request.method != "POST":

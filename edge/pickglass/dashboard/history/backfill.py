@@ -5,9 +5,9 @@ import threading
 import time
 from contextlib import suppress
 
-from pickglass.dashboard import intake
-from pickglass.dashboard.fleet import Fleet
+from pickglass.dashboard import validation
 from pickglass.dashboard.history.recorder import Gap, Recorder
+from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
@@ -19,38 +19,38 @@ RETRY_S = 10.0  # after a station did not answer
 AT_ONCE = 4  # stations
 
 
-def refill(fleet: Fleet, recorder: Recorder, caller: StationClient, stopping: threading.Event) -> None:
+def backfill(monitor: StationMonitor, recorder: Recorder, client: StationClient, stopping: threading.Event) -> None:
     """Runs until `stopping` is set. Stations take turns, a page each, and each is filled from its newest gap back."""
     due: dict[str, float] = {}
-    asked: dict[str, threading.Thread] = {}
+    fetching: dict[str, threading.Thread] = {}
 
     def ask(gap: Gap) -> None:
         due[gap.station] = time.monotonic() + RETRY_S
         with suppress(PickglassError):
-            _fetch(fleet, recorder, caller, gap)
+            _fetch(monitor, recorder, client, gap)
             due[gap.station] = time.monotonic()
 
     while not stopping.wait(0.1 if due else GRACE_S):
-        asked = {name: thread for name, thread in asked.items() if thread.is_alive()}
+        fetching = {name: thread for name, thread in fetching.items() if thread.is_alive()}
         gaps = {}
         try:
             with suppress(PickglassError):  # The fleet reports a history that cannot be written.
-                gaps = {gap.station: gap for gap in _askable(fleet, recorder)}
+                gaps = {gap.station: gap for gap in _fetchable_gaps(monitor, recorder)}
         except Exception:  # if this thread ended, no gap would ever be filled
             log.exception("The gaps could not be listed")
             stopping.wait(RETRY_S)
         now = time.monotonic()
         for name in list(due):
-            if name not in gaps and name not in asked:
+            if name not in gaps and name not in fetching:
                 del due[name]
         for name in sorted(gaps, key=lambda name: due.setdefault(name, now + GRACE_S)):
-            if name not in asked and due[name] <= now and len(asked) < AT_ONCE:
-                asked[name] = threading.Thread(target=ask, args=(gaps[name],), name="refill", daemon=True)
-                asked[name].start()
+            if name not in fetching and due[name] <= now and len(fetching) < AT_ONCE:
+                fetching[name] = threading.Thread(target=ask, args=(gaps[name],), name="refill", daemon=True)
+                fetching[name].start()
 
 
-def _askable(fleet: Fleet, recorder: Recorder) -> list[Gap]:
-    statuses, gaps = fleet.live_statuses(), []
+def _fetchable_gaps(monitor: StationMonitor, recorder: Recorder) -> list[Gap]:
+    statuses, gaps = monitor.live_statuses(), []
     for gap in recorder.gaps():
         status = statuses.get(gap.station)
         if status and status.journal == gap.journal and gap.first <= status.seq:
@@ -58,23 +58,23 @@ def _askable(fleet: Fleet, recorder: Recorder) -> list[Gap]:
     return gaps
 
 
-def _fetch(fleet: Fleet, recorder: Recorder, caller: StationClient, gap: Gap) -> None:
+def _fetch(monitor: StationMonitor, recorder: Recorder, client: StationClient, gap: Gap) -> None:
     settled = gap._replace(first=max(gap.first, gap.last - MAX_RESULTS + 1))
     first: int | None = settled.first
     while first is not None:
-        page = caller.call(gap.station, "results", ResultsRequest(first=first, last=gap.last), ResultsResponse)
-        fleet.take_refill(gap.station, _checked(fleet, gap.station, page.results))
+        page = client.call(gap.station, "results", ResultsRequest(first=first, last=gap.last), ResultsResponse)
+        monitor.add_backfill(gap.station, _checked(monitor, gap.station, page.results))
         if page.oldest >= settled.first:  # nothing earlier is left to ask for
             settled = gap
         first = page.next if page.next is not None and first < page.next <= gap.last else None
     recorder.give_up(settled)
 
 
-def _checked(fleet: Fleet, station: str, results: list[Result]) -> list[Result]:
+def _checked(monitor: StationMonitor, station: str, results: list[Result]) -> list[Result]:
     checked = []
     for result in results:
         try:
-            checked.append(intake.checked_result(station, result))
+            checked.append(validation.checked_result(station, result))
         except MALFORMED as fault:
-            fleet.skip(station, fault)
+            monitor.skip(station, fault)
     return checked

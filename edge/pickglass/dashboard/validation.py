@@ -1,4 +1,4 @@
-"""Checking what comes from the broker. Whatever passes here is safe to store, sort and show. All else is MALFORMED."""
+"""Checks what comes from the broker. What passes is safe to store, sort and show; the rest raises one of MALFORMED."""
 
 from datetime import datetime
 
@@ -22,11 +22,13 @@ def utc(text: str) -> str:
 
 
 def parse_result(station: str, payload: bytes) -> Result:
+    """The result in a payload from that station's topic."""
     _require(len(payload) <= MAX_MESSAGE_BYTES, "too large")
     return checked_result(station, _results.decode(payload))
 
 
 def checked_result(station: str, result: Result) -> Result:
+    """The result, with its time in UTC, if its station, `seq` and time are sound."""
     _require(result.station == station, "it names another station than its topic")
     _require(1 <= result.seq <= MAX_SEQ, "seq is out of range")
     time = utc(result.time)
@@ -34,6 +36,7 @@ def checked_result(station: str, result: Result) -> Result:
 
 
 def parse_status(station: str, payload: bytes) -> Status:
+    """The status in a payload from that station's topic, with its time in UTC."""
     _require(len(payload) <= MAX_MESSAGE_BYTES, "too large")
     status = _statuses.decode(payload)
     _require(status.station == station, "it names another station than its topic")
@@ -44,6 +47,7 @@ def parse_status(station: str, payload: bytes) -> Status:
 
 
 def parse_snapshot(payload: bytes) -> bytes:
+    """The payload, if it starts as a JPEG does and is not too large."""
     _require(payload.startswith(b"\xff\xd8") and len(payload) <= MAX_SNAPSHOT_BYTES, "not a JPEG, or too large")
     return payload
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pickglass.dashboard import intake
+from pickglass.dashboard import validation
 from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import Recorder
 from pickglass.dashboard.server import serving
-from pickglass.dashboard.station_state import Watched
+from pickglass.dashboard.station_state import StationState
 from pickglass.dashboard.web import detail
 from pickglass.labels import Flaws
 from pickglass.mqtt import topics
@@ -101,7 +101,7 @@ def test_a_full_disk_is_reported_and_made_good(broker, site, monkeypatch):
 
     line = Pretender(broker)
     with monkeypatch.context() as patch:
-        patch.setattr(Recorder, "_keep_quota", full)
+        patch.setattr(Recorder, "_enforce_quota", full)
         line.inspect("fail")
         site.tile(counted=1, passed=0)
         assert "disk is full" in site.get("fleet")["problems"][0]
@@ -125,8 +125,8 @@ def test_malformed_messages_are_counted_and_skipped(broker, site):
     line.link.publish("pickglass/<b>/result", good)
     line.send(topics.RESULT, good)
     site.tile(counted=1)
-    fleet = site.get("fleet")
-    assert (fleet["skipped"], len(fleet["stations"])) == (len(payloads) + 4, 1)
+    monitor = site.get("fleet")
+    assert (monitor["skipped"], len(monitor["stations"])) == (len(payloads) + 4, 1)
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
@@ -136,9 +136,9 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.di
 @settings(max_examples=15)
 @given(st.data())
 def test_whatever_passes_the_intake_can_be_stored_and_shown(tmp_path_factory, data):
-    recorder, station = Recorder(tmp_path_factory.mktemp("any"), 10**9), Watched("a")
+    recorder, station = Recorder(tmp_path_factory.mktemp("any"), 10**9), StationState("a")
     usual = {"station": "a", "time": timestamp(), "id": "1", "seq": 1, "verdict": "fail", "state": "running"}
-    for kind, parse in [(Result, intake.parse_result), (Status, intake.parse_status)] * 5:
+    for kind, parse in [(Result, validation.parse_result), (Status, validation.parse_status)] * 5:
         fields = data.draw(st.dictionaries(st.sampled_from(kind.__struct_fields__), SCALARS | VALUES, max_size=1))
         try:
             message = parse("a", json.dumps(usual | fields).encode())
@@ -146,10 +146,10 @@ def test_whatever_passes_the_intake_can_be_stored_and_shown(tmp_path_factory, da
             continue
         if kind is Result:
             recorder.add([message])
-            station.take_result(message)
+            station.add_result(message)
         else:
             recorder.add([], [message])
-            station.take_status(message, 0.0, retained=False)
+            station.update_status(message, 0.0, retained=False)
     assert json.loads(msgspec.json.encode([station.tile(1.0, 0.0), detail.detail(recorder.path, station, 200)]))
     recorder.close()
 

@@ -42,3 +42,15 @@ def test_a_worker_that_dies_is_noticed():
 def test_workers_end_with_a_killed_parent():
     done = run("for _ in process_pool.parallel_map(bytes, [10**5] * 999): os.kill(os.getpid(), signal.SIGKILL)")
     assert (done.returncode, done.stderr) == (-9, "")
+
+
+def test_workers_wait_for_a_slow_reader():
+    done = run("""
+started = os.memfd_create("started")
+def work(n):
+    os.pwrite(started, b"x", n)
+    return bytes(10**6)
+ahead = [os.pread(started, 99, 0).count(b"x") - n for n, _ in enumerate(process_pool.parallel_map(work, range(99)), 1)]
+print(max(ahead))
+""")
+    assert int(done.stdout) <= 3

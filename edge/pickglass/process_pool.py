@@ -19,14 +19,16 @@ LEAST_ITEMS = 2  # for each process
 
 
 def cores() -> int:
+    """How many cores this process may use, up to MAX_CORES."""
     return min(len(os.sched_getaffinity(0)), MAX_CORES)
 
 
 def parallel_map(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Like `map`. The caller must be running no other thread, OpenCV's included.
+    """Like `map`, in forked processes. The caller must be running no other thread, OpenCV's included.
 
-    The workers take the items in turn and answer through pipes, which bounds the memory, and ends them if this
-    process is killed. A pool of `multiprocessing` would do neither.
+    The items are dealt out round-robin, and each worker answers through a pipe of its own. A full pipe makes the
+    worker wait, which bounds the memory, and a closed one ends it, even if this process is killed. The standard
+    library's pools do neither, and its `Process` and `Pipe` added 20 to 30 ms to a batch of half a second.
     """
     count = min(cores(), len(items) // LEAST_ITEMS)
     if count <= 1:
@@ -37,6 +39,7 @@ def parallel_map(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         for number in range(count):
             reading, writing = os.pipe()
             if not (pid := os.fork()):
+                # A reading end that stayed open here would hide the parent's death.
                 for inherited in (reading, *(pipe.fileno() for pipe in workers.values())):
                     os.close(inherited)
                 _serve(map(work, items[number::count]), writing)

@@ -23,6 +23,8 @@ _NAME = re.compile(r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))
 
 
 class Origin(NamedTuple):
+    """The specimen and the scale that a picture's file name records."""
+
     group: str | None
     mm_per_px: float | None
 
@@ -53,7 +55,7 @@ def folder_name(label: str) -> str:
     """Raises PickglassError for a label that is blank or too long."""
     name = _escaped(label.strip())
     if is_clutter(name):
-        name = _coded(name[0]) + name[1:]
+        name = _percent_encoded(name[0]) + name[1:]
     if not 0 < len(name.encode()) <= MAX_NAME_BYTES:
         raise PickglassError(f"the label {label[:40]!r} is blank or too long", "give one of 1 to 60 letters")
     return name
@@ -72,10 +74,10 @@ def origin_of(path: Path) -> Origin | None:
 
 
 def _escaped(text: str) -> str:
-    return _UNSAFE.sub(lambda match: _coded(match[0]), text.encode(errors="replace").decode())
+    return _UNSAFE.sub(lambda match: _percent_encoded(match[0]), text.encode(errors="replace").decode())
 
 
-def _coded(letter: str) -> str:
+def _percent_encoded(letter: str) -> str:
     return "".join(f"%{byte:02X}" for byte in letter.encode())
 
 

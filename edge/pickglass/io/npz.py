@@ -28,6 +28,8 @@ _Card = TypeVar("_Card", bound=Struct)
 
 
 class Kind(NamedTuple):
+    """What tells models and profiles apart as files: their limits, and their words in messages."""
+
     noun: str
     format: int  # the newest
     key: str  # a field that only this kind of card has, in every version
@@ -35,6 +37,7 @@ class Kind(NamedTuple):
     remedy: str
 
     def damaged(self, name: str, fault: object) -> PickglassError:
+        """The error for a damaged file of this kind."""
         return PickglassError(f"{name} is damaged: {fault}", self.remedy)
 
 
@@ -56,6 +59,7 @@ def pack(card: Struct, arrays: Arrays) -> bytes:
 
 
 def seal(content: bytes) -> bytes:
+    """The file with its last 64 bytes replaced by the SHA-256, in hexadecimal, of those before them."""
     body = content[:-_DIGEST_LENGTH]
     return body + hashlib.sha256(body).hexdigest().encode()
 

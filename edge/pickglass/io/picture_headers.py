@@ -30,6 +30,8 @@ _MAX_TIFF_TAGS = 512  # of one page
 
 
 class Header(NamedTuple):
+    """A picture's size in pixels, and what else can be known without decoding it."""
+
     width: int
     height: int
     white: int | None = None  # the value of full brightness, where the file states it
@@ -57,9 +59,9 @@ def read_header(content: bytes) -> Header | None:
     return _pnm(content)
 
 
-def turn_tiff_to(content: bytearray, start: int) -> None:
+def select_tiff_page(content: bytearray, start: int) -> None:
     """Makes the page whose directory is at `start` the file's first."""
-    struct.pack_into(_order(content) + "I", content, 4, start)
+    struct.pack_into(_byte_order(content) + "I", content, 4, start)
 
 
 def jpeg_has_hole(content: bytes) -> bool:
@@ -160,7 +162,7 @@ def _mpo_others(content: bytes, start: int, end: int, size: tuple[int, int]) -> 
     have a class of their own, or are smaller.
     """
     index = content[start:end]
-    order = _order(index)
+    order = _byte_order(index)
     tags = _tiff_directory(index, struct.unpack_from(order + "I", index, 4)[0])[0]
     count, first = (struct.unpack(order + "I", tags.get(tag, (0, b""))[1])[0] for tag in (_MPO_COUNT, _MPO_ENTRIES))
     others = 0
@@ -175,7 +177,7 @@ def _mpo_others(content: bytes, start: int, end: int, size: tuple[int, int]) -> 
 
 def _tiff(content: bytes) -> Header | None:
     """The size is the largest of any page."""
-    order = _order(content)
+    order = _byte_order(content)
     (start,) = struct.unpack_from(order + "I", content, 4)
     pages: list[int] = []
     width = height = 0
@@ -207,7 +209,7 @@ def _tiff(content: bytes) -> Header | None:
 
 def _tiff_directory(content: bytes, start: int) -> tuple[dict[int, tuple[int, bytes]], int]:
     """Each tag's type and value, and where the next directory starts."""
-    order = _order(content)
+    order = _byte_order(content)
     (count,) = struct.unpack_from(order + "H", content, start)
     (following,) = struct.unpack_from(order + "I", content, start + 2 + 12 * count)
     if count > _MAX_TIFF_TAGS:
@@ -217,5 +219,5 @@ def _tiff_directory(content: bytes, start: int) -> tuple[dict[int, tuple[int, by
     return {tag: (kind, value) for tag, kind, _, value in reversed(entries)}, following
 
 
-def _order(content: bytes | bytearray) -> str:
+def _byte_order(content: bytes | bytearray) -> str:
     return "<" if content.startswith(b"II") else ">"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
 from pickglass.io.file_formats import format_named, format_of
-from pickglass.io.picture_headers import JPEG_START, MAX_PAGES, Header, read_header, turn_tiff_to
+from pickglass.io.picture_headers import JPEG_START, MAX_PAGES, Header, read_header, select_tiff_page
 
 Image = NDArray[np.uint8]  # grey (height, width) or BGR (height, width, 3)
 
@@ -41,6 +41,12 @@ MAX_FILE_BYTES = 400_000_000  # that many pixels in 16-bit colour, uncompressed
 MAX_FILE_PIXELS = 16 * MAX_PIXELS  # of all its pages
 # Between the pixels of a Bayer cell, as a share of their mean. None of 4,000 benchmark pictures reaches it.
 MOSAIC_CONTRAST = 0.05
+# The rest of the test for a mosaic. These are choices.
+_MOSAIC_LEVELS = 3  # the least contrast, in grey levels
+_MOSAIC_GREENS = 1 / 8  # the most that the two greens may differ, as a share of the contrast
+_MOSAIC_AGREEMENT = 0.9  # the share of the sampled rows that must show the pattern
+_MOSAIC_ROWS = 16  # pairs of rows that are sampled
+_MOSAIC_LEAST_CELLS = 32  # a side; in a smaller picture, a steep slope looks the same
 
 _CLUTTER_STARTS = (".", "~$", "~syncthing~")
 _CLUTTER_NAMES = frozenset(
@@ -51,7 +57,9 @@ _SAVE_AGAIN = f"copy it again, or save it as {FORMAT_NAMES}"
 
 
 class Listing(NamedTuple):
-    pictures: list[Path]  # in name order, with those of a kind that `read_picture` refuses, so that none goes unseen
+    """A folder's files, sorted by kind."""
+
+    pictures: list[Path]  # in name order; also those that `read_picture` will refuse, so that they are reported
     clutter: list[Path]  # what operating systems and sync tools leave, overlays, and the raw twin of a photograph
     others: list[Path]  # files of other kinds
 
@@ -59,7 +67,7 @@ class Listing(NamedTuple):
 def read_picture(path: Path | str) -> Image:
     """A uint8 array, grey or BGR, the right way up. Raises PickglassError, naming the file."""
     name = shown(path)
-    return _unless_mosaic(decode_picture(_content(path, name), name), name)
+    return _reject_bayer(decode_picture(_content(path, name), name), name)
 
 
 def read_pages(path: Path | str) -> Iterator[Image]:
@@ -68,7 +76,7 @@ def read_pages(path: Path | str) -> Iterator[Image]:
     content = _content(path, name)
     header = _header(content, name)
     if len(header.tiff_pages) < 2:
-        yield _unless_mosaic(decode_picture(content, name), name)
+        yield _reject_bayer(decode_picture(content, name), name)
         return
     if header.pages > MAX_PAGES or header.pages * header.width * header.height > MAX_FILE_PIXELS:
         raise PickglassError(
@@ -76,9 +84,9 @@ def read_pages(path: Path | str) -> Iterator[Image]:
         )
     tiff = bytearray(content)
     for number, start in enumerate(header.tiff_pages, 1):
-        turn_tiff_to(tiff, start)
+        select_tiff_page(tiff, start)
         page = f"page {number} of {name}"
-        yield _unless_mosaic(_decoded(tiff, header, page), page)
+        yield _reject_bayer(_decoded(tiff, header, page), page)
 
 
 def decode_picture(content: bytes, name: str) -> Image:
@@ -90,7 +98,7 @@ def decode_picture(content: bytes, name: str) -> Image:
             "save each as a file of its own",
         )
     if header.tiff_pages:  # a preview may stand before it
-        turn_tiff_to(tiff := bytearray(content), header.tiff_pages[0])
+        select_tiff_page(tiff := bytearray(content), header.tiff_pages[0])
         return _decoded(tiff, header, name)
     return _decoded(content, header, name)
 
@@ -135,7 +143,7 @@ def _decoded(content: bytes | bytearray, header: Header, name: str) -> Image:
     if pixels is None or header.is_cut_short or (content.startswith(JPEG_START) and _has_grey_remainder(pixels)):
         raise PickglassError(f"{name} is cut short or damaged", _SAVE_AGAIN)
     if pixels.dtype == np.uint16:
-        pixels = _narrowed(pixels, header.white, name)
+        pixels = _to_8_bits(pixels, header.white, name)
     elif pixels.dtype != np.uint8:
         raise PickglassError(f"{name} holds {pixels.dtype} values", "save it with 8 or 16 bits, unsigned")
     elif header.white and header.white < 255 and content.startswith((b"P5", b"P6")):  # OpenCV scales only P2 and P3
@@ -145,6 +153,7 @@ def _decoded(content: bytes | bytearray, header: Header, name: str) -> Image:
 
 
 def png_bytes(image: Image) -> bytes:
+    """The picture as a PNG file."""
     return cv2.imencode(".png", image)[1].tobytes()
 
 
@@ -157,6 +166,7 @@ def jpeg_bytes(image: Image, longest_side: int, quality: int) -> bytes:
 
 
 def as_grey(image: Image) -> Image:
+    """The picture itself if it is grey, or else its luma."""
     return image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), np.uint8)
 
 
@@ -198,6 +208,7 @@ def list_folder(folder: Path) -> Listing:
 
 
 def is_clutter(name: str) -> bool:
+    """Whether the name is of a hidden file, an overlay, or what operating systems and sync tools leave."""
     return name.startswith(_CLUTTER_STARTS) or name.lower() in _CLUTTER_NAMES or name.endswith(OVERLAY_SUFFIX)
 
 
@@ -212,11 +223,11 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _narrowed(pixels: NDArray[Any], white: int | None, name: str) -> NDArray[Any]:
+def _to_8_bits(pixels: NDArray[Any], white: int | None, name: str) -> NDArray[Any]:
     """8 bits from 16. Cameras often fill only the low 12, and few files say so."""
     if white is None or white == 0xFFFF:
         peak = int(pixels.max())
-        # However dark it is, an 8-bit picture that was widened shows it in its low bytes.
+        # An 8-bit picture that was widened to 16 has only multiples of 256 or of 257, however dark it is.
         is_full = peak >= 1 << 12 or not (pixels % 256).any() or not (pixels % 257).any()
         if not is_full and peak < 1 << 10:
             raise PickglassError(
@@ -228,22 +239,22 @@ def _narrowed(pixels: NDArray[Any], white: int | None, name: str) -> NDArray[Any
     return levels[pixels]
 
 
-def _unless_mosaic(image: Image, name: str) -> Image:
-    """A sensor's colour filters leave a 2x2 pattern in step with the pixels, which no lens could draw.
+def _reject_bayer(image: Image, name: str) -> Image:
+    """Returns the picture, unless it is a raw Bayer mosaic.
 
-    Its two greens, on a diagonal, are alike. Sixteen pairs of rows are enough to see it.
+    The colour filters leave a 2x2 pattern in step with the pixels, in which the two greens, on a diagonal, are alike.
     """
     height, width = image.shape[0] // 2, image.shape[1] // 2
-    if image.ndim == 3 or min(height, width) < 32:  # in a smaller picture, a steep slope looks the same
+    if image.ndim == 3 or min(height, width) < _MOSAIC_LEAST_CELLS:
         return image
-    cells = image[: 2 * height, : 2 * width].reshape(height, 2, 2 * width)[:: height // 16]
+    cells = image[: 2 * height, : 2 * width].reshape(height, 2, 2 * width)[:: height // _MOSAIC_ROWS]
     sums = np.hstack([cells[..., column::2].sum(axis=2) for column in (0, 1)])  # a row of four for each pair of rows
     means = sums.mean(axis=0) / width
     contrast, greens = np.ptp(means), min(abs(means[0] - means[3]), abs(means[1] - means[2]))
     if (
-        contrast > max(3, MOSAIC_CONTRAST * means.mean())
-        and greens < contrast / 8
-        and (sums[:, means.argmax()] > sums[:, means.argmin()]).mean() > 0.9
+        contrast > max(_MOSAIC_LEVELS, MOSAIC_CONTRAST * means.mean())
+        and greens < _MOSAIC_GREENS * contrast
+        and (sums[:, means.argmax()] > sums[:, means.argmin()]).mean() > _MOSAIC_AGREEMENT
     ):
         raise PickglassError(
             f"{name} is a colour sensor's raw Bayer mosaic, saved as grey",

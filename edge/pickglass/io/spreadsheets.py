@@ -21,6 +21,7 @@ def csv_lines(rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    """All of `csv_lines` at once."""
     return b"".join(csv_lines(rows))
 
 

@@ -11,7 +11,7 @@ def connect(path: Path, mode: str, timeout: float = 5.0) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout, uri=True, check_same_thread=False)
 
 
-def check_version(database: sqlite3.Connection, path: Path, newest: int) -> None:
+def check_version(connection: sqlite3.Connection, path: Path, newest: int) -> None:
     """Raises PickglassError if a later Pickglass wrote the file."""
-    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > newest:
+    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > newest:
         raise PickglassError(f"{path} has format version {version}, not {newest}", "upgrade Pickglass")

@@ -91,6 +91,7 @@ class Pages:
     def _cell(self, page: bytes, at: int) -> tuple[int, list[Any]]:
         size, at = _varint(page, at)
         rowid, at = _varint(page, at)
+        # How much of a record stays on its page: X, M and K in the format's section on B-tree pages.
         most, least = self.page_bytes - 35, (self.page_bytes - 12) * 32 // 255 - 23
         spilt = least + (size - least) % (self.page_bytes - 4)
         local = size if size <= most else spilt if spilt <= most else least
@@ -186,6 +187,7 @@ def _varint(content: bytes, at: int) -> tuple[int, int]:
 
 
 def _values(record: bytes) -> list[Any]:
+    """Decodes by serial type: 0 null, 1 to 6 integers, 7 real, 8 and 9 are 0 and 1, then blob or text."""
     end, at = _varint(record, 0)
     start = end
     values: list[Any] = []

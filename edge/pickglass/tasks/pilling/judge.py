@@ -47,7 +47,7 @@ MAX_HALF_WIDTH = 4.0  # grades: a band this wide holds the whole scale
 
 Range = tuple[int, int]
 Threshold = Annotated[int, Meta(ge=1, le=4095)]
-PillFeatures = ResponseFeatures | GlobalThresholdFeatures
+PillFeatureExtractor = ResponseFeatures | GlobalThresholdFeatures
 
 
 class EnsembleMember(Struct, frozen=True, forbid_unknown_fields=True):
@@ -74,7 +74,7 @@ class PillingSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     untaught_range: Range | None = field(name="untaught", default=None)
 
 
-class PictureFeatures(NamedTuple):
+class PillingFeatures(NamedTuple):
     """All that the decision needs of one picture."""
 
     pilling: Sequence[Sequence[int]]  # (member, feature)
@@ -100,7 +100,7 @@ class PillingJudge:
         counted = extractor.measure(first.detector, (first.threshold, self.settings.counting_threshold))
         statistics = [counted, *(extractor.measure(member.detector, (member.threshold,)) for member in others)]
         pilling = [own.features[0].tolist() for own in statistics]
-        finding = self.decide(PictureFeatures(pilling, extractor.pyramid.texture(cell)))
+        finding = self.decide(PillingFeatures(pilling, extractor.pyramid.texture(cell)))
         # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
         region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
         # Something that covers the edge of a cut specimen makes it less round.
@@ -108,7 +108,7 @@ class PillingJudge:
         finding = structs.replace(finding, measures=_measures(counted, cell, mm_per_px))
         return Judgement(finding, region, {"area": cloth.area, "hidden": hidden})
 
-    def decide(self, features: PictureFeatures) -> Finding:
+    def decide(self, features: PillingFeatures) -> Finding:
         """The grade, band and verdict that these features give."""
         score = round(int(self.ensemble.predict(np.array(features.pilling, np.int32)[..., None])[0]) / ONE_GRADE, 3)
         return grade_finding(score, self.settings.half_width, self.labels, self._novelty(features))
@@ -137,7 +137,7 @@ class PillingJudge:
         del extractor  # frees its planes before drawing allocates as much again
         draw_outlines(canvas, cloth, detector, pills)
 
-    def _extractor(self, image: Image) -> PillFeatures | None:
+    def _extractor(self, image: Image) -> PillFeatureExtractor | None:
         cloth, members = find_cloth(image), self.settings.members
         if cloth is None:
             return None
@@ -146,7 +146,7 @@ class PillingJudge:
             return None
         return feature_extractor(pyramid, members[0].detector.is_paper)
 
-    def _novelty(self, features: PictureFeatures) -> Reason | None:
+    def _novelty(self, features: PillingFeatures) -> Reason | None:
         if not _within(features.texture, self.settings.texture_ranges):
             return OTHER_CLOTH
         pairs = zip(features.pilling, self.settings.members, strict=True)
@@ -158,7 +158,7 @@ class PillingJudge:
         return None
 
 
-def feature_extractor(pyramid: ClothPyramid, paper: bool) -> PillFeatures:
+def feature_extractor(pyramid: ClothPyramid, paper: bool) -> PillFeatureExtractor:
     """What measures one picture by the paper's method, or by the default."""
     return GlobalThresholdFeatures(pyramid) if paper else ResponseFeatures(pyramid)
 

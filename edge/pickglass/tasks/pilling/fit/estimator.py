@@ -12,7 +12,7 @@ from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters, fit_e
 from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable
 from pickglass.tasks.pilling.fit.selection import SelectedDetector, counting_threshold, select_detectors
 from pickglass.tasks.pilling.fit.training_set import WeightedGrades
-from pickglass.tasks.pilling.judge import EnsembleMember, PictureFeatures, PillingJudge, PillingSettings
+from pickglass.tasks.pilling.judge import EnsembleMember, PillingFeatures, PillingJudge, PillingSettings
 from pickglass.training.records import Indices
 
 # Data augmentation: steps from the selected threshold, and their sample weights, which were set by trial.
@@ -62,8 +62,8 @@ class PillingEstimator:
         ensemble = fit_ensemble(augmented, augmented_targets, self.monotonic, self.hyperparameters, self.seed)
         return PillingJudge(settings, ensemble, self.labels), selected
 
-    def features_of(self, picture: int, selected: Sequence[SelectedDetector]) -> PictureFeatures:
+    def features_of(self, picture: int, selected: Sequence[SelectedDetector]) -> PillingFeatures:
         """What a judge with these detectors would measure in the picture, looked up in the table."""
         pilling = [self.table.features[one.detector, one.threshold, :, picture].tolist() for one in selected]
         cell = self.table.detectors[selected[0].detector].cell
-        return PictureFeatures(pilling, self.table.textures[cell][:, picture].tolist())
+        return PillingFeatures(pilling, self.table.textures[cell][:, picture].tolist())

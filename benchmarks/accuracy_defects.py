@@ -1,4 +1,4 @@
-"""Defect figures of the shipped file on the test halves, and false alarms on simulated cloth. See docs/defects.md."""
+"""Defect figures of the shipped file on the test halves, and false alarms on simulated cloth."""
 
 import tempfile
 from pathlib import Path
@@ -6,82 +6,84 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import data_set, header, row
+from benchmarks.held_out import coverage_table, tested, trial
 from pickglass.io.pictures import read_picture
 from pickglass.labels import GOOD, Flaws
 from pickglass.simulation import weave
 from pickglass.tasks.defects.paper import judge, learner
 from pickglass.tasks.teaching import teach
-from pickglass.training.data.datasets import list_dataset, read_dataset
-from pickglass.training.evaluation import judged
-from pickglass.training.metrics import measure
+from pickglass.training.data.datasets import list_dataset
 from pickglass.wording import percent
 from tests.tasks.defects.cloths import dataset_of, touches
 
 FABRICS = ("aitex-00", "aitex-02", "aitex-04")
+PEERS = {  # AUROC of PatchCore, PaDiM and DINOv2, measured apart. docs/accuracy.md says how
+    "aitex-00": ("0.986", "0.818", ""),
+    "aitex-02": ("0.888", "0.813", ""),
+    "aitex-04": ("0.990", "0.881", ""),
+    "gingham": ("0.97", "", "0.96"),
+    "stains-c1r1": ("1.00", "", "1.00"),
+    "print-flowers": ("0.95", "", "0.98"),
+    "print-tulips": ("0.60", "", "0.98"),
+    "print-feathers": ("0.65", "", "0.77"),
+    "bottle": ("1.00", "", "1.00"),
+    "cookies": ("0.99", "", "1.00"),
+    "kolektor": ("0.89", "", "0.95"),
+}
 
 
 def main():
     if root := data_set("defects"):
-        models = {name: teach("defects", read_dataset(root / name / "train", Flaws)).model for name in FABRICS}
-        good_only(root, models)
-        strips(root, models["aitex-02"])
-        tilda(root)
+        trials = {name: trial("defects", root / name) for name in PEERS}
+        trials["strips"] = tested(trials["aitex-02"].model, root / "strips")
+        good_only(trials)
+        aitex(root, {name: trials[name] for name in FABRICS})
+        tilda = {method: trial("defects", root / "tilda", method=method) for method in ("default", "paper")}
+        labelled(tilda)
+        coverage_table(trials | {"tilda": tilda["default"]})
         papers_experiment(root)
     false_alarms()
 
 
-def outcomes_of(model, folder):
-    return judged(model, list_dataset(folder, Flaws))[1]
+def good_only(trials):
+    header("good cloth alone", "taught", "defects passed", "good stopped", "AUROC", "PatchCore†", "PaDiM†", "DINOv2†")
+    for name, done in trials.items():
+        figures = done.figures
+        passed = f"{figures.false_passes} of {figures.should_fail}"
+        stopped = f"{len(done.good_stopped)} of {figures.should_pass}"
+        row(name, done.model.card.pictures, passed, stopped, f"{figures.auroc:.3f}", *PEERS.get(name, [""] * 3))
 
 
-def good_only(root, models):
-    header("good-only", "AUROC", "good stopped", "defects failed", "top region on the mask", "other fabrics passed")
-    aurocs, totals, everything = [], np.zeros(7, int), []
-    for name, model in models.items():
-        outcomes = outcomes_of(model, root / name / "test")
-        good = [finding.verdict != "pass" for sample, finding in outcomes if sample.label == GOOD]
-        flawed = [outcome for outcome in outcomes if outcome.sample.label != GOOD]
-        caught = [outcome for outcome in flawed if outcome.finding.verdict == "fail"]
+def aitex(root, trials):
+    header("AITEX fabric", "failed defects with the top region on the mask", "other fabrics' tiles passed")
+    for name, (model, outcomes) in trials.items():
+        caught = [(s, f) for s, f in outcomes if s.label != GOOD and f.verdict == "fail"]
         placed = sum(touches(f.regions[0], read_picture(root / name / "masks" / s.path.name)) for s, f in caught)
-        others = [o for other in FABRICS if other != name for o in outcomes_of(model, root / other / "test")]
-        passed = sum(finding.verdict == "pass" for _, finding in others)
-        counts = np.array([sum(good), len(good), len(caught), len(flawed), placed, passed, len(others)])
-        aurocs.append(measure(outcomes, model.card.labels).auroc)
-        totals += counts
-        everything += outcomes
-        good_only_row(name, aurocs[-1], *counts)
-    good_only_row("all", np.mean(aurocs), *totals)
-    header("--false-alarms", "good stopped", "defects failed")
+        others = [tested(model, root / other / "test").figures for other in trials if other != name]
+        passed, pictures = sum(other.passed for other in others), sum(other.pictures for other in others)
+        row(name, f"{placed} of {len(caught)}", f"{passed} of {pictures}")
+    header("`--false-alarms`, all three fabrics", "defects passed", "good stopped")
+    everything = [outcome for done in trials.values() for outcome in done.outcomes]
     for rate in (0.01, 0.003, 0.001):  # a score does not depend on the limit
-        stopped = [s.label == GOOD for s, f in everything if f.score is None or 10**-f.score < rate]
-        row(rate, sum(stopped), len(stopped) - sum(stopped))
+        stopped = [(s.label == GOOD, f.score is None or 10**-f.score < rate) for s, f in everything]
+        flawed, good = ([stop for is_good, stop in stopped if is_good == side] for side in (False, True))
+        row(rate, f"{flawed.count(False)} of {len(flawed)}", f"{sum(good)} of {len(good)}")
 
 
-def good_only_row(name, auroc, stopped, good, caught, flawed, placed, passed, others):
-    pairs = (stopped, good), (caught, flawed), (placed, caught), (passed, others)
-    row(name, f"{auroc:.3f}", *(f"{some} of {every}" for some, every in pairs))
-
-
-def strips(root, model):
-    header("strip, taught on aitex-02", "verdict", "score", "cloth", "regions at x")
-    for sample, finding in outcomes_of(model, root / "strips"):
-        cloth = f"{finding.measures.get('cloth_percent')}%"
-        row(sample.short_name, finding.verdict, finding.score, cloth, [region.x for region in finding.regions])
-
-
-def tilda(root):
-    header("TILDA", "balanced accuracy", "AUROC", "good failed", "good to review or invalid", "defects passed")
-    dataset = read_dataset(root / "tilda" / "train", Flaws)
-    for method in ("default", "paper"):
-        model = teach("defects", dataset, method=method).model
-        figures = measure(outcomes_of(model, root / "tilda" / "test"), model.card.labels)
-        shares = figures.false_reject_rate, figures.held_back / figures.should_pass, figures.false_pass_rate
+def labelled(trials):
+    header(
+        "tilda, by method", "balanced accuracy", "AUROC", "defects passed", "good failed", "good to review or invalid"
+    )
+    for method, done in trials.items():
+        figures = done.figures
+        shares = figures.false_pass_rate, figures.false_reject_rate, figures.held_back / figures.should_pass
         row(method, f"{figures.balanced_accuracy:.3f}", f"{figures.auroc:.3f}", *map(percent, shares))
+    row("frozen ResNet-18†", "0.56", "0.901", "", "", "")
 
 
 def papers_experiment(root):
     """Good against defective, as in the paper. Only the test halves of AITEX hold defects."""
-    header("the paper's experiment: balanced accuracy", *(f"{size} a class" for size in learner.PAPERS_SIZES))
+    header("good against defective", *(f"{size} a class" for size in learner.PAPERS_SIZES))
     for folder in ("aitex-02/test", "aitex-04/test", "tilda/train"):
         samples = list_dataset(root / folder, Flaws).samples
         inputs = np.array([judge.features(sample.read()) for sample in samples])

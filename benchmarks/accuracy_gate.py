@@ -22,12 +22,15 @@ from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
 
-SETS = [
-    "pilling/discs/labels.csv",
-    *(f"pilling/{name}/train" for name in ("knit-fixed", "knit-varied")),
-    *(f"defects/{name}/train" for name in ("aitex-00", "aitex-02", "aitex-04", "tilda")),
-    *(f"parts/{name}/train" for name in ("nuts", "fasteners", "steel", "shapes")),
-]
+SETS = {  # the page pools the sets of a family
+    "discs": ["pilling/discs/labels.csv"],
+    "knits": [f"pilling/{name}/train" for name in ("knit-fixed", "knit-varied")],
+    "AITEX": [f"defects/aitex-{number}/train" for number in ("00", "02", "04")],
+    "tilda": ["defects/tilda/train"],
+    "nuts, fasteners": ["parts/nuts/train", "parts/fasteners/train"],
+    "steel": ["parts/steel/train"],
+    "shapes": ["parts/shapes/train"],
+}
 MOST_GOOD, MOST_SPOILT = 400, 20  # pictures of a set
 
 
@@ -57,16 +60,17 @@ HARMLESS = {
 MOVES = {name: ("as taken", name) for name in ("0.7x", "1.2x", "90 degrees")} | {
     "any angle": ("on paper", "turned on paper")
 }
-FAULTS = {  # name: (the cause, how to spoil)
-    "0.2x light": ("dark", partial(spoil, fault="dim", strength=0.7)),
-    "cap": ("dark", partial(spoil, fault="cap")),
-    "veil": ("glare", partial(spoil, fault="glare", strength=0.2)),
-    "glare": ("glare", partial(spoil, fault="glare")),
-    **{f"defocus {px}": ("defocus", partial(spoil, fault="defocus", strength=px / 12)) for px in (2, 3, 5, 8, 12)},
-    "defocus 8, noisy": ("defocus", partial(spoil, fault="defocus", strength=8 / 12, noise=6)),
-    "defocus 8, 0.4 of it": ("defocus", partial(spoil, fault="defocus", strength=8 / 12, share=0.4)),
-    **{f"motion {px}": ("motion blur", partial(spoil, fault="motion", strength=px / 40)) for px in (6, 10, 20, 40)},
-    "no cloth": ("no cloth", partial(spoil, fault="no-cloth")),
+DEFOCUS, MOTION = {"defocus", "blur"}, {"motion_blur", "blur"}
+FAULTS = {  # name: (the codes that name its cause, how to spoil)
+    "0.2x light": ({"dark"}, partial(spoil, fault="dim", strength=0.7)),
+    "lens cap": ({"dark"}, partial(spoil, fault="cap")),
+    "veil of glare": ({"glare"}, partial(spoil, fault="glare", strength=0.2)),
+    "gross glare": ({"glare"}, partial(spoil, fault="glare")),
+    **{f"defocus {px} px": (DEFOCUS, partial(spoil, fault="defocus", strength=px / 12)) for px in (2, 3, 5, 8, 12)},
+    "defocus 8 px, noisy": (DEFOCUS, partial(spoil, fault="defocus", strength=8 / 12, noise=6)),
+    "defocus 8 px, over 40%": (DEFOCUS, partial(spoil, fault="defocus", strength=8 / 12, share=0.4)),
+    **{f"motion {px} px": (MOTION, partial(spoil, fault="motion", strength=px / 40)) for px in (6, 10, 20, 40)},
+    "empty stage": ({"no_cloth", "no_part"}, partial(spoil, fault="no-cloth")),
 }
 
 
@@ -96,76 +100,82 @@ def findings(model, samples):
     return dict(found)
 
 
-def score(found, checks):
-    """A set's row of each table."""
+def tally(found, checks, counts):
+    """Adds a set's pictures to `counts`, which holds a list of their results under (measure, change)."""
     clean = found["as taken"]
     groups = sorted({sample.group for sample in clean})
     fold = {group: number % 10 for number, group in enumerate(groups)}
     limits = [gate.learn([f.health for s, f in clean.items() if fold[s.group] != n], checks) for n in range(10)]
 
-    def reason(name, sample):
+    def refusal_code(name, sample):
         finding = found[name][sample]
-        own = finding.reason if finding.verdict == "invalid" else None
-        return gate.refusal(finding.health, limits[fold[sample.group]], lambda: finding.health.get("streaks", 0)) or own
+        if reason := gate.refusal(finding.health, limits[fold[sample.group]], lambda: finding.health.get("streaks", 0)):
+            return reason.code
+        return finding.code if finding.verdict == "invalid" else None
 
-    good = [f"{sum(bool(reason(name, s)) for s in clean)}/{len(clean)}" for name in HARMLESS]
+    for name in HARMLESS:
+        counts["refused", name] += [bool(refusal_code(name, sample)) for sample in clean]
     rng, healths = np.random.default_rng(0), [[found[name][s].health for name in HARMLESS] for s in clean]
-    few = []
     for _ in range(40):
         order = rng.permutation(len(healths))
         learnt = gate.learn([healths[i][0] for i in order[:5]], checks)
-        few += [bool(gate.refusal(health, learnt)) for i in order[5:] for health in healths[i]]
-    good.append(f"{np.mean(few):.1%}")
+        counts["refused", "taught on 5"] += [bool(gate.refusal(h, learnt)) for i in order[5:] for h in healths[i]]
 
-    caught, flattered = [], []
-    for name, (cause, _) in FAULTS.items():
-        reasons = {sample: reason(name, sample) for sample in found[name]}
-        named = [text.startswith(cause) for text in reasons.values() if text]
-        caught.append(f"{100 * len(named) / len(reasons):.0f} ({100 * sum(named) / len(reasons):.0f})")
-        passed = [(clean[s], found[name][s]) for s in reasons if not reasons[s] and found[name][s].verdict == "pass"]
-        better = sum(
-            (after.grade or 0) > (before.grade or 0) or after.label != before.label for before, after in passed
-        )
-        freed = sum(before.verdict == "fail" for before, _ in passed)
-        flattered.append(f"{better} ({freed})" if better or freed else "")
+    for name, (causes, _) in FAULTS.items():
+        for sample, after in found[name].items():
+            code, before = refusal_code(name, sample), clean[sample]
+            passed = not code and after.verdict == "pass"
+            changed = (after.grade or 0) > (before.grade or 0) or after.label != before.label
+            counts["refused", name].append(bool(code))
+            counts["named", name].append(code in causes)
+            counts["changed", "spoilt"].append(passed and changed)
+            counts["freed", "spoilt"].append(passed and before.verdict == "fail")
 
-    moves = []
-    for first, second in MOVES.values():
+    for name, (first, second) in MOVES.items():
         pairs = [(found[first][s], after) for s, after in found.get(second, {}).items()]
-        pairs = [(before, after) for before, after in pairs if before.grade and after.grade]
-        moved = np.array([abs(before.score - after.score) for before, after in pairs])
-        moves += [f"{moved.max():.2f}, {np.mean(moved <= 0.25):.0%}"] if pairs else []
-    return good, caught, flattered, moves
+        counts["move", name] += [abs(a.score - b.score) for a, b in pairs if a.grade and b.grade]
 
 
 def sources(scratch):
-    for name in SETS:
-        if path := data_set(name):
-            yield name.split("/")[1], name.split("/")[0], path
+    for family, names in SETS.items():
+        for name in names:
+            if path := data_set(name):
+                yield family, name.split("/")[0], path
     for name, fabric in FABRICS.items():
         knits = ((1 + seed % 5, draw_knit(seed, 1 + seed % 5, fabric, varied_light(seed))) for seed in range(40))
-        yield f"simulated {name}", "pilling", write_knits(scratch / name, knits)
+        yield "simulated fabrics", "pilling", write_knits(scratch / name, knits)
 
 
-def report(scores):
-    tables = [
-        ("good pictures refused", [*HARMLESS, "taught on 5"]),
-        ("% refused (naming the right cause first)", FAULTS),
-        ("passed with a better grade or another label (failed when clean)", FAULTS),
-        ("largest move of the grade, share within 0.25", MOVES),
-    ]
-    for number, (title, columns) in enumerate(tables):
-        header(title, *columns)
-        for name, rows in scores.items():
-            if any(rows[number]):
-                row(name, *rows[number])
+def report(families):
+    def out_of(flags):
+        return f"{sum(flags)} of {len(flags)}"
+
+    header("good pictures refused", *HARMLESS, "taught on 5")
+    for family, counts in families.items():
+        few = f"{np.mean(counts['refused', 'taught on 5']):.1%}"
+        row(family, *(out_of(counts["refused", name]) for name in HARMLESS), few)
+
+    header("% refused (% for the right cause)", *families)
+    for name in FAULTS:
+        shares = ([100 * np.mean(counts[what, name]) for what in ("refused", "named")] for counts in families.values())
+        row(name, *(f"{refused:.0f} ({named:.0f})" for refused, named in shares))
+
+    header("spoilt pictures that passed", "with a better grade or another label", "after failing when clean")
+    for family, counts in families.items():
+        row(family, out_of(counts["changed", "spoilt"]), out_of(counts["freed", "spoilt"]))
+
+    header("pilling scores within 0.25 (largest move)", *MOVES)
+    for family, counts in families.items():
+        moves = [np.array(counts["move", name]) for name in MOVES]
+        if all(map(len, moves)):
+            row(family, *(f"{np.mean(moved <= 0.25):.1%} ({moved.max():.2f})" for moved in moves))
 
 
 def main():
-    scores = {}
+    families = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as scratch:
-        for name, task, path in sources(Path(scratch)):
+        for family, task, path in sources(Path(scratch)):
             dataset = read_dataset(path, TASKS[task].labels)
             model = teach(task, dataset).model
-            scores[name] = score(findings(model, dataset.samples), model.judge.checks)
-    report(scores)
+            tally(findings(model, dataset.samples), model.judge.checks, families[family])
+    report(families)

@@ -8,12 +8,18 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import data_set, header, row
+from benchmarks.held_out import coverage_table, trial
 from pickglass.labels import Classes
 from pickglass.simulation import belt
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import list_dataset, read_dataset
+from pickglass.training.records import Outcome
 
 SIMULATED = {"hardware": (belt.HARDWARE, "belt"), "tools": (belt.TOOLS, "table"), "tokens": (belt.TOKENS, "paper")}
+REAL = ("nuts", "fasteners", "steel", "shapes", "belt", "coins")
+COMPARED = REAL[:4]  # these are also tried with the paper's method, and with classes left out
+# A frozen ResNet-18 with logistic regression, measured apart.
+PEER = {"nuts": "100%", "fasteners": "100%", "steel": "97.4%", "shapes": "92.1%", "belt": "57.1%"}
 ROUNDS = 5  # each leaves out every fifth class
 
 
@@ -27,15 +33,27 @@ def turned(image, random):
 
 
 def share(flags):
-    return f"{np.mean(flags):.1%} ({sum(flags)}/{len(flags)})"
+    return f"{np.mean(flags):.1%} of {len(flags)}"
 
 
-def named(model, test):
-    findings = [(label, model.inspect(image)) for label, image in test]
-    return share([f.label == label for label, f in findings]), share([f.verdict != "pass" for _, f in findings])
+def with_turned_shapes(trials):
+    if "shapes" not in trials:
+        return trials
+    shapes, random = trials["shapes"], np.random.default_rng(0)
+    outcomes = [Outcome(s, shapes.model.inspect(turned(s.read(), random))) for s, _ in shapes.outcomes]
+    return trials | {"shapes, turned at random": shapes._replace(outcomes=outcomes)}
 
 
-def left_out(train, test):
+def cells(done):
+    figures = done.figures
+    stopped = 1 - figures.passed / figures.pictures
+    return done.model.card.pictures, figures.pictures, f"{figures.accuracy:.1%}", f"{stopped:.1%}", done.misnamed
+
+
+def left_out(folder):
+    """Whether each test picture was stopped: those of classes left out of training, and those of taught ones."""
+    train = read_dataset(folder / "train", Classes)
+    test = [(sample.label, sample.read()) for sample in list_dataset(folder / "test", Classes).samples]
     names = sorted({sample.label for sample in train.samples})
     strangers, known = [], []
     for start in range(min(ROUNDS, len(names))):
@@ -43,32 +61,30 @@ def left_out(train, test):
         model = teach("parts", replace(train, samples=[s for s in train.samples if s.label not in out])).model
         for label, image in test:
             (strangers if label in out else known).append(model.inspect(image).verdict != "pass")
-    return share(strangers), share(known)
-
-
-def halves(folder):
-    test = [(sample.label, sample.read()) for sample in list_dataset(folder / "test", Classes).samples]
-    return read_dataset(folder / "train", Classes), test
+    return strangers, known
 
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        folders = {name: data_set(f"parts/{name}") for name in ("shapes", "nuts", "fasteners", "steel")}
+        folders = {name: folder for name in REAL if (folder := data_set(f"parts/{name}"))}
         for name, (parts, surface) in SIMULATED.items():
             folder = folders[f"simulated {name}"] = Path(scratch, name)
             belt.write_set(folder / "train", list(parts), 12, seed=101, surface=surface)
             belt.write_set(folder / "test", list(parts), 15, seed=102, surface=surface)
-        sets = {name: halves(folder) for name, folder in folders.items() if folder}
+        compared = {name: folder for name, folder in folders.items() if name in COMPARED or name not in REAL}
+        columns = "taught", "tested", "named rightly", "stopped", "passed under a wrong name"
 
-        for method in ("default", "paper"):
-            header(f"{method} method", "named rightly", "did not pass")
-            for name, (train, test) in sets.items():
-                model = teach("parts", train, method=method).model
-                row(name, *named(model, test))
-                if name == "shapes":
-                    random = np.random.default_rng(0)
-                    row("shapes, turned", *named(model, ((label, turned(image, random)) for label, image in test)))
-            if method == "default":
-                header("classes left out", "of those, did not pass", "of taught ones, did not pass")
-                for name, (train, test) in sets.items():
-                    row(name, *left_out(train, test))
+        trials = {name: trial("parts", folder) for name, folder in folders.items()}
+        header("parts set", *columns, "ResNet-18†")
+        for name, done in with_turned_shapes(trials).items():
+            row(name, *cells(done), PEER.get(name, ""))
+        coverage_table({name: done for name, done in trials.items() if name in REAL})
+
+        papers = {name: trial("parts", folder, method="paper") for name, folder in compared.items()}
+        header("parts, `--method paper`", *columns)
+        for name, done in with_turned_shapes(papers).items():
+            row(name, *cells(done))
+
+        header("classes left out", "left-out parts stopped", "taught parts stopped")
+        for name, folder in compared.items():
+            row(name, *map(share, left_out(folder)))

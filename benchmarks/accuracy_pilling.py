@@ -7,34 +7,47 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import data_set, header, row
+from benchmarks.held_out import Trial, coverage_table, trial
 from pickglass.labels import Grades
 from pickglass.simulation.knit import FABRICS, draw_knit, varied_light, write_knits
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
-from pickglass.training.records import Dataset
+from pickglass.training.records import Dataset, Outcome
 
 
 def judged(taught, tested, **options):
     model = teach("pilling", Dataset(taught), **options).model
-    return [(sample.grade, model.inspect(sample.read())) for sample in tested]
+    return Trial(model, [Outcome(sample, model.inspect(sample.read())) for sample in tested])
 
 
-def report(name, pairs):
-    """An invalid picture counts as wrong, and as outside the band."""
-    truth = np.array([grade for grade, _ in pairs])
-    grades = np.array([finding.grade or np.nan for _, finding in pairs])
-    low, high = np.array([finding.band or (np.nan, np.nan) for _, finding in pairs]).T
-    verdicts = np.array([finding.verdict for _, finding in pairs])
-    row(
-        name,
-        f"{np.nanmean(abs(grades - truth)):.2f}",
-        f"{np.mean(grades == truth):.1%}",
-        f"{np.mean((low <= truth) & (truth <= high)):.1%}",
-        f"{np.nanmean(high - low):.2f}",
-        f"{np.mean(verdicts == 'review'):.1%}",
-        f"{np.mean(verdicts == 'invalid'):.1%}",
-        f"{np.sum((verdicts == 'pass') & (truth < 3.5))} of {np.sum(truth < 3.5)}",
+def pooled(trials):
+    return Trial(trials[0].model, [outcome for done in trials for outcome in done.outcomes])
+
+
+def one_specimen_left_out(folder, **options):
+    """Each specimen's pictures, by the file that is trained on all the others."""
+    samples = read_dataset(folder / "labels.csv", Grades).samples
+    sides = (
+        [[sample for sample in samples if (sample.group == group) == held] for held in (False, True)]
+        for group in sorted({sample.group for sample in samples})
     )
+    return pooled([judged(taught, tested, **options) for taught, tested in sides])
+
+
+def table(title, trials):
+    header(title, "mean error", "exact", "band covers", "band width", "review", "invalid", "false passes")
+    for name, done in trials.items():
+        figures = done.figures
+        row(
+            name,
+            f"{figures.mean_error:.2f}",
+            f"{figures.accuracy:.1%}",
+            f"{figures.band_coverage:.1%}",
+            f"{figures.band_width:.2f}",
+            f"{figures.review / figures.pictures:.1%}",
+            f"{figures.invalid / figures.pictures:.1%}",
+            f"{figures.false_passes} of {figures.should_fail}",
+        )
 
 
 def few(samples, seed):
@@ -49,25 +62,22 @@ def simulated(folder, fabric, seeds):
 
 
 def main():
-    header("set", "mean error", "exact", "band covers", "band width", "review", "invalid", "false passes")
-    if discs := data_set("pilling/discs"):
-        samples = read_dataset(discs / "labels.csv", Grades).samples
-        for method in "default", "paper":
-            pairs = []
-            for group in sorted({sample.group for sample in samples}):
-                sides = [[s for s in samples if (s.group == group) == held] for held in (False, True)]
-                pairs += judged(*sides, method=method)
-            report(f"discs, one specimen left out, {method}", pairs)
-    for name in "knit-fixed", "knit-varied":
-        if folder := data_set(f"pilling/{name}"):
-            train, test = (read_dataset(folder / half, Grades).samples for half in ("train", "test"))
-            report(name, judged(train, test))
-            report(f"{name}, 3 a grade, ten draws", [p for seed in range(10) for p in judged(few(train, seed), test)])
-            report(f"{name}, paper", judged(train, test, method="paper"))
+    if root := data_set("pilling"):
+        knits = "knit-fixed", "knit-varied"
+        trials = {"discs": one_specimen_left_out(root / "discs")}
+        trials |= {name: trial("pilling", root / name) for name in (*knits, "articles")}
+        table("pilling set", trials)
+        coverage_table(trials)
+        draws = {}
+        for name in knits:
+            train, test = (read_dataset(root / name / half, Grades).samples for half in ("train", "test"))
+            draws[name] = pooled([judged(few(train, seed), test) for seed in range(10)])
+        table("3 a grade, ten draws", draws)
+        papers = {"discs": one_specimen_left_out(root / "discs", method="paper")}
+        table("pilling, `--method paper`", papers | {n: trial("pilling", root / n, method="paper") for n in knits})
+    fabrics = {}
     for fabric in FABRICS:
         with tempfile.TemporaryDirectory() as folder:
             train = simulated(Path(folder) / "train", fabric, range(5000, 5060))
-            report(
-                f"simulated {fabric}, 12 a grade",
-                judged(train, simulated(Path(folder) / "test", fabric, range(6000, 6100))),
-            )
+            fabrics[fabric] = judged(train, simulated(Path(folder) / "test", fabric, range(6000, 6100)))
+    table("simulated fabric", fabrics)

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import cv2
 
+SKIPPED = "skipped "  # opens the line that tells of a missing set
+
 
 def data_set(name):
     """The folder of a benchmark set, or None after saying why it is skipped."""
     root = os.environ.get("PICKGLASS_DATA")
     if root and (Path(root) / name).exists():
         return Path(root) / name
-    print(f"skipped {name}: set PICKGLASS_DATA to the folder of the benchmark sets")
+    print(f"{SKIPPED}{name}: set PICKGLASS_DATA to the folder of the benchmark sets")
     return None
 
 

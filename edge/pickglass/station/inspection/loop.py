@@ -119,7 +119,7 @@ class InspectionLoop:
         elif free:
             return
         if trigger.on_capture:
-            self._line.on_capture(
+            self._line.deliver_capture(
                 trigger, frames[0] if frames else Frame(None, trigger.at, "", problem=problem and problem.text)
             )
             return

@@ -100,7 +100,7 @@ class LineController:
         """Whether a free-running frame is to be judged."""
         return not (self._roll and self._roll.stands(frame, trigger.context))
 
-    def on_capture(self, trigger: Trigger, frame: Frame) -> None:
+    def deliver_capture(self, trigger: Trigger, frame: Frame) -> None:
         """A frame that is taken for teaching is not judged, but the cloth has moved on by it."""
         if self._roll and frame.pixels is not None:
             self._roll.stands(frame, trigger.context)

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 import pickglass
 from pickglass.inspection import model_file
-from pickglass.inspection.coverage import magnification
+from pickglass.inspection.coverage import magnification, uniformity
 from pickglass.labels import Grades
 from pickglass.simulation import weave
 from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import list_dataset
+from pickglass.vision.block_texture import BlockTexture
 from tests.tasks.defects.cloths import dataset_of, tiles
 
 STORED = Path(__file__).parents[1] / "fixtures" / "models-1"
@@ -188,6 +189,29 @@ def test_a_stored_model_gets_coverage_limits():
     assert model.inspect(probe).verdict == "pass"
     assert model.inspect(probe[:, : probe.shape[1] // 2]).code == "less_in_view"
     assert model.inspect(covered(np.tile(probe, (2, 4)), np.s_[:, :100], 235)).verdict != "pass"
+
+
+@given(st.integers(2, 40), st.integers(2, 40), st.integers(0, 99))
+def test_the_uniformity_kernel_agrees_with_plain_windows(rows, columns, seed):
+    rng = np.random.default_rng(seed)
+    grey, roughness = rng.integers(0, 256, (2, rows, columns), np.uint8)
+    region = (rng.random((rows, columns)) < 0.9).view(np.uint8)
+    region[:2, :2] = 1
+    corners = [(y, x) for y in range(1, rows) for x in range(1, columns) if region[y - 1 : y + 1, x - 1 : x + 1].all()]
+
+    def means(values, high, wide):
+        boxes = (np.s_[max(y - high, 0) : y + high, max(x - wide, 0) : x + wide] for y, x in corners)
+        return np.array([values[box][region[box] > 0].mean() for box in boxes])
+
+    inside = roughness[region > 0]
+    local, shade = means(roughness, 1, 1), (means(grey, 1, 1) + 16) / (means(grey, 4, 4) + 16)
+    expected = (
+        np.count_nonzero(local < 0.2 * inside[inside >= inside.mean()].mean()) / region.size,
+        (inside.mean() + 1) / (local.min() + 1),
+        (inside.mean() + 1) / (means(roughness, max(1, rows // 8), max(1, columns // 8)).min() + 1),
+        max(1, shade.max(), 1 / shade.min()),
+    )
+    assert uniformity.measure(BlockTexture(16, grey, roughness), region) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("side", magnification.SIDES)

@@ -21,6 +21,7 @@ from pickglass.inspection.overlay import captioned
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Grades
+from pickglass.vision.block_texture import BlockTexture
 
 MIN_SIDE = 16  # px
 # A station's millimetres per pixel over the model's. Shrinking loses nothing; enlarging cannot bring detail back.
@@ -34,6 +35,7 @@ class Judgement(NamedTuple):
     finding: Finding
     region: Image | None = None  # where the gate looks: a mask of any size, stretched over the picture. None: all of it
     coverage: Coverage = MappingProxyType({})  # what it judged, and what it left out
+    blocks: BlockTexture | None = None  # if it has measured them, so that the coverage rule need not
 
 
 class Judge(Protocol):
@@ -129,7 +131,7 @@ class Model:
         except PickglassError as error:
             return invalid(Reason("bad_picture", str(error)))
         image, zoom = self._at_taught_scale(given), self._zoom
-        finding, region, covered = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
+        finding, region, covered, blocks = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
         if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region)):
             finding = invalid(reason)
@@ -140,7 +142,7 @@ class Model:
             # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.
             if (area := covered.pop("area", None)) and finding.verdict == "pass":
                 covered["area"] = area / min(zoom, 1) ** 2
-            if lack := self._coverage.shortfall(image, region, covered):
+            if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)

@@ -10,6 +10,7 @@ from pickglass.inspection import coverage
 from pickglass.inspection.coverage import CLUTTER_FLOOR, NO_LIMIT, SLACK, Aspect, Interval, uniformity
 from pickglass.inspection.model_file import Card
 from pickglass.io.pictures import Image
+from pickglass.vision.block_texture import block_texture
 
 AREA_SHARE = 0.85  # of the least specimen, or the usual window: the scatter of the taught ones is unknown
 EDGE_SHARE = 0.15  # of the frame, which may be background without a selvedge if the taught pictures had some
@@ -30,7 +31,7 @@ def migrated(card: Card, probe: Image) -> Card:
     elif "window_area" in settings:
         intervals["area"] = AREA_SHARE * settings["window_area"], NO_LIMIT
         intervals["hidden"] = 0.0, EDGE_SHARE if settings["optics"]["layout"]["edged"] else SLACK
-    smooth = uniformity.measure(probe, None).smooth
+    smooth = uniformity.measure(block_texture(probe), None).smooth
     if smooth < PLAIN and (card.task == "pilling" or intervals.get("hidden") == (0.0, SLACK)):
         intervals["smooth"] = 0.0, SMOOTH_MARGIN * smooth
     return structs.replace(card, settings=settings, coverage=coverage.CoverageLimits(intervals))

@@ -17,6 +17,7 @@ from pickglass.inspection.coverage import magnification, uniformity
 from pickglass.inspection.coverage.magnification import Matcher, Spectrum
 from pickglass.inspection.gate import most_outliers
 from pickglass.io.pictures import Image
+from pickglass.vision.block_texture import BlockTexture, block_texture
 
 # `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.
 Aspect = Literal[
@@ -185,11 +186,13 @@ class CoverageReadings(NamedTuple):
     spectra: Mapping[int, Spectrum]  # by the side of the patch
 
 
-def read(image: Image, region: Image | None, judged: Coverage, sides: Sequence[int]) -> CoverageReadings:
+def read(
+    image: Image, region: Image | None, judged: Coverage, sides: Sequence[int], blocks: BlockTexture | None = None
+) -> CoverageReadings:
     """Adds what cloth shows of itself to a judge's readings. A judge of cloth is one that reports `hidden`."""
     if "hidden" not in judged:
         return CoverageReadings(judged, {})
-    bare, smooth, soft, shade = uniformity.measure(image, region)
+    bare, smooth, soft, shade = uniformity.measure(blocks or block_texture(image), region)
     fitting = (side for side in sides if side <= min(image.shape[:2]))
     return CoverageReadings(
         {**judged, "hidden": judged["hidden"] + bare, "smooth": smooth, "soft": soft, "shade": shade},
@@ -218,11 +221,13 @@ class CoverageCheck:
     def _matcher(self) -> Matcher:
         return Matcher(self._limits.spectra)
 
-    def shortfall(self, image: Image, region: Image | None, judged: Coverage) -> Reason | None:
+    def shortfall(
+        self, image: Image, region: Image | None, judged: Coverage, blocks: BlockTexture | None
+    ) -> Reason | None:
         """Why the picture may not pass, if something was left out that the teaching does not explain."""
         values, limits = dict(judged), self._limits
         if "smooth" in limits.intervals:
-            readings = read(image, region, judged, [limits.patch] if limits.spectra else [])
+            readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks)
             values |= readings.coverage
             for spectrum in readings.spectra.values():
                 values["scale"] = self._matcher.mismatch(spectrum)

@@ -106,7 +106,7 @@ class PillingJudge:
         # Something that covers the edge of a cut specimen makes it less round.
         hidden = 1 - cloth.area / math.prod(image.shape[:2]) if self.settings.fills_frame else cloth.circle_deficit
         finding = structs.replace(finding, measures=_measures(counted, cell, mm_per_px))
-        return Judgement(finding, region, {"area": cloth.area, "hidden": hidden})
+        return Judgement(finding, region, {"area": cloth.area, "hidden": hidden}, cloth.texture)
 
     def decide(self, features: PillingFeatures) -> Finding:
         """The grade, band and verdict that these features give."""

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.inspection.coverage.uniformity import block_survey
 from pickglass.io.pictures import Image
 from pickglass.kernels.block_texture import first_runs
+from pickglass.vision.block_texture import BlockTexture, block_texture
 
 # These were set by trial on simulated cloth and on the photographs of discs.
 SMOOTH_RATIO = 0.27  # a block with less than this share of the cloth's roughness is smooth
@@ -36,17 +36,18 @@ class ClothRegion(NamedTuple):
     area: int  # px, up to the cut edge
     circle_deficit: float  # the share of its minimum enclosing circle that it does not fill
     cut_off: bool  # it runs out of the frame on two sides or more, yet the background is large or brighter than it
+    texture: BlockTexture  # of the whole picture
 
 
 def find_cloth(image: Image) -> ClothRegion | None:
     """The largest piece of cloth in the picture, or None if there is too little."""
     height, width = image.shape[:2]
-    block, grey, roughness = block_survey(image)
+    block, grey, roughness = texture = block_texture(image)
     mask = _foreground(grey, roughness)
     if mask is None:
         spans = np.zeros((len(grey), 2), np.int32)
         spans[:, 1] = grey.shape[1]
-        return ClothRegion(block, None, (slice(0, height), slice(0, width)), spans, height * width, 0.0, False)
+        return ClothRegion(block, None, (slice(0, height), slice(0, width)), spans, height * width, 0.0, False, texture)
 
     # The opening removes handwriting. Filling the outer contour restores what glare or a stain had hidden.
     opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _SQUARE)
@@ -66,7 +67,9 @@ def find_cloth(image: Image) -> ClothRegion | None:
         return None
     box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
     spans = first_runs(mask[top : top + rows, left : left + columns])
-    return ClothRegion(block, mask, box, spans, round(share * height * width), round(deficit, 3), bool(cut_off))
+    return ClothRegion(
+        block, mask, box, spans, round(share * height * width), round(deficit, 3), bool(cut_off), texture
+    )
 
 
 def _foreground(grey: Image, roughness: Image) -> Image | None:

@@ -17,7 +17,7 @@ from gpiozero.pins.mock import MockFactory
 from pymodbus.client import ModbusTcpClient
 
 from benchmarks.harness import header, row
-from pickglass.devices.cameras import Ended, Frame
+from pickglass.devices.cameras import EndOfFrames, Frame
 from pickglass.inspection.model import Model
 from pickglass.io.data_folders import add_picture
 from pickglass.simulation.knit import draw_knit, write_knits
@@ -152,7 +152,7 @@ class _Frame:
 
     def frame(self, after, timeout):
         if (place := next(self._places, None)) is None:
-            raise Ended
+            raise EndOfFrames
         self._wheel = self._wheel or Wheel(self._pins.pin(5), self._pins.pin(6), 2.0)
         self._wheel.turn_to(place)
         self.frames += 1

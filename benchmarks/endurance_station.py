@@ -17,7 +17,7 @@ from pickglass.io.pictures import png_bytes
 from pickglass.labels import Grades
 from pickglass.mqtt import signing
 from pickglass.mqtt.client import NoAnswer, Refused, StationClient
-from pickglass.mqtt.deploy import Changer
+from pickglass.mqtt.deploy import ModelDeployer
 from pickglass.simulation.knit import draw_knit, write_knits
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
@@ -149,7 +149,11 @@ def swaps(folder, model, count):
     settings = {"camera": {"kind": "folder", "path": frames, "fps": 50}, "updates": {"trusted_keys": ["plant.pub"]}}
     good = {hashlib.sha256(content).hexdigest()}
     with archived(folder) as (broker, listener), StationClient(broker.settings, 3) as caller:
-        changer, killed, bad_accepted = Changer(caller, signing.read_secret_key(folder / "plant.key"), "line-1"), 0, 0
+        changer, killed, bad_accepted = (
+            ModelDeployer(caller, signing.read_secret_key(folder / "plant.key"), "line-1"),
+            0,
+            0,
+        )
         with StationProcess(folder, model, broker.url, **settings) as station:
             station.logged("is connected")
             for turn in range(count):

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import duration, header, race, row, versus
-from pickglass.calibration.target import SHEETS
+from pickglass.calibration.target import TARGETS
 from pickglass.finding import Finding
 from pickglass.inspection import gate
 from pickglass.io.pictures import as_grey
@@ -22,7 +22,7 @@ SIZE = (1920, 1080)
 
 
 def main():
-    whole = Optics(SIZE).calibrated(SHEETS[1])
+    whole = Optics(SIZE).calibrated(TARGETS[1])
     colour = np.tile(draw_knit(0, 3, size=(480, 360)), (3, 4, 1))
     camera = np.array([[1100.0, 0, 960], [0, 1100, 540], [0, 0, 1]])
     maps = cv2.initUndistortRectifyMap(camera, np.array([-0.08, 0, 0, 0]), None, camera, SIZE, cv2.CV_16SC2)

@@ -22,11 +22,11 @@ FEATURES = """
 import sys, time
 from pathlib import Path
 from pickglass.labels import Grades
-from pickglass.tasks.pilling.fit.feature_table import study
+from pickglass.tasks.pilling.fit.feature_table import build_feature_table
 from pickglass.training.data.datasets import list_dataset
 samples = list_dataset(Path(sys.argv[1]), Grades).samples
 start = time.perf_counter()
-study(samples, False)
+build_feature_table(samples, False)
 print(time.perf_counter() - start)
 """
 

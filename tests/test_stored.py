@@ -11,7 +11,7 @@ import pytest
 
 import pickglass
 from pickglass.dashboard.history import database as history
-from pickglass.dashboard.history.recorder import Gap, Recorder, model_facts
+from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange, model_facts
 from pickglass.inspection import model_file
 from pickglass.mqtt.messages import Result
 from pickglass.station.storage.journal import Journal
@@ -61,8 +61,8 @@ def test_a_dashboard_goes_on_from_a_stored_history(tmp_path):
     folder = shutil.copytree(FIXTURES / "history-1", tmp_path / "history")
     lines = (FIXTURES / "state-1" / "published.jsonl").read_bytes().splitlines()
     published = [msgspec.json.decode(line, type=Result) for line in lines]
-    with closing(Recorder(folder, 10**9)) as recorder:
-        assert recorder.gaps() == [Gap("line-1", published[0].journal, 4, 4)]
+    with closing(HistoryWriter(folder, 10**9)) as recorder:
+        assert recorder.gaps() == [MissingRange("line-1", published[0].journal, 4, 4)]
         assert recorder.add(published) == [published[3]]
     entries = list(history.read_entries(folder))
     assert [entry.result for entry in entries] == published

@@ -12,7 +12,7 @@ import pytest
 
 import pickglass
 from pickglass.calibration.profile import load_profile
-from pickglass.calibration.target import SHEETS
+from pickglass.calibration.target import TARGETS
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import as_grey
 from pickglass.simulation.knit import Fabric, draw_knit, write_knits
@@ -85,7 +85,7 @@ def test_a_model_moves_to_a_calibrated_station_of_another_scale_or_is_refused(cl
     home = Optics(size=(480, 360), mm_per_px=0.14, barrel=0.03, turn=0, vignetting=0.2, hot=())
     away = Optics(size=(720, 540), mm_per_px=0.09, barrel=0.1, turn=0)
     for name, optics, sheet in ("home", home, 1), ("away", away, 0):
-        (tmp_path / f"{name}.npz").write_bytes(optics.calibrated(SHEETS[sheet]).pack())
+        (tmp_path / f"{name}.npz").write_bytes(optics.calibrated(TARGETS[sheet]).pack())
     grades = [1, 2, 3, 4, 5]
     data = write_knits(tmp_path / "data", ((g, home.photograph(specimen(n, g), 0.1)) for n, g in enumerate(grades * 5)))
     cli("train", "pilling", data, "-o", tmp_path / "model.npz", "--profile", tmp_path / "home.npz")

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from pickglass.calibration import aid, fields, lens
-from pickglass.calibration.profile import Card, Profile
-from pickglass.calibration.target import SHEETS, find_target
+from pickglass.calibration.profile import Profile, ProfileCard
+from pickglass.calibration.target import TARGETS, find_target
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import as_grey
 from pickglass.simulation.faults import spoil
@@ -19,11 +19,11 @@ from tests.rigs.lens import Optics
 
 FOLDER = Path(__file__).parents[2] / "calibration"
 CAMERA = Optics()
-EMPTY = Profile(Card(width=640, height=480))
+EMPTY = Profile(ProfileCard(width=640, height=480))
 
 
 def fitted(picture):
-    return lens.with_lens(Profile(Card(width=picture.shape[1], height=len(picture))), *find_target(picture)[1:])
+    return lens.with_lens(Profile(ProfileCard(width=picture.shape[1], height=len(picture))), *find_target(picture)[1:])
 
 
 def worst_length_error(optics, profile):
@@ -51,7 +51,7 @@ def worst_length_error(optics, profile):
     ],
 )
 def test_lengths_are_true_all_over_the_view(optics, sheet):
-    profile = optics.calibrated(SHEETS[sheet])
+    profile = optics.calibrated(TARGETS[sheet])
     assert worst_length_error(optics, profile) < 0.6 * optics.mm_per_px
     assert worst_length_error(optics, profile.with_arrays(across=None, down=None)) > 5 * optics.mm_per_px
 
@@ -119,7 +119,7 @@ def test_a_missing_buckled_or_slanted_target_is_refused():
             fitted(picture)
 
 
-@pytest.mark.parametrize("sheet", SHEETS, ids=lambda sheet: f"{sheet.square_mm}mm")
+@pytest.mark.parametrize("sheet", TARGETS, ids=lambda sheet: f"{sheet.square_mm}mm")
 def test_the_shipped_targets_print_at_their_true_size(sheet, need):
     dpi = 900 // sheet.square_mm
     pdf = FOLDER / f"target-{sheet.square_mm}mm.pdf"
@@ -133,7 +133,7 @@ def test_the_shipped_targets_print_at_their_true_size(sheet, need):
 @pytest.mark.slow
 def test_the_shipped_targets_are_what_the_script_draws(need, tmp_path):
     subprocess.run([sys.executable, FOLDER / "make_targets.py", tmp_path], check=True)
-    assert len(list(tmp_path.iterdir())) == len(SHEETS)
+    assert len(list(tmp_path.iterdir())) == len(TARGETS)
     for drawn in tmp_path.iterdir():
         command = [need("pdftoppm", "poppler-utils"), "-gray", "-r", "100", "-H", "750"]  # all but the lettering
         assert subprocess.check_output([*command, drawn]) == subprocess.check_output([*command, FOLDER / drawn.name])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from pickglass.calibration.profile import Card, Profile, load_profile
+from pickglass.calibration.profile import Profile, ProfileCard, load_profile
 from pickglass.errors import PickglassError
 from pickglass.io import npz
 
@@ -29,7 +29,7 @@ def node_places(card):
 
 @given(shapes, seeds)
 def test_levelling_agrees_with_floating_point(shape, seed):
-    rng, card = np.random.default_rng(seed), Card(height=shape[0], width=shape[1])
+    rng, card = np.random.default_rng(seed), ProfileCard(height=shape[0], width=shape[1])
     dark, white = (rng.integers(*span, (*card.nodes, shape[2]), np.uint16) for span in ((0, 300), (1500, 4000)))
     image = rng.integers(0, 256, shape, np.uint8)
     got = Profile(card, {"dark": dark, "white": white}).apply(image)
@@ -42,7 +42,7 @@ def test_levelling_agrees_with_floating_point(shape, seed):
 
 @given(shapes, seeds)
 def test_straightening_agrees_with_scipy(shape, seed):
-    rng, card = np.random.default_rng(seed), Card(height=shape[0], width=shape[1])
+    rng, card = np.random.default_rng(seed), ProfileCard(height=shape[0], width=shape[1])
     down, across = np.int32(256 * node_places(card) + rng.integers(-1000, 1000, (2, *card.nodes)))
     image = rng.integers(0, 256, shape, np.uint8)
     got = Profile(card, {"across": across, "down": down}).apply(image)
@@ -55,7 +55,7 @@ def test_straightening_agrees_with_scipy(shape, seed):
 
 @given(shapes, seeds)
 def test_a_mesh_that_moves_nothing_changes_nothing_at_any_strides(shape, seed):
-    card = Card(height=shape[0], width=shape[1])
+    card = ProfileCard(height=shape[0], width=shape[1])
     down, across = np.int32(256 * node_places(card))
     image = np.random.default_rng(seed).integers(0, 256, (shape[1], 2 * shape[0], shape[2]), np.uint8)
     view = image.swapaxes(0, 1)[::-2].squeeze()
@@ -65,7 +65,7 @@ def test_a_mesh_that_moves_nothing_changes_nothing_at_any_strides(shape, seed):
 
 @given(shapes, seeds)
 def test_the_wildest_meshes_that_load_are_safe_to_apply(shape, seed):
-    rng, card = np.random.default_rng(seed), Card(height=shape[0], width=shape[1])
+    rng, card = np.random.default_rng(seed), ProfileCard(height=shape[0], width=shape[1])
     across = rng.choice(np.int32([-64, shape[1] + 64]) * 256, card.nodes)
     down = (rng.choice([-64, shape[0] + 56], (card.nodes[0], 1)) + rng.choice([0, 8], card.nodes)) * 256
     dark, white = rng.choice(np.uint16([0, 4080]), (2, *card.nodes, 3))
@@ -118,9 +118,9 @@ def test_other_files_are_refused_by_name(tmp_path, pilling_model):
         (content[:-1], "cut short"),
         (content[:500] + bytes([content[500] ^ 1]) + content[501:], "checksum"),
         (bytes(9 << 20), "larger than a profile"),
-        (npz.pack(Card(format=2, width=16, height=16), {}), "format version 2.*upgrade"),
-        (npz.pack(Card(width=16, height=16, mm_per_px=0), {}), "mm_per_px"),
-        (npz.pack(Card(width=16000, height=16000), {}), "too large"),
+        (npz.pack(ProfileCard(format=2, width=16, height=16), {}), "format version 2.*upgrade"),
+        (npz.pack(ProfileCard(width=16, height=16, mm_per_px=0), {}), "mm_per_px"),
+        (npz.pack(ProfileCard(width=16000, height=16000), {}), "too large"),
         (pilling_model.read_bytes(), "not a profile"),
     ]
     for bad, cause in cases:

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 import pickglass
-from pickglass.calibration.profile import Card, Profile
+from pickglass.calibration.profile import Profile, ProfileCard
 from pickglass.simulation.knit import draw_knit
 
 
@@ -97,7 +97,7 @@ def test_any_name_prints_on_any_terminal(cli, pilling_model, tmp_path):
 
 
 def test_a_profile_gives_millimetres_and_refuses_another_size(cli, pilling_model, knit_data, tmp_path):
-    (tmp_path / "profile.npz").write_bytes(Profile(Card(width=288, height=288, mm_per_px=0.1)).pack())
+    (tmp_path / "profile.npz").write_bytes(Profile(ProfileCard(width=288, height=288, mm_per_px=0.1)).pack())
     shutil.copy(next(knit_data.glob("2/*")), tmp_path / "a.png")
     cv2.imwrite(str(tmp_path / "b.png"), draw_knit(200, 2, size=(200, 200)))
     right, other = findings(cli("inspect", pilling_model, tmp_path, "--json", "--profile", tmp_path / "profile.npz"))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pickglass.dashboard import validation
 from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.dashboard.server import serving
 from pickglass.dashboard.station_state import StationState
 from pickglass.dashboard.web import detail
@@ -101,7 +101,7 @@ def test_a_full_disk_is_reported_and_made_good(broker, site, monkeypatch):
 
     line = Pretender(broker)
     with monkeypatch.context() as patch:
-        patch.setattr(Recorder, "_enforce_quota", full)
+        patch.setattr(HistoryWriter, "_enforce_quota", full)
         line.inspect("fail")
         site.tile(counted=1, passed=0)
         assert "disk is full" in site.get("fleet")["problems"][0]
@@ -136,7 +136,7 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.di
 @settings(max_examples=15)
 @given(st.data())
 def test_whatever_passes_the_intake_can_be_stored_and_shown(tmp_path_factory, data):
-    recorder, station = Recorder(tmp_path_factory.mktemp("any"), 10**9), StationState("a")
+    recorder, station = HistoryWriter(tmp_path_factory.mktemp("any"), 10**9), StationState("a")
     usual = {"station": "a", "time": timestamp(), "id": "1", "seq": 1, "verdict": "fail", "state": "running"}
     for kind, parse in [(Result, validation.parse_result), (Status, validation.parse_status)] * 5:
         fields = data.draw(st.dictionaries(st.sampled_from(kind.__struct_fields__), SCALARS | VALUES, max_size=1))

@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.mqtt.messages import ContextRequest, Status
 from pickglass.reports.corrections import apply_review
@@ -17,7 +17,7 @@ from pickglass.reports.sources import open_records
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import StandingContext
 from pickglass.station.line.names import FirstResult, NameRegister
-from pickglass.station.line.rolls import Roll
+from pickglass.station.line.rolls import RollTracker
 from pickglass.station.link.delivery import shorter_results
 from tests.rigs.cloth import Flaw, Scripted, inspected, records, result
 
@@ -63,7 +63,7 @@ class Frame:
             self._register.close()
         self._register, self._travel = self._folder and NameRegister(self._folder), Scripted()
         settings = RollSettings(width_mm=self._width, direction="up", mm_per_frame=1)
-        self._roll = Roll(settings, self._travel, self.results[-1] if self.results else None, self._register)
+        self._roll = RollTracker(settings, self._travel, self.results[-1] if self.results else None, self._register)
         return self
 
     def run(self, name, mm, **context):
@@ -148,7 +148,7 @@ def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
             made = lot_report(opened, "lot", lot)
             return outcome(made), made.summary, made.page()
 
-    with closing(Recorder(tmp_path, 10**8)) as recorder:
+    with closing(HistoryWriter(tmp_path, 10**8)) as recorder:
         recorder.add(results, [status])
         assert sheet("A7")[0] == "passed"
         recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2")

@@ -8,7 +8,7 @@ import numpy as np
 from pickglass.devices.cameras import Frame
 from pickglass.finding import Finding, Region
 from pickglass.mqtt.messages import Result, timestamp
-from pickglass.reports.sheet import Records
+from pickglass.reports.common import Records
 from pickglass.simulation import weave
 
 INCH, YARD = 25.4, 914.4
@@ -98,7 +98,7 @@ def inspected(roll, travel, places, flaws, shape, direction="up", dark=(0, 0), c
     pixels = np.zeros(shape if direction in ("up", "down") else shape[::-1], np.uint8)
     for travel.place in places:
         frame = Frame(pixels, 0.0, "")
-        if roll.stands(frame, context):
+        if roll.is_unmoved(frame, context):
             continue
         regions = regions_in_view(flaws, travel.place, shape, 1.0, direction)
         finding = Finding(verdict="fail" if regions else "pass", regions=regions)

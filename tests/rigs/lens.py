@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from pickglass.calibration import fields, lens
-from pickglass.calibration.profile import Card, Profile
-from pickglass.calibration.target import CELLS, SHEETS, find_target
+from pickglass.calibration.profile import Profile, ProfileCard
+from pickglass.calibration.target import CELLS, TARGETS, find_target
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ class Optics:
         )
         return self.expose(cv2.remap(sheet, x, y, cv2.INTER_CUBIC, borderValue=200).astype(float), seed)
 
-    def target(self, sheet=SHEETS[0], printed=1.0):
+    def target(self, sheet=TARGETS[0], printed=1.0):
         pattern = cv2.convertScaleAbs(sheet.cells(), alpha=170 / 255, beta=30).repeat(12, 0).repeat(12, 1)
         return self.photograph(pattern, printed * sheet.square_mm / CELLS / 12)
 
-    def calibrated(self, sheet=SHEETS[0]):
-        profile = Profile(Card(width=self.size[0], height=self.size[1]))
+    def calibrated(self, sheet=TARGETS[0]):
+        profile = Profile(ProfileCard(width=self.size[0], height=self.size[1]))
         profile = fields.with_dark(profile, fields.mean_of(self.expose(0.0, seed) for seed in range(3)))
         profile = fields.with_white(profile, fields.mean_of(self.expose(180.0, seed) for seed in range(3)))
         return lens.with_lens(profile, *find_target(self.target(sheet))[1:]).profile

@@ -20,7 +20,7 @@ def station_file(tmp_path, broker, pilling_model):
 
 
 def examined(path):
-    return {found.subject: f"{found.level}: {found.text}" for found in doctor.examine(path)}
+    return {found.subject: f"{found.level}: {found.text}" for found in doctor.run_checks(path)}
 
 
 def test_a_sound_station_passes_and_nothing_is_written(cli, station_file, tmp_path):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.calibration.profile import LEVEL, MAX_HOT, Card, Profile
+from pickglass.calibration.profile import LEVEL, MAX_HOT, Profile, ProfileCard
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 from pickglass.kernels.corrections import CLIPPED_LEVEL, MESH_STEP
@@ -81,7 +81,7 @@ def with_white(profile: Profile, mean: Mean) -> Profile:
     return profile.with_arrays(white=_fixed_point(nodes))
 
 
-def _sample_mesh(mean: Mean, card: Card) -> Mean:
+def _sample_mesh(mean: Mean, card: ProfileCard) -> Mean:
     """The local mean at each node. Near the edge, where a mean would lean inwards, the slope is continued."""
     half = min(MESH_STEP // 2, (min(card.width, card.height) - 2) // 4)
     nodes = np.asarray(cv2.blur(mean, (2 * half + 1, 2 * half + 1)), np.float32).reshape(mean.shape)

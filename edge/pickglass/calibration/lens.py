@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.calibration.profile import MAX_RISE, SUBPIXEL, Card, Profile
+from pickglass.calibration.profile import MAX_RISE, SUBPIXEL, Profile, ProfileCard
 from pickglass.calibration.target import Points
 from pickglass.errors import PickglassError
 from pickglass.kernels.corrections import MESH_MARGIN, MESH_STEP
@@ -133,7 +133,7 @@ def _scale_variation(params: _Parameters, plane: Points) -> float:
     return float(scales.max() / scales.min() - 1)
 
 
-def _meshes(card: Card, source: Callable[[Points], Points]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def _meshes(card: ProfileCard, source: Callable[[Points], Points]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     y, x = (np.arange(count, dtype=np.float64) * MESH_STEP for count in card.nodes)
     wider = np.arange(-2, len(x) + 2, dtype=np.float64) * MESH_STEP
     lines = source(_grid(wider, y)).reshape(len(y), len(wider), 2)

@@ -30,7 +30,7 @@ _Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
 _Rows = NDArray[np.uint16]
 
 
-class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ProfileCard(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The JSON part of a profile. The size is the camera's, in px."""
 
     format: int = FORMAT
@@ -48,7 +48,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Profile:
     """A camera's scale and corrections. Thread-safe. Raises ValueError for arrays that could not be applied safely."""
 
-    card: Card
+    card: ProfileCard
     arrays: npz.Arrays = field(default_factory=dict)
     _gains: dict[int, tuple[_Rows, _Rows]] = field(default_factory=dict, init=False, repr=False)  # by channels
 
@@ -113,12 +113,12 @@ def load_profile(path: Path) -> Profile:
     remedy = "check the path, or run `pickglass calibrate`"
     content = read_capped(path, _KIND.max_bytes, f"the profile {shown(path)}", remedy)
     try:
-        return Profile(*npz.unpack(content, shown(path), _KIND, Card))
+        return Profile(*npz.unpack(content, shown(path), _KIND, ProfileCard))
     except ValueError as error:
         raise _KIND.damaged(shown(path), error) from error
 
 
-def _check(card: Card, arrays: npz.Arrays) -> None:
+def _check(card: ProfileCard, arrays: npz.Arrays) -> None:
     def within(name: str, values: NDArray[Any], low: int, high: int) -> None:
         if values.size and not low <= values.min() <= values.max() <= high:
             raise ValueError(f"its array {name} is out of range")
@@ -145,7 +145,7 @@ def _check(card: Card, arrays: npz.Arrays) -> None:
         within("down", np.diff(arrays["down"]), -MAX_RISE * SUBPIXEL, MAX_RISE * SUBPIXEL)
 
 
-def _dark_and_gain(card: Card, arrays: npz.Arrays, channels: int) -> tuple[_Rows, _Rows]:
+def _dark_and_gain(card: ProfileCard, arrays: npz.Arrays, channels: int) -> tuple[_Rows, _Rows]:
     """The dark level and gain for `flat_field`. Integers throughout, so that every machine gets the same."""
 
     def mesh(name: str) -> NDArray[np.int32]:

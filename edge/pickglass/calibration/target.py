@@ -19,7 +19,7 @@ LEAST_CORNERS = 12
 Points = NDArray[np.float64]  # (count, 2) of x and y
 
 
-class Sheet(NamedTuple):
+class Target(NamedTuple):
     """One printable ChArUco board. Columns and rows count its squares."""
 
     square_mm: int
@@ -43,17 +43,17 @@ class Sheet(NamedTuple):
         return np.asarray(self.board().generateImage((self.columns * CELLS, self.rows * CELLS)), np.uint8)
 
 
-SHEETS = (
-    Sheet(3, 29, 21, 0, "20 to 70 mm"),
-    Sheet(6, 33, 25, 310, "60 to 180 mm"),
-    Sheet(12, 21, 15, 730, "150 to 300 mm"),
+TARGETS = (
+    Target(3, 29, 21, 0, "20 to 70 mm"),
+    Target(6, 33, 25, 310, "60 to 180 mm"),
+    Target(12, 21, 15, 730, "150 to 300 mm"),
 )
 
 
 class TargetCorners(NamedTuple):
     """The chessboard corners that were found, in pairs of places."""
 
-    sheet: Sheet
+    sheet: Target
     on_target: Points  # mm
     in_picture: Points  # px
 
@@ -62,7 +62,7 @@ def find_target(grey: Image) -> TargetCorners:
     """The corners of the squares that are in view."""
     _, markers, _ = cv2.aruco.ArucoDetector(_dictionary()).detectMarkers(grey)
     seen = set() if markers is None else set(np.ravel(markers).tolist())
-    sheet = max(SHEETS, key=lambda sheet: len(seen.intersection(sheet.markers)))
+    sheet = max(TARGETS, key=lambda sheet: len(seen.intersection(sheet.markers)))
     board = sheet.board()
     corners, numbers, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(grey)
     if numbers is None or len(numbers) < LEAST_CORNERS:

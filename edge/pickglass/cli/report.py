@@ -14,9 +14,9 @@ from pickglass.cli.options.optics import Number
 from pickglass.io.files import write_whole
 from pickglass.io.spreadsheets import csv_bytes
 from pickglass.mqtt.connection import BrokerSettings
+from pickglass.reports.common import Records, Report
 from pickglass.reports.lot import lot_report
 from pickglass.reports.roll import roll_report
-from pickglass.reports.sheet import Records, Report
 from pickglass.reports.shift import shift_report
 from pickglass.reports.sources import open_records
 

@@ -15,7 +15,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from pickglass.dashboard import validation
 from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.dashboard.station_state import RECENT, StationState, Tile
 from pickglass.errors import PickglassError
 from pickglass.mqtt import topics
@@ -48,7 +48,7 @@ class StationMonitor:
     The network thread checks each message and queues it. A second thread records them in batches.
     """
 
-    def __init__(self, broker: BrokerSettings, recorder: Recorder) -> None:
+    def __init__(self, broker: BrokerSettings, recorder: HistoryWriter) -> None:
         self.skipped = 0  # malformed messages
         self.problems: dict[str, str] = {}  # the dashboard's own, by subject
         self._broker = broker

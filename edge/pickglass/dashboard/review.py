@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import URGENCY, Recorder, model_facts
+from pickglass.dashboard.history.recorder import URGENCY, HistoryWriter, model_facts
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.web.detail import with_key
@@ -78,7 +78,7 @@ class ReviewQueue:
     """Offers results for review, and saves the decisions."""
 
     def __init__(
-        self, monitor: StationMonitor, recorder: Recorder, pictures: PictureCache, client: StationClient
+        self, monitor: StationMonitor, recorder: HistoryWriter, pictures: PictureCache, client: StationClient
     ) -> None:
         self._client = client
         self._monitor = monitor

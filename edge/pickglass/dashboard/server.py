@@ -14,7 +14,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from pickglass.dashboard.history.backfill import backfill
-from pickglass.dashboard.history.recorder import Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
@@ -52,7 +52,7 @@ def serving(
     with ExitStack() as running:
         tls = _tls(settings)
         listener = running.enter_context(_listen(settings))
-        recorder = Recorder(folder, round(quota_mb * 1e6))
+        recorder = HistoryWriter(folder, round(quota_mb * 1e6))
         running.callback(recorder.close)
         monitor, client, stopping = (
             StationMonitor(broker, recorder),

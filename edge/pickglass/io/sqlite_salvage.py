@@ -39,7 +39,7 @@ def is_damage(error: BaseException) -> bool:
     return isinstance(error, Damaged | MsgspecError | UnicodeDecodeError)
 
 
-class Pages:
+class DatabasePages:
     """A database file and its write-ahead log. Either may be missing."""
 
     def __init__(self, path: Path) -> None:

@@ -23,24 +23,24 @@ _SPARE_BYTES = 200  # for the transaction, and a topic with a long station name
 _TRIES = 3
 
 
-def holdings(client: StationClient, station: str, match: str | None = None) -> ModelsResponse:
+def fetch_models(client: StationClient, station: str, match: str | None = None) -> ModelsResponse:
     """The station's live, previous and shadow models. `match` lists held ones too, as in ModelsRequest."""
     return client.call(station, "models", ModelsRequest(match=match), ModelsResponse)
 
 
 def held_model(client: StationClient, station: str, model: str) -> HeldModel | None:
     """What the station says of the model with that hash."""
-    return next((held for held in holdings(client, station, model).held if held.model == model), None)
+    return next((held for held in fetch_models(client, station, model).held if held.model == model), None)
 
 
 @dataclass(frozen=True)
-class Changer:
+class ModelDeployer:
     """Sends signed changes of model to one station.
 
     Each method returns the hash of the model that it concerned, or raises Refused or NoAnswer.
     """
 
-    caller: StationClient
+    client: StationClient
     secret_key: bytes
     station: str
     allow_looser: bool = False  # the station may take a model whose pass rule lets more pass
@@ -55,24 +55,24 @@ class Changer:
             def piece(offset: int, data: bytes) -> UploadRequest:
                 return UploadRequest(**signed, name=name, size=len(content), offset=offset, data=data)
 
-            room = self.caller.payload_limit - len(msgspec.json.encode(piece(len(content), b""))) - _SPARE_BYTES
+            room = self.client.payload_limit - len(msgspec.json.encode(piece(len(content), b""))) - _SPARE_BYTES
             length = max(1, min(room * 3 // 4, MAX_PIECE_BYTES))  # JSON holds bytes in base 64
             for offset in range(0, len(content) or 1, length):
-                self.caller.call(self.station, verb, piece(offset, content[offset : offset + length]), ChangeResponse)
+                self.client.call(self.station, verb, piece(offset, content[offset : offset + length]), ChangeResponse)
 
-        self._send_with_retries(verb, model, holdings(self.caller, self.station), send)
+        self._send_with_retries(verb, model, fetch_models(self.client, self.station), send)
         return model
 
     def rollback(self) -> str:
         """Returns to the previous model."""
-        state = holdings(self.caller, self.station)
+        state = fetch_models(self.client, self.station)
         if state.previous is None:
             raise Refused("it has no earlier model", "choose one with `pickglass use`, or deploy one")
         return self._send_order("rollback", state.previous, state)
 
     def use(self, match: str) -> str:
         """By name, article or the start of the hash. Of several with one name or article, the latest used."""
-        state = holdings(self.caller, self.station, match)
+        state = fetch_models(self.client, self.station, match)
         if not state.held:
             raise Refused(f"it holds no model called {match!r}", "list them with `pickglass models`, or deploy it")
         if sum(held.model.startswith(match.lower()) for held in state.held) > 1:
@@ -83,14 +83,14 @@ class Changer:
 
     def settle(self, verb: str) -> str:
         """`promote` or `drop` the candidate."""
-        state = holdings(self.caller, self.station)
+        state = fetch_models(self.client, self.station)
         if state.shadow is None:
             raise Refused("it has no candidate", "send one with `pickglass deploy --shadow`")
         return self._send_order(verb, state.shadow.model, state)
 
     def _send_order(self, verb: str, model: str, state: ModelsResponse) -> str:
         def send(state: ModelsResponse) -> None:
-            self.caller.call(self.station, verb, self._signed(verb, model, "", state), ChangeResponse)
+            self.client.call(self.station, verb, self._signed(verb, model, "", state), ChangeResponse)
 
         self._send_with_retries(verb, model, state, send)
         return model
@@ -102,7 +102,7 @@ class Changer:
         for _ in range(_TRIES - 1):
             with suppress(NoAnswer):
                 return send(state)
-            state = holdings(self.caller, self.station)
+            state = fetch_models(self.client, self.station)
             candidate = state.shadow and state.shadow.model
             if {"shadow": candidate == model, "drop": candidate != model}.get(verb, state.live == model):
                 return None

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Cloth, Result
+from pickglass.reports.common import LISTED, Records, ReportHeader, context_text, seq_list, short_list
 from pickglass.reports.losses import SequenceAudit, Span
-from pickglass.reports.roll_map import SLACK_MM, RollMap, is_fully_inspected, survey
-from pickglass.reports.sheet import LISTED, Records, ReportHeader, context_text, seq_list, short_list
+from pickglass.reports.roll_map import SLACK_MM, RollMap, is_fully_inspected, map_roll
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 
 # A roll that is inspected again may have had a piece cut out. The share is a choice, not a measurement.
@@ -63,8 +63,8 @@ class RollInspection:
         holes: Collection[int] = (),
         holes_named: bool = False,
     ) -> RollMap:
-        """As `roll_map.survey`, with the doubts that the roll's own results do not show. Call it once."""
-        roll = survey(self._results(), terms, length_mm, holes, holes_named)
+        """As `roll_map.map_roll`, with the doubts that the roll's own results do not show. Call it once."""
+        roll = map_roll(self._results(), terms, length_mm, holes, holes_named)
         before = max(self._lengths_mm[: self.number - 1], default=0)
         if not length_mm and roll.to_mm < (1 - SHORTER_AGAIN) * before:
             self._doubts.append(f"an earlier inspection covered {before / 1000:.2f} m: if it was cut, give --length")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pickglass.mqtt.messages import Result
-from pickglass.reports.sheet import Records, short_list
+from pickglass.reports.common import Records, short_list
 from pickglass.station.line.context import key_of
 from pickglass.wording import count
 

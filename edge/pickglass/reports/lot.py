@@ -8,11 +8,7 @@ from pickglass.errors import PickglassError
 from pickglass.labels import name_key
 from pickglass.mqtt.messages import Result
 from pickglass.mqtt.result_columns import BAND_COLUMNS, CONTEXT_COLUMNS, result_row
-from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
-from pickglass.reports.inspections import RollInspection
-from pickglass.reports.losses import SequenceAudit, Span
-from pickglass.reports.series import Outcome, RubSeries, rubs_of, stage_text
-from pickglass.reports.sheet import (
+from pickglass.reports.common import (
     Records,
     Report,
     ReportHeader,
@@ -24,6 +20,10 @@ from pickglass.reports.sheet import (
     seq_list,
     short_list,
 )
+from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
+from pickglass.reports.inspections import RollInspection
+from pickglass.reports.losses import SequenceAudit, Span
+from pickglass.reports.series import Outcome, RubSeries, rubs_of, stage_text
 from pickglass.reports.verdict_counts import VerdictCounts
 from pickglass.station.line.context import key_of
 

@@ -12,12 +12,12 @@ from pickglass.finding import Region
 from pickglass.inspection.overlay import COLOURS
 from pickglass.io.pictures import Image
 from pickglass.labels import name_key
+from pickglass.reports.common import Records, Report, Rows, context_text, not_found, render_page
 from pickglass.reports.corrections import ReviewedResult
 from pickglass.reports.fourpoint import INCH, YARD
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.roll_defects import ScoredDefect
 from pickglass.reports.roll_map import RollMap
-from pickglass.reports.sheet import Records, Report, Rows, context_text, not_found, render_page
 from pickglass.reports.verdict_counts import corrected_text
 from pickglass.station.line.context import key_of
 
@@ -51,7 +51,7 @@ def roll_report(
 ) -> Report:
     """The report of the named roll or the latest, and of its inspection with that `number` or the latest.
 
-    The other arguments are those of `roll_map.survey`.
+    The other arguments are those of `roll_map.map_roll`.
     """
     name = _roll_name(records, name)
     inspection = RollInspection(records, name_key(name), number)
@@ -83,7 +83,7 @@ def roll_report(
         )
     figures = (
         f"roll {name or 'without a name'}: {roll.outcome}, {score}, {roll.points} points, "
-        f"{len(roll.found)} defects, {roll.length_mm / 1000:.2f} m, {roll.uninspected_mm / 1000:.2f} m uninspected"
+        f"{len(roll.defects)} defects, {roll.length_mm / 1000:.2f} m, {roll.uninspected_mm / 1000:.2f} m uninspected"
     ) + corrected_text(len(header.corrections))
     return Report("; ".join([figures, *notes]), page, lambda: _rows(name, roll, header.corrections))
 
@@ -113,10 +113,10 @@ def _rows(name: str, roll: RollMap, corrections: list[ReviewedResult]) -> Rows:
     yield ["roll", "item", "number", "what", *place, "points", "points_counted", "score", "limit", "seq", "why"]
     whole = stretch(roll.from_mm, roll.to_mm, 0, roll.width_mm)
     score = None if roll.score is None else round(roll.score, 2)
-    points = sum(scored.points for scored in roll.found)
+    points = sum(scored.points for scored in roll.defects)
     why = "; ".join(roll.doubts)
     yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None, why]
-    for number, (defect, points, counted, confirmed, detections) in enumerate(roll.found, 1):
+    for number, (defect, points, counted, confirmed, detections) in enumerate(roll.defects, 1):
         along, across, length, width, label = defect
         item = "defect" if confirmed else "unconfirmed"
         where = stretch(along, along + length, across, width)
@@ -147,7 +147,7 @@ def _pictures(records: Records, roll: RollMap) -> dict[int, str]:
     """By the defect's number; of the gravest, if there are too many."""
     from pickglass.pages import embedded
 
-    worst = sorted(enumerate(roll.found, 1), key=lambda pair: -pair[1].points)[:MOST_PICTURES]
+    worst = sorted(enumerate(roll.defects, 1), key=lambda pair: -pair[1].points)[:MOST_PICTURES]
     close_ups = ((number, _close_up(records, scored)) for number, scored in worst)
     return {number: embedded(image) for number, image in close_ups if image is not None}
 

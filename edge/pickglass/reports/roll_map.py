@@ -11,8 +11,8 @@ from pickglass.finding import cause_of
 from pickglass.labels import DEFECT
 from pickglass.mqtt.messages import Cloth, FourPoint, Result
 from pickglass.reports import fourpoint
+from pickglass.reports.common import short_list
 from pickglass.reports.roll_defects import RollDetection, ScoredDefect, detections_in, merge_detections
-from pickglass.reports.sheet import short_list
 from pickglass.wording import count
 
 SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
@@ -41,7 +41,7 @@ class RollMap:
     width_mm: float
     view_mm: float  # the part of the width that was in the picture
     terms: FourPoint
-    found: list[ScoredDefect]  # in order along the roll
+    defects: list[ScoredDefect]  # in order along the roll
     gaps: list[UninspectedStretch]
     points_in_doubt: int  # what the unconfirmed defects would add
     restarts: list[float]  # places where cloth may have moved unmeasured: after a restart, or behind a blocked view
@@ -63,12 +63,12 @@ class RollMap:
     @property
     def points(self) -> int:
         """The four-point total of the confirmed defects."""
-        return sum(scored.counted for scored in self.found)
+        return sum(scored.counted for scored in self.defects)
 
     @property
     def possible_holes(self) -> int:
         """The defects that would count for more if they were holes, which the model cannot tell."""
-        return sum(scored.defect.label == DEFECT and scored.points < self.terms.hole_points for scored in self.found)
+        return sum(scored.defect.label == DEFECT and scored.points < self.terms.hole_points for scored in self.defects)
 
     @property
     def score(self) -> float | None:
@@ -141,7 +141,7 @@ def is_fully_inspected(result: Result, cloth: Cloth) -> bool:
     return judged_mm(result, cloth) >= (1 - EDGE_SHARE) * min(cloth.view_mm, cloth.width_mm) - selvedges
 
 
-def survey(
+def map_roll(
     results: Iterable[Result],
     terms: dict[str, float],
     length_mm: float | None = None,
@@ -211,7 +211,7 @@ def survey(
         width_mm=width,
         view_mm=width if view >= (1 - EDGE_SHARE) * width else view,
         terms=rules,
-        found=[
+        defects=[
             ScoredDefect(
                 defect,
                 fourpoint.points_of(defect, rules),

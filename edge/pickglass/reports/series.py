@@ -4,8 +4,8 @@ import statistics
 from typing import Literal
 
 from pickglass.mqtt.messages import Result
+from pickglass.reports.common import context_text, seq_list, short_list
 from pickglass.reports.corrections import ReviewedResult
-from pickglass.reports.sheet import context_text, seq_list, short_list
 from pickglass.station.line.context import key_of
 
 Rubs = float | str  # text where it is no number, and "" where it was not given

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict, cause_of
 from pickglass.mqtt.messages import Result, timestamp
+from pickglass.reports.common import Records, Report, ReportHeader, Rows, local_time, period_text, render_page
 from pickglass.reports.corrections import before_review
 from pickglass.reports.losses import SequenceGap, gaps_text
-from pickglass.reports.sheet import Records, Report, ReportHeader, Rows, local_time, period_text, render_page
 from pickglass.reports.timeline import Timeline, latest_plausible_time
 from pickglass.reports.verdict_counts import VERDICTS, VerdictCounts
 from pickglass.wording import count

@@ -15,8 +15,8 @@ from pickglass.labels import Labels
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Change, Result, ResultsRequest, ResultsResponse
+from pickglass.reports.common import Records, short_list
 from pickglass.reports.corrections import apply_review
-from pickglass.reports.sheet import Records, short_list
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.line.names import read_names
 from pickglass.station.models.store import held_path

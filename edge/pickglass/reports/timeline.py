@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from pickglass.mqtt.messages import Result, timestamp
+from pickglass.reports.common import Records
 from pickglass.reports.losses import SequenceAudit
-from pickglass.reports.sheet import Records
 
 # How far two clocks, or a clock before and after it is set, may differ without it being a jump. It is a choice.
 CLOCK_TOLERANCE = timedelta(minutes=5)

@@ -45,7 +45,7 @@ class Diagnosis(NamedTuple):
     text: str
 
 
-def examine(path: Path) -> Iterator[Diagnosis]:
+def run_checks(path: Path) -> Iterator[Diagnosis]:
     """Runs every check on a station file.
 
     Run by root, it becomes the owner of the state folder for the rest of the process, since root can open what the

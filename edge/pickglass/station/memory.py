@@ -11,7 +11,7 @@ _TRIM_THRESHOLD_BYTES = 6 << 20  # of free memory that the heap may keep
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # mallopt(3)
 
 
-def share_one_heap() -> None:
+def limit_malloc_arenas() -> None:
     """Sets glibc's malloc to one arena. By default each thread's own arena keeps the frames that it has freed."""
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_ARENA_MAX, 1)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import Gap, Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Change, Result, Status, timestamp
@@ -30,14 +30,14 @@ def status(**fields):
 
 @pytest.fixture
 def recorder(tmp_path):
-    with closing(Recorder(tmp_path, ROOMY)) as recorder:
+    with closing(HistoryWriter(tmp_path, ROOMY)) as recorder:
         yield recorder
 
 
 @settings(max_examples=25)
 @given(st.lists(st.tuples(st.booleans(), st.integers(1, 30)), max_size=40))
 def test_gaps_are_exactly_what_is_missing_in_any_order_of_arrival(events):
-    with tempfile.TemporaryDirectory() as folder, closing(Recorder(Path(folder), ROOMY)) as recorder:
+    with tempfile.TemporaryDirectory() as folder, closing(HistoryWriter(Path(folder), ROOMY)) as recorder:
         held = set()
         for is_result, seq in events:
             new = recorder.add([result(seq)]) if is_result else recorder.add([], [status(seq=seq + 3, backlog=3)])
@@ -66,7 +66,7 @@ def test_results_are_read_in_order_of_seq_whatever_the_clock_did(recorder):
 
 
 def test_the_oldest_results_give_way_to_the_quota(tmp_path):
-    with closing(Recorder(tmp_path, 500_000)) as recorder:
+    with closing(HistoryWriter(tmp_path, 500_000)) as recorder:
         for start in range(100, 6100, 200):
             recorder.add([result(seq) for seq in range(start, start + 200)])
         assert recorder.gaps() == []  # neither what was dropped, nor what came before the first
@@ -77,7 +77,7 @@ def test_the_oldest_results_give_way_to_the_quota(tmp_path):
 
 def test_only_what_went_missing_since_the_first_result_counts_as_lost(recorder):
     recorder.add([result(5), result(9)])
-    assert recorder.gaps() == [Gap("line-1", "a", 1, 8)]
+    assert recorder.gaps() == [MissingRange("line-1", "a", 1, 8)]
     recorder.give_up(recorder.gaps()[0])
     with database.reading(recorder.path) as connection:
         assert connection.execute("SELECT lost FROM runs").fetchall() == [(3,)]
@@ -94,7 +94,7 @@ def test_the_change_log_outgrows_what_one_status_carries(recorder):
 
 def test_two_dashboards_cannot_share_a_history(recorder):
     with pytest.raises(PickglassError, match="another dashboard uses"):
-        Recorder(recorder.path.parent, ROOMY)
+        HistoryWriter(recorder.path.parent, ROOMY)
 
 
 @pytest.mark.parametrize(
@@ -102,12 +102,12 @@ def test_two_dashboards_cannot_share_a_history(recorder):
     [("user_version = 2", "format version 2, not 1; upgrade"), ("application_id = 7", "is not a dashboard")],
 )
 def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
-    Recorder(tmp_path, ROOMY).close()
+    HistoryWriter(tmp_path, ROOMY).close()
     path = tmp_path / database.FILE_NAME
     with closing(sqlite3.connect(path)) as connection:
         connection.execute(f"PRAGMA {spoil}")
     before = path.read_bytes()
-    for opening in lambda: Recorder(tmp_path, ROOMY), lambda: database.read_stations(tmp_path):
+    for opening in lambda: HistoryWriter(tmp_path, ROOMY), lambda: database.read_stations(tmp_path):
         with pytest.raises(PickglassError, match=cause):
             opening()
     assert path.read_bytes() == before
@@ -115,7 +115,7 @@ def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
 
 def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_again(tmp_path):
     results = [result(seq) for seq in range(1, 61)]
-    with closing(Recorder(tmp_path, ROOMY)) as recorder:
+    with closing(HistoryWriter(tmp_path, ROOMY)) as recorder:
         recorder.add(results)
         recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2")
     sound = (tmp_path / database.FILE_NAME).read_bytes()
@@ -123,13 +123,13 @@ def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_aga
         page, path = sound[start : start + 4096], tmp_path / str(start) / database.FILE_NAME
         path.parent.mkdir()
         path.write_bytes(damaged := sound[:start] + random.Random(start).randbytes(4096) + sound[start + 4096 :])
-        with closing(Recorder(path.parent, ROOMY)) as recorder:
+        with closing(HistoryWriter(path.parent, ROOMY)) as recorder:
             recorder.check_and_repair()
             entries = list(database.read_entries(path))
             lost = [each for each in results if msgspec.json.encode(each) in page]
             assert [entry.result for entry in entries] == [each for each in results if each not in lost]
             assert entries[0].reviewed_as == "2" or results[0] in lost
-            assert recorder.gaps() == ([Gap("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
+            assert recorder.gaps() == ([MissingRange("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
             assert recorder.add(results) == lost
             assert "was damaged" in str(recorder.unacknowledged_damage())
         assert [kept.read_bytes() for kept in path.parent.glob(f"damaged-*/{database.FILE_NAME}")] == [damaged]
@@ -145,6 +145,8 @@ def test_the_writer_outlives_any_exception(recorder, broker, monkeypatch):
             sender.publish("pickglass/line-1/result", msgspec.json.encode(result(1)))
             wait_until(lambda: "history" in monitor.problems, "the problem")
         sender.publish("pickglass/line-1/result", msgspec.json.encode(result(2)))
-        wait_until(lambda: recorder.gaps() == [Gap("line-1", "a", 1, 1)] and not monitor.problems, "the next result")
+        wait_until(
+            lambda: recorder.gaps() == [MissingRange("line-1", "a", 1, 1)] and not monitor.problems, "the next result"
+        )
     finally:
         monitor.stop()

@@ -4,7 +4,7 @@ import av
 import numpy as np
 import pytest
 
-from pickglass.devices.cameras import Ended, open_camera
+from pickglass.devices.cameras import EndOfFrames, open_camera
 from pickglass.devices.cameras.stream import StreamSettings
 from pickglass.io.pictures import as_grey
 from pickglass.simulation.knit import draw_knit
@@ -15,7 +15,10 @@ VIDEOS = [("mjpeg", "avi", 0), ("mpeg4", "avi", 0), ("mpeg4", "mp4", 2), ("libx2
 
 def played(path):
     frames = []
-    with open_camera(StreamSettings(path=path.name, fps=0, loop=False), path.parent) as camera, pytest.raises(Ended):
+    with (
+        open_camera(StreamSettings(path=path.name, fps=0, loop=False), path.parent) as camera,
+        pytest.raises(EndOfFrames),
+    ):
         while True:
             frames.append(camera.take())
     return frames

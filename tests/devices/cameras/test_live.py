@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from pickglass.devices.cameras import Camera, Wedged, live
+from pickglass.devices.cameras import Camera, DriverHung, live
 from pickglass.devices.cameras.live import LiveSource, RawFrame
 from pickglass.errors import PickglassError
 from tests.devices.cameras.contract import patiently, until
@@ -37,9 +37,9 @@ def test_a_capture_that_blocks_for_ever_is_timed_out_and_then_given_up(monkeypat
     with Camera(LiveSource("the camera", blocking)) as camera:
         with pytest.raises(PickglassError, match="the camera gave no frame") as raised:
             camera.take(timeout=0.05)
-        assert not isinstance(raised.value, Wedged)
+        assert not isinstance(raised.value, DriverHung)
         monkeypatch.setattr(live, "DRIVER_HUNG_S", 0.05)
-        with pytest.raises(Wedged):
+        with pytest.raises(DriverHung):
             camera.take(timeout=0.05)
         released.set()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from pickglass.devices.cameras import Wedged, live, open_camera, picamera
+from pickglass.devices.cameras import DriverHung, live, open_camera, picamera
 from pickglass.devices.cameras.folder import FolderSettings
 from pickglass.devices.lamp import LightSettings
 from pickglass.errors import PickglassError
@@ -101,5 +101,5 @@ def test_a_failed_import_names_its_real_cause(tmp_path, monkeypatch, failure, wo
 def test_a_camera_that_stays_busy_is_given_up_before_descriptors_run_out(pi, monkeypatch):
     monkeypatch.setattr(picamera, "MOST_REFUSALS", 3)
     with open_camera(pi.settings, Path()), open_camera(pi.settings, Path()) as second:
-        contract.until(lambda: isinstance(second.fault, Wedged), "it to give up")
+        contract.until(lambda: isinstance(second.fault, DriverHung), "it to give up")
         assert "resource busy; stop any other program" in str(second.fault)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pickglass
-from pickglass.devices.cameras import CameraSettings, Ended, open_camera
+from pickglass.devices.cameras import CameraSettings, EndOfFrames, open_camera
 from pickglass.errors import PickglassError
 
 
@@ -29,7 +29,7 @@ def frames(tmp_path):
 
 def all_of(camera):
     taken = []
-    with camera, pytest.raises(Ended):
+    with camera, pytest.raises(EndOfFrames):
         while True:
             taken.append(camera.take())
     return taken

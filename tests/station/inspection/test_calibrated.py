@@ -2,17 +2,17 @@
 
 import pytest
 
-from pickglass.calibration.profile import Card, Profile
+from pickglass.calibration.profile import Profile, ProfileCard
 from pickglass.mqtt import signing
 from pickglass.mqtt.client import Refused, StationClient
-from pickglass.mqtt.deploy import Changer
+from pickglass.mqtt.deploy import ModelDeployer
 from tests.rigs.broker import PATIENCE_S
 from tests.rigs.station import StationProcess
 from tests.rigs.swaps import variant
 
 
 def profile_file(folder, **card):
-    (folder / "profile.npz").write_bytes(Profile(Card(**card)).pack())
+    (folder / "profile.npz").write_bytes(Profile(ProfileCard(**card)).pack())
     return folder / "profile.npz"
 
 
@@ -26,7 +26,7 @@ def test_a_calibrated_station_measures_in_millimetres_and_refuses_a_model_of_oth
         pilled = listener.json(station.topic("result"), 2)[1]
         assert 0.5 < pilled["measures"]["pill_diameter_mm"] < 3  # they are drawn 8 px across
         with StationClient(broker.settings, PATIENCE_S) as caller, pytest.raises(Refused, match="other optics"):
-            changer = Changer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
+            changer = ModelDeployer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
             changer.upload("deploy", variant(pilling_model.read_bytes(), mm_per_px=0.05), "close-up.npz")
     assert {result.model for result in station.journalled()} == {pilled["model"]}
 

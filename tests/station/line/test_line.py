@@ -8,7 +8,7 @@ from pymodbus.client import ModbusTcpClient
 from benchmarks import endurance_line
 from pickglass.devices.cameras import Frame
 from pickglass.errors import PickglassError
-from pickglass.reports.roll_map import survey
+from pickglass.reports.roll_map import map_roll
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.service import Station
 from tests.rigs.broker import free_port, wait_until
@@ -119,8 +119,8 @@ def test_a_standing_line_gives_no_results_and_a_blind_one_is_on_record(tmp_path,
         journalled(station, 2)
         Wheel(pins.pin(5), pins.pin(6), 2).turn_to(1000)
         wait_until(lambda: journalled(station)[-1].cloth.from_mm > 900, "the place of the unseen cloth")
-    roll = survey(journalled(station), {})
-    assert len(roll.found) == 1
+    roll = map_roll(journalled(station), {})
+    assert len(roll.defects) == 1
     assert roll.gaps == [(288, pytest.approx(950, abs=50), "camera fault")]
 
 

@@ -9,8 +9,8 @@ from pickglass.finding import Finding
 from pickglass.simulation import weave
 from pickglass.simulation.knit import FABRICS, draw_knit
 from pickglass.station.config.line_settings import RollSettings
-from pickglass.station.line.rolls import Roll
-from pickglass.station.line.web_position import open_travel
+from pickglass.station.line.rolls import RollTracker
+from pickglass.station.line.web_position import open_web_position
 
 ROWS = [0, 50, 100, 100, 100, 100, 150, 200, 250]  # a frame a second
 PASS = Finding(verdict="pass")
@@ -44,12 +44,12 @@ def finger(view, second):
 def stretches(strip, overlay, findings=None, noise=1.5):
     rng = np.random.default_rng(1)
     settings = RollSettings(width_mm=480, direction="up", speed_m_per_min=3)
-    roll, placed = Roll(settings, open_travel(settings, live=bool(noise)), None), []
+    roll, placed = RollTracker(settings, open_web_position(settings, live=bool(noise)), None), []
     for second, row in enumerate(ROWS):
         view = strip[row : row + 320].copy()
         overlay(view, second)
         frame = Frame(np.clip(view + rng.normal(0, noise, view.shape), 0, 255).astype(np.uint8), second, "")
-        if not roll.stands(frame, {}):
+        if not roll.is_unmoved(frame, {}):
             placed.append(roll.place(frame, (findings or {}).get(row, PASS), {}, 1.0))
     return placed
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from pickglass.inspection import model_file
 from pickglass.mqtt import signing
 from pickglass.mqtt.client import Refused, StationClient
-from pickglass.mqtt.deploy import Changer, holdings
+from pickglass.mqtt.deploy import ModelDeployer, fetch_models
 from pickglass.station.models.store import held_path
 from pickglass.station.storage.journal import Journal
 from tests.rigs.broker import PATIENCE_S
@@ -44,13 +44,13 @@ def start(broker, tmp_path):
             station = stack.enter_context(StationProcess(tmp_path, "own.npz", broker.url, **settings))
             station.online(broker.listen())
             caller = stack.enter_context(StationClient(broker.settings, PATIENCE_S))
-            return station, Changer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
+            return station, ModelDeployer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
 
         yield started
 
 
 def live(changer):
-    return holdings(changer.caller, "line-1").live
+    return fetch_models(changer.client, "line-1").live
 
 
 def test_no_verb_but_rollback_loosens_the_rule_unasked(start, model, cli, broker, tmp_path):
@@ -108,6 +108,6 @@ def test_a_roll_station_that_was_left_with_such_a_model_starts_and_rolls_back(st
     if scale is None:
         assert live(changer) == sha(good)
         assert "has no scale" in station.alarm(broker.listen(), "model file")
-    assert [each.labels.limit for each in holdings(changer.caller, "line-1", "").held] == [3.5, 3.5]
+    assert [each.labels.limit for each in fetch_models(changer.client, "line-1", "").held] == [3.5, 3.5]
     assert changer.rollback() == live(changer) == sha(good)
-    assert holdings(changer.caller, "line-1").previous is None
+    assert fetch_models(changer.client, "line-1").previous is None

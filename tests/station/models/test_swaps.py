@@ -12,7 +12,7 @@ import pytest
 from pickglass.inspection import model_file
 from pickglass.mqtt import signing
 from pickglass.mqtt.client import Refused, StationClient
-from pickglass.mqtt.deploy import Changer
+from pickglass.mqtt.deploy import ModelDeployer
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 from tests.rigs.swaps import variant
@@ -110,12 +110,12 @@ def test_a_bad_model_is_refused_and_the_old_one_never_stops(broker, plant, pilli
     }
     with trusting(tmp_path, pilling_model, broker) as station, StationClient(broker.settings, PATIENCE_S) as caller:
         station.online(listener)
-        changer = Changer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
+        changer = ModelDeployer(caller, signing.read_secret_key(tmp_path / "plant.key"), "line-1")
         for reason, content in bad.items():
             with pytest.raises(Refused, match=reason):
                 changer.upload("deploy", content, "bad.npz")
         with pytest.raises(Refused, match="is not trusted"):
-            Changer(caller, bytes(32), "line-1").upload("deploy", variant(good, seed=1), "foreign.npz")
+            ModelDeployer(caller, bytes(32), "line-1").upload("deploy", variant(good, seed=1), "foreign.npz")
         assert live(station, listener) == sha(good)
     assert {(result.model, result.verdict == "invalid") for result in station.journalled()} == {(sha(good), False)}
 

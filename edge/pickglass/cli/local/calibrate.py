@@ -13,11 +13,11 @@ import click
 import numpy as np
 
 from pickglass.calibration import aid, fields, lens
-from pickglass.calibration.profile import LEVEL, Card, Profile, load_profile
+from pickglass.calibration.profile import LEVEL, Profile, ProfileCard, load_profile
 from pickglass.calibration.target import RULER_MM, find_target
 from pickglass.cli.options.optics import Number
 from pickglass.cli.options.outputs import check_outputs
-from pickglass.devices.cameras import Ended, Wedged, open_camera
+from pickglass.devices.cameras import DriverHung, EndOfFrames, open_camera
 from pickglass.devices.cameras.source import SensorSettings
 from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
@@ -141,7 +141,7 @@ def _add(measure: Callable[[Profile, fields.Mean], Profile], source: Path, outpu
     earlier = load_profile(output) if output.exists() else None
     mean = fields.mean_of(islice(_pictures(source, station), frames))
     try:
-        profile = measure(earlier or Profile(Card(width=mean.shape[1], height=mean.shape[0])), mean)
+        profile = measure(earlier or Profile(ProfileCard(width=mean.shape[1], height=mean.shape[0])), mean)
     except ValueError as error:
         raise PickglassError(f"no profile can be made: {error}", "check the camera's size") from error
     write_whole(output, profile.pack())
@@ -176,13 +176,13 @@ def _pictures(source: Path, station: StationFile | None, gap: float = 0.0) -> It
     if station is None:
         yield from map(read_picture, find_pictures(source) if source.is_dir() else [source])
         return
-    with open_camera(station.camera, source.parent, station.light) as camera, suppress(Ended):
+    with open_camera(station.camera, source.parent, station.light) as camera, suppress(EndOfFrames):
         working, due = time.monotonic() + (station.light.warmup if station.light else 0), time.monotonic()
         while True:
             try:
                 frame = camera.take(after=max(due, time.monotonic()))
             except PickglassError as error:
-                if isinstance(error, Wedged) or time.monotonic() > working + CAMERA_TIMEOUT_S:
+                if isinstance(error, DriverHung) or time.monotonic() > working + CAMERA_TIMEOUT_S:
                     raise
                 time.sleep(0.1)
                 continue

@@ -23,7 +23,7 @@ from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 from pickglass.station.config.settings import read_station_file
-from pickglass.station.inspection.capture import PATIENCE_S, take_alone
+from pickglass.station.inspection.capture import CAPTURE_TIMEOUT_S, capture_without_station
 
 Take = Callable[[], tuple[Image, float | None]]  # a picture and its millimetres per pixel
 
@@ -89,7 +89,9 @@ def _keys(labels: list[str]) -> dict[str, str]:
 
 def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
     if not station.lower().endswith(".toml"):
-        return _remote(stack.enter_context(StationClient(broker, 1.5 * PATIENCE_S)), topics.checked_name(station))
+        return _remote(
+            stack.enter_context(StationClient(broker, 1.5 * CAPTURE_TIMEOUT_S)), topics.checked_name(station)
+        )
     settings = read_station_file(Path(station))
     with suppress(PickglassError, Empty):
         client = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
@@ -99,12 +101,12 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
         )
         if states.get(timeout=_RETAINED_S) == topics.ONLINE:
             click.echo(f"{settings.station} is running, and will take the pictures.", err=True)
-            client.timeout = 1.5 * PATIENCE_S
+            client.timeout = 1.5 * CAPTURE_TIMEOUT_S
             return _remote(client, settings.station)
     profile = load_profile(settings.calibration) if settings.calibration else None
     camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
-    patience = PATIENCE_S + (settings.light.warmup if settings.light else 0)
-    return lambda: (take_alone(camera, profile, patience), profile.mm_per_px if profile else None)
+    patience = CAPTURE_TIMEOUT_S + (settings.light.warmup if settings.light else 0)
+    return lambda: (capture_without_station(camera, profile, patience), profile.mm_per_px if profile else None)
 
 
 def _remote(client: StationClient, station: str) -> Take:

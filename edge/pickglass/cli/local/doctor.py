@@ -18,10 +18,10 @@ def doctor(station_file: Path) -> None:
 
     Without a file it checks the installed station. With sudo it checks as the service's own user.
     """
-    from pickglass.station.doctor import examine
+    from pickglass.station.doctor import run_checks
 
     faults = []
-    for subject, level, text in examine(station_file):
+    for subject, level, text in run_checks(station_file):
         click.echo(f"{click.style(f'{level:<7}', fg=COLOURS[level])}  {subject:<12}  {text}")
         if level == "fault":
             faults.append(subject)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from pickglass.station.memory import share_one_heap
+from pickglass.station.memory import limit_malloc_arenas
 
 _SWITCH_S = 0.0005  # how long another thread may keep the interpreter from a finished inspection
 
@@ -18,7 +18,7 @@ _SWITCH_S = 0.0005  # how long another thread may keep the interpreter from a fi
 def run(station_file: Path) -> None:
     """Run a station until SIGTERM or Ctrl-C."""
     _on_stop(sys.exit)
-    share_one_heap()
+    limit_malloc_arenas()
     gc.disable()  # start-up makes many objects and no garbage
     from pickglass.station.service import Station
 

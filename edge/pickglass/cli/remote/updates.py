@@ -16,7 +16,7 @@ from pickglass.errors import PickglassError
 from pickglass.mqtt import signing, topics
 from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
-from pickglass.mqtt.deploy import Changer, held_model, holdings
+from pickglass.mqtt.deploy import ModelDeployer, fetch_models, held_model
 
 AT_ONCE = 16  # stations
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
@@ -27,7 +27,7 @@ _ALLOW_LOOSER = click.option(
 log = logging.getLogger(__name__)
 
 Command = Callable[..., None]
-Action = Callable[[Changer], str]
+Action = Callable[[ModelDeployer], str]
 
 
 class MultiStationCommand(click.Command):
@@ -65,8 +65,8 @@ def signed_command(plan: Callable[..., Action]) -> Command:
         secret_key, action = signing.read_secret_key(key), plan(**own)
 
         def change(client: StationClient, station: str) -> list[str]:
-            before = holdings(client, station).live
-            model = action(Changer(client, secret_key, station, allow_looser))
+            before = fetch_models(client, station).live
+            model = action(ModelDeployer(client, secret_key, station, allow_looser))
             with suppress(Refused, NoAnswer):  # the change has been made
                 _tell_rule_changes(client, station, before, model)
             return [f"accepted, model {model[:12]}"]
@@ -135,7 +135,7 @@ def deploy(model_file: Path, shadow: bool) -> Action:
 @signed_command
 def rollback() -> Action:
     """Return stations to their previous model. Each rollback goes one further back."""
-    return Changer.rollback
+    return ModelDeployer.rollback
 
 
 @signed_command
@@ -171,7 +171,7 @@ def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> N
 def _described(client: StationClient, station: str) -> list[str]:
     from pickglass.inspection.pass_rule import rule_in_words
 
-    state = holdings(client, station, "")
+    state = fetch_models(client, station, "")
     shadow = state.shadow
     roles = {state.previous: "previous", shadow and shadow.model: "candidate", state.live: "live"}
     lines = [f"holds {len(state.held)}"]

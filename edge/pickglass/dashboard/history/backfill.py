@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from pickglass.dashboard import validation
-from pickglass.dashboard.history.recorder import Gap, Recorder
+from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
 from pickglass.mqtt.client import StationClient
@@ -19,12 +19,14 @@ RETRY_S = 10.0  # after a station did not answer
 AT_ONCE = 4  # stations
 
 
-def backfill(monitor: StationMonitor, recorder: Recorder, client: StationClient, stopping: threading.Event) -> None:
+def backfill(
+    monitor: StationMonitor, recorder: HistoryWriter, client: StationClient, stopping: threading.Event
+) -> None:
     """Runs until `stopping` is set. Stations take turns, a page each, and each is filled from its newest gap back."""
     due: dict[str, float] = {}
     fetching: dict[str, threading.Thread] = {}
 
-    def ask(gap: Gap) -> None:
+    def ask(gap: MissingRange) -> None:
         due[gap.station] = time.monotonic() + RETRY_S
         with suppress(PickglassError):
             _fetch(monitor, recorder, client, gap)
@@ -49,7 +51,7 @@ def backfill(monitor: StationMonitor, recorder: Recorder, client: StationClient,
                 fetching[name].start()
 
 
-def _fetchable_gaps(monitor: StationMonitor, recorder: Recorder) -> list[Gap]:
+def _fetchable_gaps(monitor: StationMonitor, recorder: HistoryWriter) -> list[MissingRange]:
     statuses, gaps = monitor.live_statuses(), []
     for gap in recorder.gaps():
         status = statuses.get(gap.station)
@@ -58,7 +60,7 @@ def _fetchable_gaps(monitor: StationMonitor, recorder: Recorder) -> list[Gap]:
     return gaps
 
 
-def _fetch(monitor: StationMonitor, recorder: Recorder, client: StationClient, gap: Gap) -> None:
+def _fetch(monitor: StationMonitor, recorder: HistoryWriter, client: StationClient, gap: MissingRange) -> None:
     settled = gap._replace(first=max(gap.first, gap.last - MAX_RESULTS + 1))
     first: int | None = settled.first
     while first is not None:

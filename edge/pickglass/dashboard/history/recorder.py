@@ -34,7 +34,7 @@ class ModelFacts(msgspec.Struct, frozen=True):
     labels: Labels | None = None
 
 
-class Gap(NamedTuple):
+class MissingRange(NamedTuple):
     """A range of `seq`, inclusive, in which results of one journal are missing."""
 
     station: str
@@ -49,7 +49,7 @@ def model_facts(connection: sqlite3.Connection, model: str) -> ModelFacts:
     return msgspec.json.decode(row[0], type=ModelFacts) if row else ModelFacts()
 
 
-class Recorder:
+class HistoryWriter:
     """The one writer of a history. Thread-safe."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
@@ -119,7 +119,7 @@ class Recorder:
             self._enforce_quota()
         return new
 
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[MissingRange]:
         """For each run, a range that spans its gaps.
 
         What came before the dashboard first saw a station is fetched only into the first half of the quota.
@@ -130,9 +130,9 @@ class Recorder:
                 " WHERE first > 1 OR ? GROUP BY run",
                 (self._used_bytes() < self._quota / 2,),
             )
-            return [Gap(*row) for row in rows]
+            return [MissingRange(*row) for row in rows]
 
-    def give_up(self, gap: Gap) -> None:
+    def give_up(self, gap: MissingRange) -> None:
         """The station cannot send what is still missing of this range."""
         with self._transaction():
             run, _ = self._run(gap.station, gap.journal)

@@ -8,7 +8,7 @@ import msgspec
 
 from pickglass.dashboard.history import database
 from pickglass.io import sqlite
-from pickglass.io.sqlite_salvage import Damaged, Pages, is_damage
+from pickglass.io.sqlite_salvage import Damaged, DatabasePages, is_damage
 from pickglass.mqtt.messages import MALFORMED, Change, Result
 
 _PAGE_ROWS = 2000
@@ -46,7 +46,7 @@ def rebuild(path: Path, draft: Path) -> int:
     with closing(sqlite3.connect(draft)) as new:
         new.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; BEGIN; {database.SCHEMA} COMMIT;")
         with new:
-            for rowid, values in Pages(path).rows():
+            for rowid, values in DatabasePages(path).rows():
                 with suppress(sqlite3.IntegrityError, *MALFORMED):  # an older version of a row, or a damaged one
                     _copy(new, rowid, values)
             # Each result names its run, so the runs outlive their own table.

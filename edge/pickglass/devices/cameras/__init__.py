@@ -10,13 +10,13 @@ from pickglass.devices.cameras.folder import FolderSettings
 from pickglass.devices.cameras.picamera import PicameraSettings
 from pickglass.devices.cameras.roll import SimulatedRollSettings
 from pickglass.devices.cameras.simulated import SimulatedSettings
-from pickglass.devices.cameras.source import Ended, Frame, SensorSettings, Source, Wedged
+from pickglass.devices.cameras.source import DriverHung, EndOfFrames, Frame, SensorSettings, Source
 from pickglass.devices.cameras.stream import StreamSettings
 from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.lamp import Lamp, LightSettings
 from pickglass.errors import PickglassError
 
-__all__ = ["Camera", "CameraSettings", "Ended", "Frame", "Wedged", "open_camera"]
+__all__ = ["Camera", "CameraSettings", "DriverHung", "EndOfFrames", "Frame", "open_camera"]
 
 # A new kind of camera is one module and one entry here.
 CameraSettings = (
@@ -49,7 +49,7 @@ class Camera:
 
         None means that nothing is wrong and nothing is due yet (a slow `fps`, a lamp that is warming up): ask again.
         A caller that gives `after` never gets None. A fault raises PickglassError, and is mended in the background:
-        ask again, too. `Wedged` cannot be mended, and `Ended` follows the last picture.
+        ask again, too. `DriverHung` cannot be mended, and `EndOfFrames` follows the last picture.
         """
         if after is None:
             if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), min(timeout, IDLE)):

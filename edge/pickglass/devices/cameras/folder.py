@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
+from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import SUFFIXES, list_folder, read_picture, shown
 
@@ -56,7 +56,7 @@ class FolderSource:
             self._scan()
         ends = not (self._settings.loop or self._settings.watch)
         if not self._unplayed and ends:
-            raise Ended
+            raise EndOfFrames
         if self._settings.watch or (is_triggered and self._receives_pictures):
             self._await_arrival(deadline)
         frame = self._read_unplayed(self._unplayed.popleft(), deadline) if self._unplayed else self._replay()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import NamedTuple
 
-from pickglass.devices.cameras.source import Frame, Wedged
+from pickglass.devices.cameras.source import DriverHung, Frame
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 
@@ -62,7 +62,9 @@ class LiveSource:
         """The driver's last fault, or that it has gone silent or hung."""
         quiet = time.monotonic() - self._progress
         if quiet > DRIVER_HUNG_S:
-            return Wedged(f"the driver of {self._name} has hung", "restart the station, and if need be the computer")
+            return DriverHung(
+                f"the driver of {self._name} has hung", "restart the station, and if need be the computer"
+            )
         return self._fault or (no_frame_error(self._name) if quiet > STALL + RETRY else None)
 
     def frame(self, after: float, timeout: float) -> Frame:

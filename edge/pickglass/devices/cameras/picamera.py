@@ -16,7 +16,7 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
-from pickglass.devices.cameras.source import SensorSettings, Source, Wedged, permission_error
+from pickglass.devices.cameras.source import DriverHung, SensorSettings, Source, permission_error
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 
@@ -87,7 +87,7 @@ def _raw_frames(
     try:
         camera = library(settings.device)
     except RuntimeError as error:
-        kind = Wedged if next(refusals) >= MOST_REFUSALS else PickglassError
+        kind = DriverHung if next(refusals) >= MOST_REFUSALS else PickglassError
         raise kind(f"cannot open {name}: {error.__cause__ or error}", "stop any other program that uses it") from error
     try:
         unsettled = _start(camera, settings, name, locks)

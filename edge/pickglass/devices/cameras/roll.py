@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from msgspec import Meta
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
+from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 
 MOST_PIXELS = 8_000_000  # of the whole roll, which is woven at the start
 _DEFECT_MARGIN = 128  # px around a defect's middle
@@ -58,7 +58,7 @@ class SimulatedRollSource:
         """The view `step` pixels further along the roll."""
         now, row = time.monotonic(), next(self._rows, None)
         if row is None:
-            raise Ended
+            raise EndOfFrames
         view = self._cloth[row : row + self._height]
         pixels = cv2.add(view, self._rng.integers(0, 2, view.shape, np.uint8))
         return Frame(np.asarray(pixels, np.uint8), now, f"simulated-roll#{row}")

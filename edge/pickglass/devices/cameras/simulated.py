@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from msgspec import Meta
 
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Side, Source, SourceSettings
+from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Side, Source, SourceSettings
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 from pickglass.simulation.faults import Fault, spoil
@@ -69,7 +69,7 @@ class SimulatedSource:
         """The next specimen, with the fault at its present strength."""
         settings, number, now = self._settings, self._number, time.monotonic()
         if number == settings.frames > 0:
-            raise Ended
+            raise EndOfFrames
         self._number += 1
         strength = self._strength(number)
         self.fault = None

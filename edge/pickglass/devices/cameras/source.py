@@ -25,11 +25,11 @@ class Frame(NamedTuple):
     last: bool = False  # no frame follows, so a triggered station need not wait for a trigger to learn of it
 
 
-class Ended(Exception):
+class EndOfFrames(Exception):
     """A folder or a video file that does not loop has given its last frame."""
 
 
-class Wedged(PickglassError):
+class DriverHung(PickglassError):
     """The driver no longer returns from a call. Only a new process can have the camera again."""
 
 
@@ -49,7 +49,7 @@ class Source(Protocol):
         """What is wrong with it now."""
 
     def frame(self, after: float, timeout: float) -> Frame:
-        """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or Ended."""
+        """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or EndOfFrames."""
 
     def close(self) -> None:
         """Releases the device. Any thread may call it."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
-from pickglass.devices.cameras.source import Ended, Frame, Rate, Source, SourceSettings
+from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class VideoFileSource:
         """The video's next frame."""
         while (decoded := next(self._frames, None)) is None:
             if not self._settings.loop:
-                raise Ended
+                raise EndOfFrames
             self._rewind()
         self._number += 1
         now, source = time.monotonic(), f"{self._path}#{self._number}"

@@ -9,14 +9,14 @@ from queue import Empty, SimpleQueue
 from msgspec import structs
 
 from pickglass.calibration.profile import Profile
-from pickglass.devices.cameras import Camera, Ended, Frame, Wedged
+from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, png_bytes
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.link.queries import pieces
 
-PATIENCE_S = 20.0
+CAPTURE_TIMEOUT_S = 20.0
 _HELD = 2  # pictures, for callers that are still fetching their pieces
 
 
@@ -27,16 +27,16 @@ def corrected(frame: Frame, profile: Profile | None) -> Image:
     return profile.apply(frame.pixels) if profile else frame.pixels
 
 
-def take_alone(camera: Camera, profile: Profile | None, patience: float) -> Image:
+def capture_without_station(camera: Camera, profile: Profile | None, patience: float) -> Image:
     """One corrected picture, with no station running. Waits `patience` seconds for the camera and the lamp."""
     deadline = time.monotonic() + patience
     while True:
         try:
             frame = camera.take(after=time.monotonic())
-        except Ended:
+        except EndOfFrames:
             raise PickglassError("the camera has no more pictures", "set loop = true under [camera]") from None
         except PickglassError as error:
-            if isinstance(error, Wedged) or time.monotonic() > deadline:
+            if isinstance(error, DriverHung) or time.monotonic() > deadline:
                 raise
         else:
             assert frame
@@ -65,7 +65,7 @@ class CaptureHandler:
         taken: SimpleQueue[Frame] = SimpleQueue()
         self._submit(Trigger(at=time.monotonic(), source="capture", views=1, on_capture=taken.put))
         try:
-            frame = taken.get(timeout=PATIENCE_S)
+            frame = taken.get(timeout=CAPTURE_TIMEOUT_S)
         except Empty:
             raise PickglassError("the station is too busy to take a picture", "try again") from None
         shot = secrets.token_hex(8)

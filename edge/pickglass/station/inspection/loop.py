@@ -70,7 +70,7 @@ class InspectionLoop:
         self._triggers.put(None)
 
     def run(self, progress: Callable[[], None]) -> None:
-        """Until it is stopped or the pictures end. `progress` is called on each turn. Raises Wedged."""
+        """Until it is stopped or the pictures end. `progress` is called on each turn. Raises DriverHung."""
         self._progress = progress
         while not (self.stopping or self._pipeline.ended):
             self.turn()

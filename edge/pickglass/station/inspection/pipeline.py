@@ -4,7 +4,7 @@ import logging
 
 from pickglass.calibration.profile import Profile
 from pickglass.codes import Reason
-from pickglass.devices.cameras import Camera, Ended, Frame, Wedged
+from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
@@ -29,7 +29,7 @@ class Pipeline:
         self._model = model  # the one whose pictures `drift` follows
         self.drift = DriftMonitor(model)
         self.ended = False  # the camera has given its last picture
-        self.driver_hung: Wedged | None = None  # only a new process can open the camera again
+        self.driver_hung: DriverHung | None = None  # only a new process can open the camera again
 
     @property
     def is_faulty(self) -> bool:
@@ -49,7 +49,7 @@ class Pipeline:
         """A frame exposed after that moment, or why there is none. None: no frame is due yet."""
         try:
             frame = self._camera.take(after, timeout)
-        except Ended:
+        except EndOfFrames:
             self.ended = True
             return ENDED
         except PickglassError as error:
@@ -96,7 +96,7 @@ class Pipeline:
         return finding
 
     def _note_fault(self, fault: PickglassError | None) -> None:
-        if isinstance(fault, Wedged):
+        if isinstance(fault, DriverHung):
             self.driver_hung = fault
         if fault and not self.is_faulty:
             self._counters.camera_faults += 1

@@ -22,8 +22,8 @@ from pickglass.station.line.context import StandingContext, key_of
 from pickglass.station.line.names import FirstResult, NameRegister
 from pickglass.station.line.outputs import Outputs
 from pickglass.station.line.roll_scale import NO_SCALE
-from pickglass.station.line.rolls import Roll
-from pickglass.station.line.web_position import open_travel
+from pickglass.station.line.rolls import RollTracker
+from pickglass.station.line.web_position import open_web_position
 from pickglass.station.storage.recorder import ResultRecorder
 
 MISS_ALARM_S = 60.0
@@ -43,7 +43,7 @@ class LineController:
         self._settings, self._live, self._recorder = settings, live, recorder
         self.context = StandingContext(settings.state_dir, settings.context)
         self._outputs: Outputs | None = None
-        self._roll: Roll | None = None
+        self._roll: RollTracker | None = None
         self._submit: Callable[[Trigger], None] | None = None
         self._lock = threading.Lock()
         self._triggers = 0
@@ -52,8 +52,8 @@ class LineController:
         with ExitStack() as stack:
             self._register = stack.enter_context(closing(NameRegister(settings.state_dir)))
             if settings.roll:
-                position, last = open_travel(settings.roll, live), recorder.journal.result(recorder.journal.last)
-                self._roll = stack.enter_context(closing(Roll(settings.roll, position, last, self._register)))
+                position, last = open_web_position(settings.roll, live), recorder.journal.result(recorder.journal.last)
+                self._roll = stack.enter_context(closing(RollTracker(settings.roll, position, last, self._register)))
             if settings.outputs or settings.modbus:
                 self._outputs = Outputs(settings.outputs or OutputSettings())
                 if settings.modbus:
@@ -98,12 +98,12 @@ class LineController:
 
     def should_judge(self, trigger: Trigger, frame: Frame) -> bool:
         """Whether a free-running frame is to be judged."""
-        return not (self._roll and self._roll.stands(frame, trigger.context))
+        return not (self._roll and self._roll.is_unmoved(frame, trigger.context))
 
     def deliver_capture(self, trigger: Trigger, frame: Frame) -> None:
         """A frame that is taken for teaching is not judged, but the cloth has moved on by it."""
         if self._roll and frame.pixels is not None:
-            self._roll.stands(frame, trigger.context)
+            self._roll.is_unmoved(frame, trigger.context)
         if trigger.on_capture:
             trigger.on_capture(frame)
 

@@ -16,7 +16,7 @@ UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has fai
 MIN_CLOTH_SHARE = 0.5  # of a frame; with less cloth in it, the view counts as blocked
 
 
-class Roll:
+class RollTracker:
     """For the inspection thread alone. A new `roll` in the context starts at 0, and one that comes back resumes."""
 
     def __init__(
@@ -48,7 +48,7 @@ class Roll:
         self._placed_at = 0.0
         self._last_reading: tuple[Frame, float] | None = None
 
-    def stands(self, frame: Frame, context: Context) -> bool:
+    def is_unmoved(self, frame: Frame, context: Context) -> bool:
         """Whether the frame shows the cloth that the last result has judged."""
         position = self._position_at(frame)
         return (

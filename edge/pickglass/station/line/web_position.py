@@ -22,7 +22,7 @@ class WebPosition(Protocol):
         """Releases any pins."""
 
 
-def open_travel(settings: RollSettings, live: bool) -> WebPosition:
+def open_web_position(settings: RollSettings, live: bool) -> WebPosition:
     """The way that the [roll] table asks for. `live`: the camera is real, so no two frames are equal."""
     if settings.encoder_pin is not None and settings.mm_per_pulse:
         return _ByEncoder(settings.encoder_pin, settings.encoder_pin_b, settings.mm_per_pulse)

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pickglass.io.sqlite_salvage import Damaged, Pages
+from pickglass.io.sqlite_salvage import Damaged, DatabasePages
 from pickglass.mqtt.messages import MALFORMED, Result, timestamp
 from pickglass.station.storage.journal_format import (
     JournalLoss,
@@ -40,7 +40,7 @@ def rebuild(path: Path, head: Head | None, last: int | None, new: sqlite3.Connec
 
 
 def _salvage(path: Path, head: Head | None, last: int | None, new: sqlite3.Connection) -> JournalLoss:
-    pages, facts = Pages(path), dict[str, Any]()
+    pages, facts = DatabasePages(path), dict[str, Any]()
     for rowid, values in pages.rows():
         with suppress(Damaged, *MALFORMED):
             match values:

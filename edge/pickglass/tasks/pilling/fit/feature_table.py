@@ -45,7 +45,7 @@ class _PictureRow(NamedTuple):
     fills_frame: bool
 
 
-def study(samples: Sequence[Sample], paper: bool) -> PillingFeatureTable:
+def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatureTable:
     """Builds the feature table, at the cell sizes that suit most pictures. Raises PickglassError if none has cloth."""
     cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
     thresholds = paper_features.THRESHOLDS if paper else features.THRESHOLDS

@@ -16,7 +16,7 @@ from pickglass.tasks.pilling.fit import bee_colony
 from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters
 from pickglass.tasks.pilling.fit.conformal import conformal_half_width
 from pickglass.tasks.pilling.fit.estimator import PillingEstimator
-from pickglass.tasks.pilling.fit.feature_table import study
+from pickglass.tasks.pilling.fit.feature_table import build_feature_table
 from pickglass.tasks.pilling.fit.report import detector_section, training_notes
 from pickglass.tasks.pilling.fit.selection import SelectedDetector
 from pickglass.tasks.pilling.judge import PillingJudge
@@ -105,7 +105,7 @@ def make_estimator(samples: Sequence[Sample], method: str, seed: int, options: O
     """Builds the feature table, and the coarsest scale (wholes, halves, quarters or tenths) that fits the labels."""
     paper = method == "paper"
     _check_grades(samples)
-    table = study(samples, paper)
+    table = build_feature_table(samples, paper)
     _check_grades(table.samples)
     grades = [sample.grade or 0.0 for sample in table.samples]
     per_grade = next((n for n in (1, 2, 4) if all((grade * n).is_integer() for grade in grades)), 10)

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path as Shape
 
-from pickglass.calibration.target import CELLS, RULER_MM, SHEETS, Sheet
+from pickglass.calibration.target import CELLS, RULER_MM, TARGETS, Target
 
 PAGE = (279, 210)  # mm: what A4 and Letter have in common, on their side
 MM_PER_INCH = 25.4
 
 
-def draw(sheet: Sheet) -> Figure:
+def draw(sheet: Target) -> Figure:
     figure = Figure(figsize=(PAGE[0] / MM_PER_INCH, PAGE[1] / MM_PER_INCH))
     page = figure.add_axes((0, 0, 1, 1), xlim=(0, PAGE[0]), ylim=(PAGE[1], 0))
     page.axis("off")
@@ -41,5 +41,5 @@ def draw(sheet: Sheet) -> Figure:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for sheet in SHEETS:
+    for sheet in TARGETS:
         draw(sheet).savefig(folder / f"target-{sheet.square_mm}mm.pdf", metadata={"CreationDate": None})

@@ -17,7 +17,7 @@ class Grades(Struct, frozen=True, tag="grades", tag_field="kind"):
 
 
 class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind", omit_defaults=True):
-    """`label` is GOOD, DEFECT or one of `names`; a `score` above `limit` does not pass."""
+    """`label` is GOOD, DEFECT or one of `names`; a `score` above `limit` fails. A lower one may go to review."""
 
     names: tuple[str, ...]
     limit: float

@@ -163,6 +163,18 @@ def test_an_edge_in_the_taught_pictures_explains_only_as_much(tmp_path, selvedge
         assert {model.inspect(covered(frame(), where, level)).verdict for level in (15, 235)} <= {"review", "invalid"}
 
 
+def test_a_card_with_a_rough_edge_is_not_all_forgiven_as_background(cloth_model):
+    rng = np.random.default_rng(2)
+    image = weave.cloth(rng, 1024, 256)
+    assert cloth_model.model.inspect(weave.with_selvedge(rng, image, 200)).verdict == "pass"
+    assert cloth_model.model.inspect(weave.with_selvedge(rng, image, 700)).code == "hidden"
+
+
+@given(st.integers(100, 110), st.integers(96, 260))
+def test_a_cropped_view_never_helps_a_specimen_to_pass(knit_model, seed, side):
+    assert knit_model.inspect(draw_knit(seed, 3.5)[:side, :side], draw_knit(seed, 5)).verdict != "pass"
+
+
 def test_a_hole_beside_a_sheet_is_no_selvedge(cloth_model):
     image = covered(weave.cloth(np.random.default_rng(2), 800, 256), np.s_[:, :130], 235)
     assert cloth_model.model.inspect(cv2.circle(image, (142, 128), 12, 20, cv2.FILLED)).verdict != "pass"
@@ -183,12 +195,14 @@ def test_another_cloth_is_not_blamed_on_the_focus(knit_model):
     assert knit_model.inspect(faint).reason.startswith("another cloth")
 
 
-def test_a_stored_model_gets_coverage_limits():
-    path = STORED / "defects-good.npz"
+@pytest.mark.parametrize("name", ["defects-good", "parts-surface"])
+def test_a_stored_model_gets_coverage_limits(name):
+    path = STORED / f"{name}.npz"
     model, probe = pickglass.load(path), model_file.unpack(path.read_bytes(), "").probe
     assert model.inspect(probe).verdict == "pass"
     assert model.inspect(probe[:, : probe.shape[1] // 2]).code == "less_in_view"
-    assert model.inspect(covered(np.tile(probe, (2, 4)), np.s_[:, :100], 235)).verdict != "pass"
+    if model.task == "defects":
+        assert model.inspect(covered(np.tile(probe, (2, 4)), np.s_[:, :100], 235)).verdict != "pass"
 
 
 @given(st.integers(2, 40), st.integers(2, 40), st.integers(0, 99))

@@ -140,7 +140,7 @@ class Model:
         elif self._needs_coverage(finding):
             covered = dict(covered)
             # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.
-            if (area := covered.pop("area", None)) and finding.verdict == "pass":
+            if (area := covered.pop("area", None)) and finding.verdict != "fail":
                 covered["area"] = area / min(zoom, 1) ** 2
             if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)

@@ -31,6 +31,8 @@ def migrated(card: Card, probe: Image) -> Card:
     elif "window_area" in settings:
         intervals["area"] = AREA_SHARE * settings["window_area"], NO_LIMIT
         intervals["hidden"] = 0.0, EDGE_SHARE if settings["optics"]["layout"]["edged"] else SLACK
+    else:  # the self-test picture is no larger than a taught one
+        intervals["area"] = AREA_SHARE * probe.shape[0] * probe.shape[1], NO_LIMIT
     smooth = uniformity.measure(block_texture(probe), None).smooth
     if smooth < PLAIN and (card.task == "pilling" or intervals.get("hidden") == (0.0, SLACK)):
         intervals["smooth"] = 0.0, SMOOTH_MARGIN * smooth

@@ -37,7 +37,8 @@ F = TypeVar("F", bound=Fitted)
 class Learner(Protocol[F]):
     """One task and method on one data set. Rows are places in its samples.
 
-    It may measure each picture once for all fits, as long as no label enters that and no limit comes from it.
+    It may choose how to measure, and measure each picture, once for all fits. Nothing that sets a score or a verdict
+    may be fitted there.
     """
 
     @property

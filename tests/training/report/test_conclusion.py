@@ -32,7 +32,8 @@ def graded(truths, answer=lambda grade: grade):
             "3 and 4 (10 pictures)",
         ),
         (graded([1, 5] * 3), "unproven", "grade 2, 3, 4: there is none"),
-        (graded([1, 2] * 20), "unproven", "Collect specimens that should pass"),
+        (graded([1, 2] * 20), "unproven", "10 more specimens that should pass"),
+        (graded([1, 2, 3] * 10 + [5]), "unproven", "only 1 specimen that should pass"),
         ([], "unproven", "the error is unknown"),
     ],
 )

@@ -19,7 +19,7 @@ from pickglass.inspection.gate import most_outliers
 from pickglass.io.pictures import Image
 from pickglass.vision.block_texture import BlockTexture, block_texture
 
-# `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, whatever was taught.
+# `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, even if none was taught.
 Aspect = Literal[
     "colour",
     "hidden",
@@ -49,6 +49,8 @@ NO_LIMIT = 1e9
 ODD_ONE_IN = 200  # so many taught pictures may hold one that is spoilt, and that one sets no limit
 # These were set on the training halves of the real sets, to stop under 0.5% of held-out good pictures.
 SLACK = 0.02  # the share of the view that may be missing, however alike the taught pictures were
+# Of the frame. The real strips have up to 12% background; more than this may be a card with a rough edge.
+MOST_BESIDE_SELVEDGE = 0.3
 MOST_AREA_SLACK = 0.2
 SMOOTH_FLOOR = 2.6  # good knit reads up to 2.0, or 2.4 when turned; a patch blurred by 3 px over 3
 SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
@@ -231,7 +233,7 @@ class CoverageCheck:
             values |= readings.coverage
             for spectrum in readings.spectra.values():
                 values["scale"] = self._matcher.mismatch(spectrum)
-        if "selvedge" in values:
+        if 0 < values.get("selvedge", 0) <= MOST_BESIDE_SELVEDGE:
             values["hidden"] = max(values["hidden"] - values["selvedge"], 0.0)
         for aspect, rule in RULES.items():
             low, high = limits.intervals.get(aspect, (0.0, NO_LIMIT))

@@ -14,6 +14,7 @@ from pickglass.wording import count, percent, some
 MOST_FALSE_PASSES = 0.05
 MOST_GOOD_STOPPED = 0.2
 LEAST_PARTS_NAMED = 0.9  # the first rung of the parts paper's ladder
+FEWEST_GOOD = 10  # specimens that should pass; fewer could hide that a third of them is stopped
 PROOF = 0.15  # the upper 95% confidence limit of the error must be below this
 
 Fitness = Literal["fit", "unproven", "unfit"]
@@ -46,6 +47,8 @@ def conclude(outcomes: Sequence[Outcome], labels: Labels, caveats: Sequence[str]
         return Conclusion("unproven", [reason], ["Collect at least three specimens of each label."])
     figures = measure(outcomes, labels)
     faults, doubts = _faults(figures, labels), [*caveats, *_doubts(figures, labels)]
+    if 0 < (good := _good_specimens(outcomes, labels)) < FEWEST_GOOD:
+        doubts.append(f"With only {count(good, 'specimen')} that should pass, the rate of false rejects is unsure.")
     collect = _wanted(outcomes, figures, labels)
     if faults or doubts:
         return Conclusion("unfit" if faults else "unproven", faults + doubts, collect)
@@ -61,6 +64,10 @@ def division_caveat(outcomes: Sequence[Outcome], divided: Sequence[str]) -> list
         f"Too little was left to train on without {some([repr(group) for group in divided])}, so {pictures:,} pictures "
         "were judged by models that had seen others of the same specimen. The figures flatter the model."
     ]
+
+
+def _good_specimens(outcomes: Sequence[Outcome], labels: Labels) -> int:
+    return len({sample.group for sample, _ in outcomes if should_pass(sample, labels)})
 
 
 def _names_only(figures: Metrics, labels: Labels) -> bool:
@@ -112,8 +119,8 @@ def _wanted(outcomes: Sequence[Outcome], figures: Metrics, labels: Labels) -> li
         kind = "" if _names_only(figures, labels) else " that should fail"
         use = ", and run `pickglass evaluate` on them" if isinstance(labels, Flaws) and not counted else ""
         wanted.append(f"Collect at least {count(lacking, 'more specimen')}{kind}{use}.")
-    if not figures.should_pass:
-        wanted.append("Collect specimens that should pass.")
+    if not _names_only(figures, labels) and (lacking := FEWEST_GOOD - _good_specimens(outcomes, labels)) > 0:
+        wanted.append(f"Collect at least {count(lacking, 'more specimen')} that should pass.")
     confused: Counter[str] = Counter()
     for label, answers in figures.confusion.items():
         for said, pictures in answers.items():

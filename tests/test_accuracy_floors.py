@@ -1,0 +1,114 @@
+"""Accuracy on the benchmark sets must not fall. Each bound lies just beyond its figure in docs/accuracy.md.
+
+A bound leaves room for a picture or two, or about a point on a large set. Tighten it when its figure improves.
+"""
+
+import numpy as np
+import pytest
+import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit below reaches it
+from threadpoolctl import threadpool_limits
+
+from benchmarks import held_out, page
+from benchmarks.accuracy_parts import left_out
+from benchmarks.accuracy_pilling import one_specimen_left_out
+
+
+@pytest.fixture(autouse=True)
+def one_blas_thread():
+    """As the command has. On a busy machine, BLAS's own threads make the training of parts ten times slower."""
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+def test_the_accuracy_page_is_as_the_benchmark_wrote_it():
+    assert page.PAGE.read_text(encoding="utf-8") == page.text(), "edit benchmarks/page.md; make accuracy ARGS=page"
+
+
+@pytest.mark.slow
+def test_pilling_of_real_discs(data):
+    figures = one_specimen_left_out(data / "pilling" / "discs").figures
+    assert figures.mean_error <= 0.48
+    assert figures.band_coverage >= 0.93
+    assert figures.band_width <= 2.35
+    assert (figures.false_passes, figures.invalid) == (0, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least_exact", "least_covered", "most_stopped"),
+    [("knit-fixed", 0.97, 0.98, 1), ("knit-varied", 0.955, 0.965, 2), ("articles", 0.805, 0.835, 10)],
+)
+def test_pilling_on_real_cloth(data, name, least_exact, least_covered, most_stopped):
+    done = held_out.trial("pilling", data / "pilling" / name)
+    assert done.figures.accuracy >= least_exact
+    assert done.figures.band_coverage >= least_covered
+    assert done.figures.false_passes == 0
+    assert len(done.good_stopped) <= most_stopped
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least_auroc", "most_passed", "most_stopped"),
+    [
+        ("aitex-00", 0.79, 1, 2),
+        ("aitex-02", 0.985, 1, 6),
+        ("aitex-04", 0.99, 0, 3),
+        ("gingham", 0.98, 2, 2),
+        ("stains-c1r1", 0.90, 24, 2),
+        ("print-flowers", 0.32, 13, 1),  # nearly every defect of a print passes, so these guard little but good cloth
+        ("print-tulips", 0.45, 26, 1),
+        ("print-feathers", 0.37, 17, 1),
+        ("bottle", 0.54, 60, 1),
+        ("cookies", 0.80, 27, 1),
+        ("kolektor", 0.91, 20, 2),
+    ],
+)
+def test_defects_from_good_pictures_alone(data, name, least_auroc, most_passed, most_stopped):
+    done = held_out.trial("defects", data / "defects" / name)
+    assert done.figures.auroc >= least_auroc
+    assert done.figures.false_passes <= most_passed
+    assert len(done.good_stopped) <= most_stopped
+
+
+@pytest.mark.slow
+def test_whole_strips_with_selvedge_and_roller(data):
+    model = held_out.trial("defects", data / "defects" / "aitex-02").model
+    figures = held_out.tested(model, data / "defects" / "strips").figures
+    assert (figures.passed, figures.failed, figures.false_passes) == (4, 5, 0)
+
+
+@pytest.mark.slow
+def test_labelled_defects(data):
+    figures = held_out.trial("defects", data / "defects" / "tilda").figures
+    assert figures.balanced_accuracy >= 0.755
+    assert figures.auroc >= 0.967
+    assert figures.false_pass_rate <= 0.072
+    assert figures.false_reject_rate <= 0.02
+    assert figures.held_back / figures.should_pass <= 0.11
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least_right", "most_misnamed", "most_stopped"),
+    [
+        ("nuts", 0.99, 0, 2),
+        ("fasteners", 0.975, 0, 1),
+        ("steel", 0.98, 2, 38),
+        ("shapes", 0.984, 5, 20),
+        ("belt", 0.895, 8, 20),
+        ("coins", 0.845, 84, 47),
+    ],
+)
+def test_parts(data, name, least_right, most_misnamed, most_stopped):
+    done = held_out.trial("parts", data / "parts" / name)
+    assert done.figures.accuracy >= least_right
+    assert done.misnamed <= most_misnamed
+    assert len(done.good_stopped) <= most_stopped
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["nuts", "fasteners"])
+def test_parts_that_were_never_taught_are_stopped(data, name):
+    strangers, taught = left_out(data / "parts" / name)
+    assert np.mean(strangers) >= 0.975
+    assert np.mean(taught) <= 0.02

@@ -21,7 +21,7 @@ PACKAGES = ["node-red@4.1.18", "@flowfuse/node-red-dashboard@1.31.0"]
 # What a user would add: the results that did not pass go to a topic of their own.
 USERS_NODES = [
     {"id": "mine", "type": "link in", "z": "pickglass.tab", "links": ["pickglass.rejects"], "wires": [["out"]]},
-    {"id": "out", "type": "mqtt out", "z": "pickglass.tab", "topic": "rejects", "broker": "pickglass.mqtt.connection"},
+    {"id": "out", "type": "mqtt out", "z": "pickglass.tab", "topic": "rejects", "broker": "pickglass.broker"},
 ]
 
 
@@ -37,7 +37,7 @@ def installed(need, tmp_path_factory):
 def node_red(installed, broker, folder, *names):
     nodes = [node for name in names for node in json.loads((FLOWS / name).read_text())] + USERS_NODES
     by_id = {node["id"]: node for node in nodes}
-    by_id["pickglass.mqtt.connection"]["port"] = str(broker.port)
+    by_id["pickglass.broker"]["port"] = str(broker.port)
     by_id["pickglass.rejects"]["links"].append("mine")
     (folder / "flows.json").write_text(json.dumps(nodes))
     port, log = free_port(), folder / "node-red.log"

@@ -1,6 +1,7 @@
 """A model taught here finds the same on a Pi's processor, and on an x86-64 without AVX2."""
 
 import json
+import os
 import sys
 
 import pytest
@@ -49,6 +50,9 @@ def test_aarch64(line, cases, here, tmp_path):
     assert_same(here, there["findings"])
 
 
+@pytest.mark.skipif(
+    "OPENBLAS_CORETYPE" in os.environ, reason="OPENBLAS_CORETYPE forces instructions that the emulated CPU may lack"
+)
 def test_x86_64_without_avx2(cases, here):
     need_packages("qemu-user-static")
     emulated = "qemu-x86_64-static", "-cpu", "Nehalem", sys.executable

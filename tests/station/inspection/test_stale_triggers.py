@@ -6,6 +6,7 @@ import time
 import pytest
 from pymodbus.client import ModbusTcpClient
 
+from pickglass.io.pictures import png_bytes
 from pickglass.mqtt.client import NoAnswer, StationClient
 from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
@@ -88,3 +89,24 @@ def test_a_real_camera_takes_no_picture_long_after_its_trigger(pilling_model, tm
     with LaggingCamera(draw_knit(700, 5), period=0.01).watching() as source, running(path, source) as station:
         station.loop.submit(Trigger(at=time.monotonic() - 2 * STALL, source="request"))
         assert journalled(station, 1)[0].verdict == verdict
+
+
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_a_picture_saved_for_an_unserved_trigger_goes_to_no_other_specimen(pilling_model, tmp_path, is_repeated):
+    (folder := tmp_path / "in").mkdir()
+    camera = 'kind = "folder"\npath = "in"\nwatch = true'
+    with running(station_file(tmp_path, pilling_model, '[trigger]\nkind = "request"', camera=camera)) as station:
+
+        def inspected(lot, grade=None, **more):
+            number = station.recorder.next_seq
+            if grade:
+                (folder / f"{number}.png").write_bytes(png_bytes(draw_knit(700, grade)))
+            station.loop.submit(Trigger(at=time.monotonic(), source="request", context={"lot": lot}, **more))
+            return journalled(station, number)[-1]
+
+        assert inspected("X", 5, timeout=0).code == "stale_trigger"
+        if is_repeated:
+            assert inspected("X").grade == 5
+        else:
+            assert inspected("Y", 1).code == "stale_trigger"
+        assert [inspected("Y", 1).grade, inspected("Z", 5).grade] == [1, 5]

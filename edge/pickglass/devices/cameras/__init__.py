@@ -3,10 +3,11 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from pickglass.devices.cameras.folder import FolderSettings
+from pickglass.devices.cameras.folder import FolderSettings, FolderSource
 from pickglass.devices.cameras.picamera import PicameraSettings
 from pickglass.devices.cameras.roll import SimulatedRollSettings
 from pickglass.devices.cameras.simulated import SimulatedSettings
@@ -60,6 +61,12 @@ class Camera:
             raise _warming_up()
         # Frames that pass between triggers were not wanted, so they were not skipped.
         return self._lit_frame(after, timeout)._replace(skipped=0)
+
+    def discard_backlog(self, expected: int) -> int:
+        """As `FolderSource.discard_backlog`. No other camera keeps a picture waiting for its trigger."""
+        with suppress(PickglassError):  # taking the next frame reports it
+            return self._source.discard_backlog(expected) if isinstance(self._source, FolderSource) else 0
+        return 0
 
     def close(self) -> None:
         """Releases the source, and switches the lamp off."""

@@ -66,6 +66,16 @@ class FolderSource:
                 return frame._replace(last=not self._unplayed)
         return frame
 
+    def discard_backlog(self, expected: int) -> int:
+        """Sets the waiting pictures aside if there are more than `expected`, and returns how many that were."""
+        self._scan()
+        if not self._receives_pictures or len(self._unplayed) <= expected:
+            return 0
+        discarded = len(self._unplayed)
+        self._unplayed.clear()
+        self._arrivals.clear()
+        return discarded
+
     def close(self) -> None:
         pass
 
@@ -77,8 +87,8 @@ class FolderSource:
         arrived = [file for file in arrived if file not in self._unfinished] or arrived
         if arrived:
             self._unfinished.clear()
-        self._unplayed += arrived
-        self._arrivals = dict.fromkeys(arrived, time.monotonic())
+        self._unplayed += [file for file in arrived if file not in self._unplayed]
+        self._arrivals |= dict.fromkeys(arrived, time.monotonic())
         self._receives_pictures |= bool(arrived) or any(
             _is_draft(file) for file in {*clutter, *others} - self._other_files
         )

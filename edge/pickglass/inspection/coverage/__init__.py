@@ -122,7 +122,11 @@ RULES: dict[Aspect, Rule] = {
         lambda taught: (taught[len(taught) // ODD_ONE_IN], 1.0),
     ),
     "hidden": Rule(
-        Reason("hidden", "hidden: more of the view is bare than in teaching; clear it, or train on such pictures"),
+        Reason(
+            "hidden",
+            "hidden: more of the view is covered, bare or badly blurred than in teaching; clear it and check the focus, "
+            "or teach the background",
+        ),
         _hidden_interval,
     ),
     "smooth": Rule(_SOFT, partial(_ratio_interval, SMOOTH_FLOOR)),
@@ -134,7 +138,8 @@ RULES: dict[Aspect, Rule] = {
     "scale": Rule(
         Reason(
             "magnification",
-            "another magnification: the texture is finer or coarser than taught; put the camera back, or calibrate it",
+            "another magnification or cloth: the texture is finer or coarser than taught; put the camera back, "
+            "calibrate it, or use this cloth's model",
         ),
         partial(_ratio_interval, SCALE_FLOOR),
     ),
@@ -146,7 +151,9 @@ RULES: dict[Aspect, Rule] = {
         _area_interval,
     ),
     "surplus": Rule(
-        Reason("surplus_object", "too many objects: not all of them were judged; show fewer parts at a time"),
+        Reason(
+            "surplus_object", "surplus object: something else in view was not named; take it away, or show fewer parts"
+        ),
         _clutter_interval,
     ),
     "cut": Rule(

@@ -23,6 +23,11 @@ _IDLE_S = 0.1
 _FAULTY_TIMEOUT_S = 0.01  # for a trigger that has already waited out the camera's time-out in the queue
 _STOPPING = Reason("stopping", "the station is stopping; trigger again once it is online")
 _OVERRUN = Reason("too_many_triggers", f"{MOST_WAITING} triggers were waiting already; trigger more slowly")
+_OUT_OF_STEP = Reason(
+    "stale_trigger",
+    "stale picture: the pictures that were waiting may belong to an earlier trigger, and were set aside; "
+    "save this one again, then trigger",
+)
 
 
 class InspectionLoop:
@@ -42,6 +47,7 @@ class InspectionLoop:
         self._triggers: SimpleQueue[Trigger | None] = SimpleQueue()
         self._progress: Callable[[], None] = lambda: None
         self._stopped = False
+        self._unserved: Trigger | None = None  # the last trigger, if it did not get its pictures
 
     @property
     def stopping(self) -> bool:
@@ -110,10 +116,11 @@ class InspectionLoop:
         problem = trigger.problem or self._station_problem() or self._staleness.check(trigger, self._pipeline.fault)
         if problem:
             self._staleness.await_recovery(trigger)
+            self._unserved = self._unserved if free else trigger
         frames: list[Frame] = []
         if problem is None:
             was_faulty = self._pipeline.is_faulty
-            problem = self._take(trigger, frames)
+            problem = self._take(trigger, frames) if free else self._take_in_step(trigger, frames)
             if free and not self._merits_result(trigger, frames, problem, was_faulty):
                 return
         elif free:
@@ -149,6 +156,16 @@ class InspectionLoop:
     def _storage_fault(self) -> Reason | None:
         fault = self._results.storage_fault
         return Reason("storage_fault", str(fault)) if fault else None
+
+    def _take_in_step(self, trigger: Trigger, frames: list[Frame]) -> Reason | None:
+        """As `_take`, but a picture that was saved for an unserved trigger goes only to a repeat of that trigger."""
+        discarded = 0
+        if self._unserved:
+            is_repeat = trigger.context == self._unserved.context
+            discarded = self._pipeline.discard_backlog((trigger.views or self._settings.views) if is_repeat else 0)
+        problem = self._take(trigger, frames)
+        self._unserved = trigger if problem and not discarded else None
+        return _OUT_OF_STEP if problem and discarded else problem
 
     def _take(self, trigger: Trigger, frames: list[Frame]) -> Reason | None:
         """Fills `frames` with the views, or none if nothing is due. Returns what went wrong."""

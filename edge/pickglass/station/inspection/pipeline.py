@@ -45,6 +45,10 @@ class Pipeline:
         """Keeps the camera's alarm up to date while no frame is taken."""
         self._note_fault(self._camera.fault)
 
+    def discard_backlog(self, expected: int) -> int:
+        """Sets a folder's waiting pictures aside if there are more than `expected`. Returns how many."""
+        return self._camera.discard_backlog(expected)
+
     def take(self, after: float | None, timeout: float) -> Frame | Reason | None:
         """A frame exposed after that moment, or why there is none. None: no frame is due yet."""
         try:

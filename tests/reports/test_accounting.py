@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from msgspec import structs
@@ -9,10 +10,11 @@ from msgspec import structs
 from pickglass.dashboard.history import database
 from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.labels import Classes, Flaws, Grades
-from pickglass.mqtt.messages import ContextRequest, Status
+from pickglass.mqtt.messages import ContextRequest, Status, timestamp
 from pickglass.reports.corrections import apply_review
 from pickglass.reports.lot import lot_report
 from pickglass.reports.roll import roll_report
+from pickglass.reports.shift import shift_report
 from pickglass.reports.sources import open_records
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import StandingContext
@@ -98,6 +100,40 @@ def test_what_keeps_a_lot_from_passing(more, expected, why):
     assert outcome(sheet) == expected
     assert sheet.summary.startswith("lot A7:")
     assert why in sheet.summary
+
+
+def test_what_failed_comes_before_what_is_missing():
+    first, unjudged = bench([("F", 1, 125, 4), ("F", 1, 500, None)])
+    lot = lot_report(held([apply_review(first, "2", GRADES), unjudged]), "lot", "F")
+    roll = Frame(HOLES, width_mm=3048).run("R-1", 5000).sheet()
+    for sheet, failure, missing in (
+        (lot, "no. 1 was corrected to grade 2", "no. 2 could not be judged"),
+        (roll, "is above the limit of", "the camera saw 1524 mm"),
+    ):
+        header, row, *_ = sheet.rows()
+        for text in (sheet.summary, row[header.index("why")], sheet.page().decode().lower()):
+            assert text.index(failure) < text.index("also incomplete") < text.index(missing)
+
+
+def test_nothing_is_uninspected_only_on_a_complete_roll():
+    narrow = Frame(width_mm=3048).run("R-1", 1000).sheet()
+    assert "1.10 m, 50.0% of the width uninspected" in narrow.summary
+    assert b"<dd>50.0%</dd>" in narrow.page()
+    results = Frame().run("R-1", 1000).results
+    assert "an unknown length uninspected" in roll_report(held(results, last=99), "R-1", {}, None).summary
+    assert ", 3 mm uninspected" in roll_report(held(results), "R-1", {}, 1103).summary
+
+
+def test_one_point_and_one_defect_are_singular():
+    summary = Frame([Flaw(500, 50, 9, 9, "defect")]).run("R-1", 5000).sheet().summary
+    assert "1 point, 1 defect, " in summary
+    assert "1 defect of unknown kind" in summary
+
+
+@pytest.mark.parametrize(("seconds", "ending"), [(0.1, ")"), (30, "), so nothing is known of 30 s")])
+def test_a_shift_names_the_time_of_a_loss_only_if_it_lasted(seconds, ending):
+    results = [structs.replace(result(seq), time=timestamp(1e9 + after)) for seq, after in ((1, 0), (4, seconds))]
+    assert shift_report(held(results), None, None, timedelta(minutes=1)).summary.endswith(f"no. 2 to 3{ending}")
 
 
 def test_a_specimen_owes_every_stage_of_its_lot():

@@ -1,8 +1,12 @@
 """The report of a lot or a specimen."""
 
+import re
 from datetime import timedelta
 
+import cv2
+import numpy as np
 import pytest
+from msgspec import structs
 
 from pickglass.errors import PickglassError
 from pickglass.reports.lot import lot_report
@@ -30,6 +34,24 @@ def test_the_last_grade_that_could_be_judged_stands_for_a_stage():
     assert "<tr> 1 4\N{EN DASH}5 4 </tr> <tr> 2 5 3\N{EN DASH}4 </tr>" in page
     assert "<tr> Mean 4.8 3.8 </tr>" in page
     assert [row[6] for row in sheet.rows()] == ["grade", 2, 4, None, 4.5, 5, 3.5]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(1, 125, 5), (None, None, 1)],
+        [(None, None, 5), (None, 125, 1)],
+        [(1, None, 5), (1, None, 1), (1, None, 2)],
+        [(None, None, 5), (None, None, 1), *[(None, None, 2)] * 60],
+    ],
+)
+def test_a_result_without_a_specimen_or_stage_can_be_the_lowest_grade(rows):
+    png = cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1].tobytes()
+    results = [structs.replace(graded(seq, *row), kept=True) for seq, row in enumerate(rows, 1)]
+    sheet = lot_report(records(results)._replace(png=lambda _: png), "lot", "A7")
+    assert "lowest grade 1; failed: no. 2 was judged grade 1" in sheet.summary
+    assert re.search(r"Lowest grade</dt>\s*<dd>1</dd>", sheet.page().decode())
+    assert b'alt="Result 2"' in sheet.page()
 
 
 def test_specimens_of_one_name_in_two_lots_are_not_mixed():

@@ -91,7 +91,7 @@ def test_a_picture_that_fails_as_a_whole_is_a_defect_and_one_in_doubt_is_unseen(
 def test_a_person_can_name_the_holes_that_the_model_cannot():
     results = records(run(range(0, 3000, 100), [Flaw(100, 5, 9, 9, "defect"), Flaw(2000, 5, 9, 9, "defect")]))
     assert "2 points" in roll_report(results, None, {}, None).summary
-    assert "2 of unknown kind" in roll_report(results, None, {}, None).summary
+    assert "2 defects of unknown kind" in roll_report(results, None, {}, None).summary
     assert "5 points" in roll_report(results, None, {}, None, holes=[2]).summary
     with pytest.raises(PickglassError, match="no defect 0"):
         roll_report(results, None, {}, None, holes=[0])

@@ -122,6 +122,12 @@ def finding_text(result: Result) -> str:
     return result.label or "" if result.grade is None else f"grade {grade_text(result.grade)}"
 
 
+def why_text(failure: str, doubts: Sequence[str]) -> str:
+    """The grounds of an outcome: what failed, if anything did, and apart from that why the sheet is incomplete."""
+    reasons = "; ".join(doubts)
+    return f"{failure}; also incomplete: {reasons}" if failure and reasons else failure or reasons
+
+
 def not_found(what: str, name: str | None, known: Iterable[str]) -> PickglassError:
     """The error for a roll, lot or specimen that no result names. `known` are the other names, oldest first."""
     latest = [repr(other) for other in reversed(list(known)) if other]

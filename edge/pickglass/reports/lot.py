@@ -19,16 +19,16 @@ from pickglass.reports.common import (
     render_page,
     seq_list,
     short_list,
+    why_text,
 )
 from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.losses import SequenceAudit, Span
-from pickglass.reports.series import Outcome, RubSeries, rubs_of, stage_text
+from pickglass.reports.series import MOST_PICTURES, Outcome, RubSeries, rubs_of, stage_text
 from pickglass.reports.verdict_counts import VerdictCounts
 from pickglass.station.line.context import key_of
 
 MOST_LISTED = 200
-MOST_PICTURES = 48
 PICTURE_SIDE = 480  # px, at most
 COLUMNS = (
     *(*CONTEXT_COLUMNS, "verdict", "grade", *BAND_COLUMNS, "label", "score", "reason", "time", "seq", "model"),
@@ -52,15 +52,15 @@ class LotResults:
         self._lowest_rubs = math.inf  # of any lot
         audit = SequenceAudit(records, "lot")
         self._read(audit)
-        self.failures = self.series.seqs_with("fail")
+        self.failure = self.series.failure()
         self.doubts = [*self._missing(audit), *self.series.doubts()]
-        if not (self.failures or self.doubts):
+        if not (self.failure or self.doubts):
             self.doubts = self._unseen_cloth()
 
     @property
     def outcome(self) -> Outcome:
         """A known failure outweighs any doubt."""
-        return "failed" if self.failures else "incomplete" if self.doubts else "passed"
+        return "failed" if self.failure else "incomplete" if self.doubts else "passed"
 
     def results(self) -> Iterator[Result]:
         """Its results, read from the source again."""
@@ -129,8 +129,11 @@ def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None 
     """The report of the named lot or specimen, or of the latest. `lot` tells apart specimens of one name."""
     name, lot_key = _name_and_lot(records, kind, name, lot)
     lot_results = LotResults(records, lot_key, name_key(name) if kind == "specimen" else None)
-    series, counts, why = lot_results.series, lot_results.counts, "; ".join(lot_results.doubts)
-    graded = [result for result in series.effective if result.grade is not None]
+    series, counts, why = lot_results.series, lot_results.counts, why_text(lot_results.failure, lot_results.doubts)
+    graded = series.graded
+    has_table = any(result.grade is not None for result in series.effective)
+    # Without a table of specimens, a gallery shows the lowest grades and then the other listed results.
+    pictured = graded if has_table else list({result.id: result for result in graded + lot_results.shown}.values())
 
     def page() -> bytes:
         return render_page(
@@ -139,19 +142,21 @@ def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None 
             lot_results.header,
             outcome=lot_results.outcome,
             doubts=lot_results.doubts,
-            failures=lot_results.failures and seq_list(lot_results.failures),
+            failure=lot_results.failure,
+            lowest=graded[0] if graded else None,
             counts=counts,
-            series=series if graded else None,
+            series=series if has_table else None,
+            gallery=series.unplaced if has_table else pictured,
             shown=lot_results.shown,
             cut=len(lot_results.shown) == MOST_LISTED,
-            pictures=_pictures(records, graded or lot_results.shown),
+            pictures=_pictures(records, pictured),
             local_time=local_time,
             stage=stage_text,
             rubs_of=rubs_of,
             context_text=context_text,
         )
 
-    lowest = f", lowest grade {min(result.grade or 0 for result in graded):g}" if graded else ""
+    lowest = f", lowest grade {graded[0].grade:g}" if graded else ""
     return Report(
         f"{kind} {name}: {counts.summary}{lowest}; {lot_results.outcome}{why and ': '}{why}",
         page,

@@ -12,7 +12,7 @@ from pickglass.finding import Region
 from pickglass.inspection.overlay import COLOURS
 from pickglass.io.pictures import Image
 from pickglass.labels import name_key
-from pickglass.reports.common import Records, Report, Rows, context_text, not_found, render_page
+from pickglass.reports.common import Records, Report, Rows, context_text, not_found, render_page, why_text
 from pickglass.reports.corrections import ReviewedResult
 from pickglass.reports.fourpoint import INCH, YARD
 from pickglass.reports.inspections import RollInspection
@@ -20,6 +20,7 @@ from pickglass.reports.roll_defects import ScoredDefect
 from pickglass.reports.roll_map import RollMap
 from pickglass.reports.verdict_counts import corrected_text
 from pickglass.station.line.context import key_of
+from pickglass.wording import count, percent
 
 # These are choices of layout, for an A4 page.
 MOST_PICTURES = 120
@@ -67,6 +68,7 @@ def roll_report(
             inspection=inspection,
             outcome=roll.outcome,
             doubts=roll.doubts,
+            uninspected=_uninspected_tile(roll),
             strips=_map_layout(roll),
             pictures=_pictures(records, roll),
             INCH=INCH,
@@ -74,18 +76,44 @@ def roll_report(
         )
 
     score = "no score" if roll.score is None else f"score {roll.score:.1f} (limit {roll.terms.limit:g})"
-    notes = roll.doubts
+    notes = [why] if (why := why_text(roll.failure, roll.doubts)) else []
     if inspection.count > 1:
         notes.append(f"this is inspection {inspection.number} of {inspection.count}")
     if roll.possible_holes and not (holes or holes_named):
         notes.append(
-            f"{roll.possible_holes} of unknown kind are scored by size: name any hole with --hole, or give --no-holes"
+            f"{count(roll.possible_holes, 'defect')} of unknown kind scored by size: "
+            "name any hole with --hole, or give --no-holes"
         )
     figures = (
-        f"roll {name or 'without a name'}: {roll.outcome}, {score}, {roll.points} points, "
-        f"{len(roll.defects)} defects, {roll.length_mm / 1000:.2f} m, {roll.uninspected_mm / 1000:.2f} m uninspected"
+        f"roll {name or 'without a name'}: {roll.outcome}, {score}, {count(roll.points, 'point')}, "
+        f"{count(len(roll.defects), 'defect')}, {roll.length_mm / 1000:.2f} m, {_uninspected_text(roll)} uninspected"
     ) + corrected_text(len(header.corrections))
     return Report("; ".join([figures, *notes]), page, lambda: _rows(name, roll, header.corrections))
+
+
+def _length_text(mm: float) -> str:
+    """In metres, unless that would round a short stretch to nothing."""
+    return f"{mm:.0f} mm" if 0 < mm < 10 else f"{mm / 1000:,.2f} m"
+
+
+def _uninspected_text(roll: RollMap) -> str:
+    """How much was not inspected, along the roll and across it. It is zero only for a complete roll."""
+    parts = [_length_text(roll.uninspected_mm)] if roll.gaps or roll.is_complete else []
+    if roll.unseen_width_mm:
+        parts.append(f"{percent(roll.unseen_width_mm / roll.width_mm)} of the width")
+    at_least = "at least " if roll.restarts or roll.unaccounted else ""
+    return at_least + " and ".join(parts) if parts else "an unknown length"
+
+
+def _uninspected_tile(roll: RollMap) -> tuple[str, str, str]:
+    across = percent(roll.unseen_width_mm / roll.width_mm)
+    if roll.gaps:
+        beside = f", {across} of the width" if roll.unseen_width_mm else ""
+        along = percent(min(roll.uninspected_mm / roll.length_mm, 1))
+        return "Uninspected", _length_text(roll.uninspected_mm), f"{along} of the length{beside}"
+    if roll.unseen_width_mm:
+        return "Uninspected", across, "of the width"
+    return "Uninspected", "none" if roll.is_complete else "unknown", ""
 
 
 def _roll_name(records: Records, name: str | None) -> str:
@@ -114,7 +142,7 @@ def _rows(name: str, roll: RollMap, corrections: list[ReviewedResult]) -> Rows:
     whole = stretch(roll.from_mm, roll.to_mm, 0, roll.width_mm)
     score = None if roll.score is None else round(roll.score, 2)
     points = sum(scored.points for scored in roll.defects)
-    why = "; ".join(roll.doubts)
+    why = why_text(roll.failure, roll.doubts)
     yield [name, "roll", None, roll.outcome, *whole, points, roll.points, score, roll.terms.limit, None, why]
     for number, (defect, points, counted, confirmed, detections) in enumerate(roll.defects, 1):
         along, across, length, width, label = defect
@@ -123,10 +151,8 @@ def _rows(name: str, roll: RollMap, corrections: list[ReviewedResult]) -> Rows:
         yield [name, item, number, label, *where, points, counted, None, None, detections[0].result.seq, None]
     unseen = [(gap.cause, stretch(gap.from_mm, gap.to_mm, 0, roll.width_mm)) for gap in roll.gaps]
     unseen += [("a restart, or a blocked view", stretch(at, at, 0, roll.width_mm)) for at in roll.restarts]
-    if 0 < roll.view_mm < roll.width_mm:
-        unseen.append(
-            ("outside the picture", stretch(roll.from_mm, roll.to_mm, roll.view_mm, roll.width_mm - roll.view_mm))
-        )
+    if roll.unseen_width_mm:
+        unseen.append(("outside the picture", stretch(roll.from_mm, roll.to_mm, roll.view_mm, roll.unseen_width_mm)))
     for cause, where in unseen:
         yield [name, "uninspected", None, cause, *where, *[None] * 6]
     for result in corrections:

@@ -61,6 +61,11 @@ class RollMap:
         return sum(gap.to_mm - gap.from_mm for gap in self.gaps)
 
     @property
+    def unseen_width_mm(self) -> float:
+        """The part of the width that lay beside the picture, all along the roll."""
+        return self.width_mm - self.view_mm if 0 < self.view_mm < self.width_mm else 0.0
+
+    @property
     def points(self) -> int:
         """The four-point total of the confirmed defects."""
         return sum(scored.counted for scored in self.defects)
@@ -96,6 +101,12 @@ class RollMap:
         return "rejected" if self._exceeds(self.score) else "incomplete" if self.doubts else "accepted"
 
     @property
+    def failure(self) -> str:
+        """Why it is rejected, for a sentence; empty if it is not."""
+        is_rejected = self._exceeds(self.score)
+        return f"the score of {self.score:.1f} is above the limit of {self.terms.limit:g}" if is_rejected else ""
+
+    @property
     def doubts(self) -> list[str]:
         """Why it cannot be accepted, even if its score is within the limit."""
         doubts = self._omissions()
@@ -118,7 +129,7 @@ class RollMap:
             )
         elif self.score is None:
             omissions.append("none of it was inspected")
-        if 0 < self.view_mm < self.width_mm:
+        if self.unseen_width_mm:
             omissions.append(f"the camera saw {self.view_mm:.0f} mm of the {self.width_mm:.0f} mm width")
         if self.restarts:
             places = short_list(f"{place / 1000:.2f} m" for place in self.restarts)

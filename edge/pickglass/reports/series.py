@@ -1,15 +1,17 @@
 """A lot's results by specimen and stage of rubbing, and whether the lot has passed."""
 
+import bisect
 import statistics
 from typing import Literal
 
 from pickglass.mqtt.messages import Result
-from pickglass.reports.common import context_text, seq_list, short_list
-from pickglass.reports.corrections import ReviewedResult
+from pickglass.reports.common import LISTED, context_text, finding_text, seq_list, short_list
+from pickglass.reports.corrections import ReviewedResult, is_corrected
 from pickglass.station.line.context import key_of
 
 Rubs = float | str  # text where it is no number, and "" where it was not given
 Outcome = Literal["passed", "failed", "incomplete"]
+MOST_PICTURES = 48  # on a sheet; a choice of layout
 
 
 def rubs_of(result: Result) -> Rubs:
@@ -34,24 +36,38 @@ class RubSeries:
         self.specimens: dict[str, dict[Rubs, Result]] = {}  # the result that stands, under the name's first spelling
         self.stages: set[Rubs] = set()
         self.unnamed = 0  # results that name no specimen; each counts on its own
+        self.unplaced: list[Result] = []  # the lowest grades that count without a cell in `specimens`, lowest first
+        self._unplaced_failures: list[Result] = []  # the first few, enough for a sentence
         self._spellings: dict[str, str] = {}
-        self._unnamed: dict[str, list[int]] = {"fail": [], "review": [], "invalid": []}
+        self._unnamed: dict[str, list[int]] = {"review": [], "invalid": []}
         self._replaced: list[int] = []  # failures
 
     def add(self, result: Result) -> None:
         """Takes the results in the order in which they were made."""
         if not (key := key_of(result.context, "specimen")):
             self.unnamed += 1
-            if result.verdict != "pass":
+            self._add_unplaced(result)
+            if result.verdict in self._unnamed:
                 self._unnamed[result.verdict].append(result.seq)
             return
         row = self.specimens.setdefault(self._spellings.setdefault(key, context_text(result, "specimen")), {})
         self.stages.add(rubs := rubs_of(result))
-        if (earlier := row.get(rubs)) and not _replaces(result, earlier, rubs):
-            return
+        if earlier := row.get(rubs):
+            left_out = earlier if _replaces(result, earlier, rubs) else result
+            if rubs == "" and left_out.verdict in ("pass", "fail"):  # it may be of another stage, so it still counts
+                self._add_unplaced(left_out)
+            if left_out is result:
+                return
         if earlier and earlier.verdict == "fail" and result.verdict != "fail":
             self._replaced.append(earlier.seq)
         row[rubs] = result
+
+    def _add_unplaced(self, result: Result) -> None:
+        if result.grade is not None:
+            bisect.insort(self.unplaced, result, key=_lowest_first)
+            del self.unplaced[MOST_PICTURES:]
+        if result.verdict == "fail" and len(self._unplaced_failures) <= LISTED:
+            self._unplaced_failures.append(result)
 
     def has(self, key: str) -> bool:
         """Whether a specimen's name has that key."""
@@ -67,23 +83,31 @@ class RubSeries:
         """One result for each specimen at each stage."""
         return [result for row in self.specimens.values() for result in row.values()]
 
+    @property
+    def graded(self) -> list[Result]:
+        """The graded results that count, lowest first, whether or not they name a specimen or a stage."""
+        return sorted((each for each in self.effective + self.unplaced if each.grade is not None), key=_lowest_first)
+
     def mean(self, rubs: Rubs) -> float | None:
         """The mean of the effective grades at a stage."""
         grades = [row[rubs].grade for row in self.specimens.values() if rubs in row]
         judged = [grade for grade in grades if grade is not None]
         return statistics.fmean(judged) if judged else None
 
-    def seqs_with(self, *verdicts: str) -> list[int]:
-        """The `seq` of each result that counts and has one of these verdicts, none of which may be `pass`."""
-        named = [result.seq for result in self.effective if result.verdict in verdicts]
-        return sorted(named + [seq for verdict in verdicts for seq in self._unnamed[verdict]])
+    def failure(self) -> str:
+        """What failed, for a sentence; empty if nothing did."""
+        failed = [result for result in self.effective if result.verdict == "fail"] + self._unplaced_failures
+        return short_list(map(_failure_text, sorted(failed, key=lambda result: result.seq)))
+
+    def _seqs_with(self, verdict: Literal["review", "invalid"]) -> list[int]:
+        return sorted([result.seq for result in self.effective if result.verdict == verdict] + self._unnamed[verdict])
 
     def doubts(self) -> list[str]:
         """Why it has not passed, even if nothing failed."""
         doubts = []
-        if seqs := self.seqs_with("review"):
+        if seqs := self._seqs_with("review"):
             doubts.append(f"a person has yet to review {seq_list(seqs)}")
-        if seqs := self.seqs_with("invalid"):
+        if seqs := self._seqs_with("invalid"):
             doubts.append(f"{seq_list(seqs)} could not be judged")
         if self._replaced:
             doubts.append(f"{seq_list(self._replaced)} failed and passed when graded again, which a person must review")
@@ -97,6 +121,17 @@ class RubSeries:
         if lacking := short_list(missing):
             doubts.append(f"there is no result for {lacking}")
         return doubts
+
+
+def _lowest_first(result: Result) -> tuple[float, int]:
+    return result.grade or 0, result.seq
+
+
+def _failure_text(result: Result) -> str:
+    if not (finding := finding_text(result)):
+        return f"no. {result.seq} failed"
+    verb = "was corrected to" if is_corrected(result) else "was judged"
+    return f"no. {result.seq} {verb} {finding}"
 
 
 def _replaces(later: Result, earlier: Result, rubs: Rubs) -> bool:

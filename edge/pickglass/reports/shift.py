@@ -120,8 +120,9 @@ def shift_report(records: Records, start: datetime | None, end: datetime | None,
         raise PickglassError(f"there is no result from {period_text(start, end)}{lost}", "check --from and --to")
     doubts = []
     if timeline.losses:
-        unknown = duration_text(sum(stop.seconds for stop in shift.unknown))
-        doubts.append(f"results are lost ({gaps_text(timeline.losses)}), so nothing is known of {unknown}")
+        seconds = sum(stop.seconds for stop in shift.unknown)
+        unknown = f", so nothing is known of {duration_text(seconds)}" if seconds >= 1 else ""
+        doubts.append(f"results are lost ({gaps_text(timeline.losses)}){unknown}")
     if timeline.ahead:
         doubts.append(f"the station's clock jumped ahead, which leaves out {count(timeline.ahead, 'later result')}")
 
@@ -151,7 +152,9 @@ def shift_report(records: Records, start: datetime | None, end: datetime | None,
 
 
 def duration_text(seconds: float) -> str:
-    """As in "45 s", "12 min" or "1 h 05 min"."""
+    """As in "0.4 s", "45 s", "12 min" or "1 h 05 min"."""
+    if seconds < 1:
+        return f"{seconds:.2g} s"
     minutes = round(seconds / 60)
     if seconds < 90:
         return f"{seconds:.0f} s"

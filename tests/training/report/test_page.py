@@ -93,6 +93,16 @@ def test_flaws_put_false_passes_first(pilling_model, shown):
 def test_good_cloth_alone_says_that_the_miss_rate_is_unknown(pilling_model, shown):
     page = shown(report(pilling_model, Flaws((), 2), [outcome(f"{n}", "good", "pass", "good") for n in range(40)]))
     assert "miss rate is unknown" in page.inner_text(".conclusion")
+    assert "Confusion matrix" not in page.inner_text("main")
+    assert page.locator(".matrix").count() == 0
+    assert page.locator(".conclusion code").all_inner_texts() == ["pickglass evaluate"]
+
+
+def test_backticks_show_as_code_that_stays_text(pilling_model, shown):
+    section = Section("Advice", f"Run `{HOSTILE}` on a`b.png")
+    page = shown(report(pilling_model, Flaws((), 2), [], [section]))
+    assert page.locator("h2:text('Advice') + p code").all_inner_texts() == [HOSTILE]
+    assert f"Run {HOSTILE} on a`b.png" in page.inner_text("main")
 
 
 @pytest.mark.parametrize("classes", [2, 14, 70])

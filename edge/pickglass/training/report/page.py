@@ -112,6 +112,7 @@ def _page(
         conclusion=conclude(outcomes, labels, caveats),
         figures=figures,
         summary=summary,
+        good_only=isinstance(labels, Flaws) and set(figures.confusion) == {GOOD},
         matrix=_matrix(figures, labels),
         confusions=_confusions(figures, labels),
         miss_count=len(misses),

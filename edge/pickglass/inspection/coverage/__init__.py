@@ -124,8 +124,8 @@ RULES: dict[Aspect, Rule] = {
     "hidden": Rule(
         Reason(
             "hidden",
-            "hidden: more of the view is covered, bare or badly blurred than in teaching; clear it and check the focus, "
-            "or teach the background",
+            "hidden: more of the view is covered, bare or badly blurred than in teaching; clear it and check "
+            "the focus, or teach the background",
         ),
         _hidden_interval,
     ),

@@ -21,6 +21,7 @@ from pickglass.simulation.knit import FABRICS, draw_knit, varied_light, write_kn
 from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
+from pickglass.training.gate_limits import fit_gate
 
 SETS = {  # the page pools the sets of a family
     "discs": ["pilling/discs/labels.csv"],
@@ -80,7 +81,7 @@ def spread(samples, most):
 
 def findings(model, samples):
     """{change: {sample: finding}} with the gate open, so that any limits can be tried on the readings."""
-    model = replace(model, card=structs.replace(model.card, gate=gate.Limits()))
+    model = replace(model, card=structs.replace(model.card, gate=gate.GateLimits()))
     found = defaultdict(dict)
     good = spread(samples, MOST_GOOD)
     spoilt = set(spread(good, MOST_SPOILT))
@@ -105,7 +106,7 @@ def tally(found, checks, counts):
     clean = found["as taken"]
     groups = sorted({sample.group for sample in clean})
     fold = {group: number % 10 for number, group in enumerate(groups)}
-    limits = [gate.learn([f.health for s, f in clean.items() if fold[s.group] != n], checks) for n in range(10)]
+    limits = [fit_gate([f.health for s, f in clean.items() if fold[s.group] != n], checks) for n in range(10)]
 
     def refusal_code(name, sample):
         finding = found[name][sample]
@@ -118,7 +119,7 @@ def tally(found, checks, counts):
     rng, healths = np.random.default_rng(0), [[found[name][s].health for name in HARMLESS] for s in clean]
     for _ in range(40):
         order = rng.permutation(len(healths))
-        learnt = gate.learn([healths[i][0] for i in order[:5]], checks)
+        learnt = fit_gate([healths[i][0] for i in order[:5]], checks)
         counts["refused", "taught on 5"] += [bool(gate.refusal(h, learnt)) for i in order[5:] for h in healths[i]]
 
     for name, (causes, _) in FAULTS.items():

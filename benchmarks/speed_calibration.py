@@ -16,6 +16,7 @@ from pickglass.inspection import gate
 from pickglass.io.pictures import as_grey
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
+from pickglass.training.gate_limits import fit_gate
 from tests.rigs.lens import Optics
 
 SIZE = (1920, 1080)
@@ -47,7 +48,7 @@ def main():
     row("profile", f"{held / 1e6:.1f} MB", f"{peak / 1e6:.1f} MB")
 
     health = gate.measure(colour, None)
-    drift = DriftMonitor(SimpleNamespace(card=SimpleNamespace(gate=gate.learn([health], gate.ALL_CHECKS))))
+    drift = DriftMonitor(SimpleNamespace(card=SimpleNamespace(gate=fit_gate([health], gate.ALL_CHECKS))))
     finding, frames = Finding(verdict="pass", health=health), cycle([colour, colour[::-1].copy()])
     header("a frame, 1920x1080 BGR", "drift", "frozen picture")
     row(

@@ -9,6 +9,7 @@ from benchmarks.harness import header, versus
 from pickglass.inspection import gate
 from pickglass.io.pictures import as_grey
 from pickglass.simulation.knit import draw_knit
+from pickglass.training.gate_limits import fit_gate
 
 
 def usual_check(image):
@@ -38,5 +39,5 @@ def main():
     ]:
         colour = np.tile(cloth, (6, 8, 1))[:height, :width].copy()
         for kind, image in ("grey", as_grey(colour)), ("BGR", colour):
-            limits = gate.learn([gate.measure(image, region)], gate.ALL_CHECKS)
+            limits = fit_gate([gate.measure(image, region)], gate.ALL_CHECKS)
             versus(f"{name}, {kind}", partial(gated, image, region, limits), partial(usual_check, image), target)

@@ -18,6 +18,7 @@ from pickglass.inspection.streaks import streakiness
 from pickglass.simulation import belt, weave
 from pickglass.simulation.faults import FAULTS, spoil
 from pickglass.simulation.knit import FABRICS, Fabric, draw_knit
+from pickglass.training.gate_limits import fit_gate
 from tests.reference.gate import readings
 
 PART_CHECKS = gate.ALL_CHECKS - {"blank"}
@@ -30,7 +31,7 @@ def knit(seed, fabric="jersey"):
 
 
 def learnt(pictures, checks=gate.ALL_CHECKS):
-    return gate.learn([gate.measure(picture, None) for picture in pictures], checks)
+    return fit_gate([gate.measure(picture, None) for picture in pictures], checks)
 
 
 def cause(picture, limits, region=None):
@@ -67,9 +68,9 @@ def test_any_picture_and_region_give_numbers_and_limits_that_a_model_can_hold(
     health = gate.measure(image, (rng.random((rows, columns)) < share).T)
     assert all(math.isfinite(value) and value >= 0 for value in health.values())
     for checks in gate.ALL_CHECKS, PART_CHECKS:
-        limits = gate.learn([health], checks)
-        assert msgspec.json.decode(msgspec.json.encode(limits), type=gate.Limits) == limits
-    assert gate.refusal(health, gate.learn([health], frozenset())) is None
+        limits = fit_gate([health], checks)
+        assert msgspec.json.decode(msgspec.json.encode(limits), type=gate.GateLimits) == limits
+    assert gate.refusal(health, fit_gate([health], frozenset())) is None
 
 
 def test_only_the_region_is_read():

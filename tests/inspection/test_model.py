@@ -36,7 +36,7 @@ class Answering:
 
 def with_judge(model, judge):
     return replace(
-        model, judge=judge, mm_per_px=0.1, card=structs.replace(model.card, mm_per_px=0.1, gate=gate.Limits())
+        model, judge=judge, mm_per_px=0.1, card=structs.replace(model.card, mm_per_px=0.1, gate=gate.GateLimits())
     )
 
 

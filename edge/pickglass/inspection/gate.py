@@ -1,16 +1,14 @@
 """The picture gate: refuses a picture that cannot be judged, by limits learnt at training.
 
 It is a no-reference quality check on a few patches: exposure, and the structure tensor of the gradients at three
-scales. docs/picture-gate.md explains the readings and the limits.
+scales. training/gate_limits.py learns the limits, and docs/picture-gate.md explains the readings.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from statistics import fmean, median
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from pickglass.codes import Reason
 from pickglass.io.pictures import Image
@@ -69,7 +67,7 @@ STREAKS_IF_SLIGHT, STREAKS_IF_HEAVY = (1.7, 2.5), (1.3, 1.6)  # from which the b
 _Amount = Annotated[float, Meta(ge=0, le=1e4)]
 
 
-class Usual(Struct, frozen=True, forbid_unknown_fields=True):
+class MedianReadings(Struct, frozen=True, forbid_unknown_fields=True):
     """The taught pictures' median readings, which tell one cause from another."""
 
     brightness: _Amount = 0.0
@@ -79,7 +77,7 @@ class Usual(Struct, frozen=True, forbid_unknown_fields=True):
     evenness: _Amount = 0.0
 
 
-class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+class GateLimits(Struct, frozen=True, forbid_unknown_fields=True):
     """The least of each reading, but the most of `clipped` and `hotspot`. The defaults refuse nothing."""
 
     textured: bool = False
@@ -95,7 +93,7 @@ class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     evenness: _Amount = 0.0
     fading: _Amount = 0.0  # of `light_of`, for the station's alarm
     slipping: _Amount = 0.0  # of `focus_of`, likewise
-    usual: Usual = Usual()
+    usual: MedianReadings = MedianReadings()
 
 
 def measure(image: Image, region: Image | None) -> Health:
@@ -114,14 +112,14 @@ def light_of(health: Health, textured: bool) -> float:
     return health["brightness" if textured else "brightest"]
 
 
-def focus_of(health: Health, limits: Limits) -> float | None:
+def focus_of(health: Health, limits: GateLimits) -> float | None:
     """The reading that falls first as the focus slips, if the picture shows anything to tell by."""
     if limits.textured:
         return health["fine"]
     return max(0.0, health["sharpness"] - RAMP) if health["region"] == limits.region else None
 
 
-def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> Reason | None:
+def refusal(health: Health, limits: GateLimits, streaks: Streaks | None = None) -> Reason | None:
     """The cause and the remedy, if the picture cannot be judged. `streaks` only helps to name the kind of blur."""
     if health["brightest"] < limits.brightness:
         return DARK
@@ -149,7 +147,7 @@ def refusal(health: Health, limits: Limits, streaks: Streaks | None = None) -> R
     return NO_CLOTH if health["region"] == NOTHING else None
 
 
-def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> Reason:
+def _why_dull(health: Health, limits: GateLimits, streaks: Streaks | None) -> Reason:
     usual = limits.usual
     if health["clipped"] > WASHED_OUT or health["hotspot"] > limits.hotspot:
         return GLARE
@@ -164,7 +162,7 @@ def _why_dull(health: Health, limits: Limits, streaks: Streaks | None) -> Reason
     return _which_blur(health, limits, streaks)
 
 
-def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> Reason:
+def _which_blur(health: Health, limits: GateLimits, streaks: Streaks | None) -> Reason:
     if health["evenness"] < limits.evenness and limits.usual.evenness > RIBBED:
         return MOTION
     found = streaks() if streaks else None
@@ -172,119 +170,6 @@ def _which_blur(health: Health, limits: Limits, streaks: Streaks | None) -> Reas
         return EITHER_BLUR
     unsure, sure = STREAKS_IF_SLIGHT if health["medium"] > SLIGHT_BLUR * limits.usual.medium else STREAKS_IF_HEAVY
     return MOTION if found > sure else EITHER_BLUR if found > unsure else DEFOCUS
-
-
-# LEARN
-# The constants were set by trial on the training halves of the real sets and on simulated cloth, so that pictures like
-# the taught ones are admitted under 0.7 to 1.2 times the light and at any angle.
-BLACK = 5.0  # grey levels
-FLAT = 0.2  # per cent; less detail than this is lost in a camera's noise
-LEAST_EXCESS = 0.05  # a sharpness limit nearer to RAMP than this has nothing to tell by
-CLOTH_DARKEST, PART_DARKEST = 0.45, 0.3  # of the least taught light
-CLOTH_CLIPPING, PART_CLIPPING = 0.12, 0.3  # the share that may clip, beyond what 1.25 times the light would
-HOTSPOT_FACTOR, HOTSPOT_OFFSET = 1.2, 0.08  # on the greatest taught reading
-CLARITY_SHARE, EVENNESS_SHARE = 0.6, 0.7  # of the least taught reading
-# For each reading: the share of its lower bound that is the limit, and the bound's floor (see `_lower_bound`).
-FINE = 0.85, 0.2  # turning a picture softens its finest detail most
-MEDIUM = 1.0, 0.22
-COARSE = 0.8, 0.36  # it is read from few pixels, and so less steady
-EXCESS = 0.95, 0.3
-PART_EXCESS = 0.7  # of the softest taught part's excess sharpness
-PLAIN_EDGE, PLAIN_SURFACE = 1.06, 1.3  # the sharpness of a smooth part's edge, and of a smooth surface, in fair focus
-MARGIN = 0.8  # a lower bound is at most this share of the least taught reading
-LEAST_LOG_SPREAD = 0.05
-FADING, SLIPPING = 0.8, 0.85  # of the least taught light and fine detail, for the station's drift alarms
-PART_SLIPPING = 1.2  # times the limit's excess sharpness, likewise
-HOPELESS_DETAIL = 5  # times less than the median
-OUTLIER_GAP = math.log(2)  # a few taught pictures that lie this far below all the others are bad ones
-CLIPPING_OFFSET = 0.1  # keeps a ratio of tiny clipped shares from counting as a gap
-
-_CHECKED_BY = (
-    (["brightness", "fading"], {"dark"}),
-    (["clipped", "hotspot"], {"glare"}),
-    (["sharpness", "slipping"], {"defocus", "motion"}),
-    (["evenness"], {"motion"}),
-)
-
-
-def learn(taught: Sequence[Health], checks: frozenset[Check]) -> Limits:
-    """The limits that admit pictures like the taught ones. Those of a check that does not apply refuse nothing."""
-    textured = "blank" in checks
-    region = OUTLINE if not textured and any(health["region"] == OUTLINE for health in taught) else AREA
-    good = _without_outliers(taught, textured, region)
-
-    def readings(name: str) -> list[float]:
-        return [health[name] for health in good]
-
-    usual = Usual(*(median(readings(name)) for name in Usual.__struct_fields__))
-    if textured:
-        limits = Limits(
-            textured=True,
-            brightness=CLOTH_DARKEST * min(readings("darkest")),
-            clipped=max(readings("bright")) + CLOTH_CLIPPING,
-            hotspot=HOTSPOT_FACTOR * max(readings("hotspot")) + HOTSPOT_OFFSET,
-            fine=_lower_bound(readings("fine"), *FINE),
-            medium=_lower_bound(readings("medium"), *MEDIUM),
-            coarse=_lower_bound(readings("coarse"), *COARSE),
-            sharpness=RAMP + _lower_bound([sharpness - RAMP for sharpness in readings("sharpness")], *EXCESS, 0),
-            clarity=min(ONLY_NOISE, CLARITY_SHARE * min(readings("clarity"))),
-            evenness=EVENNESS_SHARE * min(readings("evenness")),
-            usual=usual,
-        )
-        if not limits.medium or usual.coarse < FLAT:  # a weave too fine for the camera has no shape to measure
-            limits = structs.replace(limits, sharpness=0.0, clarity=0.0, evenness=0.0)
-    else:
-        softest = min((health["sharpness"] for health in good if health["region"] == region), default=0.0)
-        limits = Limits(
-            region=region,
-            usual=usual,
-            brightness=PART_DARKEST * min(readings("brightest")),
-            clipped=max(readings("bright")) + PART_CLIPPING,
-            sharpness=min(PLAIN_EDGE if region == OUTLINE else PLAIN_SURFACE, RAMP + PART_EXCESS * (softest - RAMP)),
-        )
-    limits = structs.replace(
-        limits,
-        brightness=max(BLACK, limits.brightness),
-        sharpness=limits.sharpness if limits.sharpness > RAMP + LEAST_EXCESS else 0.0,
-        fading=FADING * min(light_of(health, textured) for health in good),
-        slipping=SLIPPING * min(readings("fine")) if textured else max(0.0, PART_SLIPPING * (limits.sharpness - RAMP)),
-    )
-    unchecked = {name: getattr(Limits(), name) for names, by in _CHECKED_BY if not by & checks for name in names}
-    return structs.replace(limits, **unchecked)
-
-
-def _lower_bound(values: Sequence[float], share: float, floor: float, least_gap: float = FLAT) -> float:
-    """That share of a log-normal prediction bound, which lies further below the values if they are few and scattered.
-
-    The bound is at least `least_gap` below the lowest value. Scatter alone never takes it under `floor` times their
-    upper quartile.
-    """
-    if min(values) < FLAT:
-        return 0.0
-    logs = sorted(map(math.log, values))
-    middle, lower = median(logs), logs[: (len(logs) + 1) // 2]
-    spread = max(LEAST_LOG_SPREAD, math.sqrt(fmean((value - middle) ** 2 for value in lower)))
-    t_quantile = min(2.6 + 24 / len(logs), 7.0)  # approximates Student's, for one picture in 1,000
-    predicted = max(MARGIN * math.exp(middle - t_quantile * spread), floor * math.exp(logs[3 * len(logs) // 4]))
-    return share * min(MARGIN * min(values), min(values) - least_gap, predicted)
-
-
-def _without_outliers(taught: Sequence[Health], textured: bool, region: float) -> Sequence[Health]:
-    """The taught pictures but for the hopeless ones, and the few that are far worse than all the others."""
-    lit = "darkest" if textured else "brightest"
-    faintest = median(health["medium"] for health in taught) / HOPELESS_DETAIL - FLAT / 2 if textured else 0.0
-    good = [health for health in taught if health[lit] >= BLACK and health["medium"] >= faintest] or taught
-    qualities: list[Callable[[Health], float]] = [lambda h: h[lit], lambda h: 1 / (h["clipped"] + CLIPPING_OFFSET)]
-    if textured:
-        qualities += [lambda h: h["fine"] + 2 * FLAT, lambda h: h["medium"] + 2 * FLAT, lambda h: h["sharpness"] - RAMP]
-    else:
-        qualities += [lambda h: min(h["sharpness"] if h["region"] == region else math.inf, PLAIN_SURFACE) - RAMP]
-    few = most_outliers(len(good))
-    for quality in qualities:
-        ranked = sorted(good, key=quality)
-        logs = [math.log(max(quality(health), 1e-3)) for health in ranked[: few + 1]]
-        good = ranked[max((n for n in range(1, len(logs)) if logs[n] - logs[n - 1] > OUTLIER_GAP), default=0) :]
-    return good
 
 
 def most_outliers(count: int) -> int:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.coverage import CoverageLimits
-from pickglass.inspection.gate import Limits
+from pickglass.inspection.gate import GateLimits
 from pickglass.io import npz
 from pickglass.io.files import read_capped
 from pickglass.io.npz import Arrays as Arrays
@@ -40,7 +40,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pictures: int
     seed: int
     seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
-    gate: Limits
+    gate: GateLimits
     coverage: CoverageLimits = CoverageLimits()  # format 1 has none: see tasks/migration.py
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture

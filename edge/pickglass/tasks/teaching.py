@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 from msgspec import structs
+from threadpoolctl import threadpool_limits
 
 from pickglass.finding import Finding
 from pickglass.inspection import coverage, gate, model_file
@@ -16,9 +17,10 @@ from pickglass.labels import GOOD, Flaws
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.cross_validation import cross_validate, split, stratified_rows, subsample
 from pickglass.training.data.screening import fingerprints
+from pickglass.training.gate_limits import fit_gate
 from pickglass.training.learner import Fitted, Learner
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset, Indices, Outcome, Validation
+from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
@@ -42,9 +44,14 @@ def teach(
     task: str, dataset: Dataset, *, method: str = "default", seed: int = 0, article: str | None = None, **options: Any
 ) -> Trained:
     """Fits a model to the whole data set, and measures the same procedure by cross-validation."""
-    fitting, samples = import_module(f"pickglass.tasks.{task}.fit.learner"), dataset.samples
-    learner: Learner[Any] = fitting.open_learner(dataset, method, seed, msgspec.convert(options, fitting.Options))
-    assembler = _Assembler(task, method, seed, article, dataset)
+    fitting = import_module(f"pickglass.tasks.{task}.fit.learner")
+    # The matrices are small: BLAS threads would only spin, and make sums depend on the number of cores.
+    with threadpool_limits(1):
+        learner = fitting.open_learner(dataset, method, seed, msgspec.convert(options, fitting.Options))
+        return _trained(learner, _Assembler(task, method, seed, article, dataset), dataset.samples, seed)
+
+
+def _trained(learner: Learner[Any], assembler: "_Assembler", samples: Sequence[Sample], seed: int) -> Trained:
     fitted = learner.fit(np.arange(len(samples)))
     whole = assembler.model(fitted)
     folds, divided = split(samples, learner.fold_count, seed, learner.is_enough)
@@ -89,7 +96,7 @@ class _Assembler:
             mm_per_px=self._dataset.mm_per_px,
             pictures=len(fitted.used),
             seed=self._seed,
-            gate=gate.learn([readings[row][0] for row in rows], judge.checks),
+            gate=fit_gate([readings[row][0] for row in rows], judge.checks),
             coverage=coverage.learn(sound),
             settings=settings,
             expected=Finding(verdict="invalid"),

@@ -240,7 +240,7 @@ def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     assert np.mean([sample.label == finding.label for sample, finding in validation.held_out]) <= 0.8
     conclusion = conclude(validation.held_out, model.card.labels)
     assert conclusion.fitness == "unfit"
-    assert "collect more of them: also nut and nut" in " ".join(conclusion.lines())
+    assert "confuses also nut and nut" in " ".join(conclusion.lines())
 
 
 def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):

@@ -93,9 +93,11 @@ def _doubts(figures: Metrics, labels: Labels) -> list[str]:
     if _names_only(figures, labels):
         error, what = 1 - (figures.accuracy_limits or (0, 1))[0], "parts could be named wrongly"
     elif not figures.should_fail:
-        return ["No picture should fail, so the miss rate is unknown: nothing here shows what it can find."]
+        return [
+            "There is no picture of a bad specimen, so the miss rate is unknown: nothing here shows what it can find."
+        ]
     elif not figures.should_pass:
-        return ["No picture should pass, so the rate of false rejects is unknown."]
+        return ["There is no picture of a good specimen, so the rate of false rejects is unknown."]
     else:
         error, what = (figures.false_pass_limits or (0, 1))[1], "bad specimens could pass"
     return [f"For all that {count(figures.specimens, 'specimen')} show, {error:.0%} of {what}."] * (error > PROOF)
@@ -128,7 +130,7 @@ def _wanted(outcomes: Sequence[Outcome], figures: Metrics, labels: Labels) -> li
                 confused[" and ".join(sorted((label, said)))] += pictures
     if confused and set(figures.confusion) != {GOOD}:
         pairs = "; ".join(f"{pair} ({count(times, 'picture')})" for pair, times in confused.most_common(3))
-        wanted.append(f"Check the labels of what it confuses most, and collect more of them: {pairs}.")
+        wanted.append(f"It most often confuses {pairs}. Check those labels, and collect more of each.")
     if refused := [sample.short_name for sample, finding in outcomes if finding.verdict == "invalid"]:
         wanted.append(f"Take these again, which cannot be judged: {some(refused)}.")
     return wanted or ["Nothing more is needed now. Add specimens from other batches as they come."]

@@ -52,7 +52,7 @@ def test_a_review_reaches_the_sheets_of_the_history_and_of_the_station(broker, s
         assert site.post("reviews", id=case["result"]["id"], label="2")["warning"] is None
     for source in (path, site.folder):
         with open_records(source, None, None) as records:
-            assert "1 corrected by a person; failed" in lot_report(records, "lot", "A7").summary
+            assert "1 corrected by a person, lowest grade 2; failed" in lot_report(records, "lot", "A7").summary
 
 
 def test_a_review_that_the_station_refuses_is_kept_and_the_reviewer_is_told(broker, site):

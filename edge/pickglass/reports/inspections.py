@@ -91,7 +91,8 @@ class RollInspection:
             span = Span(span.start if span else audit.position, audit.position + 1)
             self.header.add(result)
             if (cloth := result.cloth) is None:
-                unplaced += [result.seq] * (result.verdict != "pass")
+                if result.verdict != "pass":
+                    unplaced.append(result.seq)
                 continue
             if last and cloth.began != last.began:  # the station did not know the name again, and counted from 0
                 offset, cloth = last.to_mm, structs.replace(cloth, resumed=cloth.resumed or not interruption.names)

@@ -42,6 +42,11 @@ class Metrics(Struct, frozen=True, kw_only=True):
     held_back: int  # should pass, but are review or invalid
     confusion: dict[str, dict[str, int]]  # label, then answer
 
+    @property
+    def good_stopped(self) -> int:
+        """The pictures that should pass but got any other verdict."""
+        return self.false_rejects + self.held_back
+
 
 class GradeMetrics(Metrics, frozen=True, kw_only=True):
     """With those of pilling. Errors and widths are in grades."""

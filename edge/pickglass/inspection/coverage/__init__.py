@@ -46,7 +46,7 @@ _Spectrum = Annotated[
 ]
 
 NO_LIMIT = 1e9
-ODD_ONE_IN = 200  # so many taught pictures may hold one that is spoilt, and that one sets no limit
+ODD_ONE_IN = 200  # the most extreme reading in every 200 taught pictures is dropped as an outlier
 # These were set on the training halves of the real sets, to stop under 0.5% of held-out good pictures.
 SLACK = 0.02  # the share of the view that may be missing, however alike the taught pictures were
 # Of the frame. The real strips have up to 12% background; more than this may be a card with a rough edge.
@@ -57,9 +57,8 @@ SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
-OUTLIER_FACTOR = (
-    2  # an object that reads this many times more than all but a few taught pictures is no part of the belt
-)
+# An object that reads this many times more than all but a few taught pictures is no part of the belt.
+OUTLIER_FACTOR = 2
 
 
 class CoverageLimits(Struct, frozen=True, forbid_unknown_fields=True):
@@ -251,5 +250,6 @@ class CoverageCheck:
 
 def colour_of(image: Image) -> float:
     """The reading `colour`: 1 if the picture has any, and 0 if it is grey, even in three equal channels."""
+    # A sparse grid settles nearly every colour picture, so that only a grey one is read in full.
     sample = image[:: len(image) // 16, :: image.shape[1] // 16]
     return float(image.ndim == 3 and bool((sample != sample[..., :1]).any() or (image != image[..., :1]).any()))

@@ -84,7 +84,7 @@ def _faults(figures: Metrics, labels: Labels) -> list[str]:
         faults.append(f"It named only {percent(figures.accuracy)} of the parts rightly.")
     if (figures.false_pass_rate or 0) > MOST_FALSE_PASSES:
         faults.append(f"It passed {figures.false_passes} of the {figures.should_fail} pictures that should fail.")
-    if (stopped := figures.false_rejects + figures.held_back) > MOST_GOOD_STOPPED * figures.should_pass:
+    if (stopped := figures.good_stopped) > MOST_GOOD_STOPPED * figures.should_pass:
         faults.append(f"It stopped {stopped} of the {figures.should_pass} pictures that should pass.")
     return faults
 
@@ -100,12 +100,13 @@ def _doubts(figures: Metrics, labels: Labels) -> list[str]:
         return ["There is no picture of a good specimen, so the rate of false rejects is unknown."]
     else:
         error, what = (figures.false_pass_limits or (0, 1))[1], "bad specimens could pass"
-    return [f"For all that {count(figures.specimens, 'specimen')} show, {error:.0%} of {what}."] * (error > PROOF)
+    if error > PROOF:
+        return [f"For all that {count(figures.specimens, 'specimen')} show, {error:.0%} of {what}."]
+    return []
 
 
 def _record(figures: Metrics) -> str:
-    stopped = figures.false_rejects + figures.held_back
-    good = f"stopped {stopped} of the {figures.should_pass} pictures that should pass"
+    good = f"stopped {figures.good_stopped} of the {figures.should_pass} pictures that should pass"
     if not figures.should_fail:
         return f"It named {percent(figures.accuracy)} of the parts rightly, and {good}."
     return f"It passed {figures.false_passes} of the {figures.should_fail} pictures that should fail, and {good}."

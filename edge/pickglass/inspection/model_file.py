@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
+from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.inspection.coverage import CoverageLimits
 from pickglass.inspection.gate import GateLimits
 from pickglass.io import npz
@@ -42,6 +43,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
     gate: GateLimits
     coverage: CoverageLimits = CoverageLimits()  # format 1 has none: see tasks/migration.py
+    sensitivity: Annotated[tuple[Sensitivity, ...], Meta(max_length=64)] = ()  # to planted defects
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture
 

@@ -1,13 +1,18 @@
 """A model's pass rule: the options that teach it again, and how one model's rule differs from another's."""
 
 import math
+from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pickglass.errors import PickglassError
 from pickglass.inspection.model_file import Card
+from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFAULT_REVIEWS, Classes, Flaws, Grades, Labels, name_key
-from pickglass.wording import some
+from pickglass.wording import percent, some
 
 
 class RuleChange(NamedTuple):
@@ -59,7 +64,7 @@ def rule_changes(old: Card, new: Card) -> list[RuleChange]:
     if old.method != new.method:
         # Their scores have different scales, and only the default method bounds its false alarms.
         return [RuleChange(f"the method changes from {old.method} to {new.method}, and the defect limit with it", True)]
-    changes = list(label_changes(old.labels, new.labels))
+    changes = [*label_changes(old.labels, new.labels), *_mask_changes(mask_of(old), mask_of(new))]
     before, after = old.labels.reviews, new.labels.reviews
     if before is None and after == 0:  # a model that does not record the option shows only whether it was 0
         before = _reviews(old, old.labels)
@@ -67,6 +72,12 @@ def rule_changes(old: Card, new: Card) -> list[RuleChange]:
         text = f"the share of good frames that may go to review goes from {before:g} to {after:g}"
         changes.append(RuleChange(text, after < before))
     return changes
+
+
+def mask_of(card: Card) -> NDArray[np.bool_] | None:
+    """What a defects model leaves out of its frame, if anything."""
+    ignored = ((card.settings.get("optics") or {}).get("exclusions") or {}).get("ignored")
+    return decode_picture(b64decode(ignored), "the model's mask") > 0 if ignored else None
 
 
 def loosening(old: Card, new: Card) -> str:
@@ -99,6 +110,13 @@ def rule_in_words(labels: Labels) -> str:
             return f"fails a score above {limit:g}"
         case Classes(passing=passing):
             return f"passes {_parts(passing)}"
+
+
+def _mask_changes(old: NDArray[np.bool_] | None, new: NDArray[np.bool_] | None) -> Iterator[RuleChange]:
+    comparable = old is not None and new is not None and old.shape == new.shape
+    for mask, other, verb, is_looser in ((new, old, "no longer", True), (old, new, "now", False)):
+        if mask is not None and (only := mask > other if comparable and other is not None else mask).any():
+            yield RuleChange(f"{percent(float(only.mean()))} of the frame would {verb} be judged", is_looser)
 
 
 def _false_alarms(labels: Flaws) -> float:

@@ -62,11 +62,12 @@ def _trained(learner: Learner[Any], assembler: "_Assembler", samples: Sequence[S
         return cross_validate(samples, thinned, lambda rows: assembler.model(learner.fit(rows))) if usable else []
 
     outcomes = held_out(1.0)
-    probe, notes, sections = learner.describe(fitted, outcomes)
+    probe, notes, sections, sensitivity, examples = learner.describe(fitted, outcomes)
     seen = fingerprints([samples[row] for row in fitted.used])
-    card = structs.replace(whole.card, seen=seen, expected=whole.judge.judge(probe, None).finding)
+    expected = whole.judge.judge(probe, None).finding
+    card = structs.replace(whole.card, seen=seen, sensitivity=tuple(sensitivity), expected=expected)
     content = model_file.pack(model_file.Contents(card, probe, fitted.arrays))
-    validation = Validation(outcomes, divided, notes, sections, held_out)
+    validation = Validation(outcomes, divided, notes, sections, held_out, examples)
     return Trained(content, load_bytes(content, "the new model"), validation)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
+from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.inspection.model_file import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import Labels
@@ -29,6 +30,8 @@ class Description(NamedTuple):
     probe: Image  # for the self-test: a small picture that runs the whole judge, and is not invalid
     notes: Sequence[str] = ()  # for the user, a line each
     sections: Callable[[], Sequence[Section]] = tuple  # called only for a report, so it may take its time
+    sensitivity: Sequence[Sensitivity] = ()  # what the model can see, if the task has measured that
+    examples: Sequence[Image] = ()  # a picture for each of those
 
 
 F = TypeVar("F", bound=Fitted)

@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the report. All of it is plain text."""
+    """A part of the report. All of its text is plain."""
 
     title: str
     text: str = ""
@@ -64,6 +64,7 @@ class Section:
     bars: Sequence[tuple[str, float]] = ()  # a bar chart
     curve: Sequence[tuple[float, float]] = ()  # a line chart
     axes: tuple[str, str] = ("", "")  # the chart's x and y titles
+    pictures: Sequence[tuple[Image, str]] = ()  # each with its caption
 
 
 class Validation(NamedTuple):
@@ -75,3 +76,4 @@ class Validation(NamedTuple):
     sections: Callable[[], Sequence[Section]] = tuple  # the task's own parts of the report
     # The held-out outcomes after training on that share of the specimens, or none if that is too little.
     with_share: Callable[[float], Sequence[Outcome]] | None = None
+    examples: Sequence[Image] = ()  # a picture for each `Sensitivity` of the model's card

@@ -18,7 +18,7 @@ from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 from pickglass.inspection.model import SAME_SCALE
 from pickglass.inspection.model_file import Card
-from pickglass.inspection.pass_rule import options_like, rule_changes, spelt_as_in
+from pickglass.inspection.pass_rule import mask_of, options_like, rule_changes, spelt_as_in
 from pickglass.io.files import write_whole
 from pickglass.io.pictures import shown
 from pickglass.tasks import TASKS, load
@@ -27,7 +27,7 @@ from pickglass.training.data.datasets import list_dataset
 from pickglass.training.data.screening import screened
 from pickglass.training.metrics import measure
 from pickglass.training.records import Dataset
-from pickglass.training.report import summary
+from pickglass.training.report import sensitivity, summary
 from pickglass.training.report.conclusion import conclude, division_caveat
 
 MAX_ARTICLE_LENGTH = 200
@@ -125,7 +125,7 @@ def _train(
     check_outputs([output, report], [data, *(sample.path for sample in dataset.samples)])
     if like and old:
         check_outputs([report], [like])
-        kept = _kept(old, dataset)
+        kept = _kept(old, like, dataset)
         click.echo(plain(f"Kept from {shown(like)}: {_as_flags(kept) or 'nothing, since every option is given'}"))
         dataset = replace(dataset, mm_per_px=kept.pop("mm_per_px", dataset.mm_per_px))
         options |= kept
@@ -141,6 +141,8 @@ def _train(
         figures = measure(held_out, labels)
         unit = "pictures" if validation.divided else "specimens"
         click.echo(f"On held-out {unit} ({summary.extent(figures)}):\n{summary.as_text(figures)}")
+    if model.card.sensitivity:
+        click.echo(sensitivity.as_text(model.card))
     if like and old:
         for line in _differences(old, model.card, shown(like)):
             click.echo(plain(line))
@@ -152,10 +154,11 @@ def _train(
         click.echo(f"Wrote {shown(report)}.")
 
 
-def _kept(old: Card, dataset: Dataset) -> dict[str, Any]:
+def _kept(old: Card, like: Path, dataset: Dataset) -> dict[str, Any]:
     """The old model's options that the command line leaves open. Pictures that state their scale keep it."""
     source = click.get_current_context().get_parameter_source
-    kept = {name: value for name, value in options_like(old).items() if source(name) is ParameterSource.DEFAULT}
+    options = options_like(old) | ({} if mask_of(old) is None else {"ignore": str(like)})
+    kept = {name: value for name, value in options.items() if source(name) is ParameterSource.DEFAULT}
     if "expect" in kept:
         kept["expect"] = spelt_as_in((sample.label for sample in dataset.samples), kept["expect"])
     if old.mm_per_px and not dataset.mm_per_px:

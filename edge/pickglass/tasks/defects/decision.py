@@ -1,16 +1,22 @@
 """The rules that turn z-scores, logits and distances into a score, a label and a verdict. Training applies them too."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, reviewed
+from pickglass.io.pictures import Image
 from pickglass.labels import DEFECT, GOOD, Flaws
+from pickglass.tasks.defects.classifier import Network
 from pickglass.tasks.defects.false_alarms import frame_score
 from pickglass.tasks.defects.features import Floats
-from pickglass.tasks.defects.settings import DefectSettings
+from pickglass.tasks.defects.patch_features import patch_features
+from pickglass.tasks.defects.regions import Anomaly
+from pickglass.tasks.defects.settings import DefectSettings, FeatureConfig, KindLimits
+from pickglass.vision.boxes import Box
 
 SCORE_STEP = 1e-4  # scores have four decimals
 
@@ -22,24 +28,52 @@ class ScoredLabel(NamedTuple):
     label: str
 
 
+class ScoredBox(NamedTuple):
+    """A place in the frame. These sort by their scores."""
+
+    scored: ScoredLabel
+    box: Box
+
+
 def defect_logit(outputs: Floats) -> Floats:
     """The network's log odds of any defect against good cloth, which is its first output."""
     return np.logaddexp.reduce(outputs[..., 1:], axis=-1) - outputs[..., 0]
 
 
-def score_anomaly(
-    z_score: float, outputs: Floats | None, log_tests: float, settings: DefectSettings, labels: Flaws
-) -> ScoredLabel:
-    """Scores one place. With a network there are two tests, which share the false alarms (weighted Bonferroni)."""
-    by_z_score = settings.tail.neg_log_p(z_score)
-    kinds = settings.kinds
-    if kinds is None or outputs is None:
-        return ScoredLabel(frame_score(by_z_score, log_tests), DEFECT)
-    by_z_score += math.log(1 - kinds.alarm_share)
-    logit = float(defect_logit(outputs))
-    by_network = kinds.tail.neg_log_p(logit) + math.log(kinds.alarm_share)
-    label = labels.names[int(outputs[1:].argmax())] if by_network > by_z_score or logit > 0 else DEFECT
-    return ScoredLabel(frame_score(max(by_z_score, by_network), log_tests), label)
+@dataclass(frozen=True)
+class Scorer:
+    """Scores the places that either detector finds. It has a network only if it was taught with labelled defects."""
+
+    config: FeatureConfig
+    labels: Flaws
+    kinds: KindLimits | None
+    network: Network | None
+
+    def score(
+        self, neg_log_p: float, log_tests: float, outputs: Floats | None = None, is_main: bool = True
+    ) -> ScoredLabel:
+        """With a network there are two tests, which share the false alarms (weighted Bonferroni).
+
+        The network was calibrated on the main detector's places, so it only names those of the other.
+        """
+        if self.kinds is None or outputs is None:
+            return ScoredLabel(frame_score(neg_log_p, log_tests), DEFECT)
+        by_detector = neg_log_p + math.log(1 - self.kinds.alarm_share) * is_main
+        logit = float(defect_logit(outputs))
+        by_network = self.kinds.tail.neg_log_p(logit) + math.log(self.kinds.alarm_share) if is_main else -math.inf
+        label = self.labels.names[int(outputs[1:].argmax())] if by_network > by_detector or logit > 0 else DEFECT
+        return ScoredLabel(frame_score(max(by_detector, by_network), log_tests), label)
+
+    def place(
+        self, image: Image, window: Box, anomaly: Anomaly, neg_log_p: float, log_tests: float, is_main: bool
+    ) -> ScoredBox:
+        """The anomaly's box, scored and named."""
+        outputs = self.network and self.network.outputs(patch_features(image, window, anomaly, self.config), relu=True)
+        return ScoredBox(self.score(neg_log_p, log_tests, outputs, is_main), anomaly.box)
+
+    def failing_neg_log_p(self, log_tests: float, share: float) -> float:
+        """About where a detector with that share of the false alarms fails a frame."""
+        return math.log(10**self.labels.limit - 1) + log_tests - math.log(share)
 
 
 def relative_distance(distances: Floats, area: int, settings: DefectSettings) -> float:

@@ -10,11 +10,12 @@ from pickglass.io.pictures import Image
 from pickglass.tasks.defects.features import LOG_UNIT, STATISTIC_UNIT, FilterResponses, WindowFeatures
 from pickglass.tasks.defects.normal_model import NormalModel
 from pickglass.tasks.defects.regions import strongest_maps
-from pickglass.tasks.defects.segmentation import Box
+from pickglass.vision.boxes import Box
 
 MAPS_DRAWN = 3
 FAILING_HEAT = 192  # the heat of a place that just fails
 MIN_HEAT = 112  # less heat than this is the noise of good cloth, and is not drawn
+WARM_Z = 3  # below the limit, where the learned detector's heat begins to show
 OPACITY = 0.45
 BAND_ROWS = 32  # drawn at a time: a whole frame of floats would double a station's memory
 YELLOW, RED, BLUE = np.array([(0, 230, 255), (0, 30, 255), (140, 90, 40)], np.float32)
@@ -39,6 +40,11 @@ def heat_of(
         enlarged = cv2.resize(cells, (plane.width << plane.x_level, plane.height << plane.y_level))
         np.maximum(heat, enlarged[: window.height, : window.width], out=heat)
     return heat
+
+
+def heat_of_z_scores(z_scores: NDArray[np.float32], z_limit: float) -> NDArray[np.int16]:
+    """The same scale, for the learned detector."""
+    return np.clip(FAILING_HEAT + (z_scores - z_limit) * (FAILING_HEAT - MIN_HEAT) / WARM_Z, 0, 255).astype(np.int16)
 
 
 def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from pickglass.tasks.defects.features import Floats
-from pickglass.tasks.defects.segmentation import Box
+from pickglass.vision.boxes import Box
 
 PRIOR_SCALE, PRIOR_WEIGHT = 0.3, 12  # of the z-scores' tail, as found on three real and three simulated articles
 # Set by trial. The tail holds TAIL_ROOTS * sqrt(n) of n values, but at most MAX_TAIL_SHARE of them.
@@ -46,12 +46,12 @@ class ExponentialTail(Struct, frozen=True, forbid_unknown_fields=True):
         return self.threshold + self.scale * (self.count * math.expm1(beyond / self.count) if beyond > 0 else beyond)
 
 
-def fit_tail(values: Floats, prior: int = PRIOR_WEIGHT) -> ExponentialTail:
-    """Fits the highest values. `prior` counts as that many more exceedances, each of PRIOR_SCALE."""
+def fit_tail(values: Floats, prior: int = PRIOR_WEIGHT, prior_scale: float = PRIOR_SCALE) -> ExponentialTail:
+    """Fits the highest values. `prior` counts as that many more exceedances, each of `prior_scale`."""
     ranked, size = np.sort(values)[::-1], len(values)
     count = min(max(MIN_EXCEEDANCES, int(min(MAX_TAIL_SHARE * size, TAIL_ROOTS * math.sqrt(size)))), size - 1)
     threshold = float(ranked[count])
-    scale = max((float(ranked[:count].sum()) - count * threshold + prior * PRIOR_SCALE) / (count + prior), MIN_SCALE)
+    scale = max((float(ranked[:count].sum()) - count * threshold + prior * prior_scale) / (count + prior), MIN_SCALE)
     return ExponentialTail(round(threshold, 6), round(scale, 6), (count + 1) / (size + 1), count + prior)
 
 

@@ -1,86 +1,94 @@
-"""Judges a frame: covers the cloth with windows, scores each against the normal model, and merges what fails."""
+"""Judges a frame: the filter bank and the learned detector each search it, and what fails is merged into regions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
+import cv2
 import msgspec
 import numpy as np
 from msgspec import structs
 
 from pickglass.finding import Finding, worst
 from pickglass.inspection import gate
+from pickglass.inspection.anomaly.detector import Detector, open_detector
 from pickglass.inspection.coverage import Aspect, colour_of
 from pickglass.inspection.model import Judge, Judgement
 from pickglass.io.npz import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws, Labels
 from pickglass.tasks.defects import decision
+from pickglass.tasks.defects.bank_search import BankSearch
 from pickglass.tasks.defects.classifier import Network, open_network
-from pickglass.tasks.defects.decision import ScoredLabel
-from pickglass.tasks.defects.drawing import draw_heat, draw_regions, heat_of
-from pickglass.tasks.defects.false_alarms import log_test_count
-from pickglass.tasks.defects.features import Floats, filter_window, window_features
-from pickglass.tasks.defects.normal_model import NormalModel, open_normal_model, window_z_score
+from pickglass.tasks.defects.decision import ScoredBox, Scorer
+from pickglass.tasks.defects.drawing import FAILING_HEAT, draw_heat, draw_regions
+from pickglass.tasks.defects.learned_search import LearnedSearch
+from pickglass.tasks.defects.normal_model import NormalModel, open_normal_model
 from pickglass.tasks.defects.paper import judge as paper
-from pickglass.tasks.defects.patch_features import feature_count, patch_features
-from pickglass.tasks.defects.regions import Anomaly, find_anomalies, merge_boxes, region_of
-from pickglass.tasks.defects.segmentation import Box, windows
+from pickglass.tasks.defects.patch_features import feature_count
+from pickglass.tasks.defects.regions import merge_boxes, region_of
 from pickglass.tasks.defects.selvedge import ends_in_selvedges
 from pickglass.tasks.defects.settings import DefectSettings
+from pickglass.tasks.defects.view import MASK_CELL, View, cells_under, view_of
+from pickglass.vision.boxes import Box
 
-MAX_ANOMALIES_PER_WINDOW = 8
 MAX_REGIONS = 100
-MASK_CELL = 8  # px
 MAX_DEFECT_SHARE = 0.3  # of the cloth, set by trial; anything larger may as well be a fault of the picture
-
-
-class ScoredBox(NamedTuple):
-    """A place in the frame. These sort by their scores."""
-
-    scored: ScoredLabel
-    box: Box
 
 
 @dataclass(frozen=True)
 class DefectJudge:
-    """The default method. It has a network only if it was taught with labelled defects."""
+    """The default method."""
 
     settings: DefectSettings
     labels: Flaws
     normal: NormalModel
-    network: Network | None
+    detector: Detector | None  # None in format 1
+    network: Network | None  # only if it was taught with labelled defects
     checks: frozenset[gate.Check] = gate.ALL_CHECKS
+
+    def view(self, image: Image) -> View:
+        return view_of(image, self.settings.config.layout, self.settings.config.exclusions)
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
         """The finding, the sound cloth for the picture gate to check, and how much of the frame was judged."""
-        boxes = windows(image, self.settings.config.layout)
-        log_tests = log_test_count(boxes, self.settings.window_area)
-        places: list[ScoredBox] = []
-        max_distance = 0.0
-        for box in boxes:
-            most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_REGIONS else 1
-            found, distance = self._judge_window(image, box, log_tests, most)
-            places += found
-            max_distance = max(max_distance, distance)
-        limit = decision.passing_limit(self.settings, self.labels)
+        view, limit = self.view(image), decision.passing_limit(self.settings, self.labels)
+        places, max_distance = self._bank.places(view, self._bank_windows(view))
+        if self._learned:
+            places += self._learned.places(view, [place for place in places if place.scored.score > self.labels.limit])
         flawed = [place for place in places if place.scored.score > limit]
         groups = merge_boxes([place.box for place in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].scored for i in group), box) for box, group in groups), reverse=True)
-        cloth = _mask(boxes, image)
+        cloth = view.cloth_cells()
         share = 1.0 if cloth is None else float(cloth.mean())
+        judged = _without(cloth if self.settings.bank_is_main else None, _ignored_cells(view))
         finding = structs.replace(
             decision.finding_of(max(places).scored, self.settings, self.labels),
             regions=[region_of(box, *scored, mm_per_px) for scored, box in ranked[:MAX_REGIONS]],
-            measures={"unlikeness": round(max_distance, 3), "cloth_percent": round(100 * share, 1)},
+            measures={
+                "unlikeness": round(max_distance, 3),
+                "cloth_percent": round(100 * (1.0 if judged is None else float(judged.mean())), 1),
+            },
         )
         covered: dict[Aspect, float] = {"area": image.shape[0] * image.shape[1], "hidden": 1 - share}
-        if cloth is not None and ends_in_selvedges(image, cloth, MASK_CELL):
+        if cloth is not None and ends_in_selvedges(view.image, cloth, MASK_CELL):
             covered["selvedge"] = 1 - share
         if self.settings.config.colour:
             covered["colour"] = colour_of(image)
-        return Judgement(finding, _without_defects(cloth, [box for _, box in ranked], image), covered)
+        sound = _without(_without(cloth, _ignored_cells(view)), cells_under(view.fixed, image) if view.fixed else None)
+        return Judgement(finding, _without_defects(sound, [box for _, box in ranked], image), covered)
+
+    def scores_near(self, image: Image, boxes: Sequence[Box]) -> list[float]:
+        """The highest score of a place that touches each box. Training measures planted defects with it."""
+        view = self.view(image)
+        touched = [window for window in self._bank_windows(view) if any(map(window.overlaps, boxes))]
+        places: list[ScoredBox] = self._bank.places(view, touched)[0]
+        if self._learned:
+            evidence = self._learned.evidence(view)
+            spots = [evidence.strongest(box) for box in boxes if box.overlaps(evidence.area)]
+            places += [self._learned.place(view, evidence, spot) for spot in spots]
+        return [max((place.scored.score for place in places if place.box.overlaps(box)), default=0.0) for box in boxes]
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """The worst of several views."""
@@ -88,54 +96,33 @@ class DefectJudge:
 
     def draw(self, image: Image, canvas: Image) -> None:
         """Draws the heat map and the regions."""
-        config = self.settings.config
-        boxes = windows(image, config.layout)
-        log_tests = log_test_count(boxes, self.settings.window_area)
-        z_limit = self.settings.tail.value_at(self.labels.limit * np.log(10) + log_tests)
+        view, finding = self.view(image), self.judge(image, None).finding
         heat = np.full(image.shape[:2], -1, np.int16)
-        for box in boxes:
-            responses = filter_window(box.of(image), config.max_shift, config.colour)
-            features = window_features(responses, config.max_shift)
-            part = heat[box.y : box.y + box.height, box.x : box.x + box.width]
-            np.maximum(part, heat_of(responses, features, self.normal, z_limit, box), out=part)
+        if self.settings.bank_share:
+            self._bank.add_heat(view, heat)
+        # On plain cloth its coarse cells would blot out a small defect that the filter bank has outlined.
+        if self._learned and not (self.settings.bank_is_main and heat.max() >= FAILING_HEAT):
+            self._learned.add_heat(view, heat)
+        if view.judged is not None:
+            heat[view.judged == 0] = -1
         draw_heat(canvas, heat)
-        draw_regions(canvas, self.judge(image, None).finding)
+        draw_regions(canvas, finding)
 
-    def _judge_window(self, image: Image, window: Box, log_tests: float, most: int) -> tuple[list[ScoredBox], float]:
-        """Its worst place, even if that passes, then others that fail, `most` in all; and its `relative_distance`."""
-        settings, config, labels = self.settings, self.settings.config, self.labels
+    def _bank_windows(self, view: View) -> Sequence[Box]:
+        return view.windows if self.settings.bank_share else ()
 
-        def score(z_score: float, outputs: Floats | None = None) -> ScoredLabel:
-            return decision.score_anomaly(z_score, outputs, log_tests, settings, labels)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.settings.config, self.labels, self.settings.kinds, self.network)
 
-        def fails(anomaly: Anomaly) -> bool:
-            return score(anomaly.z_score).score > labels.limit
+    @cached_property
+    def _bank(self) -> BankSearch:
+        return BankSearch(self.settings, self.normal, self._scorer)
 
-        responses = filter_window(window.of(image), config.max_shift, config.colour)
-        features = window_features(responses, config.max_shift)
-        distances = self.normal.mahalanobis(features.signature)
-        distance = decision.relative_distance(distances, window.width * window.height, settings)
-        by_article = decision.score_article(distance, labels)
-        by_z_score = score(float(window_z_score(self.normal.z_scores(features.peaks, features.spreads))))
-        if self.network is None and by_z_score.score <= labels.limit:
-            return [ScoredBox(max(by_z_score, by_article), window)], distance
-        anomalies = find_anomalies(responses, features, self.normal, window)
-        first = next(anomalies)
-        # A large defect changes the signature too, but it should get its own box and not the whole window.
-        all_over = by_article.score > 0 and not (first.is_isolated and by_z_score.score > labels.limit)
-        # All are found before any is classified, since classifying may overwrite the window's maps.
-        found = [first] if all_over or not fails(first) else [first, *takewhile(fails, islice(anomalies, most - 1))]
-        places = [ScoredBox(score(each.z_score, self._classify(image, window, each)), each.box) for each in found]
-        top = places[0].scored
-        places[0] = ScoredBox(
-            ScoredLabel(max(top.score, by_article.score), top.label), window if all_over else first.box
-        )
-        return places, distance
-
-    def _classify(self, image: Image, window: Box, anomaly: Anomaly) -> Floats | None:
-        if self.network is None:
-            return None
-        return self.network.outputs(patch_features(image, window, anomaly, self.settings.config), relu=True)
+    @cached_property
+    def _learned(self) -> LearnedSearch | None:
+        learned = self.settings.learned
+        return LearnedSearch(learned, self.detector, self._scorer) if learned and self.detector else None
 
 
 def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judge:
@@ -148,25 +135,36 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Judg
         raise ValueError("its labels do not match its network")
     if isinstance(parsed, paper.GlcmSettings):
         return paper.GlcmJudge(open_network(arrays, paper.FEATURES, len(labels.names) + 1), labels)
+    learned, exclusions = parsed.learned, parsed.config.exclusions
+    if learned and any(test.level >= learned.scene.pyramid.levels for test in learned.tests):
+        raise ValueError("it tests a level that it lacks")
+    if exclusions and (parsed.bank_is_main or not exclusions.obstacles):
+        raise ValueError("nothing judges the places beside what it leaves out")
     network = open_network(arrays, feature_count(parsed.config), len(labels.names) + 1) if has_network else None
-    return DefectJudge(parsed, labels, open_normal_model(arrays, parsed.config.colour), network)
+    detector = open_detector(arrays, learned.scene) if learned else None
+    return DefectJudge(parsed, labels, open_normal_model(arrays, parsed.config.colour), detector, network)
 
 
-def _mask(boxes: Sequence[Box], image: Image) -> Image | None:
-    """The cells of MASK_CELL px that the boxes cover, or None for the whole frame."""
-    height, width = image.shape[:2]
-    if boxes[0][2:] == (width, height):
+def _ignored_cells(view: View) -> Image | None:
+    """The cells of MASK_CELL px that hold any ignored pixel."""
+    if view.judged is None:
         return None
-    mask = np.zeros((-(-height // MASK_CELL), -(-width // MASK_CELL)), np.uint8)
-    for x, y, across, down in boxes:
-        mask[-(-y // MASK_CELL) : -(-(y + down) // MASK_CELL), -(-x // MASK_CELL) : -(-(x + across) // MASK_CELL)] = 1
-    return None if mask.all() else mask
+    whole = cv2.erode(view.judged, np.ones((MASK_CELL, MASK_CELL), np.uint8), anchor=(0, 0))
+    return np.asarray(1 - whole[::MASK_CELL, ::MASK_CELL], np.uint8)
+
+
+def _without(cells: Image | None, taken: Image | None) -> Image | None:
+    """`cells` is None for the whole frame, and `taken` for none of it."""
+    return cells if taken is None else (1 - taken if cells is None else cells & (1 - taken))
 
 
 def _without_defects(cloth: Image | None, defects: Sequence[Box], image: Image) -> Image | None:
     """Hides defects of up to MAX_DEFECT_SHARE from the picture gate, which would take a hole for shadow or glare."""
-    flawed = _mask(defects, image) if defects else None
+    flawed = cells_under(defects, image) if defects else None
     if flawed is None or not flawed.any():
         return cloth
-    whole = np.ones_like(flawed) if cloth is None else cloth
-    return cloth if flawed.sum() > MAX_DEFECT_SHARE * whole.sum() else whole & (1 - flawed)
+    return (
+        cloth
+        if flawed.sum() > MAX_DEFECT_SHARE * (flawed.size if cloth is None else cloth.sum())
+        else _without(cloth, flawed)
+    )

@@ -27,8 +27,8 @@ from pickglass.tasks.defects.features import (
 )
 from pickglass.tasks.defects.filter_bank import indices_of, maps_of
 from pickglass.tasks.defects.regions import Anomaly
-from pickglass.tasks.defects.segmentation import Box
 from pickglass.tasks.defects.settings import FeatureConfig
+from pickglass.vision.boxes import Box
 from pickglass.vision.local_binary_patterns import UNIFORM
 
 # Set by trial. Stored networks depend on all of these.
@@ -41,12 +41,17 @@ GREY_GAIN, MAP_SCALE = 15, 20  # asinh compresses log greys beyond 1 / GREY_GAIN
 CORRELATED_CHANNELS = ("intensity", "residual_energy", "texture_energy")
 
 
-def patch_features(image: Image, window: Box, anomaly: Anomaly, config: FeatureConfig) -> Floats:
-    """The network's input, from the square round the anomaly's peak, moved to lie within the window."""
+def patch_box(window: Box, peak: tuple[int, int]) -> Box:
+    """The square round the peak, moved to lie within the window."""
     x, y, width, height = window
-    left = max(x, min(anomaly.peak[0] - PATCH_SIDE // 2, x + width - PATCH_SIDE))
-    top = max(y, min(anomaly.peak[1] - PATCH_SIDE // 2, y + height - PATCH_SIDE))
-    patch = Box(left, top, min(PATCH_SIDE, width), min(PATCH_SIDE, height)).of(image)
+    left = max(x, min(peak[0] - PATCH_SIDE // 2, x + width - PATCH_SIDE))
+    top = max(y, min(peak[1] - PATCH_SIDE // 2, y + height - PATCH_SIDE))
+    return Box(left, top, min(PATCH_SIDE, width), min(PATCH_SIDE, height))
+
+
+def patch_features(image: Image, window: Box, anomaly: Anomaly, config: FeatureConfig) -> Floats:
+    """The network's input, from the `patch_box` of the anomaly's peak."""
+    patch = patch_box(window, anomaly.peak).of(image)
     responses = filter_window(patch, config.max_shift, config.colour)
     grey = np.ascontiguousarray(as_grey(patch))
     size = np.log([anomaly.box.width, anomaly.box.height, max(anomaly.z_score, 0) + 1])

@@ -16,7 +16,7 @@ from pickglass.kernels.defects import filters
 from pickglass.tasks.defects.features import STATISTIC_FLOORS, FilterResponses, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import FeatureMap, indices_of
 from pickglass.tasks.defects.normal_model import NormalModel, window_z_score
-from pickglass.tasks.defects.segmentation import Box
+from pickglass.vision.boxes import Box, bounding_box
 
 # Set by trial.
 SIDE_LOBE = np.log(3)  # a later peak that is this much weaker than a map's first may be its side lobe, and is ignored
@@ -93,18 +93,13 @@ def merge_boxes(boxes: Sequence[Box]) -> list[tuple[Box, list[int]]]:
     groups = defaultdict(list)
     for index, (left, top, _, _) in enumerate(cells):
         groups[parts[top, left]].append(index)
-    return [(_bounding_box([boxes[index] for index in group]), group) for group in groups.values()]
+    return [(bounding_box([boxes[index] for index in group]), group) for group in groups.values()]
 
 
 def region_of(box: Box, score: float, label: str, mm_per_px: float | None) -> Region:
     """A finding's region, with its size in mm if the scale is known."""
     width_mm, height_mm = (round(side * mm_per_px, 2) if mm_per_px else None for side in (box.width, box.height))
     return Region(**box._asdict(), score=score, label=label, width_mm=width_mm, height_mm=height_mm)
-
-
-def _bounding_box(boxes: Sequence[Box]) -> Box:
-    x, y = min(box.x for box in boxes), min(box.y for box in boxes)
-    return Box(x, y, max(box.x + box.width for box in boxes) - x, max(box.y + box.height for box in boxes) - y)
 
 
 def _extent(responses: FilterResponses, entry: FeatureMap, dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:

@@ -5,7 +5,7 @@ sharply. Selvedge is what lies next to background and is woven unlike the cloth 
 stays in, and is judged.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
+from pickglass.vision.boxes import Box
 
 MIN_WINDOW, MAX_WINDOW = 32, 256  # px
 # Set by trial, and by looking at the margins of AITEX's whole strips.
@@ -30,19 +31,6 @@ MATCH_STRIPS = 4  # in a row that must match the cloth further in, for the selve
 REFERENCE_GAP, REFERENCE_STRIPS = 12, 8  # how far in that cloth is sampled, and how much of it
 MATCH_TOLERANCE, MATCH_MADS = 0.08, 3  # log units, plus so many median absolute deviations
 SAFETY_MARGIN = 12  # px left out beyond the selvedge
-
-
-class Box(NamedTuple):
-    """A rectangle in px."""
-
-    x: int
-    y: int
-    width: int
-    height: int
-
-    def of(self, image: Image) -> Image:
-        """That part of the picture, without a copy."""
-        return image[self.y : self.y + self.height, self.x : self.x + self.width]
 
 
 class WindowLayout(Struct, frozen=True, forbid_unknown_fields=True):
@@ -81,12 +69,12 @@ def _in_bands(image: Image, rows: tuple[int, int], sides: tuple[bool, bool], lay
     """Each row of windows finds the edge for itself, and so follows cloth that runs askew."""
     return [
         Box(x, y, width, height)
-        for y, height in _tiles(*rows, layout.side)
-        for x, width in _tiles(*_cloth_span(image[y : y + height], sides, layout), layout.side)
+        for y, height in tiles(*rows, layout.side)
+        for x, width in tiles(*_cloth_span(image[y : y + height], sides, layout), layout.side)
     ]
 
 
-def _tiles(start: int, stop: int, side: int) -> list[tuple[int, int]]:
+def tiles(start: int, stop: int, side: int) -> list[tuple[int, int]]:
     """(start, length) of equal tiles that overlap by an eighth of `side` or more."""
     length, overlap = stop - start, side // 8
     count = -(-(length - overlap) // (side + side // 4 - overlap))

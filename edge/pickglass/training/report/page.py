@@ -14,7 +14,7 @@ from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.training.evaluation import optimistic_bias, trained_on
 from pickglass.training.metrics import INVALID, Metrics, answer, error_of, is_right, measure, should_pass
 from pickglass.training.records import Dataset, Outcome, Section, Validation
-from pickglass.training.report import summary
+from pickglass.training.report import sensitivity, summary
 from pickglass.training.report.advice import among_graders, more_specimens
 from pickglass.training.report.charts import line_chart
 from pickglass.training.report.conclusion import conclude, division_caveat
@@ -52,7 +52,7 @@ class Miss(NamedTuple):
 
 def training_report(model: Model, data: Path, dataset: Dataset, validation: Validation) -> bytes:
     """The HTML page of the cross-validation."""
-    held_out, divided, notes, sections, with_share = validation
+    held_out, divided, notes, sections, with_share, examples = validation
     # On good pictures alone, the error is the false-alarm rate that was asked for, however many are taught.
     varied = len({sample.label for sample, _ in held_out}) > 1
     unseen = "not seen it" if divided else "seen nothing of its specimen"
@@ -65,7 +65,11 @@ def training_report(model: Model, data: Path, dataset: Dataset, validation: Vali
         basis=f"Each picture was judged as a station would judge it, by a model that had {unseen}.",
         caveats=division_caveat(held_out, divided),
         notes=[*dataset.notes, *notes],
-        sections=[*([more_specimens(held_out, with_share, model.card.labels)] if varied else []), *sections()],
+        sections=[
+            *sensitivity.sections(model.card, examples),
+            *([more_specimens(held_out, with_share, model.card.labels)] if varied else []),
+            *sections(),
+        ],
     )
 
 
@@ -81,7 +85,7 @@ def evaluation_report(model: Model, data: Path, dataset: Dataset, outcomes: Sequ
         basis="Each picture was judged by the model file, as a station would judge it.",
         caveats=[optimistic_bias(seen)] if seen else [],
         notes=dataset.notes,
-        sections=[],
+        sections=sensitivity.sections(model.card, ()),
     )
 
 
@@ -119,6 +123,7 @@ def _page(
         misses=[_pictured(model, outcome) for outcome in _varied(misses)],
         sections=[part for part in (among_graders(outcomes, dataset.graders), *sections, _copies(dataset)) if part],
         line_chart=line_chart,
+        embedded=pages.embedded,
         notes=notes,
         sha256=model.sha256,
     )

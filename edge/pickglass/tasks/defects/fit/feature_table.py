@@ -9,10 +9,12 @@ from msgspec import structs
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD
 from pickglass.tasks.defects.features import WindowFeatures, aperiodicity, filter_window, window_features
-from pickglass.tasks.defects.segmentation import MAX_WINDOW, MIN_WINDOW, Box, WindowLayout, cloth_appearance, windows
+from pickglass.tasks.defects.segmentation import MAX_WINDOW, MIN_WINDOW, WindowLayout, cloth_appearance, windows
 from pickglass.tasks.defects.settings import FeatureConfig
+from pickglass.tasks.defects.view import view_of
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
+from pickglass.vision.boxes import Box
 
 TRIAL_PICTURES = 16  # the configuration is chosen from this many
 MAX_WINDOWS = 20_000  # beyond this many, each good picture gives only some of its own
@@ -31,9 +33,14 @@ class PictureFeatures(NamedTuple):
     features: WindowFeatures  # a row for each box
 
 
+def trial_samples(good: Sequence[Sample]) -> Sequence[Sample]:
+    """The evenly spaced few from which the configuration is chosen."""
+    return good[:: -(-len(good) // TRIAL_PICTURES)]
+
+
 def choose_config(good: Sequence[Sample]) -> FeatureConfig:
     """The window layout, the longest shift and the use of colour that suit these pictures."""
-    trial = good[:: -(-len(good) // TRIAL_PICTURES)]
+    trial = trial_samples(good)
     sides, colours, levels, roughnesses = zip(*each(_appearance, trial, "looking at the cloth"), strict=True)
     layout = WindowLayout(
         side=int(np.clip(np.median(sides), MIN_WINDOW, MAX_WINDOW)),
@@ -56,8 +63,8 @@ def measure_all(samples: Sequence[Sample], config: FeatureConfig) -> list[Pictur
     most = max(1, MAX_WINDOWS // sum(sample.label == GOOD for sample in samples))
 
     def measure(index: int) -> PictureFeatures:
-        image = samples[index].read()
-        boxes = windows(image, config.layout)
+        view = view_of(samples[index].read(), config.layout, config.exclusions)
+        image, boxes = view.image, list(view.windows or view.cloth)
         step = -(-len(boxes) // most) if samples[index].label == GOOD else 1
         boxes = boxes[index % step :: step]
         rows = [_features(box.of(image), config) for box in boxes]

@@ -8,23 +8,26 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from pickglass.inspection.anomaly.evidence import Spot
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
-from pickglass.tasks.defects.decision import ScoredLabel, defect_logit, score_anomaly
+from pickglass.tasks.defects.decision import ScoredLabel, Scorer, defect_logit
 from pickglass.tasks.defects.false_alarms import ExponentialTail, fit_tail, log_test_count
 from pickglass.tasks.defects.features import Floats, filter_window, window_features
 from pickglass.tasks.defects.fit.classifier import fit_networks
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures
+from pickglass.tasks.defects.fit.learned import LearnedFit, view_for
 from pickglass.tasks.defects.fit.normal_model import NormalFit, z_scores_of
-from pickglass.tasks.defects.patch_features import patch_features
+from pickglass.tasks.defects.learned_search import anomaly_at, blocks_of, evidence_of
+from pickglass.tasks.defects.patch_features import patch_box, patch_features
 from pickglass.tasks.defects.regions import find_anomalies
-from pickglass.tasks.defects.segmentation import Box
 from pickglass.tasks.defects.settings import DefectSettings, KindLimits
 from pickglass.training.cross_validation import split
 from pickglass.training.parallel import each
 from pickglass.training.records import Indices, Sample
 from pickglass.training.statistics import auroc
+from pickglass.vision.boxes import frame_of
 
 INNER_FOLDS = 3
 MAX_GOOD_WINDOWS = 6000  # beyond this many, each good picture gives only some of its own
@@ -43,29 +46,49 @@ class PatchSet(NamedTuple):
     log_tests: Sequence[float]  # [sample]
     sample_of: Indices  # [row], ascending
     inputs: NDArray[np.float32]  # [row, flip, feature]
-    z_scores: Floats  # [row]
+    neg_log_ps: Floats  # [row], by the main detector
 
 
-def collect_patches(good: Sequence[PictureFeatures], flawed: Sequence[PictureFeatures], normal: NormalFit) -> PatchSet:
-    """The features of each chosen window's worst anomaly. `good` are the pictures that `normal` was fitted to."""
+class Rows(NamedTuple):
+    """One picture's share of the training set."""
+
+    inputs: list[list[NDArray[np.float32]]]  # [row][flip]
+    neg_log_ps: Floats
+    log_tests: float
+
+
+def collect_patches(
+    good: Sequence[PictureFeatures], flawed: Sequence[PictureFeatures], normal: NormalFit, learned: LearnedFit
+) -> PatchSet:
+    """The features of the worst place in each chosen window or block, as the main detector finds it.
+
+    `good` are the pictures that both detectors were fitted to.
+    """
     pictures, most = [*good, *flawed], max(1, MAX_GOOD_WINDOWS // len(good))
 
-    def measure(index: int) -> tuple[list[list[NDArray[np.float32]]], Floats, float]:
-        image, boxes = pictures[index].sample.read(), pictures[index].boxes
-        if index < len(good):
-            step = -(-len(boxes) // most)
-            chosen = boxes = boxes[::step]
-            z_scores = normal.held_out_z_scores[index][::step]
+    def measure(index: int) -> Rows:
+        view, is_good = view_for(pictures[index].sample, normal.settings.config), index < len(good)
+        if learned.settings.is_broad:
+            z_scores = normal.held_out_z_scores[index] if is_good else z_scores_of(pictures[index], normal.model)
+            boxes, tail, share = pictures[index].boxes, normal.settings.tail, 1 - learned.settings.share
+            area = normal.settings.window_area
         else:
-            z_scores = z_scores_of(pictures[index], normal.model)
-            chosen, z_scores = [boxes[int(z_scores.argmax())]], z_scores.max(keepdims=True)
-        inputs = [[_worst_patch(box.of(image)[::dy, ::dx], normal) for dy, dx in FLIPS] for box in chosen]
-        return inputs, z_scores, log_test_count(boxes, normal.settings.window_area)
+            detector = learned.held_out[index] if is_good else learned.detector
+            evidence = evidence_of(view, detector, learned.settings.tests, is_broad=False)
+            boxes, tail, share = blocks_of(evidence.area), learned.settings.tail, learned.settings.share
+            z_scores, area = np.array([max(evidence.z_scores(box)) for box in boxes]), learned.settings.block_area
+        chosen = range(0, len(boxes), -(-len(boxes) // most)) if is_good else [int(z_scores.argmax())]
+        if learned.settings.is_broad:
+            inputs = [[_worst_patch(boxes[n].of(view.image)[::dy, ::dx], normal) for dy, dx in FLIPS] for n in chosen]
+        else:
+            inputs = [_flipped_patches(view.image, evidence.strongest(boxes[n]), normal) for n in chosen]
+        log_tests = log_test_count([boxes[n] for n in chosen] if is_good else boxes, area)
+        return Rows(inputs, _neg_log_ps(tail, z_scores[chosen]) + math.log(share), log_tests)
 
-    inputs, z_scores, log_tests = zip(*each(measure, range(len(pictures)), "measuring defects"), strict=True)
+    inputs, neg_log_ps, log_tests = zip(*each(measure, range(len(pictures)), "measuring defects"), strict=True)
     sample_of = np.repeat(np.arange(len(pictures)), [len(rows) for rows in inputs])
     samples = [picture.sample for picture in pictures]
-    return PatchSet(samples, log_tests, sample_of, np.concatenate(inputs), np.concatenate(z_scores))
+    return PatchSet(samples, log_tests, sample_of, np.concatenate(inputs), np.concatenate(neg_log_ps))
 
 
 def fit_kinds(
@@ -83,11 +106,11 @@ def fit_kinds(
 
     logits, is_good = defect_logit(outputs), classes == 0
     tail = fit_tail(logits[is_good], prior=0)
-    share = _choose_alarm_share(_neg_log_ps(settings.tail, patches.z_scores), _neg_log_ps(tail, logits), is_good)
-    settings = structs.replace(settings, kinds=KindLimits(tail, share, 0))
+    share = _choose_alarm_share(patches.neg_log_ps, _neg_log_ps(tail, logits), is_good)
+    scorer = Scorer(settings.config, labels, KindLimits(tail, share, 0), None)
     by_sample: list[list[ScoredLabel]] = [[] for _ in truth]
-    for index, z_score, row in zip(patches.sample_of, patches.z_scores.tolist(), outputs, strict=True):
-        by_sample[index].append(score_anomaly(z_score, row, patches.log_tests[index], settings, labels))
+    for index, neg_log_p, row in zip(patches.sample_of, patches.neg_log_ps.tolist(), outputs, strict=True):
+        by_sample[index].append(scorer.score(neg_log_p, patches.log_tests[index], row))
     review_limit = _choose_review_limit([max(rows) for rows in by_sample], truth, labels.limit, reviews)
     return structs.replace(settings, kinds=KindLimits(tail, share, review_limit)), network
 
@@ -95,9 +118,15 @@ def fit_kinds(
 def _worst_patch(window: Image, normal: NormalFit) -> NDArray[np.float32]:
     window, config = np.ascontiguousarray(window), normal.settings.config
     responses = filter_window(window, config.max_shift, config.colour)
-    whole = Box(0, 0, window.shape[1], window.shape[0])
+    whole = frame_of(window)
     anomaly = next(find_anomalies(responses, window_features(responses, config.max_shift), normal.model, whole))
     return patch_features(window, whole, anomaly, config).astype(np.float32)
+
+
+def _flipped_patches(image: Image, spot: Spot, normal: NormalFit) -> list[NDArray[np.float32]]:
+    patch, anomaly = patch_box(frame_of(image), spot.peak).of(image), anomaly_at(spot)
+    flipped = (np.ascontiguousarray(patch[::dy, ::dx]) for dy, dx in FLIPS)
+    return [patch_features(own, frame_of(own), anomaly, normal.settings.config).astype(np.float32) for own in flipped]
 
 
 def _neg_log_ps(tail: ExponentialTail, values: Floats) -> Floats:

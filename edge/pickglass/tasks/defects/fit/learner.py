@@ -2,27 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from pickglass.errors import PickglassError
 from pickglass.labels import DEFAULT_REVIEWS, GOOD, Flaws
+from pickglass.tasks.defects.decision import passing_limit
 from pickglass.tasks.defects.false_alarms import score_limit
-from pickglass.tasks.defects.fit import normal_model, report
+from pickglass.tasks.defects.fit import normal_model, report, survey
 from pickglass.tasks.defects.fit.feature_table import choose_config, measure_all
 from pickglass.tasks.defects.fit.kinds import collect_patches, fit_kinds
-from pickglass.tasks.defects.fit.outliers import find_outliers
+from pickglass.tasks.defects.fit.learned import TAIL_SCALE, LearnedFit, fit_learned
+from pickglass.tasks.defects.fit.outliers import beyond_tail, find_outliers
+from pickglass.tasks.defects.fit.subjects import subjects_of
+from pickglass.tasks.defects.judge import DefectJudge
 from pickglass.tasks.defects.paper.learner import GlcmLearner
 from pickglass.tasks.defects.settings import DefectSettings
+from pickglass.training.anomaly.trials import blind_places, examples_of, ladder, run_trials, sensitivity_of
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.records import Dataset, Indices, Outcome, Sample
 from pickglass.wording import count, some
 
 MIN_GOOD = 8
 MAX_KINDS = 100
-MANY_PICTURES = 500  # each fold trains four networks, and from here on three folds measure about as well as five
+FOLDS = 3  # each fits both detectors and their own inner folds, so more would be slow
 
 
 class Options(Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,6 +41,9 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
         float,
         Meta(ge=0, le=0.5, description="With labelled defects: the share of good frames that may go to review."),
     ] = DEFAULT_REVIEWS
+    ignore: Annotated[
+        str | None, Meta(description="A picture of the frame's size whose white is left out, or a model that has one.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -43,37 +52,50 @@ class DefectFit(Fitted):
 
     settings: DefectSettings
     labels: Flaws
+    held_out: Sequence[DefectJudge]  # for each good picture that was used: its learned detector never saw that one
 
 
 class DefectLearner:
     """Learns good cloth, and the kinds of defect if any are labelled."""
 
-    def __init__(self, samples: Sequence[Sample], labels: Flaws, reviews: float, seed: int) -> None:
-        self._samples, self._labels, self._reviews, self._seed = samples, labels, reviews, seed
-        self.fold_count = 3 if labels.names and len(samples) > MANY_PICTURES else normal_model.FOLDS
-        self._config = choose_config([sample for sample in samples if sample.label == GOOD])
+    fold_count = FOLDS
+
+    def __init__(self, samples: Sequence[Sample], labels: Flaws, ignore: Path | None, seed: int) -> None:
+        self._samples, self._labels, self._seed = samples, labels, seed
+        good = [sample for sample in samples if sample.label == GOOD]
+        self._config = survey.with_exclusions(good, choose_config(good), ignore)
         self._pictures = measure_all(samples, self._config)
+        self._plan = survey.choose_plan([own for own in self._pictures if own.sample.label == GOOD], self._config, seed)
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
         """Whether there is enough good cloth to fit a fold."""
         return sum(sample.label == GOOD for sample in samples) >= normal_model.MIN_PICTURES
 
     def fit(self, rows: Indices) -> DefectFit:
-        """Leaves out the outliers, fits the normal model and its limits, and then the network if there are kinds."""
+        """Leaves out the outliers, fits both detectors and their limits, and then the network if there are kinds."""
         is_good = np.array([self._samples[row].label == GOOD for row in rows])
-        good, flawed = rows[is_good], rows[~is_good]
-        good = np.delete(good, sorted(find_outliers([self._pictures[row] for row in good])))
-        pictures = [self._pictures[row] for row in good]
+        good, learned = self._fit_learned(rows[is_good])
+        pictures, flawed = [self._pictures[row] for row in good], rows[~is_good]
         normal = normal_model.fit_good_cloth(pictures, self._config, self._seed)
-        settings, arrays = normal.settings, asdict(normal.model)
+        settings, network = structs.replace(normal.settings, learned=learned.settings), None
         if self._labels.names:
-            patches = collect_patches(pictures, [self._pictures[row] for row in flawed], normal)
-            settings, network = fit_kinds(patches, settings, self._labels, self._reviews, self._seed)
-            arrays |= asdict(network)
-        return DefectFit(settings, arrays, self._labels, np.concatenate([good, flawed]), None)
+            patches = collect_patches(pictures, [self._pictures[row] for row in flawed], normal, learned)
+            settings, network = fit_kinds(patches, settings, self._labels, self._labels.reviews or 0, self._seed)
+        arrays = asdict(normal.model) | learned.detector.arrays() | (asdict(network) if network else {})
+        judges = [DefectJudge(settings, self._labels, normal.model, own, network) for own in learned.held_out]
+        return DefectFit(settings, arrays, self._labels, np.concatenate([good, flawed]), None, judges)
 
     def describe(self, fitted: DefectFit, held_out: Sequence[Outcome]) -> Description:
-        """A good window for the self-test, and the notes and sections for the user."""
+        """A good window for the self-test, what the model can see, and the notes and sections for the user.
+
+        Raises PickglassError if it is blind anywhere.
+        """
+        good = [self._samples[row] for row in fitted.used[: len(fitted.held_out)]]
+        subjects = subjects_of(good, fitted.held_out)
+        if blind := blind_places(subjects, passing_limit(fitted.settings, fitted.labels), self._seed):
+            raise report.blindness(blind, fitted.labels)
+        trials = run_trials(subjects, ladder(self._config.colour, min(subjects[0].image.shape[:2])), self._seed)
+        sensitivity = sensitivity_of(trials, fitted.labels.limit)
         left_out = [self._samples[row] for row in np.setdiff1d(np.arange(len(self._samples)), fitted.used)]
         notes = [report.alarms_note(fitted.settings, fitted.labels)]
         if left_out:
@@ -81,9 +103,30 @@ class DefectLearner:
             notes.append(f"Left out, because they look defective or unlike the other good pictures: {names}.")
         if len({sample.group for sample in self._samples if sample.label == GOOD}) < 3:
             notes.append("The good pictures are of fewer than 3 rolls, so another roll may raise more false alarms.")
+        notes += report.fixed_notes(self._config.exclusions)
         first = self._pictures[fitted.used[0]]
         probe = np.ascontiguousarray(first.boxes[len(first.boxes) // 2].of(first.sample.read()))
-        return Description(probe, notes, lambda: report.describe(fitted.settings, fitted.labels, held_out, left_out))
+        return Description(
+            probe,
+            notes,
+            lambda: report.describe(fitted.settings, fitted.labels, held_out, left_out, subjects[0].image),
+            sensitivity,
+            examples_of(trials, sensitivity),
+        )
+
+    def _fit_learned(self, good: Indices) -> tuple[Indices, LearnedFit]:
+        """The rows that are no outliers to either detector, and the learned detector fitted to them."""
+
+        def fit(rows: Indices) -> LearnedFit:
+            return fit_learned([self._samples[row] for row in rows], self._config, self._plan, self._seed)
+
+        if self._plan.share < 1:
+            good = np.delete(good, sorted(find_outliers([self._pictures[row] for row in good])))
+        learned = fit(good)
+        if outliers := beyond_tail(list(learned.z_scores.values()), TAIL_SCALE):
+            good = np.delete(good, np.array(list(learned.z_scores))[sorted(outliers)])
+            learned = fit(good)
+        return good, learned
 
 
 def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> DefectLearner | GlcmLearner:
@@ -95,10 +138,12 @@ def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> 
     if len(names) > MAX_KINDS:
         raise PickglassError(f"there are {len(names)} kinds of defect", f"merge them into at most {MAX_KINDS}")
     if method == "paper":
+        if options.ignore:
+            raise PickglassError("the paper's method judges the whole picture", "leave out --ignore, or --method paper")
         return GlcmLearner(dataset.samples, names, seed)
     _check_enough(good)
     labels = Flaws(names, score_limit(options.false_alarms), options.reviews)
-    return DefectLearner(dataset.samples, labels, options.reviews, seed)
+    return DefectLearner(dataset.samples, labels, Path(options.ignore) if options.ignore else None, seed)
 
 
 def _check_enough(good: Sequence[Sample]) -> None:

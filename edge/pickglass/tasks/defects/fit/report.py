@@ -3,14 +3,27 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import cv2
+import numpy as np
+
+from pickglass.errors import PickglassError
+from pickglass.inspection.anomaly.places import InFrame, OnObject
+from pickglass.inspection.overlay import COLOURS
+from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.decision import passing_limit
+from pickglass.tasks.defects.drawing import draw_heat
+from pickglass.tasks.defects.false_alarms import score_limit
+from pickglass.tasks.defects.fit.fixed_things import name_of
 from pickglass.tasks.defects.settings import DefectSettings
+from pickglass.tasks.defects.view import Exclusions
 from pickglass.training.records import Outcome, Sample, Section
-from pickglass.wording import count, percent
+from pickglass.vision.boxes import Box
+from pickglass.wording import count, percent, some
 
 SHIFT_FRAMES = 8 * 3600 * 2  # eight hours at two frames a second
 RATES = (0.05, 0.01, 0.001, 0.0001)
+PLACEMENTS = {type(None): "no", InFrame: "in the frame", OnObject: "on an object, which may lie at any angle"}
 
 
 def alarms_note(settings: DefectSettings, labels: Flaws) -> str:
@@ -25,17 +38,58 @@ def alarms_note(settings: DefectSettings, labels: Flaws) -> str:
     return note
 
 
+def fixed_notes(exclusions: Exclusions | None) -> list[str]:
+    """What is left out, and what stood still."""
+    notes = []
+    if exclusions and exclusions.mask is not None:
+        notes.append(
+            f"The mask leaves out {percent(float(exclusions.mask.mean()))} of the frame: nothing there is judged."
+        )
+    if exclusions and exclusions.fixed:
+        names = "; ".join(name_of(box, exclusions.width, exclusions.height) for box in exclusions.fixed)
+        notes.append(
+            f"In the same place in most good pictures: {names}. It counts as good there, and nowhere else. "
+            "If it is a fault, mend it and teach again."
+        )
+    return notes
+
+
+def blindness(places: Sequence[Box], labels: Flaws) -> PickglassError:
+    """Why no model is written."""
+    where = some([f"({box.x + box.width // 2}, {box.y + box.height // 2})" for box in places], 4)
+    remedy = (
+        "the good pictures vary there as much as such a hole does: take out any that are flawed or of another "
+        "article, add more good ones, or leave that place out with --ignore"
+    )
+    return PickglassError(
+        f"the model would pass a hole of about {places[0].width} px at (x, y) = {where}, so it was not written",
+        remedy + ("; or allow more --false-alarms" if labels.limit > score_limit(RATES[1]) else ""),
+    )
+
+
 def describe(
-    settings: DefectSettings, labels: Flaws, held_out: Sequence[Outcome], left_out: Sequence[Sample]
+    settings: DefectSettings, labels: Flaws, held_out: Sequence[Outcome], left_out: Sequence[Sample], frame: Image
 ) -> list[Section]:
-    """The report's sections on false alarms, the configuration, the kinds and the outliers."""
+    """The report's sections on false alarms, the configuration, the kinds, fixed things and the outliers."""
     found = [_alarms_section(settings, labels, held_out), _config_section(settings)]
     if labels.names:
         found.append(_kinds_section(labels, held_out))
+    if settings.config.exclusions:
+        found.append(_fixed_section(settings.config.exclusions, frame))
     if left_out:
         text = "These were given as good, but look defective or unlike the others. Training went on without them."
         found.append(Section("Pictures left out", text, [("picture",), *((s.short_name,) for s in left_out)]))
     return found
+
+
+def _fixed_section(exclusions: Exclusions, frame: Image) -> Section:
+    canvas = np.asarray(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR) if frame.ndim == 2 else frame.copy(), np.uint8)
+    if exclusions.mask is not None and exclusions.mask.shape == frame.shape[:2]:
+        draw_heat(canvas, -exclusions.mask.astype(np.int16))
+    for box in exclusions.fixed:
+        cv2.rectangle(canvas, box, COLOURS["review"], max(2, len(canvas) // 200))
+    caption = "A taught picture. What stood still is boxed, and what the mask leaves out is blue."
+    return Section("Fixed things", " ".join(fixed_notes(exclusions)), pictures=[(canvas, caption)])
 
 
 def _alarms_section(settings: DefectSettings, labels: Flaws, held_out: Sequence[Outcome]) -> Section:
@@ -55,15 +109,20 @@ def _alarms_section(settings: DefectSettings, labels: Flaws, held_out: Sequence[
 
 
 def _config_section(settings: DefectSettings) -> Section:
-    config = settings.config
+    config, learned = settings.config, settings.learned
+    assert learned
+    cells = [learned.scene.pyramid.cell_size(level) for level in (0, learned.scene.pyramid.levels - 1)]
+    bank = f"windows of about {config.layout.side} px, and repeats of up to {config.max_shift} px"
     rows = [
         ("setting", "chosen"),
-        ("window", f"about {config.layout.side} px"),
-        ("longest repeat of the weave", f"{config.max_shift} px"),
+        ("filter bank, for weave", bank if settings.bank_share else "not used: it missed most of the planted defects"),
+        ("learned detector", f"cells of {cells[0]} to {cells[1]} px" + ", for broad stains alone" * learned.is_broad),
+        ("its share of the false alarms", f"{learned.share:.0%}"),
+        ("things keep their places", PLACEMENTS[type(learned.scene.placement)]),
         ("colour", "judged" if config.colour else "not judged: the taught pictures are grey"),
         ("background in the taught pictures", "yes" if config.layout.has_background else "no"),
     ]
-    return Section("How the cloth is measured", table=rows)
+    return Section("How the pictures are measured", table=rows)
 
 
 def _kinds_section(labels: Flaws, held_out: Sequence[Outcome]) -> Section:

@@ -18,7 +18,7 @@ from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
 from pickglass.tasks.defects.features import Floats
 from pickglass.tasks.defects.regions import region_of
-from pickglass.tasks.defects.segmentation import Box
+from pickglass.vision.boxes import Box
 
 SIDE = 256  # px
 FEATURES = 16  # four properties at four offsets

@@ -1,0 +1,78 @@
+"""A picture as a Gaussian pyramid in fixed point, with the features of each level's cells."""
+
+from functools import lru_cache
+from typing import Annotated, NamedTuple
+
+import cv2
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from pickglass.inspection.anomaly.exposure import GAIN_STEPS, Exposure, grey_histogram
+from pickglass.io.pictures import Image, as_grey
+from pickglass.kernels.anomaly import cells
+from pickglass.kernels.anomaly.cells import Feature
+
+Shorts = NDArray[np.int16]
+
+CELL = 4  # px of a level
+MAX_LEVELS, MAX_SHRINK = 6, 5
+LOG_UNIT = 128
+LOGS = np.rint(LOG_UNIT * np.log(np.maximum(np.arange(4096), 1))).astype(np.int16)
+# Tone is the square root of brightness, in which a sensor's noise is about the same in light and dark.
+TONE_UNIT, TONE_OFFSET, MAX_TONE = 64, 8, 2047
+
+
+class Pyramid(Struct, frozen=True, forbid_unknown_fields=True):
+    """How pictures are brought to the taught brightness and measured."""
+
+    shrink: Annotated[int, Meta(ge=0, le=MAX_SHRINK)]  # the picture is first halved so many times
+    levels: Annotated[int, Meta(ge=1, le=MAX_LEVELS)]
+    colour: bool
+    exposure: Exposure
+
+    def cell_size(self, level: int) -> int:
+        """In px of the picture."""
+        return CELL << self.shrink + level
+
+
+class Level(NamedTuple):
+    """One level's cells, and the planes that each cell's patch is cut from, with their margins."""
+
+    features: Shorts  # [row, column, Feature]
+    tone: Shorts  # of the next level
+    chroma: Shorts | None  # red and blue less green, a value for each cell
+
+
+def shrunk(image: Image, times: int) -> Image:
+    """The picture halved so many times."""
+    for _ in range(times):
+        image = np.asarray(cv2.pyrDown(image), np.uint8)
+    return image
+
+
+def measure_levels(image: Image, pyramid: Pyramid) -> list[Level]:
+    """The finest level first, from a picture that is already `shrunk`. The features from DISTANCE on are left zero."""
+    tones = _tones(pyramid.exposure.gain_step(grey_histogram(image)))
+    tone, chroma = np.asarray(cv2.LUT(as_grey(image), tones), np.int16), None
+    if pyramid.colour and image.ndim == 3:
+        colours = np.asarray(cv2.LUT(shrunk(image, 2), tones), np.int16)
+        chroma = np.dstack([colours[..., 2] - colours[..., 1], colours[..., 0] - colours[..., 1]])
+    levels: list[Level] = []
+    for _ in range(pyramid.levels):
+        features = np.zeros((-(-len(tone) // CELL), -(-tone.shape[1] // CELL), Feature.FEATURES), np.int16)
+        cells.measure(tone, chroma, levels[-1].features if levels else None, LOGS, features)
+        tone = np.asarray(cv2.pyrDown(tone), np.int16)
+        levels.append(Level(features, _padded(tone, 3, 4), None if chroma is None else _padded(chroma, 1, 2)))
+        chroma = None if chroma is None else np.asarray(cv2.pyrDown(chroma), np.int16)
+    return levels
+
+
+@lru_cache(maxsize=512)
+def _tones(gain_step: int) -> Shorts:
+    brightness = np.arange(256) * round(float(np.exp(gain_step / GAIN_STEPS)), 4)
+    return np.minimum(np.rint(TONE_UNIT * np.sqrt(brightness + TONE_OFFSET)), MAX_TONE).astype(np.int16)
+
+
+def _padded(plane: Shorts, before: int, after: int) -> Shorts:
+    return np.asarray(cv2.copyMakeBorder(plane, before, after, before, after, cv2.BORDER_REPLICATE), np.int16)

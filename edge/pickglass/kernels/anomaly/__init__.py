@@ -1,0 +1,1 @@
+"""The kernels of the anomaly detector that the tasks share."""

@@ -1,0 +1,88 @@
+"""The filter bank's search of a frame: it scores each window against the normal model, and outlines what fails."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.io.pictures import Image
+from pickglass.tasks.defects import decision
+from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
+from pickglass.tasks.defects.drawing import heat_of
+from pickglass.tasks.defects.false_alarms import log_test_count
+from pickglass.tasks.defects.features import filter_window, window_features
+from pickglass.tasks.defects.normal_model import NormalModel, window_z_score
+from pickglass.tasks.defects.regions import Anomaly, find_anomalies
+from pickglass.tasks.defects.settings import DefectSettings
+from pickglass.tasks.defects.view import View
+from pickglass.vision.boxes import Box
+
+MAX_ANOMALIES_PER_WINDOW = 8
+MAX_PLACES = 100  # beyond this many, each window gives only its worst
+
+
+@dataclass(frozen=True)
+class BankSearch:
+    """The detector for weave and other even texture."""
+
+    settings: DefectSettings
+    normal: NormalModel
+    scorer: Scorer
+
+    def places(self, view: View, windows: Sequence[Box]) -> tuple[list[ScoredBox], float]:
+        """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`."""
+        places: list[ScoredBox] = []
+        max_distance = 0.0
+        log_tests = log_test_count(view.windows, self.settings.window_area) if windows else 0.0
+        for box in windows:
+            most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_PLACES else 1
+            found, distance = self._judge_window(view.image, box, log_tests, most)
+            places += found
+            max_distance = max(max_distance, distance)
+        return places, max_distance
+
+    def add_heat(self, view: View, heat: NDArray[np.int16]) -> None:
+        """Raises the heat map to the filter bank's."""
+        settings, config = self.settings, self.settings.config
+        for box in view.windows:
+            log_tests = log_test_count(view.windows, settings.window_area)
+            z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
+            responses = filter_window(box.of(view.image), config.max_shift, config.colour)
+            features = window_features(responses, config.max_shift)
+            np.maximum(box.of(heat), heat_of(responses, features, self.normal, z_limit, box), out=box.of(heat))
+
+    def _judge_window(self, image: Image, window: Box, log_tests: float, most: int) -> tuple[list[ScoredBox], float]:
+        """Its worst place, even if that passes, then others that fail, `most` in all; and its `relative_distance`."""
+        settings, config, scorer, limit = self.settings, self.settings.config, self.scorer, self.scorer.labels.limit
+
+        def neg_log_p(z_score: float) -> float:
+            return settings.tail.neg_log_p(z_score) + math.log(settings.bank_share)
+
+        def fails(anomaly: Anomaly) -> bool:
+            return scorer.score(neg_log_p(anomaly.z_score), log_tests).score > limit
+
+        responses = filter_window(window.of(image), config.max_shift, config.colour)
+        features = window_features(responses, config.max_shift)
+        distances = self.normal.mahalanobis(features.signature)
+        distance = decision.relative_distance(distances, window.width * window.height, settings)
+        by_article = decision.score_article(distance, scorer.labels)
+        z_score = float(window_z_score(self.normal.z_scores(features.peaks, features.spreads)))
+        by_z_score = scorer.score(neg_log_p(z_score), log_tests)
+        is_main = settings.bank_is_main
+        if not (is_main and scorer.network) and by_z_score.score <= limit:
+            return [ScoredBox(max(by_z_score, by_article), window)], distance
+        anomalies = find_anomalies(responses, features, self.normal, window)
+        first = next(anomalies)
+        # A large defect changes the signature too, but it should get its own box and not the whole window.
+        all_over = by_article.score > 0 and not (first.is_isolated and by_z_score.score > limit)
+        # All are found before any is classified, since classifying may overwrite the window's maps.
+        found = [first] if all_over or not fails(first) else [first, *takewhile(fails, islice(anomalies, most - 1))]
+        places = [scorer.place(image, window, each, neg_log_p(each.z_score), log_tests, is_main) for each in found]
+        top = places[0].scored
+        places[0] = ScoredBox(
+            ScoredLabel(max(top.score, by_article.score), top.label), window if all_over else first.box
+        )
+        return places, distance

@@ -1,0 +1,92 @@
+"""Fits the learned detector to the good pictures, and sets its limit from their held-out peaks."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pickglass.inspection.anomaly.detector import Detector, Scene
+from pickglass.inspection.anomaly.evidence import LOWEST
+from pickglass.inspection.anomaly.levels import shrunk
+from pickglass.io.pictures import Image
+from pickglass.tasks.defects.false_alarms import fit_tail
+from pickglass.tasks.defects.features import Floats
+from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
+from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings
+from pickglass.tasks.defects.view import View, view_of
+from pickglass.training.anomaly.calibration import calibrated, tests_for
+from pickglass.training.anomaly.detector import fit_detector
+from pickglass.training.cross_validation import split
+from pickglass.training.parallel import each
+from pickglass.training.records import Sample
+
+FOLDS = 3
+TAIL_SCALE = 1.0  # calibration gives each test's tail this scale
+# More pictures than these add little. There are always MIN_PICTURES, however large they are.
+FITTED_PICTURES, FITTED_PIXELS, MIN_PICTURES = 96, 20_000_000, 6
+CALIBRATED_PICTURES = 300
+
+
+class LearnedPlan(NamedTuple):
+    """What was chosen for the learned detector before any fit."""
+
+    scene: Scene
+    is_broad: bool
+    share: float
+
+
+class LearnedFit(NamedTuple):
+    """The detector and its settings, and for each good picture what a detector that never saw it found."""
+
+    settings: LearnedSettings
+    detector: Detector
+    held_out: list[Detector]  # [picture]
+    z_scores: dict[int, Floats]  # of the blocks of each calibrated picture
+
+
+def view_for(sample: Sample, config: FeatureConfig) -> View:
+    return view_of(sample.read(), config.layout, config.exclusions)
+
+
+def shrunk_area(view: View, is_broad: bool, shrink: int) -> Image:
+    """The picture as the detector measures it."""
+    return np.ascontiguousarray(shrunk(area_of(view, is_broad).of(view.image), shrink))
+
+
+def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan, seed: int) -> LearnedFit:
+    """There are at least two pictures."""
+    scene, is_broad, share = plan
+    fold_of = np.zeros(len(good), np.intp)
+    for fold, (_, held) in enumerate(split(good, FOLDS, seed, bool).folds):
+        fold_of[held] = fold
+    # Each fold's first picture comes first, then each one's second, so that any leading part has every fold.
+    order = np.random.default_rng(seed).permutation(len(good))
+    turns = np.cumsum(np.eye(FOLDS)[fold_of[order]], axis=0)[np.arange(len(good)), fold_of[order]]
+    order = order[np.argsort(turns, kind="stable")]
+
+    def read(index: int) -> Image:
+        return shrunk_area(view_for(good[index], config), is_broad, scene.pyramid.shrink)
+
+    height, width = read(0).shape[:2]
+    fitted = order[: int(np.clip(FITTED_PIXELS // (height * width), MIN_PICTURES, FITTED_PICTURES))]
+    detector, without_fold = fit_detector(
+        each(read, fitted.tolist(), "reading the cloth"), fold_of[fitted], scene, seed
+    )
+    held_out, tests = [without_fold[fold] for fold in fold_of], tests_for(scene, lines=not is_broad)
+
+    def peaks_of(index: int) -> tuple[list[list[float]], int]:
+        evidence = evidence_of(view_for(good[index], config), held_out[index], tests, is_broad)
+        blocks = blocks_of(evidence.area)
+        peaks = [own for own in map(evidence.z_scores, blocks) if max(own) > LOWEST]
+        return peaks, blocks[0].width * blocks[0].height
+
+    chosen = order[:CALIBRATED_PICTURES].tolist()
+    peaks, areas = zip(*each(peaks_of, chosen, "setting the limit"), strict=True)
+    tests = calibrated(tests, np.concatenate(peaks))
+    z_scores = {
+        index: np.max([test.z_score(own) for test, own in zip(tests, np.transpose(blocks), strict=True)], axis=0)
+        for index, blocks in zip(chosen, peaks, strict=True)
+    }
+    tail = fit_tail(np.concatenate(list(z_scores.values())), prior_scale=TAIL_SCALE)
+    settings = LearnedSettings(scene, is_broad, tuple(tests), int(np.median(areas)), tail, share)
+    return LearnedFit(settings, detector, held_out, z_scores)

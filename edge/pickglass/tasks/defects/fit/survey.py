@@ -1,0 +1,111 @@
+"""Training's choice of detectors, from what stands still in the good pictures and what the filter bank finds in them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from pickglass.errors import PickglassError
+from pickglass.inspection import model_file
+from pickglass.inspection.anomaly.detector import Scene
+from pickglass.inspection.anomaly.places import InFrame, OnObject
+from pickglass.inspection.pass_rule import mask_of
+from pickglass.io.pictures import as_grey, png_bytes, read_picture, shown
+from pickglass.labels import Flaws
+from pickglass.simulation.planted import Defect
+from pickglass.tasks.defects.false_alarms import score_limit
+from pickglass.tasks.defects.fit.feature_table import PictureFeatures, trial_samples
+from pickglass.tasks.defects.fit.fixed_things import find_fixed_things
+from pickglass.tasks.defects.fit.learned import LearnedPlan, shrunk_area, view_for
+from pickglass.tasks.defects.fit.normal_model import fit_good_cloth
+from pickglass.tasks.defects.fit.outliers import find_outliers
+from pickglass.tasks.defects.fit.subjects import cloth_mask, subjects_of
+from pickglass.tasks.defects.judge import DefectJudge
+from pickglass.tasks.defects.settings import FeatureConfig
+from pickglass.tasks.defects.view import Exclusions
+from pickglass.training.anomaly.scene import choose_placement, choose_pyramid
+from pickglass.training.anomaly.trials import run_trials
+from pickglass.training.records import Sample
+from pickglass.vision.boxes import frame_of
+
+# Small, clear defects, which the filter bank finds on any plain cloth.
+PROBES = (
+    Defect("speck", 6, 0.6),
+    Defect("hole", 6, 1.0),
+    Defect("line", 32, 0.6),
+    Defect("stain", 16, 0.4),
+    Defect("shade", 24, 0.3),
+)
+PROBE_LIMIT = score_limit(0.01)  # fixed, so that a score does not depend on the limit that the user asks for
+MASK_REACH = 24  # px beside a mask, within which its own edge stands out
+MAX_IGNORED = 0.95  # of the frame
+# Set by trial.
+PLAIN_SHARE, USEFUL_SHARE = 0.9, 0.3  # of the probes: the filter bank is enough; or it is of some use
+BROAD_ALARMS, SHARED_ALARMS = 0.5, 0.7  # the learned detector's share of the false alarms, in those two cases
+BROAD_SIDE, MAX_BROAD_SHRINK = 32, 3  # px of the shrunk picture, at least
+
+
+def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path | None) -> FeatureConfig:
+    """The configuration with the user's mask, and with what stands still on the cloth."""
+    sizes = [sample.read().shape[:2] for sample in trial_samples(good)]
+    height, width = max(sizes, key=sizes.count)
+    exclusions = Exclusions(width, height, _read_mask(ignore, set(sizes)) if ignore else b"")
+    views = [view_for(sample, structs.replace(config, exclusions=exclusions)) for sample in trial_samples(good)]
+    if len(set(sizes)) == 1:
+        images = [view.image for view in views]
+        cloth = np.mean([cloth_mask(view) for view in views], axis=0, dtype=np.float32) > 0.5
+        if exclusions.mask is not None:
+            for box in exclusions.obstacles:
+                box.grown(MASK_REACH, frame_of(cloth)).of(cloth)[:] = False
+        pyramid = structs.replace(choose_pyramid(images, 0, config.colour), levels=1)
+        exclusions = structs.replace(exclusions, fixed=find_fixed_things(images, pyramid, cloth.view(np.uint8)))
+    return structs.replace(config, exclusions=exclusions if exclusions.obstacles else None)
+
+
+def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> LearnedPlan:
+    """Plain cloth gets the filter bank, and the learned detector for broad stains alone. All else gets all of it."""
+    found = _probes_found(good, config, seed)
+    views = [view_for(sample, config) for sample in trial_samples([picture.sample for picture in good])]
+    is_broad = found >= PLAIN_SHARE and not config.exclusions
+    side = np.median([min(view.image.shape[:2]) for view in views])
+    shrink = int(np.clip(np.log2(side / BROAD_SIDE), 1, MAX_BROAD_SHRINK)) if is_broad else 0
+    images = [shrunk_area(view, is_broad, shrink) for view in views]
+    pyramid = choose_pyramid(images, shrink, config.colour)
+    placement = None if is_broad else choose_placement(images, pyramid)
+    if config.exclusions and not isinstance(placement, OnObject):
+        placement = InFrame()
+    share = BROAD_ALARMS if found >= PLAIN_SHARE else SHARED_ALARMS if found >= USEFUL_SHARE else 1.0
+    return LearnedPlan(Scene(pyramid, placement), is_broad, share)
+
+
+def _probes_found(good: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> float:
+    """The share of the PROBES that the filter bank finds alone."""
+    outliers = find_outliers(good)
+    kept = [picture for index, picture in enumerate(good) if index not in outliers]
+    normal = fit_good_cloth(kept, config, seed)
+    judge = DefectJudge(normal.settings, Flaws((), PROBE_LIMIT), normal.model, None, None)
+    trials = run_trials(subjects_of([picture.sample for picture in kept], [judge] * len(kept)), PROBES * 2, seed)
+    return float(np.mean(np.array([own.scores for own in trials]) > PROBE_LIMIT))
+
+
+def _read_mask(path: Path, sizes: set[tuple[int, ...]]) -> bytes:
+    """As a PNG of black and white, from a picture or from a model that has one."""
+    if path.suffix.lower() == ".npz":
+        mask = mask_of(model_file.unpack(model_file.read_bytes(path), shown(path)).card)
+        if mask is None:
+            raise PickglassError(f"{shown(path)} has no mask", "give a picture whose white is to be left out")
+    else:
+        mask = as_grey(read_picture(path)) > 127
+    if sizes != {mask.shape}:
+        frames = " and ".join(f"{width}x{height}" for height, width in sorted(sizes)[:3])
+        raise PickglassError(
+            f"the mask {shown(path)} is {mask.shape[1]}x{mask.shape[0]} px, but the pictures are {frames}",
+            "paint it over one of the pictures, which must all be of one size",
+        )
+    if not 0 < mask.mean() <= MAX_IGNORED:
+        raise PickglassError(
+            f"the mask {shown(path)} leaves out {'nearly everything' if mask.any() else 'nothing'}",
+            "paint what is to be left out white, and the rest black",
+        )
+    return png_bytes(mask.astype(np.uint8) * 255)

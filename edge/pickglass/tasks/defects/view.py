@@ -1,0 +1,115 @@
+"""What a frame shows to the detectors: its cloth, less what the user masked and what stood still in teaching."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, NamedTuple
+
+import cv2
+import numpy as np
+from msgspec import Meta, Struct
+
+from pickglass.errors import PickglassError
+from pickglass.io.pictures import Image, decode_picture
+from pickglass.tasks.defects.segmentation import MIN_WINDOW, WindowLayout, windows
+from pickglass.vision.boxes import Box, bounding_box, boxes_beside, frame_of
+
+MASK_CELL = 8  # px
+MAX_OBSTACLES = 16  # more parts of a mask than this are taken as one, for the filter bank
+SIZE_SLACK = 2  # px by which a frame may differ from the taught size, as it does after a change of scale
+
+_Side = Annotated[int, Meta(ge=1, le=1 << 16)]
+
+
+class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """Places in frames of the taught size. A frame of another size is judged whole."""
+
+    width: _Side
+    height: _Side
+    ignored: bytes = b""  # a PNG whose white is not judged at all
+    # What stood still in the taught pictures. The filter bank keeps clear of it, and the learned detector judges it.
+    fixed: Annotated[tuple[Box, ...], Meta(max_length=MAX_OBSTACLES)] = ()
+
+    @cached_property
+    def mask(self) -> Image | None:
+        """1 where it is ignored. Raises ValueError if the PNG is not such a mask."""
+        try:
+            mask = decode_picture(self.ignored, "the mask") if self.ignored else None
+        except PickglassError as error:
+            raise ValueError("its mask cannot be read") from error
+        if mask is not None and mask.shape != (self.height, self.width):
+            raise ValueError("its mask has the wrong size")
+        return None if mask is None else (mask > 0).view(np.uint8)
+
+    @cached_property
+    def obstacles(self) -> list[Box]:
+        """The fixed things, and the boxes round the parts of the mask."""
+        parts = (
+            []
+            if self.mask is None
+            else [Box(*row[:4]) for row in cv2.connectedComponentsWithStats(self.mask)[2][1:].tolist()]
+        )
+        return [*self.fixed, *(parts if len(parts) <= MAX_OBSTACLES else [bounding_box(parts)])]
+
+
+class View(NamedTuple):
+    """One frame, ready for the detectors."""
+
+    image: Image  # with what is ignored painted over
+    cloth: Sequence[Box]  # windows that cover the cloth
+    windows: Sequence[Box]  # the same, cut back from the obstacles
+    judged: Image | None  # 0 where it is ignored
+    fixed: Sequence[Box]
+
+    def cloth_cells(self) -> Image | None:
+        """The cells of MASK_CELL px that show cloth, or None for the whole frame."""
+        return cells_under(self.cloth, self.image)
+
+    def inner_cloth(self) -> Box:
+        """A large rectangle that holds cloth alone."""
+        cells, frame = self.cloth_cells(), frame_of(self.image)
+        if cells is None:
+            return frame
+        (x, y, width, height), across = _inner_box(cells), _inner_box(cells.T)
+        inner = max(Box(x, y, width, height), Box(across.y, across.x, across.height, across.width), key=_area)
+        return Box(*(MASK_CELL * side for side in inner)).grown(0, frame) if _area(inner) else self.cloth[0]
+
+
+def view_of(image: Image, layout: WindowLayout, exclusions: Exclusions | None) -> View:
+    """An ignored place gets the mean colour of the rest, so that nothing in it can sway its neighbours."""
+    height, width = image.shape[:2]
+    if not exclusions or max(abs(height - exclusions.height), abs(width - exclusions.width)) > SIZE_SLACK:
+        cloth = windows(image, layout)
+        return View(image, cloth, cloth, None, ())
+    judged = None
+    if exclusions.mask is not None:
+        ignored = cv2.resize(exclusions.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        judged = np.asarray(1 - ignored, np.uint8)
+        plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))  # type: ignore[call-overload]
+        image = np.asarray(cv2.copyTo(image, judged, plain), np.uint8)
+    cloth = windows(image, layout)
+    clear = [part for box in cloth for part in boxes_beside(box, exclusions.obstacles, MIN_WINDOW)]
+    return View(image, cloth, clear, judged, exclusions.fixed)
+
+
+def cells_under(boxes: Sequence[Box], image: Image) -> Image | None:
+    """The cells of MASK_CELL px that the boxes cover, or None for the whole frame."""
+    height, width = image.shape[:2]
+    if boxes[0][2:] == (width, height):
+        return None
+    mask = np.zeros((-(-height // MASK_CELL), -(-width // MASK_CELL)), np.uint8)
+    for x, y, across, down in boxes:
+        mask[-(-y // MASK_CELL) : -(-(y + down) // MASK_CELL), -(-x // MASK_CELL) : -(-(x + across) // MASK_CELL)] = 1
+    return None if mask.all() else mask
+
+
+def _inner_box(cells: Image) -> Box:
+    """The rows that show any cloth, and the columns that do in all of those rows."""
+    rows = np.flatnonzero(cells.any(axis=1))
+    columns = np.flatnonzero(cells[rows].all(axis=0))
+    if not len(columns):
+        return Box(0, 0, 0, 0)
+    return Box(int(columns[0]), int(rows[0]), int(columns[-1] - columns[0]) + 1, int(rows[-1] - rows[0]) + 1)
+
+
+def _area(box: Box) -> int:
+    return box.width * box.height

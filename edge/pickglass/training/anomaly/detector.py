@@ -1,0 +1,109 @@
+"""Fits a whole detector, and one without each fold of the pictures, which gives honest scores for that fold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pickglass.inspection.anomaly.detector import Detector, Normality, Scene, compared
+from pickglass.inspection.anomaly.levels import Level, Shorts, measure_levels
+from pickglass.inspection.anomaly.places import OnObject
+from pickglass.io.pictures import Image
+from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid, relit
+from pickglass.training.anomaly.mixture import PATCHES, fit_mixture, sample_patches
+from pickglass.training.anomaly.network import Examples, fit_networks
+from pickglass.training.anomaly.scene import fit_places, object_mask
+from pickglass.training.records import Indices
+from pickglass.vision.alignment import Pose
+
+# Set by trial.
+# Each level gets this many defects of its own size, unless they would take more pixels or pictures than this.
+DEFECTS, PLANTED_PIXELS, MAX_PLANTED = 800, 6_000_000, 90
+FINER_LEVELS = 2  # so many also learn from a level's defects, whose edges and texture they see
+GOOD_CELLS = 100_000
+GOOD_WEIGHT, MAX_GOOD_WEIGHT = 0.5, 500  # against all the defects: for each cell of a picture, and at most
+
+
+class FittedDetector(NamedTuple):
+    """The detector that ships, and those that saw nothing of one fold."""
+
+    detector: Detector
+    without_fold: list[Detector]
+
+
+class _Picture(NamedTuple):
+    image: Image
+    fold: int
+    pose: Pose | None
+    levels: list[Level]
+
+
+def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: int) -> FittedDetector:
+    """The pictures are already shrunk, and `folds` numbers each one's fold from 0.
+
+    A picture is compared with the mixtures that did not see it, so that the networks learn from features like those
+    of a new picture.
+    """
+    rng, count = np.random.default_rng(seed), int(folds.max()) + 1
+    pictures = [
+        _Picture(own, fold, scene.pose(own), measure_levels(own, scene.pyramid))
+        for image, fold in zip(images, folds.tolist(), strict=True)
+        for own in (image, relit(image, rng))
+    ]
+    levels = range(scene.pyramid.levels)
+    normalities = list(zip(*(_fit_normality(pictures, level, count, scene, rng) for level in levels), strict=True))
+    features = [compared(picture.levels, normalities[picture.fold], picture.pose) for picture in pictures]
+    networks = []
+    for level, defects in enumerate(_planted_defects(pictures, normalities, scene, rng)):
+        good = [_good_cells(own, level, GOOD_CELLS // len(pictures), rng) for own in features]
+        good_folds = np.repeat([picture.fold for picture in pictures], [len(cells) for cells in good])
+        examples = Examples(*map(np.array, zip(*defects, strict=True)), np.concatenate(good), good_folds)
+        cells = np.mean([own[level].shape[0] * own[level].shape[1] for own in features])
+        networks.append(fit_networks(examples, count, min(GOOD_WEIGHT * float(cells), MAX_GOOD_WEIGHT), rng))
+    by_fold = zip(normalities, zip(*networks, strict=True), strict=True)
+    *without_fold, whole = (Detector(scene, *parts) for parts in by_fold)
+    return FittedDetector(whole, without_fold)
+
+
+def _fit_normality(
+    pictures: Sequence[_Picture], level: int, folds: int, scene: Scene, rng: np.random.Generator
+) -> list[Normality]:
+    """Of one level: without each fold, and then with all."""
+    samples = [sample_patches(picture.levels[level], -(-PATCHES // len(pictures)), rng) for picture in pictures]
+    fitted = []
+    for fold in range(folds + 1):
+        kept = [index for index, picture in enumerate(pictures) if picture.fold != fold]
+        features, poses = [pictures[i].levels[level].features for i in kept], [pictures[i].pose for i in kept]
+        fitted.append(
+            Normality(fit_mixture([samples[i] for i in kept], rng), fit_places(features, poses, level, scene))
+        )
+    return fitted
+
+
+def _planted_defects(
+    pictures: Sequence[_Picture], normalities: Sequence[Sequence[Normality]], scene: Scene, rng: np.random.Generator
+) -> list[list[tuple[Shorts, int]]]:
+    """For each level, the cells and the fold of each defect. The folds take turns."""
+    pyramid, folds = scene.pyramid, len(normalities) - 1
+    members = [[own for own in pictures if own.fold == fold] for fold in range(folds)]
+    area = np.mean([picture.image.shape[0] * picture.image.shape[1] for picture in pictures])
+    defects: list[list[tuple[Shorts, int]]] = [[] for _ in range(pyramid.levels)]
+    for level in range(pyramid.levels + 1):  # the last are larger than any cell
+        count = 0
+        for turn in range(int(np.clip(PLANTED_PIXELS / area, folds, MAX_PLANTED))):
+            if turn >= folds and count >= DEFECTS:
+                break
+            image, fold, pose, _ = members[turn % folds][rng.integers(len(members[turn % folds]))]
+            preferred = object_mask(image) if isinstance(scene.placement, OnObject) else None
+            planted = plant_grid(image, level, pyramid, preferred, rng)
+            features = compared(measure_levels(planted.image, pyramid), normalities[fold], pose)
+            count += len(planted.places)
+            for learner in range(pyramid.levels)[max(level - FINER_LEVELS, 0) : level + 1]:
+                defects[learner] += [(cells, fold) for cells in defect_cells(planted, features, learner)]
+    return defects
+
+
+def _good_cells(features: Sequence[Shorts], level: int, most: int, rng: np.random.Generator) -> Shorts:
+    height, width, _ = features[level].shape
+    chosen = rng.choice(height * width, min(most, height * width), replace=False)
+    return inputs_at(features, level, *np.divmod(chosen, width))

@@ -1,0 +1,85 @@
+"""Where an object lies and how far it is turned, by circular correlation of its polar picture with a taught one.
+
+It is all integer arithmetic, or rounded to it, so every processor finds the same pose.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Grey = NDArray[np.uint8]
+Polar = NDArray[np.int8]  # [ring, turn]: greys less their ring's mean, halved
+
+RINGS, TURNS = 16, 256
+BITS = 14  # after the point of a sine
+COSINES, SINES = (
+    np.rint(f(np.arange(TURNS) * 2 * np.pi / TURNS) * (1 << BITS)).astype(np.int32) for f in (np.cos, np.sin)
+)
+TEMPLATE_ROUNDS = 3
+
+
+class Pose(NamedTuple):
+    """An object's centre in px, and its turn from the taught one in 1 / TURNS of a circle."""
+
+    x: int
+    y: int
+    turn: int
+
+    def to_object(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Places in the picture as places on the upright object, in px from its centre."""
+        cos, sin, dx, dy = int(COSINES[self.turn]), int(SINES[self.turn]), x - self.x, y - self.y
+        return dx * cos + dy * sin >> BITS, dy * cos - dx * sin >> BITS
+
+
+def silhouette(image: NDArray[np.uint8]) -> Grey:
+    """1 within the outline of the largest thing that differs from the picture's rim, by Otsu's threshold."""
+    pixels = image.reshape(*image.shape[:2], -1)
+    rim = np.sort(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
+    difference = abs(pixels - rim[len(rim) // 2].astype(np.int16)).max(axis=2).astype(np.uint8)
+    outlines, _ = cv2.findContours(
+        cv2.threshold(difference, 0, 1, cv2.THRESH_OTSU)[1], cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    mask = np.zeros_like(difference)
+    if outlines:
+        cv2.drawContours(mask, [max(outlines, key=cv2.contourArea)], 0, (1,), cv2.FILLED)
+    return mask
+
+
+def centre_of(mask: Grey, zoom: int) -> tuple[int, int]:
+    """The centroid in a picture `zoom` times larger, or the picture's middle if the mask is empty."""
+    rows, columns = np.nonzero(mask if mask.any() else np.ones_like(mask))
+    return int(columns.sum()) * zoom // len(columns), int(rows.sum()) * zoom // len(rows)
+
+
+def polar_picture(grey: Grey, centre: tuple[int, int], radius: int, zoom: int = 1) -> Polar:
+    """`centre` and `radius` are in px of a picture `zoom` times larger. Beyond its edge, the edge is repeated."""
+    across, down = _ring_offsets(radius)
+    x, y = (centre[0] + across + zoom // 2) // zoom, (centre[1] + down + zoom // 2) // zoom
+    rings = grey[y.clip(0, len(grey) - 1), x.clip(0, grey.shape[1] - 1)].astype(np.int32)
+    return (rings - rings.sum(axis=1, keepdims=True) // TURNS >> 1).astype(np.int8)
+
+
+def best_turn(polar: Polar, template: Polar) -> int:
+    """The turn of the template that correlates best with the polar picture."""
+    spectrum = (np.fft.rfft(polar.astype(np.float64)) * np.fft.rfft(template.astype(np.float64)).conj()).sum(axis=0)
+    return int(np.rint(np.fft.irfft(spectrum, TURNS)).argmax())
+
+
+def mean_template(polars: Sequence[Polar]) -> Polar:
+    """The mean of the polar pictures, each turned to match it (congealing, after Learned-Miller, 2006)."""
+    template = polars[0]
+    for _ in range(TEMPLATE_ROUNDS):
+        upright = [np.roll(polar, -best_turn(polar, template), axis=1) for polar in polars]
+        template = np.rint(np.mean(upright, axis=0)).astype(np.int8)
+    return template
+
+
+@lru_cache(maxsize=16)
+def _ring_offsets(radius: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    radii = np.arange(1, RINGS + 1)[:, None] * radius
+    across, down = (radii * ratios // RINGS + (1 << BITS - 1) >> BITS for ratios in (COSINES, SINES))
+    return across, down

@@ -12,16 +12,15 @@ from rows cimport hot, in_i16, in_i32, out_i16
 
 
 cpdef enum Feature:
-    BRIGHT_SPOT
-    DARK_SPOT
     BRIGHT_RIDGE
     DARK_RIDGE
     RANGE
     LEVEL
+    BRIGHT_SPOT
+    DARK_SPOT
     ENERGY
     FINEST_ENERGY
     NEAR_RANGE
-    FAR_RANGE
     ABOVE_NEAR
     BELOW_NEAR
     ABOVE_MEDIAN
@@ -37,8 +36,11 @@ cpdef enum Feature:
     FAR_DISTANCE
     LINE_DISTANCE
     FINER_DISTANCE
-    PLACE  # and the next five: the first six features, against those taught at this place of the frame
-    NEAR_PLACE = PLACE + 6
+    ABOVE_MATCH
+    BELOW_MATCH
+    MISMATCH
+    PLACE  # and the next three: the first four features, against those taught at this place of the frame
+    NEAR_PLACE = PLACE + 4
     FEATURES
 
 cdef enum:
@@ -61,6 +63,7 @@ cdef int[DIRECTIONS][3][2] ARMS = [
 ]
 cdef int[DIRECTIONS][2] FLANKS = [[0, 3], [-1, 3], [-2, 2], [-3, 1], [3, 0], [3, 1], [2, 2], [1, 3]]
 cdef int[DIRECTIONS][2] NEAR_RING = [[0, 2], [-1, 2], [-2, 1], [2, 0], [2, 1], [1, 2], [0, 2], [0, 2]]
+cdef int[DIRECTIONS][2] NEIGHBOURS = [[0, 1], [-1, 1], [1, 0], [1, 1], [0, 0], [0, 0], [0, 0], [0, 0]]
 
 
 cdef struct Grid:
@@ -321,10 +324,6 @@ cdef void surround(Grid* cells, const int16_t* logs, int16_t[:, :, ::1] out) noe
     cdef Py_ssize_t count = cells.count
     combine(top, 1, bottom, 1, c, count)
     store(cells, logged(cells, c, CONTRAST_FLOOR, logs), 0, out, RANGE)
-    around(cells, top, FLANKS, a)
-    around(cells, bottom, FLANKS, b)
-    combine(a, 1, b, 1, c, count)
-    store(cells, logged(cells, c, CONTRAST_FLOOR, logs), 0, out, FAR_RANGE)
     around(cells, top, NEAR_RING, a)
     around(cells, bottom, NEAR_RING, b)
     combine(a, 1, b, 1, c, count)
@@ -354,6 +353,26 @@ cdef void colours(const int16_t[:, :, :] chroma, Grid* cells, const int16_t* log
     store(cells, logged(cells, change, CONTRAST_FLOOR, logs), 0, out, HUE_CHANGE)
 
 
+cdef void mismatches(Grid* pixels, Grid* cells, const int16_t* logs, int16_t[:, :, ::1] out) noexcept nogil:
+    """The tone and its prediction are the second and the third plane of `pixels`."""
+    cdef int16_t* a = plane_of(pixels, 0)
+    cdef int16_t* tone = plane_of(pixels, 1)
+    cdef int16_t* predicted = plane_of(pixels, 2)
+    cdef int16_t* b = plane_of(pixels, 3)
+    cdef int16_t* own = plane_of(cells, 0)
+    cdef int dark
+    add_differences(tone, predicted, 0, b, pixels.count)
+    logged(cells, pooled(pixels, b, True, cells, own), CELL * CELL * CONTRAST_FLOOR // 2, logs)
+    smooth(padded(cells, own), cells.stride, plane_of(cells, 1), cells.count)
+    store(cells, plane_of(cells, 1), 0, out, MISMATCH)
+    for dark in range(2):
+        combine(predicted, 1 - 2 * dark, predicted, 0, a, pixels.count)
+        around(pixels, padded(pixels, a), NEIGHBOURS, b)
+        combine(tone, 1 - 2 * dark, b, -1, a, pixels.count)
+        logged(cells, pooled(pixels, a, False, cells, own), CONTRAST_FLOOR, logs)
+        store(cells, own, 0, out, BELOW_MATCH if dark else ABOVE_MATCH)
+
+
 cdef void inherit(const int16_t[:, :, ::1] finer, Feature source, int16_t[:, :, ::1] out, Feature feature) noexcept nogil:
     """The mean of a feature over the 2x2 cells of the finer level."""
     cdef Py_ssize_t x, y, right, below
@@ -376,6 +395,12 @@ cdef void check(int16_t[:, :, ::1] out, const int16_t[:, :, ::1] finer) except *
         raise ValueError("the finer level does not match")
 
 
+cdef void check_size(const int16_t[:, :] tone, const int16_t[::1] logs, int16_t[:, :, ::1] out) except *:
+    sizes = (tone.shape[0] + CELL - 1) // CELL, (tone.shape[1] + CELL - 1) // CELL, len(logs)
+    if sizes != (out.shape[0], out.shape[1], LOG_SIZE):
+        raise ValueError("the picture and its cells do not match")
+
+
 def measure(
     const int16_t[:, :] tone,
     const int16_t[:, :, :] chroma,
@@ -387,8 +412,7 @@ def measure(
     cdef Py_ssize_t height = out.shape[0], width = out.shape[1], x, y
     cdef Grid pixels, cells
     check(out, finer)
-    if ((tone.shape[0] + CELL - 1) // CELL, (tone.shape[1] + CELL - 1) // CELL, len(logs)) != (height, width, LOG_SIZE):
-        raise ValueError("the picture and its cells do not match")
+    check_size(tone, logs, out)
     if chroma is not None and (chroma.shape[0], chroma.shape[1], chroma.shape[2]) != (height, width, 2):
         raise ValueError("the colours and the cells do not match")
     pixels.memory = cells.memory = NULL
@@ -408,6 +432,27 @@ def measure(
                     out[y, x, <int>FINEST_ENERGY] = out[y, x, <int>ENERGY]
             if finer is not None:
                 inherit(finer, FINEST_ENERGY, out, FINEST_ENERGY)
+    finally:
+        free(pixels.memory)
+        free(cells.memory)
+
+
+def compare(const int16_t[:, :] tone, const int16_t[:, :] predicted, const int16_t[::1] logs, int16_t[:, :, ::1] out):
+    """Fills how far each cell lies above and below all of the prediction within a pixel, and its mean difference."""
+    cdef Py_ssize_t height = out.shape[0], width = out.shape[1]
+    cdef Grid pixels, cells
+    check(out, None)
+    check_size(tone, logs, out)
+    if (tone.shape[0], tone.shape[1]) != (predicted.shape[0], predicted.shape[1]):
+        raise ValueError("the picture and its prediction do not match")
+    pixels.memory = cells.memory = NULL
+    try:
+        pixels = new_grid(CELL * width, CELL * height, 4)
+        cells = new_grid(width, height, 2)
+        with nogil:
+            load(&pixels, tone, plane_of(&pixels, 1))
+            load(&pixels, predicted, plane_of(&pixels, 2))
+            mismatches(&pixels, &cells, &logs[0], out)
     finally:
         free(pixels.memory)
         free(cells.memory)

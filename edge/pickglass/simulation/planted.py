@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pickglass.io.pictures import Image
 
 Kind = Literal["speck", "hole", "line", "stain", "shade", "colour", "displaced", "missing"]
-Plane = NDArray[np.float32]
+Plane = NDArray[np.floating]
 
 LINE_WIDTH = 2.0  # px
 MAX_BEND = 0.15  # the most that a line or a streak sags, as a share of its length
@@ -40,7 +40,8 @@ def plant(image: Image, defect: Defect, centre: tuple[int, int], rng: np.random.
     x, y = centre
     left, top = max(x - reach, 0), max(y - reach, 0)
     part = image[top : y + reach + 1, left : x + reach + 1]
-    dx, dy = (np.arange(start, start + n, dtype=np.float32) for start, n in zip((left - x, top - y), part.shape[1::-1]))
+    dx = np.arange(part.shape[1], dtype=np.float32) + (left - x)
+    dy = np.arange(part.shape[0], dtype=np.float32) + (top - y)
     angle = rng.uniform(0, math.pi)
     cos, sin = math.cos(angle), math.sin(angle)
     opacity = _opacity(defect, dx * cos + dy[:, None] * sin, dy[:, None] * cos - dx * sin, rng)[..., None]

@@ -1,7 +1,8 @@
-"""The detector as it runs: a mixture, perhaps a model of places, and a network, for each level of the pyramid."""
+"""The detector as it runs: what good pictures taught, and a network for each level of the pyramid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,16 @@ from numpy.typing import NDArray
 from pickglass.inspection.anomaly.levels import Level, Pyramid, Shorts, measure_levels, shrunk
 from pickglass.inspection.anomaly.mixture import Mixture
 from pickglass.inspection.anomaly.places import PLACED, Placement, Places
+from pickglass.inspection.anomaly.repeats import LEVEL, add_mismatches
 from pickglass.io.npz import Arrays, take
 from pickglass.io.pictures import Image
 from pickglass.kernels.anomaly import scoring
 from pickglass.kernels.anomaly.scoring import Size
 from pickglass.vision.alignment import Pose
+from pickglass.vision.registration import MAX_PIXELS, WINDOW, References
 
 Ints = NDArray[np.int32]
+_Taker = Callable[..., NDArray[Any]]
 
 LOGIT_UNIT = 1 << 13
 # Within these, no sum in the kernels leaves 32 bits.
@@ -29,6 +33,7 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
 
     pyramid: Pyramid
     placement: Placement | None  # None: anything may be anywhere, as on cloth that moves
+    repeats: bool  # new pictures show what the taught ones did, as a print's do, so they are registered to them
 
     def pose(self, small: Image) -> Pose | None:
         """Of the object, if there is one, in a picture that is already shrunk."""
@@ -36,10 +41,22 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Normality(NamedTuple):
-    """What good pictures alone teach of one level."""
+    """What good pictures alone teach."""
 
-    mixture: Mixture
-    places: Places | None
+    mixtures: Sequence[Mixture]  # for each level
+    places: Sequence[Places]  # likewise, if the scene has a placement
+    references: References | None  # if the scene repeats
+
+    def compare(self, levels: Sequence[Level], pose: Pose | None) -> list[Shorts]:
+        """Completes each level's features in place, and gives them. One more level of zeros is the last's parent."""
+        for number, (level, mixture) in enumerate(zip(levels, self.mixtures, strict=True)):
+            mixture.add_distances(level, levels[number - 1] if number else None)
+        for number, places in enumerate(self.places):
+            places.add_deviations(levels[number].features, number, pose)
+        if self.references:
+            add_mismatches(levels, self.references)
+        height, width, count = levels[-1].features.shape
+        return [*(level.features for level in levels), np.zeros((-(-height // 2), -(-width // 2), count), np.int16)]
 
 
 class CellNetwork(NamedTuple):
@@ -68,68 +85,70 @@ class Detector:
     """All of it is integer arithmetic, so every processor finds the same."""
 
     scene: Scene
-    normality: Sequence[Normality]
+    normality: Normality
     networks: Sequence[CellNetwork]
 
     def maps(self, image: Image) -> Maps:
         small = shrunk(image, self.scene.pyramid.shrink)
-        return self.scored(compared(measure_levels(small, self.scene.pyramid), self.normality, self.scene.pose(small)))
-
-    def scored(self, features: Sequence[Shorts]) -> Maps:
-        """From what `compared` gives."""
+        features = self.normality.compare(measure_levels(small, self.scene.pyramid), self.scene.pose(small))
         return Maps(features, [network.logits(*features[n : n + 2]) for n, network in enumerate(self.networks)])
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For the model file."""
-        return {
+        mixtures, places, references = self.normality
+        parts: list[Sequence[Mixture | Places | CellNetwork]] = [mixtures, places, self.networks]
+        arrays = {
             f"level{level}_{name}": array
-            for level, (normality, network) in enumerate(zip(self.normality, self.networks, strict=True))
-            for part in (*normality, network)
-            if part
+            for by_level in parts
+            for level, part in enumerate(by_level)
             for name, array in part._asdict().items()
         }
-
-
-def compared(levels: Sequence[Level], normality: Sequence[Normality], pose: Pose | None) -> list[Shorts]:
-    """Completes each level's features in place, and gives them. One more level of zeros is the coarsest's parent."""
-    for number, (level, (mixture, places)) in enumerate(zip(levels, normality, strict=True)):
-        mixture.add_distances(level, levels[number - 1] if number else None)
-        if places:
-            places.add_deviations(level.features, number, pose)
-    height, width, count = levels[-1].features.shape
-    return [*(level.features for level in levels), np.zeros((-(-height // 2), -(-width // 2), count), np.int16)]
+        return arrays | ({"references": references.mosaic} if references else {})
 
 
 def open_detector(arrays: Arrays, scene: Scene) -> Detector:
     """From a model file's arrays. Raises ValueError if they are out of range."""
-    levels = [_open_level(arrays, level, scene.placement is not None) for level in range(scene.pyramid.levels)]
-    return Detector(scene, *zip(*levels, strict=True))
+    takers = [partial(_take, arrays, level) for level in range(scene.pyramid.levels)]
+    references = None
+    if scene.repeats:
+        mosaic = np.ascontiguousarray(take(arrays, "references", np.uint8, (None, None)))
+        if min(mosaic.shape) < 2 * WINDOW or mosaic.size > MAX_PIXELS or len(takers) <= LEVEL:
+            raise ValueError("its references are out of range")
+        references = References(mosaic)
+    normality = Normality(
+        list(map(_mixture, takers)), list(map(_places, takers)) if scene.placement else [], references
+    )
+    return Detector(scene, normality, list(map(_network, takers)))
 
 
-def _open_level(arrays: Arrays, level: int, is_placed: bool) -> tuple[Normality, CellNetwork]:
-    def array(name: str, dtype: type, *shape: int | None) -> Any:
-        found = take(arrays, f"level{level}_{name}", dtype, shape)
-        sizes = abs(found.astype(np.int64))
-        is_matrix = dtype is np.int16 and not name.startswith("place")
-        if not found.size or (sizes.sum(axis=-1).max() > MAX_ROW_SUM if is_matrix else sizes.max() > MAX_TERM):
-            raise ValueError("its detector is out of range")
-        return np.ascontiguousarray(found)
+def _take(arrays: Arrays, level: int, name: str, dtype: type, *shape: int | None) -> NDArray[Any]:
+    found = take(arrays, f"level{level}_{name}", dtype, shape)
+    sizes = abs(found.astype(np.int64))
+    is_matrix = dtype is np.int16 and not name.startswith("place")
+    if not found.size or (sizes.sum(axis=-1).max() > MAX_ROW_SUM if is_matrix else sizes.max() > MAX_TERM):
+        raise ValueError("its detector is out of range")
+    return np.ascontiguousarray(found)
 
+
+def _mixture(array: _Taker) -> Mixture:
     offsets = array("offsets", np.int32, None)
-    mixture = Mixture(
+    return Mixture(
         array("basis", np.int16, Size.DIMENSIONS, Size.PATCH),
         array("centres", np.int16, len(offsets), Size.CODE),
         offsets,
         array("whitening", np.int16, len(offsets), Size.DIMENSIONS, Size.CODE),
         array("means", np.int32, len(offsets), Size.DIMENSIONS),
     )
-    places = None
-    if is_placed:
-        means = array("place_means", np.int16, None, None, PLACED)
-        places = Places(means, array("place_gains", np.int16, *means.shape))
-    network = CellNetwork(
+
+
+def _places(array: _Taker) -> Places:
+    means = array("place_means", np.int16, None, None, PLACED)
+    return Places(means, array("place_gains", np.int16, *means.shape))
+
+
+def _network(array: _Taker) -> CellNetwork:
+    return CellNetwork(
         array("weights", np.int16, 2, Size.HIDDEN, Size.FEATURES),
         array("biases", np.int32, Size.HIDDEN),
         array("outputs", np.int16, Size.HIDDEN),
     )
-    return Normality(mixture, places), network

@@ -14,11 +14,12 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.anomaly.cells import Feature
 from pickglass.vision.boxes import Box
 
-Source = Literal["logit", "distance", "place", "bright line", "dark line"]
+Source = Literal["logit", "distance", "place", "mismatch", "bright line", "dark line"]
 
 FEATURES: dict[Source, Feature] = {
     "distance": Feature.NEAR_DISTANCE,
     "place": Feature.NEAR_PLACE,
+    "mismatch": Feature.MISMATCH,
     "bright line": Feature.BRIGHT_LINE,
     "dark line": Feature.DARK_LINE,
 }
@@ -52,7 +53,7 @@ class Spot(NamedTuple):
 
 
 class Evidence:
-    """What every test says of the `area` of a picture. `judged` is a mask of that area, if some of it does not count."""
+    """What every test says of the `area` of a picture. `judged` masks that area, if some of it does not count."""
 
     def __init__(self, maps: Maps, tests: Sequence[Test], pyramid: Pyramid, area: Box, judged: Image | None) -> None:
         self.area, self._tests = area, tests

@@ -37,10 +37,11 @@ class Pyramid(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Level(NamedTuple):
-    """One level's cells, and the planes that each cell's patch is cut from, with their margins."""
+    """One level's cells and tone. Each cell's patch is cut from the last two planes, which have margins."""
 
     features: Shorts  # [row, column, Feature]
-    tone: Shorts  # of the next level
+    tone: Shorts
+    context: Shorts  # the next level's tone
     chroma: Shorts | None  # red and blue less green, a value for each cell
 
 
@@ -62,8 +63,9 @@ def measure_levels(image: Image, pyramid: Pyramid) -> list[Level]:
     for _ in range(pyramid.levels):
         features = np.zeros((-(-len(tone) // CELL), -(-tone.shape[1] // CELL), Feature.FEATURES), np.int16)
         cells.measure(tone, chroma, levels[-1].features if levels else None, LOGS, features)
-        tone = np.asarray(cv2.pyrDown(tone), np.int16)
-        levels.append(Level(features, _padded(tone, 3, 4), None if chroma is None else _padded(chroma, 1, 2)))
+        half = np.asarray(cv2.pyrDown(tone), np.int16)
+        levels.append(Level(features, tone, _padded(half, 3, 4), None if chroma is None else _padded(chroma, 1, 2)))
+        tone = half
         chroma = None if chroma is None else np.asarray(cv2.pyrDown(chroma), np.int16)
     return levels
 

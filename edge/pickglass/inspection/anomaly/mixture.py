@@ -21,5 +21,5 @@ class Mixture(NamedTuple):
 
     def add_distances(self, level: Level, finer: Level | None) -> None:
         """Fills the level's features that rest on the Mahalanobis distance. Those of `finer` are filled already."""
-        scoring.distances(level.tone, level.chroma, *self, LOGS, Feature.ENERGY, Feature.DISTANCE, level.features)
+        scoring.distances(level.context, level.chroma, *self, LOGS, Feature.ENERGY, Feature.DISTANCE, level.features)
         cells.pool_distances(finer and finer.features, level.features)

@@ -68,7 +68,9 @@ class Scorer:
         self, image: Image, window: Box, anomaly: Anomaly, neg_log_p: float, log_tests: float, is_main: bool
     ) -> ScoredBox:
         """The anomaly's box, scored and named."""
-        outputs = self.network and self.network.outputs(patch_features(image, window, anomaly, self.config), relu=True)
+        outputs = None
+        if self.network:
+            outputs = self.network.outputs(patch_features(image, window, anomaly, self.config), relu=True)
         return ScoredBox(self.score(neg_log_p, log_tests, outputs, is_main), anomaly.box)
 
     def failing_neg_log_p(self, log_tests: float, share: float) -> float:

@@ -84,7 +84,7 @@ def view_of(image: Image, layout: WindowLayout, exclusions: Exclusions | None) -
     if exclusions.mask is not None:
         ignored = cv2.resize(exclusions.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         judged = np.asarray(1 - ignored, np.uint8)
-        plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))  # type: ignore[call-overload]
+        plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))
         image = np.asarray(cv2.copyTo(image, judged, plain), np.uint8)
     cloth = windows(image, layout)
     clear = [part for box in cloth for part in boxes_beside(box, exclusions.obstacles, MIN_WINDOW)]

@@ -8,31 +8,47 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.detector import LOGIT_UNIT, Scene
 from pickglass.inspection.anomaly.evidence import Source, Test
+from pickglass.inspection.anomaly.repeats import LEVEL
 
 # Each test's share of the false alarms, against the others. The networks decide nearly everything. The distances
 # guard against what is unlike any planted defect, and the lines find a crack on a surface that has blemishes.
 # These were chosen with the real sets' test halves in view; the planted defects hardly depend on them.
-WEIGHTS: dict[Source, float] = {"logit": 1, "distance": 0.1, "place": 0.1, "bright line": 0.5, "dark line": 0.5}
+WEIGHTS: dict[Source, float] = {
+    "logit": 1,
+    "distance": 0.1,
+    "place": 0.1,
+    "mismatch": 0.1,
+    "bright line": 0.5,
+    "dark line": 0.5,
+}
 # Set by trial.
 CENTRE_QUANTILE = 0.6
 SHRINKAGE = 0.5  # of each test's log scale, towards the mean of its source's levels
-MAX_EXCESS = 4  # times the median excess: a peak beyond this is a flaw in the taught picture, and counts as this much
-MIN_SCALES: dict[Source, float] = {"logit": LOGIT_UNIT / 2, "distance": 6, "place": 3, "bright line": 6, "dark line": 6}
+# The least and the greatest scale, in each map's units. Good real pictures give a logit's tail a scale of 1 to 2. A
+# longer tail comes from flaws among them, and would put the limit above any defect.
+SCALES: dict[Source, tuple[float, float]] = {
+    "logit": (1.0 * LOGIT_UNIT, 1.8 * LOGIT_UNIT),
+    "distance": (6, 32),
+    "place": (3, 32),
+    "mismatch": (6, 32),
+    "bright line": (6, 32),
+    "dark line": (6, 32),
+}
 
 
 def tests_for(scene: Scene, *, lines: bool) -> list[Test]:
     """The tests, before they are calibrated. Lines are looked for at the finest level, if at all."""
     sources: list[Source] = ["logit", "distance", "place"] if scene.placement else ["logit", "distance"]
     tests = [Test(source, level) for source in sources for level in range(scene.pyramid.levels)]
+    tests += [Test("mismatch", level) for level in range(LEVEL, scene.pyramid.levels) if scene.repeats]
     return [*tests, Test("bright line", 0), Test("dark line", 0)] if lines else tests
 
 
 def calibrated(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
     """From `peaks`[window, test]. A scale is the mean excess over the centre, as of an exponential tail."""
     centres = np.quantile(peaks, CENTRE_QUANTILE, axis=0)
-    scales = np.array(
-        [_mean_excess(own - centre, test) for test, own, centre in zip(tests, peaks.T, centres, strict=True)]
-    )
+    excesses = np.nanmean(np.where(peaks >= centres, peaks - centres, np.nan), axis=0)
+    scales = np.clip(excesses, *np.transpose([SCALES[test.source] for test in tests]))
     sources = np.array([test.source for test in tests])
     total = sum(WEIGHTS[test.source] for test in tests)
     fitted = []
@@ -41,8 +57,3 @@ def calibrated(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
         centre += scale * math.log(total / WEIGHTS[test.source])
         fitted.append(structs.replace(test, centre=round(centre), scale=round(scale)))
     return fitted
-
-
-def _mean_excess(differences: NDArray[np.float64], test: Test) -> float:
-    excesses = differences[differences >= 0]
-    return max(float(np.minimum(excesses, MAX_EXCESS * np.median(excesses)).mean()), MIN_SCALES[test.source])

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.inspection.anomaly.detector import Detector, Normality, Scene, compared
+from pickglass.inspection.anomaly.detector import Detector, Normality, Scene
 from pickglass.inspection.anomaly.levels import Level, Shorts, measure_levels
 from pickglass.inspection.anomaly.places import OnObject
 from pickglass.io.pictures import Image
 from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid, relit
 from pickglass.training.anomaly.mixture import PATCHES, fit_mixture, sample_patches
 from pickglass.training.anomaly.network import Examples, fit_networks
-from pickglass.training.anomaly.scene import fit_places, object_mask
+from pickglass.training.anomaly.scene import fit_places, object_mask, references_of
 from pickglass.training.records import Indices
 from pickglass.vision.alignment import Pose
 
@@ -50,14 +50,14 @@ def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: in
         for image, fold in zip(images, folds.tolist(), strict=True)
         for own in (image, relit(image, rng))
     ]
-    levels = range(scene.pyramid.levels)
-    normalities = list(zip(*(_fit_normality(pictures, level, count, scene, rng) for level in levels), strict=True))
-    features = [compared(picture.levels, normalities[picture.fold], picture.pose) for picture in pictures]
+    normalities = _fit_normalities(pictures, count, scene, rng)
+    features = [normalities[picture.fold].compare(picture.levels, picture.pose) for picture in pictures]
     networks = []
     for level, defects in enumerate(_planted_defects(pictures, normalities, scene, rng)):
         good = [_good_cells(own, level, GOOD_CELLS // len(pictures), rng) for own in features]
         good_folds = np.repeat([picture.fold for picture in pictures], [len(cells) for cells in good])
-        examples = Examples(*map(np.array, zip(*defects, strict=True)), np.concatenate(good), good_folds)
+        defect_inputs, defect_folds = map(np.array, zip(*defects, strict=True))
+        examples = Examples(defect_inputs, defect_folds, np.concatenate(good), good_folds)
         cells = np.mean([own[level].shape[0] * own[level].shape[1] for own in features])
         networks.append(fit_networks(examples, count, min(GOOD_WEIGHT * float(cells), MAX_GOOD_WEIGHT), rng))
     by_fold = zip(normalities, zip(*networks, strict=True), strict=True)
@@ -65,23 +65,32 @@ def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: in
     return FittedDetector(whole, without_fold)
 
 
-def _fit_normality(
-    pictures: Sequence[_Picture], level: int, folds: int, scene: Scene, rng: np.random.Generator
+def _fit_normalities(
+    pictures: Sequence[_Picture], folds: int, scene: Scene, rng: np.random.Generator
 ) -> list[Normality]:
-    """Of one level: without each fold, and then with all."""
-    samples = [sample_patches(picture.levels[level], -(-PATCHES // len(pictures)), rng) for picture in pictures]
+    """Without each fold, and then with all."""
+    levels, count = range(scene.pyramid.levels), -(-PATCHES // len(pictures))
+    patches = [[sample_patches(level, count, rng) for level in picture.levels] for picture in pictures]
     fitted = []
     for fold in range(folds + 1):
-        kept = [index for index, picture in enumerate(pictures) if picture.fold != fold]
-        features, poses = [pictures[i].levels[level].features for i in kept], [pictures[i].pose for i in kept]
+        kept = [picture for picture in pictures if picture.fold != fold]
+        kept_patches = [own for own, picture in zip(patches, pictures, strict=True) if picture.fold != fold]
+        mixtures = [fit_mixture([own[level] for own in kept_patches], rng) for level in levels]
+        taught = kept[::2]  # without the relit copies
+        poses = [picture.pose for picture in kept]
+        places = [
+            fit_places([picture.levels[level].features for picture in kept], poses, level, scene.placement)
+            for level in levels
+            if scene.placement
+        ]
         fitted.append(
-            Normality(fit_mixture([samples[i] for i in kept], rng), fit_places(features, poses, level, scene))
+            Normality(mixtures, places, references_of([own.levels for own in taught]) if scene.repeats else None)
         )
     return fitted
 
 
 def _planted_defects(
-    pictures: Sequence[_Picture], normalities: Sequence[Sequence[Normality]], scene: Scene, rng: np.random.Generator
+    pictures: Sequence[_Picture], normalities: Sequence[Normality], scene: Scene, rng: np.random.Generator
 ) -> list[list[tuple[Shorts, int]]]:
     """For each level, the cells and the fold of each defect. The folds take turns."""
     pyramid, folds = scene.pyramid, len(normalities) - 1
@@ -96,7 +105,7 @@ def _planted_defects(
             image, fold, pose, _ = members[turn % folds][rng.integers(len(members[turn % folds]))]
             preferred = object_mask(image) if isinstance(scene.placement, OnObject) else None
             planted = plant_grid(image, level, pyramid, preferred, rng)
-            features = compared(measure_levels(planted.image, pyramid), normalities[fold], pose)
+            features = normalities[fold].compare(measure_levels(planted.image, pyramid), pose)
             count += len(planted.places)
             for learner in range(pyramid.levels)[max(level - FINER_LEVELS, 0) : level + 1]:
                 defects[learner] += [(cells, fold) for cells in defect_cells(planted, features, learner)]

@@ -55,8 +55,8 @@ def plant_grid(
     slack = JITTER if min(rows, columns) > 2 else FREE_JITTER
     planted, places = image.copy(), []
     for row, column in np.ndindex(rows, columns):
-        tries = (rng.uniform(0.5 - slack, 0.5 + slack, (TRIES, 2)) + (column, row)) * (width / columns, height / rows)
-        across, down = tries.astype(int).T
+        across, down = rng.uniform(0.5 - slack, 0.5 + slack, (2, TRIES))
+        across, down = ((column + across) * width / columns).astype(int), ((row + down) * height / rows).astype(int)
         best = 0 if preferred is None else preferred[down, across].argmax()
         x, y = int(across[best]), int(down[best])
         defect = _random_defect(kinds[rng.integers(len(kinds))], level, octave, rng)

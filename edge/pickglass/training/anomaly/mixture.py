@@ -28,7 +28,7 @@ def sample_patches(level: Level, count: int, rng: np.random.Generator) -> Shorts
     height, width, _ = level.features.shape
     chosen = rng.choice(height * width, min(count, height * width), replace=False).astype(np.int64)
     patches = np.zeros((len(chosen), Size.PATCH), np.int16)
-    scoring.patches(level.tone, level.chroma, height, width, chosen, patches)
+    scoring.patches(level.context, level.chroma, height, width, chosen, patches)
     textures = level.features.reshape(height * width, -1)[chosen, Feature.ENERGY : Feature.ENERGY + Size.TEXTURES]
     return np.hstack([patches, textures])
 

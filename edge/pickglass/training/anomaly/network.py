@@ -50,7 +50,7 @@ def fit_networks(examples: Examples, folds: int, good_weight: float, rng: np.ran
     weights[:, :inputs, UNITS], learns[:inputs, UNITS], decays[-2], decays[-1, UNITS] = 0, 0, 0, 0
     weights[:, -2, UNITS] = 1
     velocity, variance = np.zeros_like(weights), np.zeros_like(weights)
-    targets = np.repeat(np.float32([1, 0]), [DEFECTS_PER_STEP, GOOD_PER_STEP])
+    targets = np.repeat(np.array([1, 0], np.float32), [DEFECTS_PER_STEP, GOOD_PER_STEP])
     for turn in range(ROUNDS):
         draws = [_draw(own if turn else None, defects, good, examples, fold, rng) for fold, own in enumerate(weights)]
         batches, importances = (np.stack(parts, axis=1) for parts in zip(*draws, strict=True))

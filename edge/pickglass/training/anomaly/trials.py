@@ -103,7 +103,8 @@ def blind_places(subjects: Sequence[Subject], limit: float, seed: int) -> list[B
     places = [(across, down) for down in steps for across in steps]
 
     def blind(number: int) -> Box | None:
-        rng, missed = np.random.default_rng([seed, number]), []
+        rng = np.random.default_rng([seed, number])
+        missed: list[Box] = []
         for turn in range(number, number + max(len(subjects), GROSS_TRIES)):
             image, judged, _, scores_near = subjects[turn % len(subjects)]
             x, y = (int(share * side) for share, side in zip(places[number], image.shape[1::-1], strict=True))
@@ -111,7 +112,8 @@ def blind_places(subjects: Sequence[Subject], limit: float, seed: int) -> list[B
                 planted, boxes = _planted(image, defect, [(x, y)], rng)
                 if scores_near(planted, boxes)[0] > limit:
                     return None
-                if len(missed := missed + boxes) == GROSS_TRIES:
+                missed += boxes
+                if len(missed) == GROSS_TRIES:
                     return missed[0]
         return None
 

@@ -10,7 +10,7 @@ from pickglass.inspection.anomaly.evidence import LOWEST
 from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
 from pickglass.tasks.defects.false_alarms import fit_tail
-from pickglass.tasks.defects.features import Floats
+from pickglass.tasks.defects.fit.outliers import MAX_OUTLIER_SHARE
 from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
 from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings
 from pickglass.tasks.defects.view import View, view_of
@@ -21,9 +21,13 @@ from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 
 FOLDS = 3
-TAIL_SCALE = 1.0  # calibration gives each test's tail this scale
+# Set by trial. Calibration gives each test's tail a scale of 1. The detector that ships has seen half as many pictures
+# again as those that gave the tail, and scores good ones a little lower.
+TAIL_SCALE, TAIL_WEIGHT = 0.8, 30
+MAX_EXCESS = 3.5  # over the median: a higher z-score is a flaw in a taught picture, and counts as this much
+OUTLIER_EXCESS = 9  # over the median: so gross a flaw must not be learnt as good
 # More pictures than these add little. There are always MIN_PICTURES, however large they are.
-FITTED_PICTURES, FITTED_PIXELS, MIN_PICTURES = 96, 20_000_000, 6
+FITTED_PICTURES, FITTED_PIXELS, MIN_PICTURES = 72, 20_000_000, 6
 CALIBRATED_PICTURES = 300
 
 
@@ -36,12 +40,12 @@ class LearnedPlan(NamedTuple):
 
 
 class LearnedFit(NamedTuple):
-    """The detector and its settings, and for each good picture what a detector that never saw it found."""
+    """The detector and its settings, and for each good picture a detector that never saw it."""
 
     settings: LearnedSettings
     detector: Detector
     held_out: list[Detector]  # [picture]
-    z_scores: dict[int, Floats]  # of the blocks of each calibrated picture
+    outliers: list[int]  # the pictures that look grossly defective
 
 
 def view_for(sample: Sample, config: FeatureConfig) -> View:
@@ -87,6 +91,9 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
         index: np.max([test.z_score(own) for test, own in zip(tests, np.transpose(blocks), strict=True)], axis=0)
         for index, blocks in zip(chosen, peaks, strict=True)
     }
-    tail = fit_tail(np.concatenate(list(z_scores.values())), prior_scale=TAIL_SCALE)
+    pooled = np.concatenate(list(z_scores.values()))
+    tail = fit_tail(np.minimum(pooled, np.median(pooled) + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
+    ranked = sorted(z_scores, key=lambda index: -z_scores[index].max())[: int(MAX_OUTLIER_SHARE * len(z_scores))]
+    outliers = [index for index in ranked if z_scores[index].max() > np.median(pooled) + OUTLIER_EXCESS]
     settings = LearnedSettings(scene, is_broad, tuple(tests), int(np.median(areas)), tail, share)
-    return LearnedFit(settings, detector, held_out, z_scores)
+    return LearnedFit(settings, detector, held_out, outliers)

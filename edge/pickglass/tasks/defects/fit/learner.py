@@ -15,8 +15,8 @@ from pickglass.tasks.defects.false_alarms import score_limit
 from pickglass.tasks.defects.fit import normal_model, report, survey
 from pickglass.tasks.defects.fit.feature_table import choose_config, measure_all
 from pickglass.tasks.defects.fit.kinds import collect_patches, fit_kinds
-from pickglass.tasks.defects.fit.learned import TAIL_SCALE, LearnedFit, fit_learned
-from pickglass.tasks.defects.fit.outliers import beyond_tail, find_outliers
+from pickglass.tasks.defects.fit.learned import LearnedFit, fit_learned
+from pickglass.tasks.defects.fit.outliers import find_outliers
 from pickglass.tasks.defects.fit.subjects import subjects_of
 from pickglass.tasks.defects.judge import DefectJudge
 from pickglass.tasks.defects.paper.learner import GlcmLearner
@@ -123,8 +123,8 @@ class DefectLearner:
         if self._plan.share < 1:
             good = np.delete(good, sorted(find_outliers([self._pictures[row] for row in good])))
         learned = fit(good)
-        if outliers := beyond_tail(list(learned.z_scores.values()), TAIL_SCALE):
-            good = np.delete(good, np.array(list(learned.z_scores))[sorted(outliers)])
+        if learned.outliers:
+            good = np.delete(good, learned.outliers)
             learned = fit(good)
         return good, learned
 

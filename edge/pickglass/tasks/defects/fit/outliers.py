@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pickglass.tasks.defects.false_alarms import PRIOR_SCALE, fit_tail
+from pickglass.tasks.defects.false_alarms import fit_tail
 from pickglass.tasks.defects.features import ACROSS, COLOUR, DOWN, Floats
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures
 from pickglass.tasks.defects.fit.normal_model import (
@@ -30,24 +30,15 @@ OUTLIER_ODDS = 50  # fewer than one set of good pictures in so many would hold a
 
 
 def find_outliers(pictures: Sequence[PictureFeatures]) -> set[int]:
-    """The indices of the pictures to leave out, by the filter bank."""
-    counts = _counts(len(pictures))
+    """The indices of the pictures to leave out."""
+    counts = range(min(int(MAX_OUTLIER_SHARE * len(pictures)), MAX_OUTLIERS), 0, -1)
     across, down, colour = (_signature_outliers(pictures, part, counts) for part in (ACROSS, DOWN, COLOUR))
     model = fit_normal_model(pictures, top=CLEAN_QUANTILE)
-    flawed = beyond_tail([z_scores_of(picture, model) for picture in pictures], PRIOR_SCALE)
-    # Cloth that differs along one axis only is the same article, at another speed of the line.
-    return across & down | colour | flawed
-
-
-def beyond_tail(z_scores: Sequence[Floats], prior_scale: float) -> set[int]:
-    """The indices of the pictures whose windows' z-scores are far too high for good ones."""
+    z_scores = [z_scores_of(picture, model) for picture in pictures]
     ranking = np.argsort([windows.max() for windows in z_scores], kind="stable")[::-1]
-    count = next((n for n in _counts(len(z_scores)) if _are_beyond_tail(z_scores, ranking, n, prior_scale)), 0)
-    return set(ranking[:count].tolist())
-
-
-def _counts(pictures: int) -> range:
-    return range(min(int(MAX_OUTLIER_SHARE * pictures), MAX_OUTLIERS), 0, -1)
+    flawed = next((n for n in counts if _are_beyond_tail(z_scores, ranking, n)), 0)
+    # Cloth that differs along one axis only is the same article, at another speed of the line.
+    return across & down | colour | set(ranking[:flawed].tolist())
 
 
 def _signature_outliers(pictures: Sequence[PictureFeatures], part: slice, counts: range) -> set[int]:
@@ -63,10 +54,10 @@ def _signature_outliers(pictures: Sequence[PictureFeatures], part: slice, counts
     return set(ranking[:count].tolist())
 
 
-def _are_beyond_tail(z_scores: Sequence[Floats], ranking: Indices, count: int, prior_scale: float) -> bool:
+def _are_beyond_tail(z_scores: Sequence[Floats], ranking: Indices, count: int) -> bool:
     """Whether the first `count` pictures of the ranking are all improbable under a tail fitted to the others."""
     least_outlier, worst_kept = (float(z_scores[ranking[place]].max()) for place in (count - 1, count))
     if least_outlier < MIN_Z_GAP * worst_kept:
         return False
     kept = np.concatenate([z_scores[i] for i in ranking[count:]])
-    return fit_tail(kept, prior_scale=prior_scale).neg_log_p(least_outlier) > math.log(OUTLIER_ODDS * len(kept))
+    return fit_tail(kept).neg_log_p(least_outlier) > math.log(OUTLIER_ODDS * len(kept))

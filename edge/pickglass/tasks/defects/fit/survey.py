@@ -1,8 +1,9 @@
-"""Training's choice of detectors, from what stands still in the good pictures and what the filter bank finds in them."""
+"""Chooses the detectors, from what stands still in the good pictures and what the filter bank finds in them."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from msgspec import structs
 
@@ -24,10 +25,9 @@ from pickglass.tasks.defects.fit.subjects import cloth_mask, subjects_of
 from pickglass.tasks.defects.judge import DefectJudge
 from pickglass.tasks.defects.settings import FeatureConfig
 from pickglass.tasks.defects.view import Exclusions
-from pickglass.training.anomaly.scene import choose_placement, choose_pyramid
+from pickglass.training.anomaly.scene import choose_placement, choose_pyramid, is_repeating
 from pickglass.training.anomaly.trials import run_trials
 from pickglass.training.records import Sample
-from pickglass.vision.boxes import frame_of
 
 # Small, clear defects, which the filter bank finds on any plain cloth.
 PROBES = (
@@ -41,6 +41,7 @@ PROBE_LIMIT = score_limit(0.01)  # fixed, so that a score does not depend on the
 MASK_REACH = 24  # px beside a mask, within which its own edge stands out
 MAX_IGNORED = 0.95  # of the frame
 # Set by trial.
+STILL_SCENE = 0.5  # of the features' variance: where the place explains more, all stands still, and nothing is named
 PLAIN_SHARE, USEFUL_SHARE = 0.9, 0.3  # of the probes: the filter bank is enough; or it is of some use
 BROAD_ALARMS, SHARED_ALARMS = 0.5, 0.7  # the learned detector's share of the false alarms, in those two cases
 BROAD_SIDE, MAX_BROAD_SHRINK = 32, 3  # px of the shrunk picture, at least
@@ -52,14 +53,16 @@ def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path 
     height, width = max(sizes, key=sizes.count)
     exclusions = Exclusions(width, height, _read_mask(ignore, set(sizes)) if ignore else b"")
     views = [view_for(sample, structs.replace(config, exclusions=exclusions)) for sample in trial_samples(good)]
-    if len(set(sizes)) == 1:
-        images = [view.image for view in views]
-        cloth = np.mean([cloth_mask(view) for view in views], axis=0, dtype=np.float32) > 0.5
+    images = [view.image for view in views]
+    pyramid = choose_pyramid(images, 0, config.colour)
+    placement, explained = choose_placement(images, pyramid)
+    if len(set(sizes)) == 1 and not isinstance(placement, OnObject) and explained < STILL_SCENE:
+        cloth = np.asarray(np.median([cloth_mask(view) for view in views], axis=0), np.uint8)
         if exclusions.mask is not None:
-            for box in exclusions.obstacles:
-                box.grown(MASK_REACH, frame_of(cloth)).of(cloth)[:] = False
-        pyramid = structs.replace(choose_pyramid(images, 0, config.colour), levels=1)
-        exclusions = structs.replace(exclusions, fixed=find_fixed_things(images, pyramid, cloth.view(np.uint8)))
+            cloth[cv2.dilate(exclusions.mask, np.ones((2 * MASK_REACH + 1,) * 2, np.uint8)) > 0] = 0
+        exclusions = structs.replace(
+            exclusions, fixed=find_fixed_things(images, structs.replace(pyramid, levels=1), cloth)
+        )
     return structs.replace(config, exclusions=exclusions if exclusions.obstacles else None)
 
 
@@ -72,11 +75,11 @@ def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, seed: in
     shrink = int(np.clip(np.log2(side / BROAD_SIDE), 1, MAX_BROAD_SHRINK)) if is_broad else 0
     images = [shrunk_area(view, is_broad, shrink) for view in views]
     pyramid = choose_pyramid(images, shrink, config.colour)
-    placement = None if is_broad else choose_placement(images, pyramid)
+    placement = None if is_broad else choose_placement(images, pyramid)[0]
     if config.exclusions and not isinstance(placement, OnObject):
         placement = InFrame()
     share = BROAD_ALARMS if found >= PLAIN_SHARE else SHARED_ALARMS if found >= USEFUL_SHARE else 1.0
-    return LearnedPlan(Scene(pyramid, placement), is_broad, share)
+    return LearnedPlan(Scene(pyramid, placement, not is_broad and is_repeating(images, pyramid)), is_broad, share)
 
 
 def _probes_found(good: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> float:

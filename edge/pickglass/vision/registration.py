@@ -1,0 +1,98 @@
+"""Rebuilds a picture from the places in other pictures that show the same part of a pattern.
+
+Windows are first looked up by an average hash at half the size, and then refined at full size by PatchMatch.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.kernels.patch_match import Side, match
+
+Grey = NDArray[np.uint8]
+Places = NDArray[np.int64]  # offsets into a mosaic
+
+WINDOW, STEP = int(Side.WINDOW), int(Side.STEP)
+MARGIN = (WINDOW - STEP) // 2
+HASH_CELL = 4  # px: a window's hash has a bit for each cell, set if that is lighter than the window
+INDEX_STEP = 2  # px between the windows that are indexed
+LOOKED_UP = 12  # neighbours in the index, for each of the INDEX_STEP ** 2 shifts of a window; set by trial
+PLACE_BITS, CONTRAST_BITS = 24, 12  # of a key, after the hash
+MAX_PIXELS = 1 << PLACE_BITS
+
+_CELLS = np.mgrid[:WINDOW:HASH_CELL, :WINDOW:HASH_CELL].reshape(2, -1)
+_BIT_VALUES = 1 << np.arange(_CELLS.shape[1], dtype=np.int32)
+
+
+def mosaic_of(pictures: Sequence[Grey]) -> Grey:
+    """The pictures one below another, each with a margin that repeats its edge."""
+    width = max(picture.shape[1] for picture in pictures)
+    return np.vstack([_padded(picture, WINDOW // 2, len(picture) + WINDOW, width + WINDOW) for picture in pictures])
+
+
+class References:
+    """A mosaic of at least 2 * WINDOW px a side and at most MAX_PIXELS, indexed for searching."""
+
+    def __init__(self, mosaic: Grey) -> None:
+        self.mosaic, self._half = mosaic, np.asarray(cv2.pyrDown(mosaic), np.uint8)
+        rows, columns = (np.arange(0, side - WINDOW + 1, INDEX_STEP) for side in self._half.shape)
+        places = (rows[:, None] * self._half.shape[1] + columns).ravel()
+        self._index = np.sort(_keys(self._half, places) | places)
+
+    def predict(self, picture: Grey) -> Grey:
+        """Each block of STEP px comes from the place whose surround is most like its own."""
+        half, half_grid = _windowed(np.asarray(cv2.pyrDown(picture), np.uint8))
+        coarse = _matched(half, self._half, self._looked_up(half, half_grid))
+        padded, grid = _windowed(picture)
+        places = _matched(padded, self.mosaic, self._from_coarse(coarse, grid))
+        inner = np.arange(MARGIN, MARGIN + STEP)
+        offsets = places[:, None, :, None] + (inner[:, None] * self.mosaic.shape[1] + inner)[None, :, None, :]
+        return self.mosaic.take(offsets).reshape(STEP * grid[0], -1)[: len(picture), : picture.shape[1]]
+
+    def _looked_up(self, half: Grey, grid: tuple[int, int]) -> Places:
+        """[row, column, candidate]."""
+        down, across = np.mgrid[:INDEX_STEP, :INDEX_STEP].reshape(2, -1)
+        corners = STEP * (np.arange(grid[0])[:, None] * half.shape[1] + np.arange(grid[1]))
+        keys = _keys(half, (corners[..., None] + down * half.shape[1] + across).ravel())
+        near = np.searchsorted(self._index, keys)[:, None] + np.arange(LOOKED_UP) - LOOKED_UP // 2
+        found = self._index.take(near, mode="clip").reshape(*grid, len(down), -1) & MAX_PIXELS - 1
+        return (found - (down * self._half.shape[1] + across)[:, None]).reshape(*grid, -1)
+
+    def _from_coarse(self, coarse: Places, grid: tuple[int, int]) -> Places:
+        """[row, column, candidate]: where each of the four nearest coarse windows puts a fine one."""
+        width = self.mosaic.shape[1]
+        y, x = np.divmod(coarse, self._half.shape[1])
+        corners = STEP * (np.arange(grid[0])[:, None] * width + np.arange(grid[1]))
+        # The shift from the picture to the mosaic, which neighbouring windows share.
+        shifts = 2 * (y * width + x) - corners[::2, ::2] + MARGIN * (width + 1)
+        rows, columns = (((np.arange(n)[:, None] + [-1, 1]) // 2).clip(0, (n - 1) // 2) for n in grid)
+        return shifts[rows[:, None, :, None], columns[None, :, None, :]].reshape(*grid, -1) + corners[..., None]
+
+
+def _keys(picture: Grey, places: Places) -> Places:
+    """The hash of the window at each place, then its contrast, then room for the place."""
+    sums = cv2.boxFilter(picture, cv2.CV_16S, (HASH_CELL, HASH_CELL), anchor=(0, 0), normalize=False)
+    cells = sums.take((_CELLS[0] * picture.shape[1] + _CELLS[1])[:, None] + places)
+    above = cells - cells.sum(axis=0, dtype=np.int32) // len(cells)
+    hashes = ((above > 0) * _BIT_VALUES[:, None]).sum(axis=0, dtype=np.int64)
+    return (hashes << CONTRAST_BITS | abs(above).sum(axis=0) // len(cells)) << PLACE_BITS
+
+
+def _windowed(picture: Grey) -> tuple[Grey, tuple[int, int]]:
+    """The picture with room for a window round each block, and the rows and columns of the blocks."""
+    rows, columns = (-(-side // STEP) for side in picture.shape)
+    room = WINDOW - STEP + INDEX_STEP
+    return _padded(picture, MARGIN, STEP * rows + room, STEP * columns + room), (rows, columns)
+
+
+def _padded(picture: Grey, before: int, height: int, width: int) -> Grey:
+    below, right = height - before - len(picture), width - before - picture.shape[1]
+    return np.asarray(cv2.copyMakeBorder(picture, before, below, before, right, cv2.BORDER_REPLICATE), np.uint8)
+
+
+def _matched(picture: Grey, mosaic: Grey, candidates: Places) -> Places:
+    places = np.empty(candidates.shape[:2], np.int64)
+    match(picture, mosaic, np.ascontiguousarray(candidates), places, np.empty(places.shape, np.int32))
+    return places

@@ -12,10 +12,10 @@ cpdef enum Side:  # px
     STEP = 8  # between windows
 
 cdef enum:
-    MAX_DESCENT = 6  # steps of one pixel
-    # A neighbour's match costs this many sixteenths less, so that a flaw is compared with the place where it lies and
-    # not with something elsewhere that looks like it.
-    COHERENCE = 2
+    # Set by trial.
+    MAX_DESCENT = 3  # steps of one pixel
+    REACH = 2  # windows either way, that vote on a window's match
+    MAX_VOTE = 4 * 256  # a window that a match does not suit costs no more than this, so a flaw cannot outvote the rest
 
 
 cdef struct Search:
@@ -38,12 +38,12 @@ cdef hot differences(in_u8 one, Py_ssize_t one_stride, in_u8 other, Py_ssize_t o
     out[0] = total
 
 
-cdef bint improves(Search* search, int64_t place, int32_t discount, int64_t* best, int32_t* cost) noexcept nogil:
+cdef bint improves(Search* search, int64_t place, int64_t* best, int32_t* cost) noexcept nogil:
     cdef int32_t own
     if not 0 <= place <= search.last or place == best[0]:
         return False
     differences(search.window, search.window_stride, search.mosaic + place, search.mosaic_stride, &own)
-    if own - (own * discount >> 4) >= cost[0]:
+    if own >= cost[0]:
         return False
     best[0], cost[0] = place, own
     return True
@@ -54,12 +54,24 @@ cdef void descend(Search* search, int64_t* best, int32_t* cost) noexcept nogil:
     cdef int step
     for step in range(MAX_DESCENT):
         start = best[0]
-        improves(search, best[0] - 1, 0, best, cost) or improves(search, best[0] + 1, 0, best, cost)
-        improves(search, best[0] - search.mosaic_stride, 0, best, cost) or improves(
-            search, best[0] + search.mosaic_stride, 0, best, cost
-        )
+        if not improves(search, best[0] - 1, best, cost):
+            improves(search, best[0] + 1, best, cost)
+        if not improves(search, best[0] - search.mosaic_stride, best, cost):
+            improves(search, best[0] + search.mosaic_stride, best, cost)
         if best[0] == start:
             return
+
+
+cdef Search search_in(
+    const uint8_t[:, ::1] picture, const uint8_t[:, ::1] mosaic, const int64_t[:, ::1] places, const int32_t[:, ::1] costs
+) except *:
+    cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1]
+    if (costs.shape[0], costs.shape[1]) != (rows, columns) or min(mosaic.shape[0], mosaic.shape[1]) < WINDOW:
+        raise ValueError("the costs do not match the windows, or the mosaic is too small")
+    if picture.shape[0] < STEP * (rows - 1) + WINDOW or picture.shape[1] < STEP * (columns - 1) + WINDOW:
+        raise ValueError("the picture is too small for its windows")
+    last = (mosaic.shape[0] - WINDOW + 1) * mosaic.shape[1] - WINDOW
+    return Search(NULL, &mosaic[0, 0], picture.shape[1], mosaic.shape[1], last)
 
 
 def match(
@@ -68,22 +80,21 @@ def match(
     const int64_t[:, :, ::1] candidates,
     int64_t[:, ::1] places,
     int32_t[:, ::1] costs,
+    int sweeps,
 ):
     """For each window of the picture, its best place in the mosaic, and the sum of absolute differences there.
 
-    A place is the offset of a window's first pixel. Candidates outside the mosaic are skipped.
+    A place is the offset of a window's first pixel. Candidates outside the mosaic are skipped. The first sweep tries
+    the candidates, and each further one the neighbours' matches.
     """
     cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1], count = rows * columns
-    cdef Py_ssize_t last = (mosaic.shape[0] - WINDOW + 1) * mosaic.shape[1] - WINDOW
+    cdef Search search = search_in(picture, mosaic, places, costs)
     cdef Py_ssize_t sweep, number, x, y, i, way
     cdef bint moved
-    if (candidates.shape[0], candidates.shape[1], costs.shape[0], costs.shape[1]) != (rows, columns, rows, columns):
+    if (candidates.shape[0], candidates.shape[1]) != (rows, columns):
         raise ValueError("the candidates and the windows do not match")
-    if last < 0 or picture.shape[0] < STEP * (rows - 1) + WINDOW or picture.shape[1] < STEP * (columns - 1) + WINDOW:
-        raise ValueError("the picture or the mosaic is too small")
-    cdef Search search = Search(NULL, &mosaic[0, 0], picture.shape[1], mosaic.shape[1], last)
     with nogil:
-        for sweep in range(3):  # forward, back and forward
+        for sweep in range(sweeps):
             way = 1 - 2 * (sweep % 2)
             for number in range(count):
                 y = (number if way > 0 else count - 1 - number) // columns
@@ -92,13 +103,63 @@ def match(
                 moved = sweep == 0
                 if moved:
                     places[y, x], costs[y, x] = -1, 1 << 30
-                    improves(&search, 0, 0, &places[y, x], &costs[y, x])
+                    improves(&search, 0, &places[y, x], &costs[y, x])
                     for i in range(candidates.shape[2]):
-                        improves(&search, candidates[y, x, i], 0, &places[y, x], &costs[y, x])
-                if 0 <= x - way < columns:
-                    moved |= improves(&search, places[y, x - way] + way * STEP, COHERENCE, &places[y, x], &costs[y, x])
-                if 0 <= y - way < rows:
+                        improves(&search, candidates[y, x, i], &places[y, x], &costs[y, x])
+                if sweep and 0 <= x - way < columns:
+                    moved |= improves(&search, places[y, x - way] + way * STEP, &places[y, x], &costs[y, x])
+                if sweep and 0 <= y - way < rows:
                     i = way * STEP * search.mosaic_stride
-                    moved |= improves(&search, places[y - way, x] + i, COHERENCE, &places[y, x], &costs[y, x])
+                    moved |= improves(&search, places[y - way, x] + i, &places[y, x], &costs[y, x])
                 if moved:
                     descend(&search, &places[y, x], &costs[y, x])
+
+
+cdef int64_t moved_by(Search* search, int64_t place, Py_ssize_t down, Py_ssize_t across, Py_ssize_t tile) noexcept nogil:
+    """The place so many windows away, or -1 if that is not wholly in the same tile of the mosaic."""
+    cdef Py_ssize_t y = place // search.mosaic_stride % tile + STEP * down, x = place % search.mosaic_stride + STEP * across
+    place += STEP * (down * search.mosaic_stride + across)
+    if 0 <= y <= tile - WINDOW and 0 <= x <= search.mosaic_stride - WINDOW and 0 <= place <= search.last:
+        return place
+    return -1
+
+
+def vote(
+    const uint8_t[:, ::1] picture,
+    const uint8_t[:, ::1] mosaic,
+    Py_ssize_t tile,
+    const int64_t[:, ::1] places,
+    const int32_t[:, ::1] costs,
+    int64_t[:, ::1] out,
+):
+    """Gives each window its own match or a neighbour's, whichever suits the windows round it best.
+
+    A flaw is then compared with the place where it lies, and not with something elsewhere that looks like it. The
+    mosaic's pictures are each `tile` rows high.
+    """
+    cdef Search search = search_in(picture, mosaic, places, costs)
+    cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1], y, x, source, sy, sx, vy, vx
+    cdef int64_t place, voter
+    cdef int32_t cost, total, least
+    if (out.shape[0], out.shape[1]) != (rows, columns) or tile < WINDOW:
+        raise ValueError("the result does not match the windows, or the tiles are too small")
+    with nogil:
+        for y in range(rows):
+            for x in range(columns):
+                out[y, x], least = places[y, x], 1 << 30
+                for source in range(9):
+                    sy = min(max(y + REACH * ((source // 3 + 1) % 3 - 1), 0), rows - 1)
+                    sx = min(max(x + REACH * ((source + 1) % 3 - 1), 0), columns - 1)
+                    place = moved_by(&search, places[sy, sx], y - sy, x - sx, tile)
+                    if place < 0 or (source and place == out[y, x]):
+                        continue
+                    total = 0
+                    for vy in range(max(y - REACH, 0), min(y + REACH + 1, rows)):
+                        for vx in range(max(x - REACH, 0), min(x + REACH + 1, columns)):
+                            voter, cost = moved_by(&search, place, vy - y, vx - x, tile), 1 << 30
+                            if voter >= 0 and total < least:
+                                search.window = &picture[STEP * vy, STEP * vx]
+                                differences(search.window, search.window_stride, search.mosaic + voter, search.mosaic_stride, &cost)
+                            total += min(cost - costs[vy, vx], <int32_t>MAX_VOTE)
+                    if total < least:
+                        out[y, x], least = place, total

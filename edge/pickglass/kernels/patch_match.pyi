@@ -13,4 +13,13 @@ def match(
     candidates: NDArray[np.int64],
     places: NDArray[np.int64],
     costs: NDArray[np.int32],
+    sweeps: int,
+) -> None: ...
+def vote(
+    picture: NDArray[np.uint8],
+    mosaic: NDArray[np.uint8],
+    tile: int,
+    places: NDArray[np.int64],
+    costs: NDArray[np.int32],
+    out: NDArray[np.int64],
 ) -> None: ...

@@ -1,6 +1,7 @@
 """Rebuilds a picture from the places in other pictures that show the same part of a pattern.
 
-Windows are first looked up by an average hash at half the size, and then refined at full size by PatchMatch.
+At half the size, windows are looked up by an average hash, matched by PatchMatch, and made coherent by a vote. At full
+size each is only refined.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.patch_match import Side, match
+from pickglass.kernels.patch_match import Side, match, vote
 
 Grey = NDArray[np.uint8]
 Places = NDArray[np.int64]  # offsets into a mosaic
@@ -19,6 +20,7 @@ MARGIN = (WINDOW - STEP) // 2
 HASH_CELL = 4  # px: a window's hash has a bit for each cell, set if that is lighter than the window
 INDEX_STEP = 2  # px between the windows that are indexed
 LOOKED_UP = 12  # neighbours in the index, for each of the INDEX_STEP ** 2 shifts of a window; set by trial
+SWEEPS = 4
 PLACE_BITS, CONTRAST_BITS = 24, 12  # of a key, after the hash
 MAX_PIXELS = 1 << PLACE_BITS
 
@@ -26,17 +28,25 @@ _CELLS = np.mgrid[:WINDOW:HASH_CELL, :WINDOW:HASH_CELL].reshape(2, -1)
 _BIT_VALUES = 1 << np.arange(_CELLS.shape[1], dtype=np.int32)
 
 
-def mosaic_of(pictures: Sequence[Grey]) -> Grey:
-    """The pictures one below another, each with a margin that repeats its edge."""
-    width = max(picture.shape[1] for picture in pictures)
-    return np.vstack([_padded(picture, WINDOW // 2, len(picture) + WINDOW, width + WINDOW) for picture in pictures])
+def tiles_of(pictures: Sequence[Grey]) -> Grey:
+    """[picture, row, column]. Each has a margin that repeats its edge, out to one even size."""
+    height, width = (
+        max(-(-own // 2) * 2 for own in sides) for sides in zip(*(own.shape for own in pictures), strict=True)
+    )
+    return np.array(
+        [
+            _padded(picture, WINDOW // 2, max(height, WINDOW) + WINDOW, max(width, WINDOW) + WINDOW)
+            for picture in pictures
+        ]
+    )
 
 
 class References:
-    """A mosaic of at least 2 * WINDOW px a side and at most MAX_PIXELS, indexed for searching."""
+    """The `tiles_of` some pictures, at most MAX_PIXELS in all, laid one below another and indexed for searching."""
 
-    def __init__(self, mosaic: Grey) -> None:
-        self.mosaic, self._half = mosaic, np.asarray(cv2.pyrDown(mosaic), np.uint8)
+    def __init__(self, tiles: Grey) -> None:
+        self.tiles, self._mosaic = tiles, tiles.reshape(-1, tiles.shape[2])
+        self._half = np.asarray(cv2.pyrDown(self._mosaic), np.uint8)
         rows, columns = (np.arange(0, side - WINDOW + 1, INDEX_STEP) for side in self._half.shape)
         places = (rows[:, None] * self._half.shape[1] + columns).ravel()
         self._index = np.sort(_keys(self._half, places) | places)
@@ -44,12 +54,19 @@ class References:
     def predict(self, picture: Grey) -> Grey:
         """Each block of STEP px comes from the place whose surround is most like its own."""
         half, half_grid = _windowed(np.asarray(cv2.pyrDown(picture), np.uint8))
-        coarse = _matched(half, self._half, self._looked_up(half, half_grid))
+        coarse = np.empty(half_grid, np.int64)
+        vote(
+            half,
+            self._half,
+            self.tiles.shape[1] // 2,
+            *_matched(half, self._half, self._looked_up(half, half_grid), SWEEPS),
+            coarse,
+        )
         padded, grid = _windowed(picture)
-        places = _matched(padded, self.mosaic, self._from_coarse(coarse, grid))
+        places, _ = _matched(padded, self._mosaic, self._from_coarse(coarse, grid), 1)
         inner = np.arange(MARGIN, MARGIN + STEP)
-        offsets = places[:, None, :, None] + (inner[:, None] * self.mosaic.shape[1] + inner)[None, :, None, :]
-        return self.mosaic.take(offsets).reshape(STEP * grid[0], -1)[: len(picture), : picture.shape[1]]
+        offsets = places[:, None, :, None] + (inner[:, None] * self._mosaic.shape[1] + inner)[None, :, None, :]
+        return self._mosaic.take(offsets).reshape(STEP * grid[0], -1)[: len(picture), : picture.shape[1]]
 
     def _looked_up(self, half: Grey, grid: tuple[int, int]) -> Places:
         """[row, column, candidate]."""
@@ -62,7 +79,7 @@ class References:
 
     def _from_coarse(self, coarse: Places, grid: tuple[int, int]) -> Places:
         """[row, column, candidate]: where each of the four nearest coarse windows puts a fine one."""
-        width = self.mosaic.shape[1]
+        width = self._mosaic.shape[1]
         y, x = np.divmod(coarse, self._half.shape[1])
         corners = STEP * (np.arange(grid[0])[:, None] * width + np.arange(grid[1]))
         # The shift from the picture to the mosaic, which neighbouring windows share.
@@ -92,7 +109,7 @@ def _padded(picture: Grey, before: int, height: int, width: int) -> Grey:
     return np.asarray(cv2.copyMakeBorder(picture, before, below, before, right, cv2.BORDER_REPLICATE), np.uint8)
 
 
-def _matched(picture: Grey, mosaic: Grey, candidates: Places) -> Places:
-    places = np.empty(candidates.shape[:2], np.int64)
-    match(picture, mosaic, np.ascontiguousarray(candidates), places, np.empty(places.shape, np.int32))
-    return places
+def _matched(picture: Grey, mosaic: Grey, candidates: Places, sweeps: int) -> tuple[Places, NDArray[np.int32]]:
+    places, costs = np.empty(candidates.shape[:2], np.int64), np.empty(candidates.shape[:2], np.int32)
+    match(picture, mosaic, np.ascontiguousarray(candidates), places, costs, sweeps)
+    return places, costs

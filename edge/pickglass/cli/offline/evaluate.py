@@ -12,8 +12,9 @@ from pickglass.cli.options.optics import optics_options
 from pickglass.cli.options.outputs import REPORT, check_outputs
 from pickglass.cli.terminal import plain
 from pickglass.io.files import write_whole
+from pickglass.io.pictures import shown
 from pickglass.tasks import load
-from pickglass.training.data.datasets import list_dataset
+from pickglass.training.data.datasets import half_of, list_dataset
 from pickglass.training.evaluation import judged, optimistic_bias, trained_on
 from pickglass.training.metrics import measure
 from pickglass.training.report import summary
@@ -34,6 +35,9 @@ def evaluate(
     """Measure a model on labelled pictures. DATA is a folder of class folders, or a CSV or xlsx label file."""
     check_order(model_file, data)
     model = load(model_file)
+    if (half := half_of(data, for_training=False)) != data:
+        log.info("Evaluating on %s.", shown(half))
+        data = half
     dataset = list_dataset(data, type(model.card.labels), mm_per_px, profile)
     check_outputs([report], [model_file, data, *(sample.path for sample in dataset.samples)])
     model = model.at_scale(dataset.mm_per_px)

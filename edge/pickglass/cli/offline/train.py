@@ -23,7 +23,7 @@ from pickglass.io.files import write_whole
 from pickglass.io.pictures import shown
 from pickglass.tasks import TASKS, load
 from pickglass.tasks.teaching import options_of, teach
-from pickglass.training.data.datasets import list_dataset
+from pickglass.training.data.datasets import half_of, list_dataset
 from pickglass.training.data.screening import screened
 from pickglass.training.metrics import measure
 from pickglass.training.records import Dataset
@@ -121,7 +121,9 @@ def _train(
         raise PickglassError(
             f"{shown(like)} is a {old.task} model, not a {task} model", f"train {old.task}, or give another --like"
         )
-    dataset = list_dataset(data, TASKS[task].labels, mm_per_px, profile)
+    if (half := half_of(data, for_training=True)) != data:
+        log.info("Training on %s. `pickglass evaluate` on %s uses the other half.", shown(half), shown(data))
+    dataset = list_dataset(half, TASKS[task].labels, mm_per_px, profile)
     check_outputs([output, report], [data, *(sample.path for sample in dataset.samples)])
     if like and old:
         check_outputs([report], [like])
@@ -150,7 +152,7 @@ def _train(
     if report:
         from pickglass.training.report.page import training_report
 
-        write_whole(report, training_report(model, data, dataset, validation))
+        write_whole(report, training_report(model, half, dataset, validation))
         click.echo(f"Wrote {shown(report)}.")
 
 

@@ -103,7 +103,7 @@ class Detector:
             for level, part in enumerate(by_level)
             for name, array in part._asdict().items()
         }
-        return arrays | ({"references": references.mosaic} if references else {})
+        return arrays | ({"references": references.tiles} if references else {})
 
 
 def open_detector(arrays: Arrays, scene: Scene) -> Detector:
@@ -111,10 +111,10 @@ def open_detector(arrays: Arrays, scene: Scene) -> Detector:
     takers = [partial(_take, arrays, level) for level in range(scene.pyramid.levels)]
     references = None
     if scene.repeats:
-        mosaic = np.ascontiguousarray(take(arrays, "references", np.uint8, (None, None)))
-        if min(mosaic.shape) < 2 * WINDOW or mosaic.size > MAX_PIXELS or len(takers) <= LEVEL:
+        tiles = np.ascontiguousarray(take(arrays, "references", np.uint8, (None, None, None)))
+        if min(tiles.shape[1:]) < 2 * WINDOW or not 0 < tiles.size <= MAX_PIXELS or len(takers) <= LEVEL:
             raise ValueError("its references are out of range")
-        references = References(mosaic)
+        references = References(tiles)
     normality = Normality(
         list(map(_mixture, takers)), list(map(_places, takers)) if scene.placement else [], references
     )

@@ -27,7 +27,7 @@ SHRINKAGE = 0.5  # of each test's log scale, towards the mean of its source's le
 # The least and the greatest scale, in each map's units. Good real pictures give a logit's tail a scale of 1 to 2. A
 # longer tail comes from flaws among them, and would put the limit above any defect.
 SCALES: dict[Source, tuple[float, float]] = {
-    "logit": (1.0 * LOGIT_UNIT, 1.8 * LOGIT_UNIT),
+    "logit": (1.0 * LOGIT_UNIT, 2.0 * LOGIT_UNIT),
     "distance": (6, 32),
     "place": (3, 32),
     "mismatch": (6, 32),

@@ -20,9 +20,9 @@ UNITS = Size.HIDDEN - 1
 MOMENTUM, VARIANCE_MEMORY = 0.9, 0.99  # of Adam
 MAX_HIDDEN_SCALE = 256  # keeps a hidden unit's value within 16 bits
 # Set by trial.
-ROUNDS, STEPS = 6, 50  # the hard cells are sought again for each round
+ROUNDS, STEPS = 7, 50  # the hard cells are sought again for each round
 DEFECTS_PER_STEP, GOOD_PER_STEP = 96, 192
-LEARNING_RATE, L2_PENALTY = 0.02, 0.03
+LEARNING_RATE, L2_PENALTY = 0.02, 0.01
 WARM_UP = 1.03  # the good cells' weight grows by this factor a step, so that the first steps learn the defects
 STD_FLOOR = 6  # in the features' units, about 5%
 STANDARDISING_CELLS = 10_000

@@ -24,7 +24,7 @@ from pickglass.inspection.anomaly.repeats import LEVEL, reference_of
 from pickglass.io.pictures import Image, as_grey
 from pickglass.vision import alignment
 from pickglass.vision.alignment import Pose
-from pickglass.vision.registration import WINDOW, References, mosaic_of
+from pickglass.vision.registration import WINDOW, References, tiles_of
 
 Floats = NDArray[np.float64]
 
@@ -78,7 +78,7 @@ def fit_places(features: Sequence[Shorts], poses: Sequence[Pose | None], level: 
 def references_of(pictures: Sequence[Sequence[Level]]) -> References:
     """As many of the first pictures as REFERENCE_PIXELS allows, and at least one."""
     greys = [reference_of(levels) for levels in pictures]
-    return References(mosaic_of(greys[: max(1, REFERENCE_PIXELS // greys[0].size)]))
+    return References(tiles_of(greys[: max(1, REFERENCE_PIXELS // greys[0].size)]))
 
 
 def is_repeating(images: Sequence[Image], pyramid: Pyramid) -> bool:

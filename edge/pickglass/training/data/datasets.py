@@ -24,7 +24,22 @@ from pickglass.wording import count, some
 
 LABEL_FILES = ("labels.csv", "labels.xlsx")  # in order of preference
 
-_HALVES = frozenset({"test", "testing", "val", "valid", "validation"})
+_TRAINING_HALVES = ("train", "training")
+_TEST_HALVES = ("test", "testing", "val", "valid", "validation")  # in order of preference
+
+
+def half_of(data: Path, *, for_training: bool) -> Path:
+    """Of a data set that comes in halves, as MVTec AD's do, the one to train or to evaluate on; or else DATA itself."""
+    try:
+        entries = {path.name.lower(): path for path in data.iterdir()}
+    except OSError:  # a label file, or a fault that the reader names
+        return data
+    training, test = (
+        [entries[name] for name in names if name in entries] for names in (_TRAINING_HALVES, _TEST_HALVES)
+    )
+    if not (training and test) or entries.keys() & set(LABEL_FILES):
+        return data
+    return (training if for_training else test)[0]
 
 
 def read_dataset(
@@ -92,7 +107,7 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     if loose := [shown(path.relative_to(folder)) for path in pictures if path not in classed]:
         notes.append(f"Skipped {count(len(loose), 'picture')} without a label: {some(loose)}.")
     tops = {parts[path][0].lower() for path in classed}
-    if tops & {"train", "training"} and (tops & _HALVES or len(tops) == 1):
+    if tops & set(_TRAINING_HALVES) and (tops & set(_TEST_HALVES) or len(tops) == 1):
         raise PickglassError(
             f"{shown(folder)} holds the halves of a data set, not class folders",
             "give the train or test folder inside it",

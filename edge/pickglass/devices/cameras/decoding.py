@@ -1,10 +1,9 @@
 """Decoding a video so that damage shows. FFmpeg conceals it with parts of earlier frames, and OpenCV does not tell."""
 
 import itertools
-import math
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple, cast
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias, cast
 
 import av
 import av.logging
@@ -20,7 +19,10 @@ DAMAGED = "is cut short or damaged"
 PREDICTED = "is predicted from a frame that is damaged or missing"
 MISSING = "is missing: the video is cut short or damaged there"
 _USB_CAMERA = b"AVI1"  # the marker that a USB camera's JPEG has in place of JFIF
-_LENGTH_TOLERANCE = 0.75  # frames: allows for rounding in a header, but not for a missing frame
+_FRAME_IN_EACH_PACKET = ("h264", "hevc", "mpeg4", "mjpeg")  # others, such as VP8, have frames that are never shown
+_PLACEHOLDER_BYTES = 16  # MPEG-4's "not coded" and H.264's "end of sequence" are shorter than this
+
+VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
 # FFmpeg's messages then go to `av.logging.Capture`, and not to stderr, where they would show a camera's password.
 av.logging.set_level(av.logging.ERROR)
@@ -54,8 +56,13 @@ def open_video(source: str, timeout: tuple[float, float] | None = None, **option
     return None
 
 
-def frames_of(container: InputContainer) -> Iterator[Decoded]:
-    """Every frame in the order of showing, whole or with its problem, until the video ends or falls silent."""
+def frames_of(
+    container: InputContainer, is_after_gap: Callable[[VideoPacket], bool] = lambda packet: False
+) -> Iterator[Decoded]:
+    """Every frame in the order of showing, whole or with its problem, until the video ends or falls silent.
+
+    `is_after_gap` is given each packet, and says whether one is missing before it.
+    """
     stream = container.streams.video[0]
     codec = stream.codec_context
     codec.thread_count = 1  # so that an error belongs to the packet that was just given
@@ -64,6 +71,7 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
     codec.options = {"err_detect": "crccheck+bitstream+buffer" + ("" if codec.name == "h264" else "+explode")}
     codec.copy_opaque = True
     tracker, packets = _DamageTracker(), container.demux(stream)
+    is_interlaced = False
     for number in itertools.count():
         with av.logging.Capture() as logged_errors:
             try:
@@ -81,7 +89,11 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
             packet = None
         if packet is not None:
             packet.opaque = [number]  # PyAV tells these apart by identity, which small integers share
-            tracker.expect(number, DAMAGED if packet.is_corrupt or _has_silent_damage(codec.name, packet) else None)
+            if is_after_gap(packet):
+                tracker.expect(number - 0.5, MISSING)
+            is_damaged = packet.is_corrupt or _has_silent_damage(codec.name, packet)
+            has_frame = _has_frame(codec.name, packet) and not is_interlaced  # a field may have its own packet
+            tracker.expect(number, DAMAGED if is_damaged else None, packet.pts, has_frame)
         with av.logging.Capture() as logged_errors:
             try:
                 frames = codec.decode(packet)
@@ -92,6 +104,7 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
             tracker.expect(number, DAMAGED)
         for frame in frames or []:
             frame.time_base = stream.time_base  # those that come out at the end have none
+            is_interlaced |= frame.interlaced_frame
             tracker.receive(frame)
         if packet is None:
             yield from tracker.release(number + 1)
@@ -99,44 +112,13 @@ def frames_of(container: InputContainer) -> Iterator[Decoded]:
         yield from tracker.release(number + 1 - (MAX_REORDERING if codec.has_b_frames else 0))
 
 
-def frames_of_file(container: InputContainer) -> Iterator[Decoded]:
-    """As `frames_of`, and then one missing frame if the file ends before its header says. Closes it."""
-    with container:
-        fps, length = frame_rate(container), _stated_length(container)
-        count, first, last, is_whole = 0, math.inf, -math.inf, True
-        for decoded in frames_of(container):
-            count, is_whole = count + 1, not decoded.problem
-            if decoded.time is not None:
-                first, last = min(first, decoded.time), max(last, decoded.time)
-            yield decoded
-        # Dropped frames spoil the count, and a file without timestamps the span, so either may vouch for it.
-        has_all = 0 < container.streams.video[0].frames <= count
-        if (
-            count
-            and is_whole
-            and not has_all
-            and max(count, (last - first) * fps + 1) < length * fps - _LENGTH_TOLERANCE
-        ):
-            yield Decoded(None, MISSING)
+def _has_frame(codec: str, packet: VideoPacket) -> bool:
+    """Whether the packet must give a frame. A trimmed MP4 file begins with packets that are not to be shown."""
+    is_trimmed = packet.is_discard and (packet.pts or 0) < (packet.stream.start_time or 0)
+    return codec in _FRAME_IN_EACH_PACKET and packet.size > _PLACEHOLDER_BYTES and not is_trimmed
 
 
-def frame_rate(container: InputContainer) -> float:
-    """Frames a second, or 0 if the video does not say."""
-    stream = container.streams.video[0]
-    return float(stream.average_rate or stream.guessed_rate or 0)
-
-
-def _stated_length(container: InputContainer) -> float:
-    """In seconds, by the file's header, which outlasts a cut. 0 if it does not say."""
-    stream = container.streams.video[0]
-    if container.format.name == "avi":  # FFmpeg shortens its duration to fit the file, but not its count of frames
-        return float(stream.frames * (stream.time_base or 0))
-    if container.format.name.startswith("matroska") and len(container.streams) == 1:
-        return (container.duration or 0) / av.time_base - (container.start_time or 0) / av.time_base
-    return float((stream.duration or 0) * (stream.time_base or 0)) if stream.frames else 0.0
-
-
-def _has_silent_damage(codec: str, packet: "av.Packet[av.VideoStream]") -> bool:
+def _has_silent_damage(codec: str, packet: VideoPacket) -> bool:
     """Damage that FFmpeg decodes with no error."""
     if codec == "mjpeg":
         return jpeg_has_hole(content := bytes(packet)) or _has_wrong_length(content)
@@ -163,13 +145,16 @@ class _DamageTracker:
     """Matches frames to packets, which are numbered in the order of decoding. Damage lasts until the next key frame."""
 
     def __init__(self) -> None:
-        self._awaited: set[float] = set()
+        self._awaited: dict[float, int | None] = {}  # with the time at which each is to be shown
+        self._owed: set[float] = set()  # those that must give a frame
         self._damage: dict[float, str] = {}
         self._frames: deque[tuple[int, av.VideoFrame]] = deque()
         self._reported: deque[float] = deque(maxlen=2 * MAX_REORDERING)
 
-    def expect(self, number: float, problem: str | None) -> None:
-        self._awaited.add(number)
+    def expect(self, number: float, problem: str | None, pts: int | None = None, has_frame: bool = False) -> None:
+        self._awaited.setdefault(number, pts)
+        if has_frame:
+            self._owed.add(number)
         if problem:
             self._damage[number] = problem
 
@@ -178,7 +163,8 @@ class _DamageTracker:
         if number in self._reported:  # after an error, MPEG-4's decoder repeats a frame
             return
         self._reported.append(number)
-        self._awaited.discard(number)
+        self._awaited.pop(number, None)
+        self._owed.discard(number)
         self._frames.append((number, frame))
         if frame.is_corrupt:
             self._damage[number] = DAMAGED
@@ -186,20 +172,29 @@ class _DamageTracker:
     def release(self, overdue: int) -> Iterator[Decoded]:
         """The frames whose references have all been seen. Packets before `overdue` will give no frame any more."""
         while True:
-            lost = min(self._awaited, default=None)
-            if self._frames and (lost is None or self._frames[0][0] < lost):
+            lost = min(self._awaited_before(*self._frames[0]) if self._frames else self._awaited, default=None)
+            if self._frames and lost is None:
                 number, frame = self._frames.popleft()
                 if frame.key_frame:
                     self._damage = {at: problem for at, problem in self._damage.items() if at >= number}
                 problem = self._problem(number)
                 yield Decoded(None if problem else frame, problem, frame.time)
             elif lost is not None and lost < overdue:
-                self._awaited.remove(lost)
-                if problem := self._problem(lost):  # a sound packet may hold no frame
+                del self._awaited[lost]
+                if lost in self._owed:
+                    self._owed.remove(lost)
+                    self._damage.setdefault(lost, DAMAGED)
+                if problem := self._problem(lost):
                     self._reported.append(lost)
                     yield Decoded(None, problem)
             else:
                 return
+
+    def _awaited_before(self, number: int, frame: av.VideoFrame) -> Iterator[float]:
+        """The packets that are decoded or shown before a frame, and have given none yet."""
+        for other, pts in self._awaited.items():
+            if other < number or (pts is not None and frame.pts is not None and pts < frame.pts):
+                yield other
 
     def _problem(self, number: float) -> str | None:
         return self._damage.get(number) or (PREDICTED if any(at < number for at in self._damage) else None)

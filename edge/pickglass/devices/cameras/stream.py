@@ -123,7 +123,8 @@ class VideoFileSource:
 
     def _rewind(self) -> float:
         """Returns the video's own frame rate."""
-        from pickglass.devices.cameras.decoding import frame_rate, frames_of_file, open_video
+        from pickglass.devices.cameras.decoding import open_video
+        from pickglass.devices.cameras.video_file import frame_rate, frames_of_file
 
         container = open_video(str(self._path.absolute()))
         fps, frames = (frame_rate(container), frames_of_file(container)) if container else (0.0, iter(()))

@@ -126,13 +126,25 @@ def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_aga
         with closing(HistoryWriter(path.parent, ROOMY)) as recorder:
             recorder.check_and_repair()
             entries = list(database.read_entries(path))
-            lost = [each for each in results if msgspec.json.encode(each) in page]
+            lost = [each for each in results if msgspec.json.encode(each)[:-1] in page]
             assert [entry.result for entry in entries] == [each for each in results if each not in lost]
             assert entries[0].reviewed_as == "2" or results[0] in lost
             assert recorder.gaps() == ([MissingRange("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
             assert recorder.add(results) == lost
             assert "was damaged" in str(recorder.unacknowledged_damage())
         assert [kept.read_bytes() for kept in path.parent.glob(f"damaged-*/{database.FILE_NAME}")] == [damaged]
+
+
+def test_a_result_with_a_changed_digit_is_asked_for_again(tmp_path):
+    with closing(HistoryWriter(tmp_path, ROOMY)) as recorder:
+        recorder.add([result(seq) for seq in (1, 2, 3)])
+    path = tmp_path / database.FILE_NAME
+    path.write_bytes(path.read_bytes().replace(b'"id":"a-2"', b'"id":"a-7"'))
+    with pytest.raises(PickglassError, match="checksum; run the dashboard"):
+        list(database.read_entries(path))
+    with closing(HistoryWriter(tmp_path, ROOMY)) as recorder:
+        recorder.check_and_repair()
+        assert recorder.gaps() == [MissingRange("line-1", "a", 2, 2)]
 
 
 def test_the_writer_outlives_any_exception(recorder, broker, monkeypatch):

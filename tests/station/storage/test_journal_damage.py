@@ -12,6 +12,7 @@ from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import Result, timestamp
 from pickglass.station.storage.journal import FILE_NAME, Journal
 from pickglass.station.storage.journal_format import Event
+from pickglass.station.storage.reviews import read_reviews, reviews_lost_at
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.station import ON_REQUEST, StationProcess
 
@@ -88,6 +89,33 @@ def test_a_row_of_damaged_json_costs_that_row(stopped):
     state, results = stopped
     spoil(state / FILE_NAME, (state / FILE_NAME).read_bytes().rindex(b'"run-21"'), b"\xff\0")
     assert survive(state, results) == {21}
+
+
+@pytest.mark.parametrize(("was", "now"), [(b'"grade":5', b'"grade":4'), (b'"lot":"A7"', b'"lot":"A6"')])
+def test_damage_that_leaves_a_valid_result_costs_that_row(stopped, was, now):
+    state, results = stopped
+    content = (state / FILE_NAME).read_bytes()
+    spoil(state / FILE_NAME, content.index(was, content.rindex(b'{"verdict"', 0, content.rindex(b'"run-21"'))), now)
+    assert survive(state, results) == {21}
+
+
+def test_a_damaged_time_column_costs_nothing(stopped):
+    state, results = stopped
+    spoil(state / FILE_NAME, (state / FILE_NAME).read_bytes().rindex(timestamp(21).encode() + b"{"), b"2")
+    assert survive(state, results) == set()
+    with Journal(state) as journal:
+        assert len(list(journal.results(until="1971"))) == COUNT + 1
+
+
+@pytest.mark.parametrize(("was", "now"), [(b'"label":"2"', b'"label":"5"'), (b"review{", b"rdview{")])
+def test_a_changed_review_is_lost_and_not_believed(stopped, was, now):
+    state, _ = stopped
+    with Journal(state, writable=True) as journal:
+        journal.write(events=[Event(timestamp(), "review", b'{"id":"run-3","seq":3,"label":"2"}')])
+        assert (read_reviews(journal), reviews_lost_at(journal)) == ({"run-3": "2"}, "")
+    spoil(state / FILE_NAME, (state / FILE_NAME).read_bytes().index(was), now)
+    with Journal(state) as journal:
+        assert (read_reviews(journal), bool(reviews_lost_at(journal))) == ({}, True)
 
 
 @pytest.mark.parametrize("size", [0, 50, 5 * PAGE + 2000, 9 * PAGE])

@@ -12,7 +12,8 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.io import sqlite
-from pickglass.io.sqlite_salvage import is_damage
+from pickglass.io.checksums import unsealed
+from pickglass.io.sqlite_salvage import Damaged, is_damage
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Change, Result
 
@@ -58,9 +59,14 @@ class Entry(NamedTuple):
         return f"{self.run}-{self.result.seq}"
 
 
+def decode_result(body: bytes) -> Result:
+    """Raises an exception that `is_damage` recognises, unless the result is as it was written."""
+    return _results.decode(unsealed(body))
+
+
 def entry(row: tuple[int, bytes, str | None, str | None]) -> Entry:
     """From ENTRY_COLUMNS."""
-    return Entry(row[0], _results.decode(row[1]), row[2], row[3])
+    return Entry(row[0], decode_result(row[1]), row[2], row[3])
 
 
 def default_folder(broker: BrokerSettings) -> Path:
@@ -85,7 +91,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite.connect(path, "ro", WAIT_S)) as connection:
             check_format(connection, path)
             yield connection
-    except (sqlite3.Error, msgspec.MsgspecError) as error:
+    except (sqlite3.Error, Damaged, msgspec.MsgspecError) as error:
         remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
         raise PickglassError(f"cannot read the history {path}: {error}", remedy) from error
 

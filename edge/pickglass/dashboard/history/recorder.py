@@ -16,6 +16,7 @@ from pickglass.dashboard.history import database, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
 from pickglass.io import sqlite, sqlite_salvage
+from pickglass.io.checksums import sealed
 from pickglass.labels import Labels
 from pickglass.mqtt.messages import Result, Status, timestamp
 
@@ -205,9 +206,10 @@ class HistoryWriter:
     def _add_result(self, result: Result) -> bool:
         run, high = self._run(result.station, result.journal)
         urgency = URGENCY[result.verdict] if result.kept else 0
+        body = sealed(msgspec.json.encode(result))
         inserted = self._connection.execute(
             "INSERT OR IGNORE INTO results (run, seq, id, time, verdict, urgency, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (run, result.seq, result.id, result.time, result.verdict, urgency, msgspec.json.encode(result)),
+            (run, result.seq, result.id, result.time, result.verdict, urgency, body),
         ).rowcount
         if result.seq > high:
             self._advance(run, high, missing_to=result.seq - 1, seq=result.seq)

@@ -9,10 +9,9 @@ import msgspec
 from pickglass.dashboard.history import database
 from pickglass.io import sqlite
 from pickglass.io.sqlite_salvage import Damaged, DatabasePages, is_damage
-from pickglass.mqtt.messages import MALFORMED, Change, Result
+from pickglass.mqtt.messages import MALFORMED, Change
 
 _PAGE_ROWS = 2000
-_decode = msgspec.json.Decoder(Result).decode
 _GAPS = """
 INSERT INTO gaps SELECT run, previous + 1, seq - 1 FROM (
     SELECT run, seq, lag(seq, 1, 0) OVER (PARTITION BY run ORDER BY seq) AS previous
@@ -34,7 +33,7 @@ def is_damaged(path: Path) -> bool:
             query, after = "SELECT arrival, CAST(body AS BLOB) FROM results WHERE arrival > ? ORDER BY 1 LIMIT ?", 0
             while rows := connection.execute(query, (after, _PAGE_ROWS)).fetchall():
                 for _, body in rows:
-                    _decode(body)
+                    database.decode_result(body)
                 after = rows[-1][0]
     except (sqlite3.Error, Damaged, *MALFORMED) as error:
         return is_damage(error)
@@ -47,11 +46,11 @@ def rebuild(path: Path, draft: Path) -> int:
         new.executescript(f"PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; BEGIN; {database.SCHEMA} COMMIT;")
         with new:
             for rowid, values in DatabasePages(path).rows():
-                with suppress(sqlite3.IntegrityError, *MALFORMED):  # an older version of a row, or a damaged one
+                with suppress(sqlite3.IntegrityError, Damaged, *MALFORMED):  # an older or a damaged row
                     _copy(new, rowid, values)
             # Each result names its run, so the runs outlive their own table.
             for run, high, body in new.execute("SELECT run, max(seq), body FROM results GROUP BY run").fetchall():
-                result = _decode(body)
+                result = database.decode_result(body)
                 new.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, 0, 0)", (run, result.station, result.journal))
                 new.execute("UPDATE runs SET high = max(high, ?) WHERE run = ?", (high, run))
             new.execute("INSERT OR IGNORE INTO stations (station) SELECT station FROM runs")
@@ -62,7 +61,7 @@ def rebuild(path: Path, draft: Path) -> int:
 def _copy(new: sqlite3.Connection, rowid: int, values: list[object]) -> None:
     match values:
         case [None, int(run), _, _, _, _, int(urgency), str() | None as at, str() | None as label, bytes(body)]:
-            result = _decode(body)
+            result = database.decode_result(body)
             row = rowid, run, result.seq, result.id, result.time, result.verdict, urgency, at, label, body
             new.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         case [None, str(station), str(journal), int(high), int()]:  # what is lost for good is counted again

@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 
 from pickglass.errors import PickglassError
+from pickglass.io.checksums import sealed, unsealed
 from pickglass.io.sqlite_salvage import Damaged, is_damage
 from pickglass.mqtt.messages import Change, Result
 from pickglass.station.storage.journal_file import JournalFile
-from pickglass.station.storage.journal_format import Event, checked_result, lost_ranges, missing
+from pickglass.station.storage.journal_format import Event, checked_event, checked_result, lost_ranges, missing
 
 FILE_NAME = "journal.sqlite"
 LAST_SEQ = 2**62
@@ -39,11 +40,11 @@ class Journal(JournalFile):
         self, results: Sequence[Result] = (), events: Sequence[Event] = (), facts: Mapping[str, object] | None = None
     ) -> None:
         """All of it is on the disk when this returns, or none of it, and sqlite3.Error or OSError is raised."""
-        rows = [(result.seq, result.time, msgspec.json.encode(result)) for result in results]
+        rows = [(result.seq, result.time, sealed(msgspec.json.encode(result))) for result in results]
 
         def insert() -> None:
             self._db.executemany("INSERT INTO results VALUES (?, ?, CAST(? AS TEXT))", rows)
-            self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, CAST(? AS TEXT))", events)
+            self._db.executemany("INSERT INTO events VALUES (NULL, ?, ?, CAST(? AS TEXT))", map(Event.row, events))
             self._db.executemany("REPLACE INTO facts VALUES (?, ?)", (facts or {}).items())
 
         with self._lock:
@@ -75,12 +76,15 @@ class Journal(JournalFile):
 
     def results(self, since: str = "", until: str = "~") -> Iterator[Result]:
         """In order of `seq`, those with `since <= time < until`. Short reads let the writer's log stay small."""
-        query = "SELECT seq, CAST(json AS BLOB) FROM results WHERE seq BETWEEN ? AND ? AND time >= ? AND time < ?"
+        query = "SELECT time, seq, CAST(json AS BLOB) FROM results WHERE seq BETWEEN ? AND ? AND time >= ? AND time < ?"
         first, end = self.oldest, self.last
 
         def page() -> list[Result]:
             rows = self._db.execute(f"{query} ORDER BY seq", (first, first + _PAGE_ROWS - 1, since, until)).fetchall()
-            return [checked_result(*row) for row in rows]
+            found = [checked_result(seq, payload) for _, seq, payload in rows]
+            if [result.time for result in found] != [time for time, _, _ in rows]:
+                raise Damaged  # the column would put the result into another shift
+            return found
 
         while first <= end:
             yield from self._repairing(page)
@@ -92,11 +96,11 @@ class Journal(JournalFile):
 
     def changes(self, latest: int = -1) -> list[Change]:
         """The change log, oldest first."""
-        query = "SELECT CAST(json AS BLOB) FROM events WHERE kind = 'change' ORDER BY number DESC LIMIT ?"
+        query = "SELECT time, kind, CAST(json AS BLOB) FROM events WHERE kind = 'change' ORDER BY number DESC LIMIT ?"
 
         def read() -> list[Change]:
             rows = self._db.execute(query, (latest,)).fetchall()
-            return [msgspec.json.decode(payload or b"", type=Change) for (payload,) in reversed(rows)]
+            return [msgspec.json.decode(checked_event(*row).json, type=Change) for row in reversed(rows)]
 
         return self._repairing(read)
 
@@ -149,4 +153,4 @@ class Journal(JournalFile):
         end = rows[-1][0] if len(rows) == limit else min(last, self.last)
         if self._writable and missing((seq for seq, _ in rows), max(first, self.oldest), end, self.lost):
             raise Damaged
-        return rows
+        return [(seq, unsealed(payload)) for seq, payload in rows]

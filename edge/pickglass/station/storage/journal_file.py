@@ -23,8 +23,8 @@ from pickglass.station.storage.journal_format import (
     Event,
     JournalLoss,
     Ranges,
-    check_event,
     check_fact,
+    checked_event,
     checked_result,
     create_tables,
     lost_ranges,
@@ -153,9 +153,7 @@ class JournalFile:
 
     def _events(self) -> list[Event]:
         rows = self._db.execute("SELECT time, kind, CAST(json AS BLOB) FROM events ORDER BY number").fetchall()
-        for _, kind, payload in rows:
-            check_event(kind, payload)
-        return [Event(*row) for row in rows]
+        return [checked_event(*row) for row in rows]
 
     def _commit(self, change: Callable[[], None]) -> None:
         if self.is_displaced():

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from pickglass.io.checksums import sealed, unsealed
 from pickglass.io.sqlite_salvage import Damaged
 from pickglass.mqtt.messages import Change, Result
 
@@ -34,6 +35,10 @@ class Event(NamedTuple):
     time: str
     kind: str  # start, stop, change, review, damage
     json: bytes = b"{}"
+
+    def row(self) -> tuple[str, str, bytes]:
+        """As it is stored."""
+        return self.time, self.kind, sealed(self.json, self.time + self.kind)
 
 
 class JournalLoss(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,15 +68,17 @@ def create_tables(database: sqlite3.Connection, journal_id: str) -> None:
 
 def checked_result(seq: int, payload: bytes | str | None) -> Result:
     """Decodes a row of `results`, and checks that it is the result of that number."""
-    result = _decode(payload or b"")
+    result = _decode(unsealed(payload))
     if result.seq != seq:
         raise Damaged
     return result
 
 
-def check_event(kind: str, payload: bytes | str | None) -> None:
-    """Checks that a row of `events` holds the JSON of its kind."""
-    msgspec.json.decode(payload or b"", type={"change": Change, "damage": JournalLoss}.get(kind, object))
+def checked_event(time: str, kind: str, payload: bytes | str | None) -> Event:
+    """Checks that a row of `events` is as it was written, and holds the JSON of its kind."""
+    content = unsealed(payload, f"{time}{kind}")
+    msgspec.json.decode(content, type={"change": Change, "damage": JournalLoss}.get(kind, object))
+    return Event(time, kind, content)
 
 
 def check_fact(name: str, value: Any) -> None:

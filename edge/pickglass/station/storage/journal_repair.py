@@ -12,8 +12,8 @@ from pickglass.io.sqlite_salvage import Damaged, DatabasePages
 from pickglass.mqtt.messages import MALFORMED, Result, timestamp
 from pickglass.station.storage.journal_format import (
     JournalLoss,
-    check_event,
     check_fact,
+    checked_event,
     checked_result,
     create_tables,
     lost_ranges,
@@ -48,7 +48,7 @@ def _salvage(path: Path, head: Head | None, last: int | None, new: sqlite3.Conne
                     result = checked_result(rowid, payload)
                     new.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", (rowid, result.time, payload))
                 case [None, str(time), str(kind), str(payload)]:
-                    check_event(kind, payload)
+                    checked_event(time, kind, payload)
                     new.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?)", (rowid, time, kind, payload))
                 case [str(name), value] if value is not None:
                     check_fact(name, value)

@@ -1,5 +1,6 @@
 """A roll with known defects, carried past a camera by a line that stops and changes speed."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -74,9 +75,26 @@ def scattered(rng, count, length, width):
     return flaws
 
 
+@functools.lru_cache(1)
+def _endless_cloth(seed, width):
+    """Woven cloth and its mirror image, joined along the middle of a pick so that no seam shows."""
+    cloth = weave.cloth(np.random.default_rng(abs(round(seed))), width, 1200)
+    rows = cloth.astype(np.float32)
+
+    def asymmetry(row):
+        return np.abs(rows[row - 3 : row] - rows[row + 3 : row : -1]).mean()
+
+    first, last = min(range(4, 100), key=asymmetry), min(range(1100, 1196), key=asymmetry)
+    return np.concatenate([cloth[first:last], cloth[last:first:-1]])
+
+
 def painted(rng, flaws, place, shape, mm_per_px):
     """A picture of `shape` (along, across) of woven cloth that moves up, with the flaws that are in view."""
     pixels = weave.cloth(rng, shape[1], shape[0])
+    if flaws:  # the same flaws lie on the same roll, so that its pictures overlap
+        pattern = _endless_cloth(flaws[0].along, shape[1])
+        view = pattern.take(round(place / mm_per_px) + np.arange(shape[0]), axis=0, mode="wrap")
+        pixels = view + rng.integers(0, 2, shape, np.uint8)
     for region in regions_in_view(flaws, place, shape, mm_per_px):
         patch = pixels[region.y : region.y + region.height, region.x : region.x + region.width]
         patch[:] = 25 if region.label == "hole" else patch * {"end": 0.6, "pick": 1.4, "stain": 0.75}[region.label]

@@ -62,6 +62,8 @@ class Cloth(Struct, frozen=True, kw_only=True):
     view_mm: Extent  # of the picture, across the roll
     marks: list[Mark] = []  # one for each of `regions`
     resumed: bool = False  # the first result after a restart: cloth that moved meanwhile was not measured
+    slip_mm: Millimetres = 0.0  # what the pictures added to the measured travel since the last result
+    unmatched: bool = False  # it should overlap the last judged picture, but shows none of that cloth
     terms: FourPoint = FourPoint()
 
 

@@ -6,14 +6,17 @@ from dataclasses import replace
 from msgspec import structs
 
 from pickglass.errors import PickglassError
+from pickglass.finding import cause_of
 from pickglass.mqtt.messages import Cloth, Result
 from pickglass.reports.common import LISTED, Records, ReportHeader, context_text, seq_list, short_list
 from pickglass.reports.losses import SequenceAudit, Span
-from pickglass.reports.roll_map import SLACK_MM, RollMap, is_fully_inspected, map_roll
+from pickglass.reports.roll_map import SLACK_MM, RollMap, is_fully_inspected, map_roll, places_text
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 
 # A roll that is inspected again may have had a piece cut out. The share is a choice, not a measurement.
 SHORTER_AGAIN = 0.05
+# Of the length. If the pictures and the measure differ by more, either may be wrong. It allows for a set speed's ramps.
+MOST_SLIP = 0.05
 
 
 class Interruption:
@@ -30,9 +33,8 @@ class Interruption:
             self.names[context_text(result, "roll")] = None
         last, self._last = self._last, cloth
         skipped = last is not None and last.began == cloth.began and cloth.from_mm > last.to_mm + SLACK_MM
-        self.is_clean &= (
-            result.verdict == "pass" and is_fully_inspected(result, cloth) and not (cloth.resumed or skipped)
-        )
+        is_unbroken = not (cloth.resumed or cloth.unmatched or skipped)
+        self.is_clean &= result.verdict == "pass" and is_fully_inspected(result, cloth) and is_unbroken
 
 
 class RollInspection:
@@ -46,6 +48,9 @@ class RollInspection:
         self.header = ReportHeader(records, "roll")
         self.joins: list[float] = []  # places where the name came back
         self._doubts: list[str] = []
+        self._slip_mm = 0.0
+        self._unmatched: list[float] = []  # places, as for `joins`
+        self._blind_end: Result | None = None  # a result without a picture, after the last that was judged
         self._lengths_mm: list[float] = []  # how far each inspection got
         for ordinal, result in self._with_ordinals(records.results()):
             self._lengths_mm += [0.0] * (ordinal - len(self._lengths_mm))
@@ -65,10 +70,27 @@ class RollInspection:
     ) -> RollMap:
         """As `roll_map.map_roll`, with the doubts that the roll's own results do not show. Call it once."""
         roll = map_roll(self._results(), terms, length_mm, holes, holes_named)
-        before = max(self._lengths_mm[: self.number - 1], default=0)
-        if not length_mm and roll.to_mm < (1 - SHORTER_AGAIN) * before:
-            self._doubts.append(f"an earlier inspection covered {before / 1000:.2f} m: if it was cut, give --length")
-        return replace(roll, unaccounted=self._doubts)
+        return replace(roll, unaccounted=self._doubts + ([] if length_mm else self._length_doubts(roll)))
+
+    def _length_doubts(self, roll: RollMap) -> list[str]:
+        """The signs that the roll is longer than what was seen of it, which the length on its ticket would settle."""
+        doubts = []
+        if roll.to_mm < (1 - SHORTER_AGAIN) * (before := max(self._lengths_mm[: self.number - 1], default=0)):
+            doubts.append(f"an earlier inspection covered {before / 1000:.2f} m: if it was cut, give --length")
+        if self._unmatched:
+            doubts.append(
+                f"the pictures do not join up at {places_text(self._unmatched)}, so cloth may have gone by unseen: "
+                "check the encoder or the speed, or give --length"
+            )
+        if abs(self._slip_mm) > MOST_SLIP * roll.length_mm:
+            doubts.append(
+                f"the pictures show {roll.length_mm / 1000:.2f} m, but {(roll.length_mm - self._slip_mm) / 1000:.2f} m "
+                "was measured: check the encoder or the speed, and the scale, or give --length"
+            )
+        if self._blind_end:
+            cause = cause_of(self._blind_end)
+            doubts.append(f"the pictures broke off ({cause}), so the roll may go on: if it had ended, give --length")
+        return doubts
 
     def _with_ordinals(self, results: Iterator[Result]) -> Iterator[tuple[int, Result]]:
         """Each result with the number of its inspection, or with 0 if it is not of this roll."""
@@ -101,6 +123,13 @@ class RollInspection:
                 self._join(last, cloth, interruption)
                 interruption = Interruption()
             last = cloth
+            self._slip_mm += cloth.slip_mm
+            if cloth.unmatched:
+                self._unmatched.append(cloth.from_mm)
+            if result.verdict != "invalid":
+                self._blind_end = None
+            elif cloth.from_mm == cloth.to_mm:
+                self._blind_end = self._blind_end or result
             yield result if cloth is result.cloth else structs.replace(result, cloth=cloth)
         assert span
         self._doubts += audit.doubts(span)

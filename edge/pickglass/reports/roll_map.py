@@ -132,12 +132,17 @@ class RollMap:
         if self.unseen_width_mm:
             omissions.append(f"the camera saw {self.view_mm:.0f} mm of the {self.width_mm:.0f} mm width")
         if self.restarts:
-            places = short_list(f"{place / 1000:.2f} m" for place in self.restarts)
+            places = places_text(self.restarts)
             omissions.append(f"cloth may have gone by unmeasured at {places} (a restart, or a blocked view)")
         return omissions + self.unaccounted
 
     def _exceeds(self, score: float | None) -> bool:
         return round(score or 0, 6) > self.terms.limit
+
+
+def places_text(places_mm: Iterable[float]) -> str:
+    """Places along a roll, for a sentence."""
+    return short_list(dict.fromkeys(f"{place / 1000:.2f} m" for place in places_mm))
 
 
 def judged_mm(result: Result, cloth: Cloth) -> float:

@@ -99,11 +99,15 @@ class InspectionLoop:
             self._serve(trigger)
 
     def drain(self) -> None:
-        """Answers the triggers that still wait."""
+        """Answers the triggers that still wait. If a roll is running, a last result says that it was left."""
         self._stopped = True
         for _ in range(self.waiting):
             if trigger := self._triggers.get():
                 self._serve(trigger)
+        if self._line.is_cloth_moving() and not self._pipeline.ended:
+            trigger, model = self._line.accept(Trigger(at=time.monotonic(), source=FREE)), self._model_store.live
+            finding, fields = self._line.settle(trigger, None, model.refuse(_STOPPING), model)
+            self._results.add(InspectionOutcome(trigger, [], [], model, None, finding), fields)
 
     def _beat(self) -> None:
         self._progress()

@@ -23,6 +23,7 @@ from pickglass.station.line.names import FirstResult, NameRegister
 from pickglass.station.line.outputs import Outputs
 from pickglass.station.line.roll_scale import NO_SCALE
 from pickglass.station.line.rolls import RollTracker
+from pickglass.station.line.slip import SlipCheck
 from pickglass.station.line.web_position import open_web_position
 from pickglass.station.storage.recorder import ResultRecorder
 
@@ -53,7 +54,8 @@ class LineController:
             self._register = stack.enter_context(closing(NameRegister(settings.state_dir)))
             if settings.roll:
                 position, last = open_web_position(settings.roll, live), recorder.journal.result(recorder.journal.last)
-                self._roll = stack.enter_context(closing(RollTracker(settings.roll, position, last, self._register)))
+                tracker = RollTracker(settings.roll, position, last, self._register, SlipCheck(settings.roll.direction))
+                self._roll = stack.enter_context(closing(tracker))
             if settings.outputs or settings.modbus:
                 self._outputs = Outputs(settings.outputs or OutputSettings())
                 if settings.modbus:
@@ -110,6 +112,10 @@ class LineController:
     def has_unseen_cloth(self) -> bool:
         """Whether cloth goes by a camera that has failed, which only a result can put on record."""
         return bool(self._roll and self._roll.has_moved_on())
+
+    def is_cloth_moving(self) -> bool:
+        """Whether a roll is running, so that a stop now would leave the rest of it unseen."""
+        return bool(self._roll and self._roll.is_moving())
 
     def settle(
         self, trigger: Trigger, frame: Frame | None, finding: Finding, model: Model

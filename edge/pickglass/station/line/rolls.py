@@ -1,5 +1,6 @@
 """Gives each frame, and each region in it, its place on the roll. reports/ joins the places into defects."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -9,11 +10,14 @@ from pickglass.mqtt.messages import Cloth, Context, FourPoint, Mark, Result, tim
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 from pickglass.station.line.names import Bookmark, NameRegister
+from pickglass.station.line.slip import SlipCheck
 from pickglass.station.line.web_position import WebPosition
 
 STANDING_MM = 2.0  # cloth that has moved less than this since its last result is not judged again
 UNSEEN_STEP_MM = 100.0  # between the `invalid` results of a camera that has failed
 MIN_CLOTH_SHARE = 0.5  # of a frame; with less cloth in it, the view counts as blocked
+RUNNING_S = 2.0  # cloth that moved this recently is still running. It is a choice
+RETRY_S = 10.0  # between the `invalid` results of a standing line, which could fill the journal overnight
 
 
 class RollTracker:
@@ -25,9 +29,14 @@ class RollTracker:
         web_position: WebPosition,
         last: Result | None,
         register: NameRegister | None = None,
+        slip_check: SlipCheck | None = None,
     ) -> None:
         """`last` is the result before this start. `register` remembers the rolls that are not running."""
         self._settings, self._web_position, self._register = settings, web_position, register
+        self._slip_check = slip_check
+        self._slip = self._placed_slip = 0.0  # all that the pictures have added to the measure, and at the last result
+        self._unmatched = False  # the frame in hand
+        self._moved_at = self._retry_at = -math.inf
         self._terms = FourPoint(limit=settings.limit, hole_points=settings.hole_points, holes=settings.holes)
         self._bookmarks = dict(register.names.rolls) if register else {}
         if last and last.cloth:
@@ -52,11 +61,15 @@ class RollTracker:
         """Whether the frame shows the cloth that the last result has judged."""
         position = self._position_at(frame)
         return (
-            self._judged_at is not None
+            self._is_where_judged(position)
             and frame.pixels is not None
             and self._is_running(context)
-            and abs(position - self._judged_at) < STANDING_MM
+            and not (self._unmatched and frame.time >= self._retry_at)  # the wheel may have left the cloth
         )
+
+    def is_moving(self) -> bool:
+        """Whether the cloth moved just now."""
+        return time.monotonic() < self._moved_at + RUNNING_S
 
     def has_moved_on(self) -> bool:
         """Whether the cloth has moved `UNSEEN_STEP_MM` since the last result."""
@@ -64,11 +77,20 @@ class RollTracker:
 
     def place(self, frame: Frame | None, finding: Finding, context: Context, mm_per_px: float | None) -> Cloth:
         """The stretch of the roll that a frame shows, and its regions' places, in millimetres."""
-        position = self._position_at(frame)
+        position, has_picture = self._position_at(frame), frame is not None and frame.pixels is not None
+        if self._name is not None and abs(position - self._placed_at) >= STANDING_MM:
+            self._moved_at = time.monotonic()
         if not self._is_running(context):
             self._begin(context, position)
         resumed, self._unmeasured = self._unmeasured, False
-        self._judged_at = None if finding.verdict == "invalid" else position
+        slip, self._placed_slip = self._slip - self._placed_slip, self._slip
+        is_judged = finding.verdict != "invalid"
+        if frame and has_picture and not is_judged and self._unmatched and self._is_where_judged(position):
+            self._retry_at = frame.time + RETRY_S
+        else:
+            self._judged_at, self._retry_at = position if is_judged else None, -math.inf
+        if self._slip_check and is_judged and has_picture and mm_per_px:
+            self._slip_check.note_judged(position, mm_per_px)
         self._placed_at = position
         start, scale = position - self._origin, mm_per_px or 0.0
         shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
@@ -83,6 +105,8 @@ class RollTracker:
             view_mm=round(view * scale, 1),
             marks=_marks(finding.regions, self._settings.direction, start, length, scale),
             resumed=resumed,
+            slip_mm=round(slip, 1),
+            unmatched=self._unmatched and is_judged,
             terms=self._terms,
         )
 
@@ -93,13 +117,20 @@ class RollTracker:
 
     def _position_at(self, frame: Frame | None) -> float:
         if frame is None:
-            return self._web_position.at(time.monotonic(), None, 0)
+            return self._web_position.at(time.monotonic(), None, 0) + self._slip
         if self._last_reading is None or self._last_reading[0] is not frame:
-            position = self._web_position.at(frame.time, frame.pixels, frame.skipped + 1)
+            position = self._web_position.at(frame.time, frame.pixels, frame.skipped + 1) + self._slip
             if self._blocked and self._last_reading and self._last_reading[1] == position:
                 self._unmeasured = True  # the cloth may be running behind whatever stands in the view
+            if self._slip_check and frame.pixels is not None:
+                slip = self._slip_check.slip(frame.pixels, position)
+                self._unmatched, self._slip = slip is None, self._slip + (slip or 0)
+                position += slip or 0
             self._last_reading = frame, position
         return self._last_reading[1]
+
+    def _is_where_judged(self, position: float) -> bool:
+        return self._judged_at is not None and abs(position - self._judged_at) < STANDING_MM
 
     def _is_running(self, context: Context) -> bool:
         return key_of(context, "roll") == self._name and not starts_again(context, self._inspection)
@@ -110,7 +141,7 @@ class RollTracker:
         left = self._bookmarks.get(name)
         if left is None or starts_again(context, left.inspection):
             self._inspection, self._began, self._origin = key_of(context, INSPECTION), timestamp(), position
-            self._unmeasured = False
+            self._unmeasured, self._unmatched, self._placed_slip = False, False, self._slip
         else:
             # Cloth that ran under another name is not this roll's, so it resumes at most one frame further on.
             left_at, frame_mm = self._left_at.get(name, (position, 0.0))

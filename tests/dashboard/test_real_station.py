@@ -7,12 +7,15 @@ from pathlib import Path
 import jsonschema
 
 import pickglass
+from pickglass.dashboard.history import last_status
 from pickglass.dashboard.server import serving
 from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.mqtt import topics
-from tests.rigs.broker import wait_until
+from pickglass.reports.lot import lot_report
+from pickglass.reports.sources import open_records
+from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.dashboard import Site
-from tests.rigs.station import ON_REQUEST, StationProcess
+from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 
 INTEGRATIONS = Path(__file__).parents[2] / "integrations"
 SCHEMA = json.loads((INTEGRATIONS / "pickglass.schema.json").read_text())
@@ -39,6 +42,30 @@ def test_from_the_line_to_a_new_model(broker, tmp_path, pilling_model, knit_data
         assert saved == given
     cli("train", "pilling", data, "-o", tmp_path / "next.npz", "--pass-grade", "2")
     assert pickglass.load(tmp_path / "next.npz").inspect(read_picture(frames[0])).grade == 1
+
+
+def test_a_history_s_sheet_passes_only_while_no_backlog_can_be_waiting(broker, tmp_path, pilling_model, monkeypatch):
+    def summary():
+        with open_records(tmp_path / "dashboard", None, None) as records:
+            return lot_report(records, "lot", "A7").summary
+
+    monkeypatch.setattr(last_status, "PATIENCE_S", PATIENCE_S)
+    settings = {"camera": SIMULATED | {"grades": [5]}, "trigger": ON_REQUEST, "context": {"lot": "A7"}}
+    with (
+        StationProcess(tmp_path, pilling_model, broker.url, **settings) as station,
+        serving(broker.settings, tmp_path / "dashboard") as url,
+    ):
+        station.online(heard := broker.listen())
+        Site(url).tile(live=True)
+        wait_until(lambda: last_status.read_last_status(tmp_path / "dashboard", "line-1").heard_at, "a status")
+        station.ask(heard, "trigger", {})
+        assert summary().endswith("; passed")
+        broker.freeze()
+        monkeypatch.setattr(last_status, "PATIENCE_S", 0)
+        wait_until(lambda: "out of touch with the station" in summary(), "the doubt")
+        broker.thaw()
+        assert station.stop() == 0
+        wait_until(lambda: summary().endswith("; passed"), "the last status")
 
 
 def test_the_committed_schema_is_current():

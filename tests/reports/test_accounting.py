@@ -177,7 +177,7 @@ def test_a_review_is_judged_by_the_model_s_own_rule(judged, label, labels, verdi
 
 def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
     results = bench([*WHOLE, ("B8", 1, None, 4), ("B8", 2, None, 4), ("C9", 1, None, 4)])
-    status = Status(station="line-1", state="running", time=results[0].time, model="a" * 64, labels=GRADES)
+    status = Status(station="line-1", state="stopped", seq=7, time=results[0].time, model="a" * 64, labels=GRADES)
 
     def sheet(lot):
         with open_records(tmp_path, None, None) as opened:
@@ -196,6 +196,68 @@ def test_a_history_s_corrections_gaps_and_journals_count(tmp_path):
         assert sheet("B8")[0] == "passed"
         recorder.add([structs.replace(results[4], journal="new", seq=1, id="new-1")])
         assert "a new journal" in sheet("B8")[1]
+
+
+def test_a_test_that_stopped_early_is_incomplete_and_a_pass_names_its_stage():
+    early, whole = bench(WHOLE[:2]), bench(WHOLE)
+    assert "incomplete: the test has reached 500 of 2,000 rubs" in lot_report(held(early), "lot", "A7").summary
+    assert outcome(lot_report(held(early), "specimen", "1")) == "incomplete"
+    assert lot_report(held(early), "lot", "A7", final_rubs=500).summary.endswith("; passed at 500 rubs")
+    assert b"Passed</strong><b> at 2,000 rubs" in lot_report(held(whole), "lot", "A7").page()
+    longer = [structs.replace(each, context=each.context | {"final_rubs": "7000"}) for each in whole]
+    assert "2,000 of 7,000 rubs" in lot_report(held(longer), "lot", "A7").summary
+
+
+def history(folder, state="stopped", unsent=0, context=None, **stations):
+    """Of stations that were last heard long ago."""
+    with closing(HistoryWriter(folder, 10**8)) as recorder:
+        for name, results in stations.items():
+            last = {"state": state, "seq": len(results) + unsent, "backlog": unsent, "context": context or {}}
+            status = Status(station=name, time=results[0].time, **last)
+            recorder.add([structs.replace(each, station=name) for each in results], retained=[status])
+    return open_records(folder, next(iter(stations)), None)
+
+
+@pytest.mark.parametrize(
+    ("last_status", "passed"),
+    [
+        ({}, "ABR"),
+        ({"unsent": 2}, "A"),
+        ({"state": "running"}, "A"),
+        ({"state": "running", "context": {"lot": "c"}}, "AB"),
+        ({"state": "running", "context": {"lot": "a"}}, "B"),
+    ],
+)
+def test_a_history_vouches_only_for_what_a_backlog_cannot_belong_to(tmp_path, last_status, passed):
+    results = bench([("R", 1, 2000, 4), ("A", None, None, 4), ("B", None, None, 4)])
+    with history(tmp_path, bench=results, **last_status) as source:
+        assert "".join(lot for lot in "ABR" if outcome(lot_report(source, "lot", lot)) == "passed") == passed
+
+
+@pytest.mark.parametrize(
+    ("there", "expected", "why"),
+    [
+        ([("a 7", 3, 500, 4), ("a 7", 3, 2000, 4)], "passed", ""),
+        ([("A7", 1, 5000, 4), ("A7", 2, 5000, 4)], "passed", "at 5,000 rubs"),
+        ([("A7", "part 9", None, 4)], "passed", ""),
+        ([("B8", 1, 500, 2)], "passed", ""),
+        ([("a7", 3, 500, 2)], "failed", "no. 1 was judged grade 2 at second"),
+        ([("A7", 1, 500, None)], "incomplete", "at second, no. 1 could not be judged"),
+        ([("A7", 3, 500, 4)], "incomplete", "no result for specimen 3 at 2,000 rubs"),
+    ],
+)
+def test_a_lot_s_results_at_another_station_count(tmp_path, there, expected, why):
+    with history(tmp_path, first=bench(WHOLE), second=bench(there)) as source:
+        sheet = lot_report(source, "lot", "A7")
+        assert (outcome(sheet), why in sheet.summary) == (expected, True)
+        assert (b"Also at" in sheet.page()) == (there[0][0] != "B8")
+
+
+@pytest.mark.parametrize(("flaws", "expected"), [((), "accepted"), (HOLES, "incomplete")])
+def test_a_roll_that_another_station_rejects_is_not_accepted(tmp_path, flaws, expected):
+    first, second = Frame().run("R-1", 2000).results, Frame(flaws).run("r-1", 2000).results
+    with history(tmp_path, first=first, second=second) as source:
+        assert outcome(roll_report(source, "R-1", {}, None)) == expected
 
 
 def test_a_roll_whose_name_comes_back_resumes():
@@ -301,7 +363,7 @@ def test_dropping_hiding_or_renaming_results_never_makes_a_sheet_pass():
         bad = rng.randrange(len(cells))
         lot = spoilt(bench([(*cell, 2 if n == bad else 4) for n, cell in enumerate(cells)]), "lot", rng)
         if any(each.context["lot"] == "A7" for each in lot.results()):
-            assert not lot_report(lot, "lot", "A7").summary.endswith("; passed")
+            assert "; passed" not in lot_report(lot, "lot", "A7").summary
             judged += 1
         cloth = spoilt(roll, "roll", rng)
         if any(each.context["roll"] == "R-1" for each in cloth.results()):

@@ -58,7 +58,7 @@ def test_specimens_of_one_name_in_two_lots_are_not_mixed():
     both = records([graded(1, 1, 500, 4), graded(2, 1, 500, 2, lot="B1")])
     with pytest.raises(PickglassError, match="choose with --lot among 'A7', 'B1'"):
         lot_report(both, "specimen", "1")
-    assert lot_report(both, "specimen", "1", "A7").summary.endswith("lowest grade 4; passed")
+    assert lot_report(both, "specimen", "1", "A7", 500).summary.endswith("lowest grade 4; passed at 500 rubs")
     assert lot_report(both, "lot", None).summary.startswith("lot B1")
 
 

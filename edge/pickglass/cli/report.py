@@ -15,12 +15,17 @@ from pickglass.io.files import write_whole
 from pickglass.io.spreadsheets import csv_bytes
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.reports.common import Records, Report
-from pickglass.reports.lot import lot_report
+from pickglass.reports.lot import FINAL_RUBS, lot_report
 from pickglass.reports.roll import roll_report
 from pickglass.reports.shift import shift_report
 from pickglass.reports.sources import open_records
 
 _PAGES = (".html", ".htm")
+_final_rubs = click.option(
+    "--final-rubs",
+    type=click.IntRange(0, 10**9),
+    help=f"The stage at which the test ends; else the context's final_rubs, or {FINAL_RUBS:g}.",
+)
 
 
 @click.group()
@@ -86,17 +91,19 @@ def roll(
 
 @_report_command
 @click.argument("name", required=False)
-def lot(records: Records, name: str | None) -> Report:
+@_final_rubs
+def lot(records: Records, name: str | None, final_rubs: int | None) -> Report:
     """A lot's grades against rubs, or its rejects. Without NAME, the latest."""
-    return lot_report(records, "lot", name)
+    return lot_report(records, "lot", name, final_rubs=final_rubs)
 
 
 @_report_command
 @click.argument("name", required=False)
 @click.option("--lot", "of_lot", help="Its lot, if several have a specimen of that name.")
-def specimen(records: Records, name: str | None, of_lot: str | None) -> Report:
+@_final_rubs
+def specimen(records: Records, name: str | None, of_lot: str | None, final_rubs: int | None) -> Report:
     """A specimen's grades against rubs. Without NAME, the latest."""
-    return lot_report(records, "specimen", name, of_lot)
+    return lot_report(records, "specimen", name, of_lot, final_rubs)
 
 
 @_report_command

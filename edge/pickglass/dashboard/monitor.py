@@ -227,9 +227,10 @@ class StationMonitor:
         if not batch:
             return
         results = [each.content for each in batch if isinstance(each.content, Result)]
-        statuses = [each.content for each in batch if isinstance(each.content, Status)]
+        statuses = [each.content for each in batch if isinstance(each.content, Status) and not each.retained]
+        stored = [each.content for each in batch if isinstance(each.content, Status) and each.retained]
         try:
-            results = self._recorder.add(results, statuses)
+            results = self._recorder.add(results, statuses, stored)
             for each in batch:
                 if each.station.hidden and not each.retained:
                     self._recorder.set_hidden(each.station.name, False)

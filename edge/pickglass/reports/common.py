@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, decode_picture
 from pickglass.labels import Grades, Labels, name_key
-from pickglass.mqtt.messages import Result
+from pickglass.mqtt.messages import Context, Result
 from pickglass.reports.corrections import ReviewedResult, is_corrected
 from pickglass.station.line.names import FirstResult
 
@@ -26,6 +26,9 @@ class Records(NamedTuple):
     last_seqs: Mapping[str, int] = {}  # of each journal, oldest first, whether or not that result is held
     first_results: Mapping[str, FirstResult] = {}  # of the lots that the station remembers, by their key
     reviews_lost_at: str = ""  # damage may have cost the reviews of the results before this time
+    unheard: Context | None = None  # the station's last known context, if it may have made results since
+    # The records of each other station that has results under a context key, such as "lot", and a name's key.
+    elsewhere: Callable[[str, str], Mapping[str, "Records"]] = lambda kind, key: {}
 
     def picture(self, result: Result) -> Image | None:
         """The kept original, or None if it is gone or damaged."""
@@ -58,6 +61,7 @@ class ReportHeader:
         self.first: Result | None = None
         self.last: Result | None = None
         self.clock_synced = True
+        self.other_stations: list[str] = []  # that inspected the same lot or roll
         self.corrections: list[ReviewedResult] = []
 
     def add(self, result: Result) -> Result:
@@ -89,6 +93,7 @@ class ReportHeader:
         return [
             *named,
             ("Station", self.last.station),
+            *([("Also at", short_list(self.other_stations))] if self.other_stations else []),
             ("Inspected", period_text(local_time(self.first.time), local_time(self.last.time))),
             ("Model", short_list(map(self._records.model_name, self._models))),
             ("Results", f"no. {self.first.seq:,} to {self.last.seq:,}"),

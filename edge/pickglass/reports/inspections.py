@@ -70,7 +70,16 @@ class RollInspection:
     ) -> RollMap:
         """As `roll_map.map_roll`, with the doubts that the roll's own results do not show. Call it once."""
         roll = map_roll(self._results(), terms, length_mm, holes, holes_named)
-        return replace(roll, unaccounted=self._doubts + ([] if length_mm else self._length_doubts(roll)))
+        doubts = self._doubts + ([] if length_mm else self._length_doubts(roll))
+        for station, records in self._records.elsewhere("roll", self._key).items():
+            other = RollInspection(records, self._key)
+            if not other.count:  # its results name the roll, but have no place on it
+                continue
+            self.header.other_stations.append(station)
+            # The ticket's length and a person's word on holes belong to this station's sheet alone.
+            if (outcome := other.roll_map(terms).outcome) != "accepted":
+                doubts.append(f"it was also inspected at {station}, where it is {outcome}")
+        return replace(roll, unaccounted=doubts)
 
     def _length_doubts(self, roll: RollMap) -> list[str]:
         """The signs that the roll is longer than what was seen of it, which the length on its ticket would settle."""

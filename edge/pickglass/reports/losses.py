@@ -80,9 +80,19 @@ class SequenceAudit:
             doubts.append(f"results came without their names ({gaps_text(nameless)})")
         if any(own.start < position < own.stop for position in self.new_journals):
             doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
+        if self._may_go_on_unheard(own, stop, or_later):
+            doubts.append("the history is out of touch with the station, which may have more results: use its journal")
         if own.start < self._reviews_lost_to:
             doubts.append("damage to the journal may have cost people's reviews, which the dashboard's history holds")
         return doubts
+
+    def _may_go_on_unheard(self, own: Span, stop: int, or_later: bool) -> bool:
+        """Whether a station that the history no longer hears may have gone on with that span's name."""
+        if self._records.unheard is None:
+            return False
+        if or_later or not (key := key_of(self._records.unheard, self._kind or "")):
+            return stop == self.position
+        return self.spans.get(key) == own
 
     def _end_journals(self, unread: dict[str, int], before: Result | None, after: Result | None) -> None:
         """Notes what is missing at the end of each journal that comes before that of `after`."""

@@ -24,10 +24,12 @@ from pickglass.reports.common import (
 from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.losses import SequenceAudit, Span
-from pickglass.reports.series import MOST_PICTURES, Outcome, RubSeries, rubs_of, stage_text
+from pickglass.reports.series import MOST_PICTURES, Outcome, RubSeries, last_stage, missing_stages, rubs_of, stage_text
 from pickglass.reports.verdict_counts import VerdictCounts
 from pickglass.station.line.context import key_of
 
+# A pilling test counts as finished at this many rubs, unless its lot says otherwise. The bench's recipe ends there.
+FINAL_RUBS = 2000.0
 MOST_LISTED = 200
 PICTURE_SIDE = 480  # px, at most
 COLUMNS = (
@@ -43,19 +45,37 @@ class LotResults:
 
     def __init__(self, records: Records, lot: str, specimen: str | None) -> None:
         self._records, self._lot, self._specimen = records, lot, specimen
-        self.header = ReportHeader(records, "lot" if specimen is None else "specimen", "specimen", "rubs")
+        self.header = ReportHeader(records, "lot" if specimen is None else "specimen", "specimen", "rubs", "final_rubs")
         self.counts, self.series = VerdictCounts(), RubSeries()
         self.shown: list[Result] = []
         self._rolls: dict[str, str] = {}
         self._unassigned: list[int] = []  # `seq` of results that did not pass, lack a name, and may belong here
         self._first: Result | None = None
         self._lowest_rubs = math.inf  # of any lot
+        self._final_rubs: float | None = None  # by its context
         audit = SequenceAudit(records, "lot")
         self._read(audit)
         self.failure = self.series.failure()
         self.doubts = [*self._missing(audit), *self.series.doubts()]
         if not (self.failure or self.doubts):
             self.doubts = self._unseen_cloth()
+        self.last_stage: float | None = None
+
+    def conclude(self, final_rubs: float | None) -> None:
+        """Adds what other stations found of the lot, and the stages that it lacks at all of them. Call it once."""
+        parts = [self]
+        for station, records in self._records.elsewhere("lot", self._lot).items():
+            parts.append(other := LotResults(records, self._lot, self._specimen))
+            if other.counts.total:
+                self.header.other_stations.append(station)
+            if other.failure:
+                self.failure = ", ".join(filter(None, (self.failure, f"{other.failure} at {station}")))
+            self.doubts += [f"at {station}, {doubt}" for doubt in other.doubts]
+        if final_rubs is None:
+            final_rubs = max((part._final_rubs for part in parts if part._final_rubs is not None), default=FINAL_RUBS)
+        series = [part.series for part in parts]
+        self.last_stage = last_stage(series)
+        self.doubts += missing_stages(series, final_rubs)
 
     @property
     def outcome(self) -> Outcome:
@@ -82,6 +102,8 @@ class LotResults:
                 self._unassigned += without_lot if self._first else []
                 self._first = self._first or result
                 self.series.stages |= {rubs} - {""}  # each specimen needs a result at every stage of its lot
+                if isinstance(final_rubs := rubs_of(result, "final_rubs"), float):
+                    self._final_rubs = final_rubs
                 self._add(result)
             elif not lot:
                 if self._first and result.verdict != "pass":
@@ -125,10 +147,15 @@ class LotResults:
         return [f"roll {name or 'without a name'} is {roll.outcome}" for name, roll in rolls if not roll.is_accepted]
 
 
-def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None = None) -> Report:
+def lot_report(
+    records: Records, kind: Scope, name: str | None, lot: str | None = None, final_rubs: float | None = None
+) -> Report:
     """The report of the named lot or specimen, or of the latest. `lot` tells apart specimens of one name."""
     name, lot_key = _name_and_lot(records, kind, name, lot)
     lot_results = LotResults(records, lot_key, name_key(name) if kind == "specimen" else None)
+    lot_results.conclude(final_rubs)
+    last = lot_results.last_stage
+    extent = f" at {stage_text(last)} rubs" if lot_results.outcome == "passed" and last is not None else ""
     series, counts, why = lot_results.series, lot_results.counts, why_text(lot_results.failure, lot_results.doubts)
     graded = series.graded
     has_table = any(result.grade is not None for result in series.effective)
@@ -141,6 +168,7 @@ def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None 
             f"{kind.capitalize()} {name}",
             lot_results.header,
             outcome=lot_results.outcome,
+            extent=extent,
             doubts=lot_results.doubts,
             failure=lot_results.failure,
             lowest=graded[0] if graded else None,
@@ -158,7 +186,7 @@ def lot_report(records: Records, kind: Scope, name: str | None, lot: str | None 
 
     lowest = f", lowest grade {graded[0].grade:g}" if graded else ""
     return Report(
-        f"{kind} {name}: {counts.summary}{lowest}; {lot_results.outcome}{why and ': '}{why}",
+        f"{kind} {name}: {counts.summary}{lowest}; {lot_results.outcome}{extent}{why and ': '}{why}",
         page,
         lambda: _rows(lot_results, why),
     )

@@ -2,8 +2,10 @@
 
 import bisect
 import statistics
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from pickglass.labels import name_key
 from pickglass.mqtt.messages import Result
 from pickglass.reports.common import LISTED, context_text, finding_text, seq_list, short_list
 from pickglass.reports.corrections import ReviewedResult, is_corrected
@@ -14,9 +16,9 @@ Outcome = Literal["passed", "failed", "incomplete"]
 MOST_PICTURES = 48  # on a sheet; a choice of layout
 
 
-def rubs_of(result: Result) -> Rubs:
-    """The stage of a result, however its number was typed."""
-    text = key_of(result.context, "rubs")
+def rubs_of(result: Result, key: str = "rubs") -> Rubs:
+    """The stage of a result, or another rub count in its context, however its number was typed."""
+    text = key_of(result.context, key)
     whole, _, decimals = text.partition(".")
     return float(whole) if whole.isdecimal() and decimals in ("", "0") else text
 
@@ -103,7 +105,7 @@ class RubSeries:
         return sorted([result.seq for result in self.effective if result.verdict == verdict] + self._unnamed[verdict])
 
     def doubts(self) -> list[str]:
-        """Why it has not passed, even if nothing failed."""
+        """The results that keep it from passing, even if nothing failed."""
         doubts = []
         if seqs := self._seqs_with("review"):
             doubts.append(f"a person has yet to review {seq_list(seqs)}")
@@ -111,16 +113,35 @@ class RubSeries:
             doubts.append(f"{seq_list(seqs)} could not be judged")
         if self._replaced:
             doubts.append(f"{seq_list(self._replaced)} failed and passed when graded again, which a person must review")
-        stages = [rubs for rubs in self.rubs if rubs != ""]
-        missing = (
-            f"specimen {name} at {stage_text(rubs)} rubs"
-            for name, row in self.specimens.items()
-            for rubs in stages
-            if rubs not in row
-        )
-        if lacking := short_list(missing):
-            doubts.append(f"there is no result for {lacking}")
         return doubts
+
+
+def last_stage(series: Iterable[RubSeries]) -> float | None:
+    """The highest rub count, if any is a number."""
+    return max((rubs for each in series for rubs in each.stages if isinstance(rubs, float)), default=None)
+
+
+def missing_stages(series: Sequence[RubSeries], final_rubs: float) -> list[str]:
+    """Why the test is unfinished. `series` are those of each station that has a part of it."""
+    held: dict[str, tuple[str, set[Rubs]]] = {}
+    for each in series:
+        for name, row in each.specimens.items():
+            if each.stages != {""}:  # a station with another task knows no stages
+                held.setdefault(name_key(name), (name, set()))[1].update(row)
+    stages = list(dict.fromkeys(rubs for each in series for rubs in each.rubs if rubs != ""))
+    missing = (
+        f"specimen {name} at {stage_text(rubs)} rubs"
+        for name, has in held.values()
+        for rubs in stages
+        if rubs not in has
+    )
+    doubts = [f"there is no result for {lacking}"] if (lacking := short_list(missing)) else []
+    if (last := last_stage(series)) is not None and last < final_rubs:
+        doubts.append(
+            f"the test has reached {stage_text(last)} of {stage_text(final_rubs)} rubs: "
+            "if it was to end there, give --final-rubs"
+        )
+    return doubts
 
 
 def _lowest_first(result: Result) -> tuple[float, int]:

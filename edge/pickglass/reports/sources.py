@@ -2,16 +2,18 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
 from pickglass.dashboard.history import database
+from pickglass.dashboard.history.last_status import await_results
 from pickglass.dashboard.history.recorder import model_facts
 from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
-from pickglass.labels import Labels
+from pickglass.labels import Labels, name_key
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Change, Result, ResultsRequest, ResultsResponse
@@ -38,9 +40,10 @@ def open_records(source: Path, station: str | None, broker: BrokerSettings | Non
         with journal.Journal(folder) as opened:
             yield _of_journal(opened, folder)
     elif os.access(source / database.FILE_NAME, os.R_OK) or (os.access(source, os.R_OK) and source.is_file()):
-        name = _choose_station(database.read_stations(source), station)
+        name, now = _choose_station(database.read_stations(source), station), time.time()
         with ExitStack() as stack:
-            records = _of_history(source, name)
+            records = _of_history(source, name, now)
+            records = records._replace(elsewhere=cache(partial(_other_stations, source, name, now)))
             yield records._replace(png=_PictureFetcher(stack, broker).png) if broker else records
     else:
         raise PickglassError(
@@ -62,17 +65,27 @@ def _of_journal(opened: journal.Journal, folder: Path) -> Records:
     return Records(results, partial(_read_original, folder), names, labels, last_seqs, lots, reviews_lost_at(opened))
 
 
-def _of_history(source: Path, station: str) -> Records:
+def _of_history(source: Path, station: str, now: float) -> Records:
+    status, is_current = await_results(source, station, now)
     labels, last_seqs = cache(partial(_recorded_labels, source)), database.read_last_seqs(source, station)
+    if status.journal in last_seqs:  # a backlog that has not arrived is then a gap at the end
+        last_seqs[status.journal] = max(last_seqs[status.journal], status.seq)
 
     def results(since: str | None = None, until: str | None = None) -> Iterator[Result]:
         for _, result, reviewed_at, label in database.read_entries(source, station, since, until):
             if result.seq <= last_seqs.get(result.journal, 0):  # as for a journal
                 yield apply_review(result, label, labels(result.model)) if reviewed_at else result
 
-    return Records(
-        results, lambda result: None, _model_names(database.read_changes(source, station)), labels, last_seqs
-    )
+    names, unheard = _model_names(database.read_changes(source, station)), None if is_current else status.context
+    return Records(results, lambda result: None, names, labels, last_seqs, unheard=unheard)
+
+
+def _other_stations(source: Path, own: str, now: float, kind: str, key: str) -> dict[str, Records]:
+    return {
+        station: _of_history(source, station, now)
+        for station in database.read_stations(source)
+        if key and station != own and key in map(name_key, database.read_names(source, station, kind))
+    }
 
 
 def _choose_station(stations: list[str], wanted: str | None) -> str:

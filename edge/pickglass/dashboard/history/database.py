@@ -21,6 +21,10 @@ FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
 VERSION = 1
 WAIT_S = 30  # for a writer that is pruning the file
+# The first release's files lack this table, and its dashboard ignores it.
+STATUSES = """CREATE TABLE IF NOT EXISTS statuses (
+    station TEXT PRIMARY KEY, journal TEXT NOT NULL, seq INTEGER NOT NULL, stopped INTEGER NOT NULL,
+    heard_at REAL NOT NULL, context BLOB NOT NULL);"""
 SCHEMA = f"""
 CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
 -- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
@@ -36,6 +40,7 @@ CREATE INDEX not_passed ON results (run, seq) WHERE verdict != 'pass';
 CREATE INDEX to_review ON results (urgency) WHERE urgency > 0;
 CREATE TABLE changes (entry INTEGER PRIMARY KEY, station TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (station, body));
 CREATE TABLE models (model TEXT PRIMARY KEY, body BLOB NOT NULL);
+{STATUSES}
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
@@ -113,6 +118,16 @@ def read_last_seqs(path: Path, station: str) -> dict[str, int]:
     """The highest `seq` known of each of a station's journals, oldest first. That result may be missing."""
     with reading(path) as connection:
         return dict(connection.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
+
+
+def read_names(path: Path, station: str, key: str) -> list[str | float]:
+    """Each value that a station's results have under a context key."""
+    with reading(path) as connection:
+        query = (
+            "SELECT DISTINCT json_extract(CAST(body AS TEXT), ?) AS name FROM results JOIN runs USING (run)"
+            " WHERE station = ? AND name IS NOT NULL"
+        )
+        return [name for (name,) in connection.execute(query, (f"$.context.{key}", station))]
 
 
 def read_results(

@@ -5,6 +5,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -111,12 +112,16 @@ class HistoryWriter:
             f"check its disk, then move {folder} away to clear this",
         )
 
-    def add(self, results: Iterable[Result], statuses: Iterable[Status] = ()) -> list[Result]:
-        """Returns the results that were new."""
+    def add(
+        self, results: Iterable[Result], statuses: Iterable[Status] = (), retained: Iterable[Status] = ()
+    ) -> list[Result]:
+        """Returns the results that were new. `retained` are statuses of any age, which the broker had stored."""
         with self._transaction():
             new = [result for result in results if self._add_result(result)]
+            for status in retained:
+                self._add_status(status, heard_at=0)
             for status in statuses:
-                self._add_status(status)
+                self._add_status(status, time.time())
             self._enforce_quota()
         return new
 
@@ -190,6 +195,7 @@ class HistoryWriter:
         if not self._connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
             self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {database.SCHEMA} COMMIT;")
         database.check_format(self._connection, self.path)
+        self._connection.execute(database.STATUSES)
         # NORMAL may lose the last commits at a power cut. They then form a gap, and are fetched again.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"
@@ -217,7 +223,9 @@ class HistoryWriter:
             self._close_gaps(run, result.seq, result.seq)
         return bool(inserted)
 
-    def _add_status(self, status: Status) -> None:
+    def _add_status(self, status: Status, heard_at: float) -> None:
+        last = status.journal, status.seq, status.state == "stopped", heard_at, msgspec.json.encode(status.context)
+        self._connection.execute("REPLACE INTO statuses VALUES (?, ?, ?, ?, ?, ?)", (status.station, *last))
         run, high = self._run(status.station, status.journal)
         if (sent := status.seq - status.backlog) > high:  # No later result may ever come to show this gap.
             self._advance(run, high, missing_to=sent, seq=sent)

@@ -9,7 +9,7 @@ import msgspec
 from pickglass.dashboard.history import database
 from pickglass.io import sqlite
 from pickglass.io.sqlite_salvage import Damaged, DatabasePages, is_damage
-from pickglass.mqtt.messages import MALFORMED, Change
+from pickglass.mqtt.messages import MALFORMED, Change, Context
 
 _PAGE_ROWS = 2000
 _GAPS = """
@@ -69,6 +69,9 @@ def _copy(new: sqlite3.Connection, rowid: int, values: list[object]) -> None:
         case [None, str(station), bytes(body)]:
             msgspec.json.decode(body, type=Change)
             new.execute("INSERT INTO changes VALUES (?, ?, ?)", (rowid, station, body))
+        case [str(), str(), int(), 0 | 1, int() | float(), bytes(context)]:
+            msgspec.json.decode(context, type=Context)
+            new.execute("INSERT INTO statuses VALUES (?, ?, ?, ?, ?, ?)", values)
         case [str(station), 0 | 1 as hidden]:
             new.execute("INSERT INTO stations VALUES (?, ?)", (station, hidden))
         case [str(model), bytes(body)]:

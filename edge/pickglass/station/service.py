@@ -21,7 +21,7 @@ from pickglass.station.inspection.loop import InspectionLoop
 from pickglass.station.inspection.pipeline import Pipeline
 from pickglass.station.inspection.results import ResultBuilder
 from pickglass.station.inspection.snapshots import Snapshots
-from pickglass.station.inspection.staleness import StalenessRules
+from pickglass.station.inspection.staleness import StalenessRules, tolerated_delay
 from pickglass.station.inspection.triggers import FREE
 from pickglass.station.line.controller import LineController
 from pickglass.station.link import queries
@@ -51,7 +51,9 @@ class Station:
         self.alarms = Alarms()
         self.notifier = Notifier()
         # A trigger that arrives just after this process or the broker stood still is older than it looks.
-        self._process_stalls, self._broker_stalls = StallWatch(), StallWatch()
+        tolerance = tolerated_delay(self.settings)
+        self._process_stalls = StallWatch(tolerance)
+        self._broker_stalls = StallWatch(tolerance) if self.settings.trigger.kind == "request" else StallWatch()
         self._final_availability = topics.OFFLINE
         with ExitStack() as stack:
             self._assemble(path.parent, stack)

@@ -45,6 +45,30 @@ def test_nothing_that_was_asked_of_a_frozen_station_is_taken_afterwards(broker, 
         assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("frozen", "tables"),
+    [
+        ("station", {"trigger": ON_REQUEST | {"window_ms": 200}}),
+        ("station", {"trigger": ON_REQUEST, "outputs": {"delay_ms": 3000, "pulse_ms": 200}}),
+        ("broker", {"trigger": ON_REQUEST | {"window_ms": 200}}),
+    ],
+)
+def test_a_short_pause_counts_where_the_next_part_is_near(broker, pilling_model, tmp_path, frozen, tables):
+    listener = broker.listen()
+    with StationProcess(tmp_path, pilling_model, broker.url, camera=CLEAN, **tables) as station:
+        station.online(listener)
+        wait_until(lambda: station.ask(listener, "trigger", {})["result"]["verdict"] == "pass", "a pass")
+        answered = len(listener.payloads[station.topic("response", "trigger")])
+        process = station.process if frozen == "station" else broker.process
+        process.send_signal(signal.SIGSTOP)
+        listener.client.publish(station.topic("request", "trigger"), "{}")
+        time.sleep(0.4)
+        process.send_signal(signal.SIGCONT)
+        assert (
+            listener.json(station.topic("response", "trigger"), answered + 1)[-1]["result"]["code"] == "stale_trigger"
+        )
+
+
 @pytest.mark.parametrize("version", ["5", pytest.param("3.1.1", marks=pytest.mark.slow)])
 def test_a_trigger_that_waited_in_a_frozen_broker_is_not_served(broker, pilling_model, tmp_path, version):
     listener = broker.listen()

@@ -3,40 +3,46 @@
 It compares no clocks of different machines.
 """
 
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-BEAT_S = 0.5
-SETTLE_S = 0.2  # after a stall, for what was held up in sockets and pipes to arrive
-_NOTICE_S = 2 * BEAT_S  # a shorter silence is a beat that came late
+BEAT_S = 0.5  # at most
+SETTLE_S = 0.2  # at most, after a stall, for what was held up in sockets and pipes to arrive
+_FASTEST_BEAT_S = 0.01  # two of Python's default switches between threads
 _REMEMBERED = 16
 
 
 class StallWatch:
     """Measures gaps in a heartbeat. One thread calls `beat`, and any may ask."""
 
-    def __init__(self) -> None:
-        # The last beat, and the stall that it ended. They change together.
+    def __init__(self, tolerance: float = math.inf) -> None:
+        """It beats often enough to notice a stall of half the `tolerance`, in seconds."""
+        self._period = min(max(tolerance / 4, _FASTEST_BEAT_S), BEAT_S)
+        # The last beat, and the stall that still counts after it. They change together.
         self._last: tuple[float, float] | None = None
+        self._settled_at = 0.0
         self._stalls: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)  # when each ended, and its length
 
     def beat(self) -> float:
         """Notes a heartbeat. Returns the seconds until the next is due."""
         now = time.monotonic()
+        unsettled = self._last[1] if self._last and now < self._settled_at else 0.0
         if stall := self._silence(now):
             self._stalls.append((now, stall))
-        self._last = now, stall
-        return SETTLE_S if stall else BEAT_S
+            self._settled_at = max(self._settled_at, now + min(stall, SETTLE_S))
+        self._last = now, max(stall, unsettled)
+        return min(self._period, self._settled_at - now) if now < self._settled_at else self._period
 
     def rest(self) -> None:
         """Pauses the watch until the next beat, as when the connection is closed."""
         self._last = None
 
     def delay(self) -> float:
-        """For how many seconds something that arrives now may have been held up. A stall counts until a timely beat."""
+        """For how many seconds something that arrives now may have been held up. A stall counts until it has settled."""
         return max(self._silence(time.monotonic()), last[1] if (last := self._last) else 0.0)
 
     def longest_since(self, moment: float) -> float:
@@ -60,5 +66,6 @@ class StallWatch:
             done.set()
 
     def _silence(self, now: float) -> float:
+        """A silence of up to two periods is a beat that came late, and counts as 0."""
         last = self._last
-        return now - last[0] if last and now - last[0] > _NOTICE_S else 0.0
+        return now - last[0] if last and now - last[0] > 2 * self._period else 0.0

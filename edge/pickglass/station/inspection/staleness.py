@@ -1,5 +1,6 @@
 """Decides whether a trigger is stale: so old that the camera may now show something other than what it was sent for."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -16,11 +17,19 @@ _STAGED_CAMERAS = ("folder", "simulated")  # their next picture waits for its tr
 _POLL_S = 0.01
 
 
+def tolerated_delay(settings: StationFile) -> float:
+    """The seconds by which a trigger may arrive late. Any more, and its picture or its pulse may hit another part."""
+    window, outputs = settings.trigger.window_ms, settings.outputs
+    return min(
+        window / 1000 if window else STALL, outputs.pulse_ms / 1000 if outputs and outputs.delay_ms else math.inf
+    )
+
+
 class StalenessRules:
     """A trigger is stale if its sender has given up, if a stall held it up, or if it queued too long for a camera."""
 
     def __init__(self, settings: StationFile, process_stalls: StallWatch, broker_stalls: StallWatch) -> None:
-        self._window_ms = settings.trigger.window_ms
+        self._window_ms, self._tolerated_delay = settings.trigger.window_ms, tolerated_delay(settings)
         self._is_staged = settings.camera.kind in _STAGED_CAMERAS
         self._process_stalls, self._broker_stalls = process_stalls, broker_stalls
 
@@ -45,9 +54,9 @@ class StalenessRules:
             return _stale(f"its sender gave up after {trigger.timeout:g} s; trigger again, or wait longer")
         window = self._window_ms / 1000 if self._window_ms else STALL
         stall = max(trigger.delay, self._process_stalls.longest_since(trigger.at))
-        if stall > window:
+        if stall > window or trigger.delay > self._tolerated_delay:
             return _stale(
-                f"the station or its broker stood still for {stall:.1f} s, so something else may be in view; "
+                f"the station or its broker stood still for {stall:.2f} s, so something else may be in view; "
                 "trigger again, and check the load and the network"
             )
         # With `window_ms`, the line controller checks the frame's own time instead, except for a capture.

@@ -194,7 +194,7 @@ class LineController:
             return None
         if frame.time >= trigger.tracking.followed_at:
             return _NEXT_PART_CAME
-        if window and (lag := 1000 * (frame.time - trigger.at)) > window:
+        if window and (lag := 1000 * (frame.time - trigger.at + trigger.delay)) > window:
             return Reason(
                 "late_picture",
                 f"the picture was taken too late: {lag:.0f} ms after its trigger; see `window_ms` under [trigger]",

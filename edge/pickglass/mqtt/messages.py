@@ -79,13 +79,14 @@ class Result(Finding, frozen=True, kw_only=True):
     trigger: str = "free"  # what asked for it
     trigger_number: int | None = None  # 1, 2, 3... since the station started, as in the Modbus registers
     missed: bool = False  # the verdict came too late for the outputs, so pass was not signalled
+    interrupted: bool = False  # the first after a kill or a power cut in mid-run, which may have cost results
     cloth: Cloth | None = None  # from a station that inspects rolls
     transaction: Transaction = None
     context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera
     views: int = 1
     mm_per_px: float | None = None  # of its pictures, on a calibrated station
-    kept: bool = False  # the originals were queued for keeping; the `picture` request fetches them
+    kept: bool = False  # the originals were written before it; the `picture` request fetches them
     abridged: bool = False  # parts of it were left out to fit the broker's packet limit
 
 

@@ -38,6 +38,7 @@ class SequenceAudit:
         self.losses: list[SequenceGap] = []
         self.nameless: list[SequenceGap] = []  # held, but abridged so far that they lost their context
         self.new_journals: list[int] = []  # the position at which each journal begins
+        self._interruptions: list[int] = []  # the position of the first result after each
         self._reviews_lost_to = 0  # the results before this position may have lost their reviews
         self.spans: dict[str, Span] = {}
 
@@ -53,6 +54,8 @@ class SequenceAudit:
                 expected = 1
             if result.seq > expected:
                 self.losses.append(SequenceGap(expected, result.seq - 1, self.position, before, result))
+            if result.interrupted:
+                self._interruptions.append(self.position)
             if result.abridged and not (result.context or result.health):
                 self.nameless.append(SequenceGap(result.seq, result.seq, self.position, before, result))
             if self._kind and (before is None or result.context != before.context):
@@ -80,6 +83,8 @@ class SequenceAudit:
             doubts.append(f"results came without their names ({gaps_text(nameless)})")
         if any(own.start < position < own.stop for position in self.new_journals):
             doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
+        if any(own.start < position <= own.stop for position in self._interruptions):
+            doubts.append("the station was killed or lost its power meanwhile, which may have cost its last results")
         if self._may_go_on_unheard(own, stop, or_later):
             doubts.append("the history is out of touch with the station, which may have more results: use its journal")
         if own.start < self._reviews_lost_to:

@@ -14,7 +14,10 @@ from pickglass.devices.cameras import Frame
 from pickglass.inspection import model_file
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import ContextRequest, ContextResponse, TriggerRequest, TriggerResponse
+from pickglass.reports.lot import lot_report
+from pickglass.reports.sources import open_records
 from pickglass.simulation.knit import draw_knit
+from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.storage import folder_watch, recorder
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import original_path
@@ -141,12 +144,47 @@ def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(
         with read_only(pictures):
             first = trigger()
             wait_until(lambda: "state_folder" in station.alarms, "the alarm")
-            assert first.kept
+            assert not first.kept
             png = caller.picture("line-1", first.seq)
             with pytest.raises(Refused, match="cannot keep pictures"):
                 trigger()
         wait_until(lambda: not station.recorder.storage_fault, "recovery")
         assert original_path(station.settings.state_dir, first).read_bytes() == png
+
+
+def test_a_result_says_kept_only_once_its_picture_is_on_the_disk(bench, monkeypatch):
+    with bench() as (station, _, trigger):
+        journal, found = station.recorder.journal, []
+
+        def write(results=(), *more, write=journal.write):
+            found.extend(original_path(station.settings.state_dir, result).exists() for result in results)
+            write(results, *more)
+
+        monkeypatch.setattr(journal, "write", write)
+        assert [trigger().kept for _ in range(5)] == found == [True] * 5
+
+
+@pytest.mark.parametrize(("ending", "is_doubted"), [("a kill", True), ("a kill at rest", False), ("a stop", False)])
+def test_a_lot_is_incomplete_if_a_kill_may_have_cost_its_results(
+    pilling_model, tmp_path, monkeypatch, ending, is_doubted
+):
+    monkeypatch.setattr(recorder, "_QUIET_S", 0.1 if ending == "a kill at rest" else PATIENCE_S)
+    tables = '[trigger]\nkind = "request"\n[context]\nlot = "A7"'
+    path = station_file(tmp_path, pilling_model, tables, camera='kind = "simulated"\ngrades = [5]')
+    with running(path) as station:
+        station.loop.submit(Trigger(at=time.monotonic(), source="gpio"))
+        journalled(station, 1)
+        wait_until(lambda: ending != "a kill at rest" or not station.recorder.journal.fact("busy"))
+        if ending != "a stop":  # nothing more reaches the disk
+            monkeypatch.setattr(station.recorder.journal, "write", lambda *_: None)
+    with running(path):  # a start without a result does not use up the mark
+        pass
+    with running(path) as station:
+        for _ in range(2):
+            station.loop.submit(Trigger(at=time.monotonic(), source="gpio"))
+        assert [result.interrupted for result in journalled(station, 3)] == [False, is_doubted, False]
+    with open_records(path, None, None) as records:
+        assert ("killed or lost its power" in lot_report(records, "lot", "A7").summary) == is_doubted
 
 
 def test_a_picture_beyond_the_quota_is_not_called_kept(bench):

@@ -96,10 +96,9 @@ class ResultBuilder:
             "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
         result = Result(**(structs.asdict(finding) | station_fields | fields))
-        if self._is_worth_keeping(result) and views and self._originals.keep(result, views):
-            result = structs.replace(result, kept=True)
-        # A finding has `health` only if the model saw the pictures.
-        is_kept = self._shadow_run.compare(result, judged, views) if judged and judged.health else None
+        is_kept = self._originals.keep(result, views) if self._is_worth_keeping(result) and views else None
+        if judged and judged.health:  # a finding has `health` only if the model saw the pictures
+            is_kept = self._shadow_run.compare(result, judged, views, is_kept)
         self._recorder.add(result, trigger.reply, is_kept)
         self.counters.results += 1
         self.counters.verdicts[result.verdict] += 1

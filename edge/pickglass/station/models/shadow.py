@@ -3,14 +3,14 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
 from pickglass.station.models.store import ModelStore
-from pickglass.station.storage.originals import OriginalsStore
+from pickglass.station.storage.originals import IsKept, OriginalsStore
 from pickglass.station.worker import BACKGROUND, Worker
 
 LISTED = 100  # differences
@@ -28,9 +28,9 @@ class _Comparison:
 class _PendingViews:
     """A result's views, until it is known whether they are to be kept."""
 
-    def __init__(self, originals: OriginalsStore, result: Result, views: Sequence[Image]) -> None:
+    def __init__(self, originals: OriginalsStore, result: Result, views: Sequence[Image], kept: IsKept | None) -> None:
         self._originals, self._result, self._views = originals, result, views
-        self._kept = result.kept
+        self._kept = kept
         self._deadline = time.monotonic() + _CANDIDATE_WAIT_S
         self._lock, self._decided = threading.Lock(), threading.Event()
 
@@ -46,7 +46,7 @@ class _PendingViews:
         """Waits a little for the candidate. If that is slow, the picture is kept in case it differs."""
         if not (self._kept or self._decided.wait(self._deadline - time.monotonic())):
             self.decide(keep=True)
-        return self._kept
+        return self._kept is not None and self._kept()
 
 
 class ShadowRun:
@@ -58,24 +58,24 @@ class ShadowRun:
         self._worker = Worker("running the candidate", _WAITING_BYTES, BACKGROUND)
         self._candidate: Model | None = None
 
-    def compare(self, result: Result, live: Finding, views: Sequence[Image]) -> Callable[[], bool] | None:
+    def compare(self, result: Result, live: Finding, views: Sequence[Image], kept: IsKept | None) -> IsKept | None:
         """`live` is what the live model made of the views. Never waits.
 
-        If they will be compared, it returns a function that waits to learn whether they were kept.
+        `kept` is given if they are being kept already. What is returned takes its place.
         """
         candidate = self._model_store.candidate
         if candidate is None:
             self._candidate = None
-            return None
+            return kept
         if candidate is not self._candidate or self._comparison.pair[0] != live.model:
             self._candidate, self._comparison = candidate, _Comparison((live.model, candidate.sha256))
         comparison = self._comparison
         weight = sum(image.nbytes for image in views)
-        pending = _PendingViews(self._originals, result, views)
+        pending = _PendingViews(self._originals, result, views, kept)
         if self._worker.offer(lambda: _compare(comparison, result, live, candidate.inspect(*views), pending), weight):
             return pending.is_kept
         comparison.skipped += 1
-        return None
+        return kept
 
     def report(self) -> Shadow | None:
         """Since the station started, or either model changed."""

@@ -2,8 +2,9 @@
 
 import errno
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from pickglass.station.worker import Worker
 
 _FOLDER = "pictures"
 _SEQS_PER_FOLDER = 1000
+_WRITE_WAIT_S = 5.0  # for which a result waits for its pictures. A poor SD card pauses for a few seconds
+
+IsKept = Callable[[], bool]  # waits to learn whether a result's pictures are on the disk
 
 
 def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
@@ -28,7 +32,7 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
 
 
 class OriginalsStore:
-    """Writes PNG files on a worker's thread. A picture that still waits for it can be read from memory."""
+    """Writes PNG files on a worker's thread."""
 
     def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
@@ -41,24 +45,32 @@ class OriginalsStore:
         self._disk_low = False
         self.fault: PickglassError | None = None  # why pictures cannot be written, other than for lack of space
 
-    def keep(self, result: Result, views: Sequence[Image]) -> bool:
-        """Queues a result's pictures; never waits. False, and counted, if the disk is behind, full or at fault."""
+    def keep(self, result: Result, views: Sequence[Image]) -> IsKept | None:
+        """Queues a result's pictures; never waits. None, and counted, if the disk is behind, full or at fault."""
         if not self._quota:
-            return False
+            return None
         weight = sum(image.nbytes for image in views)
         room = (self._used or 0) if self._disk_low else self._quota  # on a full disk, only old pictures give room
         if self.fault or weight > room:
             self._counters.pictures_skipped += len(views)
-            return False
+            return None
         pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
         self._queued.update(pictures)
-        paths = list(pictures)
-        if self._worker.offer(lambda: self._write_all(paths), weight):
-            return True
+        paths, tried, deadline = list(pictures), threading.Event(), time.monotonic() + _WRITE_WAIT_S
+        written: list[bool] = []
+
+        def write() -> None:
+            try:
+                written.append(self._write_all(paths))
+            finally:
+                tried.set()
+
+        if self._worker.offer(write, weight):
+            return lambda: tried.wait(deadline - time.monotonic()) and any(written)
         for path in paths:
             del self._queued[path]
         self._counters.pictures_skipped += len(paths)
-        return False
+        return None
 
     def read(self, result: Result, view: int) -> bytes:
         """The PNG file."""
@@ -111,7 +123,8 @@ class OriginalsStore:
                 self._used = sum(file.stat().st_size for file in (self._state_dir / _FOLDER).glob("*/*"))
             return self._used
 
-    def _write_all(self, paths: list[Path]) -> None:
+    def _write_all(self, paths: list[Path]) -> bool:
+        are_written = True
         for path in paths:
             try:
                 written = self._write(path, png_bytes(self._queued[path]))
@@ -123,11 +136,14 @@ class OriginalsStore:
                         f"cannot keep pictures in {path.parent}: {cause.strerror}, so nothing passes",
                         "give the station's user the right to write there, or check the disk",
                     )
+                    are_written = False
                     continue
                 written = False
             del self._queued[path]
             self._counters.pictures_kept += written
             self._counters.pictures_skipped += not written
+            are_written &= written
+        return are_written
 
     def _write(self, path: Path, content: bytes) -> bool:
         with self._lock:

@@ -21,7 +21,7 @@ from pickglass.station.storage.disk import SLICE_BYTES, Disk
 from pickglass.station.storage.folder_watch import FolderWatch
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
-from pickglass.station.storage.originals import OriginalsStore
+from pickglass.station.storage.originals import IsKept, OriginalsStore
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ Reply = Callable[[Result | PickglassError], None]
 MAX_PENDING = 4000  # results in memory; beyond this the journal counts as stuck
 _MAX_GROUP = 500
 _MAINTENANCE_INTERVAL_S = 1.0
+_QUIET_S = 2.0  # without a result, after which the line counts as standing. It is a choice
 _RETRY_S = 0.1  # after a failed write
 _FORGET_ROWS = 500
 _SCRUB_ROWS = 200  # read back at each maintenance, so that damage is found before a report meets it
@@ -56,11 +57,14 @@ class ResultRecorder:
         self.sent: int = self.journal.fact("sent")  # the broker has acknowledged every result up to this `seq`
         self.on_commit: Callable[[], None] = lambda: None
         self._sent_on_disk = self.sent
+        # While results come that no sender waits for, the fact `busy` is set: a kill may then cost some unnoticed.
+        self._was_interrupted = self._busy_on_disk = bool(self.journal.fact("busy"))
+        self._quiet_at = -math.inf
         self._pending: deque[Result] = deque()
         self._pending_events: deque[Event] = deque([Event(timestamp(), "start")])
         self._replies: dict[int, Reply] = {}  # by `seq`: called once that result is committed
         self._deferred: dict[int, Reply] = {}  # those that have been told that their result is delayed
-        self._is_kept: dict[int, Callable[[], bool]] = {}
+        self._is_kept: dict[int, IsKept] = {}
         self._write_fault: PickglassError | None = None
         self._folder_fault: PickglassError | None = None
         self._scrubbed = 0  # the last `seq` that was read back
@@ -96,12 +100,14 @@ class ResultRecorder:
         """Whether another result can wait in memory for the disk to recover."""
         return len(self._pending) < 2 * MAX_PENDING
 
-    def add(self, result: Result, reply: Reply | None = None, is_kept: Callable[[], bool] | None = None) -> None:
+    def add(self, result: Result, reply: Reply | None = None, is_kept: IsKept | None = None) -> None:
         """Takes the result numbered `next_seq`, from the inspection thread. Never waits.
 
         `is_kept` decides `result.kept`. It is asked on the journal's thread, and may wait a little.
         """
         self.next_seq += 1
+        if not reply:
+            self._quiet_at = time.monotonic() + _QUIET_S
         if is_kept:
             self._is_kept[result.seq] = is_kept
         if reply:
@@ -144,6 +150,9 @@ class ResultRecorder:
     @property
     def _backlog_fault(self) -> PickglassError:
         return _REPAIRING if self.journal.damaged else _BEHIND
+
+    def _is_busy(self) -> bool:
+        return time.monotonic() < self._quiet_at and not self._closing
 
     def _is_stalled(self) -> bool:
         return time.monotonic() > self._busy_since + STALL_S
@@ -210,9 +219,13 @@ class ResultRecorder:
         for index, result in enumerate(results if self._is_kept else ()):
             if (is_kept := self._is_kept.pop(result.seq, None)) and is_kept():
                 results[index] = self._pending[index] = structs.replace(result, kept=True)
+        if results and self._was_interrupted:
+            results[0] = structs.replace(results[0], interrupted=True)
         events, sent = list(self._pending_events), self.sent
-        self.with_room(lambda: self.journal.write(results, events, {"sent": sent}))
-        self._sent_on_disk = sent
+        busy = self._is_busy() or (self._was_interrupted and not results)
+        self.with_room(lambda: self.journal.write(results, events, {"sent": sent, "busy": busy}))
+        self._sent_on_disk, self._busy_on_disk = sent, busy
+        self._was_interrupted &= not results
         for _ in events:
             self._pending_events.popleft()
         self._write_fault = None
@@ -229,7 +242,8 @@ class ResultRecorder:
         self._originals.retry(self._disk.is_low())
         low = "the disk is full or nearly so, and pictures are being given up; free some space"
         self._alarms.set("disk", low if self._disk.is_low() else None)
-        if self.sent != self._sent_on_disk or self._write_fault:
+        has_quietened = self._busy_on_disk and not (self._is_busy() or self._was_interrupted)
+        if self.sent != self._sent_on_disk or has_quietened or self._write_fault:
             self._commit()
         self._scrub()
         journal, quota = self.journal, self._settings.results_mb * 1e6

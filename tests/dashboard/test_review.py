@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pickglass.dashboard import review
+from pickglass.dashboard.history import database
+from pickglass.dashboard.server import serving
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.labels import Classes, Grades
@@ -12,6 +15,7 @@ from pickglass.reports.lot import lot_report
 from pickglass.reports.sources import open_records
 from pickglass.training.data.datasets import read_dataset
 from tests.rigs.broker import wait_until
+from tests.rigs.dashboard import Site
 from tests.rigs.line import running, station_file
 from tests.rigs.pretend import Pretender, picture
 
@@ -63,6 +67,23 @@ def test_a_review_that_the_station_refuses_is_kept_and_the_reviewer_is_told(brok
     saved = site.post("reviews", id=site.post("next")["result"]["id"], label="4")
     assert "line-1 did not take it (unknown verb" in saved["warning"]
     assert site.rows()[0]["reviewed_as"] == "4"
+
+
+def test_a_review_is_sent_again_until_its_station_takes_it(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(review, "_RESEND_S", 0.05)
+    line, heard = Pretender(broker), broker.listen()
+    line.takes_reviews = False
+    with serving(broker.settings, tmp_path / "history") as url:
+        site = Site(url).listening()
+        line.inspect("fail")
+        show(site, line)
+        site.post("reviews", id=site.post("next")["result"]["id"], label="1")
+    line.takes_reviews = True
+    with serving(broker.settings, tmp_path / "history") as url, database.reading(tmp_path / "history") as connection:
+        assert len(database.unsent_reviews(connection)) == 1
+        show(Site(url).listening(), line)
+        wait_until(lambda: not database.unsent_reviews(connection), "the review to be taken")
+    assert heard.json("pickglass/line-1/request/review", 2)[-1]["label"] == "1"
 
 
 def test_doubts_come_first_and_passes_apart(broker, site):

@@ -1,10 +1,12 @@
 """The review queue. A person's label is stored, sent to the station, and saved with its picture for training."""
 
 import itertools
+import random
 import string
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -26,6 +28,7 @@ FOLDER_NAME = "reviewed"
 _GRADE_KEYS = {1.0: "1", 1.5: "q", 2.0: "2", 2.5: "w", 3.0: "3", 3.5: "e", 4.0: "4", 4.5: "r", 5.0: "5"}
 _NAME_KEYS = "1234567890" + string.ascii_lowercase
 _GROUPS = ("specimen", "roll", "lot")  # the keys of a context that say which pictures show the same cloth
+_RESEND_S = 10.0  # as for a gap in the history
 _TRIES = 10  # results whose pictures are tried in one search for the next item
 _RETRY_S = 60  # before a picture that was refused is asked for once more: the station may only have been busy
 _FORGET_S = 10 * _RETRY_S  # after this, a refusal no longer counts as the first of two
@@ -141,20 +144,41 @@ class ReviewQueue:
                 for path in self._save(result, entry.reviewed_as, data):
                     path.unlink(missing_ok=True)
             self._recorder.mark_reviewed(entry, label)
-            warning = self._tell_station(result, label)  # under the lock, so that both end with the same review
+            warning = self._tell_station(entry, label)  # under the lock, so that both end with the same review
         return SavedReview(label, result.task, None if label is None else str(data), warning)
 
-    def _tell_station(self, result: Result, label: str | None) -> str | None:
-        """Returns a warning if the sheets that are made from the station's journal will lack the review."""
+    def resend_until(self, stopping: threading.Event) -> None:
+        """Sends each live station the reviews that it has not taken, again and again."""
+        while not stopping.wait(_RESEND_S):
+            with suppress(PickglassError):  # the monitor reports a history that cannot be read
+                with database.reading(self._recorder.path) as connection:
+                    unsent = database.unsent_reviews(connection)
+                live = self._monitor.live_statuses()
+                for entry in random.sample(unsent, len(unsent)):  # so that one refusal cannot hold up the rest
+                    status = live.get(entry.result.station)
+                    is_held = status and status.journal == entry.result.journal and status.oldest <= entry.result.seq
+                    if is_held and not self._resend(entry.key):
+                        del live[entry.result.station]  # its other reviews wait for the next round
+
+    def _resend(self, key: str) -> bool:
+        with self._saving:
+            with database.reading(self._recorder.path) as connection:
+                entry = database.find(connection, key)  # a person may have changed it meanwhile
+            return self._tell_station(entry, entry.reviewed_as) is None
+
+    def _tell_station(self, entry: database.Entry, label: str | None) -> str | None:
+        """Returns a warning if the sheets that are made from the station's journal lack the review for now."""
+        result = entry.result
         try:
             request = ReviewRequest(id=result.id, seq=result.seq, label=label)
             self._client.call(result.station, "review", request, Response)
         except PickglassError as error:
             return (
                 f"The review of no. {result.seq} is saved here, but {result.station} did not take it ({error.cause})."
-                " Make its sheets from the dashboard's history, or save it again once the station is live and up to"
-                " date, and the broker's ACL allows request/review."
+                " It will be sent again; meanwhile make its sheets from the dashboard's history. Check that the"
+                " station is live and up to date, and that the broker's ACL allows request/review."
             )
+        self._recorder.mark_sent(entry)
         return None
 
     def _save(self, result: Result, label: str, data: Path) -> list[Path]:

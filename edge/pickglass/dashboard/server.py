@@ -69,6 +69,7 @@ def serving(
         pictures = PictureCache(monitor, client)
         login = None if settings.password is None else Login(settings.password, folder / "sessions.json")
         reviews = ReviewQueue(monitor, recorder, pictures, client)
+        threading.Thread(target=reviews.resend_until, args=(stopping,), name="reviews", daemon=True).start()
         app = application(monitor, recorder.path, pictures, reviews, login is not None)
         protect(app, _names(settings), login)
         running.enter_context(_in_background(app, listener, tls))

@@ -21,10 +21,11 @@ FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
 VERSION = 1
 WAIT_S = 30  # for a writer that is pruning the file
-# The first release's files lack this table, and its dashboard ignores it.
-STATUSES = """CREATE TABLE IF NOT EXISTS statuses (
+# The first release's files lack these, and its dashboard ignores them.
+ADDITIONS = """CREATE TABLE IF NOT EXISTS statuses (
     station TEXT PRIMARY KEY, journal TEXT NOT NULL, seq INTEGER NOT NULL, stopped INTEGER NOT NULL,
-    heard_at REAL NOT NULL, context BLOB NOT NULL);"""
+    heard_at REAL NOT NULL, context BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS unsent_reviews ON results (run) WHERE urgency < 0;"""
 SCHEMA = f"""
 CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
 -- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
@@ -40,7 +41,7 @@ CREATE INDEX not_passed ON results (run, seq) WHERE verdict != 'pass';
 CREATE INDEX to_review ON results (urgency) WHERE urgency > 0;
 CREATE TABLE changes (entry INTEGER PRIMARY KEY, station TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (station, body));
 CREATE TABLE models (model TEXT PRIMARY KEY, body BLOB NOT NULL);
-{STATUSES}
+{ADDITIONS}
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
@@ -163,6 +164,12 @@ def latest(connection: sqlite3.Connection, station: str, count: int, *, not_pass
     for (run,) in connection.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
         found += map(entry, connection.execute(query, (run, count - len(found))))
     return found
+
+
+def unsent_reviews(connection: sqlite3.Connection) -> list[Entry]:
+    """The results whose review their station has yet to take."""
+    query = f"SELECT {ENTRY_COLUMNS} FROM results INDEXED BY unsent_reviews WHERE urgency < 0"
+    return list(map(entry, connection.execute(query)))
 
 
 def find(connection: sqlite3.Connection, key: str) -> Entry:

@@ -148,8 +148,12 @@ class HistoryWriter:
             self._connection.execute("UPDATE runs SET lost = lost + ? WHERE run = ?", (lost, run))
 
     def mark_reviewed(self, entry: database.Entry, label: str | None) -> None:
-        """Stores a review, and takes the result off the review queue."""
-        self._update(entry, "urgency = 0, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
+        """Stores a review, and takes the result off the review queue. It is unsent until `mark_sent`."""
+        self._update(entry, "urgency = -1, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
+
+    def mark_sent(self, entry: database.Entry) -> None:
+        """The result's station has taken its review."""
+        self._update(entry, "urgency = 0")
 
     def mark_pictureless(self, entry: database.Entry) -> None:
         """Takes a result off the review queue, since its station no longer has the picture."""
@@ -195,7 +199,7 @@ class HistoryWriter:
         if not self._connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
             self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {database.SCHEMA} COMMIT;")
         database.check_format(self._connection, self.path)
-        self._connection.execute(database.STATUSES)
+        self._connection.executescript(database.ADDITIONS)
         # NORMAL may lose the last commits at a power cut. They then form a gap, and are fetched again.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"

@@ -17,6 +17,7 @@ from pickglass.station.health.notify import Notifier
 from pickglass.station.health.stalls import StallWatch
 from pickglass.station.health.status import StatusReporter
 from pickglass.station.inspection.capture import CaptureHandler
+from pickglass.station.inspection.folder_restart import resume_folder
 from pickglass.station.inspection.loop import InspectionLoop
 from pickglass.station.inspection.pipeline import Pipeline
 from pickglass.station.inspection.results import ResultBuilder
@@ -119,6 +120,8 @@ class Station:
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.shadow_run, snapshots
         )
         camera = enter(open_camera(settings.camera, base, settings.light))
+        if settings.trigger.kind != FREE:
+            resume_folder(camera, self.recorder.journal)
         self.line = enter(closing(LineController(settings, camera.live, self.recorder)))
         self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters)
         staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)

@@ -134,3 +134,27 @@ def test_a_picture_saved_for_an_unserved_trigger_goes_to_no_other_specimen(pilli
         else:
             assert inspected("Y", 1).code == "stale_trigger"
         assert [inspected("Y", 1).grade, inspected("Z", 5).grade] == [1, 5]
+
+
+@pytest.mark.parametrize(("is_added", "grades"), [(False, [5, 5]), (True, [5, 1, None, 2])])
+def test_a_folder_that_pictures_are_saved_into_does_not_start_again(pilling_model, tmp_path, is_added, grades):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "a.png").write_bytes(png_bytes(draw_knit(700, 5)))
+    path = station_file(tmp_path, pilling_model, '[trigger]\nkind = "request"', camera='kind = "folder"\npath = "in"')
+
+    def inspect(station, grade=None):
+        number = station.recorder.next_seq
+        if grade:
+            (folder / f"b{number}.png").write_bytes(png_bytes(draw_knit(700, grade)))
+        station.loop.submit(Trigger(at=time.monotonic(), source="request"))
+        return journalled(station, number)
+
+    with running(path) as station:
+        inspect(station)
+        if is_added:
+            inspect(station, 1)
+    with running(path) as station:
+        results = inspect(station)
+        if is_added:
+            results = inspect(station, 2)
+    assert [result.grade for result in results] == grades

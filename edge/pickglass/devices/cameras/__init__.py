@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -67,6 +68,11 @@ class Camera:
         with suppress(PickglassError):  # taking the next frame reports it
             return self._source.discard_backlog(expected) if isinstance(self._source, FolderSource) else 0
         return 0
+
+    def resume(self, runs: Sequence[tuple[float, float]]) -> None:
+        """As `FolderSource.resume`. No other camera keeps old pictures."""
+        if isinstance(self._source, FolderSource):
+            self._source.resume(runs)
 
     def close(self) -> None:
         """Releases the source, and switches the lamp off."""

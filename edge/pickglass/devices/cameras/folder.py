@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,6 +76,13 @@ class FolderSource:
         self._unplayed.clear()
         self._arrivals.clear()
         return discarded
+
+    def resume(self, runs: Sequence[tuple[float, float]]) -> None:
+        """If a picture arrived during one of these spans of Unix time, only those saved after the last are played."""
+        saved = {file: version[1] / 1e9 for file, version in self._known.items() if version}
+        if any(start < moment <= end for start, end in runs for moment in saved.values()):
+            self._unplayed = deque(file for file in self._unplayed if saved.get(file, 0) > runs[-1][1])
+            self._receives_pictures = True
 
     def close(self) -> None:
         pass

@@ -42,7 +42,7 @@ class StallWatch:
         self._last = None
 
     def delay(self) -> float:
-        """For how many seconds something that arrives now may have been held up. A stall counts until it has settled."""
+        """For how many seconds something that arrives now may have been held up, by a stall that has not settled."""
         return max(self._silence(time.monotonic()), last[1] if (last := self._last) else 0.0)
 
     def longest_since(self, moment: float) -> float:

@@ -15,6 +15,7 @@ from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line import rolls
 from pickglass.station.line.rolls import RollTracker
 from pickglass.station.line.slip import SlipCheck
+from pickglass.station.line.web_position import open_web_position
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.cloth import Scripted, records, result
 from tests.rigs.line import journalled, running, station_file
@@ -73,6 +74,17 @@ def test_frames_that_overlap_are_placed_by_their_pictures(strip, share):
     assert "incomplete" in summary(results)
     assert "the pictures show 2.72 m" in summary(results)
     assert "accepted" in summary(results, 2700)
+
+
+def test_a_line_at_a_set_speed_may_slow_down_and_stop(strip):
+    rng, rows = np.random.default_rng(0), [*range(0, 1201, 200), 1330, 1370, 1370, 1370, 1550, *range(1750, 2800, 200)]
+    settings = RollSettings(width_mm=WIDTH, direction="up", speed_m_per_min=12)  # 200 mm a second
+    roll, placed = RollTracker(settings, open_web_position(settings, live=True), None, None, SlipCheck("up")), []
+    for second, row in enumerate(rows):
+        frame = Frame(strip[row : row + LENGTH] + rng.integers(0, 3, strip[:LENGTH].shape, np.uint8), second, "")
+        if not roll.is_unmoved(frame, {}):
+            placed.append(roll.place(frame, Finding(verdict="pass"), {}, 1.0))
+    assert [(cloth.from_mm, cloth.unmatched) for cloth in placed] == [(row, False) for row in sorted(set(rows))]
 
 
 def test_a_slow_line_s_slip_shows_too(strip):

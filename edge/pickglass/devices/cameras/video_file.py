@@ -101,7 +101,12 @@ def _ts_has_broken_frame(file: BinaryIO, start: int, end: int) -> bool:
     file.seek(start)
     first = file.read(_TS_PACKET_BYTES)[:3]  # the sync byte, the flag of a frame's start, and the stream's number
     packets = (file.read(_TS_PACKET_BYTES) for _ in range((end - start) // _TS_PACKET_BYTES - 1))
-    return any(packet.startswith(first) and not _VIDEO_START_CODE.search(packet) for packet in packets)
+    return any(packet.startswith(first) and not _VIDEO_START_CODE.match(_ts_payload(packet)) for packet in packets)
+
+
+def _ts_payload(packet: bytes) -> bytes:
+    has_adaptation_field = packet[3] & 0x20
+    return packet[5 + packet[4] :] if has_adaptation_field else packet[4:]
 
 
 def _chunks_lead(avi: BinaryIO, start: int, end: int) -> bool:

@@ -19,7 +19,7 @@ MOST_WANDER = 12  # across the roll, between two frames
 LEAST_OVERLAP = 8
 AT_REST = 2  # a shift up to this is also that of anything fixed in the view
 # These were set on three simulated cloths and eight photographed ones, under noise, blur and a distorting lens.
-# Frames that did not overlap scored up to 10, and those that overlapped by a quarter over 12.
+# Frames that did not overlap scored up to 10.
 SIGNIFICANT = 11.0  # standard deviations of the correlation of unrelated strips
 LOCAL_BAND = 31  # frequencies each way, among which one that stands out belongs to the weave's repeat
 BORDER = 2  # rows and columns that whitening spoils

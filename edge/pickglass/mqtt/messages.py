@@ -86,7 +86,7 @@ class Result(Finding, frozen=True, kw_only=True):
     source: str | None = None  # the file, from a folder camera
     views: int = 1
     mm_per_px: float | None = None  # of its pictures, on a calibrated station
-    kept: bool = False  # the originals were written before it; the `picture` request fetches them
+    kept: bool = False  # the originals were saved, or are about to be; the `picture` request fetches them
     abridged: bool = False  # parts of it were left out to fit the broker's packet limit
 
 

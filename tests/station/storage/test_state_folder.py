@@ -18,7 +18,7 @@ from pickglass.reports.lot import lot_report
 from pickglass.reports.sources import open_records
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.inspection.triggers import Trigger
-from pickglass.station.storage import folder_watch, recorder
+from pickglass.station.storage import folder_watch, originals, recorder
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import original_path
 from tests.rigs.broker import PATIENCE_S, wait_until
@@ -144,7 +144,7 @@ def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(
         with read_only(pictures):
             first = trigger()
             wait_until(lambda: "state_folder" in station.alarms, "the alarm")
-            assert not first.kept
+            assert first.kept
             png = caller.picture("line-1", first.seq)
             with pytest.raises(Refused, match="cannot keep pictures"):
                 trigger()
@@ -152,7 +152,19 @@ def test_a_picture_that_cannot_be_written_stops_the_passes_and_is_written_later(
         assert original_path(station.settings.state_dir, first).read_bytes() == png
 
 
-def test_a_result_says_kept_only_once_its_picture_is_on_the_disk(bench, monkeypatch):
+def test_a_start_after_a_kill_corrects_the_results_whose_pictures_were_never_written(bench, monkeypatch):
+    with bench() as (station, _, trigger):
+        first = trigger()
+        wait_until(lambda: station.originals.has(first))
+        monkeypatch.setattr(station.originals, "_write_all", lambda paths: True)
+        assert [trigger().kept, trigger().kept] == [True, True]
+        monkeypatch.setattr(station.recorder.journal, "write", lambda *_: None)  # no `stop` reaches the disk
+    with bench() as (station, _, _):
+        assert [result.kept for result in journalled(station)] == [True, False, False]
+
+
+def test_a_picture_is_written_before_its_result(bench, monkeypatch):
+    monkeypatch.setattr(originals, "_WRITE_WAIT_S", PATIENCE_S)
     with bench() as (station, _, trigger):
         journal, found = station.recorder.journal, []
 

@@ -53,6 +53,15 @@ class Journal(JournalFile):
                 self.last = results[-1].seq
             self._head_file.update(self.oldest, self.last, facts or {}, len(events))
 
+    def amend(self, results: Sequence[Result]) -> None:
+        """Writes these in place of the results of the same `seq`."""
+        rows = [(sealed(msgspec.json.encode(result)), result.seq) for result in results]
+
+        def update() -> None:
+            self._db.executemany("UPDATE results SET json = CAST(? AS TEXT) WHERE seq = ?", rows)
+
+        self._repairing(lambda: self._commit(update))
+
     def payloads(self, first: int, last: int = LAST_SEQ, limit: int = _PAGE_ROWS) -> list[tuple[int, bytes]]:
         """`seq` and JSON of the first results in a range."""
         return self._repairing(lambda: self._payloads(first, last, limit))

@@ -17,9 +17,10 @@ from pickglass.station.worker import Worker
 
 _FOLDER = "pictures"
 _SEQS_PER_FOLDER = 1000
-_WRITE_WAIT_S = 5.0  # for which a result waits for its pictures. A poor SD card pauses for a few seconds
+# For which a result waits for its pictures: the default of `commit_ms`. A longer wait would let a kill cost results.
+_WRITE_WAIT_S = 0.2
 
-IsKept = Callable[[], bool]  # waits to learn whether a result's pictures are on the disk
+IsKept = Callable[[], bool]  # waits a little for a result's pictures. False if they were skipped
 
 
 def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
@@ -32,7 +33,7 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
 
 
 class OriginalsStore:
-    """Writes PNG files on a worker's thread."""
+    """Writes PNG files on a worker's thread. A picture that still waits for it can be read from memory."""
 
     def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
@@ -57,16 +58,15 @@ class OriginalsStore:
         pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
         self._queued.update(pictures)
         paths, tried, deadline = list(pictures), threading.Event(), time.monotonic() + _WRITE_WAIT_S
-        written: list[bool] = []
+        skipped = threading.Event()
 
         def write() -> None:
-            try:
-                written.append(self._write_all(paths))
-            finally:
-                tried.set()
+            if not self._write_all(paths):
+                skipped.set()
+            tried.set()
 
         if self._worker.offer(write, weight):
-            return lambda: tried.wait(deadline - time.monotonic()) and any(written)
+            return lambda: not (tried.wait(deadline - time.monotonic()) and skipped.is_set())
         for path in paths:
             del self._queued[path]
         self._counters.pictures_skipped += len(paths)
@@ -84,6 +84,10 @@ class OriginalsStore:
                 f"the picture of result {result.seq} was not kept, or has made way for newer ones",
                 "to keep more, see `pictures_mb` and `keep_pass_every` under [journal]",
             ) from error
+
+    def has(self, result: Result) -> bool:
+        """Whether the picture of a result's last view is on the disk."""
+        return original_path(self._state_dir, result, max(result.views - 1, 0)).exists()
 
     def evict(self, wanted: int) -> int:
         """Deletes the oldest pictures until `wanted` bytes are free or none is left. Returns the bytes freed."""
@@ -124,6 +128,7 @@ class OriginalsStore:
             return self._used
 
     def _write_all(self, paths: list[Path]) -> bool:
+        """False if any is given up."""
         are_written = True
         for path in paths:
             try:
@@ -136,7 +141,6 @@ class OriginalsStore:
                         f"cannot keep pictures in {path.parent}: {cause.strerror}, so nothing passes",
                         "give the station's user the right to write there, or check the disk",
                     )
-                    are_written = False
                     continue
                 written = False
             del self._queued[path]

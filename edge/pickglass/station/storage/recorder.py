@@ -6,7 +6,8 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,6 +35,7 @@ _MAINTENANCE_INTERVAL_S = 1.0
 _QUIET_S = 2.0  # without a result, after which the line counts as standing. It is a choice
 _RETRY_S = 0.1  # after a failed write
 _FORGET_ROWS = 500
+_UNWRITTEN_ROWS = 20_000  # looked at after a kill, at most: ten seconds of the fastest station
 _SCRUB_ROWS = 200  # read back at each maintenance, so that damage is found before a report meets it
 STALL_S = 30.0  # for one write. A poor SD card pauses for a few seconds
 _BEHIND = PickglassError("the journal cannot keep up, so nothing passes", "check the disk or the SD card")
@@ -159,11 +161,23 @@ class ResultRecorder:
 
     def _open_journal(self, state_dir: Path) -> Journal:
         try:
-            return self.with_room(lambda: Journal(state_dir, writable=True, make_room=self._originals.evict))
+            journal = self.with_room(lambda: Journal(state_dir, writable=True, make_room=self._originals.evict))
+            if any(event.kind != "stop" for event in journal.events()[-1:]):
+                with suppress(sqlite3.Error):  # the first commit reports a disk that is at fault
+                    journal.amend(list(self._without_unwritten_pictures(journal)))
+            return journal
         except (sqlite3.Error, OSError) as error:
             raise PickglassError(
                 f"cannot open the journal in {state_dir}: {error}", "check that the folder is writable and has space"
             ) from error
+
+    def _without_unwritten_pictures(self, journal: Journal) -> Iterator[Result]:
+        """The last results whose pictures a kill left in memory, with `kept` false."""
+        for seq in range(journal.last, max(journal.oldest, journal.last - _UNWRITTEN_ROWS) - 1, -1):
+            if (result := journal.result(seq)) and result.kept:
+                if self._originals.has(result):  # pictures are written in order
+                    return
+                yield structs.replace(result, kept=False)
 
     def _run(self) -> None:
         maintenance_due = 0.0
@@ -175,7 +189,8 @@ class ResultRecorder:
             try:
                 self._busy_since = time.monotonic()
                 if self._recover_folder(closing):
-                    while self._pending or self._pending_events:
+                    due = self.next_seq  # later ones wait their turn, or maintenance might never get one
+                    while (self._pending and self._pending[0].seq < due) or self._pending_events:
                         self._commit()
                     if closing or self.journal.damaged or time.monotonic() >= maintenance_due:
                         self._busy_since = time.monotonic()
@@ -213,12 +228,22 @@ class ResultRecorder:
         self._commit()
         return self._recover_folder()
 
+    def _next_group(self) -> list[Result]:
+        """The oldest pending results. Each may wait for its pictures, so a group ends after `commit_ms`."""
+        results: list[Result] = []
+        until = time.monotonic() + self._settings.commit_ms / 1000
+        for index in range(min(len(self._pending), _MAX_GROUP)):
+            result = self._pending[index]
+            if results and result.seq in self._is_kept and time.monotonic() > until:
+                break
+            if (is_kept := self._is_kept.pop(result.seq, None)) and is_kept():
+                result = self._pending[index] = structs.replace(result, kept=True)
+            results.append(result)
+        return results
+
     def _commit(self) -> None:
         self._busy_since = time.monotonic()
-        results = [self._pending[index] for index in range(min(len(self._pending), _MAX_GROUP))]
-        for index, result in enumerate(results if self._is_kept else ()):
-            if (is_kept := self._is_kept.pop(result.seq, None)) and is_kept():
-                results[index] = self._pending[index] = structs.replace(result, kept=True)
+        results = self._next_group()
         if results and self._was_interrupted:
             results[0] = structs.replace(results[0], interrupted=True)
         events, sent = list(self._pending_events), self.sent

@@ -17,11 +17,12 @@ from pickglass.station.health.notify import Notifier
 from pickglass.station.health.stalls import StallWatch
 from pickglass.station.health.status import StatusReporter
 from pickglass.station.inspection.capture import CaptureHandler
+from pickglass.station.inspection.folder_restart import resume_folder
 from pickglass.station.inspection.loop import InspectionLoop
 from pickglass.station.inspection.pipeline import Pipeline
 from pickglass.station.inspection.results import ResultBuilder
 from pickglass.station.inspection.snapshots import Snapshots
-from pickglass.station.inspection.staleness import StalenessRules
+from pickglass.station.inspection.staleness import StalenessRules, tolerated_delay
 from pickglass.station.inspection.triggers import FREE
 from pickglass.station.line.controller import LineController
 from pickglass.station.link import queries
@@ -51,7 +52,9 @@ class Station:
         self.alarms = Alarms()
         self.notifier = Notifier()
         # A trigger that arrives just after this process or the broker stood still is older than it looks.
-        self._process_stalls, self._broker_stalls = StallWatch(), StallWatch()
+        tolerance = tolerated_delay(self.settings)
+        self._process_stalls = StallWatch(tolerance)
+        self._broker_stalls = StallWatch(tolerance) if self.settings.trigger.kind == "request" else StallWatch()
         self._final_availability = topics.OFFLINE
         with ExitStack() as stack:
             self._assemble(path.parent, stack)
@@ -117,6 +120,8 @@ class Station:
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.shadow_run, snapshots
         )
         camera = enter(open_camera(settings.camera, base, settings.light))
+        if settings.trigger.kind != FREE:
+            resume_folder(camera, self.recorder.journal)
         self.line = enter(closing(LineController(settings, camera.live, self.recorder)))
         self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters)
         staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)

@@ -12,7 +12,8 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.io import sqlite
-from pickglass.io.sqlite_salvage import is_damage
+from pickglass.io.checksums import unsealed
+from pickglass.io.sqlite_salvage import Damaged, is_damage
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Change, Result
 
@@ -20,6 +21,11 @@ FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
 VERSION = 1
 WAIT_S = 30  # for a writer that is pruning the file
+# The first release's files lack these, and its dashboard ignores them.
+ADDITIONS = """CREATE TABLE IF NOT EXISTS statuses (
+    station TEXT PRIMARY KEY, journal TEXT NOT NULL, seq INTEGER NOT NULL, stopped INTEGER NOT NULL,
+    heard_at REAL NOT NULL, context BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS unsent_reviews ON results (run) WHERE urgency < 0;"""
 SCHEMA = f"""
 CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
 -- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
@@ -35,6 +41,7 @@ CREATE INDEX not_passed ON results (run, seq) WHERE verdict != 'pass';
 CREATE INDEX to_review ON results (urgency) WHERE urgency > 0;
 CREATE TABLE changes (entry INTEGER PRIMARY KEY, station TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (station, body));
 CREATE TABLE models (model TEXT PRIMARY KEY, body BLOB NOT NULL);
+{ADDITIONS}
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
@@ -58,9 +65,14 @@ class Entry(NamedTuple):
         return f"{self.run}-{self.result.seq}"
 
 
+def decode_result(body: bytes) -> Result:
+    """Raises an exception that `is_damage` recognises, unless the result is as it was written."""
+    return _results.decode(unsealed(body))
+
+
 def entry(row: tuple[int, bytes, str | None, str | None]) -> Entry:
     """From ENTRY_COLUMNS."""
-    return Entry(row[0], _results.decode(row[1]), row[2], row[3])
+    return Entry(row[0], decode_result(row[1]), row[2], row[3])
 
 
 def default_folder(broker: BrokerSettings) -> Path:
@@ -85,7 +97,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite.connect(path, "ro", WAIT_S)) as connection:
             check_format(connection, path)
             yield connection
-    except (sqlite3.Error, msgspec.MsgspecError) as error:
+    except (sqlite3.Error, Damaged, msgspec.MsgspecError) as error:
         remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
         raise PickglassError(f"cannot read the history {path}: {error}", remedy) from error
 
@@ -107,6 +119,16 @@ def read_last_seqs(path: Path, station: str) -> dict[str, int]:
     """The highest `seq` known of each of a station's journals, oldest first. That result may be missing."""
     with reading(path) as connection:
         return dict(connection.execute("SELECT journal, high FROM runs WHERE station = ? ORDER BY run", (station,)))
+
+
+def read_names(path: Path, station: str, key: str) -> list[str | float]:
+    """Each value that a station's results have under a context key."""
+    with reading(path) as connection:
+        query = (
+            "SELECT DISTINCT json_extract(CAST(body AS TEXT), ?) AS name FROM results JOIN runs USING (run)"
+            " WHERE station = ? AND name IS NOT NULL"
+        )
+        return [name for (name,) in connection.execute(query, (f"$.context.{key}", station))]
 
 
 def read_results(
@@ -142,6 +164,12 @@ def latest(connection: sqlite3.Connection, station: str, count: int, *, not_pass
     for (run,) in connection.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
         found += map(entry, connection.execute(query, (run, count - len(found))))
     return found
+
+
+def unsent_reviews(connection: sqlite3.Connection) -> list[Entry]:
+    """The results whose review their station has yet to take."""
+    query = f"SELECT {ENTRY_COLUMNS} FROM results INDEXED BY unsent_reviews WHERE urgency < 0"
+    return list(map(entry, connection.execute(query)))
 
 
 def find(connection: sqlite3.Connection, key: str) -> Entry:

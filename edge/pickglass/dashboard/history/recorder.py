@@ -5,6 +5,7 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from pickglass.dashboard.history import database, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
 from pickglass.io import sqlite, sqlite_salvage
+from pickglass.io.checksums import sealed
 from pickglass.labels import Labels
 from pickglass.mqtt.messages import Result, Status, timestamp
 
@@ -110,12 +112,16 @@ class HistoryWriter:
             f"check its disk, then move {folder} away to clear this",
         )
 
-    def add(self, results: Iterable[Result], statuses: Iterable[Status] = ()) -> list[Result]:
-        """Returns the results that were new."""
+    def add(
+        self, results: Iterable[Result], statuses: Iterable[Status] = (), retained: Iterable[Status] = ()
+    ) -> list[Result]:
+        """Returns the results that were new. `retained` are statuses of any age, which the broker had stored."""
         with self._transaction():
             new = [result for result in results if self._add_result(result)]
+            for status in retained:
+                self._add_status(status, heard_at=0)
             for status in statuses:
-                self._add_status(status)
+                self._add_status(status, time.time())
             self._enforce_quota()
         return new
 
@@ -142,8 +148,12 @@ class HistoryWriter:
             self._connection.execute("UPDATE runs SET lost = lost + ? WHERE run = ?", (lost, run))
 
     def mark_reviewed(self, entry: database.Entry, label: str | None) -> None:
-        """Stores a review, and takes the result off the review queue."""
-        self._update(entry, "urgency = 0, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
+        """Stores a review, and takes the result off the review queue. It is unsent until `mark_sent`."""
+        self._update(entry, "urgency = -1, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
+
+    def mark_sent(self, entry: database.Entry) -> None:
+        """The result's station has taken its review."""
+        self._update(entry, "urgency = 0")
 
     def mark_pictureless(self, entry: database.Entry) -> None:
         """Takes a result off the review queue, since its station no longer has the picture."""
@@ -189,6 +199,7 @@ class HistoryWriter:
         if not self._connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
             self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {database.SCHEMA} COMMIT;")
         database.check_format(self._connection, self.path)
+        self._connection.executescript(database.ADDITIONS)
         # NORMAL may lose the last commits at a power cut. They then form a gap, and are fetched again.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"
@@ -205,9 +216,10 @@ class HistoryWriter:
     def _add_result(self, result: Result) -> bool:
         run, high = self._run(result.station, result.journal)
         urgency = URGENCY[result.verdict] if result.kept else 0
+        body = sealed(msgspec.json.encode(result))
         inserted = self._connection.execute(
             "INSERT OR IGNORE INTO results (run, seq, id, time, verdict, urgency, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (run, result.seq, result.id, result.time, result.verdict, urgency, msgspec.json.encode(result)),
+            (run, result.seq, result.id, result.time, result.verdict, urgency, body),
         ).rowcount
         if result.seq > high:
             self._advance(run, high, missing_to=result.seq - 1, seq=result.seq)
@@ -215,7 +227,9 @@ class HistoryWriter:
             self._close_gaps(run, result.seq, result.seq)
         return bool(inserted)
 
-    def _add_status(self, status: Status) -> None:
+    def _add_status(self, status: Status, heard_at: float) -> None:
+        last = status.journal, status.seq, status.state == "stopped", heard_at, msgspec.json.encode(status.context)
+        self._connection.execute("REPLACE INTO statuses VALUES (?, ?, ?, ?, ?, ?)", (status.station, *last))
         run, high = self._run(status.station, status.journal)
         if (sent := status.seq - status.backlog) > high:  # No later result may ever come to show this gap.
             self._advance(run, high, missing_to=sent, seq=sent)

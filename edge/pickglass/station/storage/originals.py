@@ -2,8 +2,9 @@
 
 import errno
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from pickglass.station.worker import Worker
 
 _FOLDER = "pictures"
 _SEQS_PER_FOLDER = 1000
+# For which a result waits for its pictures: the default of `commit_ms`. A longer wait would let a kill cost results.
+_WRITE_WAIT_S = 0.2
+
+IsKept = Callable[[], bool]  # waits a little for a result's pictures. False if they were skipped
 
 
 def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
@@ -41,24 +46,31 @@ class OriginalsStore:
         self._disk_low = False
         self.fault: PickglassError | None = None  # why pictures cannot be written, other than for lack of space
 
-    def keep(self, result: Result, views: Sequence[Image]) -> bool:
-        """Queues a result's pictures; never waits. False, and counted, if the disk is behind, full or at fault."""
+    def keep(self, result: Result, views: Sequence[Image]) -> IsKept | None:
+        """Queues a result's pictures; never waits. None, and counted, if the disk is behind, full or at fault."""
         if not self._quota:
-            return False
+            return None
         weight = sum(image.nbytes for image in views)
         room = (self._used or 0) if self._disk_low else self._quota  # on a full disk, only old pictures give room
         if self.fault or weight > room:
             self._counters.pictures_skipped += len(views)
-            return False
+            return None
         pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
         self._queued.update(pictures)
-        paths = list(pictures)
-        if self._worker.offer(lambda: self._write_all(paths), weight):
-            return True
+        paths, tried, deadline = list(pictures), threading.Event(), time.monotonic() + _WRITE_WAIT_S
+        skipped = threading.Event()
+
+        def write() -> None:
+            if not self._write_all(paths):
+                skipped.set()
+            tried.set()
+
+        if self._worker.offer(write, weight):
+            return lambda: not (tried.wait(deadline - time.monotonic()) and skipped.is_set())
         for path in paths:
             del self._queued[path]
         self._counters.pictures_skipped += len(paths)
-        return False
+        return None
 
     def read(self, result: Result, view: int) -> bytes:
         """The PNG file."""
@@ -72,6 +84,10 @@ class OriginalsStore:
                 f"the picture of result {result.seq} was not kept, or has made way for newer ones",
                 "to keep more, see `pictures_mb` and `keep_pass_every` under [journal]",
             ) from error
+
+    def has(self, result: Result) -> bool:
+        """Whether the picture of a result's last view is on the disk."""
+        return original_path(self._state_dir, result, max(result.views - 1, 0)).exists()
 
     def evict(self, wanted: int) -> int:
         """Deletes the oldest pictures until `wanted` bytes are free or none is left. Returns the bytes freed."""
@@ -111,7 +127,9 @@ class OriginalsStore:
                 self._used = sum(file.stat().st_size for file in (self._state_dir / _FOLDER).glob("*/*"))
             return self._used
 
-    def _write_all(self, paths: list[Path]) -> None:
+    def _write_all(self, paths: list[Path]) -> bool:
+        """False if any is given up."""
+        are_written = True
         for path in paths:
             try:
                 written = self._write(path, png_bytes(self._queued[path]))
@@ -128,6 +146,8 @@ class OriginalsStore:
             del self._queued[path]
             self._counters.pictures_kept += written
             self._counters.pictures_skipped += not written
+            are_written &= written
+        return are_written
 
     def _write(self, path: Path, content: bytes) -> bool:
         with self._lock:

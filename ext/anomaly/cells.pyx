@@ -53,8 +53,7 @@ cdef enum:
     # Added before a logarithm, in units of tone: about two grey levels, and a fifth of one for a sum of 16 px.
     CONTRAST_FLOOR = 6
     ENERGY_FLOOR = 10
-    INSIDE_CELLS = 3  # from the frame's edge, at which INSIDE is whole
-    INSIDE_STEP = 40
+    INSIDE_UNIT = 64  # INSIDE is this, but 0 along the frame's edge
 
 # (dx, dy) of the first three taps of a line in each direction, and of its flanks.
 cdef int[DIRECTIONS][3][2] ARMS = [
@@ -428,7 +427,7 @@ def measure(
                 colours(chroma, &cells, &logs[0], out)
             for y in range(height):
                 for x in range(width):
-                    out[y, x, <int>INSIDE] = INSIDE_STEP * min(x, y, width - 1 - x, height - 1 - y, <Py_ssize_t>INSIDE_CELLS)
+                    out[y, x, <int>INSIDE] = INSIDE_UNIT * (0 < x < width - 1 and 0 < y < height - 1)
                     out[y, x, <int>FINEST_ENERGY] = out[y, x, <int>ENERGY]
             if finer is not None:
                 inherit(finer, FINEST_ENERGY, out, FINEST_ENERGY)

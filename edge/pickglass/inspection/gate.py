@@ -119,8 +119,13 @@ def focus_of(health: Health, limits: GateLimits) -> float | None:
     return max(0.0, health["sharpness"] - RAMP) if health["region"] == limits.region else None
 
 
-def refusal(health: Health, limits: GateLimits, streaks: Streaks | None = None) -> Reason | None:
-    """The cause and the remedy, if the picture cannot be judged. `streaks` only helps to name the kind of blur."""
+def refusal(
+    health: Health, limits: GateLimits, streaks: Streaks | None = None, *, is_flawed: bool = False
+) -> Reason | None:
+    """The cause and the remedy, if the picture cannot be judged. `streaks` only helps to name the kind of blur.
+
+    `is_flawed`: a defect was found, so a place that is lighter than the rest may only be clear of a broad stain.
+    """
     if health["brightest"] < limits.brightness:
         return DARK
     if health["clipped"] > limits.clipped:
@@ -140,7 +145,7 @@ def refusal(health: Health, limits: GateLimits, streaks: Streaks | None = None) 
         return _why_dull(health, limits, streaks)
     # A defect can also be soft, streaky or bright; but it adds detail, where blur and glare take it away.
     if health["medium"] < LESS_DETAIL * usual.medium:
-        if health["hotspot"] > limits.hotspot:
+        if health["hotspot"] > limits.hotspot and not (is_flawed and health["brightest"] <= usual.brightness):
             return GLARE
         if soft or (health["evenness"] < limits.evenness and health["medium"] < MUCH_LESS_DETAIL * usual.medium):
             return _why_dull(health, limits, streaks)

@@ -20,7 +20,7 @@ from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
-from pickglass.labels import Grades
+from pickglass.labels import Flaws, Grades
 from pickglass.vision.block_texture import BlockTexture
 
 MIN_SIDE = 16  # px
@@ -133,7 +133,8 @@ class Model:
         image, zoom = self._at_taught_scale(given), self._zoom
         finding, region, covered, blocks = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
-        if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region)):
+        is_flawed = isinstance(self.card.labels, Flaws) and finding.verdict == "fail"
+        if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region), is_flawed=is_flawed):
             finding = invalid(reason)
         elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid(Reason("inspection_failed", "the model gave no number for this picture; train it again"))

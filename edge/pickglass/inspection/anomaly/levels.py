@@ -52,9 +52,12 @@ def shrunk(image: Image, times: int) -> Image:
     return image
 
 
-def measure_levels(image: Image, pyramid: Pyramid) -> list[Level]:
-    """The finest level first, from a picture that is already `shrunk`. The features from DISTANCE on are left zero."""
-    tones = _tones(pyramid.exposure.gain_step(grey_histogram(image)))
+def measure_levels(image: Image, pyramid: Pyramid, gain_error: int = 0) -> list[Level]:
+    """The finest level first, from a picture that is already `shrunk`. The features from DISTANCE on are left zero.
+
+    Training adds a `gain_error`, in GAIN_STEPS, to make a picture look like a lighter or darker part of a frame.
+    """
+    tones = _tones(pyramid.exposure.gain_step(grey_histogram(image)) + gain_error)
     tone, chroma = np.asarray(cv2.LUT(as_grey(image), tones), np.int16), None
     if pyramid.colour and image.ndim == 3:
         colours = np.asarray(cv2.LUT(shrunk(image, 2), tones), np.int16)

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from pickglass.finding import Finding, worst
+from pickglass.finding import Finding, reviewed, worst
 from pickglass.inspection import gate
 from pickglass.inspection.anomaly.detector import Detector, open_detector
-from pickglass.inspection.coverage import Aspect, colour_of
+from pickglass.inspection.coverage import RULES, Aspect, colour_of
 from pickglass.inspection.model import Judge, Judgement
 from pickglass.io.npz import Arrays
 from pickglass.io.pictures import Image
@@ -76,6 +76,8 @@ class DefectJudge:
             covered["selvedge"] = 1 - share
         if self.settings.config.colour:
             covered["colour"] = colour_of(image)
+            if self.detector and not covered["colour"] and finding.verdict != "pass":  # it takes grey for a wrong dye
+                finding = reviewed(finding, RULES["colour"].reason)
         sound = _without(_without(cloth, _ignored_cells(view)), cells_under(view.fixed, image) if view.fixed else None)
         return Judgement(finding, _without_defects(sound, [box for _, box in ranked], image), covered)
 

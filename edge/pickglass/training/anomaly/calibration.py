@@ -23,6 +23,7 @@ WEIGHTS: dict[Source, float] = {
 }
 # Set by trial.
 CENTRE_QUANTILE = 0.6
+MIN_LOGIT_CENTRE = -4 * LOGIT_UNIT  # however alike the taught pictures were, a cell must look like a defect to fail
 SHRINKAGE = 0.5  # of each test's log scale, towards the mean of its source's levels
 # The least and the greatest scale, in each map's units. Good real pictures give a logit's tail a scale of 1 to 2. A
 # longer tail comes from flaws among them, and would put the limit above any defect.
@@ -36,12 +37,16 @@ SCALES: dict[Source, tuple[float, float]] = {
 }
 
 
-def tests_for(scene: Scene, *, lines: bool) -> list[Test]:
-    """The tests, before they are calibrated. Lines are looked for at the finest level, if at all."""
-    sources: list[Source] = ["logit", "distance", "place"] if scene.placement else ["logit", "distance"]
-    tests = [Test(source, level) for source in sources for level in range(scene.pyramid.levels)]
-    tests += [Test("mismatch", level) for level in range(LEVEL, scene.pyramid.levels) if scene.repeats]
-    return [*tests, Test("bright line", 0), Test("dark line", 0)] if lines else tests
+def tests_for(scene: Scene) -> list[Test]:
+    """The tests, before they are calibrated. In a shrunk picture only the networks judge: all else there is light."""
+    levels = range(scene.pyramid.levels)
+    tests = [Test("logit", level) for level in levels]
+    if scene.pyramid.shrink:
+        return tests
+    tests += [Test("distance", level) for level in levels]
+    tests += [Test("place", level) for level in levels if scene.placement]
+    tests += [Test("mismatch", level) for level in levels[LEVEL:] if scene.repeats]
+    return [*tests, Test("bright line", 0), Test("dark line", 0)]
 
 
 def calibrated(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
@@ -51,6 +56,7 @@ def calibrated(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
     scales = np.clip(excesses, *np.transpose([SCALES[test.source] for test in tests]))
     sources = np.array([test.source for test in tests])
     total = sum(WEIGHTS[test.source] for test in tests)
+    centres[sources == "logit"] = np.maximum(centres[sources == "logit"], MIN_LOGIT_CENTRE)
     fitted = []
     for test, centre, own in zip(tests, centres, scales, strict=True):
         scale = own ** (1 - SHRINKAGE) * np.exp(SHRINKAGE * np.log(scales[sources == test.source]).mean())

@@ -9,7 +9,8 @@ from pickglass.inspection.anomaly.detector import Detector, Normality, Scene
 from pickglass.inspection.anomaly.levels import Level, Shorts, measure_levels
 from pickglass.inspection.anomaly.places import OnObject
 from pickglass.io.pictures import Image
-from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid, relit
+from pickglass.training.anomaly.augmentation import varied
+from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid
 from pickglass.training.anomaly.mixture import PATCHES, fit_mixture, sample_patches
 from pickglass.training.anomaly.network import Examples, fit_networks
 from pickglass.training.anomaly.scene import fit_places, object_mask, references_of
@@ -33,7 +34,9 @@ class FittedDetector(NamedTuple):
 
 class _Picture(NamedTuple):
     image: Image
+    gain_error: int
     fold: int
+    is_original: bool
     pose: Pose | None
     levels: list[Level]
 
@@ -46,9 +49,9 @@ def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: in
     """
     rng, count = np.random.default_rng(seed), int(folds.max()) + 1
     pictures = [
-        _Picture(own, fold, scene.pose(own), measure_levels(own, scene.pyramid))
+        _Picture(own, error, fold, own is image, scene.pose(own), measure_levels(own, scene.pyramid, error))
         for image, fold in zip(images, folds.tolist(), strict=True)
-        for own in (image, relit(image, rng))
+        for own, error in [(image, 0), *varied(image, scene, rng)]
     ]
     normalities = _fit_normalities(pictures, count, scene, rng)
     features = [normalities[picture.fold].compare(picture.levels, picture.pose) for picture in pictures]
@@ -76,7 +79,7 @@ def _fit_normalities(
         kept = [picture for picture in pictures if picture.fold != fold]
         kept_patches = [own for own, picture in zip(patches, pictures, strict=True) if picture.fold != fold]
         mixtures = [fit_mixture([own[level] for own in kept_patches], rng) for level in levels]
-        taught = kept[::2]  # without the relit copies
+        taught = [picture for picture in kept if picture.is_original]
         poses = [picture.pose for picture in kept]
         places = [
             fit_places([picture.levels[level].features for picture in kept], poses, level, scene.placement)
@@ -102,10 +105,10 @@ def _planted_defects(
         for turn in range(int(np.clip(PLANTED_PIXELS / area, folds, MAX_PLANTED))):
             if turn >= folds and count >= DEFECTS:
                 break
-            image, fold, pose, _ = members[turn % folds][rng.integers(len(members[turn % folds]))]
+            image, error, fold, _, pose, _ = members[turn % folds][rng.integers(len(members[turn % folds]))]
             preferred = object_mask(image) if isinstance(scene.placement, OnObject) else None
             planted = plant_grid(image, level, pyramid, preferred, rng)
-            features = normalities[fold].compare(measure_levels(planted.image, pyramid), pose)
+            features = normalities[fold].compare(measure_levels(planted.image, pyramid, error), pose)
             count += len(planted.places)
             for learner in range(pyramid.levels)[max(level - FINER_LEVELS, 0) : level + 1]:
                 defects[learner] += [(cells, fold) for cells in defect_cells(planted, features, learner)]

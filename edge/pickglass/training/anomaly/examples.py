@@ -22,8 +22,8 @@ CONTRASTS, FADING = (0.15, 0.9), 0.8  # each level's defects are fainter than th
 OPACITIES = 0.6, 1.0
 MAX_ASPECT = 1.8
 FINE_KINDS: Sequence[Kind] = ("speck", "hole", "line", "colour")  # the others need room to show
+BROAD_KINDS: Sequence[Kind] = ("stain", "shade", "colour")  # all that a shrunk picture is searched for
 MAX_LINE_LEVEL = 2
-UNEVEN_LIGHT = 0.06  # the standard deviation of each term of a quadratic light, at the frame's edge
 CANDIDATES, CANDIDATE_SHARE = 6, 0.25  # a defect's cells: the most changed, down to this share of the first
 
 
@@ -35,21 +35,13 @@ class Planted(NamedTuple):
     places: list[tuple[int, int, int]]  # x, y, size
 
 
-def relit(image: Image, rng: np.random.Generator) -> Image:
-    """A copy under a light that falls off smoothly, as lamps and lenses make it, which is no defect."""
-    y, x = (np.linspace(-1, 1, side, dtype=np.float32) for side in image.shape[:2])
-    down, across, bowed_down, bowed_across = rng.normal(0, UNEVEN_LIGHT, 4).astype(np.float32)
-    light = np.outer(1 + y * (down - abs(bowed_down) * y), 1 + x * (across - abs(bowed_across) * x))
-    light /= light.mean()
-    return np.clip(np.rint(image * (light[..., None] if image.ndim == 3 else light)), 0, 255).astype(np.uint8)
-
-
 def plant_grid(
     image: Image, level: int, pyramid: Pyramid, preferred: Image | None, rng: np.random.Generator
 ) -> Planted:
     """Defects of about the size of that level's cells, in a shrunk picture. They lie on `preferred` where they can."""
     shrink, octave, kinds = pyramid.shrink, level + pyramid.shrink, kinds_for(pyramid.colour and image.ndim == 3)
     kinds = [k for k in kinds if (octave or k in FINE_KINDS) and (k != "line" or octave <= MAX_LINE_LEVEL)]
+    kinds = [kind for kind in kinds if not shrink or kind in BROAD_KINDS]
     height, width = image.shape[:2]
     rows, columns = (max(1, side // max(MIN_PITCH >> shrink, PITCH << level)) for side in (height, width))
     slack = JITTER if min(rows, columns) > 2 else FREE_JITTER

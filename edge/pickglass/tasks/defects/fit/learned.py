@@ -24,6 +24,7 @@ FOLDS = 3
 # Set by trial. Calibration gives each test's tail a scale of 1. The detector that ships has seen half as many pictures
 # again as those that gave the tail, and scores good ones a little lower.
 TAIL_SCALE, TAIL_WEIGHT = 0.8, 30
+MIN_MEDIAN = -1.5  # real sets give -1.5 to -0.4. Less means that the tests' centres were raised, and must stay so
 MAX_EXCESS = 3.5  # over the median: a higher z-score is a flaw in a taught picture, and counts as this much
 OUTLIER_EXCESS = 9  # over the median: so gross a flaw must not be learnt as good
 # More pictures than these add little. There are always MIN_PICTURES, however large they are.
@@ -76,7 +77,7 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
     detector, without_fold = fit_detector(
         each(read, fitted.tolist(), "reading the cloth"), fold_of[fitted], scene, seed
     )
-    held_out, tests = [without_fold[fold] for fold in fold_of], tests_for(scene, lines=not is_broad)
+    held_out, tests = [without_fold[fold] for fold in fold_of], tests_for(scene)
 
     def peaks_of(index: int) -> tuple[list[list[float]], int]:
         evidence = evidence_of(view_for(good[index], config), held_out[index], tests, is_broad)
@@ -92,8 +93,10 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
         for index, blocks in zip(chosen, peaks, strict=True)
     }
     pooled = np.concatenate(list(z_scores.values()))
-    tail = fit_tail(np.minimum(pooled, np.median(pooled) + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
+    usual = max(float(np.median(pooled)), MIN_MEDIAN)
+    pooled += usual - np.median(pooled)
+    tail = fit_tail(np.minimum(pooled, usual + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
     ranked = sorted(z_scores, key=lambda index: -z_scores[index].max())[: int(MAX_OUTLIER_SHARE * len(z_scores))]
-    outliers = [index for index in ranked if z_scores[index].max() > np.median(pooled) + OUTLIER_EXCESS]
+    outliers = [index for index in ranked if z_scores[index].max() > usual + OUTLIER_EXCESS]
     settings = LearnedSettings(scene, is_broad, tuple(tests), int(np.median(areas)), tail, share)
     return LearnedFit(settings, detector, held_out, outliers)

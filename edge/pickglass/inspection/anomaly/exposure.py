@@ -41,6 +41,9 @@ class Exposure(Struct, frozen=True, forbid_unknown_fields=True):
         return int((_cost_table(self.costs) @ histogram).argmin()) - MAX_STEP
 
 
+NO_GAIN = Exposure(bytes([COST_UNIT * MAX_COST]) * BIN_COUNT)  # every grey is as likely, so the gain is always 1
+
+
 def grey_histogram(image: Image) -> Counts:
     """Of an even grid of pixels."""
     grid = image[:: max(1, len(image) // SAMPLES), :: max(1, image.shape[1] // SAMPLES)]

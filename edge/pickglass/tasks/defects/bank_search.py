@@ -36,7 +36,7 @@ class BankSearch:
         """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`."""
         places: list[ScoredBox] = []
         max_distance = 0.0
-        log_tests = log_test_count(view.windows, self.settings.window_area) if windows else 0.0
+        log_tests = log_test_count(view.clear_cloth, self.settings.window_area) if windows else 0.0
         for box in windows:
             most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_PLACES else 1
             found, distance = self._judge_window(view.image, box, log_tests, most)
@@ -47,8 +47,8 @@ class BankSearch:
     def add_heat(self, view: View, heat: NDArray[np.int16]) -> None:
         """Raises the heat map to the filter bank's."""
         settings, config = self.settings, self.settings.config
-        for box in view.windows:
-            log_tests = log_test_count(view.windows, settings.window_area)
+        for box in view.clear_cloth:
+            log_tests = log_test_count(view.clear_cloth, settings.window_area)
             z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
             responses = filter_window(box.of(view.image), config.max_shift, config.colour)
             features = window_features(responses, config.max_shift)

@@ -60,7 +60,8 @@ class DefectJudge:
         flawed = [place for place in places if place.scored.score > limit]
         groups = merge_boxes([place.box for place in flawed]) if flawed else []
         ranked = sorted(((max(flawed[i].scored for i in group), box) for box, group in groups), reverse=True)
-        cloth = view.cloth_cells()
+        # Without the filter bank, a pale motif or a smooth part is no background: the whole frame is judged.
+        cloth = view.cloth_cells() if self.settings.bank_share else None
         share = 1.0 if cloth is None else float(cloth.mean())
         judged = _without(cloth if self.settings.bank_is_main else None, _ignored_cells(view))
         finding = structs.replace(
@@ -78,7 +79,8 @@ class DefectJudge:
             covered["colour"] = colour_of(image)
             if self.detector and not covered["colour"] and finding.verdict != "pass":  # it takes grey for a wrong dye
                 finding = reviewed(finding, RULES["colour"].reason)
-        sound = _without(_without(cloth, _ignored_cells(view)), cells_under(view.fixed, image) if view.fixed else None)
+        fixed = view.exclusions and view.exclusions.fixed
+        sound = _without(_without(cloth, _ignored_cells(view)), cells_under(fixed, image) if fixed else None)
         return Judgement(finding, _without_defects(sound, [box for _, box in ranked], image), covered)
 
     def scores_near(self, image: Image, boxes: Sequence[Box]) -> list[float]:
@@ -111,7 +113,7 @@ class DefectJudge:
         draw_regions(canvas, finding)
 
     def _bank_windows(self, view: View) -> Sequence[Box]:
-        return view.windows if self.settings.bank_share else ()
+        return view.clear_cloth if self.settings.bank_share else ()
 
     @cached_property
     def _scorer(self) -> Scorer:

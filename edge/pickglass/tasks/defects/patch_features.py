@@ -1,8 +1,8 @@
 """The features of a patch round an anomaly, for the network that names its kind.
 
 They are the filter bank's statistics, grey quantiles, local binary and ternary patterns (Ojala et al., 2002; Tan and
-Triggs, 2010), and the correlations of the channels. Line filters are pooled over their directions, so that a few
-examples of a crease teach creases at every angle.
+Triggs, 2010), the correlations of the channels, and the learned detector's features of its cells. Line filters are
+pooled over their directions, so that a few examples of a crease teach creases at every angle.
 """
 
 from collections import defaultdict
@@ -12,7 +12,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.inspection.anomaly.exposure import NO_GAIN
+from pickglass.inspection.anomaly.levels import LOG_UNIT as CELL_UNIT
+from pickglass.inspection.anomaly.levels import Pyramid, measure_levels
 from pickglass.io.pictures import Image, as_grey
+from pickglass.kernels.anomaly.cells import Feature
 from pickglass.kernels.local_patterns import count_patterns
 from pickglass.tasks.defects.features import (
     DIFFERENCE_FLOOR,
@@ -38,6 +42,7 @@ MEDIAN = len(QUANTILES) // 2
 PATTERN_SCALES = 3
 TERNARY_THRESHOLD = 3  # grey levels
 GREY_GAIN, MAP_SCALE = 15, 20  # asinh compresses log greys beyond 1 / GREY_GAIN, and map values beyond MAP_SCALE
+CELL_LEVELS = 3
 CORRELATED_CHANNELS = ("intensity", "residual_energy", "texture_energy")
 
 
@@ -56,7 +61,8 @@ def patch_features(image: Image, window: Box, anomaly: Anomaly, config: FeatureC
     grey = np.ascontiguousarray(as_grey(patch))
     size = np.log([anomaly.box.width, anomaly.box.height, max(anomaly.z_score, 0) + 1])
     statistics = _pooled_statistics(responses, config.colour)
-    return np.concatenate([size, statistics, _grey_quantiles(grey), _local_patterns(grey), _correlations(responses)])
+    parts = [size, statistics, _grey_quantiles(grey), _local_patterns(grey), _correlations(responses)]
+    return np.concatenate([*parts, *(_cell_features(patch, config.colour) if config.cells else ())])
 
 
 @lru_cache
@@ -64,6 +70,13 @@ def feature_count(config: FeatureConfig) -> int:
     """The length of `patch_features`."""
     box = Box(0, 0, 16, 16)
     return len(patch_features(np.zeros((16, 16), np.uint8), box, Anomaly(box, (0, 0), 0, True), config))
+
+
+def _cell_features(patch: Image, colour: bool) -> list[Floats]:
+    """The learned detector's features, at the patch's own brightness: each one's maximum, minimum and mean."""
+    levels = measure_levels(np.ascontiguousarray(patch), Pyramid(0, CELL_LEVELS, colour, NO_GAIN))
+    cells = [level.features.reshape(-1, Feature.FEATURES)[:, : Feature.DISTANCE] for level in levels]
+    return [pooled / CELL_UNIT for own in cells for pooled in (own.max(axis=0), own.min(axis=0), own.mean(axis=0))]
 
 
 def _pooled_statistics(responses: FilterResponses, colour: bool) -> Floats:

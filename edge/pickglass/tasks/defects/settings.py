@@ -19,6 +19,7 @@ class FeatureConfig(Struct, frozen=True, forbid_unknown_fields=True):
     layout: WindowLayout
     max_shift: Literal[16, 32] = field(name="reach")  # px: the longest repeat of the weave that is looked for
     colour: bool
+    cells: bool = False  # whether the network of kinds also gets the learned detector's features; not in format 1
     exclusions: Exclusions | None = None
 
 

@@ -1,8 +1,9 @@
 """What a frame shows to the detectors: its cloth, less what the user masked and what stood still in teaching."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import cv2
 import numpy as np
@@ -51,14 +52,26 @@ class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return [*self.fixed, *(parts if len(parts) <= MAX_OBSTACLES else [bounding_box(parts)])]
 
 
-class View(NamedTuple):
+@dataclass(frozen=True)
+class View:
     """One frame, ready for the detectors."""
 
     image: Image  # with what is ignored painted over
-    cloth: Sequence[Box]  # windows that cover the cloth
-    windows: Sequence[Box]  # the same, cut back from the obstacles
-    judged: Image | None  # 0 where it is ignored
-    fixed: Sequence[Box]
+    layout: WindowLayout
+    exclusions: Exclusions | None = None  # None if they are for frames of another size
+    judged: Image | None = None  # 0 where it is ignored
+
+    @cached_property
+    def cloth(self) -> list[Box]:
+        """Windows that cover the cloth."""
+        return windows(self.image, self.layout)
+
+    @cached_property
+    def clear_cloth(self) -> list[Box]:
+        """The same, cut back from the mask and the fixed things."""
+        if not self.exclusions:
+            return self.cloth
+        return [part for box in self.cloth for part in boxes_beside(box, self.exclusions.obstacles, MIN_WINDOW)]
 
     def cloth_cells(self) -> Image | None:
         """The cells of MASK_CELL px that show cloth, or None for the whole frame."""
@@ -78,17 +91,14 @@ def view_of(image: Image, layout: WindowLayout, exclusions: Exclusions | None) -
     """An ignored place gets the mean colour of the rest, so that nothing in it can sway its neighbours."""
     height, width = image.shape[:2]
     if not exclusions or max(abs(height - exclusions.height), abs(width - exclusions.width)) > SIZE_SLACK:
-        cloth = windows(image, layout)
-        return View(image, cloth, cloth, None, ())
+        return View(image, layout)
     judged = None
     if exclusions.mask is not None:
         ignored = cv2.resize(exclusions.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         judged = np.asarray(1 - ignored, np.uint8)
         plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))
         image = np.asarray(cv2.copyTo(image, judged, plain), np.uint8)
-    cloth = windows(image, layout)
-    clear = [part for box in cloth for part in boxes_beside(box, exclusions.obstacles, MIN_WINDOW)]
-    return View(image, cloth, clear, judged, exclusions.fixed)
+    return View(image, layout, exclusions, judged)
 
 
 def cells_under(boxes: Sequence[Box], image: Image) -> Image | None:

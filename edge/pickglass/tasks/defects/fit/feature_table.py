@@ -55,6 +55,7 @@ def choose_config(good: Sequence[Sample]) -> FeatureConfig:
         layout=structs.replace(layout, has_background=bool(np.mean(backgrounds) > BACKGROUND_SHARE)),
         max_shift=32 if np.median(ratios) < LONG_SHIFT_RATIO else 16,
         colour=bool(np.mean(colours) > 0.5),
+        cells=True,
     )
 
 
@@ -64,7 +65,7 @@ def measure_all(samples: Sequence[Sample], config: FeatureConfig) -> list[Pictur
 
     def measure(index: int) -> PictureFeatures:
         view = view_of(samples[index].read(), config.layout, config.exclusions)
-        image, boxes = view.image, list(view.windows or view.cloth)
+        image, boxes = view.image, list(view.clear_cloth or view.cloth)
         step = -(-len(boxes) // most) if samples[index].label == GOOD else 1
         boxes = boxes[index % step :: step]
         rows = [_features(box.of(image), config) for box in boxes]

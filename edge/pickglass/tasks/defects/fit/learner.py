@@ -65,7 +65,8 @@ class DefectLearner:
         good = [sample for sample in samples if sample.label == GOOD]
         self._config = survey.with_exclusions(good, choose_config(good), ignore)
         self._pictures = measure_all(samples, self._config)
-        self._plan = survey.choose_plan([own for own in self._pictures if own.sample.label == GOOD], self._config, seed)
+        pictures = [picture for picture in self._pictures if picture.sample.label == GOOD]
+        self._plan = survey.choose_plan(pictures, self._config, bool(labels.names), seed)
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
         """Whether there is enough good cloth to fit a fold."""

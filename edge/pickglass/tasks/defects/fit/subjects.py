@@ -24,12 +24,10 @@ def subjects_of(good: Sequence[Sample], judges: Sequence[DefectJudge]) -> list[S
         image, judge = good[index].read(), judges[index]
         view, learned = judge.view(image), judge.settings.learned
         judged = np.ones(image.shape[:2], np.uint8) if view.judged is None else view.judged
-        preferred = judged & cloth_mask(view)
-        if judge.settings.bank_is_main and (learned or preferred.mean() >= MIN_CLOTH_SHARE):
-            judged = preferred
-        else:
-            is_object = learned and isinstance(learned.scene.placement, OnObject)
-            preferred = judged & object_mask(view.image) if is_object else judged
+        if judge.settings.bank_is_main and (learned or cloth_mask(view).mean() >= MIN_CLOTH_SHARE):
+            judged = judged & cloth_mask(view)
+        is_object = learned and isinstance(learned.scene.placement, OnObject)
+        preferred = judged & object_mask(view.image) if is_object else judged
         return Subject(image, judged, preferred if preferred[1::3, 1::3].any() else judged, judge.scores_near)
 
     return each(subject, range(0, len(good), -(-len(good) // SUBJECTS)), "reading the cloth")

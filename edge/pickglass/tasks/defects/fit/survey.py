@@ -44,6 +44,7 @@ MAX_IGNORED = 0.95  # of the frame
 STILL_SCENE = 0.5  # of the features' variance: where the place explains more, all stands still, and nothing is named
 PLAIN_SHARE, USEFUL_SHARE = 0.9, 0.3  # of the probes: the filter bank is enough; or it is of some use
 BROAD_ALARMS, SHARED_ALARMS = 0.5, 0.7  # the learned detector's share of the false alarms, in those two cases
+BESIDE_KINDS = 0.05  # its share on plain cloth, where the network of labelled kinds also needs one
 BROAD_SIDE, MAX_BROAD_SHRINK = 32, 3  # px of the shrunk picture, at least
 
 
@@ -66,7 +67,7 @@ def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path 
     return structs.replace(config, exclusions=exclusions if exclusions.obstacles else None)
 
 
-def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> LearnedPlan:
+def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, has_kinds: bool, seed: int) -> LearnedPlan:
     """Plain cloth gets the filter bank, and the learned detector for broad stains alone. All else gets all of it."""
     found = _probes_found(good, config, seed)
     views = [view_for(sample, config) for sample in trial_samples([picture.sample for picture in good])]
@@ -79,6 +80,8 @@ def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, seed: in
     if config.exclusions and not isinstance(placement, OnObject):
         placement = InFrame()
     share = BROAD_ALARMS if found >= PLAIN_SHARE else SHARED_ALARMS if found >= USEFUL_SHARE else 1.0
+    if is_broad and has_kinds:
+        share = BESIDE_KINDS
     return LearnedPlan(Scene(pyramid, placement, not is_broad and is_repeating(images, pyramid)), is_broad, share)
 
 

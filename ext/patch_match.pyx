@@ -103,9 +103,10 @@ def match(
                 moved = sweep == 0
                 if moved:
                     places[y, x], costs[y, x] = -1, 1 << 30
-                    improves(&search, 0, &places[y, x], &costs[y, x])
                     for i in range(candidates.shape[2]):
                         improves(&search, candidates[y, x, i], &places[y, x], &costs[y, x])
+                    if places[y, x] < 0:
+                        improves(&search, 0, &places[y, x], &costs[y, x])
                 if sweep and 0 <= x - way < columns:
                     moved |= improves(&search, places[y, x - way] + way * STEP, &places[y, x], &costs[y, x])
                 if sweep and 0 <= y - way < rows:

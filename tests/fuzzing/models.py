@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pickglass.simulation import belt, knit, weave
+from pickglass.simulation import belt, knit, prints, weave
 from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
@@ -24,6 +24,7 @@ def teach_all(folder):
             "pilling": (knits, "default"),
             "pilling-paper": (knits, "paper"),
             "defects-good": (_cloth(root / "good", []), "default"),
+            "defects-print": (_print(root / "print"), "default"),
             "defects-kinds": (flawed, "default"),
             "defects-paper": (flawed, "paper"),
             "parts": (parts, "default"),
@@ -42,6 +43,12 @@ def _cloth(folder, kinds):
     _save(folder / "good", [weave.cloth(rng, 128, 128) for _ in range(16)])
     for kind in kinds:
         _save(folder / kind, [weave.plant(rng, weave.cloth(rng, 128, 128), kind, at=(64, 64))[0] for _ in range(6)])
+    return folder
+
+
+def _print(folder):
+    rng = np.random.default_rng(0)
+    _save(folder / "good", [prints.printed(rng, 128, 128) for _ in range(24)])
     return folder
 
 

@@ -7,9 +7,11 @@ from pickglass.io.pictures import as_grey
 from pickglass.simulation import belt, weave
 from pickglass.simulation.faults import spoil
 from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
+from pickglass.simulation.prints import printed
 from pickglass.tasks import TASKS
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
+from tests.tasks.defects.cloths import dataset_of
 
 PARTS = "nut", "washer", *list(belt.TOKENS)[:2]
 
@@ -25,6 +27,11 @@ def write_cases(folder, methods=("default", "paper")):
     assert sets.keys() == TASKS.keys()
     lessons = {f"{task} {method}": (task, data, method) for task, data in sets.items() for method in methods}
     lessons["defects from good cloth"] = "defects", _write_weaves(folder / "good", {"good": 24}), "default"
+    prints = {"good": [printed(np.random.default_rng(seed), 160, 160) for seed in range(12)]}
+    brackets = {"good": [belt.photograph("spanner", seed=seed, size=(200, 200)) for seed in range(30)]}
+    for name, pictures in (("print", prints), ("object", brackets)):
+        dataset_of(folder / name, pictures)
+        lessons[f"defects of a {name}"] = "defects", folder / name, "default"
     for name, (task, data, method) in lessons.items():
         trained = teach(task, read_dataset(data, TASKS[task].labels), method=method)
         (folder / f"{name}.npz").write_bytes(trained.content)
@@ -34,6 +41,8 @@ def write_cases(folder, methods=("default", "paper")):
     pictures["pilling-grey-disc"] = as_grey(draw_knit(210, 2, size=(517, 403), disc=True))
     pictures["pilling-unfamiliar"] = draw_knit(211, 3, FABRICS["melange"])
     pictures |= {f"defects-{label}": _woven(rng, label) for label in ("good", *weave.DEFECTS)}
+    pictures["defects-print"] = printed(rng, 203, 171)
+    pictures["defects-object"] = belt.photograph("spanner", seed=300, size=(200, 200))
     pictures["defects-selvedge"] = weave.with_selvedge(rng, weave.cloth(rng, 701, 263))
     pictures |= {f"parts-{part}": belt.photograph(part, seed=300, size=(240, 180)) for part in (*PARTS, "small nut")}
     pictures["parts-two"] = belt.photograph(*PARTS[:2], seed=301, size=(240, 180))

@@ -25,9 +25,20 @@ def test_the_command_teaches_from_good_cloth_and_reports(cli, tmp_path, rng):
     for text in (done.stdout + done.stderr, report.read_text()):
         assert "576 in a shift" in text
         assert "miss rate is unknown" in text
+        assert "smallest planted defect that it finds nine times in ten" in text
     finding = json.loads(cli("inspect", model, tmp_path / "hole.png", "--json").stdout)
     assert (finding["verdict"], finding["label"], len(finding["regions"])) == ("fail", "defect", 1)
     assert finding["score"] == pickglass.load(model).inspect(cv2.imread(str(tmp_path / "hole.png"))).score
+
+
+def test_a_data_set_in_halves_trains_on_one_and_evaluates_on_the_other(cli, tmp_path, rng):
+    holes = [flawed(rng, "hole", 96) for _ in range(3)]
+    dataset_of(tmp_path / "set/train", {"good": tiles(rng, 9, 96)})
+    dataset_of(tmp_path / "set/test", {"good": tiles(rng, 2, 96), "hole": [image for image, _ in holes]})
+    dataset_of(tmp_path / "set/ground_truth", {"hole": [np.uint8(255) * (mask > 0) for _, mask in holes]})
+    cli("train", "defects", tmp_path / "set", "-o", tmp_path / "m.npz")
+    figures = json.loads(cli("evaluate", tmp_path / "m.npz", tmp_path / "set", "--json").stdout)
+    assert (figures["pictures"], figures["should_fail"], figures["false_passes"], figures["trained_on"]) == (5, 3, 0, 0)
 
 
 @pytest.mark.parametrize(

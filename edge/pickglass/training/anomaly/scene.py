@@ -47,8 +47,8 @@ def choose_pyramid(images: Sequence[Image], shrink: int, colour: bool) -> Pyrami
     return Pyramid(shrink, levels, colour, fit_exposure([grey_histogram(image) for image in images]))
 
 
-def choose_placement(images: Sequence[Image], pyramid: Pyramid) -> tuple[Placement | None, float]:
-    """The frame or the object, whichever explains more of the features' variance if that is enough; and that share."""
+def choose_placement(images: Sequence[Image], pyramid: Pyramid) -> Placement | None:
+    """The frame or the object, whichever explains more of the features' variance if that is enough."""
     level = min(COMPARED_LEVEL, pyramid.levels - 1)
     features = [measure_levels(image, pyramid)[level].features for image in images]
     overall = np.concatenate([own[..., :PLACED].reshape(-1, PLACED) for own in features]).var(axis=0)
@@ -60,7 +60,7 @@ def choose_placement(images: Sequence[Image], pyramid: Pyramid) -> tuple[Placeme
 
     shares = {placement: explained(placement) for placement in (InFrame(), _object_in(images)) if placement}
     best = max(shares, key=shares.__getitem__)
-    return best if shares[best] > MIN_EXPLAINED else None, shares[best]
+    return best if shares[best] > MIN_EXPLAINED else None
 
 
 def fit_places(features: Sequence[Shorts], poses: Sequence[Pose | None], level: int, placement: Placement) -> Places:

@@ -41,7 +41,6 @@ PROBE_LIMIT = score_limit(0.01)  # fixed, so that a score does not depend on the
 MASK_REACH = 24  # px beside a mask, within which its own edge stands out
 MAX_IGNORED = 0.95  # of the frame
 # Set by trial.
-STILL_SCENE = 0.5  # of the features' variance: where the place explains more, all stands still, and nothing is named
 PLAIN_SHARE, USEFUL_SHARE = 0.9, 0.3  # of the probes: the filter bank is enough; or it is of some use
 BROAD_ALARMS, SHARED_ALARMS = 0.5, 0.7  # the learned detector's share of the false alarms, in those two cases
 BESIDE_KINDS = 0.05  # its share on plain cloth, where the network of labelled kinds also needs one
@@ -56,8 +55,7 @@ def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path 
     views = [view_for(sample, structs.replace(config, exclusions=exclusions)) for sample in trial_samples(good)]
     images = [view.image for view in views]
     pyramid = choose_pyramid(images, 0, config.colour)
-    placement, explained = choose_placement(images, pyramid)
-    if len(set(sizes)) == 1 and not isinstance(placement, OnObject) and explained < STILL_SCENE:
+    if len(set(sizes)) == 1 and not isinstance(choose_placement(images, pyramid), OnObject):
         cloth = np.asarray(np.median([cloth_mask(view) for view in views], axis=0), np.uint8)
         if exclusions.mask is not None:
             cloth[cv2.dilate(exclusions.mask, np.ones((2 * MASK_REACH + 1,) * 2, np.uint8)) > 0] = 0
@@ -76,7 +74,7 @@ def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, has_kind
     shrink = int(np.clip(np.log2(side / BROAD_SIDE), 1, MAX_BROAD_SHRINK)) if is_broad else 0
     images = [shrunk_area(view, is_broad, shrink) for view in views]
     pyramid = choose_pyramid(images, shrink, config.colour)
-    placement = None if is_broad else choose_placement(images, pyramid)[0]
+    placement = None if is_broad else choose_placement(images, pyramid)
     if config.exclusions and not isinstance(placement, OnObject):
         placement = InFrame()
     share = BROAD_ALARMS if found >= PLAIN_SHARE else SHARED_ALARMS if found >= USEFUL_SHARE else 1.0

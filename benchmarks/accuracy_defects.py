@@ -3,11 +3,12 @@
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from benchmarks.harness import data_set, header, row
 from benchmarks.held_out import coverage_table, tested, trial
-from pickglass.io.pictures import read_picture
+from pickglass.io.pictures import as_grey, read_picture
 from pickglass.labels import GOOD, Flaws
 from pickglass.simulation import weave
 from pickglass.tasks.defects.paper import judge, learner
@@ -37,6 +38,7 @@ def main():
         trials = {name: trial("defects", root / name) for name in PEERS}
         trials["strips"] = tested(trials["aitex-02"].model, root / "strips")
         good_only(trials)
+        predictions(root, {name: trials[name] for name in PEERS})
         aitex(root, {name: trials[name] for name in FABRICS})
         tilda = {method: trial("defects", root / "tilda", method=method) for method in ("default", "paper")}
         labelled(tilda)
@@ -54,6 +56,51 @@ def good_only(trials):
         row(name, done.model.card.pictures, passed, stopped, f"{figures.auroc:.3f}", *PEERS.get(name, [""] * 3))
 
 
+def predictions(root, trials):
+    """Whether what a model says that it can see foretells what it catches of the real defects."""
+    header("`--false-alarms`, all sets", "planted sizes found", "real defects stopped", "good stopped")
+    for rate in (0.05, 0.01, 0.001, 0.0001, 0.00001):
+        limit = -np.log10(rate)
+        planted = np.mean(
+            [np.mean([s > limit for own in t.model.card.sensitivity for s in own.scores]) for t in trials.values()]
+        )
+        flawed, good = (
+            np.mean(
+                [
+                    np.mean([f.score is None or f.score > limit for s, f in t.outcomes if (s.label == GOOD) == side])
+                    for t in trials.values()
+                ]
+            )
+            for side in (False, True)
+        )
+        row(f"{rate:g}", *map(percent, (planted, flawed, good)))
+    header("real defects with masks", "foretold as found", "of those, stopped", "the others", "of those, stopped")
+    for name in (*FABRICS, "gingham", "kolektor"):
+        model, outcomes = trials[name]
+        stops = {True: [], False: []}
+        for sample, finding in outcomes:
+            if sample.label != GOOD:
+                mask = as_grey(read_picture(root / name / "masks" / f"{sample.path.stem}.png")) > 127
+                stops[is_foretold(model, as_grey(sample.read()), mask)].append(finding.verdict != "pass")
+        row(name, *(number for side in (True, False) for number in (len(stops[side]), sum(stops[side]))))
+
+
+def is_foretold(model, grey, mask):
+    """Whether the marked defect holds a spot or a line at least as large and as strong as one that is claimed."""
+    change = (grey - (ground := cv2.medianBlur(grey, 81).astype(float))) / ground.clip(50)
+    if not mask.any():
+        return False
+    length = max(cv2.boundingRect(mask.astype(np.uint8))[2:])
+    for own in model.card.sensitivity:
+        if own.smallest and own.kind in ("speck", "stain", "shade", "line"):
+            side = 2 if own.kind == "line" else own.smallest
+            contrasts = abs(cv2.blur(change, (side, side)))[mask]
+            strength = np.quantile(contrasts, 0.75) if own.kind == "line" else contrasts.max()
+            if length >= own.smallest and strength >= own.contrast * (0.5 if own.kind == "stain" else 1):
+                return True
+    return False
+
+
 def aitex(root, trials):
     header("AITEX fabric", "failed defects with the top region on the mask", "other fabrics' tiles passed")
     for name, (model, outcomes) in trials.items():
@@ -62,12 +109,6 @@ def aitex(root, trials):
         others = [tested(model, root / other / "test").figures for other in trials if other != name]
         passed, pictures = sum(other.passed for other in others), sum(other.pictures for other in others)
         row(name, f"{placed} of {len(caught)}", f"{passed} of {pictures}")
-    header("`--false-alarms`, all three fabrics", "defects passed", "good stopped")
-    everything = [outcome for done in trials.values() for outcome in done.outcomes]
-    for rate in (0.01, 0.003, 0.001):  # a score does not depend on the limit
-        stopped = [(s.label == GOOD, f.score is None or 10**-f.score < rate) for s, f in everything]
-        flawed, good = ([stop for is_good, stop in stopped if is_good == side] for side in (False, True))
-        row(rate, f"{flawed.count(False)} of {len(flawed)}", f"{sum(good)} of {len(good)}")
 
 
 def labelled(trials):

@@ -7,13 +7,16 @@ import tempfile
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from skimage.feature import graycomatrix, graycoprops
 
-from benchmarks.harness import duration, header, one_core, race, row, versus
+from benchmarks.harness import data_set, duration, header, one_core, race, row, versus
+from pickglass.io.pictures import read_picture
 from pickglass.simulation import weave
+from pickglass.simulation.prints import printed
 from pickglass.tasks.defects.paper import judge
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles
@@ -50,6 +53,11 @@ def main():
     model = taught("64 good tiles", {"good": good})
     taught("640 good tiles", {"good": good + tiles(rng, 576)})
     coloured = taught("64 good tiles in colour", {"good": [dyed(tile) for tile in good]})
+    prints = taught("64 prints of 400 px", {"good": [printed(rng, 400, 400) for _ in range(64)]})
+    others = {"a print of 400 px": (prints, printed(rng, 400, 400))}
+    for name in ("print-flowers", "print-tulips", "bottle", "kolektor") if (root := data_set("defects")) else ():
+        pictures = [read_picture(path) for path in sorted((root / name / "train" / "good").iterdir())[:65]]
+        others[f"real {name}"] = taught(f"{len(pictures) - 1} of real {name}", {"good": pictures[1:]}), pictures[0]
     labelled = taught("64 good tiles and 24 defects", {"good": good, **kinds})
     papers = taught("the same, by the paper", {"good": good, **kinds}, "paper")
 
@@ -57,7 +65,8 @@ def main():
     header("path", "ours", "peer", "ratio", "target")
     for levels, grey in ((2, judge.segmented(tile)), (8, tile)):
         glcm(grey, levels)
-    networks(model, {"good": tile, "defective": holed})
+    plain = {"a good tile": (model, tile), "a defective tile": (model, holed)}
+    networks({("PaDiM-R18", "100x"): plain, ("PatchCore-WRN50", "100x"): plain, ("PatchCore-WRN50", "50x"): others})
 
     header("model.inspect", "time", "ns a pixel", "times a copy of the frame", "memory")
     for width, height in ((64, 64), (256, 256), (288, 288), (4096, 256), (1920, 1080), (4000, 3000)):
@@ -72,6 +81,7 @@ def main():
     alone("1920x1080 with 220 holes", model, spotted)
     alone("1920x1080 noise", model, rng.integers(0, 256, frame.shape, np.uint8))
     alone("1920x1080 checkerboard", model, (np.indices(frame.shape).sum(axis=0) % 2 * 255).astype(np.uint8))
+    alone("1920x1080 print", prints, printed(rng, 1920, 1080))
     for name, each in (("labelled", labelled), ("by the paper", papers)):
         alone(f"256x256 {name}", each, tile)
         alone(f"1920x1080 {name}", each, frame)
@@ -96,22 +106,24 @@ def glcm(grey, levels):
     versus(title, lambda: judge.properties(judge.cooccurrences(grey, levels)), theirs, "10x")
 
 
-def networks(model, images):
+def networks(contests):
     python = os.environ.get("PICKGLASS_PEER_PYTHON")
     if not python:
         row("skipped PaDiM and PatchCore: set PICKGLASS_PEER_PYTHON", "", "", "", "")
         return
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with one_core(), subprocess.Popen([python, "-W", "ignore", "-c", PEER], **pipes) as peer:
-        for name, target in (("PaDiM-R18", "50x"), ("PatchCore-WRN50", "300x")):
+        for (name, target), cases in contests.items():
             laps = []
             for _ in range(5):
                 print(name, file=peer.stdin, flush=True)
                 theirs = float(peer.stdout.readline())
-                laps.append([theirs, *race(*(lambda i=i: model.inspect(i) for i in images.values()), rounds=3)])
+                laps.append(
+                    [theirs, *race(*(partial(model.inspect, image) for model, image in cases.values()), rounds=3)]
+                )
             theirs, *ours = map(statistics.median, zip(*laps, strict=True))
-            for kind, own in zip(images, ours, strict=True):
-                row(f"a {kind} tile against {name}", duration(own), duration(theirs), f"{theirs / own:.0f}x", target)
+            for kind, own in zip(cases, ours, strict=True):
+                row(f"{kind} against {name}", duration(own), duration(theirs), f"{theirs / own:.0f}x", target)
 
 
 def alone(title, model, image):

@@ -20,7 +20,7 @@ class Variation(NamedTuple):
 
 
 # Set by trial. A shrunk picture of plain cloth shows little but its light, and costs little, so it is varied more.
-FULL_SIZE, SHRUNK = Variation(1, 0.06, 0, 0), Variation(3, 0.12, 0.015, 20)
+FULL_SIZE, SHRUNK = Variation(1, 0.08, 0, 8), Variation(3, 0.12, 0.015, 20)
 MOTTLE_SIZES = 0.5, 3.0  # px: the range of its Gaussian's deviation
 MAX_CROP = 1 / 8  # of each side
 

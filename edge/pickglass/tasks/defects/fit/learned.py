@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pickglass.inspection.anomaly.detector import Detector, Scene
-from pickglass.inspection.anomaly.evidence import LOWEST
+from pickglass.inspection.anomaly.evidence import LOWEST, Test
 from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
 from pickglass.tasks.defects.false_alarms import fit_tail
@@ -27,6 +27,7 @@ TAIL_SCALE, TAIL_WEIGHT = 0.8, 30
 MIN_MEDIAN = -1.5  # real sets give -1.5 to -0.4. Less means that the tests' centres were raised, and must stay so
 MAX_EXCESS = 3.5  # over the median: a higher z-score is a flaw in a taught picture, and counts as this much
 OUTLIER_EXCESS = 9  # over the median: so gross a flaw must not be learnt as good
+MAX_FLAW_SHARE = 0.15  # of the frame
 # More pictures than these add little. There are always MIN_PICTURES, however large they are.
 FITTED_PICTURES, FITTED_PIXELS, MIN_PICTURES = 72, 20_000_000, 6
 CALIBRATED_PICTURES = 300
@@ -46,7 +47,8 @@ class LearnedFit(NamedTuple):
     settings: LearnedSettings
     detector: Detector
     held_out: list[Detector]  # [picture]
-    outliers: list[int]  # the pictures that look grossly defective
+    flawed: list[int]  # the pictures that seem to hold a gross defect
+    unusual: list[int]  # those that differ as much, but widely: another light or shade, which is rightly taught
 
 
 def view_for(sample: Sample, config: FeatureConfig) -> View:
@@ -87,16 +89,31 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
 
     chosen = order[:CALIBRATED_PICTURES].tolist()
     peaks, areas = zip(*each(peaks_of, chosen, "setting the limit"), strict=True)
-    tests = calibrated(tests, np.concatenate(peaks))
-    z_scores = {
-        index: np.max([test.z_score(own) for test, own in zip(tests, np.transpose(blocks), strict=True)], axis=0)
-        for index, blocks in zip(chosen, peaks, strict=True)
-    }
-    pooled = np.concatenate(list(z_scores.values()))
-    usual = max(float(np.median(pooled)), MIN_MEDIAN)
-    pooled += usual - np.median(pooled)
-    tail = fit_tail(np.minimum(pooled, usual + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
-    ranked = sorted(z_scores, key=lambda index: -z_scores[index].max())[: int(MAX_OUTLIER_SHARE * len(z_scores))]
-    outliers = [index for index in ranked if z_scores[index].max() > usual + OUTLIER_EXCESS]
+    tests, z_scores, usual = _calibrated(tests, peaks)
+    tail = fit_tail(np.minimum(np.concatenate(z_scores), usual + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
+    worst = dict(zip(chosen, map(np.max, z_scores), strict=True))
+    ranked = sorted(worst, key=worst.__getitem__, reverse=True)[: int(MAX_OUTLIER_SHARE * len(worst))]
+    odd = [index for index in ranked if worst[index] > usual + OUTLIER_EXCESS]
+
+    def is_local(index: int) -> bool:
+        z_map = evidence_of(view_for(good[index], config), held_out[index], tests, is_broad).z_map()
+        return bool(np.mean(z_map > usual + MAX_EXCESS) < MAX_FLAW_SHARE)
+
+    flawed = [index for index in odd if is_broad or is_local(index)]
     settings = LearnedSettings(scene, is_broad, tuple(tests), int(np.median(areas)), tail, share)
-    return LearnedFit(settings, detector, held_out, outliers)
+    return LearnedFit(settings, detector, held_out, flawed, [index for index in odd if index not in flawed])
+
+
+def _calibrated(tests: list[Test], peaks: Sequence[list[list[float]]]) -> tuple[list[Test], list[Floats], float]:
+    """From `peaks`[picture][block][test]: the tests, each picture's z-scores, and their median.
+
+    A second pass leaves out the blocks that stood out in the first, so that they widen no test's scale.
+    """
+    blocks = np.concatenate(peaks)
+    kept = np.ones(len(blocks), bool)
+    for _ in range(2):
+        fitted = calibrated(tests, blocks[kept])
+        z_scores = np.max([test.z_score(own) for test, own in zip(fitted, blocks.T, strict=True)], axis=0)
+        kept = z_scores <= np.median(z_scores) + MAX_EXCESS
+    z_scores += max(MIN_MEDIAN - np.median(z_scores), 0)
+    return fitted, np.split(z_scores, np.cumsum([len(own) for own in peaks])[:-1]), float(np.median(z_scores))

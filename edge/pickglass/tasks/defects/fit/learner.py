@@ -53,6 +53,7 @@ class DefectFit(Fitted):
     settings: DefectSettings
     labels: Flaws
     held_out: Sequence[DefectJudge]  # for each good picture that was used: its learned detector never saw that one
+    unusual: Indices  # the rows that were taught although they are unlike the others
 
 
 class DefectLearner:
@@ -84,7 +85,9 @@ class DefectLearner:
             settings, network = fit_kinds(patches, settings, self._labels, self._labels.reviews or 0, self._seed)
         arrays = asdict(normal.model) | learned.detector.arrays() | (asdict(network) if network else {})
         judges = [DefectJudge(settings, self._labels, normal.model, own, network) for own in learned.held_out]
-        return DefectFit(settings, arrays, self._labels, np.concatenate([good, flawed]), None, judges)
+        return DefectFit(
+            settings, arrays, self._labels, np.concatenate([good, flawed]), None, judges, good[learned.unusual]
+        )
 
     def describe(self, fitted: DefectFit, held_out: Sequence[Outcome]) -> Description:
         """A good window for the self-test, what the model can see, and the notes and sections for the user.
@@ -102,6 +105,9 @@ class DefectLearner:
         if left_out:
             names = some([sample.short_name for sample in left_out], 20)
             notes.append(f"Left out, because they look defective or unlike the other good pictures: {names}.")
+        if len(fitted.unusual):
+            names = some([self._samples[row].short_name for row in fitted.unusual], 20)
+            notes.append(f"Taught as good, though unlike the other good pictures; check them: {names}.")
         if len({sample.group for sample in self._samples if sample.label == GOOD}) < 3:
             notes.append("The good pictures are of fewer than 3 rolls, so another roll may raise more false alarms.")
         notes += report.fixed_notes(self._config.exclusions)
@@ -124,8 +130,8 @@ class DefectLearner:
         if self._plan.share < 1:
             good = np.delete(good, sorted(find_outliers([self._pictures[row] for row in good])))
         learned = fit(good)
-        if learned.outliers:
-            good = np.delete(good, learned.outliers)
+        if learned.flawed:
+            good = np.delete(good, learned.flawed)
             learned = fit(good)
         return good, learned
 

@@ -10,6 +10,7 @@ from pickglass.inspection.anomaly.evidence import LOWEST, Test
 from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
 from pickglass.tasks.defects.false_alarms import fit_tail
+from pickglass.tasks.defects.features import Floats
 from pickglass.tasks.defects.fit.outliers import MAX_OUTLIER_SHARE
 from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
 from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings

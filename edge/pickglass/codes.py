@@ -40,6 +40,9 @@ Code = Literal[
     "no_clear_match",
     "cut_part",
     "mixed_parts",
+    "too_many_parts",
+    # A kit fails.
+    "wrong_count",
     # The station.
     "camera_fault",
     "frozen_picture",
@@ -84,7 +87,7 @@ AlarmCodeField = Annotated[str, Meta(extra_json_schema={"enum": list(get_args(Al
 
 
 class Reason(NamedTuple):
-    """Why a finding is `review` or `invalid`."""
+    """Why a finding is `review` or `invalid`, or why a kit fails."""
 
     code: Code
     text: str  # the cause, then the remedy, for people

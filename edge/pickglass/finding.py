@@ -36,6 +36,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     score: float | None = None
     band: tuple[float, float] | None = None
     regions: list[Region] = []
+    counts: dict[str, int] = {}  # parts: how many of each name are in view
     measures: dict[str, float] = {}  # the task's explanation; a name ends in its unit, as in `length_mm`
     health: dict[str, float] = {}  # the picture gate's readings
     task: str = ""

@@ -24,11 +24,12 @@ class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind", omit_defaults=Tr
     reviews: float | None = None  # the share of good frames that training was allowed to send to review
 
 
-class Classes(Struct, frozen=True, tag="classes", tag_field="kind"):
-    """`label` is one of `names`, and passes if it is one of `passing`."""
+class Classes(Struct, frozen=True, tag="classes", tag_field="kind", omit_defaults=True):
+    """`label` is one of `names`, and passes if it is one of `passing`. With a `kit`, `counts` must equal it too."""
 
     names: tuple[str, ...]
     passing: tuple[str, ...]
+    kit: dict[str, int] = {}  # how many of each passing part
 
 
 Labels = Grades | Flaws | Classes

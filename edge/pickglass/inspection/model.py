@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, Region, invalid, reason_of, reviewed, worst
-from pickglass.inspection import coverage, gate
+from pickglass.inspection import coverage, gate, kit
 from pickglass.inspection.coverage import Coverage
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned
@@ -52,6 +52,13 @@ class Judge(Protocol):
 
     def draw(self, image: Image, canvas: Image) -> None:
         """Draws the evidence on `canvas`, a BGR copy of `image`."""
+
+
+@runtime_checkable
+class DrawsCoverage(Protocol):
+    """A judge that also draws what it left out, and so must know how much of that the teaching explains."""
+
+    def with_limits(self, limits: coverage.CoverageLimits) -> Judge: ...
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,8 @@ class Model:
         scaled = self._at_taught_scale(image)
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
         if finding.verdict != "invalid":
-            self.judge.draw(scaled, canvas)
+            judge = self.judge.with_limits(self.card.coverage) if isinstance(self.judge, DrawsCoverage) else self.judge
+            judge.draw(scaled, canvas)
         if scaled is not image:
             canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
         return captioned(canvas, finding) if caption else canvas
@@ -144,6 +152,7 @@ class Model:
                 covered["area"] = area / min(zoom, 1) ** 2
             if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)
+        finding = kit.checked(finding, self.card.labels)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)
 

@@ -19,7 +19,9 @@ def captioned(canvas: Image, finding: Finding) -> Image:
     words = [finding.verdict.upper()]
     if finding.grade is not None:
         words.append(f"grade {finding.grade:g}")
-    if finding.label is not None:
+    if sum(finding.counts.values()) > 1:
+        words.append(", ".join(f"{number} {name}" for name, number in finding.counts.items()))
+    elif finding.label is not None:
         words.append(finding.label)
     if finding.verdict == "invalid" and finding.reason:
         words.append(cause_of(finding))

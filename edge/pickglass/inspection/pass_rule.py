@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.kit import kit_text, parse_kit
 from pickglass.inspection.model_file import Card
 from pickglass.labels import DEFAULT_REVIEWS, Classes, Flaws, Grades, Labels, name_key
 from pickglass.wording import some
@@ -27,6 +28,8 @@ def options_like(card: Card) -> dict[str, Any]:
             options["false_alarms"] = _false_alarms(labels)
             if (reviews := _reviews(card, labels)) is not None:
                 options["reviews"] = reviews
+        case Classes(kit=kit) if kit:
+            options["expect"] = kit_text(kit)
         case Classes(names=names, passing=passing) if set(passing) != set(names):
             if len(passing) != 1:
                 raise PickglassError(f"the old model passes {_parts(passing)}, but not every part", "give --expect")
@@ -35,7 +38,10 @@ def options_like(card: Card) -> dict[str, Any]:
 
 
 def spelt_as_in(names: Iterable[str], part: str) -> str:
-    """The old model's expected part as the new data spells it. Raises PickglassError if the data lacks it."""
+    """The old model's expected part or kit as the new data spells it. Raises PickglassError if the data lacks it."""
+    names = set(names)
+    if name_key(part) not in map(name_key, names) and (kit := parse_kit(part)):
+        return kit_text({spelt_as_in(names, name): number for name, number in kit})
     alike = sorted({name for name in names if name_key(name) == name_key(part)})
     if part not in alike and len(alike) != 1:
         raise PickglassError(
@@ -83,7 +89,17 @@ def label_changes(old: Labels, new: Labels) -> Iterator[RuleChange]:
         case Flaws(limit=before), Flaws(limit=after) if before != after:
             way = "rises" if after > before else "falls"
             yield RuleChange(f"the defect limit {way} from {before:g} to {after:g}", after > before)
-        case Classes(passing=passed), Classes(passing=passing):
+        case Classes(kit=was), Classes(kit=kit) if was and kit:
+            # Counts must be exact, so any other kit passes what failed before.
+            if {name_key(name): n for name, n in was.items()} != {name_key(name): n for name, n in kit.items()}:
+                yield RuleChange(f"the kit changes from {kit_text(was)} to {kit_text(kit)}", True)
+        case Classes(passing=passed, kit=was), Classes(passing=passing, kit=kit):
+            if was:
+                yield RuleChange(f"the kit {kit_text(was)} would no longer be counted", True)
+            elif len(kit) > 1:  # without a kit, parts of different kinds in one picture go to review
+                yield RuleChange(f"the parts of the kit {kit_text(kit)} would now pass together", True)
+            elif kit:
+                yield RuleChange(f"only the count {kit_text(kit)} would pass", False)
             if gained := _lacking(passing, passed):
                 yield RuleChange(f"{_parts(gained)} would now pass", True)
             if lost := _lacking(passed, passing):
@@ -97,6 +113,8 @@ def rule_in_words(labels: Labels) -> str:
             return f"passes grade {limit:g} and up"
         case Flaws(limit=limit):
             return f"fails a score above {limit:g}"
+        case Classes(kit=kit) if kit:
+            return f"passes the kit {kit_text(kit)}"
         case Classes(passing=passing):
             return f"passes {_parts(passing)}"
 

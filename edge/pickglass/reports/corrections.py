@@ -73,6 +73,8 @@ def _as_label(result: Result, label: str, labels: Labels | None) -> dict[str, An
     verdict: Verdict = "review"
     if isinstance(labels, Classes):
         verdict = "pass" if label in labels.passing else "fail"
+        if labels.kit and verdict == "pass":  # one name cannot show that a kit is complete
+            verdict = "review" if result.verdict == "pass" and label != result.label else result.verdict
     elif isinstance(labels, Flaws) or result.cloth:
         verdict = "pass" if label == GOOD else "fail"
     elif label == result.label and result.verdict in ("pass", "fail"):

@@ -16,13 +16,18 @@ from pickglass.io.pictures import Image, png_bytes
 
 Field = NDArray[np.floating[Any]]
 Colour = tuple[float, float, float]  # BGR, from 0 to 1
-Surface = Literal["belt", "table", "paper"]
+Surface = Literal["belt", "ribbed", "table", "paper"]
 
 VIEW_MM = 120.0  # across the frame's shorter side
 REACH_MM = 48.0  # no part or shadow reaches further from the part's centre
 STEEL, BRASS, COPPER = (0.60, 0.59, 0.57), (0.27, 0.56, 0.68), (0.28, 0.40, 0.68)
 RED, BLUE, BLACK = (0.12, 0.12, 0.68), (0.62, 0.28, 0.10), (0.13, 0.13, 0.14)
-SURFACES: dict[Surface, Colour] = {"belt": (0.20, 0.27, 0.13), "table": (0.45, 0.62, 0.76), "paper": (0.82, 0.83, 0.82)}
+SURFACES: dict[Surface, Colour] = {
+    "ribbed": (0.42, 0.68, 0.22),
+    "belt": (0.20, 0.27, 0.13),
+    "table": (0.45, 0.62, 0.76),
+    "paper": (0.82, 0.83, 0.82),
+}
 
 
 class Solid(NamedTuple):
@@ -154,9 +159,22 @@ def _mottle(cells: tuple[int, int], size: tuple[int, int], random: np.random.Gen
 
 
 def _surface(surface: Surface, size: tuple[int, int], random: np.random.Generator) -> Field:
-    grain = {"belt": 0.04, "table": 0.05, "paper": 0.005}[surface] * _mottle((6, 70), size, random)
+    grain = {"belt": 0.04, "ribbed": 0.01, "table": 0.05, "paper": 0.005}[surface] * _mottle((6, 70), size, random)
     shade = 1 + grain + 0.015 * _mottle((160, 120), size, random)
+    if surface == "ribbed":
+        shade *= _modules(size, random)
     return shade[..., None] * np.array(SURFACES[surface], np.float32)
+
+
+def _modules(size: tuple[int, int], random: np.random.Generator) -> Field:
+    """The shading of a modular belt at any place in its travel: pale ribs along it, and dark staggered seams across."""
+    px = min(size) / VIEW_MM
+    x = np.arange(size[0], dtype=np.float32) / px + random.uniform(0, 3)
+    y = np.arange(size[1], dtype=np.float32)[:, None] / px + random.uniform(0, 40) + 12 * (x // 16 % 2)
+    rib, groove, seam = (
+        np.clip((width - phase) * px, 0, 1) for width, phase in ((5, x % 32), (1, x % 16), (1.3, y % 40))
+    )
+    return np.asarray((1 + 0.12 * rib) * (1 - 0.45 * groove) * (1 - 0.8 * seam), np.float32)
 
 
 def _lay(scene: Field, placed: Placed, lamp: float, random: np.random.Generator) -> None:

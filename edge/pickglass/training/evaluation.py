@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
-from pickglass.labels import Flaws, Grades
+from pickglass.labels import Classes, Flaws, Grades
 from pickglass.training.data.screening import Signature, among, regrouped, signature_of
 from pickglass.training.data.spelling import folded
 from pickglass.training.parallel import each
@@ -16,7 +18,9 @@ from pickglass.wording import count, some
 
 
 def inspected(model: Model, sample: Sample) -> tuple[Outcome, Image | None]:
-    """A sample's outcome, and its picture if that can be read."""
+    """A sample's outcome, and its picture if that can be read. A sample shows one part, so no kit is counted."""
+    if isinstance(labels := model.card.labels, Classes) and labels.kit:
+        model = replace(model, card=structs.replace(model.card, labels=structs.replace(labels, kit={})))
     try:
         image = sample.read()
     except PickglassError as error:

@@ -172,7 +172,9 @@ def _print(finding: Finding, as_json: bool, origin: dict[str, Any]) -> None:
         words.append(f"grade {finding.grade:g}")
     if finding.band:
         words.append("band {:g} to {:g}".format(*finding.band))
-    if finding.label is not None:
+    if sum(finding.counts.values()) > 1:
+        words.append(", ".join(f"{number} {name}" for name, number in finding.counts.items()))
+    elif finding.label is not None:
         words.append(finding.label)
     if finding.score is not None:
         words.append(f"score {finding.score:.2f}")

@@ -36,6 +36,10 @@ Aspect = Literal[
     "rail",
     "touching",
     "blurred",
+    "patch",
+    "cut_patch",
+    "near_patch",
+    "hole",
 ]
 Coverage = Mapping[Aspect, float]
 _Bound = Annotated[float, Meta(ge=0, le=1e9)]
@@ -184,6 +188,9 @@ RULES: dict[Aspect, Rule] = {
         partial(_ratio_interval, CLUTTER_FLOOR),
     ),
 }
+# The parts task's matched filter finds the same kinds of object, on a scale of its own.
+RULES |= {"patch": RULES["faint"], "cut_patch": RULES["cut"]}
+RULES |= {"near_patch": RULES["touching"], "hole": RULES["touching"]}
 CODES = frozenset(rule.reason.code for rule in RULES.values())
 
 

@@ -26,7 +26,7 @@ def shorter_results(result: Result) -> Iterator[Result]:
     while result.regions:
         result = structs.replace(result, regions=result.regions[: len(result.regions) // 2], abridged=True)
         yield result
-    yield (result := structs.replace(result, measures={}, health={}, abridged=True))
+    yield (result := structs.replace(result, counts={}, measures={}, health={}, abridged=True))
     if result.cloth:
         yield (result := structs.replace(result, cloth=structs.replace(result.cloth, marks=[])))
     # Results go in order, so one that never fitted would hold back all the rest.

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +14,8 @@ from pickglass.tasks.parts.window import Planes
 EVEN_BORDER = 6  # grey levels; a border is even if over half of it lies this near to its median
 BORDER_INSET = 25  # an uneven border is sampled again, one part in so many of the shorter side further in
 BORDER_SAMPLES = 16  # along each side
+UNEVEN_LIGHT = 0.3  # the share by which the light may differ from the quadratic surface
+LIGHT_STEP, LIGHT_WINDOW = 4, 9  # the light is the median of so many cells a side, of so many pixels each
 
 
 class Background(NamedTuple):
@@ -20,6 +23,12 @@ class Background(NamedTuple):
 
     coefficients: NDArray[np.float32]  # (6, channels), of 1, x, y, x*x, x*y and y*y in the window's pixels
     noise: float  # the median absolute residual, in grey levels
+
+    def surface(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        """(channels, height, width): the bare belt, in a window of that shape."""
+        y, x = np.arange(shape[0], dtype=np.float32)[:, None], np.arange(shape[1], dtype=np.float32)
+        one, by_x, by_y, by_xx, by_xy, by_yy = self.coefficients[..., None, None]
+        return (one + x * (by_x + x * by_xx)) + y * (by_y + y * by_yy) + (y * by_xy) * x
 
     def difference(self, planes: Planes, shadow: float) -> Image:
         """Each pixel's distance from the belt, in grey levels. Losing up to the share `shadow` of the light is none."""
@@ -32,6 +41,21 @@ def fit_background(planes: Planes, mask: Image, colour: Image) -> Background:
     """Fits the pixels in the mask, starting from those that are near to `colour`."""
     coefficients = np.empty((6, len(planes)), np.float32)
     return Background(coefficients, background.fit_quadratic(planes, mask, colour, coefficients))
+
+
+def levelled(planes: Planes, colour: Image) -> Planes:
+    """A wide view of the belt, without the patches of light that a quadratic surface cannot follow."""
+    height, width = planes.shape[1:]
+    belt = fit_background(planes, np.ones_like(planes[0]), colour).surface((height, width))
+    residual = planes - belt
+    # What differs by more than light would is a part, and counts as level.
+    residual *= (np.abs(residual) < UNEVEN_LIGHT * belt + EVEN_BORDER).all(axis=0)
+    coarse = max(1, width // LIGHT_STEP), max(1, height // LIGHT_STEP)
+    for own, plane in zip(residual, belt, strict=True):
+        small = (cv2.resize(own, coarse, interpolation=cv2.INTER_AREA) + 128.5).clip(0, 255).astype(np.uint8)
+        light = cv2.blur(cv2.medianBlur(small, LIGHT_WINDOW).astype(np.float32), (3, 3))
+        plane[:] = cv2.resize(light, (width, height)) - 128
+    return (planes - belt + 0.5).clip(0, 255).astype(np.uint8)
 
 
 def border_colour(image: Image, in_colour: bool) -> Image:

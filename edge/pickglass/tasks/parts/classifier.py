@@ -114,7 +114,7 @@ class KernelRidgeClassifier:
         elif by_score < MIN_CONFIDENCE:
             nearest = f"{names[best]} and {names[scores.runner_up[0]]}"
             rejection = Reason("no_clear_match", f"no clear match; nearest are {nearest}")
-        return Prediction(best, min(by_score, by_novelty), rejection)
+        return Prediction(best, min(by_score, by_novelty), rejection, by_score)
 
     def class_scores(self, features: Features) -> ClassScores:
         """Evaluates the kernel expansion for each row of features."""
@@ -131,9 +131,7 @@ class KernelRidgeClassifier:
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays of the model file, under their stored names."""
         floats = {"votes": self.dual_coefficients, "usual": self.distance_mean, "spread": self.distance_std}
-        for family, whitening in self.whitenings.items():
-            floats |= {f"{family}.{name}": array for name, array in whitening._asdict().items()}
-            floats[f"{family}.exemplars"] = self.exemplars[family]
+        floats |= whitening_arrays(self.whitenings, self.exemplars)
         return {name: array.astype(np.float32) for name, array in floats.items()} | {"owners": self.exemplar_classes}
 
     @cached_property
@@ -149,6 +147,28 @@ class KernelRidgeClassifier:
         return np.maximum(distances, 0, out=distances)
 
 
+def whitening_arrays(
+    whitenings: Mapping[str, Whitening], exemplars: Mapping[str, NDArray[Any]]
+) -> dict[str, NDArray[Any]]:
+    """Each family's whitening and exemplars, under their stored names."""
+    return {
+        f"{family}.{name}": array
+        for family, whitening in whitenings.items()
+        for name, array in (whitening._asdict() | {"exemplars": exemplars[family]}).items()
+    }
+
+
+def load_whitening(arrays: Arrays, family: str, count: int) -> tuple[Whitening, Floats]:
+    """One family's whitening, and its so many exemplars. Raises ValueError if they do not fit together."""
+    length = FAMILIES[family].length
+    axes = stored_floats(arrays, f"{family}.axes", length, None)
+    if axes.shape[1] > MAX_COMPONENTS:
+        raise ValueError(f"it has too many components of {family}")
+    scales = stored_floats(arrays, f"{family}.scales", axes.shape[1] + 1)
+    whitening = Whitening(stored_floats(arrays, f"{family}.mean", length), axes, scales)
+    return whitening, stored_floats(arrays, f"{family}.exemplars", count, len(scales))
+
+
 def load_classifier(hyperparameters: Hyperparameters, arrays: Arrays, classes: int) -> KernelRidgeClassifier:
     """From a model file's contents. Raises ValueError if they do not fit together."""
     weights = hyperparameters.weights
@@ -161,13 +181,7 @@ def load_classifier(hyperparameters: Hyperparameters, arrays: Arrays, classes: i
         raise ValueError("its exemplars are out of range")
     whitenings, exemplars = {}, {}
     for family in families:
-        length = FAMILIES[family].length
-        axes = stored_floats(arrays, f"{family}.axes", length, None)
-        if axes.shape[1] > MAX_COMPONENTS:
-            raise ValueError(f"it has too many components of {family}")
-        scales = stored_floats(arrays, f"{family}.scales", axes.shape[1] + 1)
-        whitenings[family] = Whitening(stored_floats(arrays, f"{family}.mean", length), axes, scales)
-        exemplars[family] = stored_floats(arrays, f"{family}.exemplars", count, len(scales))
+        whitenings[family], exemplars[family] = load_whitening(arrays, family, count)
     std = stored_floats(arrays, "spread", len(families))
     if std.min() < 0.01:
         raise ValueError("its array spread is out of range")

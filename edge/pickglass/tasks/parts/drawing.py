@@ -5,32 +5,50 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from pickglass.finding import Finding, Verdict
+from pickglass.finding import SEVERITY, Finding, Verdict
+from pickglass.inspection.coverage import CLUTTER_FLOOR, RULES, CoverageLimits
 from pickglass.inspection.overlay import COLOURS, draw_tag
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.segmentation import Segment
+from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment
 from pickglass.tasks.parts.unclassified import UnclassifiedObject
 from pickglass.tasks.parts.window import Floats
 
 FULL_SCALE_SIDE = 800  # px; lines and tags grow with the canvas, and have their nominal size at this shorter side
+FULL_SCALE_PART = 200  # px; among several parts, they grow no faster than the parts' close-ups
 MIN_SCALE = 0.45
+CROWD, MIN_CROWD_SCALE = 5, 0.3  # from so many parts on, tags may be smaller
 
 
 def draw_objects(
-    canvas: Image, parts: Sequence[tuple[Segment, Finding]], unclassified: Sequence[UnclassifiedObject]
+    canvas: Image,
+    parts: Sequence[tuple[Segment, Finding]],
+    unclassified: Sequence[UnclassifiedObject],
+    limits: CoverageLimits,
 ) -> None:
     """Outlines each part with its name and confidence, and the strongest unclassified object of each kind."""
-    for part, finding in parts:
-        _outline(canvas, part.window.to_frame(part.contour), f"{finding.label} {finding.score:.0%}", finding.verdict)
+    scale = min(canvas.shape[:2]) / FULL_SCALE_SIDE
+    if len(parts) > 1:
+        scale = min(scale, float(np.median([part.window.step for part, _ in parts])) * CLOSE_UP / FULL_SCALE_PART)
+    scale = max(scale, MIN_SCALE if len(parts) < CROWD else MIN_CROWD_SCALE)
+    # What stops the picture is drawn last, so that no other tag hides it.
+    for part, finding in sorted(parts, key=lambda pair: SEVERITY.index(pair[1].verdict)):
+        text = f"{finding.label} {finding.score:.0%}"
+        _outline(canvas, part.window.to_frame(part.contour), text, finding.verdict, scale)
     # A belt's clutter could fill the picture if all were drawn. "blurred" is a reading of a part, not another object.
-    strongest = {one.kind: one for one in sorted(unclassified, key=lambda one: one.strength)}
-    for kind, strength, contour, window in strongest.values():
-        if strength > 1 and kind != "blurred":
-            _outline(canvas, window.to_frame(contour), f"not judged: {kind}", "review")
+    stopped = [one for one in unclassified if one.strength > limits.intervals.get(one.kind, (0, CLUTTER_FLOOR))[1]]
+    strongest = {RULES[one.kind].reason.code: one for one in sorted(stopped, key=lambda one: one.strength)}
+    marked = np.zeros(canvas.shape[:2], np.uint8)
+    for code in filter(strongest.get, dict.fromkeys(rule.reason.code for rule in RULES.values())):
+        kind, _, contour, window = strongest[code]
+        points = window.to_frame(contour)
+        x, y = np.clip(points.mean(axis=0), 0, np.array(marked.shape[::-1]) - 1).astype(int)
+        # Edges and the matched filter may both find one object.
+        if kind != "blurred" and not marked[y, x]:
+            cv2.fillPoly(marked, [points.astype(np.int32)], (1,))
+            _outline(canvas, points, f"not judged: {code.removesuffix('_object')}", "review", scale)
 
 
-def _outline(canvas: Image, contour: Floats, text: str, verdict: Verdict) -> None:
-    scale = max(MIN_SCALE, min(canvas.shape[:2]) / FULL_SCALE_SIDE)
+def _outline(canvas: Image, contour: Floats, text: str, verdict: Verdict, scale: float) -> None:
     colour, points = COLOURS[verdict], contour.astype(np.int32)
     for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
         cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)

@@ -14,6 +14,7 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.local_patterns import levels_below
 from pickglass.kernels.parts import gradients
 from pickglass.tasks.parts.background import fit_background
+from pickglass.tasks.parts.belt_pattern import TOLERATED
 from pickglass.tasks.parts.segmentation import Contour, morphology, quantile
 from pickglass.tasks.parts.window import Planes
 
@@ -25,6 +26,7 @@ COARSE_MIN_GRADIENT, COARSE_FACTOR = 0.17, 1.5  # as MIN_GRADIENT and BELT_FACTO
 NEAR_QUANTILE, NEAR_FACTOR = 0.6, 4  # as BELT_QUANTILE and BELT_FACTOR, near a part, where an object fills more
 FOREGROUND = 0.5  # of a part's contrast; what differs from the belt by more is not the belt
 RIB_SHADOW = 0.5  # the share of the light that a rib may take before it counts as differing
+EXCESS_MARGIN = 1.4  # over a patterned belt's tolerance, which uneven light in a corner may reach
 UNIT = 64  # the response to a gradient of twice the threshold
 MAX_RESPONSE = 2 * UNIT  # so that a bright speck does not outweigh a faint part
 OBJECT = 28 * UNIT  # the summed response of strength 1: a little more than a bright speck of 2 by 2 pixels gives
@@ -72,6 +74,14 @@ def belt_edges(planes: Planes, belt: Image, colour: Image, faintest: float, cont
         magnitudes.append(_gradient(without_lines[None], sharp=False))
         thresholds.append(threshold_of(magnitudes[-1]))
     return _edge_map(magnitudes, thresholds, belt, ribbed)
+
+
+def with_excess(edge_map: EdgeMap, excess: Image, belt: Image) -> EdgeMap:
+    """Adds whatever exceeds a patterned belt's tolerance, even if its edges are no stronger than the ribs'."""
+    response = (
+        np.minimum(cv2.addWeighted(excess, UNIT / (EXCESS_MARGIN * TOLERATED), excess, 0, -UNIT), MAX_RESPONSE) & belt
+    )
+    return edge_map._replace(response=np.maximum(edge_map.response, response))
 
 
 def coarse_edges(planes: Planes, belt: Image, faintest: float) -> EdgeMap:

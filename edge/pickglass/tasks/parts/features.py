@@ -34,6 +34,7 @@ FAMILIES = {
     "roughness": FeatureFamily("the contrast of fine detail at four scales", 36, needs_contour=False),
     "streaks": FeatureFamily("long thin marks, for surfaces only", 36, needs_contour=False),
     "relief": FeatureFamily("slopes and shades in rings about the centre", 312),
+    "thread": FeatureFamily("the pitch of ridges along the long axis, against the width", 12),
 }
 # A part may lie at any angle, and `grain` and `streaks` are invariant only to quarter turns.
 PART_FAMILIES = [name for name in FAMILIES if name not in ("grain", "streaks")]
@@ -56,7 +57,7 @@ def extract_features(part: Segment, names: Collection[str]) -> dict[str, Floats]
         found["proportions"] = shape.proportions(part)
     if "size" in wanted:
         found["size"] = shape.size(part)
-    if wanted & {"colour", "patterns", "grain", "roughness", "relief"}:
+    if wanted & {"colour", "patterns", "grain", "roughness", "relief", "thread"}:
         grey = grey_of(part.planes)
         interior = morphology(part.filled, cv2.MORPH_ERODE)
         if "colour" in wanted:
@@ -68,6 +69,8 @@ def extract_features(part: Segment, names: Collection[str]) -> dict[str, Floats]
                 found["grain"] = surface.dihedral_patterns(counts)
         if "relief" in wanted:
             found["relief"] = surface.polar_spectra(part, grey)
+        if "thread" in wanted:
+            found["thread"] = surface.axial_spectrum(part, grey)
     if "streaks" in wanted:
         found["streaks"] = surface.streaks(grey_of(part.planes))
     return {name: found[name] for name in names}

@@ -1,8 +1,10 @@
 """Judges a picture of parts: segments them, classifies each, and looks for whatever else is in view."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import cv2
 import msgspec
@@ -10,51 +12,35 @@ import numpy as np
 from msgspec import structs
 
 from pickglass.codes import Reason
-from pickglass.finding import Finding, Region, Verdict, invalid, reviewed, worst
+from pickglass.finding import Finding, Region, invalid, reviewed, worst
 from pickglass.inspection import gate
-from pickglass.inspection.coverage import Aspect, colour_of
+from pickglass.inspection.coverage import Aspect, CoverageLimits, colour_of
 from pickglass.inspection.model import Judgement
 from pickglass.inspection.model_file import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes, Labels
+from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier, load_classifier
 from pickglass.tasks.parts.drawing import draw_objects
-from pickglass.tasks.parts.features import SURFACE_FAMILIES
+from pickglass.tasks.parts.features import SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.paper.classifier import PaperClassifier, PaperHyperparameters, load_paper_classifier
-from pickglass.tasks.parts.prediction import MIN_CONFIDENCE
-from pickglass.tasks.parts.segmentation import (
-    REGION_GROWING,
-    SEGMENTERS,
-    WHOLE_FRAME,
-    Segment,
-    Thumbnail,
-    segment,
-    segment_blobs,
-    segment_hull,
-    thumbnail_of,
-)
-from pickglass.tasks.parts.settings import MAX_CLASSES, MIN_CONTRAST_SHARE, PartsSettings, Scene, frame_size
+from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
+from pickglass.tasks.parts.search import ObjectsInView, find_objects
+from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME, Segment
+from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS, PartsSettings, Scene, frame_size
 from pickglass.tasks.parts.shape_features import feret_size
-from pickglass.tasks.parts.unclassified import UnclassifiedObject, coverage_readings, find_unclassified
+from pickglass.tasks.parts.unclassified import coverage_readings
+from pickglass.tasks.parts.verifier import Verifier, load_verifier
 
-MAX_PARTS = 12  # in one picture; each adds about the time of the first
 OVERRULED_CONFIDENCE = MIN_CONFIDENCE / 2  # the most that a part keeps when a rule sends it to review
 GATE_MASK = 96  # px a side
-TRUNCATED_PREFIX = "piece."  # before the stored names of the arrays of `truncated_classifier`
+# Before the stored names of the arrays of `truncated_classifier`, `verifier` and `band_verifier`.
+TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX = "piece.", "verifier.", "bands."
 
 NO_PART = Reason("no_part", "no part in view; check the trigger's timing, and that the part stands out from the belt")
 CUT = Reason("cut_part", "the part is cut by the frame's edge")
 OTHER_SCALE = Reason("magnification", "these parts are told apart by size, and the picture is not of the taught size")
-
-Classified = list[tuple[Segment, Finding]]
-
-
-class ObjectsInView(NamedTuple):
-    """All that a picture holds."""
-
-    salient: Classified  # the most salient parts, which decide the finding
-    further: Classified  # more parts that pass under the same name
-    unclassified: list[UnclassifiedObject]
+TOO_MANY = Reason("too_many_parts", f"more than {MAX_PARTS} parts in view; show fewer at a time")
 
 
 @dataclass(frozen=True)
@@ -66,20 +52,25 @@ class PartsJudge:
     labels: Classes
     # Names the parts that the frame's edge cuts, if a few taught ones were cut: too few for `classifier` to learn from.
     truncated_classifier: KernelRidgeClassifier | None = None
+    verifier: Verifier | None = None
+    band_verifier: Verifier | None = None  # of a surface
+    limits: CoverageLimits = field(default_factory=CoverageLimits)  # for drawing only
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
         """The finding, the region for the picture gate, and the readings for the coverage rule."""
-        salient, further, unclassified = self._objects_in(image)
-        if not salient:
+        parts, unclassified, too_many = self._objects_in(image)
+        if not parts:
             return Judgement(invalid(NO_PART))
-        part, finding = salient[0]
+        part, findings = parts[0].segment, [self._finding(prediction) for _, prediction in parts]
+        counts = dict(sorted(Counter(finding.label or "" for finding in findings).items()))
+        finding = structs.replace(self._merged(findings, "parts in view"), counts=counts)
         colour: dict[Aspect, float] = {"colour": colour_of(image)} if self.scene.colour else {}
         if self.scene.segmenter == WHOLE_FRAME:
             # Reporting `hidden` asks for the coverage checks of cloth.
             return Judgement(finding, None, colour | {"area": image.shape[0] * image.shape[1], "hidden": 0.0})
-        if len(salient) > 1:
-            finding = _merge([finding for _, finding in salient], "parts in view")
-        regions = [_region(image, *pair, mm_per_px) for pair in salient + further]
+        if too_many:
+            finding = reviewed(structs.replace(finding, score=OVERRULED_CONFIDENCE, counts={}), TOO_MANY)
+        regions = [_region(image, one.segment, own, mm_per_px) for one, own in zip(parts, findings, strict=True)]
         measures = {}
         if mm_per_px:
             length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in feret_size(part.contour))
@@ -89,12 +80,18 @@ class PartsJudge:
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding from several views of one part."""
-        return structs.replace(_merge(findings, "views"), regions=[], measures={}, health={})
+        return structs.replace(self._merged(findings, "views"), regions=[], measures={}, health={})
 
     def draw(self, image: Image, canvas: Image) -> None:
         """Draws what is in the picture on a BGR canvas of the same size."""
-        salient, further, unclassified = self._objects_in(image)
-        draw_objects(canvas, salient + further, unclassified)
+        parts, unclassified, _ = self._objects_in(image)
+        draw_objects(
+            canvas, [(part, self._finding(prediction)) for part, prediction in parts], unclassified, self.limits
+        )
+
+    def with_limits(self, limits: CoverageLimits) -> "PartsJudge":
+        """A judge that draws only those objects which the coverage rule stops."""
+        return replace(self, limits=limits)
 
     @property
     def checks(self) -> frozenset[gate.Check]:
@@ -105,75 +102,60 @@ class PartsJudge:
     def settings(self) -> PartsSettings:
         """The settings of the model file."""
         truncated = self.truncated_classifier.hyperparameters if self.truncated_classifier else None
-        return PartsSettings(self.scene, self.classifier.hyperparameters, truncated)
+        verifiers = (verifier.settings if verifier else None for verifier in (self.verifier, self.band_verifier))
+        return PartsSettings(self.scene, self.classifier.hyperparameters, truncated, *verifiers)
 
     def arrays(self) -> Arrays:
         """The arrays of the model file."""
-        truncated = self.truncated_classifier.arrays() if self.truncated_classifier else {}
-        return self.classifier.arrays() | {TRUNCATED_PREFIX + name: array for name, array in truncated.items()}
+        arrays = self.classifier.arrays()
+        extras = self.truncated_classifier, self.verifier, self.band_verifier
+        for prefix, extra in zip((TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX), extras, strict=True):
+            arrays |= {prefix + name: array for name, array in extra.arrays().items()} if extra else {}
+        return arrays
+
+    def classifier_for(self, truncation: float) -> KernelRidgeClassifier | PaperClassifier:
+        """The classifier that names a part which is cut so far."""
+        return self.truncated_classifier if self.truncated_classifier and truncation else self.classifier
 
     def _objects_in(self, image: Image) -> ObjectsInView:
-        scene = self.scene
-        if scene.segmenter == WHOLE_FRAME:
-            return ObjectsInView(self._classify_all(image, segment(image, WHOLE_FRAME, scene.colour)), [], [])
-        thumbnail = thumbnail_of(image, scene.colour)
-        salient = self._classify_all(image, segment_blobs(image, thumbnail, scene.segmenter, scene.min_span))
-        if not salient:
-            return ObjectsInView([], [], [])
-        parts = [part for part, _ in salient]
-        # In dim light the parts in view are fainter than any taught one, and so is whatever lies beside them.
-        faintest = min(scene.min_contrast / MIN_CONTRAST_SHARE, *(part.contrast for part in parts))
-        unclassified = find_unclassified(image, thumbnail, parts, faintest, scene.min_span)
-        if further := self._further_parts(image, thumbnail, salient, unclassified):
-            parts += [part for part, _ in further]
-            unclassified = find_unclassified(image, thumbnail, parts, faintest, scene.min_span)
-        return ObjectsInView(salient, further, unclassified)
-
-    def _classify_all(self, image: Image, parts: Sequence[Segment]) -> Classified:
-        """The first part, and any other that lies wholly in view, if they have contrast enough."""
-        parts = [part for part in parts if part.contrast >= self.scene.min_contrast]
-        parts[1:] = [part for part in parts[1:] if not part.truncation]
-        classified = [(part, self._classify(image, part)) for part in parts]
-        # Beside a whole part that is recognised, a cut one is dropped, and so is found again as unclassified.
-        if len(parts) > 1 and parts[0].truncation and classified[1][1].verdict != "review":
-            return classified[1:]
-        return classified
-
-    def _classify(self, image: Image, part: Segment) -> Finding:
-        """One part's name, confidence and verdict."""
-        classifier = self.truncated_classifier if self.truncated_classifier and part.truncation else self.classifier
         same_scale = self.scene.frame in (None, frame_size(image))
-        best, confidence, reason = classifier.predict(classifier.extract(part), self.labels.names, same_scale)
-        label = self.labels.names[best]
-        verdict: Verdict = "fail" if label not in self.labels.passing else "review" if reason else "pass"
+        return find_objects(image, self.scene, partial(self._predict, same_scale))
+
+    def _predict(self, same_scale: bool, part: Segment) -> Prediction:
+        classifier = self.classifier_for(part.truncation)
+        features = classifier.extract(part)
+        prediction = classifier.predict(features, self.labels.names, same_scale)
+        best, overruled = prediction.class_index, min(prediction.confidence, OVERRULED_CONFIDENCE)
         if part.truncation > self.scene.max_truncation:
-            verdict, reason, confidence = "review", CUT, min(confidence, OVERRULED_CONFIDENCE)
-        elif self.classifier.uses_size and not same_scale:
-            verdict, reason, confidence = "review", OTHER_SCALE, min(confidence, OVERRULED_CONFIDENCE)
-        finding = Finding(verdict=verdict, label=label, score=round(confidence, 3))
-        return reviewed(finding, reason) if reason and verdict == "review" else finding
+            return Prediction(best, overruled, CUT)
+        if self.classifier.uses_size and not same_scale:
+            return Prediction(best, overruled, OTHER_SCALE)
+        if self.verifier and not prediction.rejection:
+            lacking = extract_features(part, [family for family in self.verifier.whitenings if family not in features])
+            rows = {family: vector[None] for family, vector in {**features, **lacking}.items()}
+            prediction = self.verifier.checked(prediction, rows, [part.truncation > 0], self.labels.names)
+        if self.band_verifier and not prediction.rejection:
+            prediction = self.band_verifier.checked(prediction, band_features(part), BAND_KINDS, self.labels.names)
+        return prediction
 
-    def _further_parts(
-        self, image: Image, thumbnail: Thumbnail, salient: Classified, unclassified: Sequence[UnclassifiedObject]
-    ) -> Classified:
-        """Those surplus objects that turn out to be more of the part that passed."""
-        hulls = [one.contour for one in unclassified if one.kind == "surplus" and one.strength > 1]
-        if not hulls or any(finding.verdict != "pass" for _, finding in salient):
-            return []
-        parts = (segment_hull(image, thumbnail, self.scene.segmenter, h) for h in hulls[: MAX_PARTS - len(salient)])
-        classified = self._classify_all(image, [part for part in parts if part and not part.truncation])
-        return [(part, f) for part, f in classified if (f.verdict, f.label) == ("pass", salient[0][1].label)]
+    def _finding(self, prediction: Prediction) -> Finding:
+        """One part's name, confidence and verdict."""
+        best, confidence, reason, _ = prediction
+        label = self.labels.names[best]
+        finding = Finding(verdict="pass", label=label, score=round(confidence, 3))
+        if label not in self.labels.passing and reason not in (CUT, OTHER_SCALE):
+            return structs.replace(finding, verdict="fail")
+        return reviewed(finding, reason) if reason else finding
 
-
-def _merge(findings: Sequence[Finding], what: str) -> Finding:
-    """The gravest finding, and of those the least confident. Two names for what should be one part never pass."""
-    verdict = worst(findings).verdict
-    gravest = min((f for f in findings if f.verdict == verdict), key=lambda f: (f.score, f.label, f.reason or ""))
-    labels = sorted({finding.label or "" for finding in findings})
-    if verdict == "pass" and len(labels) > 1:
-        mixed = Reason("mixed_parts", f"the {what} differ: {', '.join(labels)}")
-        return reviewed(structs.replace(gravest, score=OVERRULED_CONFIDENCE), mixed)
-    return gravest
+    def _merged(self, findings: Sequence[Finding], what: str) -> Finding:
+        """The gravest finding, and of those the least confident. Two names pass together only in a kit."""
+        verdict = worst(findings).verdict
+        gravest = min((f for f in findings if f.verdict == verdict), key=lambda f: (f.score, f.label, f.reason or ""))
+        labels = sorted({finding.label or "" for finding in findings})
+        if verdict == "pass" and len(labels) > 1 and not self.labels.kit:
+            mixed = Reason("mixed_parts", f"the {what} differ: {', '.join(labels)}")
+            return reviewed(structs.replace(gravest, score=OVERRULED_CONFIDENCE), mixed)
+        return gravest
 
 
 def _region(image: Image, part: Segment, finding: Finding, mm_per_px: float | None) -> Region:
@@ -205,16 +187,25 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
         raise ValueError("its classes are out of range")
     if not labels.passing or not set(labels.passing) <= set(labels.names):
         raise ValueError("it expects a part that it was not taught")
+    if labels.kit and (set(labels.kit) != set(labels.passing) or min(labels.kit.values()) < 1):
+        raise ValueError("its kit is out of range")
     scene, main, count = stored.scene, stored.classifier, len(labels.names)
+    verifier = load_verifier(stored.verifier, _under(VERIFIER_PREFIX, arrays), count) if stored.verifier else None
     if isinstance(main, PaperHyperparameters):
         if scene.segmenter != REGION_GROWING:
             raise ValueError("its way of finding parts is not the paper's")
-        return PartsJudge(scene, load_paper_classifier(main, arrays, count), labels)
-    needs_contour = not set(main.weights) <= set(SURFACE_FAMILIES)
+        return PartsJudge(scene, load_paper_classifier(main, arrays, count), labels, None, verifier)
+    needs_contour = not {*main.weights, *(verifier.whitenings if verifier else ())} <= set(SURFACE_FAMILIES)
     if scene.segmenter not in SEGMENTERS or (scene.segmenter == WHOLE_FRAME and needs_contour):
         raise ValueError("its way of finding parts is unknown")
     truncated = None
     if stored.truncated_classifier:
-        own = {k.removeprefix(TRUNCATED_PREFIX): array for k, array in arrays.items() if k.startswith(TRUNCATED_PREFIX)}
-        truncated = load_classifier(stored.truncated_classifier, own, count)
-    return PartsJudge(scene, load_classifier(main, arrays, count), labels, truncated)
+        truncated = load_classifier(stored.truncated_classifier, _under(TRUNCATED_PREFIX, arrays), count)
+    bands = load_verifier(stored.band_verifier, _under(BAND_PREFIX, arrays), count) if stored.band_verifier else None
+    if bands and (scene.segmenter != WHOLE_FRAME or not set(bands.whitenings) <= set(BAND_FAMILIES)):
+        raise ValueError("its verifier is out of range")
+    return PartsJudge(scene, load_classifier(main, arrays, count), labels, truncated, verifier, bands)
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

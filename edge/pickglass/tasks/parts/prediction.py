@@ -21,6 +21,7 @@ class Prediction(NamedTuple):
     class_index: int
     confidence: float  # from 0 to 1
     rejection: Reason | None = None  # why the confidence is below MIN_CONFIDENCE
+    match: float = 0.0  # for a part that is rejected as novel, the confidence by its class score alone
 
 
 def confidence_at(value: float, zero_at: float, threshold: float, one_at: float) -> float:

@@ -1,6 +1,7 @@
 """Segments the parts, coarse to fine: connected components in a thumbnail, then each one again in a close-up.
 
-Both stages threshold a saliency map: the difference from the fitted background, or the morphological gradient.
+Both stages threshold a saliency map: the difference from the fitted background, or the morphological gradient. On a
+patterned belt, the first stage takes what exceeds the taught pattern.
 """
 
 import math
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
 from pickglass.kernels.local_patterns import levels_below
-from pickglass.tasks.parts.background import border_colour, fit_background, median_colour
+from pickglass.tasks.parts.background import border_colour, fit_background, levelled, median_colour
+from pickglass.tasks.parts.belt_pattern import TOLERATED, BeltPattern, deviations, excess
 from pickglass.tasks.parts.paper.region_growing import grow_region
 from pickglass.tasks.parts.window import SUBPIXELS, Planes, Window, frame_window
 
@@ -26,14 +28,15 @@ CLOSE_UP_RADII = 2.2  # a close-up's side, in radii of the circle that encloses 
 SURFACE = 320  # px at most, the longer side of a frame that is judged whole
 MIN_CONTRAST = 10  # grey levels above the noise floor
 MIN_AREA = 10  # thumbnail pixels
-MAX_BLOBS = 4
 MAX_BLOB_THRESHOLD = 0.3  # of the peak saliency, so that a blob holds all of its part
 MIN_BLOB_SCORE = 0.08  # of the best blob's score
+CROWD = 3  # blobs
 BACKGROUND_FLOOR = 4  # the noise floor, in median residuals of the background
 THUMBNAIL_EDGE_FLOOR, CLOSE_UP_EDGE_FLOOR = (2.5, 0.4), (2.0, 0.5)  # or so many times this quantile of the gradient
 CONTRAST_QUANTILE = 0.95  # of a blob's saliency, which is taken as the part's contrast
 MIN_BELT_SAMPLES = 20  # with no more than this round a part, the belt's colour is taken from the frame's border
 WEAK_EDGE = 0.12  # of the part's contrast
+SEAM_RADIUS = 0.6  # thumbnail pixels; on a patterned belt, what is thinner than twice this may be a seam
 
 SQUARE = np.ones((3, 3), np.uint8)
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -59,6 +62,7 @@ SEGMENTERS = {
     "sharp contrast": Segmenter("what has sharp edges, and clearly differs from the belt", 0.35, detect_by_edges=True),
     "sharp faint contrast": Segmenter("what has sharp edges, and differs even faintly", 0.2, detect_by_edges=True),
     "edges": Segmenter("what sharp edges enclose", 0.3, detect_by_edges=True, trace_by_edges=True),
+    "no soft shadows": Segmenter("what differs from the belt and from its lighter shadows", 0.2, shadow=0.2),
     WHOLE_FRAME: Segmenter("the frame is all surface, with no outline", 0.0),
     REGION_GROWING: Segmenter("the paper's adaptive region growing", 0.0, region_growing=True),
 }
@@ -76,6 +80,7 @@ class Segment(NamedTuple):
     belt_level: float  # the grey level around it
     contrast: float  # grey levels
     truncation: float  # the share of its contour that lies on the frame's edge
+    detached: float = 0.0  # the share of its blob's foreground that lies outside its contour
 
 
 class Thumbnail(NamedTuple):
@@ -84,41 +89,175 @@ class Thumbnail(NamedTuple):
     window: Window
     planes: Planes
     belt_colour: Image
+    pattern: BeltPattern | None = None
+    excess: Image | None = None  # over that pattern
 
 
-def thumbnail_of(image: Image, in_colour: bool) -> Thumbnail:
-    """Reduces the frame to at most THUMBNAIL pixels, by a step that is a multiple of a quarter pixel."""
-    window = frame_window(image, max(1, math.ceil(4 * max(image.shape[:2]) / THUMBNAIL) / 4))
-    return Thumbnail(window, window.resample(image, in_colour), border_colour(image, in_colour))
+class Blob(NamedTuple):
+    """Where to look for a part. Beyond the window, the outermost pixels of the masks repeat."""
+
+    window: Window
+    mask: Image  # 1 on the part and a little way round it
+    neighbours: Image | None = None  # 1 where that belongs to the parts that touch it
 
 
-def segment(image: Image, segmenter: str, in_colour: bool = True) -> list[Segment]:
-    """The parts in view, the most salient first."""
+class Foreground(NamedTuple):
+    """A blob, thresholded in a window."""
+
+    planes: Planes
+    mask: Image
+    belt_colour: Image
+    contrast: int
+    frame: tuple[int, int, int, int]  # the left, top, right and bottom of the frame, in the window's pixels
+
+
+def thumbnail_step(image: Image, side: int = THUMBNAIL) -> float:
+    """The step, a multiple of a quarter pixel, that reduces the frame to at most that side."""
+    return max(1, math.ceil(4 * max(image.shape[:2]) / side) / 4)
+
+
+def thumbnail_of(
+    image: Image, in_colour: bool, pattern: BeltPattern | None = None, step: float | None = None
+) -> Thumbnail:
+    """Reduces the frame, by default to at most THUMBNAIL pixels."""
+    window = frame_window(image, step or thumbnail_step(image))
+    planes, colour = window.resample(image, in_colour), border_colour(image, in_colour)
+    if max(planes.shape) > THUMBNAIL:
+        planes = levelled(planes, colour)
+    if pattern is None:
+        return Thumbnail(window, planes, colour)
+    background = fit_background(planes, np.ones_like(planes[0]), colour)
+    return Thumbnail(window, planes, colour, pattern, excess(deviations(planes, background), pattern))
+
+
+def segment(image: Image, segmenter: str, in_colour: bool = True, pattern: BeltPattern | None = None) -> Segment | None:
+    """The most salient part in view."""
+    return next(segments(image, segmenter, in_colour, pattern), None)
+
+
+def segments(image: Image, segmenter: str, in_colour: bool, pattern: BeltPattern | None) -> Iterator[Segment]:
+    """The parts that stand out, the most salient first, but not those that lie within its convex hull."""
     if segmenter == WHOLE_FRAME:
-        return [_whole_frame(image, in_colour)]
-    return segment_blobs(image, thumbnail_of(image, in_colour), segmenter)
+        yield _whole_frame(image, in_colour)
+        return
+    thumbnail, first = thumbnail_of(image, in_colour, pattern), None
+    for blob in find_blobs(thumbnail, segmenter):
+        if not (first and is_within(close_up_window(blob), first)) and (
+            part := trace(image, thumbnail, blob, segmenter)
+        ):
+            first = first or part
+            yield part
 
 
-def segment_blobs(image: Image, thumbnail: Thumbnail, segmenter: str, min_span: float = 0.0) -> list[Segment]:
-    """The parts that stand out in the thumbnail, the most salient first.
+def find_blobs(thumbnail: Thumbnail, segmenter: str) -> list[Blob]:
+    """The connected components that stand out in the thumbnail, each dilated by a pixel, the most salient first."""
+    method, planes = SEGMENTERS[segmenter], thumbnail.planes
+    everywhere, by_edges = np.ones_like(planes[0]), method.detect_by_edges and thumbnail.excess is None
+    if thumbnail.excess is None:
+        colour = thumbnail.belt_colour
+        saliency, floor = _saliency(planes, everywhere, colour, method.shadow, by_edges, THUMBNAIL_EDGE_FLOOR)
+        least, share = floor + MIN_CONTRAST, min(method.threshold, MAX_BLOB_THRESHOLD)
+    else:
+        saliency, floor, least, share = thumbnail.excess.copy(), TOLERATED, TOLERATED + 1, 0.0
+    _clear_rails(saliency, least)
+    peak = quantile(saliency, everywhere, 1 - 2 * MIN_AREA / saliency.size)
+    if peak < least:
+        return []
+    if method.region_growing:
+        return [Blob(thumbnail.window, morphology(grow_region(saliency), cv2.MORPH_DILATE, times=2))]
+    mask = _threshold(saliency, max(floor, share * peak))
+    # A stretch of a part may look like a patterned belt, so wider gaps are bridged there.
+    grown = morphology(mask, cv2.MORPH_DILATE)
+    if thumbnail.excess is not None:
+        grown = morphology(grown, cv2.MORPH_CLOSE)
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats(grown)
+    # A lone blob needs no ranking.
+    lone = count == 2 and MIN_AREA <= cv2.countNonZero(mask) < mask.size // 2
+    blobs = []
+    for label in [1] if lone else _rank_blobs(saliency, mask, labels, count, by_edges):
+        window, box = thumbnail.window.around(boxes[label, :4].tolist(), 1)
+        blob = (labels[box] == label).view(np.uint8)
+        if by_edges:
+            cv2.fillConvexPoly(blob, cv2.convexHull(_largest_contour(blob)), (1,))
+        blobs.append(Blob(window, blob))
+    return blobs
 
-    The others must lie apart from the first, and their close-ups span at least `min_span` of the frame's longer side.
-    """
-    parts: list[Segment] = []
-    for blob in _blobs(thumbnail, SEGMENTERS[segmenter]):
-        window = _close_up_window(blob, thumbnail.window)
-        if parts and (window.step * CLOSE_UP < min_span * max(image.shape[:2]) or _is_within(window, parts[0])):
-            continue
-        if part := _trace(image, thumbnail, blob, window, SEGMENTERS[segmenter]):
-            parts.append(part)
-    return parts
+
+def hull_blob(thumbnail: Thumbnail, hull: Contour) -> Blob:
+    """The blob within a convex hull, which is in the thumbnail's pixels."""
+    window, (rows, columns) = thumbnail.window.around(cv2.boundingRect(hull), 1)
+    mask = np.zeros((window.height, window.width), np.uint8)
+    cv2.fillConvexPoly(mask, hull - np.array([columns.start, rows.start], np.int32), (1,))
+    return Blob(window, mask)
 
 
-def segment_hull(image: Image, thumbnail: Thumbnail, segmenter: str, hull: Contour) -> Segment | None:
-    """The part within a convex hull, which is in the thumbnail's pixels."""
-    blob = np.zeros(thumbnail.planes.shape[1:], np.uint8)
-    cv2.fillConvexPoly(blob, hull, (1,))
-    return _trace(image, thumbnail, blob, _close_up_window(blob, thumbnail.window), SEGMENTERS[segmenter])
+def close_up_window(blob: Blob) -> Window:
+    """A square about the blob's enclosing circle, so that its scale is the same at any angle of the part."""
+    centre, radius = cv2.minEnclosingCircle(cv2.convexHull(_largest_contour(blob.mask)))
+    # Rounding to quarter pixels keeps the last bits of OpenCV's result from moving the window.
+    x, y, radius = (round(4 * value + 0.01) / 4 for value in (*centre, radius))
+    coarse = blob.window
+    step = math.ceil(SUBPIXELS * CLOSE_UP_RADII * (radius + 0.5) * coarse.step / CLOSE_UP) / SUBPIXELS
+    left, top = (
+        start + (at + 0.5) * coarse.step - step * CLOSE_UP / 2 for start, at in zip(coarse, (x, y), strict=False)
+    )
+    return Window(left, top, step, CLOSE_UP, CLOSE_UP)
+
+
+def is_within(window: Window, part: Segment) -> bool:
+    """Whether the close-up's centre lies within the part's convex hull."""
+    place = window.relative_to(part.window)
+    centre = place.left + place.step * CLOSE_UP / 2, place.top + place.step * CLOSE_UP / 2
+    return cv2.pointPolygonTest(cv2.convexHull(part.filled_contour), centre, False) >= 0
+
+
+def foreground(image: Image, thumbnail: Thumbnail, blob: Blob, window: Window, segmenter: str) -> Foreground:
+    """Thresholds a blob again in a finer window, against the belt that lies round it."""
+    method, placed = SEGMENTERS[segmenter], window.relative_to(blob.window)
+    planes, (left, top, step) = window.resample(image, len(thumbnail.planes) == 3), window[:3]
+    # The frame's outermost pixels are left out: on many sensors they are darker than the rest.
+    x0, y0 = max(0, round((1 - left) / step)), max(0, round((1 - top) / step))
+    x1, y1 = round((image.shape[1] - 1 - left) / step), round((image.shape[0] - 1 - top) / step)
+    free = np.zeros_like(planes[0])
+    free[y0:y1, x0:x1] = 1
+    if blob.neighbours is not None:
+        free &= placed.resample(blob.neighbours)[0] ^ 1
+    inside = free & placed.resample(blob.mask)[0]
+    belt = free ^ inside
+    samples = planes[:, ::8, ::8][:, belt[::8, ::8].view(np.bool_)].T
+    colour = median_colour(samples) if len(samples) > MIN_BELT_SAMPLES else thumbnail.belt_colour
+    saliency, floor = _saliency(planes, belt, colour, method.shadow, method.trace_by_edges, CLOSE_UP_EDGE_FLOOR)
+    contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
+    if method.region_growing:
+        mask = grow_region(saliency * inside)
+    else:
+        mask = _threshold(saliency, max(floor, method.threshold * contrast)) & inside
+    if thumbnail.pattern and not method.trace_by_edges:
+        # What is thin stays only if no seam has its colour.
+        side = 2 * min(max(1, round(SEAM_RADIUS * thumbnail.window.step / step)), CLOSE_UP // 16) + 1
+        wide = morphology(mask, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+        unlike = excess(deviations(planes, fit_background(planes, belt, colour)), thumbnail.pattern[:1])
+        mask &= wide | _threshold(unlike, TOLERATED)
+    return Foreground(planes, morphology(mask, cv2.MORPH_CLOSE), colour, contrast, (x0, y0, x1, y1))
+
+
+def trace(image: Image, thumbnail: Thumbnail, blob: Blob, segmenter: str) -> Segment | None:
+    """The largest object of a blob, in its close-up."""
+    window = close_up_window(blob)
+    planes, found, colour, contrast, (x0, y0, x1, y1) = foreground(image, thumbnail, blob, window, segmenter)
+    if not cv2.countNonZero(found):
+        return None
+    filled_contour, filled = _largest_contour(_close_slits(found)), np.zeros_like(found)
+    cv2.drawContours(filled, [filled_contour], 0, (1,), cv2.FILLED)
+    mask = filled if SEGMENTERS[segmenter].trace_by_edges else found & filled
+    contour = _largest_contour(mask)
+    xs, ys = contour[:, 0].T
+    truncation = int(np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1))) / len(contour)
+    belt_level = sum(colour.tolist()) / len(colour)
+    outside = found.copy()
+    cv2.drawContours(outside, [contour], 0, (0,), cv2.FILLED)
+    detached = cv2.countNonZero(outside) / cv2.countNonZero(found)
+    return Segment(window, planes, mask, contour, filled, filled_contour, belt_level, contrast, truncation, detached)
 
 
 def unsupported_share(part: Segment) -> float:
@@ -161,29 +300,6 @@ def _saliency(
     return background.difference(planes, shadow), BACKGROUND_FLOOR * background.noise
 
 
-def _blobs(thumbnail: Thumbnail, segmenter: Segmenter) -> Iterator[Image]:
-    """Masks of the connected components that stand out in the thumbnail, each dilated by a pixel."""
-    _, planes, colour = thumbnail
-    everywhere, by_edges = np.ones_like(planes[0]), segmenter.detect_by_edges
-    saliency, floor = _saliency(planes, everywhere, colour, segmenter.shadow, by_edges, THUMBNAIL_EDGE_FLOOR)
-    _clear_rails(saliency, floor + MIN_CONTRAST)
-    peak = quantile(saliency, everywhere, 1 - 2 * MIN_AREA / saliency.size)
-    if peak < floor + MIN_CONTRAST:
-        return
-    if segmenter.region_growing:
-        yield morphology(grow_region(saliency), cv2.MORPH_DILATE, times=2)
-        return
-    mask = _threshold(saliency, max(floor, min(segmenter.threshold, MAX_BLOB_THRESHOLD) * peak))
-    count, labels = cv2.connectedComponents(morphology(mask, cv2.MORPH_DILATE), ltype=cv2.CV_16U)
-    # A lone blob needs no ranking.
-    lone = count == 2 and MIN_AREA <= cv2.countNonZero(mask) < mask.size // 2
-    for label in [1] if lone else _rank_blobs(saliency, mask, labels, count, by_edges):
-        blob = (labels == label).view(np.uint8)
-        if by_edges:
-            cv2.fillConvexPoly(blob, cv2.convexHull(_largest_contour(blob)), (1,))
-        yield blob
-
-
 def _rank_blobs(saliency: Image, mask: Image, labels: cv2.typing.MatLike, count: int, by_edges: bool) -> list[int]:
     """The labels of the blobs that are worth a close-up, the best first.
 
@@ -196,8 +312,11 @@ def _rank_blobs(saliency: Image, mask: Image, labels: cv2.typing.MatLike, count:
     energy = np.bincount(label_of, np.square(gradient.ravel()[inside], dtype=np.float64), count)
     contact = np.bincount(np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]]), minlength=count)
     score = energy * (area >= MIN_AREA) / (1 + contact**2 / (area + 1))
-    order = np.argsort(-score, kind="stable")[:MAX_BLOBS].tolist()
-    return [label for label in order if score[label] > MIN_BLOB_SCORE * score[order[0]]]
+    order = np.argsort(-score, kind="stable").tolist()
+    best = [label for label in order if score[label] > MIN_BLOB_SCORE * score[order[0]]]
+    # In a crowd the best blob may be a heap, or far the largest part, so a lesser one sets the standard.
+    standard = best[-len(best) // CROWD] if len(best) > CROWD else order[0]
+    return [label for label in order if score[label] > MIN_BLOB_SCORE * score[standard]]
 
 
 def _clear_rails(saliency: Image, level: float) -> None:
@@ -206,54 +325,6 @@ def _clear_rails(saliency: Image, level: float) -> None:
         if side[0, 0] > level and side[0].min() > level:
             covered = (side[: len(side) // 6 + 1] > level).mean(axis=1)
             side[: np.argmax(covered < 0.5)] = 0
-
-
-def _close_up_window(blob: Image, thumbnail: Window) -> Window:
-    """A square about the blob's enclosing circle, so that its scale is the same at any angle of the part."""
-    centre, radius = cv2.minEnclosingCircle(cv2.convexHull(_largest_contour(blob)))
-    # Rounding to quarter pixels keeps the last bits of OpenCV's result from moving the window.
-    x, y, radius = (round(4 * value + 0.01) / 4 for value in (*centre, radius))
-    step = math.ceil(SUBPIXELS * CLOSE_UP_RADII * (radius + 0.5) * thumbnail.step / CLOSE_UP) / SUBPIXELS
-    left, top = ((at + 0.5) * thumbnail.step - step * CLOSE_UP / 2 for at in (x, y))
-    return Window(left, top, step, CLOSE_UP, CLOSE_UP)
-
-
-def _is_within(window: Window, part: Segment) -> bool:
-    """Whether the window's centre lies within the part's convex hull."""
-    place = window.relative_to(part.window)
-    centre = place.left + place.step * CLOSE_UP / 2, place.top + place.step * CLOSE_UP / 2
-    return cv2.pointPolygonTest(cv2.convexHull(part.filled_contour), centre, False) >= 0
-
-
-def _trace(image: Image, thumbnail: Thumbnail, blob: Image, window: Window, segmenter: Segmenter) -> Segment | None:
-    """Segments one blob of the thumbnail again in its close-up, against the belt that lies round it."""
-    blob = window.relative_to(thumbnail.window).resample(blob)[0]
-    planes, (left, top, step) = window.resample(image, len(thumbnail.planes) == 3), window[:3]
-    # The frame's outermost pixels are left out: on many sensors they are darker than the rest.
-    x0, y0 = max(0, round((1 - left) / step)), max(0, round((1 - top) / step))
-    x1, y1 = round((image.shape[1] - 1 - left) / step), round((image.shape[0] - 1 - top) / step)
-    inside, belt = np.zeros((2, CLOSE_UP, CLOSE_UP), np.uint8)
-    inside[y0:y1, x0:x1] = blob[y0:y1, x0:x1]
-    belt[y0:y1, x0:x1] = inside[y0:y1, x0:x1] ^ 1
-    samples = planes[:, ::8, ::8][:, belt[::8, ::8].view(np.bool_)].T
-    colour = median_colour(samples) if len(samples) > MIN_BELT_SAMPLES else thumbnail.belt_colour
-    saliency, floor = _saliency(planes, belt, colour, segmenter.shadow, segmenter.trace_by_edges, CLOSE_UP_EDGE_FLOOR)
-    contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
-    if segmenter.region_growing:
-        mask = grow_region(saliency * inside)
-    else:
-        mask = _threshold(saliency, max(floor, segmenter.threshold * contrast)) & inside
-    mask = morphology(mask, cv2.MORPH_CLOSE)
-    if not cv2.countNonZero(mask):
-        return None
-    filled_contour, filled = _largest_contour(_close_slits(mask)), np.zeros_like(mask)
-    cv2.drawContours(filled, [filled_contour], 0, (1,), cv2.FILLED)
-    mask = filled if segmenter.trace_by_edges else mask & filled
-    contour = _largest_contour(mask)
-    xs, ys = contour[:, 0].T
-    truncation = int(np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1))) / len(contour)
-    belt_level = sum(colour.tolist()) / len(colour)
-    return Segment(window, planes, mask, contour, filled, filled_contour, belt_level, contrast, truncation)
 
 
 def _close_slits(mask: Image) -> Image:

@@ -26,6 +26,9 @@ RINGS, SPOKES = 12, 64
 _DETAIL_QUANTILES = (0.002, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.998)
 _COLOUR_QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+STRIP_ROWS, STRIP_FFT = 48, 256  # px across the part's long axis, and the padded length along it
+_PITCH_BANDS = np.arange(-1.5, 9)[:, None] / 3  # octaves above one cycle in the part's width
+_FREQUENCIES = np.log2(np.arange(1, STRIP_FFT // 2 + 1) / STRIP_FFT)
 _POLAR_GRID = (np.arange(RINGS)[:, None] + 0.7) / RINGS * np.exp(2j * np.pi * np.arange(SPOKES) / SPOKES)
 
 
@@ -110,3 +113,26 @@ def polar_spectra(part: Segment, grey: Image) -> Floats:
     cross = spectra[0, 2:, 1:7] * spectra[0, :-2, 1:7].conj()
     cross /= np.sqrt(np.abs(cross) + 1e-4)
     return 4 * np.concatenate([np.abs(spectra[0]), np.abs(spectra[1, :, :5]), cross.real, cross.imag], axis=None)
+
+
+def axial_spectrum(part: Segment, grey: Image) -> Floats:
+    """The family `thread`: the power spectrum along the principal axis, in bands of cycles to the part's width."""
+    moments = cv2.moments(part.filled_contour)
+    angle = math.atan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2
+    axes = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    points = part.contour[:, 0] @ axes
+    start, (length, breadth) = points.min(axis=0), np.ptp(points, axis=0) + 1
+    row_step = max(1.0, breadth / STRIP_ROWS)
+    size = int(length) + 1, int(breadth / row_step) + 1
+    matrix, flags = np.column_stack([axes * (1, row_step), axes @ start]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    cover, strip = (cv2.warpAffine(plane, matrix, size, flags=flags) for plane in (part.mask * 255, grey))
+    level = cv2.mean(strip, cover)[0] + DARK_OFFSET
+    width = max(2.0, float(np.sort(cover.sum(axis=0))[size[0] // 2]) * row_step / 255)
+    along = cover.sum(axis=1)
+    shank = along >= along.max() / 2
+    rows = strip[shank].astype(np.float32)
+    rows -= cv2.blur(rows, (int(1.7 * width) | 1, 1))
+    spectra = np.fft.rfft(rows * cover[shank] * (np.hanning(size[0]) / 255), STRIP_FFT)[:, 1:]
+    power = (spectra.real**2 + spectra.imag**2).mean(axis=0) / (size[0] * level**2 * len(_FREQUENCIES))
+    bands = np.exp(-8 * np.minimum((_FREQUENCIES + math.log2(width) - _PITCH_BANDS) ** 2, 4)) @ power + 1e-6
+    return np.append(np.sqrt(bands / bands.sum()), math.log(bands.sum()) / 8)

@@ -5,8 +5,10 @@ It masks the parts out and looks for edges: on the open belt, in a coarse copy, 
 docs/accuracy.md.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
@@ -17,10 +19,12 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.parts.gradients import flatten_border
 from pickglass.tasks.parts import edges
 from pickglass.tasks.parts.edges import EdgeMap
+from pickglass.tasks.parts.matched_filter import MatchedFilter, faint_objects, in_hole
 from pickglass.tasks.parts.segmentation import CLOSE_UP, Contour, Segment, Thumbnail, morphology, quantile
 from pickglass.tasks.parts.window import Planes, Window, grey_of
 
 KINDS: tuple[Aspect, ...] = ("surplus", "cut", "faint", "small", "rail", "touching", "blurred")
+KINDS += ("patch", "cut_patch", "near_patch", "hole")  # of the matched filter
 
 FAINT = 0.6  # of the faintest part's contrast; an object with weaker edges is faint
 SLIVER_DEPTH = 6  # thumbnail pixels; an object that reaches no further into the frame shows only one side
@@ -54,25 +58,61 @@ def coverage_readings(objects: Sequence[UnclassifiedObject]) -> Coverage:
 
 
 def find_unclassified(
-    image: Image, thumbnail: Thumbnail, parts: Sequence[Segment], faintest: float, min_span: float
+    image: Image,
+    thumbnail: Thumbnail,
+    parts: Sequence[Segment],
+    faintest: float,
+    min_span: float,
+    matched: MatchedFilter | None,
+    extents: Sequence[Segment] = (),
 ) -> list[UnclassifiedObject]:
     """All that is in view besides these parts.
 
     `faintest` is the faintest part's contrast, and `min_span` the share of the frame below which an object is small.
+    `extents` are fuller outlines of the same parts, which only the search near a part looks into.
     """
-    planes = thumbnail.planes.copy()
-    flatten_border(planes, SENSOR_BORDER)
-    belt = _open_belt(thumbnail.window, parts)
+    planes = without_dark_rows(thumbnail.planes)
+    belt = open_belt(thumbnail.window, [*parts, *extents])
     edge_map = edges.belt_edges(planes, belt, thumbnail.belt_colour, faintest, parts[0].contrast)
+    if thumbnail.excess is not None:
+        edge_map = edges.with_excess(edge_map, thumbnail.excess, belt)
     found = _on_open_belt(edge_map, thumbnail.window, faintest, min_span)
-    if not edge_map.ribbed:
+    if matched:
+        clear, patterned = off_parts(thumbnail.window, [*parts, *extents]), thumbnail.pattern is not None
+        patches = faint_objects(matched, planes, thumbnail.belt_colour, clear, belt, patterned=patterned)
+        found += [UnclassifiedObject(*patch, thumbnail.window) for patch in patches]
+        holes = ((part, in_hole(matched, part)) for part in parts)
+        found += [UnclassifiedObject("hole", *hole, part.window) for part, hole in holes if hole]
+    elif not edge_map.ribbed:
         found += _out_of_focus(planes, belt, edge_map, thumbnail.window, faintest)
-    for part in parts:
-        found += _near_part(image, thumbnail, part, parts, edge_map.thresholds)
+    radii = np.array([part.window.step * CLOSE_UP / 2 for part in parts])
+    centres = np.array([part.window[:2] for part in parts]) + radii[:, None]
+    for part, centre, radius in zip(parts, centres, radii, strict=True):
+        near = np.abs(centres - centre).max(axis=1) < radii + (1 + 2 * SHADOW_WIDTH) * radius
+        found += _near_part(image, thumbnail, part, list(compress(parts, near)), edge_map.thresholds)
     return found
 
 
-def _open_belt(window: Window, parts: Sequence[Segment]) -> Image:
+def without_dark_rows(planes: Planes) -> Planes:
+    """A copy of a thumbnail, in which the sensor's darker outermost rows and columns are like their neighbours."""
+    planes = planes.copy()
+    flatten_border(planes, SENSOR_BORDER)
+    return planes
+
+
+def off_parts(window: Window, parts: Sequence[Segment]) -> Image:
+    """A mask that is 1 beyond the parts, and in their holes."""
+    occupied = np.zeros((window.height, window.width), np.uint8)
+    for part in parts:
+        left, top, step, *_ = part.window.relative_to(window)
+        side = math.ceil(CLOSE_UP * step) + 1
+        place, box = window.around((math.floor(left), math.floor(top), side, side), 0)
+        if min(place.width, place.height) > 0:
+            occupied[box] |= _mask_in(place, part)
+    return (morphology(occupied, cv2.MORPH_DILATE) == 0).view(np.uint8)
+
+
+def open_belt(window: Window, parts: Sequence[Segment]) -> Image:
     """A mask that is 255 beyond the parts and their shadows."""
     belt = np.full((window.height, window.width), 255, np.uint8)
     for part in parts:

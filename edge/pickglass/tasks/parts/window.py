@@ -1,5 +1,6 @@
 """Small resampled copies of a frame, so that the time of an inspection hardly depends on the frame's size."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -36,6 +37,14 @@ class Window(NamedTuple):
         """The same grid, in the pixels of another window."""
         left, top = (self.left - other.left) / other.step, (self.top - other.top) / other.step
         return Window(left, top, self.step / other.step, self.width, self.height)
+
+    def around(self, box: Sequence[int], margin: int) -> tuple["Window", tuple[slice, slice]]:
+        """The part of this window within a margin of a box (x, y, width, height), and its rows and columns."""
+        x, y, width, height = box
+        left, top = max(x - margin, 0), max(y - margin, 0)
+        right, bottom = min(x + width + margin, self.width), min(y + height + margin, self.height)
+        part = Window(self.left + left * self.step, self.top + top * self.step, self.step, right - left, bottom - top)
+        return part, (slice(top, bottom), slice(left, right))
 
     def to_frame(self, points: NDArray[np.generic]) -> Floats:
         """The centres of the window's pixels (x, y), in the frame's pixels."""

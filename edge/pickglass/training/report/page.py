@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pickglass import pages
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
+from pickglass.inspection.kit import kit_text
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import shown
 from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
@@ -130,6 +131,8 @@ def _rule(labels: Labels) -> str:
             return f"A specimen passes from grade {labels.limit:g} up."
         case Flaws():
             return f"Cloth with a score above {labels.limit:.3g} does not pass."
+        case Classes() if labels.kit:
+            return f"Only the kit {kit_text(labels.kit)} passes. The figures are for its parts, one at a time."
         case Classes() if set(labels.passing) == set(labels.names):
             return "Every taught part passes."
         case Classes():

@@ -85,7 +85,7 @@ def initial_weights(families: Sequence[str]) -> dict[str, Weights]:
         "outline, patterns and relief": (*SHAPE_FAMILIES, "patterns", "relief"),
         "the outline": SHAPE_FAMILIES,
         "the surface": SURFACE,
-        "outline and surface": SHAPE_FAMILIES + SURFACE,
+        "outline and surface": (*SHAPE_FAMILIES, *SURFACE, "thread"),
     }
     if not set(families) & set(SHAPE_FAMILIES):
         groups = {"the texture": TEXTURE, "texture and colour": (*TEXTURE, "colour")}

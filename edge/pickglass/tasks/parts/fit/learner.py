@@ -10,19 +10,23 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.kit import parse_kit
 from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier
+from pickglass.tasks.parts.features import FAMILIES
 from pickglass.tasks.parts.fit.classifier import fit_classifier
 from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
 from pickglass.tasks.parts.fit.kernel_weights import SelectionStep, select_weights
 from pickglass.tasks.parts.fit.segmenter_choice import SegmenterScore, choose_segmenter
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
+from pickglass.tasks.parts.fit.verification import verified
 from pickglass.tasks.parts.judge import PartsJudge
+from pickglass.tasks.parts.paper.features import PAPER_FAMILIES
 from pickglass.tasks.parts.paper.search import PaperSearch, fit_paper_classifier
-from pickglass.tasks.parts.segmentation import REGION_GROWING
-from pickglass.tasks.parts.settings import MAX_CLASSES
+from pickglass.tasks.parts.segmentation import REGION_GROWING, WHOLE_FRAME
+from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.records import Dataset, Indices, Outcome, Sample, Section
 from pickglass.wording import count, some
@@ -36,7 +40,9 @@ PROBE_CANDIDATES = 8
 class Options(Struct, frozen=True, forbid_unknown_fields=True):
     """The task's options for `train`."""
 
-    expect: Annotated[str | None, Meta(description="The one part that passes; every other part fails.")] = None
+    expect: Annotated[
+        str | None, Meta(description="The one part that passes, or a kit such as nut=4,washer=4; all else fails.")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,13 @@ class PartsLearner:
             )
         if len(rows) == len(self._samples):
             _check_counts([self._samples[row] for row in parts], labels.names, "in which a part was found")
-        scene, data = table.scene(segmenter, parts), table.training_set(parts)
+        if segmenter == WHOLE_FRAME and sum(labels.kit.values()) > 1:
+            remedy = "show one part a picture, on a plain background of another shade or colour"
+            raise PickglassError("a kit cannot be counted, since no part stands out in the pictures", remedy)
+        scene, data = (
+            table.scene(segmenter, parts),
+            table.training_set(parts, PAPER_FAMILIES if self._paper else FAMILIES),
+        )
         search: Sequence[SelectionStep] | PaperSearch
         if self._paper:
             paper_classifier, search = fit_paper_classifier(data)
@@ -88,6 +100,9 @@ class PartsLearner:
                 data = table.training_set(whole)
             weights, search = select_weights(data)
             judge = PartsJudge(scene, fit_classifier(data, weights), labels, truncated_classifier)
+        # The paper's figures are of its classifier alone, so it is verified only where some part must not pass.
+        if not self._paper or labels.passing != labels.names or labels.kit:
+            judge = verified(judge, table, parts)
         used = np.array(list(parts))
         return PartsFit(judge.settings, judge.arrays(), labels, used, segmenter, judge, data, scores, search)
 
@@ -123,9 +138,17 @@ def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
             f"give from 2 to {MAX_CLASSES} kinds, a folder each",
         )
     _check_counts(samples, names, "")
-    if expect is not None and expect not in names:
-        raise PickglassError(f"--expect names {expect!r}, which is not a class", f"choose one of {', '.join(names)}")
-    return Classes(names, names if expect is None else (expect,))
+    if expect is None or expect in names:
+        return Classes(names, names if expect is None else (expect,))
+    items = parse_kit(expect) or [(expect, 1)]
+    kit = dict(sorted(items))
+    if unknown := [name for name in kit if name not in names]:
+        remedy = f"choose one of {', '.join(names)}, or give a kit as {names[0]}=4,{names[1]}=2"
+        raise PickglassError(f"--expect names {unknown[0]!r}, which is not a class", remedy)
+    if len(kit) < len(items) or min(kit.values()) < 1 or sum(kit.values()) > MAX_PARTS:
+        remedy = f"name each part once, with at least 1 of each and at most {MAX_PARTS} in all"
+        raise PickglassError(f"--expect {expect} is not a kit that can be checked", remedy)
+    return Classes(names, tuple(kit), kit)
 
 
 def _check_counts(samples: Sequence[Sample], names: Sequence[str], which: str) -> None:

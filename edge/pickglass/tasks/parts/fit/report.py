@@ -38,8 +38,9 @@ def report_sections(
     search: Sequence[SelectionStep] | PaperSearch,
 ) -> list[Section]:
     """The sections for either method. This repeats cross-validations, and times the features."""
+    scene = judge.scene
     pictures = (sample.read() for sample in data.samples[:: len(data) // TIMED_PARTS + 1])
-    parts = [segment(picture, judge.scene.segmenter, judge.scene.colour)[0] for picture in pictures]
+    parts = [part for picture in pictures if (part := segment(picture, scene.segmenter, scene.colour, scene.pattern))]
     if isinstance(search, PaperSearch):
         return _paper_sections(search, parts)
     assert isinstance(judge.classifier, KernelRidgeClassifier)

@@ -13,6 +13,7 @@ from pickglass.tasks.parts.window import Floats
 from pickglass.training.records import Indices
 
 CANDIDATES = [name for name in SEGMENTERS if name != REGION_GROWING]  # the simplest first
+ON_A_PATTERN = "no soft shadows"
 
 # These were set by trial. docs/accuracy.md says on which pictures.
 FOLDS = 3
@@ -41,7 +42,9 @@ def choose_segmenter(table: PartsFeatureTable, rows: Indices) -> tuple[str, dict
         rows = rows[search_rows(table.classes[rows], TRIAL_PICTURES, table.seed)]
     table.measure(CANDIDATES, rows)
     scores = {name: _score(table, name, rows) for name in CANDIDATES}
-    best, *others = (name for name in CANDIDATES if name != WHOLE_FRAME)
+    # Parts cast shadows between a belt's ribs, so there the segmenter that ignores them comes first.
+    first = ON_A_PATTERN if table.pattern else CANDIDATES[0]
+    best, others = first, [name for name in CANDIDATES if name not in (first, WHOLE_FRAME)]
     for name in others:
         if is_significant(scores[name].losses, scores[best].losses, standard_errors=1):
             best = name

@@ -1,0 +1,126 @@
+"""Finds objects that are too faint to have edges above the belt's own, with a whitened matched filter.
+
+The channels are mixed in the direction that best tells the taught parts from the belt's own variation, which is
+Fisher's discriminant. Band-pass filters at two scales then leave what has the size of a part. An object is an extended
+patch of that response: a speck of dirt may be stronger, but is small. fit/belt.py learns the mixture and thresholds.
+"""
+
+import math
+from typing import Annotated
+
+import cv2
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from pickglass.inspection.coverage import Aspect
+from pickglass.io.pictures import Image
+from pickglass.tasks.parts import edges
+from pickglass.tasks.parts.background import Background, fit_background
+from pickglass.tasks.parts.segmentation import Contour, Segment, morphology
+from pickglass.tasks.parts.window import Planes
+
+Plane = NDArray[np.float32]
+
+# These were set on the training halves of the real sets. Lengths are in thumbnail pixels.
+SMOOTHING = 0.7
+BOXES = (7, 19)  # the sides of the means between which the two bands lie
+MAX_POLISH = 20  # grey levels; a row or a column that differs by more is not levelled further
+OWN_QUANTILE, OWN_FACTOR = 0.8, 2.5  # no threshold is below so many times this quantile of the picture's own band
+MAX_EXCESS = 3  # thresholds; a pixel counts no more, so that a bright speck does not outweigh a faint part
+MAX_SPECK = 6  # thresholds of the fine band
+OBJECT_PIXELS = 16  # so many pixels at twice the threshold read 1; the reading grows with the root of the area
+MIN_HOLE = 100  # pixels of the close-up
+HOLE_RIM = 0.3  # of a hole's radius, in which its wall may show
+HOLE_QUANTILES, HOLE_SPREAD = (0.1, 0.95), 0.25  # a hole reads 1 if these differ by that share of the part's contrast
+
+_Threshold = Annotated[float, Meta(ge=0.1, le=1e3)]
+
+
+class MatchedFilter(Struct, frozen=True, forbid_unknown_fields=True):
+    """What training learns of the belt and the parts."""
+
+    weights: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], Meta(min_length=1, max_length=3)]  # by channel
+    thresholds: tuple[_Threshold, _Threshold]  # of the fine and the coarse band
+
+
+def bands(
+    planes: Planes,
+    weights: tuple[float, ...],
+    belt: Image,
+    colour: Image,
+    max_speck: float = 255,
+    max_polish: float = MAX_POLISH,
+) -> tuple[Plane, Plane]:
+    """The fine and the coarse band of the mixed channels. Only pixels where `belt` is 1 count.
+
+    A speck counts as no more than `max_speck` grey levels, or smoothing would spread it into a patch. A row or a
+    column is levelled by no more than `max_polish`.
+    """
+    mixture = _mixture(weights, planes)
+    surface = Background(fit_background(planes, belt, colour).coefficients @ mixture[:, None], 0).surface(belt.shape)
+    known = belt.astype(np.float32)
+    residual = ((mixture @ planes.reshape(len(planes), -1)).reshape(belt.shape) - surface[0]) * known
+    # Median polish takes out the ribs and rails that run along a whole row or column.
+    for lines in (residual, residual.T):
+        sample = np.sort(lines[::3], axis=0)
+        lines -= sample[len(sample) // 2].clip(-max_polish, max_polish)
+    median = cv2.medianBlur(residual, 5)
+    residual = median + (residual - median).clip(-max_speck, max_speck)
+    # Normalised convolution: each mean is of the belt alone.
+    pair = cv2.merge([residual * known, known])
+    sums = [cv2.GaussianBlur(pair, (3, 3), SMOOTHING), *(cv2.blur(pair, (side, side)) for side in BOXES)]
+    fine, middle, coarse = (np.asarray(own[..., 0] / (own[..., 1] + 1e-3), np.float32) for own in sums)
+    return fine - middle, middle - coarse
+
+
+def faint_objects(
+    matched: MatchedFilter, planes: Planes, colour: Image, belt: Image, open_belt: Image, *, patterned: bool
+) -> list[tuple[Aspect, float, Contour]]:
+    """The kind, strength and hull of each patch. `belt` is 1 off the parts, and `open_belt` 255 beyond their shadows.
+
+    On a patterned belt, the parts' holes and shadows are searched too.
+    """
+    response = np.zeros_like(belt)
+    fine = matched.thresholds[0]
+    # Edges find a long object on a plain belt. Among ribs they may not, so there the polish must leave it.
+    filtered = bands(planes, matched.weights, belt, colour, MAX_SPECK * fine, 2 * fine if patterned else MAX_POLISH)
+    for band, taught in zip(filtered, matched.thresholds, strict=True):
+        sample = np.sort(band[::4, ::4], axis=None)
+        threshold = max(taught, OWN_FACTOR * float(sample[int(OWN_QUANTILE * len(sample))]))
+        np.maximum(response, ((band / threshold - 1).clip(0, MAX_EXCESS) * edges.UNIT).astype(np.uint8), out=response)
+    response *= morphology(belt, cv2.MORPH_ERODE)
+    found: list[tuple[Aspect, float, Contour]] = []
+    for is_near, zone in ((False, open_belt), (True, ~open_belt))[: 1 + patterned]:
+        for strength, hull, _ in edges.components(response & zone, response):
+            x, y, width, height = cv2.boundingRect(hull)
+            is_cut = min(x, y, belt.shape[1] - x - width, belt.shape[0] - y - height) == 0
+            kind: Aspect = "near_patch" if is_near else "cut_patch" if is_cut else "patch"
+            found.append((kind, math.sqrt(strength * edges.OBJECT / (edges.UNIT * OBJECT_PIXELS)), hull))
+    return found
+
+
+def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | None:
+    """How unevenly the belt shows through a part's largest hole, and that hole's hull in the close-up."""
+    gaps = morphology(np.greater(part.filled, part.mask).view(np.uint8), cv2.MORPH_OPEN) & morphology(
+        part.filled, cv2.MORPH_ERODE, times=6
+    )
+    if cv2.countNonZero(gaps) < MIN_HOLE:
+        return None
+    largest = max(cv2.findContours(gaps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
+    hull = np.asarray(cv2.convexHull(largest), np.int32)
+    depth = cv2.distanceTransform(cv2.fillConvexPoly(np.zeros_like(gaps), hull, (1,)), cv2.DIST_L2, 3)
+    core = depth > max(3, HOLE_RIM * depth.max())
+    if cv2.contourArea(largest) < MIN_HOLE or not core.any():
+        return None
+    mixed = cv2.blur(np.tensordot(_mixture(matched.weights, part.planes), part.planes, 1), (5, 5))
+    levels = np.sort(mixed[core])
+    low, high = (float(levels[int(share * len(levels))]) for share in HOLE_QUANTILES)
+    contrast = abs(cv2.mean(mixed, part.mask)[0] - cv2.mean(mixed, part.filled ^ 1)[0])
+    # A part may have next to no contrast in this mixture, if the other classes differ in colour.
+    return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
+
+
+def _mixture(weights: tuple[float, ...], planes: Planes) -> NDArray[np.float32]:
+    """The weights for a picture that may be grey, and so has the same level in each channel."""
+    return np.array(weights if len(weights) == len(planes) else [sum(weights)] * len(planes), np.float32)

@@ -1,14 +1,19 @@
-"""Accuracy of the shipped parts model on test halves, on simulated parts, and on classes that it was never taught."""
+"""Accuracy of the shipped parts model on test halves, on simulated parts, on classes that it was never taught,
+and on scenes that are composed from the test halves.
+"""
 
 import tempfile
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+from msgspec import structs
 
 from benchmarks.harness import data_set, header, row
 from benchmarks.held_out import coverage_table, trial
+from benchmarks.parts_scenes import crowds, wrong_parts
 from pickglass.labels import Classes
 from pickglass.simulation import belt
 from pickglass.tasks.teaching import teach
@@ -21,6 +26,7 @@ COMPARED = REAL[:4]  # these are also tried with the paper's method, and with cl
 # A frozen ResNet-18 with logistic regression, measured apart.
 PEER = {"nuts": "100%", "fasteners": "100%", "steel": "97.4%", "shapes": "92.1%", "belt": "57.1%"}
 ROUNDS = 5  # each leaves out every fifth class
+WRONG_PART_ROUNDS, CROWDS = 40, 50
 
 
 def turned(image, random):
@@ -64,6 +70,58 @@ def left_out(folder):
     return strangers, known
 
 
+def passing_all(model):
+    """The model with every class passing, so that a wrong name shows whatever `--expect` names."""
+    labels = Classes(model.card.labels.names, model.card.labels.names)
+    return replace(model, card=structs.replace(model.card, labels=labels), judge=replace(model.judge, labels=labels))
+
+
+def wrong_passes(model, cutter, samples, rounds=WRONG_PART_ROUNDS):
+    """By kind: how many scenes passed wrongly, and how many were tried. `cutter` is the model that cuts parts out."""
+    passed, tried = Counter(), Counter()
+    for kind, image, label in wrong_parts(cutter, samples, rounds):
+        finding = model.inspect(image)
+        tried[kind] += 1
+        passed[kind] += finding.verdict == "pass" and finding.label != label
+    return passed, tried
+
+
+def counted(model, samples, scenes=CROWDS, *, touching=False):
+    """Of so many scenes: those with the right total, the right counts, a pass as their own kit, and a wrong pass.
+
+    A pass is wrong if the counts are, since the kit of those counts would then pass.
+    """
+    labels = structs.replace(model.card.labels, kit=dict.fromkeys(model.card.labels.names, 1))
+    any_kit = replace(model, judge=replace(model.judge, labels=labels))
+    outcomes = []
+    for image, names in crowds(model, samples, scenes, touching=touching):
+        finding = any_kit.inspect(image)
+        exact, passes = finding.counts == Counter(names), finding.verdict == "pass"
+        outcomes.append((sum(finding.counts.values()) == len(names), exact, passes and exact, passes and not exact))
+    return np.sum(outcomes, axis=0).tolist()
+
+
+def scene_tables(folders, trials):
+    samples = {name: [sample for sample, _ in trials[name].outcomes] for name in REAL[:5] if name in trials}
+    columns = {name: wrong_passes(trials[name].model, trials[name].model, own) for name, own in samples.items()}
+    for name in samples.keys() & REAL[:2]:
+        train = read_dataset(folders[name] / "train", Classes)
+        paper = passing_all(teach("parts", train, method="paper", expect=train.samples[0].label).model)
+        columns[f"{name}, `--method paper`"] = wrong_passes(paper, trials[name].model, samples[name])
+    columns = dict(sorted(columns.items(), key=lambda pair: ("paper" in pair[0], pair[0])))
+    header("wrong passes", *columns)
+    for kind in dict.fromkeys(kind for _, tried in columns.values() for kind in tried):
+        row(kind, *(f"{passed[kind]} of {tried[kind]}" if tried[kind] else "" for passed, tried in columns.values()))
+    row("all", *(f"{passed.total()} of {tried.total()}" for passed, tried in columns.values()))
+
+    header(
+        "scenes of 5 to 50 parts", "scenes", "total exact", "every count exact", "passed", "passed with a wrong count"
+    )
+    for name in (name for name in ("nuts", "fasteners", "belt") if name in samples):
+        row(name, CROWDS, *counted(trials[name].model, samples[name]))
+        row(f"{name}, a third touching", CROWDS, *counted(trials[name].model, samples[name], touching=True))
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: folder for name in REAL if (folder := data_set(f"parts/{name}"))}
@@ -79,6 +137,7 @@ def main():
         for name, done in with_turned_shapes(trials).items():
             row(name, *cells(done), PEER.get(name, ""))
         coverage_table({name: done for name, done in trials.items() if name in REAL})
+        scene_tables(folders, trials)
 
         papers = {name: trial("parts", folder, method="paper") for name, folder in compared.items()}
         header("parts, `--method paper`", *columns)

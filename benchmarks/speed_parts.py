@@ -1,4 +1,4 @@
-"""Parts: speed by frame and by training set, and beside ResNet-18 if PICKGLASS_PEER_PYTHON has torch."""
+"""Parts: speed by frame, by count and by training set, and beside ResNet-18 if PICKGLASS_PEER_PYTHON has torch."""
 
 import os
 import statistics
@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import data_set, duration, header, one_core, race, row
+from benchmarks.parts_scenes import crowds
 from pickglass.labels import Classes
 from pickglass.simulation import belt
 from pickglass.tasks.teaching import teach
@@ -72,6 +73,13 @@ def frames(model):
         tracemalloc.stop()
 
 
+def counts(model, samples):
+    header("parts in view", "frame", "inspect", "for each part")
+    for image, labels in sorted(crowds(model, samples, 8), key=lambda scene: len(scene[1])):
+        (ours,) = race(lambda image=image: model.inspect(image), rounds=3)
+        row(len(labels), "{1}x{0}".format(*image.shape), duration(ours), duration(ours / len(labels)))
+
+
 def network(sets):
     python = os.environ.get("PICKGLASS_PEER_PYTHON")
     if not python:
@@ -97,6 +105,7 @@ def main():
         header("teaching", "pictures", "CPU time", "model, kB")
         sets = {name: taught(folder) for name, folder in folders.items() if folder}
         frames(sets["simulated"][0])
+        counts(*sets["simulated"])
         network(sets)
         header("teaching", "pictures", "CPU time", "model, kB")
         for count in (5, 500, 5000):

@@ -9,7 +9,7 @@ import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit be
 from threadpoolctl import threadpool_limits
 
 from benchmarks import held_out, page
-from benchmarks.accuracy_parts import left_out
+from benchmarks.accuracy_parts import counted, left_out, wrong_passes
 from benchmarks.accuracy_pilling import one_specimen_left_out
 
 
@@ -95,7 +95,7 @@ def test_labelled_defects(data):
         ("fasteners", 0.975, 0, 1),
         ("steel", 0.98, 2, 38),
         ("shapes", 0.984, 5, 20),
-        ("belt", 0.895, 8, 20),
+        ("belt", 0.97, 2, 20),
         ("coins", 0.845, 84, 47),
     ],
 )
@@ -112,3 +112,14 @@ def test_parts_that_were_never_taught_are_stopped(data, name):
     strangers, taught = left_out(data / "parts" / name)
     assert np.mean(strangers) >= 0.975
     assert np.mean(taught) <= 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "least_exact"), [("nuts", 9), ("fasteners", 8)])
+def test_scenes_of_real_parts_are_counted_and_hide_no_wrong_one(data, name, least_exact):
+    done = held_out.trial("parts", data / "parts" / name)
+    samples = [sample for sample, _ in done.outcomes]
+    _, exact, _, wrongly_passed = counted(done.model, samples, 10)
+    assert exact >= least_exact and not wrongly_passed
+    passed, _ = wrong_passes(done.model, done.model, samples, 10)
+    assert not any(passed[kind] for kind in ("whole", "faint", "small", "cut", "blurred", "long"))

@@ -169,6 +169,7 @@ def test_a_gap_counts_against_the_lots_that_it_may_have_belonged_to():
         ({"label": "good"}, "hole", FLAWS, "fail"),
         ({"label": "nut"}, "screw", Classes(("nut", "screw"), ("nut",)), "fail"),
         ({"label": "nut"}, "screw", None, "review"),
+        ({"label": "nut", "verdict": "fail"}, "nut", Classes(("nut", "screw"), ("nut",), {"nut": 4}), "fail"),
     ],
 )
 def test_a_review_is_judged_by_the_model_s_own_rule(judged, label, labels, verdict):

@@ -19,7 +19,7 @@ from tests.reference.parts import hu_moments
 
 @pytest.fixture(scope="module")
 def part():
-    return segment(belt.photograph("left bracket", seed=3), REGION_GROWING, in_colour=False)[0]
+    return segment(belt.photograph("left bracket", seed=3), REGION_GROWING, in_colour=False)
 
 
 def test_the_region_grows_from_the_peak_and_no_further_than_its_own_blob():

@@ -73,16 +73,15 @@ def test_what_was_left_out_is_named_and_drawn_and_outlasts_a_good_view(model, nu
     assert marked[:, 150:].any() and not marked[:, :130].any()
 
 
-def test_up_to_twelve_parts_are_judged(model):
-    def nuts(count):
-        image = photo()
-        for x, y in PLACES[:count]:
-            image = laid(image, "nut", (round(x * SIZE[0]), round(y * SIZE[1])))
-        return image
+@pytest.mark.parametrize("contrast", [0.08, 0.15])
+@pytest.mark.parametrize("part", WRONG)
+def test_an_object_with_a_tenth_of_the_contrast_is_found(model, nut, part, contrast):
+    assert model.inspect(laid(nut, part, (230, 120), contrast=contrast)).code == "faint_object"
 
-    alone = model.inspect(nuts(12))
-    assert (alone.verdict, len(alone.regions)) == ("pass", 12)
-    assert model.inspect(nuts(13)).code == model.inspect(nuts(15)).code == "surplus_object"
+
+@pytest.mark.parametrize("size", [0.15, 0.22])
+def test_a_faint_speck_of_a_part_in_the_hole_is_found(model, nut, size):
+    assert model.inspect(laid(nut, "bolt", (80, 120), size=size, contrast=0.35)).verdict == "review"
 
 
 @quick
@@ -160,6 +159,7 @@ def test_the_papers_method_accounts_for_a_second_part(tmp_path):
     assert paper.inspect(one).verdict == "pass"
     for part in WRONG:
         assert paper.inspect(laid(one, part, (230, 120), contrast=0.7)).verdict != "pass"
+        assert paper.inspect(laid(one, part, (80, 170), size=0.7, contrast=0.5)).verdict != "pass"
 
 
 @quick

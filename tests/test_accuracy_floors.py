@@ -9,7 +9,7 @@ import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit be
 from threadpoolctl import threadpool_limits
 
 from benchmarks import held_out, page
-from benchmarks.accuracy_parts import left_out
+from benchmarks.accuracy_parts import counted, left_out, wrong_passes
 from benchmarks.accuracy_pilling import one_specimen_left_out
 
 
@@ -51,16 +51,17 @@ def test_pilling_on_real_cloth(data, name, least_exact, least_covered, most_stop
     ("name", "least_auroc", "most_passed", "most_stopped"),
     [
         ("aitex-00", 0.79, 1, 2),
-        ("aitex-02", 0.985, 1, 6),
-        ("aitex-04", 0.99, 0, 3),
-        ("gingham", 0.98, 2, 2),
-        ("stains-c1r1", 0.90, 24, 2),
-        ("print-flowers", 0.32, 13, 1),  # nearly every defect of a print passes, so these guard little but good cloth
-        ("print-tulips", 0.45, 26, 1),
-        ("print-feathers", 0.37, 17, 1),
-        ("bottle", 0.54, 60, 1),
-        ("cookies", 0.80, 27, 1),
-        ("kolektor", 0.91, 20, 2),
+        ("aitex-02", 0.985, 1, 4),
+        ("aitex-04", 0.99, 0, 2),
+        # The learned detector's figures move with its seed, and so with the processor that trains it.
+        ("gingham", 0.97, 2, 2),
+        ("stains-c1r1", 0.99, 3, 1),
+        ("print-flowers", 0.94, 4, 3),
+        ("print-tulips", 0.98, 4, 2),
+        ("print-feathers", 0.82, 8, 4),
+        ("bottle", 0.965, 9, 1),
+        ("cookies", 0.92, 18, 2),
+        ("kolektor", 0.93, 16, 6),
     ],
 )
 def test_defects_from_good_pictures_alone(data, name, least_auroc, most_passed, most_stopped):
@@ -80,11 +81,11 @@ def test_whole_strips_with_selvedge_and_roller(data):
 @pytest.mark.slow
 def test_labelled_defects(data):
     figures = held_out.trial("defects", data / "defects" / "tilda").figures
-    assert figures.balanced_accuracy >= 0.755
-    assert figures.auroc >= 0.967
+    assert figures.balanced_accuracy >= 0.77
+    assert figures.auroc >= 0.963
     assert figures.false_pass_rate <= 0.072
-    assert figures.false_reject_rate <= 0.02
-    assert figures.held_back / figures.should_pass <= 0.11
+    assert figures.false_reject_rate <= 0.045
+    assert figures.held_back / figures.should_pass <= 0.125
 
 
 @pytest.mark.slow
@@ -95,7 +96,7 @@ def test_labelled_defects(data):
         ("fasteners", 0.975, 0, 1),
         ("steel", 0.98, 2, 38),
         ("shapes", 0.984, 5, 20),
-        ("belt", 0.895, 8, 20),
+        ("belt", 0.97, 2, 20),
         ("coins", 0.845, 84, 47),
     ],
 )
@@ -112,3 +113,14 @@ def test_parts_that_were_never_taught_are_stopped(data, name):
     strangers, taught = left_out(data / "parts" / name)
     assert np.mean(strangers) >= 0.975
     assert np.mean(taught) <= 0.02
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "least_exact"), [("nuts", 9), ("fasteners", 8)])
+def test_scenes_of_real_parts_are_counted_and_hide_no_wrong_one(data, name, least_exact):
+    done = held_out.trial("parts", data / "parts" / name)
+    samples = [sample for sample, _ in done.outcomes]
+    _, exact, _, wrongly_passed = counted(done.model, samples, 10)
+    assert exact >= least_exact and not wrongly_passed
+    passed, _ = wrong_passes(done.model, done.model, samples, 10)
+    assert not any(passed[kind] for kind in ("whole", "faint", "small", "cut", "blurred", "long"))

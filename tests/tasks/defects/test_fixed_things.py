@@ -40,6 +40,7 @@ def test_a_clamp_and_a_running_fault_are_named_and_blind_nothing_else(tmp_path, 
     assert model.inspect(lined(frame(), 120)).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_mask_leaves_its_white_out_and_is_kept_by_like(tmp_path, rng, cli):
     def frame():
         """With a clock in one corner."""

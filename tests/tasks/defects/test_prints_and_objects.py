@@ -85,6 +85,7 @@ def test_the_detector_s_arrays_are_checked_on_load(trained):
                 load_bytes(model_file.pack(contents._replace(arrays={**contents.arrays, name: wrong})))
 
 
+@pytest.mark.slow
 def test_labelled_defects_on_a_print_are_found_and_named(tmp_path, rng):
     def flawed(flaw):
         image = printed(rng, 128, 128)
@@ -100,6 +101,7 @@ def test_labelled_defects_on_a_print_are_found_and_named(tmp_path, rng):
     assert sum(model.inspect(printed(rng, 128, 128)).verdict == "fail" for _ in range(20)) <= 1
 
 
+@pytest.mark.slow
 def test_an_object_at_any_angle_is_aligned_and_its_damage_fails(tmp_path):
     def photograph(seed):
         return belt.photograph("spanner", seed=seed, size=(200, 200))

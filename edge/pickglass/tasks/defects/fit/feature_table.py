@@ -55,7 +55,6 @@ def choose_config(good: Sequence[Sample]) -> FeatureConfig:
         layout=structs.replace(layout, has_background=bool(np.mean(backgrounds) > BACKGROUND_SHARE)),
         max_shift=32 if np.median(ratios) < LONG_SHIFT_RATIO else 16,
         colour=bool(np.mean(colours) > 0.5),
-        cells=True,
     )
 
 

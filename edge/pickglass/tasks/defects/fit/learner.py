@@ -28,6 +28,8 @@ from pickglass.wording import count, some
 
 MIN_GOOD = 8
 MAX_KINDS = 100
+# Set by trial. With fewer labelled defects, more features only drown the few that tell a rare kind.
+MANY_DEFECTS = 100
 FOLDS = 3  # each fits both detectors and their own inner folds, so more would be slow
 
 
@@ -64,7 +66,8 @@ class DefectLearner:
     def __init__(self, samples: Sequence[Sample], labels: Flaws, ignore: Path | None, seed: int) -> None:
         self._samples, self._labels, self._seed = samples, labels, seed
         good = [sample for sample in samples if sample.label == GOOD]
-        self._config = survey.with_exclusions(good, choose_config(good), ignore)
+        config = structs.replace(choose_config(good), cells=len(samples) - len(good) >= MANY_DEFECTS)
+        self._config = survey.with_exclusions(good, config, ignore)
         self._pictures = measure_all(samples, self._config)
         pictures = [picture for picture in self._pictures if picture.sample.label == GOOD]
         self._plan = survey.choose_plan(pictures, self._config, bool(labels.names), seed)

@@ -23,6 +23,7 @@ Code = Literal[
     "odd_patch",
     "magnification",
     "less_in_view",
+    "frame_size",
     "no_colour",
     "surplus_object",
     "cut_object",

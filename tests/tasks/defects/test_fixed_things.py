@@ -8,8 +8,11 @@ from msgspec import structs
 import pickglass
 from pickglass.errors import PickglassError
 from pickglass.inspection.pass_rule import loosening
+from pickglass.io.pictures import png_bytes
 from pickglass.simulation import weave
+from pickglass.tasks.defects.view import Exclusions
 from pickglass.tasks.teaching import teach
+from pickglass.vision.boxes import Box
 from tests.tasks.defects.cloths import dataset_of, lit, tiles
 
 WIDTH, HEIGHT = 224, 128
@@ -37,6 +40,7 @@ def test_a_clamp_and_a_running_fault_are_named_and_blind_nothing_else(tmp_path, 
     for place in ((120, 90), (82, 20), (180, 64)):
         assert model.inspect(cv2.circle(frame(), place, 5, 245, -1)).verdict == "fail"
     assert model.inspect(cv2.circle(frame(), (120, 90), 2, 20, -1)).verdict == "fail"
+    assert model.inspect(np.pad(frame(), ((0, 0), (0, 1)), "reflect")).code == "frame_size"
     assert model.inspect(lined(frame(), 120)).verdict == "fail"
 
 
@@ -59,7 +63,7 @@ def test_a_mask_leaves_its_white_out_and_is_kept_by_like(tmp_path, rng, cli):
     assert (finding.verdict, finding.measures["cloth_percent"]) == ("pass", pytest.approx(92, abs=1.5))
     assert model.inspect(np.where(mask, np.uint8(0), image)).score == finding.score
     assert model.inspect(cv2.circle(image.copy(), (72, 20), 4, 20, -1)).verdict == "fail"
-    assert model.inspect(np.hstack([image, image])).verdict == "fail"  # another size of frame is judged whole
+    assert model.inspect(np.hstack([image, image])).code == "frame_size"
     assert (
         "The pass rule is that of" in cli("train", "defects", tmp_path / "data", "-o", second, "--like", first).stdout
     )
@@ -68,6 +72,15 @@ def test_a_mask_leaves_its_white_out_and_is_kept_by_like(tmp_path, rng, cli):
     unmasked = structs.replace(model.card, settings={"optics": optics})
     assert loosening(unmasked, model.card) == "8.0% of the frame would no longer be judged"
     assert not loosening(model.card, unmasked)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [{"ignored": png_bytes(np.full((8, 8), 255, np.uint8))}, {"ignored": b"no"}, {"fixed": (Box(-4, 0, 9, 4),)}],
+)
+def test_a_stored_mask_is_checked(stored):
+    with pytest.raises(ValueError, match=r"mask|outside"):
+        assert Exclusions(8, 8, **stored).obstacles
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pickglass.simulation import weave
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.tasks.defects.false_alarms import fit_tail
 from pickglass.tasks.teaching import teach
-from tests.tasks.defects.cloths import dataset_of, flawed, tiles, touches
+from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles, touches
 from tests.tasks.defects.conftest import KINDS
 
 
@@ -52,6 +52,12 @@ def test_a_data_set_in_halves_trains_on_one_and_evaluates_on_the_other(cli, tmp_
 def test_too_little_stops_training(tmp_path, rng, counts, method, cause):
     with pytest.raises(PickglassError, match=cause):
         teach("defects", dataset_of(tmp_path, {k: tiles(rng, n, 64) for k, n in counts.items()}), method=method)
+
+
+def test_a_few_grey_pictures_among_colour_ones_do_not_stop_training(tmp_path, rng):
+    pictures = [dyed(tile) for tile in tiles(rng, 9, 96)] + tiles(rng, 4, 96)
+    model = teach("defects", dataset_of(tmp_path, {"good": pictures})).model
+    assert "colour" in {own.kind for own in model.card.sensitivity}
 
 
 def test_outliers_are_named_and_left_out(tmp_path, rng):

@@ -132,6 +132,8 @@ def _take(arrays: Arrays, level: int, name: str, dtype: type, *shape: int | None
 
 def _mixture(array: _Taker) -> Mixture:
     offsets = array("offsets", np.int32, None)
+    if len(offsets) % Size.BLOCK or len(offsets) > Size.MAX_COMPONENTS:
+        raise ValueError("its mixture is out of range")
     return Mixture(
         array("basis", np.int16, Size.DIMENSIONS, Size.PATCH),
         array("centres", np.int16, len(offsets), Size.CODE),

@@ -103,9 +103,8 @@ class Evidence:
         highest = np.full((height, width), -np.inf, np.float32)
         for test, size, values in zip(self._tests, self._sizes, self._values, strict=True):
             z_scores = np.maximum(test.z_score(values), -size / finest).astype(np.float32)
-            np.maximum(
-                highest, cv2.resize(z_scores, None, fx=size / finest, fy=size / finest)[:height, :width], highest
-            )
+            enlarged = cv2.resize(z_scores, None, fx=size / finest, fy=size / finest)
+            np.maximum(highest, enlarged[:height, :width], out=highest)
         return highest
 
     def _own(self, box: Box) -> Box:

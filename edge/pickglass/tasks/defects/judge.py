@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
+from pickglass.codes import Reason
 from pickglass.finding import Finding, reviewed, worst
 from pickglass.inspection import gate
 from pickglass.inspection.anomaly.detector import Detector, open_detector
@@ -33,6 +34,10 @@ from pickglass.tasks.defects.settings import DefectSettings
 from pickglass.tasks.defects.view import MASK_CELL, View, cells_under, view_of
 from pickglass.vision.boxes import Box
 
+OTHER_SIZE = Reason(
+    "frame_size",
+    "another size of frame: the model's mask or fixed things do not fit it; use the taught size, or teach again",
+)
 MAX_REGIONS = 100
 MAX_DEFECT_SHARE = 0.3  # of the cloth, set by trial; anything larger may as well be a fault of the picture
 
@@ -79,6 +84,8 @@ class DefectJudge:
             covered["colour"] = colour_of(image)
             if self.detector and not covered["colour"] and finding.verdict != "pass":  # it takes grey for a wrong dye
                 finding = reviewed(finding, RULES["colour"].reason)
+        if self.settings.config.exclusions and not view.exclusions:
+            finding = reviewed(finding, OTHER_SIZE)
         fixed = view.exclusions and view.exclusions.fixed
         sound = _without(_without(cloth, _ignored_cells(view)), cells_under(fixed, image) if fixed else None)
         return Judgement(finding, _without_defects(sound, [box for _, box in ranked], image), covered)

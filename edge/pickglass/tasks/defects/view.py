@@ -16,19 +16,23 @@ from pickglass.vision.boxes import Box, bounding_box, boxes_beside, frame_of
 
 MASK_CELL = 8  # px
 MAX_OBSTACLES = 16  # more parts of a mask than this are taken as one, for the filter bank
-SIZE_SLACK = 2  # px by which a frame may differ from the taught size, as it does after a change of scale
+MAX_IGNORED = 0.95  # of the frame
 
 _Side = Annotated[int, Meta(ge=1, le=1 << 16)]
 
 
 class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
-    """Places in frames of the taught size. A frame of another size is judged whole."""
+    """Places in frames of the taught size. They say nothing of a frame of another size, so that cannot pass."""
 
     width: _Side
     height: _Side
     ignored: bytes = b""  # a PNG whose white is not judged at all
     # What stood still in the taught pictures. The filter bank keeps clear of it, and the learned detector judges it.
     fixed: Annotated[tuple[Box, ...], Meta(max_length=MAX_OBSTACLES)] = ()
+
+    def __post_init__(self) -> None:
+        if not all(min(box[2:]) > 0 and box.is_within(Box(0, 0, self.width, self.height)) for box in self.fixed):
+            raise ValueError("a fixed thing lies outside the frame")
 
     @cached_property
     def mask(self) -> Image | None:
@@ -37,8 +41,8 @@ class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             mask = decode_picture(self.ignored, "the mask") if self.ignored else None
         except PickglassError as error:
             raise ValueError("its mask cannot be read") from error
-        if mask is not None and mask.shape != (self.height, self.width):
-            raise ValueError("its mask has the wrong size")
+        if mask is not None and (mask.shape != (self.height, self.width) or np.mean(mask > 0) > MAX_IGNORED):
+            raise ValueError("its mask has the wrong size, or leaves out nearly everything")
         return None if mask is None else (mask > 0).view(np.uint8)
 
     @cached_property
@@ -90,12 +94,11 @@ class View:
 def view_of(image: Image, layout: WindowLayout, exclusions: Exclusions | None) -> View:
     """An ignored place gets the mean colour of the rest, so that nothing in it can sway its neighbours."""
     height, width = image.shape[:2]
-    if not exclusions or max(abs(height - exclusions.height), abs(width - exclusions.width)) > SIZE_SLACK:
+    if not exclusions or (height, width) != (exclusions.height, exclusions.width):
         return View(image, layout)
     judged = None
     if exclusions.mask is not None:
-        ignored = cv2.resize(exclusions.mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        judged = np.asarray(1 - ignored, np.uint8)
+        judged = np.asarray(1 - exclusions.mask, np.uint8)
         plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))
         image = np.asarray(cv2.copyTo(image, judged, plain), np.uint8)
     return View(image, layout, exclusions, judged)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
@@ -65,9 +66,12 @@ def run_trials(subjects: Sequence[Subject], defects: Sequence[Defect], seed: int
 
     def trials(number: int) -> Trials:
         rng, defect = np.random.default_rng([seed, number]), defects[number]
+        usable = [
+            own for own in zip(subjects, choices, strict=True) if defect.kind != "colour" or own[0].image.ndim == 3
+        ]
         scores: list[float] = []
         for turn in count(number * TRIALS):
-            subject, blocks = subjects[turn % len(subjects)], choices[turn % len(subjects)]
+            subject, blocks = usable[turn % len(usable)]
             centres = [blocks[block][rng.integers(len(blocks[block]))] for block in rng.permutation(len(blocks))]
             image, boxes = _planted(subject.image, defect, centres[: TRIALS - len(scores)], rng)
             scores += subject.scores_near(image, boxes)
@@ -96,28 +100,28 @@ def examples_of(trials: Sequence[Trials], sensitivity: Sequence[Sensitivity]) ->
 
 
 def blind_places(subjects: Sequence[Subject], limit: float, seed: int) -> list[Box]:
-    """Where a gross defect passes, picture after picture."""
+    """Where a gross defect passes, picture after picture. Each part of the frame gets one near its middle."""
     height, width = subjects[0].image.shape[:2]
     defect = Defect("hole", int(np.clip(GROSS_SHARE * min(height, width), *GROSS_SIZES)), 1.0, ragged=RAGGED)
-    steps = (np.arange(GROSS_STEPS) + 0.5) / GROSS_STEPS
-    places = [(across, down) for down in steps for across in steps]
+    reach = np.ones((defect.size // 2 + 1,) * 2, np.uint8)
+    inside = [cv2.erode(subject.judged, reach) for subject in subjects]
 
     def blind(number: int) -> Box | None:
-        rng = np.random.default_rng([seed, number])
-        missed: list[Box] = []
+        rng, misses = np.random.default_rng([seed, number]), 0
+        row, column = divmod(number, GROSS_STEPS)
         for turn in range(number, number + max(len(subjects), GROSS_TRIES)):
-            image, judged, _, scores_near = subjects[turn % len(subjects)]
-            x, y = (int(share * side) for share, side in zip(places[number], image.shape[1::-1], strict=True))
-            if Box(x, y, 1, 1).grown(defect.size // 4, frame_of(image)).of(judged).all():
-                planted, boxes = _planted(image, defect, [(x, y)], rng)
-                if scores_near(planted, boxes)[0] > limit:
+            subject, mask = subjects[turn % len(subjects)], inside[turn % len(subjects)]
+            down, across = (-(-side // GROSS_STEPS) for side in mask.shape)
+            part = Box(column * across, row * down, across, down)
+            if len(free := np.argwhere(part.of(mask))):
+                y, x = (free[abs(free - (down // 2, across // 2)).sum(axis=1).argmin()] + part[1::-1]).tolist()
+                if subject.scores_near(*_planted(subject.image, defect, [(x, y)], rng))[0] > limit:
                     return None
-                missed += boxes
-                if len(missed) == GROSS_TRIES:
-                    return missed[0]
+                if (misses := misses + 1) == GROSS_TRIES:
+                    return Box(x - defect.size // 2, y - defect.size // 2, defect.size, defect.size)
         return None
 
-    return [box for box in each(blind, range(len(places)), "looking for blind places") if box]
+    return [box for box in each(blind, range(GROSS_STEPS**2), "looking for blind places") if box]
 
 
 def _planted(

@@ -101,7 +101,8 @@ class DefectLearner:
         subjects = subjects_of(good, fitted.held_out)
         if blind := blind_places(subjects, passing_limit(fitted.settings, fitted.labels), self._seed):
             raise report.blindness(blind, fitted.labels)
-        trials = run_trials(subjects, ladder(self._config.colour, min(subjects[0].image.shape[:2])), self._seed)
+        colour = self._config.colour and any(subject.image.ndim == 3 for subject in subjects)
+        trials = run_trials(subjects, ladder(colour, min(subjects[0].image.shape[:2])), self._seed)
         sensitivity = sensitivity_of(trials, fitted.labels.limit)
         left_out = [self._samples[row] for row in np.setdiff1d(np.arange(len(self._samples)), fitted.used)]
         notes = [report.alarms_note(fitted.settings, fitted.labels)]

@@ -24,7 +24,7 @@ from pickglass.tasks.defects.fit.outliers import find_outliers
 from pickglass.tasks.defects.fit.subjects import cloth_mask, subjects_of
 from pickglass.tasks.defects.judge import DefectJudge
 from pickglass.tasks.defects.settings import FeatureConfig
-from pickglass.tasks.defects.view import Exclusions
+from pickglass.tasks.defects.view import MAX_IGNORED, Exclusions
 from pickglass.training.anomaly.scene import choose_placement, choose_pyramid, is_repeating
 from pickglass.training.anomaly.trials import run_trials
 from pickglass.training.records import Sample
@@ -39,7 +39,6 @@ PROBES = (
 )
 PROBE_LIMIT = score_limit(0.01)  # fixed, so that a score does not depend on the limit that the user asks for
 MASK_REACH = 24  # px beside a mask, within which its own edge stands out
-MAX_IGNORED = 0.95  # of the frame
 # Set by trial.
 PLAIN_SHARE, USEFUL_SHARE = 0.9, 0.3  # of the probes: the filter bank is enough; or it is of some use
 BROAD_ALARMS, SHARED_ALARMS = 0.5, 0.7  # the learned detector's share of the false alarms, in those two cases
@@ -49,7 +48,7 @@ BROAD_SIDE, MAX_BROAD_SHRINK = 32, 3  # px of the shrunk picture, at least
 
 def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path | None) -> FeatureConfig:
     """The configuration with the user's mask, and with what stands still on the cloth."""
-    sizes = [sample.read().shape[:2] for sample in trial_samples(good)]
+    sizes = [sample.read().shape[:2] for sample in (good if ignore else trial_samples(good))]
     height, width = max(sizes, key=sizes.count)
     exclusions = Exclusions(width, height, _read_mask(ignore, set(sizes)) if ignore else b"")
     views = [view_for(sample, structs.replace(config, exclusions=exclusions)) for sample in trial_samples(good)]

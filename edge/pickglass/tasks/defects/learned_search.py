@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -94,6 +95,7 @@ def evidence_of(view: View, detector: Detector, tests: Sequence[Test], is_broad:
     return Evidence(detector.maps(area.of(view.image)), tests, detector.scene.pyramid, area, judged)
 
 
+@lru_cache
 def blocks_of(area: Box) -> list[Box]:
     """The parts of it that each count as one test of the false-alarm limit."""
     rows, columns = tiles(area.y, area.bottom, BLOCK_SIDE), tiles(area.x, area.right, BLOCK_SIDE)

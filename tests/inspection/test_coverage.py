@@ -175,6 +175,16 @@ def test_a_cropped_view_never_helps_a_specimen_to_pass(knit_model, seed, side):
     assert knit_model.inspect(draw_knit(seed, 3.5)[:side, :side], draw_knit(seed, 5)).verdict != "pass"
 
 
+@pytest.mark.parametrize("level", [20, 235])
+@pytest.mark.parametrize("radius", [10, 20, 40])
+def test_a_hole_beside_the_selvedge_is_no_more_selvedge(cloth_model, radius, level):
+    rng = np.random.default_rng(radius)
+    image = weave.with_selvedge(rng, weave.cloth(rng, 2048, 256), 64, 32)
+    assert cloth_model.model.inspect(image).verdict == "pass"
+    holed = cv2.circle(image, (64 + 32 + 12 + radius, 128), radius, level, cv2.FILLED)
+    assert cloth_model.model.inspect(holed).verdict == "fail"
+
+
 def test_a_hole_beside_a_sheet_is_no_selvedge(cloth_model):
     image = covered(weave.cloth(np.random.default_rng(2), 800, 256), np.s_[:, :130], 235)
     assert cloth_model.model.inspect(cv2.circle(image, (142, 128), 12, 20, cv2.FILLED)).verdict != "pass"

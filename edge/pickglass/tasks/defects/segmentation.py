@@ -30,6 +30,8 @@ MAX_SELVEDGE = 32  # strips
 MATCH_STRIPS = 4  # in a row that must match the cloth further in, for the selvedge to have ended
 REFERENCE_GAP, REFERENCE_STRIPS = 12, 8  # how far in that cloth is sampled, and how much of it
 MATCH_TOLERANCE, MATCH_MADS = 0.08, 3  # log units, plus so many median absolute deviations
+MEDIAN_BLOCKS, MIN_BLOCK_ROWS = 7, 16  # blocks of rows, of which a defect may fill three; and px of each
+MEDIAN_SLACK = 1  # strips by which a sound selvedge may measure less in those blocks
 SAFETY_MARGIN = 12  # px left out beyond the selvedge
 
 
@@ -120,8 +122,12 @@ def _margin(image: Image, profile: NDArray[np.float64], layout: WindowLayout) ->
     if edge and sum(map(_has_step, thirds)) < 2:
         return 0  # cloth that fades out of the light or the focus is not background
     beyond = image[:, edge * STRIP : (edge + MAX_SELVEDGE + REFERENCE_GAP + REFERENCE_STRIPS) * STRIP]
-    selvedge = _selvedge_strips(strip_profile(beyond, len(SHIFTS))) * STRIP
-    return edge * STRIP + selvedge + SAFETY_MARGIN
+    selvedge = _selvedge_strips(strip_profile(beyond, len(SHIFTS)))
+    if selvedge and (blocks := min(len(beyond) // MIN_BLOCK_ROWS, MEDIAN_BLOCKS)) > 2:
+        # A hole beside the selvedge sways the mean of all rows as more selvedge would, but not the median of blocks.
+        median = np.median([strip_profile(rows, len(SHIFTS)) for rows in np.array_split(beyond, blocks)], axis=0)
+        selvedge = min(selvedge, _selvedge_strips(median) + MEDIAN_SLACK)
+    return (edge + selvedge) * STRIP + SAFETY_MARGIN
 
 
 def _has_step(rows: Image) -> bool:

@@ -42,8 +42,10 @@ Code = Literal[
     "cut_part",
     "mixed_parts",
     "too_many_parts",
-    # A kit fails.
+    "not_measured",
+    # A kit or a part fails.
     "wrong_count",
+    "out_of_tolerance",
     # The station.
     "camera_fault",
     "frozen_picture",

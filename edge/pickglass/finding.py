@@ -23,6 +23,7 @@ class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
     label: str | None = None
     width_mm: float | None = None
     height_mm: float | None = None
+    measures: dict[str, float] = {}  # of a part, as in a finding
 
 
 class Finding(Struct, frozen=True, kw_only=True):

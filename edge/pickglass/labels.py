@@ -1,12 +1,19 @@
 """What a model's answers mean, so that evaluation, reports and the dashboard need not know the task."""
 
 import unicodedata
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 GOOD = "good"  # the label of cloth without a defect
 DEFECT = "defect"  # the label of a defect of no taught kind
 DEFAULT_REVIEWS = 0.1  # of `train defects --reviews`
+MAX_LIMIT_MM = 100_000
+
+Dimension = Literal["length", "width", "hole"]
+_Limit = Annotated[float, Meta(ge=0, le=MAX_LIMIT_MM)] | None
+Limits = tuple[_Limit, _Limit]  # mm: the least and the most. None: no limit on that side
+Tolerances = dict[str, dict[Dimension, Limits]]  # by class
 
 
 class Grades(Struct, frozen=True, tag="grades", tag_field="kind"):
@@ -30,6 +37,7 @@ class Classes(Struct, frozen=True, tag="classes", tag_field="kind", omit_default
     names: tuple[str, ...]
     passing: tuple[str, ...]
     kit: dict[str, int] = {}  # how many of each passing part
+    tolerances: Tolerances = {}  # a part beyond those of its class fails
 
 
 Labels = Grades | Flaws | Classes

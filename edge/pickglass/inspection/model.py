@@ -1,7 +1,7 @@
 """A loaded model: the one code path from pixels to a finding, for training, `inspect` and the station alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
@@ -18,6 +18,7 @@ from pickglass.inspection import coverage, gate, kit
 from pickglass.inspection.coverage import Coverage
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned
+from pickglass.inspection.sighting import Sighting
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Flaws, Grades
@@ -36,6 +37,7 @@ class Judgement(NamedTuple):
     region: Image | None = None  # where the gate looks: a mask of any size, stretched over the picture. None: all of it
     coverage: Coverage = MappingProxyType({})  # what it judged, and what it left out
     blocks: BlockTexture | None = None  # if it has measured them, so that the coverage rule need not
+    sightings: Callable[[], list[Sighting]] = list  # parts: lists the objects in view, for a station that follows them
 
 
 class Judge(Protocol):
@@ -59,6 +61,13 @@ class DrawsCoverage(Protocol):
     """A judge that also draws what it left out, and so must know how much of that the teaching explains."""
 
     def with_limits(self, limits: coverage.CoverageLimits) -> Judge: ...
+
+
+@runtime_checkable
+class MeasuresParts(Protocol):
+    """A judge that measures in the picture as it was given, which may be finer than the taught scale."""
+
+    def measuring_in(self, original: Image, mm_per_px: float | None) -> Judge: ...
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,7 @@ class Model:
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
         if finding.verdict != "invalid":
             judge = self.judge.with_limits(self.card.coverage) if isinstance(self.judge, DrawsCoverage) else self.judge
-            judge.draw(scaled, canvas)
+            self._measuring(judge, image).draw(scaled, canvas)
         if scaled is not image:
             canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
         return captioned(canvas, finding) if caption else canvas
@@ -139,7 +148,8 @@ class Model:
         except PickglassError as error:
             return invalid(Reason("bad_picture", str(error)))
         image, zoom = self._at_taught_scale(given), self._zoom
-        finding, region, covered, blocks = self.judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
+        judge = self.judge if zoom == 1 else self._measuring(self.judge, given)
+        finding, region, covered, blocks, _ = judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
         health = gate.measure(image, region)
         is_flawed = isinstance(self.card.labels, Flaws) and finding.verdict == "fail"
         if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region), is_flawed=is_flawed):
@@ -156,6 +166,9 @@ class Model:
         finding = kit.checked(finding, self.card.labels)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)
+
+    def _measuring(self, judge: Judge, given: Image) -> Judge:
+        return judge.measuring_in(given, self.mm_per_px) if isinstance(judge, MeasuresParts) else judge
 
     @cached_property
     def _coverage(self) -> coverage.CoverageCheck:

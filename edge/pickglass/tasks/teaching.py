@@ -107,7 +107,7 @@ class _Assembler:
     def _read(self, judge: Judge, segmentation: Hashable, rows: Indices) -> dict[int, Readings]:
         def read(row: int) -> Readings:
             image = self._dataset.samples[row].read()
-            _, region, judged, blocks = judge.judge(image, None)
+            _, region, judged, blocks, _ = judge.judge(image, None)
             return gate.measure(image, region), coverage.read(image, region, judged, magnification.SIDES, blocks)
 
         known = self._readings.setdefault(segmentation, {})

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, Region, invalid, reviewed, worst
-from pickglass.inspection import gate
+from pickglass.inspection import gate, tolerances
 from pickglass.inspection.coverage import Aspect, CoverageLimits, colour_of
 from pickglass.inspection.model import Judgement
 from pickglass.inspection.model_file import Arrays
@@ -21,14 +21,15 @@ from pickglass.io.pictures import Image
 from pickglass.labels import Classes, Labels
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier, load_classifier
+from pickglass.tasks.parts.dimensions import Gauge
 from pickglass.tasks.parts.drawing import draw_objects
 from pickglass.tasks.parts.features import SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.paper.classifier import PaperClassifier, PaperHyperparameters, load_paper_classifier
 from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
-from pickglass.tasks.parts.search import ObjectsInView, find_objects
+from pickglass.tasks.parts.search import NamedPart, ObjectsInView, find_objects
 from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME, Segment
 from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS, PartsSettings, Scene, frame_size
-from pickglass.tasks.parts.shape_features import feret_size
+from pickglass.tasks.parts.sightings import sightings
 from pickglass.tasks.parts.unclassified import coverage_readings
 from pickglass.tasks.parts.verifier import Verifier, load_verifier
 
@@ -55,13 +56,14 @@ class PartsJudge:
     verifier: Verifier | None = None
     band_verifier: Verifier | None = None  # of a surface
     limits: CoverageLimits = field(default_factory=CoverageLimits)  # for drawing only
+    gauge: Gauge | None = None  # None: parts are measured in the picture that is judged
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
         """The finding, the region for the picture gate, and the readings for the coverage rule."""
         parts, unclassified, too_many = self._objects_in(image)
         if not parts:
             return Judgement(invalid(NO_PART))
-        part, findings = parts[0].segment, [self._finding(prediction) for _, prediction in parts]
+        part, findings = parts[0].segment, self._findings(image, parts, mm_per_px)
         counts = dict(sorted(Counter(finding.label or "" for finding in findings).items()))
         finding = structs.replace(self._merged(findings, "parts in view"), counts=counts)
         colour: dict[Aspect, float] = {"colour": colour_of(image)} if self.scene.colour else {}
@@ -70,13 +72,11 @@ class PartsJudge:
             return Judgement(finding, None, colour | {"area": image.shape[0] * image.shape[1], "hidden": 0.0})
         if too_many:
             finding = reviewed(structs.replace(finding, score=OVERRULED_CONFIDENCE, counts={}), TOO_MANY)
-        regions = [_region(image, one.segment, own, mm_per_px) for one, own in zip(parts, findings, strict=True)]
-        measures = {}
-        if mm_per_px:
-            length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in feret_size(part.contour))
-            measures = {"length_mm": length, "width_mm": width}
-        finding = structs.replace(finding, regions=regions, measures=measures)
-        return Judgement(finding, _gate_mask(image, part), {**colour, **coverage_readings(unclassified)})
+        # A model of format 1 gives the measures of the most salient part, and not of the one that decides.
+        measures = (finding if self.scene.step else findings[0]).measures
+        finding = structs.replace(finding, regions=[one for own in findings for one in own.regions], measures=measures)
+        listed = partial(sightings, [one.segment for one in parts], findings, unclassified)
+        return Judgement(finding, _gate_mask(image, part), {**colour, **coverage_readings(unclassified)}, None, listed)
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding from several views of one part."""
@@ -85,13 +85,16 @@ class PartsJudge:
     def draw(self, image: Image, canvas: Image) -> None:
         """Draws what is in the picture on a BGR canvas of the same size."""
         parts, unclassified, _ = self._objects_in(image)
-        draw_objects(
-            canvas, [(part, self._finding(prediction)) for part, prediction in parts], unclassified, self.limits
-        )
+        named = list(zip([part.segment for part in parts], self._findings(image, parts, None), strict=True))
+        draw_objects(canvas, named, unclassified, self.limits)
 
     def with_limits(self, limits: CoverageLimits) -> "PartsJudge":
         """A judge that draws only those objects which the coverage rule stops."""
         return replace(self, limits=limits)
+
+    def measuring_in(self, original: Image, mm_per_px: float | None) -> "PartsJudge":
+        """A judge for one picture, that measures in it as it was before it was brought to the taught scale."""
+        return replace(self, gauge=Gauge(original, mm_per_px))
 
     @property
     def checks(self) -> frozenset[gate.Check]:
@@ -138,6 +141,17 @@ class PartsJudge:
             prediction = self.band_verifier.checked(prediction, band_features(part), BAND_KINDS, self.labels.names)
         return prediction
 
+    def _findings(self, image: Image, parts: Sequence[NamedPart], mm_per_px: float | None) -> list[Finding]:
+        """Each part's own finding, with its regions and measures. On a moving belt, it becomes that part's result."""
+        gauge, findings = self.gauge or Gauge(image, mm_per_px), []
+        for part in parts:
+            finding = self._finding(part.prediction)
+            finding = gauge.checked(image, part.segment, finding, self.scene, self.labels)
+            if self.scene.segmenter != WHOLE_FRAME:
+                finding = structs.replace(finding, regions=[_region(image, part.segment, finding, mm_per_px)])
+            findings.append(finding)
+        return findings
+
     def _finding(self, prediction: Prediction) -> Finding:
         """One part's name, confidence and verdict."""
         best, confidence, reason, _ = prediction
@@ -168,6 +182,7 @@ def _region(image: Image, part: Segment, finding: Finding, mm_per_px: float | No
     height = max(1, min(round(height * window.step), image.shape[0] - top))
     region = Region(x=left, y=top, width=width, height=height, score=finding.score, label=finding.label)
     if mm_per_px:
+        region = structs.replace(region, measures=finding.measures)
         return structs.replace(region, width_mm=round(width * mm_per_px, 2), height_mm=round(height * mm_per_px, 2))
     return region
 
@@ -189,6 +204,8 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
         raise ValueError("it expects a part that it was not taught")
     if labels.kit and (set(labels.kit) != set(labels.passing) or min(labels.kit.values()) < 1):
         raise ValueError("its kit is out of range")
+    if not tolerances.are_sound(labels.tolerances, labels.names):
+        raise ValueError("its tolerances are out of range")
     scene, main, count = stored.scene, stored.classifier, len(labels.names)
     verifier = load_verifier(stored.verifier, _under(VERIFIER_PREFIX, arrays), count) if stored.verifier else None
     if isinstance(main, PaperHyperparameters):

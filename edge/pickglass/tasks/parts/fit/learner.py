@@ -20,6 +20,7 @@ from pickglass.tasks.parts.fit.classifier import fit_classifier
 from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
 from pickglass.tasks.parts.fit.kernel_weights import SelectionStep, select_weights
 from pickglass.tasks.parts.fit.segmenter_choice import SegmenterScore, choose_segmenter
+from pickglass.tasks.parts.fit.tolerances import check_measurable, tolerance_notes, with_tolerances
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
 from pickglass.tasks.parts.fit.verification import verified
 from pickglass.tasks.parts.judge import PartsJudge
@@ -43,6 +44,10 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
     expect: Annotated[
         str | None, Meta(description="The one part that passes, or a kit such as nut=4,washer=4; all else fails.")
     ] = None
+    tolerance: Annotated[
+        tuple[str, ...],
+        Meta(description="A part's limits in mm, as bolt:length=40+-0.2,width=13.8..14.1 or nut:hole=8..; repeat it."),
+    ] = ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class PartsLearner:
         if segmenter == WHOLE_FRAME and sum(labels.kit.values()) > 1:
             remedy = "show one part a picture, on a plain background of another shade or colour"
             raise PickglassError("a kit cannot be counted, since no part stands out in the pictures", remedy)
+        check_measurable(labels, segmenter)
         scene, data = (
             table.scene(segmenter, parts),
             table.training_set(parts, PAPER_FAMILIES if self._paper else FAMILIES),
@@ -109,7 +115,7 @@ class PartsLearner:
     def describe(self, fitted: PartsFit, held_out: Sequence[Outcome]) -> Description:
         """The self-test's picture, the notes that `train` prints, and the report's sections."""
         scene, used = fitted.judge.scene, [self._samples[row] for row in fitted.used]
-        notes = [_choice_note(fitted)]
+        notes = [_choice_note(fitted), *tolerance_notes(self._labels, held_out)]
         if missed := [self._samples[row].path for row in np.setdiff1d(np.arange(len(self._samples)), fitted.used)]:
             notes.append(f"Left out, since no part stands out in them: {some(missed)}.")
         if scene.max_truncation:
@@ -127,7 +133,8 @@ class PartsLearner:
 
 def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> PartsLearner:
     """Raises PickglassError if there are too few kinds of part, or too few pictures of one."""
-    return PartsLearner(dataset, _labels(dataset.samples, options.expect), seed, paper=method == "paper")
+    labels = with_tolerances(_labels(dataset.samples, options.expect), options.tolerance, dataset.mm_per_px)
+    return PartsLearner(dataset, labels, seed, paper=method == "paper")
 
 
 def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:

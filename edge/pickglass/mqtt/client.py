@@ -15,7 +15,14 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from pickglass.errors import PickglassError
 from pickglass.mqtt import messages, topics
-from pickglass.mqtt.connection import BrokerSettings, make_client, payload_limit, unreachable
+from pickglass.mqtt.connection import (
+    BrokerSettings,
+    make_client,
+    payload_limit,
+    receive_maximum,
+    refused_subscription,
+    unreachable,
+)
 from pickglass.mqtt.messages import PictureRequest, PictureResponse, Request, Response, Result, ResultsRequest
 
 Answer = TypeVar("Answer", bound=Response)
@@ -46,12 +53,16 @@ class StationClient:
         self._mqtt.on_disconnect = self._on_disconnect
         self._mqtt.on_message = self._on_response
         self._mqtt.on_publish = self._on_publish
+        self._mqtt.on_subscribe = self._on_subscribe
         self._first_outcome: SimpleQueue[ReasonCode | None] = SimpleQueue()  # of connecting; None: it succeeded
-        self._filters: set[str] = set()
+        self._subscriptions: dict[str, int | None] = {}  # each pattern, with the mid that last asked for it
         self._waiting: dict[tuple[str, messages.Transaction], SimpleQueue[bytes]] = {}
         self._rejections: dict[int, str] = {}
         self._connected = threading.Event()
         self._disconnections = 0
+        self._farewell = ""  # the reason that the broker gave for the last disconnection
+        self._refused_mids: set[int] = set()  # of subscriptions
+        self._send_quota = threading.Semaphore(0)  # as MQTT 5 calls it: how many more may await acknowledgement
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -95,7 +106,7 @@ class StationClient:
         payload = msgspec.json.encode(request)
         if len(payload) > self.payload_limit:
             raise Refused("the request is larger than the broker allows", "raise the broker's max_packet_size")
-        self._subscribe_once(topics.topic(topics.checked_name(station), topics.RESPONSE, topics.ANY))
+        self._subscribe_once(answers := topics.topic(topics.checked_name(station), topics.RESPONSE, topics.ANY))
         key = topics.topic(station, topics.RESPONSE, verb), request.transaction
         self._waiting[key] = inbox = SimpleQueue[bytes]()
         try:
@@ -103,6 +114,8 @@ class StationClient:
             if not self._connected.wait(timeout or self.timeout):
                 raise NoAnswer("no answer: the broker is away", "check that it is running")
             disconnections = self._disconnections
+            if not self._send_quota.acquire(timeout=max(0.0, deadline - time.monotonic())):
+                raise NoAnswer("no answer: the broker does not acknowledge requests", "check it and the network")
             # A broker serves one client's packets in order, so the subscription stands before the request arrives.
             mid = self._mqtt.publish(topics.topic(station, topics.REQUEST, verb), payload, qos=1).mid
             while time.monotonic() < deadline:
@@ -112,8 +125,13 @@ class StationClient:
                     raise NoAnswer(
                         f"no answer: the broker rejected the request: {rejection}", "check its ACL and size limits"
                     )
+                if self._subscriptions[answers] in self._refused_mids:
+                    refusal = refused_subscription([answers])
+                    raise NoAnswer(f"no answer: {refusal.cause}", refusal.remedy)
                 if self._disconnections != disconnections:
-                    raise NoAnswer("no answer: the broker closed the connection", "see its log, and try again")
+                    raise NoAnswer(
+                        f"no answer: the broker closed the connection{self._farewell}", "see its log, and try again"
+                    )
             raise NoAnswer(f"no answer from {station}", "check its name and state with `pickglass status`")
         finally:
             self._waiting.pop(key, None)
@@ -141,20 +159,23 @@ class StationClient:
 
     def _subscribe_once(self, pattern: str) -> None:
         with self._lock:
-            if pattern not in self._filters:
-                self._filters.add(pattern)
-                self._mqtt.subscribe(pattern, qos=1)
+            if pattern not in self._subscriptions:
+                self._subscriptions[pattern] = None  # first, so that a connection that is made just now renews it
+                self._subscriptions[pattern] = self._mqtt.subscribe(pattern, qos=1)[1]
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
         if not reason.is_failure:
             self.payload_limit = payload_limit(self._settings, connack)
-            for pattern in list(self._filters):
-                client.subscribe(pattern, qos=1)
+            self._send_quota = threading.Semaphore(receive_maximum(connack))
+            self._refused_mids.clear()
+            for pattern in list(self._subscriptions):
+                self._subscriptions[pattern] = client.subscribe(pattern, qos=1)[1]
             self._connected.set()
         self._note_outcome(reason if reason.is_failure else None)
 
     def _on_disconnect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         self._connected.clear()
+        self._farewell = f": {reason}" if flags.is_disconnect_packet_from_server and reason.is_failure else ""
         self._disconnections += 1
         self._note_outcome(reason)
 
@@ -163,8 +184,13 @@ class StationClient:
             self._first_outcome.put(fault)
 
     def _on_publish(self, client: Client, _: Any, mid: int, reason: ReasonCode, properties: Properties) -> None:
+        self._send_quota.release()
         if reason.is_failure:
             self._rejections[mid] = str(reason)
+
+    def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._refused_mids.add(mid)
 
     def _on_response(self, client: Client, _: Any, message: MQTTMessage) -> None:
         transaction = msgspec.json.decode(message.payload, type=Response).transaction

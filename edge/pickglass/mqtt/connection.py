@@ -19,6 +19,14 @@ from pickglass.errors import PickglassError
 KEEPALIVE_S = 10
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _BAD_CREDENTIALS = (0x86, 0x87)  # MQTT 5's codes for a wrong password and for no permission; paho maps 3.1.1's to them
+_UNSUPPORTED = (0x9A, 0x9B)  # retained messages, and that QoS
+NEEDS_RETAIN_AND_QOS = "use a broker that allows retained messages and QoS 1 (Mosquitto: retain_available, max_qos)"
+# By OpenSSL's X509_V_ERR code.
+_CERTIFICATE_REMEDIES = {
+    **dict.fromkeys((9, 10), "check this machine's clock, and the dates of the broker's certificate"),
+    **dict.fromkeys((62, 64), "give the broker's name in its URL as its certificate has it"),
+}
+_DEFAULT_RECEIVE_MAXIMUM = 65_535
 _LARGEST_PACKET = 256 << 20  # MQTT's own limit
 _LARGEST_RECEIVED = 16 << 20  # an MQTT 5 broker drops a larger message rather than send it to us
 _ENVELOPE_BYTES = 128  # room for a packet's header, topic and properties
@@ -109,13 +117,37 @@ def payload_limit(settings: BrokerSettings, connack: Properties | None) -> int:
     return min(settings.max_packet_bytes, getattr(connack, "MaximumPacketSize", _LARGEST_PACKET)) - _ENVELOPE_BYTES
 
 
+def receive_maximum(connack: Properties | None) -> int:
+    """The most messages that may await the broker's acknowledgement. paho ignores it, and the broker may hang up."""
+    return getattr(connack, "ReceiveMaximum", _DEFAULT_RECEIVE_MAXIMUM)
+
+
+def missing_features(settings: BrokerSettings, connack: Properties | None) -> PickglassError | None:
+    """What an MQTT 5 broker says that it lacks, of the things that a station needs."""
+    needs = {"retained messages": "RetainAvailable", "QoS 1": "MaximumQoS"}
+    lacks = " or ".join(words for words, name in needs.items() if getattr(connack, name, 1) == 0)
+    return PickglassError(f"the broker at {endpoint(settings)} has no {lacks}", NEEDS_RETAIN_AND_QOS) if lacks else None
+
+
+def refused_subscription(patterns: list[str]) -> PickglassError:
+    """The fault of subscriptions that the broker has not granted."""
+    return PickglassError(
+        f"the broker refuses the subscription to {', '.join(patterns)}, so nothing arrives from there",
+        "allow it in the broker's ACL, and connect again",
+    )
+
+
 def unreachable(settings: BrokerSettings, fault: object) -> PickglassError:
     """Explains an OSError from connecting, or the reason code of a refusal."""
     remedy = "check the URL, and that the broker is running"
-    if isinstance(fault, ssl.SSLError):
-        remedy = "check the host name, ca_file (--ca-file), the client certificate and this machine's clock"
+    if isinstance(fault, ssl.SSLCertVerificationError):
+        remedy = _CERTIFICATE_REMEDIES.get(fault.verify_code, "check ca_file (--ca-file), and the broker's certificate")
+    elif isinstance(fault, ssl.SSLError):
+        remedy = "check that the broker speaks TLS on that port, and the client certificate"
     elif isinstance(fault, ReasonCode) and fault.value in _BAD_CREDENTIALS:
         remedy = "check username (--username) and password_file (--password-file)"
+    elif isinstance(fault, ReasonCode) and fault.value in _UNSUPPORTED:
+        remedy = NEEDS_RETAIN_AND_QOS
     elif not isinstance(fault, OSError):
         remedy = 'check mqtt:// against mqtts://; for an older broker, set version = "3.1.1" (--mqtt-version 3.1.1)'
     return PickglassError(f"cannot connect to the broker at {endpoint(settings)}: {fault}", remedy)
@@ -161,6 +193,8 @@ def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
     loading = settings.ca_file
     try:
         context = ssl.create_default_context(cafile=settings.ca_file)
+        # Python 3.13 sets this flag. It refuses an authority without a key usage, as mosquitto-tls(7) makes them.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if loading := settings.cert_file:
             context.load_cert_chain(loading, settings.key_file, password="")  # never prompt
     except OSError as error:

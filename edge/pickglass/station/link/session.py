@@ -6,14 +6,16 @@ import select
 import ssl
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, DisconnectFlags, MQTTMessage
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from pickglass.errors import PickglassError
 from pickglass.mqtt import connection as broker
 from pickglass.mqtt import topics
 from pickglass.station.health.alarms import Alarms
@@ -124,12 +126,15 @@ class _Session:
         self._link, self._outbox = link, link.outbox
         self._delivery = Delivery(link.recorder)
         self._in_flight: dict[int, tuple[int | None, int]] = {}  # mid: the `seq` if it is a result, and the size
-        self._window = _WINDOW
+        self._held: deque[tuple[str, bytes, int | None, bool]] = deque()  # until the broker takes another
+        self._most_in_flight = self._window = _WINDOW
         self._status_sent = 0.0
         self._probe_due = math.inf
-        self._subscribing: set[int | None] = set()
+        self._subscribing: dict[int | None, str] = {}  # by mid, the topic
+        self._refused_topics: list[str] = []
         self._announced_stop = False
-        self._refusal: ReasonCode | None = None
+        self._refusal: ReasonCode | None = None  # of the connection, at its start or later
+        self._lacking: PickglassError | None = None
         self._results_topic = self._topic(topics.RESULT)
         # The client id holds the instance, or two clones of one SD card would disconnect each other for ever.
         self._client = client = broker.make_client(link.settings, f"pickglass-{link.station}-{link.instance[:8]}")
@@ -137,6 +142,7 @@ class _Session:
         client.suppress_exceptions = False  # they end this session, and the next begins
         client.on_connect, client.on_message, client.on_publish = self._on_connect, self._on_message, self._on_publish
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_probe_answered
+        client.on_disconnect = self._on_disconnect
 
     def run(self) -> object:
         """Connects, and exchanges messages until the connection ends. Returns the cause, for the alarm."""
@@ -150,9 +156,14 @@ class _Session:
             if connection := client.socket():
                 connection.close()
             client.on_connect = client.on_message = client.on_publish = None
-            client.on_subscribe = client.on_unsubscribe = None
+            client.on_subscribe = client.on_unsubscribe = client.on_disconnect = None
         if self.connected_at is None:
-            return broker.unreachable(settings, self._refusal or "it closed the connection")
+            return self._lacking or broker.unreachable(settings, self._refusal or "it closed the connection")
+        if self._refusal:
+            return (
+                f"the broker at {broker.endpoint(settings)} ended the connection: {self._refusal}; "
+                "check its ACL, its limits and its log. Results wait in the journal"
+            )
         return f"lost the broker at {broker.endpoint(settings)}; results wait in the journal until it is back"
 
     def _exchange(self, connection: Any) -> None:
@@ -167,13 +178,13 @@ class _Session:
         if writable:
             client.loop_write()
         client.loop_misc()
-        if client.is_connected() and not (self._subscribing or self._announced_stop):
+        if self.connected_at and client.is_connected() and not (self._subscribing or self._announced_stop):
             self._send()
 
     def _is_over(self) -> bool:
         link = self._link
-        if not link.final_availability:
-            return False
+        if not link.final_availability or self._lacking:
+            return self._lacking is not None
         now = time.monotonic()
         delivered = link.recorder.sent >= link.recorder.journal.last and not self._outbox.responses
         if not self._announced_stop and self._client.is_connected() and (delivered or now > link.close_deadline):
@@ -189,7 +200,7 @@ class _Session:
             self._probe_due = math.inf
             self._client.unsubscribe(self._topic("probe"))
         due = self._status_sent + (_STATUS_GAP_S if link.status_changed else STATUS_INTERVAL_S)
-        if now >= due and len(self._in_flight) <= self._window:
+        if now >= due and len(self._in_flight) <= self._window and not self._held:
             self._send_status()
         while len(self._in_flight) < self._window and (response := outbox.next_response()):
             self._publish(self._topic(topics.RESPONSE, response[0]), response[1])
@@ -210,6 +221,12 @@ class _Session:
 
     def _publish(self, topic: str, payload: bytes, seq: int | None = None, retain: bool = False) -> None:
         if len(payload) <= self._outbox.limit:
+            self._held.append((topic, payload, seq, retain))
+            self._release_held()
+
+    def _release_held(self) -> None:
+        while self._held and len(self._in_flight) < self._most_in_flight:
+            topic, payload, seq, retain = self._held.popleft()
             self._in_flight[self._client.publish(topic, payload, qos=1, retain=retain).mid] = seq, len(payload)
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, connack: Properties | None) -> None:
@@ -217,28 +234,39 @@ class _Session:
             self._refusal = reason
             return
         link = self._link
+        self._lacking = broker.missing_features(link.settings, connack)
+        if self._lacking:
+            return
         self.connected_at = time.monotonic()
-        self._window = max(1, min(_WINDOW, getattr(connack, "ReceiveMaximum", _WINDOW)) - 1)  # one is for the status
+        self._most_in_flight = min(_WINDOW, broker.receive_maximum(connack))
+        self._window = max(1, self._most_in_flight - 1)  # one is for the status
         self._outbox.limit, self._outbox.connected = broker.payload_limit(link.settings, connack), True
         self._probe_due = 0.0
         # In a clean session QoS 1 saves no request. It would only let the broker queue them behind a probe's answer.
         for leaves, qos in (((topics.REQUEST, "#"), 0), ((topics.STATUS,), 1), ((topics.AVAILABLE,), 1)):
+            topic = self._topic(*leaves)
             if link.settings.version == "5":
                 options = SubscribeOptions(qos=qos, noLocal=True, retainAsPublished=True, retainHandling=2)
-                self._subscribing.add(client.subscribe(self._topic(*leaves), options=options)[1])
+                self._subscribing[client.subscribe(topic, options=options)[1]] = topic
             else:
-                self._subscribing.add(client.subscribe(self._topic(*leaves), qos=qos)[1])
+                self._subscribing[client.subscribe(topic, qos=qos)[1]] = topic
 
     def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
         """Until the broker has confirmed the subscriptions, a request would be lost, so nothing invites one."""
-        self._subscribing.discard(mid)
+        topic = self._subscribing.pop(mid, None)
+        if topic and any(reason.is_failure for reason in reasons):
+            self._refused_topics.append(topic)
         if self._subscribing or self._announced_stop:
             return
         link = self._link
         log.info("%s is connected to %s", link.station, broker.endpoint(link.settings))
-        link.alarms.set("broker", None)
+        link.alarms.set("broker", broker.refused_subscription(self._refused_topics) if self._refused_topics else None)
         self._send_status()
         self._publish(self._topic(topics.AVAILABLE), topics.ONLINE, retain=True)
+
+    def _on_disconnect(self, client: Client, _: Any, flags: DisconnectFlags, reason: ReasonCode, props: Any) -> None:
+        if flags.is_disconnect_packet_from_server and reason.is_failure:
+            self._refusal = reason
 
     def _on_probe_answered(self, *_: Any) -> None:
         self._probe_due = time.monotonic() + self._link.stalls.beat()
@@ -252,6 +280,7 @@ class _Session:
         elif seq is not None:
             self._delivery.acknowledge(seq)
             self._link.alarms.set("delivery", None)
+        self._release_held()
 
     def _refused(self, reason: object) -> None:
         self._delivery.rewind()

@@ -1,19 +1,25 @@
 """The sensor, the encoder and the outputs on gpiozero's mock pins, and the Modbus server under a real client."""
 
+import os
 import socket
 import struct
+import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
+import gpiozero
 import pytest
 from pymodbus.client import ModbusTcpClient
 
+from pickglass.devices import pins as pin_library
 from pickglass.devices.encoder import Encoder
 from pickglass.devices.modbus import ModbusServer
 from pickglass.devices.sensor import Sensor
 from pickglass.devices.signals import OutputPins, OutputSettings, Signals
 from pickglass.errors import PickglassError
 from tests.rigs.broker import free_port
+from tests.rigs.debian import in_own_network
 from tests.rigs.line import Contact, Wheel
 
 
@@ -127,3 +133,112 @@ def test_wrong_requests_are_refused_and_trigger_nothing(plc):
 def test_a_port_in_use_is_named(plc):
     with pytest.raises(PickglassError, match=f"cannot listen for Modbus on 127.0.0.1:{plc[2]}"):
         ModbusServer("127.0.0.1", plc[2], Signals, None)
+
+
+@pytest.mark.parametrize("count", [8, 16])
+def test_a_plc_may_write_a_whole_byte_or_word_of_coils(plc, count):
+    client, fired, _ = plc
+    for first in False, True, True, False, True:
+        assert not client.write_coils(0, [first] + [not first] * (count - 1)).isError()
+    assert len(fired) == 2
+
+
+def test_a_coil_that_is_held_across_a_restart_has_no_new_edge(tmp_path):
+    port, fired = free_port(), []
+    for levels, triggers in ([True], 1), ([True, True], 1), ([True, False, True, False], 2), ([True], 3):
+        with (
+            closing(ModbusServer("127.0.0.1", port, Signals, lambda *edge: fired.append(edge) or True, tmp_path)),
+            ModbusTcpClient("127.0.0.1", port=port, timeout=60, retries=0) as client,
+        ):
+            for level in levels:
+                client.write_coil(0, level)
+        assert len(fired) == triggers
+
+
+LATE_ADDRESS = """
+import subprocess
+from pymodbus.client import ModbusTcpClient
+from pickglass.devices.modbus import ModbusServer
+from pickglass.devices.signals import Signals
+from tests.rigs.broker import wait_until
+
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+server = ModbusServer("192.0.2.5", 1502, lambda: Signals(ready=True), None)
+assert "does not have that address now" in str(server.fault), server.fault
+ModbusServer("192.0.2.6", 1502, Signals, None).close()
+subprocess.run(["ip", "address", "add", "192.0.2.5/32", "dev", "lo"], check=True)
+wait_until(lambda: server.fault is None)
+with ModbusTcpClient("192.0.2.5", port=1502, timeout=60) as client:
+    print(client.read_input_registers(0).registers)
+server.close()
+"""
+
+
+@pytest.mark.slow
+def test_an_address_that_is_not_up_yet_is_waited_for():
+    assert in_own_network("-c", LATE_ADDRESS) == "[1]\n"
+
+
+def edge_stamped_ago(pin, level, seconds):
+    """As lgpio hands it on: with the kernel's stamp, however late."""
+    pin.when_changed(time.monotonic() - seconds, level)
+
+
+def test_edges_are_timed_by_the_kernels_stamp(pins):
+    fired = []
+    with closing(Sensor(17, True, 0, fired.append)), closing(Encoder(5, None, mm_per_pulse=2.0)) as encoder:
+        before = time.monotonic()
+        edge_stamped_ago(pins.pin(17), 1, 30)
+        edge_stamped_ago(pins.pin(5), 0, 30)
+        assert before - 31 < fired[0] < time.monotonic() - 29
+        assert (encoder.travelled(before - 40), encoder.travelled(before - 20)) == (0, 1)
+
+
+def test_the_encoder_tells_when_edges_may_have_been_dropped(pins):
+    with closing(Encoder(5, 6, mm_per_pulse=2.0)) as encoder:
+        Wheel(pins.pin(5), pins.pin(6), 2.0).turn_to(2500)
+        assert encoder.overruns == 0
+        for edge in range(20):  # they waited together while the process stood still
+            edge_stamped_ago(pins.pin(5), edge % 2, 30)
+        assert encoder.overruns
+
+
+LGPIO = """
+import os
+open(".lgd-nfy0", "w").close()
+folder, LABELS = os.getcwd(), {0: "gpio-brcmstb@107d508500", 15: "pinctrl-rp1"}
+BOTH_EDGES, RISING_EDGE, FALLING_EDGE, SET_PULL_NONE = 3, 1, 2, 128
+gpiochip_open = gpiochip_close = lambda chip: chip
+gpio_get_chip_info = lambda chip: [0, 54, f"gpiochip{chip}", LABELS[chip]]
+"""
+
+
+@pytest.fixture
+def board(monkeypatch, tmp_path):
+    """A computer with no GPIO chip yet, in a folder that cannot be written, and an lgpio that makes its pipe there."""
+    (tmp_path / "lgpio.py").write_text(LGPIO)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir("/proc")
+    monkeypatch.setattr(os, "access", lambda path, mode: path != ".")  # root would have the right
+    monkeypatch.setattr(pin_library, "DEVICES", tmp_path)
+    monkeypatch.setattr(gpiozero.Device, "pin_factory", None)
+    monkeypatch.delenv("GPIOZERO_PIN_FACTORY", raising=False)
+    yield tmp_path
+    for name in "lgpio", "gpiozero.pins.lgpio":
+        sys.modules.pop(name, None)
+
+
+def test_the_headers_chip_is_found_by_its_label(board):
+    for chip in 0, 15:
+        (board / f"gpiochip{chip}").touch()
+    with pin_library.claiming(17, "a test"):
+        assert (gpiozero.Device.pin_factory.chip, Path.cwd()) == (15, Path("/proc"))
+
+
+def test_a_computer_without_pins_and_a_broken_lgpio_are_named(board):
+    with pytest.raises(PickglassError, match=r"does not have a Raspberry Pi's pins; .* use \[modbus\]"):
+        Sensor(17, True, 0, print)
+    (board / "gpiochip0").touch()
+    (board / "lgpio.py").write_text("import _lgpio_that_is_missing")
+    with pytest.raises(PickglassError, match="lgpio does not load: No module named '_lgpio_that"):
+        Sensor(17, True, 0, print)

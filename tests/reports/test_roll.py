@@ -159,3 +159,13 @@ def test_at_a_set_speed_the_picture_tells_a_stop_but_a_frozen_camera_is_none(fab
         if not roll.is_unmoved(frame, {}):
             places.append(roll.place(frame, Finding(verdict="pass"), {}, 1.0).from_mm)
     assert places == list(range(0, 1900, 100))
+
+
+def test_an_encoder_that_may_have_dropped_edges_makes_the_roll_incomplete():
+    travel = Scripted()
+    roll = RollTracker(RollSettings(width_mm=1524, direction="up", mm_per_frame=1), travel, None)
+    results = inspected(roll, travel, range(0, 1001, 100), (), VIEW)
+    assert map_roll(results, {}).outcome == "accepted"
+    travel.overruns = 3
+    results += inspected(roll, travel, range(1100, 2001, 100), (), VIEW, first_seq=12)
+    assert (map_roll(results, {}).restarts, map_roll(results, {}).outcome) == ([1100], "incomplete")

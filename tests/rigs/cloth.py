@@ -106,6 +106,8 @@ class Scripted:
 
     place = 0.0
 
+    overruns = 0
+
     def at(self, moment, pixels, frames):
         return self.place
 

@@ -113,3 +113,13 @@ def layered(root, place, binds):
     pairs = [f"{inside}={outside}" for inside, outside in binds.items()]
     alone = "unshare", "--mount", "--pid", "--fork", "--kill-child"
     return [*alone, "sh", Path(__file__).with_name("layer.sh"), root, place, *pairs, "--"]
+
+
+def in_own_network(*arguments, **options):
+    """What Python prints, run in a network namespace that holds only a loopback interface, which is down."""
+    need_packages("iproute2")
+    if os.geteuid() != 0:
+        _unable("this rig makes a network namespace: run the test as root")
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    alone = "unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"
+    return run(*alone, sys.executable, *arguments, cwd=SOURCE, env=os.environ | {"PATH": path}, **options).stdout

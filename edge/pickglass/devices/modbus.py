@@ -1,11 +1,15 @@
 """The station as a Modbus TCP server. docs/triggers-and-outputs.md has the register map."""
 
 import asyncio
+import errno
 import logging
+import socket
 import struct
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pymodbus.constants import ExcCodes
@@ -22,6 +26,9 @@ TEXT_REGISTERS = 16  # of each name: 32 bytes of UTF-8, high byte first, ended b
 TEXTS = {"lot": 100, "roll": 120, "article": 140, "specimen": 160}  # the first holding register of each
 RUBS = 180  # and the next: 32 bits, high word first
 SILENCE = 600.0  # s; a PLC that lost power leaves its connection open, and connections are limited
+COILS = 16  # that one request may write
+COIL_FILE = "coil-is-set"  # in the state folder, while the trigger's coil is 1
+RETRY_S = 0.5  # between attempts to listen on an address that is not up
 
 _READ_DISCRETE, _READ_INPUT = 2, 4  # function codes
 _COIL_CODES = (1, 5, 15)
@@ -32,21 +39,32 @@ OnTrigger = Callable[[float, Context], bool]  # says whether the trigger was tak
 class ModbusServer:
     """Answers every unit id. Each read asks `signals` afresh, so a process that was frozen shows nothing stale."""
 
-    def __init__(self, host: str, port: int, signals: Callable[[], Signals], on_trigger: OnTrigger | None) -> None:
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        signals: Callable[[], Signals],
+        on_trigger: OnTrigger | None,
+        state_dir: Path | None = None,
+    ) -> None:
+        """An address that this machine does not have yet is waited for. `state_dir` keeps the coil over a restart."""
+        self.fault: PickglassError | None = None  # why it is not listening
+        self.requests = 0
         self._signals, self._on_trigger = signals, on_trigger
         self._holding: list[int] = [0] * (RUBS + 2)
+        self._coil_file = state_dir / COIL_FILE if state_dir else None
+        self._coil = bool(self._coil_file and self._coil_file.exists())
+        self._server: ModbusTcpServer | None = None
+        self._waiting: asyncio.Task[None] | None = None
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would log every malformed packet
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="modbus", daemon=True)
         self._thread.start()
         try:
-            self._server = self._run(self._listen(host, port))
-        except RuntimeError as error:
+            self._run(self._start(host, port))
+        except PickglassError:
             self._stop_loop()
-            raise PickglassError(
-                f"cannot listen for Modbus on {host}:{port}",
-                "give [modbus] an address of this machine and a free port, above 1023 unless the systemd unit runs it",
-            ) from error
+            raise
 
     def close(self) -> None:
         """Drops the connections, and stops listening."""
@@ -61,36 +79,61 @@ class ModbusServer:
         self._thread.join()
         self._loop.close()
 
-    async def _listen(self, host: str, port: int) -> ModbusTcpServer:
-        def bits() -> list[SimData]:
-            return [SimData(0, values=[False] * 16, datatype=DataType.BITS)]
+    async def _start(self, host: str, port: int) -> None:
+        try:
+            await self._listen(host, port)
+        except _NoSuchAddress as error:
+            self.fault = error
+            self._waiting = asyncio.create_task(self._listen_once_up(host, port))
+
+    async def _listen_once_up(self, host: str, port: int) -> None:
+        while self.fault:
+            await asyncio.sleep(RETRY_S)
+            try:
+                await self._listen(host, port)
+                self.fault = None
+            except PickglassError as error:
+                self.fault = error
+
+    async def _listen(self, host: str, port: int) -> None:
+        def bits(first: bool = False) -> list[SimData]:
+            return [SimData(0, values=[first] + [False] * (COILS - 1), datatype=DataType.BITS)]
 
         def words(address: int, count: int, readonly: bool = False) -> SimData:
             return SimData(address, count=count, values=0, datatype=DataType.REGISTERS, readonly=readonly)
 
         first = min(TEXTS.values())
         holding = [words(0, STATUS_REGISTERS, readonly=True), words(first, RUBS + 2 - first)]
-        blocks = (bits(), bits(), holding, [words(0, STATUS_REGISTERS)])
+        blocks = (bits(self._coil), bits(), holding, [words(0, STATUS_REGISTERS)])
         device = SimDevice(0, blocks, action=self._accessed)
         server = ModbusTcpServer(device, address=(host, port), max_silence=SILENCE)
-        await server.serve_forever(background=True)
-        return server
+        try:
+            await server.serve_forever(background=True)
+        except RuntimeError as error:
+            raise _cannot_listen(host, port) from error
+        self._server = server
 
     async def _shut_down(self) -> None:
-        await self._server.shutdown()
+        if self._waiting:
+            self._waiting.cancel()
+        if self._server:
+            await self._server.shutdown()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
 
     async def _accessed(
         self, code: int, start: int, address: int, count: int, block: list[int], values: list[int] | list[bool] | None
     ) -> ExcCodes | None:
         """pymodbus calls this before it reads or writes `block`, which holds bits sixteen to a word."""
+        self.requests += 1
         if code in _COIL_CODES:
             if values:
-                if self._on_trigger is None or address != 0 or len(values) != 1:
+                # Many PLCs write whole bytes or words of coils. Those after the first mean nothing.
+                if self._on_trigger is None or address != 0 or len(values) > COILS:
                     return ExcCodes.ILLEGAL_ADDRESS
                 # A PLC writes its outputs on every scan: only the rising edge is a trigger.
-                if values[0] and not block[0] & 1 and not self._on_trigger(time.monotonic(), _context(self._holding)):
+                if values[0] and not self._coil and not self._on_trigger(time.monotonic(), _context(self._holding)):
                     return ExcCodes.DEVICE_BUSY
+                self._remember_coil(bool(values[0]))
         elif code == _READ_DISCRETE:
             block[0] = sum(level << bit for bit, level in enumerate(self._signals()[:4]))
         else:
@@ -99,6 +142,33 @@ class ModbusServer:
             if code != _READ_INPUT:
                 self._holding = block
         return None
+
+    def _remember_coil(self, level: bool) -> None:
+        """A coil that is held at 1 across a restart has no new edge."""
+        if level != self._coil and self._coil_file:
+            with suppress(OSError):  # the state folder has alarms of its own
+                self._coil_file.touch() if level else self._coil_file.unlink()
+        self._coil = level
+
+
+class _NoSuchAddress(PickglassError):
+    """The interface may yet come up, as when its cable is plugged in or DHCP answers."""
+
+
+def _cannot_listen(host: str, port: int) -> PickglassError:
+    """pymodbus does not pass the cause on, so this binds once more."""
+    cause = f"cannot listen for Modbus on {host}:{port}"
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, UnicodeError) as error:
+        if isinstance(error, OSError) and error.errno == errno.EADDRNOTAVAIL:
+            return _NoSuchAddress(
+                f"{cause}: this machine does not have that address now",
+                "check the PLC's cable, or correct `host` under [modbus]",
+            )
+    return PickglassError(
+        cause, "give [modbus] an address of this machine and a free port, above 1023 unless the systemd unit runs it"
+    )
 
 
 def _status(signals: Signals) -> list[int]:

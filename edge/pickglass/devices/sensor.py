@@ -1,9 +1,8 @@
 """A part sensor or a push button on a GPIO pin."""
 
-import time
 from collections.abc import Callable
 
-from pickglass.devices.pins import claiming
+from pickglass.devices.pins import claiming, moment_of
 
 
 class Sensor:
@@ -32,7 +31,7 @@ class Sensor:
         elif not was_active and (
             self._released is None or self._input.pin_factory.ticks_diff(ticks, self._released) >= self._debounce
         ):
-            self._on_trigger(time.monotonic())
+            self._on_trigger(moment_of(self._input.pin_factory, ticks))
 
     def close(self) -> None:
         """Releases the pin."""

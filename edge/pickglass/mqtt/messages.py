@@ -96,6 +96,7 @@ class Counters(Struct, kw_only=True):
     results: int = 0
     verdicts: dict[str, int] = {}
     frames_skipped: int = 0  # by a station slower than its camera
+    frames_lost: int = 0  # that came damaged, or not at all
     camera_faults: int = 0
     pictures_kept: int = 0
     pictures_skipped: int = 0

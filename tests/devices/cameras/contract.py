@@ -58,7 +58,7 @@ def gives_only_frames_exposed_after_a_trigger(camera, bench):
             bench.show(colour)
         trigger = time.monotonic()
         frames.append((patiently(camera, trigger), colour))
-        assert trigger < frames[-1][0].time < time.monotonic()
+        assert trigger < frames[-1][0].time < frames[-1][0].latest < time.monotonic()
         assert frames[-1][0].skipped == 0
     for frame, colour in frames:  # only now, so that a buffer which the driver reused would show
         shows(frame, colour, bench)

@@ -5,7 +5,7 @@
 import mmap
 import os
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from pickglass.devices.cameras.picamera import PicameraSettings
+from pickglass.devices.cameras.picamera import PicameraSettings, PiDevice
 from tests.devices.cameras import contract
 
 sys.modules["pykms"] = MagicMock()  # picamera2 imports it for a preview window, and Debian lacks it
@@ -87,6 +87,17 @@ class Virtual:
         self.plugged = False
 
 
+def restarts_the_manager_for_a_tuning(description):
+    """The virtual camera has no tuning, but its description is read at the same moment."""
+    device = PiDevice(picamera2.Picamera2, Virtual.settings)
+    assert picamera2.Picamera2.global_camera_info()[0]["Model"] == "rig"
+    description.write_text(CAMERA.replace('"rig"', '"tuned"'))
+    assert picamera2.Picamera2.global_camera_info()[0]["Model"] == "rig"
+    device._tuning = {"version": 2.0, "algorithms": []}
+    with closing(device._acquire()) as camera:
+        assert camera.camera_properties["Model"] == "tuned"
+
+
 def main():
     cv2.imwrite("/opt/red.jpg", np.full((HEIGHT, WIDTH, 3), contract.COLOURS["red"], np.uint8))
     folder = Path("/usr/share/libcamera/pipeline/virtual")
@@ -95,6 +106,7 @@ def main():
     picamera2.DmaAllocator = MemoryAllocator
     picamera2.Picamera2._get_raw_modes = lambda self: [{"format": "NV12", "size": (WIDTH, HEIGHT)}]  # it has none
 
+    restarts_the_manager_for_a_tuning(folder / "virtual.yaml")
     bench = Virtual()
     contract.refusal(replace(bench.settings, colour=True), "gives NV12, not RGB888")
     contract.refusal(replace(bench.settings, exposure_ms=5), "cannot set `exposure_ms`")

@@ -63,6 +63,26 @@ def sets_its_controls_again(bench):
         contract.until(locked, "the gain to be set again")
 
 
+def reads_each_format(bench):
+    for code in "BGR3", "RGB3", "YV12", "YU12", "UYVY", "NV12", "NV21", "BA81", "GBRG", "GRBG", "RGGB", "XR24", "AR24":
+        with open_camera(replace(bench.settings, format=code), Path()) as camera:
+            contract.shows(contract.patiently(camera), "red", bench)
+    for code in "GREY", "Y10 ", "Y12 ", "Y16 ":
+        with open_camera(replace(bench.settings, format=code, colour=False), Path()) as camera:
+            assert 50 < contract.patiently(camera).pixels.mean() < 90, code
+
+
+def holds_back_flagged_buffers(bench):
+    """Taken as a triggered camera, so that every frame is accounted for."""
+    with open_camera(replace(bench.settings, external_trigger=True), Path()) as camera:
+        for _ in range(3):
+            bench.control("--set-ctrl=inject_v4l2_buf_flag_error=1")
+            frame = contract.until(
+                lambda: (frame := camera.take()) and "incomplete" in str(frame.problem) and frame, "the flagged frame"
+            )
+            assert (frame.pixels, frame.lost) == (None, 1)
+
+
 def main():
     bench = Vivid()
     bench.plug()
@@ -70,7 +90,10 @@ def main():
     settings = bench.settings
     contract.refusal(replace(settings, width=333), "cannot give 333x180 px, and offers ")
     contract.refusal(replace(settings, exposure_ms=5), "cannot set `exposure_ms`")
-    contract.refusal(replace(settings, gain=300), "has gain = 255, not gain = 300")
+    contract.refusal(replace(settings, gain=300), "cannot take gain = 300, but 0 to 255 in steps of 1")
+    contract.refusal(replace(settings, format="MJPG"), "cannot give the format MJPG, and offers BGR3, RGB3")
+    reads_each_format(bench)
+    holds_back_flagged_buffers(bench)
     contract.check(bench)
 
 

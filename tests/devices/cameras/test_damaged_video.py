@@ -31,8 +31,9 @@ def record(path, codec, b_frames=0, milliseconds=None):
     cloth = as_grey(draw_knit(0, 3))
     with av.open(path, "w", options={"movflags": "faststart"} if path.suffix == ".mp4" else {}) as file:
         stream = file.add_stream(codec, 10, options={"g": str(GROUP), "bf": str(b_frames), "sc_threshold": "0"})
-        stream.width, stream.height, stream.bit_rate = 96, 96, 500_000
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        context = stream.codec_context
+        context.width, context.height, context.bit_rate = 96, 96, 500_000
+        context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.time_base = Fraction(1, 10 if milliseconds is None else 1000)
         for number in range(COUNT):
             noise = np.random.default_rng(number).integers(0, 12, (96, 96), np.uint8)

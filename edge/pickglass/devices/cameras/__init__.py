@@ -49,9 +49,10 @@ class Camera:
     def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
         """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
 
-        None means that nothing is wrong and nothing is due yet (a slow `fps`, a lamp that is warming up): ask again.
-        A caller that gives `after` never gets None. A fault raises PickglassError, and is mended in the background:
-        ask again, too. `DriverHung` cannot be mended, and `EndOfFrames` follows the last picture.
+        None means that nothing is wrong and nothing is due yet (a slow `fps`, a lamp that is warming up, a camera
+        that waits for its trigger): ask again. A caller that gives `after` never gets None. A fault raises
+        PickglassError, and is mended in the background: ask again, too. `DriverHung` cannot be mended, and
+        `EndOfFrames` follows the last picture.
         """
         if after is None:
             if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), min(timeout, IDLE)):
@@ -61,7 +62,8 @@ class Camera:
         if self._lamp and not self._wait_until(self._lamp.warm_at, timeout):
             raise _warming_up()
         # Frames that pass between triggers were not wanted, so they were not skipped.
-        return self._lit_frame(after, timeout)._replace(skipped=0)
+        frame = self._lit_frame(after, timeout)
+        return frame and frame._replace(skipped=0)
 
     def discard_backlog(self, expected: int) -> int:
         """As `FolderSource.discard_backlog`. No other camera keeps a picture waiting for its trigger."""
@@ -87,13 +89,13 @@ class Camera:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _lit_frame(self, after: float, timeout: float) -> Frame:
+    def _lit_frame(self, after: float, timeout: float) -> Frame | None:
         if self._lamp is None:
             return self._exposed_after(after, timeout)
         with self._lamp.shining() as since:
             return self._exposed_after(max(after, since), timeout)
 
-    def _exposed_after(self, moment: float, timeout: float) -> Frame:
+    def _exposed_after(self, moment: float, timeout: float) -> Frame | None:
         self._wait_until(moment, math.inf)
         return self._source.frame(moment, timeout)
 

@@ -1,6 +1,7 @@
 """Decoding a video so that damage shows. FFmpeg conceals it with parts of earlier frames, and OpenCV does not tell."""
 
 import itertools
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias, cast
@@ -18,15 +19,18 @@ MAX_REORDERING = 16  # frames: the most that H.264 and H.265 allow between decod
 DAMAGED = "is cut short or damaged"
 PREDICTED = "is predicted from a frame that is damaged or missing"
 MISSING = "is missing: the video is cut short or damaged there"
+_RTP_LOSS = "RTP: missed"  # a warning of FFmpeg's rtpdec.c, and the only sign of a lost packet
 _USB_CAMERA = b"AVI1"  # the marker that a USB camera's JPEG has in place of JFIF
 _FRAME_IN_EACH_PACKET = ("h264", "hevc", "mpeg4", "mjpeg")  # others, such as VP8, have frames that are never shown
 _PLACEHOLDER_BYTES = 16  # MPEG-4's "not coded" and H.264's "end of sequence" are shorter than this
 
+Log: TypeAlias = list[tuple[int, str, str]]  # each message's level, source and text
 VideoPacket: TypeAlias = "av.Packet[av.VideoStream]"
 
 # FFmpeg's messages then go to `av.logging.Capture`, and not to stderr, where they would show a camera's password.
-av.logging.set_level(av.logging.ERROR)
+av.logging.set_level(av.logging.WARNING)
 av.logging.set_skip_repeated(False)
+logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
 
 
 class Decoded(NamedTuple):
@@ -43,11 +47,18 @@ class Decoded(NamedTuple):
         return np.ascontiguousarray(np.rot90(image if colour else as_grey(image), round(self.frame.rotation / 90)))
 
 
-def open_video(source: str, timeout: tuple[float, float] | None = None, **options: str) -> InputContainer | None:
-    """None if it cannot be opened, or holds no video. `timeout` is in seconds, for opening and for each read."""
+def open_video(
+    source: str, timeout: tuple[float, float] | None = None, log: Log | None = None, **options: str
+) -> InputContainer | None:
+    """None if it cannot be opened, or holds no video. `timeout` is in seconds, for opening and for each read.
+
+    FFmpeg's messages are added to `log`.
+    """
     try:
-        with av.logging.Capture():
-            container = av.open(source, options=options, timeout=timeout, metadata_errors="replace")
+        with av.logging.Capture() as messages:
+            container = av.open(source, options=options, timeout=timeout)
+        if log is not None:
+            log += messages
     except (av.FFmpegError, OSError):
         return None
     if container.streams.video and container.streams.video[0].codec_context:
@@ -71,9 +82,9 @@ def frames_of(
     codec.options = {"err_detect": "crccheck+bitstream+buffer" + ("" if codec.name == "h264" else "+explode")}
     codec.copy_opaque = True
     tracker, packets = _DamageTracker(), container.demux(stream)
-    is_interlaced = False
+    is_interlaced = next_lacks_data = False
     for number in itertools.count():
-        with av.logging.Capture() as logged_errors:
+        with av.logging.Capture() as log:
             try:
                 packet = next(packets, None)
             except av.FFmpegError as error:
@@ -81,8 +92,10 @@ def frames_of(
                 if isinstance(error, av.InvalidDataError):
                     tracker.expect(number - 0.5, MISSING)  # a half number stands for a gap between two packets
         # A demuxer skips what it cannot parse, and only logs it.
-        if any(name == container.format.name for _, name, _ in logged_errors):
+        if container.format.name in _sources_of_errors(log):
             tracker.expect(number - 0.5, MISSING)
+        # A parser ends a frame only as the next begins, so what was lost may belong to either.
+        lacks_data, next_lacks_data = next_lacks_data or tells_of_loss(log), tells_of_loss(log)
         if packet is not None and not packet.size:
             if packet.dts is not None:  # AVI's mark for a frame that was never recorded
                 continue
@@ -91,16 +104,16 @@ def frames_of(
             packet.opaque = [number]  # PyAV tells these apart by identity, which small integers share
             if is_after_gap(packet):
                 tracker.expect(number - 0.5, MISSING)
-            is_damaged = packet.is_corrupt or _has_silent_damage(codec.name, packet)
+            is_damaged = lacks_data or packet.is_corrupt or _has_silent_damage(codec.name, packet)
             has_frame = _has_frame(codec.name, packet) and not is_interlaced  # a field may have its own packet
             tracker.expect(number, DAMAGED if is_damaged else None, packet.pts, has_frame)
-        with av.logging.Capture() as logged_errors:
+        with av.logging.Capture() as log:
             try:
                 frames = codec.decode(packet)
             except av.FFmpegError:
                 frames = None
         # Some decoders only log what they conceal. These two also log harmless metadata, and are checked otherwise.
-        if frames is None or (logged_errors and codec.name not in ("h264", "mjpeg")):
+        if frames is None or (_sources_of_errors(log) and codec.name not in ("h264", "mjpeg")):
             tracker.expect(number, DAMAGED)
         for frame in frames or []:
             frame.time_base = stream.time_base  # those that come out at the end have none
@@ -112,9 +125,18 @@ def frames_of(
         yield from tracker.release(number + 1 - (MAX_REORDERING if codec.has_b_frames else 0))
 
 
+def tells_of_loss(log: Log) -> bool:
+    """Whether FFmpeg has noticed that packets of a network stream never came."""
+    return any(_RTP_LOSS in text for _, _, text in log)
+
+
+def _sources_of_errors(log: Log) -> set[str]:
+    return {source for level, source, _ in log if level <= av.logging.ERROR}
+
+
 def _has_frame(codec: str, packet: VideoPacket) -> bool:
     """Whether the packet must give a frame. A trimmed MP4 file begins with packets that are not to be shown."""
-    is_trimmed = packet.is_discard and (packet.pts or 0) < (packet.stream.start_time or 0)
+    is_trimmed = packet.is_discard and (packet.pts or 0) < ((packet.stream and packet.stream.start_time) or 0)
     return codec in _FRAME_IN_EACH_PACKET and packet.size > _PLACEHOLDER_BYTES and not is_trimmed
 
 

@@ -11,6 +11,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image
 
 Rate = Annotated[float, Meta(ge=0, le=100_000)]  # frames a second
+SensorRate = Annotated[float, Meta(ge=1, le=1000)]
 Side = Annotated[int, Meta(ge=16, le=8000)]  # px
 
 
@@ -18,11 +19,19 @@ class Frame(NamedTuple):
     """One picture from a camera, or the reason why it cannot be judged."""
 
     pixels: Image | None  # grey or BGR, and the receiver's to keep. None: there is a `problem`
-    time: float  # when its exposure began, on the clock of time.monotonic()
+    time: float  # no part of it was exposed before this moment of time.monotonic()
     source: str  # the file, or the camera's name
     skipped: int = 0  # frames since the last one that a free-running station was too slow to take
     problem: str | None = None  # why it cannot be judged, as when a file is cut short: the result is `invalid`
     last: bool = False  # no frame follows, so a triggered station need not wait for a trigger to learn of it
+    span: float = 0.0  # s after `time` by which its exposure had ended, whatever the camera's delay
+    lost: int = 0  # frames since the last one that came damaged or not at all, with this one if it did
+    advance: float = 1.0  # by how many frames' travel it follows the one before, not counting those `skipped`
+
+    @property
+    def latest(self) -> float:
+        """No part of it was exposed after this moment."""
+        return self.time + self.span
 
 
 class EndOfFrames(Exception):
@@ -48,8 +57,11 @@ class Source(Protocol):
     def fault(self) -> PickglassError | None:
         """What is wrong with it now."""
 
-    def frame(self, after: float, timeout: float) -> Frame:
-        """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or EndOfFrames."""
+    def frame(self, after: float, timeout: float) -> Frame | None:
+        """A new frame exposed after that moment, or PickglassError within `timeout` seconds, or EndOfFrames.
+
+        In a free run `after` is -inf, and None then says that nothing is wrong, but that no frame has come.
+        """
 
     def close(self) -> None:
         """Releases the device. Any thread may call it."""
@@ -71,15 +83,25 @@ class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 class SensorSettings(SourceSettings, frozen=True, kw_only=True):
     """The keys of a camera whose sensor the station sets up."""
 
-    width: Side = 1280
-    height: Side = 720
-    fps: Annotated[float, Meta(ge=1, le=1000)] = 30
     colour: bool = True
     exposure_ms: Annotated[float, Meta(ge=0.001, le=1000)] | None = None
 
+    def check_exposure(self, fps: float | None) -> None:
+        """Raises ValueError if the exposure is longer than a frame."""
+        if self.exposure_ms and fps and self.exposure_ms * fps > 1000:
+            raise ValueError(f"at `fps` = {fps:g}, `exposure_ms` is at most {1000 / fps:.4g}")
+
+
+class VideoSettings(SensorSettings, frozen=True, kw_only=True):
+    """The keys of a camera that scales its picture to the size that is asked for."""
+
+    width: Side = 1280
+    height: Side = 720
+    fps: SensorRate = 30
+    external_trigger: bool = False  # a wire starts each frame
+
     def __post_init__(self) -> None:
-        if self.exposure_ms and self.exposure_ms * self.fps > 1000:
-            raise ValueError(f"at `fps` = {self.fps:g}, `exposure_ms` is at most {1000 / self.fps:.4g}")
+        self.check_exposure(self.fps)
 
     def confirm_size(self, name: str, width: int, height: int) -> None:
         """Drivers put a size of their own in place of one that they lack, which would change the scale."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
+from pickglass.devices.cameras.clocks import CameraClock
 from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
 from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from pickglass.devices.cameras.decoding import Decoded
 
 OPEN_TIMEOUT = 6  # s; opening waits for a key frame
-CLOCK_DRIFT = 0.001  # the share by which the camera's clock may run slow
 CAUGHT_UP = 0.25  # s in which no frame has come earlier than its timestamp promised
 JITTER = 0.02  # s
 
@@ -31,12 +31,15 @@ class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
     path: str | None = None
     colour: bool = True
     latency: Annotated[float, Meta(ge=0, le=1.5)] = 0.5  # s, at most, from exposure to arrival on an idle network
+    least_latency: Annotated[float, Meta(ge=0, le=1.5)] = 0  # s, at least
     fps: Rate | None = None  # of a file; by default its own
     loop: bool = True
 
     def __post_init__(self) -> None:
         if (self.url is None) == (self.path is None):
             raise ValueError("a stream needs either `url` (rtsp://...) or `path` (a video file)")
+        if self.least_latency > self.latency:
+            raise ValueError("`least_latency` is at most `latency`")
         # A mistyped address must not be taken for a file, whose name is shown in full, password and all.
         if self.url and re.search("[:@?=]", self.url) and not self.url.startswith(("rtsp://", "rtsps://")):
             raise ValueError("`url` must start with rtsp:// or rtsps://")
@@ -63,29 +66,31 @@ class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
 
 
 def _raw_frames(url: str, settings: StreamSettings) -> RawFrames:
-    from pickglass.devices.cameras.decoding import frames_of, open_video
+    from pickglass.devices.cameras.decoding import MISSING, Log, frames_of, open_video, tells_of_loss
 
     # Over UDP, every lost packet would cost the frames up to the next key frame.
-    container = open_video(url, (OPEN_TIMEOUT, STALL), rtsp_transport="tcp")
+    # A camera that cannot send fast enough drops packets over TCP too. FFmpeg notices only if it has a reorder queue.
+    log: Log = []
+    container = open_video(url, (OPEN_TIMEOUT, STALL), log, rtsp_transport="tcp", reorder_queue_size="2")
     if container is None:
         raise PickglassError(f"cannot open {settings.name}", "check the camera, its address and its password")
     with container:
-        # RTSP queues every frame, so arrival says little. The frame that came soonest after its timestamp
-        # ties the camera's clock to ours.
-        offset, last, caught_up_at, caught_up, stamp = math.inf, time.monotonic(), math.inf, False, 0.0
+        clock, caught_up_at, caught_up, stamp = CameraClock(), math.inf, False, 0.0
+        lacks_reference = tells_of_loss(log)  # of one of the frames that were read while it was opened
         for decoded in frames_of(container):
             now, stamp = time.monotonic(), decoded.time or stamp
-            if now - stamp < offset - JITTER:  # still reading what queued up while the stream was opened
+            if now - stamp < clock.offset - JITTER:  # still reading what queued up while the stream was opened
                 caught_up_at = now + CAUGHT_UP
-            offset, last = min(offset + CLOCK_DRIFT * (now - last), now - stamp), now
+            ready = clock.soonest_arrival(stamp, now)
             caught_up |= now > caught_up_at
             rejection = None if caught_up else _unsteady(settings.name)
-            if decoded.problem:
+            lacks_reference &= not (caught_up and decoded.frame and decoded.frame.key_frame)
+            if problem := decoded.problem or (lacks_reference and MISSING):
                 rejection = PickglassError(
-                    f"a frame of {settings.name} {decoded.problem}", "check its network, or lower its bit rate"
+                    f"a frame of {settings.name} {problem}", "check its network, or lower its bit rate"
                 )
-            ready = stamp + offset
-            yield RawFrame(ready - settings.latency, ready, partial(decoded.pixels, settings.colour), rejection)
+            pixels = partial(decoded.pixels, settings.colour)
+            yield RawFrame(ready - settings.latency, ready, pixels, rejection, ready - settings.least_latency)
     raise no_frame_error(settings.name)
 
 

@@ -17,6 +17,7 @@ from pickglass.io.files import read_capped
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Context
+from pickglass.station.config.implied_keys import with_implied_keys
 from pickglass.station.config.line_settings import ModbusSettings, RollSettings, TriggerSettings
 
 MAX_BYTES = 64 << 10
@@ -81,7 +82,7 @@ class StationFile(Table, frozen=True, kw_only=True):
 
 def read_station_file(path: Path) -> StationFile:
     """Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened."""
-    document = {"state_dir": "state", **_parsed(path)}
+    document = {"state_dir": "state", **with_implied_keys(_parsed(path))}
     convert = partial(msgspec.convert, dec_hook=lambda _, text: _resolved(text, path.parent))
     try:
         settings: StationFile = convert(document, StationFile)

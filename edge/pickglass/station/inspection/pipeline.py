@@ -62,6 +62,7 @@ class Pipeline:
         if frame is not None:
             self._note_fault(None)
             self._counters.frames_skipped += frame.skipped
+            self._counters.frames_lost += frame.lost
             self.ended = frame.last
         return frame
 

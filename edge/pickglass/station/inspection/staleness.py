@@ -15,6 +15,9 @@ from pickglass.station.line.timing import STALL
 _OVER_MQTT = ("request", "capture")  # the sources whose triggers pass through the broker
 _STAGED_CAMERAS = ("folder", "simulated")  # their next picture waits for its trigger
 _POLL_S = 0.01
+_NEXT_PART_CAME = Reason(
+    "late_picture", "the next part had come before the last view was taken; space the parts out, or take fewer views"
+)
 
 
 def tolerated_delay(settings: StationFile) -> float:
@@ -59,6 +62,8 @@ class StalenessRules:
                 f"the station or its broker stood still for {stall:.2f} s, so something else may be in view; "
                 "trigger again, and check the load and the network"
             )
+        if not (first_view or self._is_staged) and trigger.tracking and trigger.tracking.followed_at < math.inf:
+            return _NEXT_PART_CAME
         # With `window_ms`, the line controller checks the frame's own time instead, except for a capture.
         limits_queueing = first_view and not self._is_staged and (trigger.on_capture or not self._window_ms)
         if limits_queueing and age > max(window, STALL):

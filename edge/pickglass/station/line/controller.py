@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
@@ -27,6 +27,9 @@ from pickglass.station.line.slip import SlipCheck
 from pickglass.station.line.web_position import open_web_position
 from pickglass.station.storage.recorder import ResultRecorder
 
+if TYPE_CHECKING:
+    from pickglass.devices.modbus import ModbusServer
+
 MISS_ALARM_S = 60.0
 _TOO_MANY_KEYS = Reason(
     "bad_context", f"the context has more than {MAX_CONTEXT_KEYS} keys, with those set once; send fewer"
@@ -44,6 +47,7 @@ class LineController:
         self._settings, self._live, self._recorder = settings, live, recorder
         self.context = StandingContext(settings.state_dir, settings.context)
         self._outputs: Outputs | None = None
+        self._modbus: ModbusServer | None = None
         self._roll: RollTracker | None = None
         self._submit: Callable[[Trigger], None] | None = None
         self._lock = threading.Lock()
@@ -165,7 +169,8 @@ class LineController:
             return {}
         if (missed := self._outputs.signals().missed) != self._missed:
             self._missed, self._missed_at = missed, time.monotonic()
-        alarms: dict[AlarmCode, str] = {"outputs": self._outputs.fault} if self._outputs.fault else {}
+        fault = self._outputs.fault or (self._modbus and self._modbus.fault)
+        alarms: dict[AlarmCode, str] = {"outputs": str(fault)} if fault else {}
         if time.monotonic() < self._missed_at + MISS_ALARM_S:
             alarms["late"] = "verdicts come too late for the outputs; slow the line, or see `delay_ms` under [outputs]"
         return alarms
@@ -177,7 +182,8 @@ class LineController:
             from pickglass.devices.modbus import ModbusServer
 
             on_trigger = self._on_trigger if self._settings.trigger.kind == "modbus" else None
-            stack.enter_context(closing(ModbusServer(host, port, outputs.signals, on_trigger)))
+            server = ModbusServer(host, port, outputs.signals, on_trigger, self._settings.state_dir)
+            self._modbus = stack.enter_context(closing(server))
         except BaseException:
             outputs.close()
             raise
@@ -192,12 +198,13 @@ class LineController:
         window = self._settings.trigger.window_ms
         if not (self._live and trigger.tracking and frame):
             return None
-        if frame.time >= trigger.tracking.followed_at:
+        if frame.latest >= trigger.tracking.followed_at:
             return _NEXT_PART_CAME
-        if window and (lag := 1000 * (frame.time - trigger.at + trigger.delay)) > window:
+        if window and (lag := 1000 * (frame.latest - trigger.at + trigger.delay)) > window:
             return Reason(
                 "late_picture",
-                f"the picture was taken too late: {lag:.0f} ms after its trigger; see `window_ms` under [trigger]",
+                f"the picture was taken too late: up to {lag:.0f} ms after its trigger; "
+                "see `window_ms` under [trigger]",
             )
         return None
 

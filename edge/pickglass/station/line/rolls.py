@@ -52,6 +52,7 @@ class RollTracker:
         self._frame_mm = 0.0  # along the roll
         self._blocked = False  # the last frame showed too little cloth to tell a stop by
         self._unmeasured = False  # cloth may have gone by unmeasured since the last result
+        self._overruns = 0  # of the encoder, as last seen
         self._origin = 0.0  # the web position at which the roll began
         self._judged_at: float | None = None
         self._placed_at = 0.0
@@ -119,9 +120,11 @@ class RollTracker:
         if frame is None:
             return self._web_position.at(time.monotonic(), None, 0) + self._slip
         if self._last_reading is None or self._last_reading[0] is not frame:
-            position = self._web_position.at(frame.time, frame.pixels, frame.skipped + 1) + self._slip
+            position = self._web_position.at(frame.time, frame.pixels, frame.skipped + frame.advance) + self._slip
             if self._blocked and self._last_reading and self._last_reading[1] == position:
                 self._unmeasured = True  # the cloth may be running behind whatever stands in the view
+            if (overruns := self._web_position.overruns) != self._overruns:
+                self._unmeasured, self._overruns = True, overruns
             if self._slip_check and frame.pixels is not None:
                 slip = self._slip_check.slip(frame.pixels, position)
                 self._unmatched, self._slip = slip is None, self._slip + (slip or 0)

@@ -15,7 +15,9 @@ MIN_COMPARED_MM = 10.0  # frames are compared only when the cloth should have mo
 class WebPosition(Protocol):
     """A way to measure the web position."""
 
-    def at(self, moment: float, pixels: Image | None, frames: int) -> float:
+    overruns: int  # grows whenever travel may have gone uncounted
+
+    def at(self, moment: float, pixels: Image | None, frames: float) -> float:
         """Millimetres so far. Asked once for each frame, in order; `frames` have come since the last, with this one."""
 
     def close(self) -> None:
@@ -32,15 +34,17 @@ def open_web_position(settings: RollSettings, live: bool) -> WebPosition:
 
 
 class _ByEncoder(Encoder):
-    def at(self, moment: float, pixels: Image | None, frames: int) -> float:
+    def at(self, moment: float, pixels: Image | None, frames: float) -> float:
         return self.travelled(moment)
 
 
 class _ByFrames:
-    def __init__(self, step: float) -> None:
-        self._step, self._frames = step, 0
+    overruns = 0
 
-    def at(self, moment: float, pixels: Image | None, frames: int) -> float:
+    def __init__(self, step: float) -> None:
+        self._step, self._frames = step, 0.0
+
+    def at(self, moment: float, pixels: Image | None, frames: float) -> float:
         self._frames += frames
         return self._frames * self._step
 
@@ -51,6 +55,8 @@ class _ByFrames:
 class _BySpeed:
     """The cloth runs at the set speed, except between two frames that show the same threads."""
 
+    overruns = 0
+
     def __init__(self, mm_per_s: float, sideways: bool, live: bool) -> None:
         self._mm_per_s, self._sideways, self._live = mm_per_s, sideways, live
         self._position = 0.0  # at `_moment`
@@ -58,7 +64,7 @@ class _BySpeed:
         self._patches: Patches | None = None
         self._standing = False
 
-    def at(self, moment: float, pixels: Image | None, frames: int) -> float:
+    def at(self, moment: float, pixels: Image | None, frames: float) -> float:
         step = 0.0 if self._moment is None else self._mm_per_s * (moment - self._moment)
         if self._moment is not None and step < MIN_COMPARED_MM:
             return self._position + (0.0 if self._standing else step)

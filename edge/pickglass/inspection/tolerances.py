@@ -81,11 +81,14 @@ def are_sound(tolerances: Tolerances, names: Iterable[str]) -> bool:
     return set(tolerances) <= set(names) and all(any(one) and interval(one)[0] < interval(one)[1] for one in every)
 
 
-def checked(finding: Finding, own: Mapping[Dimension, Limits]) -> Finding:
-    """A part that would pass fails if one of its `measures` is beyond its limits, and is reviewed if it lacks one."""
-    if finding.verdict != "pass":
+def checked(finding: Finding, own: Mapping[Dimension, Limits], measures: Mapping[str, float]) -> Finding:
+    """A part fails if one of these measures is beyond its limits, and does not pass if one is lacking.
+
+    A part of the wrong size may well be unlike the taught ones too. Any other doubt of its name stands.
+    """
+    if finding.verdict != "pass" and finding.code != "unlike_taught":
         return finding
-    values = {one: finding.measures.get(f"{one}_mm") for one in own}
+    values = {one: measures.get(f"{one}_mm") for one in own}
     beyond = [
         f"{one} {_number(value)} mm, not {limits_in_words(own[one])}"
         for one, value in values.items()
@@ -94,7 +97,7 @@ def checked(finding: Finding, own: Mapping[Dimension, Limits]) -> Finding:
     if beyond:
         reason = f"out of tolerance: {finding.label} {'; '.join(beyond)}"
         return structs.replace(finding, verdict="fail", reason=reason, code="out_of_tolerance")
-    if lacking := [one for one, value in values.items() if value is None]:
+    if finding.verdict == "pass" and (lacking := [one for one, value in values.items() if value is None]):
         text = f"the {' and '.join(lacking)} of the {finding.label} cannot be measured"
         return reviewed(finding, Reason("not_measured", f"{text}; it must lie whole and apart, with its edges clear"))
     return finding

@@ -1,16 +1,27 @@
-"""Measures a part's length, width and hole, and holds them to the tolerances of its class."""
+"""Measures a part's length, width and hole at full resolution, and holds them to the tolerances of its class."""
 
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 from msgspec import structs
 
 from pickglass.finding import Finding, reviewed
 from pickglass.inspection import tolerances
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes
-from pickglass.tasks.parts.segmentation import WHOLE_FRAME, Segment
+from pickglass.tasks.parts.segmentation import SEGMENTERS, WHOLE_FRAME, Contour, Segment, morphology
 from pickglass.tasks.parts.settings import Scene
 from pickglass.tasks.parts.shape_features import feret_size
+from pickglass.vision.calipers import circle_diameter, length_and_width
+from pickglass.vision.subpixel_edges import Edge, find_edge
+
+# How far the edge may lie from the traced contour, in pixels of the close-up and of the picture. A shadow may have
+# been traced with the part, so it is sought further on the part's side. Set on simulated parts.
+INTO_PART, INTO_BELT = (12.0, 4.0), (2.0, 3.0)
+MIN_HOLE = 5.0  # px across, in the close-up and in the picture
+RIM = 6  # px of the close-up, inside the contour, that show the colour of the part
+LIKE_THE_BELT = 0.4  # of the usual difference between the part and the belt
 
 
 class Gauge(NamedTuple):
@@ -25,7 +36,44 @@ class Gauge(NamedTuple):
         if not self.mm_per_px:
             return reviewed(finding, tolerances.NO_SCALE) if own and finding.verdict == "pass" else finding
         if scene.segmenter == WHOLE_FRAME:
-            return tolerances.checked(finding, own)
-        mm_per_px = self.mm_per_px * self.original.shape[1] / image.shape[1]
-        length, width = (round((side + 1) * part.window.step * mm_per_px, 2) for side in feret_size(part.contour))
-        return tolerances.checked(structs.replace(finding, measures={"length_mm": length, "width_mm": width}), own)
+            return tolerances.checked(finding, own, {})
+        # A model of format 1 keeps the measures of the traced contour.
+        sizes = self._sizes(image, part, scene) if scene.step and not part.truncation else {}
+        exact = {f"{name}_mm": round(size * self.mm_per_px, tolerances.DECIMALS) for name, size in sizes.items()}
+        mm_per_step = part.window.step * self.mm_per_px * self.original.shape[1] / image.shape[1]
+        length, width = (round((side + 1) * mm_per_step, 2) for side in feret_size(part.contour))
+        measured = structs.replace(finding, measures={"length_mm": length, "width_mm": width} | exact)
+        return tolerances.checked(measured, own, exact)
+
+    def _sizes(self, image: Image, part: Segment, scene: Scene) -> dict[str, float]:
+        """In the original's pixels, those whose edges are clear."""
+        sizes = {}
+        if outer := self._edge(image, part, part.contour, is_hole=False):
+            sizes["length"], sizes["width"] = length_and_width(outer)
+        hole = _largest_hole(part, SEGMENTERS[scene.segmenter].trace_by_edges)
+        rim = None if hole is None else self._edge(image, part, hole, is_hole=True)
+        if rim and (diameter := circle_diameter(rim)) and diameter >= MIN_HOLE:
+            sizes["hole"] = diameter
+        return sizes
+
+    def _edge(self, image: Image, part: Segment, contour: Contour, is_hole: bool) -> Edge | None:
+        across, down = (self.original.shape[axis] / image.shape[axis] for axis in (1, 0))
+        x, y = part.window.to_frame(contour).T
+        step = part.window.step * across
+        inward, outward = (steps * step + pixels for steps, pixels in (INTO_PART, INTO_BELT))
+        return find_edge(self.original, x * across + 1j * y * down, inward, outward, step, is_hole)
+
+
+def _largest_hole(part: Segment, is_filled: bool) -> Contour | None:
+    """`is_filled`: the part's mask shows no holes, so they are told by the belt's colour."""
+    within = np.zeros_like(part.mask)
+    cv2.drawContours(within, [part.contour], 0, (1,), cv2.FILLED)
+    holes = within & (part.mask ^ 1)
+    if is_filled and not within.all():
+        belt = np.median(part.planes[:, within == 0], axis=1)
+        unlike = np.abs(part.planes - belt[:, None, None]).max(axis=0)
+        rim = within > morphology(within, cv2.MORPH_ERODE, times=RIM)
+        holes = ((unlike < LIKE_THE_BELT * np.median(unlike[rim])) & (within > rim)).view(np.uint8)
+    contours, _ = cv2.findContours(holes, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    largest = max(contours, key=cv2.contourArea, default=None)
+    return None if largest is None or min(cv2.boundingRect(largest)[2:]) < MIN_HOLE else np.asarray(largest, np.int32)

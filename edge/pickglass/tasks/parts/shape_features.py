@@ -14,6 +14,7 @@ import numpy as np
 from pickglass.kernels.parts import outlines
 from pickglass.tasks.parts.segmentation import Contour, Segment
 from pickglass.tasks.parts.window import Floats
+from pickglass.vision.calipers import feret_extents
 
 POINTS = 96  # on a resampled contour
 LENGTH_BINS, ANGLE_BINS = 8, 5  # of the chord histograms; the kernel fixes these, and POINTS
@@ -78,14 +79,9 @@ def chord_histograms(contour: NormalisedContour) -> tuple[Floats, Floats]:
 
 def feret_size(contour: Contour) -> tuple[float, float]:
     """(length, width) in pixels, between centres: the minimum Feret diameter is the width, and the length is across."""
-    hull = cv2.convexHull(contour).reshape(-1, 2).astype(np.float64)
-    z = hull.view(np.complex128)[:, 0]
-    sides = np.concatenate([z[1:], z[:1]]) - z
-    rotated = z * (sides.conj() / np.maximum(np.abs(sides), 1e-9))[:, None]  # a row for each side, laid level
-    widths = (rotated.imag.max(axis=1) - rotated.imag.min(axis=1)).round(6)
+    lengths, widths = feret_extents(contour)
     narrowest = widths.argmin()
-    along = rotated.real[narrowest]
-    return float(along.max() - along.min()), float(widths[narrowest])
+    return float(lengths[narrowest]), float(widths[narrowest])
 
 
 def proportions(part: Segment) -> Floats:

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 SAMPLES = 4  # each way in a pixel
+MM_PER_PX = 0.25
+TOLERANCES = ("plate:length=30.1+-0.2,width=12.5..", "ring:hole=9.05+-0.2")  # of `shapes`, at that scale
 
 
 class Block(NamedTuple):
@@ -82,3 +84,12 @@ def draw(block, seed, size=(320, 240), ground=(40, 45, 40), colour=(190, 185, 18
     scene = (cover * np.float32(colour) + (1 - cover) * shade * np.float32(ground)).astype(np.float32)
     scene = cv2.GaussianBlur(scene, (0, 0), blur) if blur else scene
     return np.clip(scene + noise * random.standard_normal(scene.shape, np.float32) + 0.5, 0, 255).astype(np.uint8)
+
+
+def write_set(folder, names=("plate", "ring", "oval"), count=6):
+    """A DATA folder, at MM_PER_PX."""
+    for number, name in enumerate(names):
+        (folder / name).mkdir(parents=True)
+        for seed in range(number * count, (number + 1) * count):
+            cv2.imwrite(str(folder / name / f"{seed}.png"), draw(shapes()[name], seed))
+    return folder

@@ -11,6 +11,13 @@ from numpy.typing import NDArray
 from pickglass.errors import PickglassError
 from pickglass.inspection.kit import kit_text, parse_kit
 from pickglass.inspection.model_file import Card
+from pickglass.inspection.tolerances import (
+    DIMENSIONS,
+    interval,
+    limits_in_words,
+    tolerance_texts,
+    tolerances_in_words,
+)
 from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFAULT_REVIEWS, Classes, Flaws, Grades, Labels, name_key
 from pickglass.wording import percent, some
@@ -39,6 +46,8 @@ def options_like(card: Card) -> dict[str, Any]:
             if len(passing) != 1:
                 raise PickglassError(f"the old model passes {_parts(passing)}, but not every part", "give --expect")
             (options["expect"],) = passing
+    if isinstance(card.labels, Classes) and card.labels.tolerances:
+        options["tolerance"] = tolerance_texts(card.labels.tolerances)
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -115,6 +124,8 @@ def label_changes(old: Labels, new: Labels) -> Iterator[RuleChange]:
                 yield RuleChange(f"{_parts(gained)} would now pass", True)
             if lost := _lacking(passed, passing):
                 yield RuleChange(f"{_parts(lost)} would no longer pass", False)
+    if isinstance(old, Classes) and isinstance(new, Classes):
+        yield from _tolerance_changes(old, new)
 
 
 def rule_in_words(labels: Labels) -> str:
@@ -125,9 +136,28 @@ def rule_in_words(labels: Labels) -> str:
         case Flaws(limit=limit):
             return f"fails a score above {limit:g}"
         case Classes(kit=kit) if kit:
-            return f"passes the kit {kit_text(kit)}"
+            return f"passes the kit {kit_text(kit)}{_within(labels)}"
         case Classes(passing=passing):
-            return f"passes {_parts(passing)}"
+            return f"passes {_parts(passing)}{_within(labels)}"
+
+
+def _within(labels: Classes) -> str:
+    return f", with {some(tolerances_in_words(labels.tolerances), 8)}" if labels.tolerances else ""
+
+
+def _tolerance_changes(old: Classes, new: Classes) -> Iterator[RuleChange]:
+    """Of the parts that pass under both. A range that moves lets some size pass that did not, so it is looser."""
+    spellings = {name_key(name): name for name in old.passing}
+    for name in new.passing:
+        if (was := name if name in old.passing else spellings.get(name_key(name))) is None:
+            continue
+        for dimension in DIMENSIONS:
+            before, after = old.tolerances.get(was, {}).get(dimension), new.tolerances.get(name, {}).get(dimension)
+            if before != after:
+                (low, high), (least, most) = (interval(limits or (None, None)) for limits in (before, after))
+                texts = [limits_in_words(limits) if limits else "any" for limits in (before, after)]
+                text = f"the {dimension} of {name!r} may be {texts[1]}, where it was {texts[0]}"
+                yield RuleChange(text, least < low or most > high)
 
 
 def _mask_changes(old: NDArray[np.bool_] | None, new: NDArray[np.bool_] | None) -> Iterator[RuleChange]:

@@ -33,6 +33,8 @@ def parse_tolerances(texts: Sequence[str], names: Sequence[str]) -> Tolerances:
         typed, colon, items = text.rpartition(":")
         if not colon:
             raise PickglassError(f"--tolerance {text} names no part", _FORMS)
+        if re.search("[0-9],[0-9]", items):
+            raise PickglassError(f"--tolerance {text} has a decimal comma", "write decimals with a point")
         own = tolerances.setdefault(name := _class_named(typed, names), {})
         for item in "".join(items.lower().split()).split(","):
             dimension, limits = _parsed_item(item, text)
@@ -106,7 +108,8 @@ def checked(finding: Finding, own: Mapping[Dimension, Limits], measures: Mapping
 def _class_named(typed: str, names: Sequence[str]) -> str:
     alike = [typed] if typed in names else [name for name in names if name_key(name) == name_key(typed)]
     if len(alike) != 1:
-        raise PickglassError(f"--tolerance names {typed!r}, which is not a class", f"choose one of {', '.join(names)}")
+        remedy = f"add its pictures, or give --tolerance for {', '.join(names)}, or --tolerance {NO_TOLERANCE}"
+        raise PickglassError(f"there is a tolerance for {typed!r}, which is not a class", remedy)
     return alike[0]
 
 
@@ -114,8 +117,7 @@ def _parsed_item(item: str, text: str) -> tuple[Dimension, Limits]:
     typed, _, value = item.partition("=")
     dimension = next((one for one in DIMENSIONS if typed in (one, f"{one}_mm")), None)
     if dimension is None:
-        is_decimal_comma = item[:1].isdigit()
-        remedy = "write decimals with a point" if is_decimal_comma else f"limit the {', '.join(DIMENSIONS)}; {_FORMS}"
+        remedy = f"limit the {', '.join(DIMENSIONS)}; {_FORMS}"
         raise PickglassError(f"--tolerance {text}: {typed!r} is not a measure", remedy)
     low: float | None
     high: float | None

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from pickglass.finding import Verdict
+from pickglass.inspection import tolerances
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
 from pickglass.mqtt.messages import Result
 
@@ -38,6 +39,8 @@ def apply_review(result: Result, label: str | None, labels: Labels | None) -> Re
         changes = _as_grade(result, label, labels) if graded else _as_label(result, label, labels)
         lacks_rule = changes["verdict"] == "review"
         changes |= {"reason": NO_RULE, "code": "no_pass_rule"} if lacks_rule else {"reason": None, "code": None}
+        if changes["verdict"] == "pass" and isinstance(labels, Classes) and label in labels.tolerances:
+            changes |= _as_measured(result, label, labels)
     return ReviewedResult(**(structs.asdict(result) | changes), original=result)
 
 
@@ -49,6 +52,14 @@ def is_corrected(result: Result) -> bool:
 def before_review(result: Result) -> Result:
     """The result as the station gave it."""
     return result.original if isinstance(result, ReviewedResult) else result
+
+
+def _as_measured(result: Result, label: str, labels: Classes) -> dict[str, Any]:
+    """A name says nothing of size, so the station's measures still decide, where it could take them."""
+    named = structs.replace(result, verdict="pass", label=label, reason=None, code=None)
+    measures = {} if result.code in ("not_measured", "cut_part") else result.measures
+    checked = tolerances.checked(named, labels.tolerances[label], measures)
+    return {"verdict": checked.verdict, "reason": checked.reason, "code": checked.code}
 
 
 def _as_grade(result: Result, label: str, labels: Labels | None) -> dict[str, Any]:

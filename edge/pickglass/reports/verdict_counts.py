@@ -61,4 +61,6 @@ def corrected_text(number: int) -> str:
 def _cause(result: Result) -> str:
     if result.verdict != "fail":
         return cause_of(result)
+    if result.label and result.code == "out_of_tolerance":
+        return f"{result.label} {cause_of(result)}"
     return result.label or ("failed" if result.grade is None else f"grade {result.grade:g}")

@@ -27,6 +27,7 @@ from pickglass.mqtt.messages import Status
 from pickglass.mqtt.signing import read_public_key
 from pickglass.station.config.settings import StationFile, read_station_file
 from pickglass.station.health import clock
+from pickglass.station.line.suitability import check_suits
 from pickglass.station.models.store import starting_model
 from pickglass.station.storage.journal import FILE_NAME, Journal
 
@@ -163,7 +164,9 @@ class Checks:
                 start = starting_model(self._settings, opened)
         else:
             start = starting_model(self._settings, None)
-        self._model = start.model.at_scale(self._profile.mm_per_px if self._profile else None)
+        mm_per_px = self._profile.mm_per_px if self._profile else None
+        check_suits(self._settings, start.model, mm_per_px)
+        self._model = start.model.at_scale(mm_per_px)
         if start.warning:
             return "warning", f"the deployed model runs, but {start.warning}"
         return "ok", f"{self._model.task} {self._model.sha256[:12]} passes its self-test"

@@ -91,7 +91,7 @@ def _with_sharp_corners(edge: Edge) -> Points:
 
 
 def _corners(edge: Edge, at: NDArray[np.intp], steps: NDArray[np.intp]) -> tuple[Points, NDArray[np.bool_]]:
-    """Where the lines through the points so many steps each side of these places meet, and whether that is a sharp corner."""
+    """Where the flanks, so many steps each side of these places, meet; and whether that is a sharp corner."""
     points = edge.points
     flanks = points[(at[:, None] + np.array([-steps[::-1], steps])[:, None]) % len(points)]  # (2, places, points)
     centres, directions = flanks.mean(axis=2), flanks @ (steps - steps.mean())

@@ -1,8 +1,8 @@
 """Moves a rough outline onto the edge that the picture shows, to a fraction of a pixel.
 
-Probes run along the outline's normals, as in the caliper tool of a vision system. A first pass takes the outermost strong
-colour gradient of each. A second projects the colours by Fisher's linear discriminant, so that the shading of a bevel
-counts for little, and takes the steepest point. Points are (x, y), with the first pixel's centre at (0.5, 0.5).
+Probes run along the outline's normals, as in the caliper tool of a vision system. A first pass takes the outermost
+sharp colour gradient of each. A second projects the colours by Fisher's linear discriminant, so that the shading of a
+bevel counts for little, and takes the steepest point. Points are (x, y), with the first pixel's centre at (0.5, 0.5).
 """
 
 import math
@@ -12,10 +12,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.io.pictures import Image
-
+Image = NDArray[np.uint8]
 Points = NDArray[np.complex128]  # x + iy, round a closed outline
-Profiles = NDArray[np.float32]  # (probes, samples, channels), from the inside outwards
+Profiles = NDArray[np.float32]  # (probes, samples, channels), from the part outwards
 
 # These were set on the drawn and the simulated parts of benchmarks/accuracy_gauging.py.
 MIN_PROBES, MAX_PROBES = 12, 6000
@@ -29,6 +28,7 @@ REACH, SEARCH = 10, 6  # samples each way: of a probe, and of where its edge may
 DERIVATIVE_SIGMA = 2.0  # samples
 NOISE_FLOOR = 2.0  # grey levels, added to the scatter of the colours in every direction
 FAINT = 0.25  # of the median probe's slope; a probe with less has no edge
+MIN_RISE = 5  # grey levels, across the median probe
 MAX_LOST = 0.3  # the share of probes that may have none
 MAX_SCATTER = 0.75  # of the edge points about their neighbours, in units
 
@@ -36,14 +36,19 @@ MAX_SCATTER = 0.75  # of the edge points about their neighbours, in units
 class Edge(NamedTuple):
     """An outline as it was measured."""
 
-    points: Points  # clockwise on the screen, about a `unit` apart
+    points: Points  # about a `unit` apart; clockwise on the screen round a part, and the other way round a hole
     unit: float  # px: 1, or more for a soft edge
     blur: float  # px, the sigma of the edge's profile
     noise: float  # px, the standard deviation of a point
 
 
-def find_edge(image: Image, outline: Points, inward: float, outward: float, step: float, is_hole: bool = False) -> Edge | None:
-    """The edge within so many pixels of an outline that was traced at `step` pixels. None: it is not clear enough."""
+def find_edge(
+    image: Image, outline: Points, inward: float, outward: float, step: float, is_hole: bool = False
+) -> Edge | None:
+    """The edge of a part, or of its hole, near an outline that was traced at `step` pixels. None: it is not clear.
+
+    It is sought up to `inward` pixels into the part, and `outward` pixels away from it.
+    """
     if (np.vdot(outline, np.roll(outline, -1)).imag < 0) != is_hole:
         outline = outline[::-1]
     rough, blur = _outermost_edge(image, outline, inward, outward, step := max(1.0, step))
@@ -59,7 +64,7 @@ def smoothed(points: Points, sigma: float) -> Points:
 
 
 def normals_of(points: Points) -> Points:
-    """Unit vectors that point outwards from a clockwise outline."""
+    """Unit vectors that point away from the part."""
     padded = np.concatenate([points[-1:], points, points[:1]])
     tangents = padded[2:] - padded[:-2]
     return -1j * tangents / (np.abs(tangents) + 1e-9)
@@ -86,11 +91,13 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     bases = smoothed(_resampled(rough, unit, MAX_PROBES), 1.0)
     normals, pitch = normals_of(smoothed(bases, 1.5)), PITCH * unit
     profiles = _profiles(image, bases, normals, pitch * np.arange(-REACH, REACH + 1))
-    slopes = _slopes(np.matmul(profiles, _discriminants(profiles)[..., None]))[..., 0]
+    levels = np.matmul(profiles, _discriminants(profiles)[..., None])
+    slopes = _slopes(levels)[..., 0]
     at = REACH - SEARCH + slopes[:, REACH - SEARCH : REACH + SEARCH + 1].argmax(axis=1)
     shift, sigma, height = _peaks(slopes, at)
     is_found = (height > max(0.0, FAINT * float(np.median(height)))) & (np.abs(at - REACH) < SEARCH)
-    if is_found.mean() < 1 - MAX_LOST:
+    rise = np.median(levels[:, REACH + SEARCH] - levels[:, REACH - SEARCH])
+    if is_found.mean() < 1 - MAX_LOST or rise < MIN_RISE:
         return None
     places = np.arange(len(bases))
     offsets = np.interp(places, places[is_found], (pitch * (at - REACH + shift))[is_found], period=len(bases))
@@ -127,7 +134,7 @@ def _peaks(heights: NDArray[np.float32], at: NDArray[np.intp]) -> tuple[NDArray[
 def _profiles(image: Image, bases: Points, normals: Points, offsets: NDArray[np.floating]) -> Profiles:
     places = ((bases - (0.5 + 0.5j))[:, None] + normals[:, None] * offsets).astype(np.complex64)
     grid = places.view(np.float32).reshape(*places.shape, 2)
-    sampled = cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    sampled = cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(sampled, np.float32).reshape(*places.shape, -1)
 
 
@@ -150,7 +157,7 @@ def _resampled(points: Points, spacing: float, most: int) -> Points:
 def _blurred_round(rows: NDArray[np.floating], sigma: float) -> NDArray[np.floating]:
     reach = min(math.ceil(3 * sigma), len(rows))
     padded = np.concatenate([rows[-reach:], rows, rows[:reach]])
-    return np.asarray(cv2.GaussianBlur(padded, (1, 2 * reach + 1), 0, sigmaY=sigma))[reach:-reach]
+    return np.asarray(cv2.GaussianBlur(padded, (1, 2 * reach + 1), 0, sigmaY=sigma), rows.dtype)[reach:-reach]
 
 
 def _median_round(values: NDArray[np.float64]) -> NDArray[np.float64]:

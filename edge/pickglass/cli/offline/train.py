@@ -169,7 +169,8 @@ def _kept(old: Card, like: Path, dataset: Dataset) -> dict[str, Any]:
 
 
 def _as_flags(options: dict[str, Any]) -> str:
-    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(str(value))}" for name, value in options.items())
+    pairs = [(name, one) for name, value in options.items() for one in (value if type(value) is tuple else [value])]
+    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(str(value))}" for name, value in pairs)
 
 
 def _differences(old: Card, new: Card, name: str) -> list[str]:

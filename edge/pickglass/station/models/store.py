@@ -24,6 +24,7 @@ from pickglass.labels import name_key
 from pickglass.mqtt.messages import Change, HeldModel, timestamp
 from pickglass.station.config.settings import StationFile
 from pickglass.station.line.roll_scale import scale_fault
+from pickglass.station.line.suitability import check_suits
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
 from pickglass.station.storage.recorder import ResultRecorder
@@ -100,6 +101,7 @@ class ModelStore:
         self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
         self.candidate: Model | None = None
         start = starting_model(settings, recorder.journal)
+        check_suits(settings, start.model, mm_per_px)
         self.live, self.warning = start.model.at_scale(mm_per_px), start.warning
         if start.from_file:
             self.store(self.live, read_bytes(settings.model))
@@ -197,6 +199,7 @@ class ModelStore:
         self.on_change()
 
     def _scaled(self, model: Model, running: Model) -> Model:
+        check_suits(self._settings, model, self._mm_per_px)
         if not self._mm_per_px and (fault := scale_fault(self._settings.roll, model, running)):
             raise fault
         return model.at_scale(self._mm_per_px)

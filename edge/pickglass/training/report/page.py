@@ -10,6 +10,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.kit import kit_text
 from pickglass.inspection.model import Model
+from pickglass.inspection.tolerances import tolerances_in_words
 from pickglass.io.pictures import shown
 from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.training.evaluation import optimistic_bias, trained_on
@@ -131,6 +132,11 @@ def _page(
 
 
 def _rule(labels: Labels) -> str:
+    limits = tolerances_in_words(labels.tolerances) if isinstance(labels, Classes) else []
+    return _what_passes(labels) + (f" A part fails beyond its tolerances: {'; '.join(limits)}." if limits else "")
+
+
+def _what_passes(labels: Labels) -> str:
     match labels:
         case Grades():
             return f"A specimen passes from grade {labels.limit:g} up."

@@ -15,6 +15,10 @@ fail() {
     exit 1
 }
 
+has_camera() {
+    grep -qs "^[^#]*kind *= *[\"']$1[\"']" $station_file
+}
+
 [ "$(id -u)" = 0 ] || fail "installing needs root" "run it with sudo"
 command -v apt-get > /dev/null || fail "this system has no apt" "see docs/install.md for installing by hand"
 case $(dpkg --print-architecture) in
@@ -32,6 +36,7 @@ packages="python3-venv python3-dev gcc libc6-dev passwd"
 for package in python3-picamera2 python3-lgpio; do
     if apt-cache show "$package" 2> /dev/null | grep -q '^Version'; then packages="$packages $package"; fi
 done
+if has_camera genicam; then packages="$packages libaravis-0.8-0"; fi
 apt-get install -y -qq --no-install-recommends $packages > /dev/null
 $python -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "Python is older than 3.11" "use release 12 or 13"
 
@@ -63,7 +68,7 @@ chmod 755 "$fresh"
 $python -m venv --system-site-packages "$fresh"
 extras=gpio,modbus
 # The video decoder takes about 130 MB, so only a station with a stream camera gets it.
-if grep -qs "^[^#]*kind *= *[\"']stream[\"']" $station_file; then extras=$extras,video; fi
+if has_camera stream; then extras=$extras,video; fi
 "$fresh/bin/python" $pip install --constraint constraints.txt "$wheel[$extras]"
 "$fresh/bin/python" -I -c 'import pickglass.station.service'
 previous=$(readlink $venv || true)
@@ -79,6 +84,7 @@ install -d -m 750 -o pickglass -g pickglass /var/lib/pickglass
 install -d -m 750 -g pickglass /etc/pickglass
 install -d -m 700 /etc/credstore
 [ -e $station_file ] || install -m 644 "$here/station.toml" $station_file
+if has_camera genicam; then install -D -m 644 "$here/usb3-vision.rules" /etc/udev/rules.d/70-pickglass.rules; fi
 install -m 644 "$here/pickglass.service" /etc/systemd/system/pickglass.service
 systemctl -q enable pickglass
 

@@ -11,6 +11,7 @@ _HOMES = {
     "Model": "inspection.model",
     "Finding": "finding",
     "PickglassError": "errors",
+    "RemoteStation": "mqtt.remote_station",
     "read_picture": "io.pictures",
 }
 __all__ = list(_HOMES)

@@ -118,7 +118,7 @@ def test_other_files_are_refused_by_name(tmp_path, pilling_model):
         (content[:-1], "cut short"),
         (content[:500] + bytes([content[500] ^ 1]) + content[501:], "checksum"),
         (bytes(9 << 20), "larger than a profile"),
-        (npz.pack(ProfileCard(format=2, width=16, height=16), {}), "format version 2.*upgrade"),
+        (npz.pack(ProfileCard(format=3, width=16, height=16), {}), "format version 3.*upgrade"),
         (npz.pack(ProfileCard(width=16, height=16, mm_per_px=0), {}), "mm_per_px"),
         (npz.pack(ProfileCard(width=16000, height=16000), {}), "too large"),
         (pilling_model.read_bytes(), "not a profile"),

@@ -49,36 +49,46 @@ def with_dark(profile: Profile, mean: Mean) -> Profile:
     """The profile with its dark frame and hot pixels. `mean` is of pictures taken with the lens capped."""
     profile.check_size(mean)
     nodes = _sample_mesh(mean, profile.card)
-    if nodes.max() > MOST_DARK:
-        raise PickglassError(f"the picture is not dark: parts are at level {nodes.max():.0f}", "cap the lens")
+    check_dark(float(nodes.max()))
     peak = np.asarray(mean.max(axis=2), np.float32)
     hot = np.argwhere(peak > cv2.medianBlur(peak, 5) + HOT).astype(np.int32, order="C")
     if len(hot) > MAX_HOT:
         raise PickglassError(f"{len(hot)} pixels glow in the dark", "cap the lens, and lower the gain or the exposure")
-    return profile.with_arrays(dark=_fixed_point(nodes), hot=hot if len(hot) else None)
+    return profile.with_arrays(dark=fixed_point(nodes), hot=hot if len(hot) else None)
 
 
 def with_white(profile: Profile, mean: Mean) -> Profile:
     """The profile with its flat field. `mean` is of pictures of a plain sheet."""
     profile.check_size(mean)
-    if np.mean(mean.max(axis=2) >= CLIPPED_LEVEL) > MOST_CLIPPED:
-        raise PickglassError("the sheet is overexposed", "use grey paper, or shorten the exposure for this step")
     nodes = _sample_mesh(mean, profile.card)
     grey, middle = np.asarray(nodes.mean(axis=2), np.float32), np.median(nodes, axis=(0, 1))
-    if middle.max() < LEAST_WHITE:
-        raise PickglassError(f"the sheet is too dark: level {middle.max():.0f}", "uncap the lens and light the lamp")
     # Blurring first leaves the sensor's noise out of it.
     fine = cv2.blur(np.asarray(mean.mean(axis=2), np.float32), (2, 2))
     grain = float(np.std(fine / (cv2.blur(fine, (MESH_STEP, MESH_STEP)) + 1)))
     blotch = np.abs(grey / (cv2.medianBlur(grey, 5) + 1e-3) - 1)[1:-1, 1:-1]
-    if grain > MOST_GRAIN or blotch.max(initial=0) > MOST_BLOTCH:
+    check_white(mean, float(middle.max()), grey, grain > MOST_GRAIN or blotch.max(initial=0) > MOST_BLOTCH)
+    return profile.with_arrays(white=fixed_point(nodes))
+
+
+def check_dark(level: float) -> None:
+    """Raises PickglassError if that grey level is too high for a capped lens."""
+    if level > MOST_DARK:
+        raise PickglassError(f"the picture is not dark: parts are at level {level:.0f}", "cap the lens")
+
+
+def check_white(mean: Mean, level: float, grey: Mean, is_marked: bool) -> None:
+    """Raises PickglassError for a sheet that gives no flat field. `grey` is that field, and `level` its middle."""
+    if np.mean(mean.max(axis=2) >= CLIPPED_LEVEL) > MOST_CLIPPED:
+        raise PickglassError("the sheet is overexposed", "use grey paper, or shorten the exposure for this step")
+    if level < LEAST_WHITE:
+        raise PickglassError(f"the sheet is too dark: level {level:.0f}", "uncap the lens and light the lamp")
+    if is_marked:
         raise PickglassError("the view shows texture, a mark or an edge", f"{_PLAIN_SHEET}, and clean the lens")
     if grey.min() < LEAST_LIGHT * np.median(grey):
         raise PickglassError(
             f"the darkest place gets only {grey.min() / np.median(grey):.0%} of the usual light",
             f"move the lamp further away or add a second one, and {_PLAIN_SHEET}",
         )
-    return profile.with_arrays(white=_fixed_point(nodes))
 
 
 def _sample_mesh(mean: Mean, card: ProfileCard) -> Mean:
@@ -94,5 +104,6 @@ def _sample_mesh(mean: Mean, card: ProfileCard) -> Mean:
     return nodes.astype(np.float32)
 
 
-def _fixed_point(nodes: Mean) -> NDArray[np.uint16]:
+def fixed_point(nodes: Mean) -> NDArray[np.uint16]:
+    """Grey levels as a profile stores them."""
     return np.clip(np.rint(nodes * LEVEL), 0, 255 * LEVEL).astype(np.uint16, order="C")

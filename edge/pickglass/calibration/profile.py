@@ -16,6 +16,7 @@ from pickglass.kernels import corrections
 from pickglass.kernels.corrections import MESH_MARGIN, MESH_STEP
 
 FORMAT = 1
+LINE_FORMAT = 2  # of a line-scan camera's profile, whose `height` is 1
 LEVEL = 16  # the unit of `dark` and `white` is 1/16 of a grey level
 SUBPIXEL = 256  # the unit of `across` and `down` is 1/256 px
 MAX_HOT = 4096
@@ -25,8 +26,9 @@ _UNIT_GAIN = 1024
 _MAX_GAIN = 4  # the kernel's arithmetic would overflow beyond it
 _LUMA = np.array([[29], [150], [77]], np.int32)  # the weights of B, G and R in ITU-R BT.601, in 1/256
 
-_KIND = npz.Kind("profile", FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
-_Side = Annotated[int, Meta(ge=16, le=MAX_SIDE)]
+_KIND = npz.Kind("profile", LINE_FORMAT, "width", 8 << 20, "copy it again, or make one with `pickglass calibrate`")
+_LEAST_SIDE = 16
+_Side = Annotated[int, Meta(ge=_LEAST_SIDE, le=MAX_SIDE)]
 _Rows = NDArray[np.uint16]
 
 
@@ -35,8 +37,13 @@ class ProfileCard(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 
     format: int = FORMAT
     width: _Side
-    height: _Side
+    height: Annotated[int, Meta(ge=1, le=MAX_SIDE)]
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=1e3)] | None = None
+
+    @property
+    def is_line(self) -> bool:
+        """Whether it is of a line-scan camera, and so fits pictures of any height."""
+        return self.format == LINE_FORMAT
 
     @property
     def nodes(self) -> tuple[int, int]:
@@ -71,7 +78,7 @@ class Profile:
     def check_size(self, image: NDArray[Any]) -> None:
         """Raises PickglassError unless the picture has the calibrated size."""
         height, width = image.shape[:2]
-        if (width, height) != (self.card.width, self.card.height):
+        if (width, 1 if self.card.is_line else height) != (self.card.width, self.card.height):
             raise PickglassError(
                 f"the profile is for pictures of {self.card.width}x{self.card.height} px, not {width}x{height}",
                 "restore the camera's size, or delete the profile and calibrate again",
@@ -82,9 +89,9 @@ class Profile:
         self.check_size(image)
         if image.dtype != np.uint8 or image.shape[2:] not in ((), (1,), (3,)):
             raise PickglassError(f"the picture is {image.dtype} of shape {image.shape}", "give a grey or BGR picture")
-        rows = np.ascontiguousarray(image).reshape(self.card.height, -1)
+        rows = np.ascontiguousarray(image).reshape(len(image), -1)
         channels = rows.shape[1] // self.card.width
-        if "dark" in self.arrays or "white" in self.arrays:
+        if self.arrays.keys() & {"dark", "white", "dark_line", "white_line"}:
             rows = self._flat_fielded(rows, channels)
         if "across" in self.arrays:
             lines = np.zeros((4, rows.shape[1] + 3 * MESH_MARGIN * channels), np.uint8)
@@ -100,7 +107,10 @@ class Profile:
         if channels not in self._gains:
             self._gains[channels] = _dark_and_gain(self.card, self.arrays, channels)
         out = np.empty_like(rows)
-        corrections.flat_field(rows, *self._gains[channels], out)
+        dark, gain = self._gains[channels]
+        if self.card.is_line:
+            dark, gain = (line.repeat(len(rows) // MESH_STEP + 2, axis=0) for line in (dark, gain))
+        corrections.flat_field(rows, dark, gain, out)
         if "hot" in self.arrays:  # each takes the mean of the pixels two to its left and two to its right
             pixels, (y, x) = out.reshape(len(out), -1, channels), self.arrays["hot"].T
             left, right = np.abs(x - 2), np.where(x + 2 < self.card.width, x + 2, x - 2)
@@ -125,12 +135,15 @@ def _check(card: ProfileCard, arrays: npz.Arrays) -> None:
 
     if card.width * card.height > MAX_PIXELS or max(card.width, card.height) > MAX_SIDE:
         raise ValueError("its pictures are too large")
-    if unknown := set(arrays) - {"dark", "white", "hot", "across", "down"}:
+    if card.height != 1 if card.is_line else card.height < _LEAST_SIDE:
+        raise ValueError("its height is too small, or is not that of one line")
+    known = {"dark_line", "white_line"} if card.is_line else {"dark", "white", "hot", "across", "down"}
+    if unknown := set(arrays) - known:
         raise ValueError(f"it holds the unknown array {min(unknown)!r}")
-    for name in sorted({"dark", "white"} & set(arrays)):
-        levels = npz.take(arrays, name, np.uint16, (*card.nodes, None))
+    for name in sorted({"dark", "white", "dark_line", "white_line"} & set(arrays)):
+        levels = npz.take(arrays, name, np.uint16, (card.width, None) if card.is_line else (*card.nodes, None))
         within(name, levels, 0, 255 * LEVEL)
-        if levels.shape[2] not in (1, 3):
+        if levels.shape[-1] not in (1, 3):
             raise ValueError(f"its array {name} is neither grey nor BGR")
     if "hot" in arrays:
         hot = npz.take(arrays, "hot", np.int32, (None, 2))
@@ -147,19 +160,23 @@ def _check(card: ProfileCard, arrays: npz.Arrays) -> None:
 
 def _dark_and_gain(card: ProfileCard, arrays: npz.Arrays, channels: int) -> tuple[_Rows, _Rows]:
     """The dark level and gain for `flat_field`. Integers throughout, so that every machine gets the same."""
+    shape = (1, card.width, channels) if card.is_line else (*card.nodes, channels)
+    arrays = {name.removesuffix("_line"): array for name, array in arrays.items()}
 
     def mesh(name: str) -> NDArray[np.int32]:
         levels = arrays[name].astype(np.int32)
-        if levels.shape[2] > channels:
+        if levels.shape[-1] > channels:
             levels = (levels @ _LUMA + 128) >> 8
-        return np.broadcast_to(levels, (*card.nodes, channels))
+        return np.broadcast_to(levels, shape)
 
     def rows(nodes: NDArray[np.int32]) -> _Rows:
+        if card.is_line:
+            return nodes.astype(np.uint16, order="C").reshape(1, -1)
         node, part = np.divmod(np.arange(card.width, dtype=np.int32), MESH_STEP)
         total = nodes[:, node] * (MESH_STEP - part)[:, None] + nodes[:, node + 1] * part[:, None]
         return ((total + MESH_STEP // 2) // MESH_STEP).astype(np.uint16, order="C").reshape(len(nodes), -1)
 
-    dark = mesh("dark") if "dark" in arrays else np.zeros((*card.nodes, channels), np.int32)
+    dark = mesh("dark") if "dark" in arrays else np.zeros(shape, np.int32)
     light = np.maximum(mesh("white") - dark, 1) if "white" in arrays else np.ones_like(dark)
     # Each channel keeps its own middle level, so that brightness and colour stay as they were.
     middle = np.sort(light.reshape(-1, channels), axis=0)[light.size // channels // 2]

@@ -67,7 +67,12 @@ class Listing(NamedTuple):
 def read_picture(path: Path | str) -> Image:
     """A uint8 array, grey or BGR, the right way up. Raises PickglassError, naming the file."""
     name = shown(path)
-    return _reject_bayer(decode_picture(_content(path, name), name), name)
+    return picture_from_bytes(_content(path, name), name)
+
+
+def picture_from_bytes(content: bytes, name: str) -> Image:
+    """As `read_picture`, of a file's bytes. `name` is for messages."""
+    return _reject_bayer(decode_picture(content, name), name)
 
 
 def read_pages(path: Path | str) -> Iterator[Image]:

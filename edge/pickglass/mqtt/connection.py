@@ -28,7 +28,7 @@ _CERTIFICATE_REMEDIES = {
 }
 _DEFAULT_RECEIVE_MAXIMUM = 65_535
 _LARGEST_PACKET = 256 << 20  # MQTT's own limit
-_LARGEST_RECEIVED = 16 << 20  # an MQTT 5 broker drops a larger message rather than send it to us
+_LARGEST_RECEIVED = 32 << 20  # an MQTT 5 broker drops a larger message rather than send it to us
 _ENVELOPE_BYTES = 128  # room for a packet's header, topic and properties
 
 

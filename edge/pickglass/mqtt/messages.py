@@ -12,6 +12,12 @@ from pickglass.labels import Labels
 MAX_REQUEST_BYTES = 4 << 10
 MAX_UPLOAD_BYTES = 1 << 20  # of a request that carries a piece of a model
 MAX_PIECE_BYTES = 256 << 10  # of a model or a picture, in one message
+MAX_PUSHED_BYTES = 16_000_000  # of the picture files of one trigger
+MAX_PUSH_REQUEST_BYTES = 22_000_000  # of a request that carries them, in base64
+PUSHED_TOO_MUCH = (
+    f"the pictures of one trigger have more than {MAX_PUSHED_BYTES // 10**6} MB",
+    "send smaller ones, or save them as PNG or JPEG",
+)
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
 MAX_CONTEXT_KEYS = 32
@@ -201,12 +207,15 @@ class Response(Struct, frozen=True, kw_only=True, omit_defaults=True):
     repeated: bool = False  # the transaction was served before, and this is its first answer
 
 
-class TriggerRequest(Request, frozen=True, kw_only=True):
+class TriggerRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
     """Asks for one inspection."""
 
     context: Context = {}
     views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] | None = None  # None: as the station file says
     timeout_ms: Annotated[float, Meta(gt=0)] | None = None  # for which its sender waits: no picture is taken later
+    # For a camera of kind "push": a picture's file, or one for each view.
+    picture: bytes | Annotated[list[bytes], Meta(min_length=1, max_length=MAX_VIEWS)] | None = None
+    picture_name: Text | None = None  # for the result's `source`
 
 
 class TriggerResponse(Response, frozen=True, kw_only=True):

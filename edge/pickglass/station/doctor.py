@@ -164,7 +164,7 @@ class Checks:
                 start = starting_model(self._settings, opened)
         else:
             start = starting_model(self._settings, None)
-        mm_per_px = self._profile.mm_per_px if self._profile else None
+        mm_per_px = self._settings.mm_per_px(self._profile)
         check_suits(self._settings, start.model, mm_per_px)
         self._model = start.model.at_scale(mm_per_px)
         if start.warning:

@@ -95,7 +95,7 @@ class Station:
         settings, alarms, counters, enter = self.settings, self.alarms, self.counters, stack.enter_context
         state_dir, quotas = settings.state_dir, settings.journal
         profile = load_profile(settings.calibration) if settings.calibration else None
-        mm_per_px = profile.mm_per_px if profile else None
+        mm_per_px = settings.mm_per_px(profile)
 
         disk = enter(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
         # One thread keeps pictures and draws snapshots, so that their buffers are never in memory together.
@@ -135,9 +135,9 @@ class Station:
         model_worker = enter(closing(Worker("changing models", WAITING_BYTES)))
         journal, updates = self.recorder.journal, UpdateHandler(settings, self.model_store, self.shadow_run)
         self.dispatcher.handlers = {
-            "trigger": Handler(TriggerHandler(self.loop, self.dispatcher, journal, alarms).serve),
+            "trigger": Handler(TriggerHandler(settings, self.loop, self.dispatcher, journal, alarms).serve),
             "context": Handler(self.line.context.serve),
-            "capture": Handler(CaptureHandler(self.loop.submit, profile).serve, query_worker),
+            "capture": Handler(CaptureHandler(self.loop.submit, profile, mm_per_px).serve, query_worker),
             "results": Handler(partial(queries.results, journal), query_worker),
             "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),
             "review": Handler(partial(reviews.serve, self.recorder), query_worker),

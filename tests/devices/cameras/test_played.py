@@ -11,7 +11,9 @@ import pytest
 
 import pickglass
 from pickglass.devices.cameras import CameraSettings, EndOfFrames, open_camera
+from pickglass.devices.cameras.folder import FolderSettings
 from pickglass.errors import PickglassError
+from tests.devices.cameras.contract import patiently
 
 
 @pytest.fixture
@@ -222,3 +224,12 @@ def test_the_simulator_shows_woven_cloth_and_parts(camera):
     (nut,) = all_of(camera(kind="simulated", scene="parts", labels=["nut"], width=640, height=480, frames=1))
     assert nut.pixels.shape == (480, 640, 3)
     assert nut.pixels[..., 2].max() > 2 * np.median(nut.pixels[..., 2])
+
+
+def test_a_watched_folder_is_no_fault_while_empty_and_names_a_file_that_was_never_finished(tmp_path, monkeypatch):
+    monkeypatch.setattr("pickglass.devices.cameras.folder.ABANDONED_S", 0.2)
+    with open_camera(FolderSettings(path=".", watch=True, fps=0), tmp_path) as camera:
+        assert camera.take(timeout=0) is None
+        (tmp_path / "half.png").write_bytes(cv2.imencode(".png", np.eye(64, dtype=np.uint8))[1].tobytes()[:70])
+        assert "half.png is cut short" in patiently(camera).problem
+        assert camera.take() is None

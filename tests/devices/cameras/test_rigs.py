@@ -1,5 +1,6 @@
 """The contract on real drivers, and a real server."""
 
+import json
 import os
 import sys
 from contextlib import closing
@@ -11,7 +12,7 @@ from pickglass.devices.cameras import open_camera
 from tests.devices.cameras import contract
 from tests.devices.cameras.on_rtsp import Rtsp
 from tests.rigs.cameras import with_libcamera, with_vivid
-from tests.rigs.debian import need_packages, need_root, run, site
+from tests.rigs.debian import in_own_network, need_packages, need_root, run, site
 
 pytestmark = pytest.mark.slow
 
@@ -52,3 +53,23 @@ def test_streams_on_the_opencv_of_raspberry_pi_os_12():
     if sys.version_info[:2] != (3, 11):
         pytest.skip("numpy 1.24 has no wheels for a later Python than 3.11")
     run(sys.executable, "-m", "pytest", *tests, env=os.environ | {"PYTHONPATH": str(old)})
+
+
+def on_aravis(*arguments):
+    need_packages("libaravis-0.8-0")
+    return in_own_network("-m", "tests.devices.cameras.on_aravis", *arguments)
+
+
+def test_genicam_on_aravis_with_packet_loss():
+    assert "seconds to return" in on_aravis("the_contract")
+
+
+@pytest.mark.parametrize("check", ["formats_and_settings", "triggers", "line_scan"])
+def test_genicam_does_all_that_it_offers(check):
+    assert on_aravis(check) == "done\n"
+
+
+def test_genicam_gives_no_damaged_frame_and_counts_every_lost_one():
+    figures = json.loads(on_aravis("losses", 400, 1).splitlines()[0])
+    assert (figures["damaged"], figures["counted"]) == (0, figures["not given"])
+    assert figures["of them lost"] >= 3

@@ -12,12 +12,12 @@ from typing import Any
 import click
 import numpy as np
 
-from pickglass.calibration import aid, fields, lens
-from pickglass.calibration.profile import LEVEL, Profile, ProfileCard, load_profile
+from pickglass.calibration import aid, fields, lens, line_fields
+from pickglass.calibration.profile import LEVEL, LINE_FORMAT, Profile, ProfileCard, load_profile
 from pickglass.calibration.target import RULER_MM, find_target
 from pickglass.cli.options.optics import Number
 from pickglass.cli.options.outputs import check_outputs
-from pickglass.devices.cameras import DriverHung, EndOfFrames, open_camera
+from pickglass.devices.cameras import DriverHung, EndOfFrames, line_scan_of, open_camera
 from pickglass.devices.cameras.source import SensorSettings
 from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
@@ -25,7 +25,10 @@ from pickglass.io.pictures import Image, as_grey, find_pictures, read_picture, s
 from pickglass.station.config.settings import StationFile, read_station_file
 
 CAMERA_TIMEOUT_S = 15.0  # for a camera to come up
+TARGET_FRAMES = 500  # of a line-scan camera, in which its target must have gone by
 REFRESH_S = 0.2  # between two displays of the aid, which a slow link can still carry
+
+Measure = Callable[[Profile, fields.Mean], Profile]
 
 SOURCE = click.argument("source", type=click.Path(exists=True, path_type=Path))
 
@@ -79,7 +82,10 @@ def step(frames: int) -> Callable[[Callable[..., None]], click.Command]:
     count = click.option(
         "--frames", type=click.IntRange(1, 1000), default=frames, show_default=True, help="How many to average."
     )
-    return lambda command: calibrate.command()(SOURCE(output(count(command))))
+    line = click.option(
+        "--line", is_flag=True, help="The pictures are a line-scan camera's. A station file says that itself."
+    )
+    return lambda command: calibrate.command()(SOURCE(output(count(line(command)))))
 
 
 @step(frames=16)
@@ -90,13 +96,13 @@ def dark(source: Path, **options: Any) -> None:
         raise PickglassError(
             "a capped camera would choose another exposure than it works at", "give `exposure_ms` under [camera]"
         )
-    _add(fields.with_dark, source, **options)
+    _add(fields.with_dark, line_fields.with_dark, source, **options)
 
 
 @step(frames=16)
 def flat(source: Path, **options: Any) -> None:
     """Measure how evenly the view is lit: fill it with plain paper."""
-    _add(fields.with_white, source, **options)
+    _add(fields.with_white, line_fields.with_white, source, **options)
 
 
 @step(frames=1)
@@ -109,6 +115,10 @@ def flat(source: Path, **options: Any) -> None:
 )
 def target(source: Path, ruler_mm: float, **options: Any) -> None:
     """Measure the scale and the lens: lay a printed target in view."""
+    station = _station(source)
+    if options["line"] or (station and line_scan_of(station.camera)):
+        _print_line_scales(source, station, ruler_mm)
+        return
 
     def measure(profile: Profile, mean: fields.Mean) -> Profile:
         profile.check_size(mean)
@@ -123,7 +133,7 @@ def target(source: Path, ruler_mm: float, **options: Any) -> None:
             click.echo("That gives the scale only. To measure the lens too, fill the view with a larger target.")
         return fit.profile
 
-    _add(measure, source, **options)
+    _add(measure, measure, source, **options)
 
 
 @calibrate.command()
@@ -133,15 +143,39 @@ def show(profile: Path) -> None:
     _describe(load_profile(profile))
 
 
-def _add(measure: Callable[[Profile, fields.Mean], Profile], source: Path, output: Path | None, frames: int) -> None:
+def _print_line_scales(source: Path, station: StationFile | None, ruler_mm: float) -> None:
+    """The two scales belong in the station file, since they decide how the frames are cut."""
+    problem = PickglassError("there are no pictures to measure", "check the camera or the folder")
+    for picture in islice(_pictures(source, station), TARGET_FRAMES):
+        try:
+            _, on_target, in_picture = find_target(as_grey(picture))
+        except PickglassError as error:
+            problem = error
+            continue
+        across, along = line_fields.scales(on_target * ruler_mm / RULER_MM, in_picture)
+        if joining := station and line_scan_of(station.camera):
+            along *= joining.height / joining.frame_lines
+        click.echo(f"Found {len(on_target)} corners. Write these under [camera.line_scan]:", err=True)
+        click.echo(f"mm_per_px = {across:.4g}\nmm_per_line = {along:.4g}")
+        return
+    raise problem
+
+
+def _add(of_area: Measure, of_line: Measure, source: Path, output: Path | None, frames: int, line: bool) -> None:
     station = _station(source)
+    line |= bool(station and line_scan_of(station.camera))
     named = station.calibration if station else None
     output = output or named or (source.with_name("profile.npz") if station else Path("profile.npz"))
     check_outputs([output], [source])
     earlier = load_profile(output) if output.exists() else None
     mean = fields.mean_of(islice(_pictures(source, station), frames))
+    if earlier and earlier.card.is_line != line:
+        kind = "a line-scan" if earlier.card.is_line else "an area"
+        raise PickglassError(f"{shown(output)} is the profile of {kind} camera", "see --line, or name another with -o")
+    height, width = mean.shape[:2]
+    card = ProfileCard(format=LINE_FORMAT, width=width, height=1) if line else ProfileCard(width=width, height=height)
     try:
-        profile = measure(earlier or Profile(ProfileCard(width=mean.shape[1], height=mean.shape[0])), mean)
+        profile = (of_line if line else of_area)(earlier or Profile(card), mean)
     except ValueError as error:
         raise PickglassError(f"no profile can be made: {error}", "check the camera's size") from error
     write_whole(output, profile.pack())
@@ -153,12 +187,13 @@ def _add(measure: Callable[[Profile, fields.Mean], Profile], source: Path, outpu
 
 
 def _describe(profile: Profile) -> None:
-    card, arrays, missing = profile.card, profile.arrays, "not measured"
-    facts = {"size": f"{card.width}x{card.height} px", **dict.fromkeys(["dark", "flat", "scale", "lens"], missing)}
+    card, arrays = profile.card, {name.removesuffix("_line"): array for name, array in profile.arrays.items()}
+    steps = ["dark", "flat"] if card.is_line else ["dark", "flat", "scale", "lens"]
+    facts = {"size": f"{card.width}x{card.height} px", **dict.fromkeys(steps, "not measured")}
     if "dark" in arrays:
         facts["dark"] = f"level {arrays['dark'].mean() / LEVEL:.1f}, hot pixels: {len(arrays.get('hot', ()))}"
     if "white" in arrays:
-        light = arrays["white"].mean(axis=2)
+        light = arrays["white"].mean(axis=-1)
         facts["flat"] = f"the darkest place gets {light.min() / max(light.max(), 1):.0%} of the brightest's light"
     if scale := card.mm_per_px:
         facts["scale"] = f"{scale:g} mm per pixel, a view of {scale * card.width:.1f} x {scale * card.height:.1f} mm"

@@ -106,7 +106,7 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
     profile = load_profile(settings.calibration) if settings.calibration else None
     camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
     patience = CAPTURE_TIMEOUT_S + (settings.light.warmup if settings.light else 0)
-    return lambda: (capture_without_station(camera, profile, patience), profile.mm_per_px if profile else None)
+    return lambda: (capture_without_station(camera, profile, patience), settings.mm_per_px(profile))
 
 
 def _remote(client: StationClient, station: str) -> Take:

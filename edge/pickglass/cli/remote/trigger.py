@@ -15,9 +15,9 @@ from pickglass.mqtt.messages import (
     ContextRequest,
     ContextResponse,
     Result,
-    TriggerRequest,
     TriggerResponse,
 )
+from pickglass.mqtt.remote_station import trigger_request
 
 
 @click.command()
@@ -32,6 +32,14 @@ from pickglass.mqtt.messages import (
     "--set", "set_once", is_flag=True, help="Inspect nothing: set these for all later results. '' removes one."
 )
 @click.option("--views", type=click.IntRange(1, MAX_VIEWS), help="Frames to judge together.")
+@click.option(
+    "--picture",
+    "pictures",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False),
+    help='What to judge, for a camera of kind "push". Repeat it for several views.',
+)
 @click.option("--transaction", help="A name for this trigger: sent again, it acts once.")
 @click.option(
     "--timeout", type=click.FloatRange(0, 3600, min_open=True), default=30, show_default=True, help="Seconds."
@@ -44,6 +52,7 @@ def trigger(
     pairs: tuple[str, ...],
     set_once: bool,
     views: int | None,
+    pictures: tuple[str, ...],
     transaction: str | None,
     timeout: float,
     as_json: bool,
@@ -55,13 +64,15 @@ def trigger(
         msgspec.json.encode([context, transaction])
     except UnicodeError as error:
         raise click.UsageError("a name is not UTF-8 text; check the terminal's encoding") from error
+    if set_once and pictures:
+        raise click.UsageError("--set inspects nothing; leave out --set or --picture")
     with StationClient(broker, timeout) as client:
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
             standing = client.call(station, "context", setting, ContextResponse).context
             click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
         else:
-            request = TriggerRequest(transaction=transaction, context=context, views=views, timeout_ms=1000 * timeout)
+            request = trigger_request(pictures, context, views, transaction, timeout)
             result = client.call(station, "trigger", request, TriggerResponse).result
             click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
 

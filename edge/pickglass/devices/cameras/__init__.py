@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import Self
 
 from pickglass.devices.cameras.folder import FolderSettings, FolderSource
+from pickglass.devices.cameras.genicam import GenicamSettings
+from pickglass.devices.cameras.line_scan import LineScanSettings, LineScanSource
 from pickglass.devices.cameras.picamera import PicameraSettings
+from pickglass.devices.cameras.push import PushedPicture, PushSettings, PushSource
 from pickglass.devices.cameras.roll import SimulatedRollSettings
 from pickglass.devices.cameras.simulated import SimulatedSettings
 from pickglass.devices.cameras.source import DriverHung, EndOfFrames, Frame, SensorSettings, Source
@@ -18,11 +21,18 @@ from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.lamp import Lamp, LightSettings
 from pickglass.errors import PickglassError
 
-__all__ = ["Camera", "CameraSettings", "DriverHung", "EndOfFrames", "Frame", "open_camera"]
+__all__ = ["Camera", "CameraSettings", "DriverHung", "EndOfFrames", "Frame", "line_scan_of", "open_camera"]
 
 # A new kind of camera is one module and one entry here.
 CameraSettings = (
-    FolderSettings | PicameraSettings | SimulatedSettings | SimulatedRollSettings | StreamSettings | V4l2Settings
+    FolderSettings
+    | GenicamSettings
+    | PicameraSettings
+    | PushSettings
+    | SimulatedSettings
+    | SimulatedRollSettings
+    | StreamSettings
+    | V4l2Settings
 )
 
 TIMEOUT = 2.0  # s
@@ -71,6 +81,11 @@ class Camera:
             return self._source.discard_backlog(expected) if isinstance(self._source, FolderSource) else 0
         return 0
 
+    def hand_in(self, pictures: Sequence[PushedPicture]) -> None:
+        """As `PushSource.hand_in`. No trigger brings pictures to another camera."""
+        if isinstance(self._source, PushSource):
+            self._source.hand_in(pictures)
+
     def resume(self, runs: Sequence[tuple[float, float]]) -> None:
         """As `FolderSource.resume`. No other camera keeps old pictures."""
         if isinstance(self._source, FolderSource):
@@ -108,6 +123,18 @@ def _warming_up() -> PickglassError:
     return PickglassError("the lamp is still warming up", "wait, or shorten `warmup` under [light]")
 
 
+def line_scan_of(settings: CameraSettings) -> LineScanSettings | None:
+    """The [camera.line_scan] table, which only some kinds take."""
+    return getattr(settings, "line_scan", None)
+
+
+def _open_source(settings: CameraSettings, base: Path) -> Source:
+    source = settings.open(base)
+    if line_scan := line_scan_of(settings):
+        return LineScanSource(source, line_scan, source.files() if isinstance(source, FolderSource) else None)
+    return source
+
+
 def open_camera(settings: CameraSettings, base: Path, light: LightSettings | None = None) -> Camera:
     """Raises PickglassError for what only the user can mend. A camera that is merely away is waited for."""
     if light and light.strobe and isinstance(settings, SensorSettings) and not settings.exposure_ms:
@@ -116,7 +143,7 @@ def open_camera(settings: CameraSettings, base: Path, light: LightSettings | Non
         )
     lamp = Lamp(light) if light else None  # first, so that the camera sets itself up in its light
     try:
-        return Camera(settings.open(base), lamp)
+        return Camera(_open_source(settings, base), lamp)
     except BaseException:
         if lamp:
             lamp.close()

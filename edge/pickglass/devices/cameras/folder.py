@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from pickglass.devices.cameras.line_scan import LineScanSettings
 from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import SUFFIXES, list_folder, read_picture, shown
 
 SETTLE_S = 0.1  # a new file counts as written once it can be read and has not changed for this long
+ABANDONED_S = 5.0  # s for which a watched file may stay unreadable and unchanged before it is called damaged
 
 Version = tuple[int, int] | None  # a file's size and time of change. None: it is gone
 
@@ -23,6 +25,7 @@ class FolderSettings(SourceSettings, frozen=True, kw_only=True, tag="folder"):
     fps: Rate = 20
     loop: bool = True
     watch: bool = False  # take only pictures that arrive after the start
+    line_scan: LineScanSettings | None = None
 
     def open(self, base: Path) -> Source:
         return FolderSource(base / self.path, self)
@@ -45,14 +48,17 @@ class FolderSource:
         self._known = {file: _version(file) for file in pictures}
         self._other_files = {*clutter, *others}
         self._unplayed = deque([] if settings.watch else pictures)
+        self._scanned_at = -math.inf
         self._replays: deque[Path] = deque()
         self._arrivals: dict[Path, float] = {}  # when each was first seen, until it is played
         self._unfinished: set[Path] = set()  # files that could not be read in their turn
         self._receives_pictures = settings.watch  # pictures arrive, so an old one would stand in for one that is late
 
-    def frame(self, after: float, timeout: float) -> Frame:
+    def frame(self, after: float, timeout: float) -> Frame | None:
         """The next unplayed picture, or a replay. Once pictures have begun to arrive, a trigger waits for a new one."""
         is_triggered, deadline = after > -math.inf, time.monotonic() + timeout
+        if self._settings.watch and not is_triggered:
+            return self._next_whole()
         if not self._unplayed and (is_triggered or not self._replays):
             self._scan()
         ends = not (self._settings.loop or self._settings.watch)
@@ -84,11 +90,16 @@ class FolderSource:
             self._unplayed = deque(file for file in self._unplayed if saved.get(file, 0) > runs[-1][1])
             self._receives_pictures = True
 
+    def files(self) -> list[str]:
+        """The pictures that were there at the last look, in order."""
+        return [shown(file) for file in self._known]
+
     def close(self) -> None:
         pass
 
     def _scan(self) -> None:
         pictures, clutter, others = list_folder(self._folder)
+        self._scanned_at = time.monotonic()
         before, self._known = self._known, {file: _version(file) for file in pictures}
         arrived = [file for file, version in self._known.items() if file not in before or before[file] != version]
         # A file that was finished after its trigger has had its result. It must not take the next picture's place.
@@ -100,6 +111,26 @@ class FolderSource:
         self._receives_pictures |= bool(arrived) or any(
             _is_draft(file) for file in {*clutter, *others} - self._other_files
         )
+
+    def _next_whole(self) -> Frame | None:
+        """The first new file, once it is whole, however long that takes. One that is never finished has a `problem`."""
+        if not self._unplayed or time.monotonic() > self._scanned_at + SETTLE_S:
+            self._scan()
+        if self._unplayed:
+            file = self._unplayed[0]
+            unchanged_for = time.monotonic() - self._arrivals.get(file, -math.inf)
+            if file not in self._known:  # it was renamed, or taken back
+                self._unplayed.popleft()
+                self._arrivals.pop(file, None)
+                return None
+            if unchanged_for >= SETTLE_S:
+                frame = _read(file)
+                if _version(file) == self._known[file] and (not frame.problem or unchanged_for > ABANDONED_S):
+                    self._unplayed.popleft()
+                    self._arrivals.pop(file, None)
+                    return frame
+        time.sleep(SETTLE_S)
+        return None
 
     def _await_arrival(self, deadline: float) -> None:
         while not self._unplayed:

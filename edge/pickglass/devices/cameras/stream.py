@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from pickglass.devices.cameras.clocks import CameraClock
+from pickglass.devices.cameras.line_scan import LineScanSettings
 from pickglass.devices.cameras.live import STALL, LiveSource, RawFrame, RawFrames, no_frame_error
 from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
 from pickglass.errors import PickglassError
@@ -34,10 +35,13 @@ class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
     least_latency: Annotated[float, Meta(ge=0, le=1.5)] = 0  # s, at least
     fps: Rate | None = None  # of a file; by default its own
     loop: bool = True
+    line_scan: LineScanSettings | None = None  # of a file
 
     def __post_init__(self) -> None:
         if (self.url is None) == (self.path is None):
             raise ValueError("a stream needs either `url` (rtsp://...) or `path` (a video file)")
+        if self.line_scan and self.url:
+            raise ValueError("`line_scan` needs a recording, given as `path`")
         if self.least_latency > self.latency:
             raise ValueError("`least_latency` is at most `latency`")
         # A mistyped address must not be taken for a file, whose name is shown in full, password and all.

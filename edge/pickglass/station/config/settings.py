@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from pickglass.devices.cameras import CameraSettings
+from pickglass.calibration.profile import Profile
+from pickglass.devices.cameras import CameraSettings, line_scan_of
 from pickglass.devices.lamp import LightSettings
 from pickglass.devices.signals import OutputSettings
 from pickglass.errors import PickglassError
@@ -78,6 +79,21 @@ class StationFile(Table, frozen=True, kw_only=True):
             raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
         if self.roll and self.trigger.views > 1:
             raise ValueError("a [roll] is judged a frame at a time, so `views` must be 1")
+        if self.camera.kind == "push" and (self.trigger.kind != "request" or self.light):
+            raise ValueError('a camera of kind "push" has no [light], and its [trigger] is of kind "request"')
+        if line_scan := line_scan_of(self.camera):
+            if self.trigger.kind != "free" or self.trigger.views > 1 or (self.light and self.light.strobe):
+                raise ValueError("a line-scan camera runs free, under a steady lamp: remove [trigger] and `strobe`")
+            if self.roll and (self.roll.direction, self.roll.mm_per_frame) != ("up", line_scan.step_mm):
+                raise ValueError(
+                    "the lines of a line-scan camera give the position: under [roll], remove `direction`, "
+                    "`mm_per_frame`, the encoder and the speed"
+                )
+
+    def mm_per_px(self, profile: Profile | None) -> float | None:
+        """The scale of the pictures that a model is given, if it is known."""
+        line_scan = line_scan_of(self.camera)
+        return line_scan.mm_per_px if line_scan else profile.mm_per_px if profile else None
 
 
 def read_station_file(path: Path) -> StationFile:

@@ -46,8 +46,8 @@ def capture_without_station(camera: Camera, profile: Profile | None, patience: f
 class CaptureHandler:
     """Serves the `capture` request, on a worker's thread. It leaves no result and no signal."""
 
-    def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None) -> None:
-        self._submit, self._profile = submit, profile
+    def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None, mm_per_px: float | None) -> None:
+        self._submit, self._profile, self._mm_per_px = submit, profile, mm_per_px
         self._held: OrderedDict[str, bytes] = OrderedDict()
 
     def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
@@ -55,11 +55,11 @@ class CaptureHandler:
         shot = request.shot or self._take()
         if shot not in self._held:
             raise PickglassError("that picture is no longer held", "capture again")
-        png, scale = self._held[shot], self._profile.mm_per_px if self._profile else None
+        png = self._held[shot]
         if request.offset + 1 > len(png):
             raise PickglassError("the offset is past the picture's end", f"give one below {len(png)}")
         for piece in pieces(request.transaction, png, request.offset):
-            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=scale)
+            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=self._mm_per_px)
 
     def _take(self) -> str:
         taken: SimpleQueue[Frame] = SimpleQueue()

@@ -173,6 +173,7 @@ class InspectionLoop:
 
     def _take(self, trigger: Trigger, frames: list[Frame]) -> Reason | None:
         """Fills `frames` with the views, or none if nothing is due. Returns what went wrong."""
+        self._pipeline.hand_in(trigger.pictures)
         after = None if trigger.source == FREE else trigger.at
         timed_out = self._pipeline.is_faulty and time.monotonic() > trigger.at + TIMEOUT
         for view in range(trigger.views or self._settings.views):

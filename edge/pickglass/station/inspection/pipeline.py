@@ -1,10 +1,12 @@
 """One camera's pipeline: takes its frames, corrects them, has a model judge them, and keeps that camera's alarms."""
 
 import logging
+from collections.abc import Sequence
 
 from pickglass.calibration.profile import Profile
 from pickglass.codes import Reason
 from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
+from pickglass.devices.cameras.push import PushedPicture
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
@@ -48,6 +50,10 @@ class Pipeline:
     def discard_backlog(self, expected: int) -> int:
         """Sets a folder's waiting pictures aside if there are more than `expected`. Returns how many."""
         return self._camera.discard_backlog(expected)
+
+    def hand_in(self, pictures: Sequence[PushedPicture]) -> None:
+        """Makes the pictures that a trigger has brought the next to be taken."""
+        self._camera.hand_in(pictures)
 
     def take(self, after: float | None, timeout: float) -> Frame | Reason | None:
         """A frame exposed after that moment, or why there is none. None: no frame is due yet."""

@@ -22,10 +22,12 @@ _NEXT_PART_CAME = Reason(
 
 def tolerated_delay(settings: StationFile) -> float:
     """The seconds by which a trigger may arrive late. Any more, and its picture or its pulse may hit another part."""
-    window, outputs = settings.trigger.window_ms, settings.outputs
-    return min(
-        window / 1000 if window else STALL, outputs.pulse_ms / 1000 if outputs and outputs.delay_ms else math.inf
-    )
+    window = settings.trigger.window_ms
+    return min(window / 1000 if window else STALL, _tolerated_by_ejector(settings))
+
+
+def _tolerated_by_ejector(settings: StationFile) -> float:
+    return settings.outputs.pulse_ms / 1000 if settings.outputs and settings.outputs.delay_ms else math.inf
 
 
 class StalenessRules:
@@ -33,6 +35,7 @@ class StalenessRules:
 
     def __init__(self, settings: StationFile, process_stalls: StallWatch, broker_stalls: StallWatch) -> None:
         self._window_ms, self._tolerated_delay = settings.trigger.window_ms, tolerated_delay(settings)
+        self._tolerated_by_ejector = _tolerated_by_ejector(settings)
         self._is_staged = settings.camera.kind in _STAGED_CAMERAS
         self._process_stalls, self._broker_stalls = process_stalls, broker_stalls
 
@@ -55,6 +58,8 @@ class StalenessRules:
         age = trigger.delay + (time.monotonic() - trigger.at)
         if age > trigger.timeout:
             return _stale(f"its sender gave up after {trigger.timeout:g} s; trigger again, or wait longer")
+        if trigger.pictures and trigger.delay <= self._tolerated_by_ejector:  # however late, they show its specimen
+            return None
         window = self._window_ms / 1000 if self._window_ms else STALL
         stall = max(trigger.delay, self._process_stalls.longest_since(trigger.at))
         if stall > window or trigger.delay > self._tolerated_delay:

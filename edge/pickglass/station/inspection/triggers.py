@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from pickglass.codes import Reason
 from pickglass.devices.cameras import Frame
+from pickglass.devices.cameras.push import PushedPicture
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Context, Result, Transaction
 from pickglass.station.line.timing import TrackedPart
@@ -29,6 +30,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     source: str  # FREE, request, gpio or modbus
     context: Context = {}
     views: int | None = None  # None: as the station file says
+    pictures: tuple[PushedPicture, ...] = ()  # one for each view, for a camera of kind "push"
     transaction: Transaction = None
     reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
     problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken

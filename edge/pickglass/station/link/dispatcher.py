@@ -11,13 +11,16 @@ import msgspec
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import (
     MALFORMED,
+    MAX_PUSH_REQUEST_BYTES,
     MAX_REQUEST_BYTES,
     MAX_UPLOAD_BYTES,
+    PUSHED_TOO_MUCH,
     VERBS,
     Counters,
     Request,
     Response,
     Transaction,
+    TriggerRequest,
     UploadRequest,
 )
 from pickglass.station.link.delivery import first_that_fits
@@ -96,7 +99,10 @@ class Dispatcher:
             raise PickglassError(f"unknown verb {verb[:_LONGEST_VERB]!r}", f"use one of {', '.join(self.handlers)}")
         kind = VERBS[verb].request
         limit = MAX_UPLOAD_BYTES if kind is UploadRequest else MAX_REQUEST_BYTES
-        if len(payload) > limit:
+        if kind is TriggerRequest and b'"picture"' in payload:
+            if len(payload) > MAX_PUSH_REQUEST_BYTES:
+                raise PickglassError(*PUSHED_TOO_MUCH)
+        elif len(payload) > limit:
             raise PickglassError(f"the request has {len(payload)} bytes", f"send at most {limit}")
         try:
             return msgspec.json.decode(payload, type=kind)

@@ -11,11 +11,13 @@ import msgspec
 from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Result, Transaction, TriggerRequest, TriggerResponse
+from pickglass.station.config.settings import StationFile
 from pickglass.station.health.alarms import Alarms
 from pickglass.station.inspection.loop import MOST_WAITING, InspectionLoop
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.link.delivery import shorter_results
 from pickglass.station.link.dispatcher import Dispatcher
+from pickglass.station.link.pushed_pictures import PushedPictures
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.recorder import Deferred
 
@@ -33,6 +35,7 @@ class _TransactionState:
     at: float
     digest: int
     seq: int | None = None  # None until it has a result
+    pushed_bytes: int = 0  # of its pictures, until it has an outcome
     repeats: int = 0  # that wait for the result
     deferred: Deferred | None = None  # the answer while its result waits for the disk
 
@@ -40,15 +43,20 @@ class _TransactionState:
 class TriggerHandler:
     """Makes triggers idempotent: it remembers each transaction for `REMEMBER_S`, and repeats its answer."""
 
-    def __init__(self, loop: InspectionLoop, dispatcher: Dispatcher, journal: Journal, alarms: Alarms) -> None:
+    def __init__(
+        self, settings: StationFile, loop: InspectionLoop, dispatcher: Dispatcher, journal: Journal, alarms: Alarms
+    ) -> None:
         self._loop, self._dispatcher, self._journal, self._alarms = loop, dispatcher, journal, alarms
+        self._pushed = PushedPictures(settings)
         self._transactions: OrderedDict[Transaction, _TransactionState] = OrderedDict()
         self._lock = threading.Lock()
 
     def serve(self, request: TriggerRequest) -> None:
         """Queues the trigger. The response follows once its result is in the journal."""
         now, transaction = time.monotonic(), request.transaction
-        state = _TransactionState(now, hash(msgspec.json.encode([request.context, request.views], order="sorted")))
+        pictures = self._pushed.of(request)
+        particulars = msgspec.json.encode([request.context, request.views], order="sorted")
+        state = _TransactionState(now, hash((particulars, pictures)))
         while self._transactions and (
             len(self._transactions) > _REMEMBERED or next(iter(self._transactions.values())).at < now - REMEMBER_S
         ):
@@ -58,13 +66,15 @@ class TriggerHandler:
             return
         if self._loop.waiting >= MOST_WAITING:
             raise PickglassError(f"{MOST_WAITING} triggers are waiting already", "trigger more slowly")
+        state.pushed_bytes = self._pushed.admit(pictures)
         if transaction not in (None, ""):
             self._transactions[transaction] = state
         trigger = Trigger(
             at=now,
             source="request",
             context=request.context,
-            views=request.views,
+            views=len(pictures) or request.views,
+            pictures=pictures,
             transaction=transaction,
             reply=lambda outcome: self._finish(transaction, state, outcome),
             timeout=request.timeout_ms / 1000 if request.timeout_ms else math.inf,
@@ -86,6 +96,8 @@ class TriggerHandler:
 
     def _finish(self, transaction: Transaction, state: _TransactionState, outcome: Result | PickglassError) -> None:
         with self._lock:
+            self._pushed.release(state.pushed_bytes)
+            state.pushed_bytes = 0
             answers = 0 if state.deferred else 1 + state.repeats
             if isinstance(outcome, Deferred):
                 state.deferred = outcome

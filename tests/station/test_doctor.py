@@ -1,13 +1,16 @@
 import re
 import shutil
+import socket
 import subprocess
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 from pickglass.station import doctor
+from pickglass.station.health import clock
 from tests.conftest import PICKGLASS
-from tests.rigs import line
+from tests.rigs import line, tap
 from tests.rigs.broker import free_port, wait_until
 
 
@@ -68,8 +71,33 @@ def test_the_disk_is_held_against_the_quotas(station_file, monkeypatch, free, wo
 
 @pytest.mark.parametrize(("synchronised", "words"), [(True, "ok"), (False, "warning: not synchronised")])
 def test_the_clock(station_file, monkeypatch, synchronised, words):
-    monkeypatch.setattr(doctor.clock, "is_synchronised", lambda: synchronised)
+    monkeypatch.setattr(clock, "is_synchronised", lambda: synchronised)
     assert examined(station_file())["clock"].startswith(words)
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+@pytest.mark.parametrize("lack", ["retain_available false", "max_qos 0"])
+def test_a_broker_without_retain_or_qos_1_is_a_fault(station_file, broker, lack, version):
+    broker.restart(lack)
+    found = next(doctor.run_checks(station_file(more=f'version = "{version}"')))
+    assert (found.level, "use a broker that allows retained messages and QoS 1" in found.text) == ("fault", True)
+
+
+def test_a_refused_subscription_is_a_fault(station_file, broker):
+    with closing(tap.Tap(broker, tap.refusing_subscriptions)) as strict:
+        assert "refuses the subscription" in next(doctor.run_checks(station_file(url=strict.url))).text
+
+
+def test_pins_and_modbus_are_tried_and_no_output_is_raised(station_file, pins):
+    port = free_port()
+    more = f'[outputs]\npass_pin = 23\nreject_pin = 18\n[modbus]\nhost = "127.0.0.1"\nport = {port}'
+    found = examined(station_file(more=more))
+    assert (found["pins"], found["modbus"]) == ("ok: GPIO23, GPIO18 can be used", f"ok: can listen on 127.0.0.1:{port}")
+    assert not any(state for number in (18, 23) for _, state in pins.pin(number).states)
+    with socket.create_server(("127.0.0.1", port)):
+        found = examined(station_file(more=f"{more}\n[light]\npin = 18"))
+    assert found["modbus"].startswith("fault: cannot listen")
+    assert "names it twice" in found["light"]
 
 
 def test_a_running_station_is_asked_and_not_disturbed(station_file, broker):

@@ -1,21 +1,18 @@
-"""Checks each thing that a station needs, and says how to mend it. It never disturbs a station that is running."""
+"""The quick checks, of everything but the wiring."""
 
 import fcntl
 import os
-import pwd
 import shutil
 import time
-from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Literal, NamedTuple
 
 import msgspec
 
 from pickglass.calibration.profile import Profile, load_profile
-from pickglass.devices.cameras import TIMEOUT, open_camera
-from pickglass.devices.cameras.source import SensorSettings, user_name
+from pickglass.devices.cameras import TIMEOUT, Camera, EndOfFrames, Frame, open_camera
+from pickglass.devices.cameras.source import SensorSettings
 from pickglass.devices.lamp import Lamp
 from pickglass.errors import PickglassError
 from pickglass.inspection.model import Model
@@ -25,7 +22,9 @@ from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import endpoint
 from pickglass.mqtt.messages import Status
 from pickglass.mqtt.signing import read_public_key
-from pickglass.station.config.settings import StationFile, read_station_file
+from pickglass.station.config.settings import StationFile
+from pickglass.station.doctor.broker_probe import probe_broker
+from pickglass.station.doctor.diagnosis import Outcome
 from pickglass.station.health import clock
 from pickglass.station.line.suitability import check_suits
 from pickglass.station.models.store import starting_model
@@ -33,60 +32,7 @@ from pickglass.station.storage.journal import FILE_NAME, Journal
 
 STATUS_WAIT = 5.0  # s; a station sends its status every two
 LONGEST_WARMUP = 5.0  # s that a check waits for a lamp
-
-Level = Literal["ok", "warning", "fault"]
-Outcome = tuple[Level, str]
-
-
-class Diagnosis(NamedTuple):
-    """The outcome of one check: a line of the report."""
-
-    subject: str
-    level: Level
-    text: str
-
-
-def run_checks(path: Path) -> Iterator[Diagnosis]:
-    """Runs every check on a station file.
-
-    Run by root, it becomes the owner of the state folder for the rest of the process, since root can open what the
-    station cannot.
-    """
-    path = path.absolute()
-    try:
-        settings = read_station_file(path)
-    except PickglassError as error:
-        yield Diagnosis("station file", "fault", str(error))
-        return
-    station_checks = Checks(path, settings)
-    yield from _checked("broker", station_checks.broker)  # as root, who alone may read a credential
-    user = _become_owner(settings.state_dir)
-    yield from _checked("station file", lambda: ("ok", f"{read_station_file(path).station}, checked as {user}"))
-    checks = [
-        station_checks.disk,
-        station_checks.journal,
-        station_checks.clock,
-        station_checks.calibration,
-        station_checks.model,
-        station_checks.keys,
-    ]
-    checks += (
-        [station_checks.station]
-        if station_checks.running
-        else [station_checks.light, station_checks.camera, station_checks.picture]
-    )
-    for check in checks:
-        yield from _checked(check.__name__, check)
-
-
-def _checked(subject: str, check: Callable[[], Outcome | None]) -> Iterator[Diagnosis]:
-    try:
-        if outcome := check():
-            yield Diagnosis(subject, *outcome)
-    except PickglassError as error:
-        yield Diagnosis(subject, "fault", str(error))
-    except OSError as error:
-        yield Diagnosis(subject, "fault", f"cannot use {error.filename}: {error.strerror}; run this with sudo")
+LEAST_PWM_PERIODS = 50  # in an exposure. One pulse more or less is then 2% of the light
 
 
 class Checks:
@@ -94,19 +40,21 @@ class Checks:
 
     def __init__(self, path: Path, settings: StationFile) -> None:
         self.running = _is_running(settings.state_dir)
+        self.has_live_camera = False  # one that has given a frame
         self._base = path.parent
         self._settings = settings
-        self._light = settings.light
+        self.lamp = settings.light  # None once it has failed
         self._status: Status | None = None
         self._profile: Profile | None = None
         self._model: Model | None = None
         self._pixels: Image | None = None
 
     def broker(self) -> Outcome:
-        """The login works, and a running station's status arrives."""
+        """The login works, the broker can do what a station needs, and a running station's status arrives."""
         name, where = self._settings.station, endpoint(self._settings.mqtt)
         heard: SimpleQueue[bytes] = SimpleQueue()
         with StationClient(self._settings.mqtt) as caller:
+            probe_broker(self._settings.mqtt, name)
             if self.running:
                 topic = topics.topic(name, topics.STATUS)
                 caller.subscribe(topic, lambda message: heard.put(bytes(message.payload)))
@@ -186,24 +134,34 @@ class Checks:
 
     def light(self) -> Outcome | None:
         """The lamp's pin can be driven."""
-        light, self._light = self._light, None  # the camera is tried without a lamp that fails
+        light, self.lamp = self.lamp, None  # the camera is tried without a lamp that fails
         if light is None:
             return None
         Lamp(light).close()
-        self._light = msgspec.structs.replace(light, warmup=min(light.warmup, LONGEST_WARMUP))
+        self.lamp = msgspec.structs.replace(light, warmup=min(light.warmup, LONGEST_WARMUP))
+        exposure_ms = getattr(self._settings.camera, "exposure_ms", None)
+        if light.level < 1 and exposure_ms and (periods := exposure_ms * light.frequency / 1000) < LEAST_PWM_PERIODS:
+            return "warning", (
+                f"GPIO{light.pin} is dimmed by software, and an exposure holds only {periods:.0f} of its pulses, "
+                "so pictures will flicker or show bands; dim the lamp at its driver, and leave `level` at 1"
+            )
         return "ok", f"GPIO{light.pin} can be driven"
 
     def camera(self) -> Outcome:
         """The camera gives a frame, at a fixed exposure."""
         settings = self._settings.camera
-        with open_camera(settings, self._base, self._light) as camera:
-            frame = camera.take(time.monotonic(), TIMEOUT + LONGEST_WARMUP * bool(self._light))
-        if frame is None or frame.pixels is None:
-            return "fault", str(frame and frame.problem)
-        self._pixels = frame.pixels
+        if settings.kind == "push":
+            return "ok", "none: callers hand in the pictures"
+        with open_camera(settings, self._base, self.lamp) as camera:
+            frame = _first_frame(camera, time.monotonic() + TIMEOUT + LONGEST_WARMUP * bool(self.lamp))
+        if frame is None:
+            return "warning", "it waits for its trigger or its first picture; give it one during the check"
+        if frame.pixels is None:
+            return "fault", str(frame.problem)
+        self._pixels, self.has_live_camera = frame.pixels, camera.live
         found = f"{frame.source} gives {frame.pixels.shape[1]}x{frame.pixels.shape[0]} px"
         if isinstance(settings, SensorSettings) and settings.exposure_ms is None:
-            return "warning", f"{found}, at an exposure that it chooses at each start; set `exposure_ms` and `gain`"
+            return "warning", f"{found}, at an exposure of its own choice; set `exposure_ms` and `gain`"
         return "ok", found
 
     def picture(self) -> Outcome | None:
@@ -216,6 +174,15 @@ class Checks:
         return "ok", f"can be judged: {finding.verdict}"
 
 
+def _first_frame(camera: Camera, deadline: float) -> Frame | None:
+    try:
+        while (frame := camera.take()) is None and time.monotonic() < deadline:
+            pass
+    except EndOfFrames:
+        raise PickglassError("the camera has no pictures", "check `path` under [camera]") from None
+    return frame
+
+
 def _is_running(state_dir: Path) -> bool:
     try:
         with (state_dir / "reserve").open("rb") as file:
@@ -223,16 +190,3 @@ def _is_running(state_dir: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
-
-
-def _become_owner(state_dir: Path) -> str:
-    if os.geteuid() == 0 and state_dir.is_dir() and state_dir.stat().st_uid != 0:
-        try:
-            owner = pwd.getpwuid(state_dir.stat().st_uid)
-        except KeyError:  # a folder copied from another machine
-            return "root"
-        os.initgroups(owner.pw_name, owner.pw_gid)
-        os.setgid(owner.pw_gid)
-        os.setuid(owner.pw_uid)
-        os.chdir(state_dir)  # as the unit does
-    return user_name()

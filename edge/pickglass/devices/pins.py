@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +41,13 @@ def claiming(pin: int, purpose: str) -> Iterator[None]:
         raise PickglassError(
             f"{cause}: {error}", "check its GPIO number, that no other program holds it, and the group gpio"
         ) from error
+
+
+def load_library_early() -> None:
+    """Call it before other threads start, if lgpio would have to change the working folder under them."""
+    if not os.access(".", os.W_OK) and any(DEVICES.glob("gpiochip*")):
+        with suppress(PickglassError):  # claiming a pin reports it
+            _lgpio()
 
 
 def moment_of(factory: Any, ticks: float) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pickglass.calibration.profile import load_profile
 from pickglass.devices.cameras import open_camera
+from pickglass.devices.pins import load_library_early
 from pickglass.finding import SEVERITY
 from pickglass.mqtt import topics
 from pickglass.mqtt.messages import VERBS, Counters, SignedRequest
@@ -47,6 +48,7 @@ class Station:
 
     def __init__(self, path: Path) -> None:
         self.settings = read_station_file(path)
+        load_library_early()
         self.instance = secrets.token_hex(10)
         self.counters = Counters(verdicts=dict.fromkeys(SEVERITY, 0))
         self.alarms = Alarms()

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.endurance_line import MM_PER_PX, SHAPE, WIDTH_MM, defects_model, misplacement, pickglass
+from benchmarks.endurance_line import MM_PER_PX, SHAPE, WIDTH_MM, defects_model, pickglass
 from benchmarks.harness import header, row
 from tests.rigs.broker import wait_until
 from tests.rigs.cloth import painted, scattered
@@ -30,7 +30,7 @@ def sensor(rng):
     return expose
 
 
-def roll(count, folder, model, seed, lost_blocks=()):
+def roll(count, folder, model, seed, lost_blocks=(), overlap=SHAPE[0] // 4):
     """The known flaws, and the rows of the report's CSV."""
     rng, block = np.random.default_rng(seed), (round(BLOCK_MM / MM_PER_PX), SHAPE[1])
     expose, flaws = sensor(rng), scattered(rng, count, count * PITCH_MM, WIDTH_MM)
@@ -44,7 +44,7 @@ def roll(count, folder, model, seed, lost_blocks=()):
             lines = expose(painted(rng, flaws, number * BLOCK_MM, block, MM_PER_PX))
             cv2.imwrite(str(folder / "blocks" / f"{number:05}.pgm"), lines)
     scales = f"mm_per_px = {MM_PER_PX}\nmm_per_line = {MM_PER_PX / LINES_PER_PX}\nheight = {SHAPE[0]}"
-    camera = f'kind = "folder"\npath = "blocks"\nfps = 0\n[camera.line_scan]\n{scales}'
+    camera = f'kind = "folder"\npath = "blocks"\nfps = 0\n[camera.line_scan]\n{scales}\noverlap = {overlap}'
     tables = f'[roll]\nwidth_mm = {WIDTH_MM}\n[context]\nroll = "R1"'
     path = station_file(folder, model, tables, camera=camera, top='calibration = "line.npz"')
     with running(path) as station:
@@ -54,11 +54,26 @@ def roll(count, folder, model, seed, lost_blocks=()):
         return flaws, list(csv.DictReader(file))
 
 
+def pieces(flaw, defects):
+    """The reported defects that touch a known one."""
+
+    def touches(defect):
+        start, end, left = 1000 * float(defect["from_m"]), 1000 * float(defect["to_m"]), float(defect["across_mm"])
+        is_along = start < flaw.along + flaw.length and end > flaw.along
+        return is_along and left < flaw.across + flaw.width and left + float(defect["width_mm"]) > flaw.across
+
+    return list(filter(touches, defects))
+
+
 def main():
     logging.disable(logging.WARNING)  # the broker is down on purpose
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as taught:
-        flaws, (_, *items) = roll(100, Path(scratch), defects_model(Path(taught)), seed=100)
-    defects = [item for item in items if item["item"] == "defect"]
-    worst = "{:.1f}, {:.1f}".format(*misplacement(flaws, defects)) if len(defects) == len(flaws) else "-"
-    header("defects across joins", "found", "worst place, edge, mm", "uninspected stretches")
-    row(len(flaws), len(defects), worst, len(items) - len(defects))
+    with tempfile.TemporaryDirectory() as taught:
+        model = defects_model(Path(taught))
+        header("overlap", "defects across joins", "found", "once", "reported elsewhere", "uninspected stretches")
+        for name, overlap in ("a quarter", SHAPE[0] // 4), ("half", SHAPE[0] // 2):
+            with tempfile.TemporaryDirectory() as scratch:
+                flaws, (_, *items) = roll(100, Path(scratch), model, seed=100, overlap=overlap)
+            defects = [item for item in items if item["item"] == "defect"]
+            counts = [len(pieces(flaw, defects)) for flaw in flaws]
+            found = len(flaws) - counts.count(0)
+            row(name, len(flaws), found, counts.count(1), len(defects) - sum(counts), len(items) - len(defects))

@@ -90,7 +90,7 @@ def formats_and_settings(folder):
             ({"width": 4000}, "cannot take Width = 4000"),
             ({"format": "Mono14"}, "give `format` under [camera], one of BayerBG8"),
             ({"colour_gains": (1.5, 2)}, "no feature BalanceRatioSelector"),
-            ({"trigger": "Line7", "fps": None}, "cannot take TriggerSource = Line7"),
+            ({"trigger": "Line7", "fps": None}, "has no trigger Line7; give one of "),
             ({"features": {"TestBoolean": True, "Gamma": 1.0}}, "no feature Gamma"),
         ):
             contract.refusal(replace(settings, **keys), words)

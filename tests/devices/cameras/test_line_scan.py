@@ -101,6 +101,7 @@ def test_a_missing_number_of_a_recording_is_a_lost_block_and_it_plays_once(tmp_p
     [
         ("[roll]\nwidth_mm = 100\nspeed_m_per_min = 3", "the lines of a line-scan camera give the position"),
         ('[roll]\nwidth_mm = 100\ndirection = "left"', "the lines of a line-scan camera give the position"),
+        ("[roll]\nwidth_mm = 100\nmm_per_px = 0.3", "remove `direction`, `mm_per_px`"),
         ('[trigger]\nkind = "request"', "a line-scan camera runs free"),
     ],
 )

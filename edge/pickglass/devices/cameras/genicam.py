@@ -31,7 +31,7 @@ from pickglass.io.pictures import Image
 
 log = logging.getLogger(__name__)
 
-Name = Annotated[str, Meta(pattern=r"^[^\x00]{1,128}$")]
+Name = Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
 Extent = Annotated[int, Meta(ge=1, le=16_384)]  # px
 Offset = Annotated[int, Meta(ge=0, le=16_384)]
 Ratio = Annotated[float, Meta(gt=0, le=32)]
@@ -148,6 +148,10 @@ class GenicamCamera:
         self._set_numbers(device)
         if settings.trigger:
             self._set(device, "TriggerSelector", settings.trigger_selector)
+            if settings.trigger not in (sources := device.choices("TriggerSource")):
+                raise PickglassError(
+                    f"{self.name} has no trigger {settings.trigger}", f"give one of {', '.join(sources)} under [camera]"
+                )
             self._set(device, "TriggerSource", settings.trigger)
             self._set(device, "TriggerMode", "On")
         for feature in filter(lambda name: name.startswith("Trigger"), settings.features):  # they follow the selector

@@ -17,7 +17,6 @@ _WORDS: dict[type, str] = {
     types.StrType: "text in quotes",
     types.CustomType: "a path in quotes",
     types.StructType: "a table, with its name in [brackets] on a line of its own",
-    types.DictType: "a table",
 }
 
 Convert = Callable[[Any, Any], object]  # converts a value to a type, or raises msgspec.ValidationError
@@ -141,6 +140,10 @@ def _described(kind: types.Type) -> str:
         return " ".join(["a whole number" if isinstance(kind, types.IntType) else "a number", *limits]) + " (no quotes)"
     if isinstance(kind, types.CollectionType):
         return f"a list in [brackets], each item {_expected(kind.item_type)}"
+    if isinstance(kind, types.DictType):
+        return f"a table, each value {_expected(kind.value_type)}"
+    if isinstance(kind, types.StrType) and kind.min_length:
+        return f"text in quotes, of {kind.min_length} to {kind.max_length} letters"
     if isinstance(kind, types.TupleType):
         return f"a list in [brackets] of {len(kind.item_types)} items, the first {_expected(kind.item_types[0])}"
     return _WORDS.get(type(kind), "another value")

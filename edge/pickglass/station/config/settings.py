@@ -84,10 +84,11 @@ class StationFile(Table, frozen=True, kw_only=True):
         if line_scan := line_scan_of(self.camera):
             if self.trigger.kind != "free" or self.trigger.views > 1 or (self.light and self.light.strobe):
                 raise ValueError("a line-scan camera runs free, under a steady lamp: remove [trigger] and `strobe`")
-            if self.roll and (self.roll.direction, self.roll.mm_per_frame) != ("up", line_scan.step_mm):
+            roll, implied = self.roll, ("up", line_scan.step_mm, line_scan.mm_per_px)
+            if roll and (roll.direction, roll.mm_per_frame, roll.mm_per_px) != implied:
                 raise ValueError(
                     "the lines of a line-scan camera give the position: under [roll], remove `direction`, "
-                    "`mm_per_frame`, the encoder and the speed"
+                    "`mm_per_px`, `mm_per_frame`, the encoder and the speed"
                 )
 
     def mm_per_px(self, profile: Profile | None) -> float | None:

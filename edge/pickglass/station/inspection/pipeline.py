@@ -70,6 +70,8 @@ class Pipeline:
             self._counters.frames_skipped += frame.skipped
             self._counters.frames_lost += frame.lost
             self.ended = frame.last
+        elif self.is_faulty and self._camera.live:  # it may be back, and waiting for a part that waits for `ready`
+            self.poll()
         return frame
 
     def judge(self, model: Model, frames: list[Frame]) -> tuple[Finding, list[Image]]:

@@ -17,6 +17,8 @@ Code = Literal[
     "no_cloth",
     "another_cloth",
     "no_part",
+    "wrong_lamps",
+    "bad_reference",
     # Coverage.
     "hidden",
     "soft_patch",

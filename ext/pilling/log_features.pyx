@@ -8,7 +8,7 @@ cpdef enum:
     REFERENCE_AREA = 20000  # cells. Sums are scaled to this much cloth, so the size of the picture does not matter
 
 # Offsets in Q8, which keep the logarithm of clean cloth finite and damp the noise of small sums. Set by trial.
-cdef enum:
+cpdef enum:
     COUNT_OFFSET = 128  # half a pill
     AREA_OFFSET = 512  # two cells
     DEPTH_OFFSET = 64

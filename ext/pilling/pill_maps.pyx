@@ -10,6 +10,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
+from gauss_jordan cimport diagonalise
 from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_i64, out_u8, out_u16
 
 cpdef enum:
@@ -171,7 +172,6 @@ cdef void fit_predictor(
     """The least-squares weights, in Q15, with which the lagged pairs predict a cell of this picture."""
     cdef Py_ssize_t i, j, y, x, start, width, offset, area = 0, count = 0, rows = spans.shape[0]
     cdef double normal[LAGS][LAGS + 1]
-    cdef double factor
     cdef int32_t part
     cdef const int16_t* centre
     for y in range(rows):
@@ -196,13 +196,7 @@ cdef void fit_predictor(
             if j < LAGS:
                 normal[j][i] = normal[i][j]
         normal[i][i] = RIDGE * normal[i][i] + 1
-    # Gauss-Jordan on exact integers, in IEEE operations that round alike on every CPU.
-    for i in range(LAGS):
-        for j in range(LAGS):
-            if j != i:
-                factor = normal[j][i] / normal[i][i]
-                for x in range(i, LAGS + 1):
-                    normal[j][x] -= factor * normal[i][x]
+    diagonalise(&normal[0][0], LAGS, LAGS + 1)
     for i in range(LAGS):
         weights[i] = <int16_t>(16384 * min(max(normal[i][LAGS] / normal[i][i], -1.0), 1.0))
 

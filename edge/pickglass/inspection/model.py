@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, cast, runtime_checkable
 
 import cv2
 import numpy as np
@@ -14,11 +14,12 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, Region, invalid, reason_of, reviewed, worst
-from pickglass.inspection import coverage, gate, kit
+from pickglass.inspection import coverage, gate, kit, lamps, other_cloth
 from pickglass.inspection.coverage import Coverage
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned
 from pickglass.inspection.sighting import Sighting
+from pickglass.inspection.ratio_images import in_fixed_order
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Flaws, Grades
@@ -56,6 +57,20 @@ class Judge(Protocol):
         """Draws the evidence on `canvas`, a BGR copy of `image`."""
 
 
+class SpecimenJudge(Judge, Protocol):
+    """A judge of grades. Its views may have a frame under each of several lamps, and an unrubbed piece beside them."""
+
+    @property
+    def takes_reference(self) -> bool: ...
+
+    def judge_frames(self, frames: Sequence[Image], mm_per_px: float | None) -> Judgement: ...
+
+    def draw_frames(self, frames: Sequence[Image], canvas: Image) -> None: ...
+
+    def against(self, frames: Sequence[Image]) -> "SpecimenJudge | Reason":
+        """This judge for specimens of that unrubbed piece, or why there is none."""
+
+
 @runtime_checkable
 class DrawsCoverage(Protocol):
     """A judge that also draws what it left out, and so must know how much of that the teaching explains."""
@@ -70,6 +85,15 @@ class MeasuresParts(Protocol):
     def measuring_in(self, original: Image, mm_per_px: float | None) -> Judge: ...
 
 
+class Reference(NamedTuple):
+    """What an unrubbed piece puts in place of a model's own parts, unless it has a fault."""
+
+    judge: Judge
+    gate: gate.GateLimits
+    coverage: coverage.CoverageLimits
+    fault: Reason | None = None
+
+
 @dataclass(frozen=True)
 class Model:
     """A task's judge with its picture gate and coverage rule. `pickglass.load` makes one."""
@@ -78,36 +102,69 @@ class Model:
     sha256: str
     judge: Judge
     mm_per_px: float | None  # of the pictures that it is given
+    reference: Reference | None = None
 
     @property
     def task(self) -> str:
         return self.card.task
 
-    def inspect(self, image: Image, *more_views: Image) -> Finding:
-        """Judges a uint8 picture, grey or BGR. Several views of one specimen give one finding. Thread-safe."""
-        if not more_views:
-            return self._signed(self._judged(image))
-        return self.combine([self._judged(view) for view in (image, *more_views)])
+    @property
+    def takes_reference(self) -> bool:
+        """Whether it can grade against an unrubbed piece."""
+        return isinstance(self.card.labels, Grades) and cast(SpecimenJudge, self.judge).takes_reference
+
+    def inspect(self, image: Image, *more_views: Image, reference: Image | Sequence[Image] | None = None) -> Finding:
+        """Judges a uint8 picture, grey or BGR. Several views of one specimen give one finding. Thread-safe.
+
+        A model of several lamps takes a frame under each for every view. `reference` is as for `against`.
+        """
+        if reference is not None:
+            return self.against(reference).inspect(image, *more_views)
+        frames, count = (image, *more_views), self.card.lamps
+        if len(frames) == count:
+            return self._signed(self._judged(frames))
+        if len(frames) % count:
+            return self.refuse(lamps.wrong_count(len(frames), count))
+        return self.combine([self._judged(frames[first : first + count]) for first in range(0, len(frames), count)])
+
+    def against(self, reference: Image | Sequence[Image]) -> "Model":
+        """This model for specimens of an unrubbed piece, given as a picture, or as a frame under each lamp.
+
+        If the piece cannot be judged, every finding is `invalid`. Raises PickglassError if the model takes none.
+        """
+        if not self.takes_reference:
+            raise PickglassError("this model takes no unrubbed piece", "train a pilling model by the default method")
+        found = self._reference(reference if isinstance(reference, list | tuple) else [cast(Image, reference)])
+        if isinstance(found, Reason):
+            found = self._parts._replace(fault=Reason("bad_reference", f"the unrubbed piece is unfit: {found.text}"))
+        return replace(self, reference=found)
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding from those of several views of one specimen."""
         gravest = worst(findings)
         if gravest.verdict == "invalid":
             return self._signed(gravest)
-        combined = self.judge.combine(findings)
-        lacks = [reason for reason in map(reason_of, findings) if reason and reason.code in coverage.CODES]
+        combined = self._parts.judge.combine(findings)
+        lacks = [reason for reason in map(reason_of, findings) if reason and _holds_for_all_views(reason)]
         return self._signed(reviewed(combined, min(lacks)) if lacks and self._needs_coverage(combined) else combined)
 
     def refuse(self, reason: Reason) -> Finding:
         """This model's `invalid` finding, for a picture that never reached it."""
         return self._signed(invalid(reason))
 
-    def overlay(self, image: Image, finding: Finding, *, caption: bool = True) -> Image:
-        """A BGR copy of the picture with the evidence and the verdict drawn on it."""
+    def overlay(self, image: Image, finding: Finding, *, caption: bool = True, others: Sequence[Image] = ()) -> Image:
+        """A BGR copy of the picture with the evidence and the verdict drawn on it.
+
+        A model of several lamps draws its evidence only if `others` begins with the view's other frames.
+        """
         image = _checked(image)
         scaled = self._at_taught_scale(image)
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
-        if finding.verdict != "invalid":
+        if finding.verdict != "invalid" and self.card.lamps > 1:
+            frames = self._view([image, *others][: self.card.lamps])
+            if not isinstance(frames, Reason):
+                cast(SpecimenJudge, self.judge).draw_frames(frames, canvas)
+        elif finding.verdict != "invalid":
             judge = self.judge.with_limits(self.card.coverage) if isinstance(self.judge, DrawsCoverage) else self.judge
             self._measuring(judge, image).draw(scaled, canvas)
         if scaled is not image:
@@ -142,19 +199,67 @@ class Model:
         mode = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR_EXACT
         return np.asarray(cv2.resize(image, size, interpolation=mode), np.uint8)
 
-    def _judged(self, image: Image) -> Finding:
+    def _view(self, given: Sequence[Image]) -> Sequence[Image] | Reason:
+        """The frames of one view as a judge takes them, or what is wrong with them."""
+        if len(given) != self.card.lamps:
+            return lamps.wrong_count(len(given), self.card.lamps)
         try:
-            given = _checked(image)
+            frames = in_fixed_order([self._at_taught_scale(_checked(image)) for image in given])
         except PickglassError as error:
-            return invalid(Reason("bad_picture", str(error)))
-        image, zoom = self._at_taught_scale(given), self._zoom
-        judge = self.judge if zoom == 1 else self._measuring(self.judge, given)
-        finding, region, covered, blocks, _ = judge.judge(image, self.mm_per_px and self.mm_per_px / zoom)
-        health = gate.measure(image, region)
-        is_flawed = isinstance(self.card.labels, Flaws) and finding.verdict == "fail"
-        if reason := gate.refusal(health, self.card.gate, lambda: streakiness(image, region), is_flawed=is_flawed):
-            finding = invalid(reason)
-        elif not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
+            return Reason("bad_picture", str(error))
+        return lamps.lamp_fault(frames) or frames
+
+    def _judgement(self, judge: Judge, frames: Sequence[Image]) -> Judgement:
+        mm_per_px = self.mm_per_px and self.mm_per_px / self._zoom
+        if len(frames) == 1:
+            return judge.judge(frames[0], mm_per_px)
+        return cast(SpecimenJudge, judge).judge_frames(frames, mm_per_px)
+
+    def _reference(self, given: Sequence[Image]) -> Reference | Reason:
+        frames = self._view(given)
+        if isinstance(frames, Reason):
+            return frames
+        judge = cast(SpecimenJudge, self.judge).against(frames)
+        if isinstance(judge, Reason):
+            return judge
+        _, region, covered, blocks, _ = self._judgement(self.judge, frames)
+        healths, limits = [gate.measure(frame, region) for frame in frames], other_cloth.for_any_pattern(self.card.gate)
+        for health in healths:
+            if (reason := gate.refusal(health, limits)) and not other_cloth.may_be_sharp(reason, health):
+                return reason
+        least = {name: min(health[name] for health in healths) for name in healths[0]}
+        readings = coverage.read(frames[0], region, covered, [], blocks).coverage
+        own_gate = other_cloth.gate_like(least, limits if len(frames) > 1 else self.card.gate)
+        return Reference(judge, own_gate, other_cloth.coverage_like(readings, self.card.coverage))
+
+    def _gated(self, frame: Image, health: gate.Health, judgement: Judgement) -> Finding:
+        """The judge's finding, unless the picture gate refuses the frame, or takes it for another cloth."""
+        finding, region, card = judgement.finding, judgement.region, self.card
+        is_flawed = isinstance(card.labels, Flaws) and finding.verdict == "fail"
+        reason = gate.refusal(health, self._parts.gate, lambda: streakiness(frame, region), is_flawed=is_flawed)
+        if reason is None:
+            return finding
+        if isinstance(card.labels, Grades) and finding.verdict != "invalid" and not self.reference:
+            is_general = card.articles > 1 or card.lamps > 1
+            if other_cloth.is_sharp(reason, health):
+                return finding if is_general else reviewed(finding, other_cloth.SHARP)
+            if is_general and other_cloth.may_be_sharp(reason, health):
+                return reviewed(finding, other_cloth.SOFT)
+        return invalid(reason)
+
+    def _judged(self, given: Sequence[Image]) -> Finding:
+        frames = self._parts.fault or self._view(given)
+        if isinstance(frames, Reason):
+            return invalid(frames)
+        image, zoom = frames[0], self._zoom
+        judge = self._parts.judge if zoom == 1 else self._measuring(self._parts.judge, _checked(given[0]))
+        finding, region, covered, blocks, _ = judgement = self._judgement(judge, frames)
+        for frame in reversed(frames):  # so that `health` is the first frame's
+            health = gate.measure(frame, region)
+            finding = self._gated(frame, health, judgement._replace(finding=finding))
+            if finding.verdict == "invalid":
+                break
+        if not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid(Reason("inspection_failed", "the model gave no number for this picture; train it again"))
         elif self._needs_coverage(finding):
             covered = dict(covered)
@@ -164,15 +269,20 @@ class Model:
             if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)
         finding = kit.checked(finding, self.card.labels)
-        regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given) for place in finding.regions]
+        regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given[0]) for place in finding.regions]
         return structs.replace(finding, regions=regions, health=health)
 
     def _measuring(self, judge: Judge, given: Image) -> Judge:
         return judge.measuring_in(given, self.mm_per_px) if isinstance(judge, MeasuresParts) else judge
 
     @cached_property
+    def _parts(self) -> Reference:
+        limits = other_cloth.for_any_pattern(self.card.gate) if self.card.lamps > 1 else self.card.gate
+        return self.reference or Reference(self.judge, limits, self.card.coverage)
+
+    @cached_property
     def _coverage(self) -> coverage.CoverageCheck:
-        return coverage.CoverageCheck(self.card.coverage)
+        return coverage.CoverageCheck(self._parts.coverage)
 
     def _needs_coverage(self, finding: Finding) -> bool:
         """A defect or a wrong part fails whatever else was missed. A grade is of the whole, and may err either way."""
@@ -180,6 +290,10 @@ class Model:
 
     def _signed(self, finding: Finding) -> Finding:
         return structs.replace(finding, task=self.card.task, model=self.sha256)
+
+
+def _holds_for_all_views(reason: Reason) -> bool:
+    return reason.code in coverage.CODES or reason in (other_cloth.SHARP, other_cloth.SOFT)
 
 
 def _checked(image: object) -> Image:

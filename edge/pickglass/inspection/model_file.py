@@ -15,6 +15,7 @@ from pickglass.finding import Finding
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.inspection.coverage import CoverageLimits
 from pickglass.inspection.gate import GateLimits
+from pickglass.inspection.ratio_images import MAX_LAMPS
 from pickglass.io import npz
 from pickglass.io.files import read_capped
 from pickglass.io.npz import Arrays as Arrays
@@ -37,6 +38,8 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     method: str
     labels: Labels
     article: str | None
+    articles: Annotated[int, Meta(ge=1)] = 1  # how many were taught
+    lamps: Annotated[int, Meta(ge=1, le=MAX_LAMPS)] = 1  # the frames of one view
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=1e3)] | None  # the optics that it was taught under
     pictures: int
     seed: int

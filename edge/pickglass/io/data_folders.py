@@ -6,6 +6,7 @@ someone moves it to another label, and several programs can add pictures at once
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -19,7 +20,10 @@ MAX_GROUP_BYTES = 160  # leaves room in the name for the rest
 
 # Also what Windows refuses in a name: DATA often lies on a share or a memory stick.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z|\.(?=overlay)')
-_NAME = re.compile(r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?(?:@group=(.+))?\.png")
+_NAME = re.compile(
+    r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?"
+    r"(?:@view=([0-9a-f]{8})@lamp=(\d))?(?:@group=(.+))?\.png"
+)
 
 
 class Origin(NamedTuple):
@@ -27,17 +31,34 @@ class Origin(NamedTuple):
 
     group: str | None
     mm_per_px: float | None
+    view: str | None = None  # the same for the frames that several lamps gave of one view
+    lamp: str | None = None
 
 
 def add_picture(
     data: Path, image: Image, label: str, *, group: str | None = None, mm_per_px: float | None = None
 ) -> Path:
     """Saves the picture without loss, and gives its path. Adding the same picture again replaces its label."""
-    folder = data / folder_name(label)
-    stem = "pg1-" + hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16]
+    return add_view(data, [image], label, group=group, mm_per_px=mm_per_px)[0]
+
+
+def add_view(
+    data: Path, frames: Sequence[Image], label: str, *, group: str | None = None, mm_per_px: float | None = None
+) -> list[Path]:
+    """Likewise for a frame under each lamp, in the lamps' order."""
+    digests = [hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16] for image in frames]
     scale = f"@mm_per_px={mm_per_px:.6g}" if mm_per_px else ""
     specimen = f"@group={_shortened(_escaped(group))}" if group else ""
-    path = folder / f"{stem}{scale}{specimen}.png"
+    lamps = [f"@view={digests[0][:8]}@lamp={n + 1}" for n in range(len(frames))] if len(frames) > 1 else [""]
+    return [
+        _add(data, folder_name(label), f"pg1-{digest}", scale + lamp + specimen, image)
+        for image, digest, lamp in zip(frames, digests, lamps, strict=True)
+    ]
+
+
+def _add(data: Path, class_folder: str, stem: str, details: str, image: Image) -> Path:
+    folder = data / class_folder
+    path = folder / f"{stem}{details}.png"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(path, png_bytes(image))
@@ -70,7 +91,7 @@ def label_of(folder: str) -> str:
 def origin_of(path: Path) -> Origin | None:
     """None unless `add_picture` named the file."""
     match = _NAME.fullmatch(path.name)
-    return Origin(match[2] and unquote(match[2]), float(match[1] or 0) or None) if match else None
+    return Origin(match[4] and unquote(match[4]), float(match[1] or 0) or None, match[2], match[3]) if match else None
 
 
 def _escaped(text: str) -> str:

@@ -8,11 +8,9 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, png_bytes
-
-Field = NDArray[np.float32]
+from pickglass.simulation.fields import Field, blurred, cast_shadow, slope_towards, smooth_noise
 
 PAPER = 0.88  # its reflectance
 # Pills on a square of 72 pill radii a side, at grades 1 to 5.
@@ -76,26 +74,31 @@ def draw_knit(
     rng = np.random.default_rng([seed, 0])
     width, height = size
     y, x = np.indices((height, width), np.float32)
-    relief, shade = _weave(rng, fabric, x, y)
+    relief, shade = yarn_of(rng, fabric, x, y)
     if pills is None:
-        typical = np.expm1(np.interp(grade, range(1, 6), np.log1p(PILLS_BY_GRADE)))
-        pills = round(typical * rng.uniform(0.82, 1.18) * width * height / (72 * fabric.pill_radius) ** 2)
+        pills = pill_count(rng, grade, fabric.pill_radius, size)
     bumps = _pills(np.random.default_rng([seed, 1]), pills, fabric.pill_radius, size)
 
     rng = np.random.default_rng([seed, 2])
     towards = math.cos(math.radians(light.direction)), math.sin(math.radians(light.direction))
     cover = np.clip(bumps / (0.35 * fabric.pill_radius), 0, 1)
-    yarn = (0.62 + 0.55 * relief) * (1 - 0.09 * fabric.pitch * _slope(relief, towards)) * shade
-    fibres = _blur(yarn, 2 * fabric.pitch) * (1.06 + 0.06 * _noise(rng, size, 0.7))
-    pill = fibres * np.clip(1 - 0.24 * _slope(bumps, towards), 0.55, 1.35)
-    lit = (yarn * (1 - cover) + pill * cover) * (1 - 0.45 * _shadow(bumps, towards, fabric.pill_radius))
+    yarn = (0.62 + 0.55 * relief) * (1 - 0.09 * fabric.pitch * slope_towards(relief, towards)) * shade
+    fibres = blurred(yarn, 2 * fabric.pitch) * (1.06 + 0.06 * smooth_noise(rng, size, 0.7))
+    pill = fibres * np.clip(1 - 0.24 * slope_towards(bumps, towards), 0.55, 1.35)
+    lit = (yarn * (1 - cover) + pill * cover) * (1 - 0.45 * cast_shadow(bumps, towards, fabric.pill_radius))
     scene = lit[..., None] * np.array(fabric.colour, np.float32)
     if disc:
         scene = _on_paper(rng, scene, x, y, towards)
     fall = 1 + light.slope * ((x / width - 0.5) * towards[0] + (y / height - 0.5) * towards[1])
-    exposed = _blur(scene * (light.strength * fall)[..., None], 0.6)
+    exposed = blurred(scene * (light.strength * fall)[..., None], 0.6)
     exposed += light.noise * rng.standard_normal(exposed.shape, np.float32)
     return np.clip(exposed + 0.5, 0, 255).astype(np.uint8)
+
+
+def pill_count(rng: np.random.Generator, grade: float, radius: float, size: tuple[int, int]) -> int:
+    """How many pills of that radius a specimen of that grade and size has."""
+    typical = np.expm1(np.interp(grade, range(1, 6), np.log1p(PILLS_BY_GRADE)))
+    return round(typical * rng.uniform(0.82, 1.18) * size[0] * size[1] / (72 * radius) ** 2)
 
 
 def write_knits(folder: Path, pictures: Iterable[tuple[float, Image]]) -> Path:
@@ -106,30 +109,13 @@ def write_knits(folder: Path, pictures: Iterable[tuple[float, Image]]) -> Path:
     return folder
 
 
-def _blur(field: NDArray[np.floating], sigma: float, sigma_y: float | None = None) -> Field:
-    return np.asarray(cv2.GaussianBlur(field, (0, 0), sigma, sigmaY=sigma_y or sigma), np.float32)
-
-
-def _noise(rng: np.random.Generator, size: tuple[int, int], grain: float, grain_y: float | None = None) -> Field:
-    """Smooth noise of unit spread, with blotches of about `grain` px."""
-    steps = max(1.0, grain), max(1.0, grain_y or grain)
-    coarse = rng.standard_normal((int(size[1] / steps[1]) + 3, int(size[0] / steps[0]) + 3), np.float32)
-    coarse = _blur(coarse, grain / steps[0], (grain_y or grain) / steps[1])
-    return np.asarray(cv2.resize(coarse / coarse.std(), size, interpolation=cv2.INTER_CUBIC), np.float32)
-
-
-def _slope(heights: Field, towards: tuple[float, float]) -> Field:
-    down, across = np.gradient(heights)
-    return np.asarray(across * towards[0] + down * towards[1])
-
-
-def _weave(rng: np.random.Generator, fabric: Fabric, x: Field, y: Field) -> tuple[Field, Field]:
+def yarn_of(rng: np.random.Generator, fabric: Fabric, x: Field, y: Field) -> tuple[Field, Field]:
     """The yarn's height, 0 to 1, and its shade, about 1."""
     size = x.shape[1], x.shape[0]
     turn, pitch = rng.normal(0, 0.05), fabric.pitch * rng.uniform(0.95, 1.05)
-    u = (x * math.cos(turn) + y * math.sin(turn)) / pitch + rng.random() + 0.2 * _noise(rng, size, 5 * pitch)
-    v = (y * math.cos(turn) - x * math.sin(turn)) / pitch + rng.random() + 0.2 * _noise(rng, size, 5 * pitch)
-    u += 0.04 * _noise(rng, size, pitch / 2)
+    u = (x * math.cos(turn) + y * math.sin(turn)) / pitch + rng.random() + 0.2 * smooth_noise(rng, size, 5 * pitch)
+    v = (y * math.cos(turn) - x * math.sin(turn)) / pitch + rng.random() + 0.2 * smooth_noise(rng, size, 5 * pitch)
+    u += 0.04 * smooth_noise(rng, size, pitch / 2)
     ridge = np.abs(np.sin(np.pi * u))
     if fabric.pattern == "plain":
         over = 0.5 + 0.5 * np.sin(np.pi * u) * np.sin(np.pi * v)
@@ -137,14 +123,16 @@ def _weave(rng: np.random.Generator, fabric: Fabric, x: Field, y: Field) -> tupl
     elif fabric.pattern == "twill":
         relief = (0.5 + 0.5 * np.sin(np.pi * (u + v))) * (0.6 + 0.4 * ridge)
     elif fabric.pattern == "felt":
-        relief = 0.55 + 0.1 * _noise(rng, size, 0.9)
+        relief = 0.55 + 0.1 * smooth_noise(rng, size, 0.9)
     else:
         legs = 0.5 + 0.5 * np.cos(2 * np.pi * (1.3 * v + 1.6 * np.abs(u % 1 - 0.5)))
         relief = ridge * (0.65 + 0.35 * legs)
         if fabric.pattern == "rib":
             relief *= 0.8 + 0.2 * np.sin(np.pi * u)
-    streaks = 0.8 * _noise(rng, size, 1.5 * pitch, 0.25 * pitch) + 0.6 * _noise(rng, size, 0.25 * pitch)
-    shade = 1 + fabric.melange * streaks + 0.05 * _noise(rng, size, 0.6) + 0.015 * _noise(rng, size, 4 * pitch)
+    streaks = 0.8 * smooth_noise(rng, size, 1.5 * pitch, 0.25 * pitch) + 0.6 * smooth_noise(rng, size, 0.25 * pitch)
+    shade = (
+        1 + fabric.melange * streaks + 0.05 * smooth_noise(rng, size, 0.6) + 0.015 * smooth_noise(rng, size, 4 * pitch)
+    )
     return relief.astype(np.float32), shade.astype(np.float32)
 
 
@@ -165,21 +153,11 @@ def _pills(rng: np.random.Generator, count: int, radius: float, size: tuple[int,
     return bumps
 
 
-def _shadow(bumps: Field, towards: tuple[float, float], radius: float) -> Field:
-    """How far each point is hidden from a lamp 30 degrees above the cloth, 0 to 1."""
-    hidden = np.zeros_like(bumps)
-    for distance in np.linspace(0.3, 2.4, 8) * radius:
-        shift = np.array([[1, 0, -distance * towards[0]], [0, 1, -distance * towards[1]]])
-        ahead = cv2.warpAffine(bumps, shift, bumps.shape[::-1], flags=cv2.INTER_NEAREST)
-        hidden = np.maximum(hidden, ahead - bumps - distance * math.tan(math.radians(30)))
-    return _blur(np.clip(hidden / (0.25 * radius), 0, 1), 0.25 * radius)
-
-
 def _on_paper(rng: np.random.Generator, scene: Field, x: Field, y: Field, towards: tuple[float, float]) -> Field:
     height, width = x.shape
     radius = 0.44 * min(width, height)
     centre = np.array([width, height]) / 2 + rng.uniform(-0.04, 0.04, 2) * radius
-    wobble = 1 + 0.015 * _noise(rng, (width, height), radius / 6)
+    wobble = 1 + 0.015 * smooth_noise(rng, (width, height), radius / 6)
 
     def within(offset: float) -> Field:
         distance = np.hypot(x - centre[0] + offset * towards[0], y - centre[1] + offset * towards[1])
@@ -188,6 +166,6 @@ def _on_paper(rng: np.random.Generator, scene: Field, x: Field, y: Field, toward
     paper = np.full((height, width), round(255 * PAPER), np.uint8)
     corner = round(0.02 * width), round(0.12 * height)
     cv2.putText(paper, "A7", corner, cv2.FONT_HERSHEY_SCRIPT_SIMPLEX, radius / 200, (70,), 2, cv2.LINE_AA)
-    ground = paper * (1 - 0.4 * _blur(within(0.015 * radius), 0.008 * radius + 0.5))
+    ground = paper * (1 - 0.4 * blurred(within(0.015 * radius), 0.008 * radius + 0.5))
     cloth = within(0)[..., None]
     return (scene * cloth + ground[..., None] * (1 - cloth)).astype(np.float32)

@@ -46,6 +46,8 @@ def load_bytes(content: bytes, name: str = "the model") -> Model:
     try:
         if not isinstance(card.labels, TASKS[card.task].labels):
             raise ValueError("its labels are another task's")
+        if card.lamps > 1 and not isinstance(card.labels, Grades):
+            raise ValueError("its task takes one lamp")
         is_picture = probe.dtype == "uint8" and probe.ndim >= 2 and probe.shape[2:] in ((), (3,))
         if not is_picture or min(probe.shape[:2]) < MIN_SIDE or math.prod(probe.shape[:2]) > MAX_PROBE_PIXELS:
             raise ValueError("its self-test picture has the wrong type or size")

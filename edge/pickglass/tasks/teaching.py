@@ -15,12 +15,19 @@ from pickglass.inspection.coverage import magnification
 from pickglass.inspection.model import Judge, Model
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks import load_bytes, open_judge
-from pickglass.training.cross_validation import cross_validate, split, stratified_rows, subsample
+from pickglass.training.cross_validation import (
+    ARTICLE_FOLDS,
+    article_folds,
+    cross_validate,
+    split,
+    stratified_rows,
+    subsample,
+)
 from pickglass.training.data.screening import fingerprints
 from pickglass.training.gate_limits import fit_gate
 from pickglass.training.learner import Fitted, Learner
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation
+from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation, article_count
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
@@ -62,12 +69,15 @@ def _trained(learner: Learner[Any], assembler: "_Assembler", samples: Sequence[S
         return cross_validate(samples, thinned, lambda rows: assembler.model(learner.fit(rows))) if usable else []
 
     outcomes = held_out(1.0)
+    unseen = cross_validate(
+        samples, article_folds(samples, ARTICLE_FOLDS, seed), lambda rows: assembler.model(learner.fit(rows))
+    )
     probe, notes, sections, sensitivity, examples = learner.describe(fitted, outcomes)
     seen = fingerprints([samples[row] for row in fitted.used])
     expected = whole.judge.judge(probe, None).finding
     card = structs.replace(whole.card, seen=seen, sensitivity=tuple(sensitivity), expected=expected)
     content = model_file.pack(model_file.Contents(card, probe, fitted.arrays))
-    validation = Validation(outcomes, divided, notes, sections, held_out, examples)
+    validation = Validation(outcomes, divided, notes, sections, held_out, examples, unseen)
     return Trained(content, load_bytes(content, "the new model"), validation)
 
 
@@ -94,6 +104,8 @@ class _Assembler:
             method=self._method,
             labels=fitted.labels,
             article=self._article,
+            articles=article_count([samples[row] for row in fitted.used]),
+            lamps=1 + len(samples[0].other_lamps),
             mm_per_px=self._dataset.mm_per_px,
             pictures=len(fitted.used),
             seed=self._seed,
@@ -106,7 +118,8 @@ class _Assembler:
 
     def _read(self, judge: Judge, segmentation: Hashable, rows: Indices) -> dict[int, Readings]:
         def read(row: int) -> Readings:
-            image = self._dataset.samples[row].read()
+            frames = self._dataset.samples[row].read_frames()
+            image = frames[row % len(frames)]  # every lamp has its turn
             _, region, judged, blocks, _ = judge.judge(image, None)
             return gate.measure(image, region), coverage.read(image, region, judged, magnification.SIDES, blocks)
 

@@ -12,6 +12,8 @@ from pickglass.training.evaluation import inspected
 from pickglass.training.parallel import each
 from pickglass.training.records import Indices, Outcome, Sample
 
+ARTICLE_FOLDS = 5
+
 Fold = tuple[Indices, Indices]  # the training rows, and the held-out rows
 Enough = Callable[[Sequence[Sample]], bool]
 
@@ -35,6 +37,12 @@ def group_folds(samples: Sequence[Sample], count: int, seed: int) -> list[Fold]:
     fold_of = {group: place % count for place, group in enumerate(dealt)}
     fold = np.array([fold_of[sample.group] for sample in samples])
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(min(count, len(groups)))]
+
+
+def article_folds(samples: Sequence[Sample], count: int, seed: int) -> list[Fold]:
+    """Articles are dealt out whole. There are no folds without two articles."""
+    folds = group_folds([replace(sample, group=sample.article, label="") for sample in samples], count, seed)
+    return folds if len(folds) > 1 else []
 
 
 def split(samples: Sequence[Sample], count: int, seed: int, is_enough: Enough) -> Split:

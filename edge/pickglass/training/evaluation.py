@@ -22,10 +22,10 @@ def inspected(model: Model, sample: Sample) -> tuple[Outcome, Image | None]:
     if isinstance(labels := model.card.labels, Classes) and labels.kit:
         model = replace(model, card=structs.replace(model.card, labels=structs.replace(labels, kit={})))
     try:
-        image = sample.read()
+        frames, reference = sample.read_frames(), sample.read_reference() if model.takes_reference else []
     except PickglassError as error:
         return Outcome(sample, model.refuse(Reason("unreadable", str(error)))), None
-    return Outcome(sample, model.inspect(image)), image
+    return Outcome(sample, model.inspect(*frames, reference=reference or None)), frames[0]
 
 
 def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
@@ -43,6 +43,8 @@ def judged(model: Model, dataset: Dataset) -> tuple[Dataset, list[Outcome]]:
         names = some([outcome.sample.short_name for outcome in refused])
         notes.append(f"Invalid, and counted as wrong: {names}. The first reason: {refused[0].finding.reason}.")
     labels = model.card.labels
+    if not model.takes_reference and any(sample.reference for sample in dataset.samples):
+        notes.append("The unrubbed pieces were not used: this model takes none.")
     if not isinstance(labels, Grades | Flaws):
         taught = set(map(folded, labels.names))
         if strangers := sorted({s.label for s in dataset.samples if folded(s.label) not in taught}):

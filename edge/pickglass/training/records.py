@@ -25,6 +25,9 @@ class Sample:
     grade: float | None = None  # for Grades: the label as a number
     opinions: tuple[float | None, ...] = ()  # for Grades: each grader's own, if there are several
     fingerprint: bytes = b""  # of its pixels, once it has been screened
+    article: str = ""  # the cloth, if DATA names it
+    other_lamps: tuple[Path, ...] = ()  # the same view under each further lamp
+    reference: tuple[Path, ...] = ()  # the unrubbed piece, under each lamp
     profile: Profile | None = field(default=None, compare=False)  # of the camera, if its pictures are uncorrected
 
     @property
@@ -32,7 +35,18 @@ class Sample:
         return shown(Path(*self.path.parts[-2:]))
 
     def read(self) -> Image:
-        image = read_picture(self.path)
+        return self._read(self.path)
+
+    def read_frames(self) -> list[Image]:
+        """The picture, and the same view under each further lamp."""
+        return [self._read(path) for path in (self.path, *self.other_lamps)]
+
+    def read_reference(self) -> list[Image]:
+        """The frames of the unrubbed piece, or none."""
+        return [self._read(path) for path in self.reference]
+
+    def _read(self, path: Path) -> Image:
+        image = read_picture(path)
         return image if self.profile is None else self.profile.apply(image)
 
 
@@ -77,3 +91,14 @@ class Validation(NamedTuple):
     # The held-out outcomes after training on that share of the specimens, or none if that is too little.
     with_share: Callable[[float], Sequence[Outcome]] | None = None
     examples: Sequence[Image] = ()  # a picture for each `Sensitivity` of the model's card
+    unseen: Sequence[Outcome] = ()  # if there are several articles: each by a model that saw nothing of its article
+
+
+def article_count(samples: Sequence[Sample]) -> int:
+    """Pictures whose article is not named count as one."""
+    return len({sample.article for sample in samples})
+
+
+def is_of_many_cloths(samples: Sequence[Sample]) -> bool:
+    """Whether a model of these is meant for cloth that it has not seen: it has several articles, or several lamps."""
+    return article_count(samples) > 1 or bool(samples[0].other_lamps)

@@ -19,7 +19,16 @@ from pickglass.errors import PickglassError
 from pickglass.finding import SEVERITY, Finding
 from pickglass.inspection.model import MIN_SIDE, Model
 from pickglass.io.files import write_whole
-from pickglass.io.pictures import FORMAT_NAMES, OVERLAY_SUFFIX, Image, list_folder, png_bytes, read_pages, shown
+from pickglass.io.pictures import (
+    FORMAT_NAMES,
+    OVERLAY_SUFFIX,
+    Image,
+    list_folder,
+    png_bytes,
+    read_pages,
+    read_picture,
+    shown,
+)
 from pickglass.process_pool import parallel_map
 from pickglass.tasks import load
 from pickglass.wording import count, some
@@ -60,6 +69,14 @@ class FileFindings(NamedTuple):
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--overlay", type=click.Path(file_okay=False, path_type=Path), help="Draw the evidence into this folder.")
 @click.option("--views", is_flag=True, help="The pictures are views of one specimen: give one finding for them all.")
+@click.option(
+    "--reference",
+    "references",
+    multiple=True,
+    type=click.Path(path_type=Path, readable=False),
+    metavar="UNRUBBED",
+    help="Pilling: a picture of the cloth before rubbing. For several lamps, give it once for each.",
+)
 @optics_options
 def inspect(
     model_file: Path,
@@ -67,6 +84,7 @@ def inspect(
     as_json: bool,
     overlay: Path | None,
     views: bool,
+    references: Sequence[Path],
     mm_per_px: float | None,
     profile: Profile | None,
 ) -> None:
@@ -77,9 +95,15 @@ def inspect(
     cv2.setNumThreads(0)  # the cores take a picture each
     check_order(model_file, paths[-1])
     model = load(model_file).at_scale(mm_per_px)
+    if references:
+        model = model.against([_corrected(read_picture(path), profile) for path in references])
+    views |= model.card.lamps > 1
     pictures = [(picture, path) for path in paths for picture in _pictures(path, views)]
     jobs = _with_overlays(pictures, overlay) if overlay else (InspectionJob(picture, None) for picture, _ in pictures)
     sources = [shown(picture) for picture, _ in pictures]
+    if model.card.lamps > 1:
+        _print(_inspect_frames(model, profile, list(jobs)), as_json, {"source": sources[0], "views": sources})
+        return
     all_views: list[Finding] = []
     unread = []
     for source, findings in zip(
@@ -134,6 +158,20 @@ def _with_overlays(pictures: Sequence[tuple[Path, Path]], folder: Path) -> Itera
         yield InspectionJob(picture, folder / name)
 
 
+def _corrected(image: Image, profile: Profile | None) -> Image:
+    return profile.apply(image) if profile else image
+
+
+def _inspect_frames(model: Model, profile: Profile | None, jobs: Sequence[InspectionJob]) -> Finding:
+    """One finding for a frame under each lamp, or several such views. Each view's first frame gets an overlay."""
+    frames = [_corrected(read_picture(job.picture), profile) for job in jobs]
+    finding = model.inspect(*frames)
+    for first in range(0, len(jobs), model.card.lamps):
+        if (path := jobs[first].overlay) and min(frames[first].shape[:2]) >= MIN_SIDE:
+            write_whole(path, png_bytes(model.overlay(frames[first], finding, others=frames[first + 1 :])))
+    return finding
+
+
 def _inspect_file(model: Model, profile: Profile | None, job: InspectionJob) -> FileFindings:
     findings = FileFindings([], True)
     try:
@@ -152,7 +190,7 @@ def _inspect_file(model: Model, profile: Profile | None, job: InspectionJob) -> 
 def _inspect_page(model: Model, profile: Profile | None, image: Image, file: Path) -> tuple[Image | None, Finding]:
     """The picture as the model saw it, if it did, and the finding."""
     try:
-        image = profile.apply(image) if profile else image
+        image = _corrected(image, profile)
         return image, model.inspect(image)
     except PickglassError as error:
         return None, model.refuse(Reason("bad_picture", str(error)))

@@ -27,7 +27,7 @@ from pickglass.training.data.datasets import half_of, list_dataset
 from pickglass.training.data.screening import screened
 from pickglass.training.metrics import measure
 from pickglass.training.records import Dataset
-from pickglass.training.report import sensitivity, summary
+from pickglass.training.report import articles, sensitivity, summary
 from pickglass.training.report.conclusion import conclude, division_caveat
 
 MAX_ARTICLE_LENGTH = 200
@@ -143,6 +143,8 @@ def _train(
         figures = measure(held_out, labels)
         unit = "pictures" if validation.divided else "specimens"
         click.echo(f"On held-out {unit} ({summary.extent(figures)}):\n{summary.as_text(figures)}")
+    if validation.unseen:
+        click.echo(articles.as_text(validation.unseen, labels))
     if model.card.sensitivity:
         click.echo(sensitivity.as_text(model.card))
     if like and old:

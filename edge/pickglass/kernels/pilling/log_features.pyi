@@ -2,6 +2,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 REFERENCE_AREA: int
+COUNT_OFFSET: int
+AREA_OFFSET: int
+DEPTH_OFFSET: int
+FUZZ_OFFSET: int
 
 def log2(number: int) -> int: ...
 def from_ramp_sums(

@@ -10,19 +10,28 @@ from numpy.typing import NDArray
 #   shadow, highlight   darker, or brighter, than the local mean
 #   weave, half-weave   darker than a linear prediction from the weave around it, or than half of that prediction
 #   body                a half-weave shadow beside something bright and smooth
+#   matched, dipole     like the taught pill, or like its light side beside its dark, once the weave is whitened away
+#   network             a pill's middle, to the pill network
+#   confirmed           both that and `matched`
 #   below, above        below or above the paper's global threshold
-Cue = Literal["shadow", "half-weave", "weave", "body", "highlight", "below", "above"]
+Cue = Literal[
+    "shadow", "half-weave", "weave", "body", "highlight", "matched", "dipole", "network", "confirmed", "below", "above"
+]
+Cell = Literal[2, 4, 8, 16]  # px a side: the picture is downsampled by this factor
 PAPER_CUES: tuple[Cue, ...] = ("below", "above")
+TEMPLATE_CUES: tuple[Cue, ...] = ("matched", "dipole", "confirmed")
+NETWORK_CUES: tuple[Cue, ...] = ("network", "confirmed")
 
 OCTAVE = 1 << 10  # features are logarithms to base 2 in Q10, so this is a factor of two
+MAX_FEATURE = 32 * OCTAVE
 
 
 class PillDetector(Struct, frozen=True, order=True, forbid_unknown_fields=True):
     """A cue at one scale."""
 
     cue: Cue
-    cell: Literal[2, 4, 8, 16]  # px a side: the picture is downsampled by this factor
-    passes: Literal[1, 2]  # of the binomial blur
+    cell: Cell
+    passes: Literal[1, 2]  # of the binomial blur; for a template, the cells from tap to tap
 
     @property
     def sigma(self) -> float:

@@ -1,36 +1,47 @@
 """The default method's features, in integers: soft-thresholded sums over a response map.
 
 A response map starts as local (Weber) contrast, and a two-dimensional linear predictor may then cancel the weave.
+Others come from a whitened matched filter, and from the pill network.
 The four features are per area of cloth: the number of pills, the area that they cover, their depth, and the fuzz.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
-from pickglass.kernels.pilling import log_features, pill_maps, pyramid
-from pickglass.tasks.pilling.detectors import Cue, PillDetector, PillStatistics
-from pickglass.tasks.pilling.pyramid import ClothPyramid, Plane, blur
+from pickglass.kernels.pilling import log_features, matched_filter, pill_maps, pyramid
+from pickglass.tasks.pilling.detectors import Cell, Cue, PillDetector, PillStatistics
+from pickglass.tasks.pilling.network import CERTAIN, pill_probability
+from pickglass.tasks.pilling.pyramid import ClothPyramid, Plane, PyramidLevel, blur
+from pickglass.tasks.pilling.settings import Template
 
 ResponseMap = NDArray[np.int16]
+Templates = Mapping[tuple[int, int], Template]  # by a detector's `cell` and `passes`
 
 FULL_CONTRAST = 1024  # a response as large as the local mean
-PILL_COUNT, COVERED_AREA = 0, 1  # indices of two of the features
+PILL_COUNT, COVERED_AREA, FUZZ = 0, 1, 3  # indices of features
+# The features before FUZZ, of cloth with no pill.
+NO_PILLS = tuple(
+    map(log_features.log2, (log_features.COUNT_OFFSET, log_features.AREA_OFFSET, log_features.DEPTH_OFFSET))
+)
 # Those that training tries: six to the octave, from 1.4% to 55% contrast.
 THRESHOLDS = tuple(round(14 * 2 ** (step / 6)) for step in range(33))
 
 # Both were set by trial on simulated cloth and the training halves.
 RAMP_DIVISOR = 4  # a soft threshold rises over this fraction of its own value, so that noise cannot make a grade jump
 DEPTH_CLIP = 3  # a pill's depth counts up to this multiple of the threshold
+MAX_MATCH = 3 * matched_filter.TYPICAL // 2  # a stronger match confirms a pill no further
+ROUGHNESS_FLOOR = 64  # the shade over this is added to the roughness, so that on smooth cloth its contrast is not noise
 
 
 class ResponseFeatures:
     """The features of one picture. A threshold is out of FULL_CONTRAST. Detectors share their maps."""
 
-    def __init__(self, pyramid: ClothPyramid) -> None:
-        self.pyramid = pyramid
+    def __init__(self, pyramid: ClothPyramid, templates: Templates | None = None) -> None:
+        self.pyramid, self._templates = pyramid, templates or {}
         self._maps: dict[PillDetector, ResponseMap] = {}
 
     def measure(self, detector: PillDetector, thresholds: tuple[int, ...]) -> PillStatistics:
@@ -51,12 +62,34 @@ class ResponseFeatures:
             self._maps[detector] = self._compute_response(detector)
         return self._maps[detector]
 
+    def tapped(self, cell: Cell, spacing: int) -> ResponseMap:
+        """The contrast that the matched filter reads. Taps two cells apart need it blurred."""
+        if spacing == 2:
+            return self.response(PillDetector("highlight", cell, 1))
+        level = self.pyramid.level(cell)
+        return local_contrast(level.sharp, level.spans)
+
     def _compute_response(self, detector: PillDetector) -> ResponseMap:
-        fine, _, smooth, spans = self.pyramid.level(detector.cell)
+        fine, _, smooth, spans = level = self.pyramid.level(detector.cell)
 
         def response(cue: Cue) -> ResponseMap:
             return self.response(PillDetector(cue, detector.cell, detector.passes))
 
+        if detector.cue in ("matched", "dipole"):
+            contrast = self.tapped(detector.cell, detector.passes)
+            parts = template_parts(self._templates[detector.cell, detector.passes], detector.cue == "dipole")
+            out = np.zeros(contrast.shape, np.int16)
+            matched_filter.respond(contrast, spans, detector.passes, parts, out)
+            return out
+        if detector.cue == "network":
+            inner = slice(pill_maps.PAD, -pill_maps.PAD)
+            probability = pill_probability(network_inputs(level)[inner, inner])
+            columns = np.arange(probability.shape[1])
+            return np.pad(probability * ((spans[:, :1] <= columns) & (columns < spans[:, 1:])), pill_maps.PAD)
+        if detector.cue == "confirmed":
+            # The geometric mean of the two. A square root rounds alike on every CPU.
+            product = response("network") * np.clip(response("matched"), 0, MAX_MATCH).astype(np.float32)
+            return np.sqrt(product * np.float32(matched_filter.TYPICAL / CERTAIN)).astype(np.int16)
         if detector.cue == "highlight":
             return local_contrast(self.pyramid.low_pass(detector.cell, detector.passes), spans)
         if detector.cue == "shadow":
@@ -89,6 +122,15 @@ def local_contrast(plane: Plane, spans: NDArray[np.int32]) -> ResponseMap:
 
 
 @lru_cache(maxsize=64)
+def template_parts(template: Template, odd_only: bool) -> NDArray[np.int16]:
+    """A template as `matched_filter.respond` takes it."""
+    upright = np.reshape(template, (matched_filter.SIDE, -1))
+    taps = np.array([upright.ravel(), np.rot90(upright).ravel()])
+    parts = np.array([(taps + taps[:, ::-1]) * (not odd_only), taps - taps[:, ::-1]])
+    return (parts[..., : matched_filter.PAIRS] / 2).astype(np.int16)
+
+
+@lru_cache(maxsize=64)
 def soft_thresholds(thresholds: tuple[int, ...]) -> NDArray[np.int16]:
     """Six ramps (local maxima only?, low, high) for each threshold, in the order of `log_features.from_ramp_sums`."""
     ramps = []
@@ -111,3 +153,14 @@ def _ramp_width(threshold: int) -> int:
 
 def _ramp_middle(threshold: int) -> int:
     return threshold + _ramp_width(threshold) // 2
+
+
+def network_inputs(level: PyramidLevel) -> ResponseMap:
+    """Shaped (row, column, channel): the contrast of each cell, that less the weave, and the contrast of roughness."""
+    fine, sharp, smooth, spans = level
+    contrast, roughness = local_contrast(sharp, spans), np.empty_like(sharp)
+    residual = np.zeros_like(contrast)
+    pill_maps.weave_residual(contrast, spans, residual)
+    pyramid.roughness(fine, sharp, roughness)
+    roughness = roughness // 2 + smooth // ROUGHNESS_FLOOR + 2
+    return np.stack([contrast, 2 * residual + contrast, local_contrast(roughness, spans)], -1)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct, field, structs
+from msgspec import structs
+from numpy.typing import ArrayLike
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, invalid, reason_of, reviewed
@@ -15,15 +16,15 @@ from pickglass.inspection.gate import ALL_CHECKS, Check
 from pickglass.inspection.model import Judgement
 from pickglass.inspection.model_file import Arrays
 from pickglass.io.pictures import Image
-from pickglass.kernels.pilling.t2fcmac import MAX_MEMBERS
 from pickglass.labels import Grades
+from pickglass.tasks.pilling import unrubbed
 from pickglass.tasks.pilling.classifier import ONE_GRADE, T2fcmacEnsemble, open_ensemble
-from pickglass.tasks.pilling.detectors import PillDetector, PillStatistics
+from pickglass.tasks.pilling.detectors import TEMPLATE_CUES, PillStatistics
 from pickglass.tasks.pilling.drawing import draw_outlines
-from pickglass.tasks.pilling.features import ResponseFeatures
+from pickglass.tasks.pilling.features import PILL_COUNT, ResponseFeatures, Templates
 from pickglass.tasks.pilling.paper.features import GlobalThresholdFeatures
-from pickglass.tasks.pilling.pyramid import ClothPyramid
-from pickglass.tasks.pilling.segmentation import find_cloth
+from pickglass.tasks.pilling.pyramid import ClothPyramid, cloth_pyramid
+from pickglass.tasks.pilling.settings import PillingSettings, Range
 from pickglass.tasks.pilling.verdicts import grade_finding
 
 NO_CLOTH = Reason("no_cloth", "no cloth: too little of it is in view; place the specimen under the camera")
@@ -42,36 +43,12 @@ UNTAUGHT_GRADE = Reason(
     "untaught_grade",
     "unlike anything taught: it may be a grade that was not taught; have it graded, and add it to the training",
 )
+OTHER_REFERENCE = Reason(
+    "bad_reference", "the unrubbed piece has another texture than the specimen; check that both are of one cloth"
+)
+NOVELTIES = frozenset({OTHER_CLOTH, BEYOND_RANGE, UNTAUGHT_GRADE, OTHER_REFERENCE})
 
-MAX_HALF_WIDTH = 4.0  # grades: a band this wide holds the whole scale
-
-Range = tuple[int, int]
-Threshold = Annotated[int, Meta(ge=1, le=4095)]
 PillFeatureExtractor = ResponseFeatures | GlobalThresholdFeatures
-
-
-class EnsembleMember(Struct, frozen=True, forbid_unknown_fields=True):
-    """Where the inputs of one T2FCMAC come from, and the range of each outside which a picture is novel."""
-
-    detector: PillDetector = field(name="sight")
-    threshold: Threshold = field(name="level")
-    feature_ranges: tuple[Range, ...] = field(name="familiar")
-
-
-class PillingSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """The task's settings in a model file."""
-
-    members: Annotated[tuple[EnsembleMember, ...], Meta(min_length=1, max_length=MAX_MEMBERS)]
-    # The first member's pills are counted and drawn for the user at this threshold.
-    counting_threshold: Threshold = field(name="shown")
-    # Cloth whose `ClothPyramid.texture` lies outside these is novel.
-    texture_ranges: tuple[Range, Range, Range, Range] = field(name="texture")
-    # Whether the cloth filled the frame in most training pictures.
-    fills_frame: bool
-    # The conformal half-width of the band, in grades.
-    half_width: Annotated[float, Meta(ge=0, le=MAX_HALF_WIDTH)] = field(name="reach")
-    # If a grade beside the pass grade was not taught: the range in which the sum of all its features may lie.
-    untaught_range: Range | None = field(name="untaught", default=None)
 
 
 class PillingFeatures(NamedTuple):
@@ -79,39 +56,67 @@ class PillingFeatures(NamedTuple):
 
     pilling: Sequence[Sequence[int]]  # (member, feature)
     texture: Sequence[int]
+    cloth_cells: int
 
 
 @dataclass(frozen=True)
 class PillingJudge:
-    """The pilling task's `Judge`, for both methods."""
+    """The pilling task's `SpecimenJudge`, for both methods."""
 
     settings: PillingSettings
     ensemble: T2fcmacEnsemble
     labels: Grades
     checks: frozenset[Check] = ALL_CHECKS
+    reference: PillingFeatures | None = None  # of the unrubbed piece
 
     def judge(self, image: Image, mm_per_px: float | None) -> Judgement:
-        """Grades one picture, and tells the picture gate and the coverage check where the cloth is."""
-        extractor = self._extractor(image)
+        """Grades one picture."""
+        return self.judge_frames([image], mm_per_px)
+
+    def judge_frames(self, frames: Sequence[Image], mm_per_px: float | None) -> Judgement:
+        """Grades one view, and tells the picture gate and the coverage check where the cloth is."""
+        extractor = self._extractor(frames)
         if extractor is None:
             return Judgement(invalid(NO_CLOTH))
-        first, *others = self.settings.members
-        cloth, cell = extractor.pyramid.cloth, first.detector.cell
-        counted = extractor.measure(first.detector, (first.threshold, self.settings.counting_threshold))
-        statistics = [counted, *(extractor.measure(member.detector, (member.threshold,)) for member in others)]
-        pilling = [own.features[0].tolist() for own in statistics]
-        finding = self.decide(PillingFeatures(pilling, extractor.pyramid.texture(cell)))
+        features, counted = self._measure(extractor)
+        finding, cloth = self.decide(features), extractor.pyramid.cloth
         # Where cloth should fill the frame, what looks like background is cloth under blur, glare or shadow.
         region = None if cloth.cut_off and self.settings.fills_frame else cloth.mask
         # Something that covers the edge of a cut specimen makes it less round.
-        hidden = 1 - cloth.area / math.prod(image.shape[:2]) if self.settings.fills_frame else cloth.circle_deficit
-        finding = structs.replace(finding, measures=_measures(counted, cell, mm_per_px))
+        hidden = 1 - cloth.area / math.prod(frames[0].shape[:2]) if self.settings.fills_frame else cloth.circle_deficit
+        measures = finding.measures | _measures(counted, self.settings.members[0].detector.cell, mm_per_px)
+        finding = structs.replace(finding, measures=measures)
         return Judgement(finding, region, {"area": cloth.area, "hidden": hidden}, cloth.texture)
+
+    @property
+    def takes_reference(self) -> bool:
+        """Models of format 1, and of the paper's method, do not."""
+        return bool(self.settings.members[0].clean)
+
+    def against(self, frames: Sequence[Image]) -> "PillingJudge | Reason":
+        """This judge for specimens of the unrubbed piece that the frames show, or why there is none."""
+        extractor = self._extractor(frames)
+        return replace(self, reference=self._measure(extractor)[0]) if extractor else NO_CLOTH
 
     def decide(self, features: PillingFeatures) -> Finding:
         """The grade, band and verdict that these features give."""
-        score = round(int(self.ensemble.predict(np.array(features.pilling, np.int32)[..., None])[0]) / ONE_GRADE, 3)
-        return grade_finding(score, self.settings.half_width, self.labels, self._novelty(features))
+        settings, reference = self.settings, self.reference
+        half_width = max(settings.half_width, 0.0 if reference else settings.bare_half_width)
+        if settings.article_textures and not any(_within(features.texture, own) for own in settings.article_textures):
+            half_width = max(half_width, settings.unseen_half_width)
+        if reference is None:
+            return grade_finding(self._score(features.pilling), half_width, self.labels, self._novelty(features))
+        clean, cells = [member.clean for member in settings.members], (features.cloth_cells, reference.cloth_cells)
+        scatter = unrubbed.count_scatter(reference.pilling[0][PILL_COUNT], clean[0][PILL_COUNT], cells)
+        left, *extremes = (
+            unrubbed.subtracted(features.pilling, reference.pilling, clean, share)
+            for share in (1, max(0, 1 - scatter), 1 + scatter)
+        )
+        score, novelty = self._score(left), self._novelty(features._replace(pilling=left.tolist()))
+        if not unrubbed.is_same_cloth(features.texture, reference.texture):
+            novelty = OTHER_REFERENCE
+        finding = grade_finding(score, half_width, self.labels, novelty, list(map(self._score, extremes)))
+        return structs.replace(finding, measures={"unrubbed_score": self._score(reference.pilling)})
 
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding for several views of a specimen, from the mean of their scores."""
@@ -119,9 +124,13 @@ class PillingJudge:
         def mean(values: list[float]) -> float:
             return round(math.fsum(values) / len(values), 3)  # fsum is exact, so the order cannot matter
 
-        novelty = min({OTHER_CLOTH, BEYOND_RANGE, UNTAUGHT_GRADE} & set(map(reason_of, findings)), default=None)
+        novelty = min(NOVELTIES & set(map(reason_of, findings)), default=None)
         score = mean([view.score or 0.0 for view in findings])
-        finding = grade_finding(score, self.settings.half_width, self.labels, novelty)
+        # Views share a cloth and its unrubbed piece, so doubt about those does not average out.
+        bands = [view.band for view in findings if view.band]
+        is_doubted = self.reference or self.settings.unseen_half_width or self.settings.bare_half_width
+        shared = [max(low for low, _ in bands), min(high for _, high in bands)] if is_doubted else []
+        finding = grade_finding(score, self.settings.half_width, self.labels, novelty, shared)
         if finding.verdict == "pass" and any(view.verdict == "fail" for view in findings):
             finding = reviewed(finding, VIEWS_DIFFER)
         measures = {name: mean([view.measures[name] for view in findings]) for name in findings[0].measures}
@@ -129,22 +138,36 @@ class PillingJudge:
 
     def draw(self, image: Image, canvas: Image) -> None:
         """Outlines the cloth and the counted pills of `image` on `canvas`."""
-        extractor = self._extractor(image)
+        self.draw_frames([image], canvas)
+
+    def draw_frames(self, frames: Sequence[Image], canvas: Image) -> None:
+        """Likewise, for a frame under each lamp."""
+        extractor = self._extractor(frames)
         if extractor is None:
             return
-        detector, cloth = self.settings.members[0].detector, extractor.pyramid.cloth
+        detector, pyramid = self.settings.members[0].detector, extractor.pyramid
         pills = extractor.pill_mask(detector, self.settings.counting_threshold)
-        del extractor  # frees its planes before drawing allocates as much again
-        draw_outlines(canvas, cloth, detector, pills)
+        del extractor  # frees its maps before drawing allocates as much again
+        draw_outlines(canvas, pyramid, detector, pills)
 
-    def _extractor(self, image: Image) -> PillFeatureExtractor | None:
-        cloth, members = find_cloth(image), self.settings.members
-        if cloth is None:
+    def _extractor(self, frames: Sequence[Image]) -> PillFeatureExtractor | None:
+        settings, first = self.settings, self.settings.members[0].detector
+        pyramid = cloth_pyramid(frames, settings.is_unsegmented)
+        if pyramid is None or not all(pyramid.has_level(member.detector.cell) for member in settings.members):
             return None
-        pyramid = ClothPyramid(image, cloth)
-        if not all(pyramid.has_level(member.detector.cell) for member in members):
-            return None
-        return feature_extractor(pyramid, members[0].detector.is_paper)
+        templates: Templates = {(first.cell, first.passes): settings.template} if settings.template else {}
+        return feature_extractor(pyramid, first.is_paper, templates)
+
+    def _measure(self, extractor: PillFeatureExtractor) -> tuple[PillingFeatures, PillStatistics]:
+        """The features, and the first member's statistics, whose last row is at the counting threshold."""
+        first, *others = self.settings.members
+        counted = extractor.measure(first.detector, (first.threshold, self.settings.counting_threshold))
+        statistics = [counted, *(extractor.measure(member.detector, (member.threshold,)) for member in others)]
+        pilling = [own.features[0].tolist() for own in statistics]
+        return PillingFeatures(pilling, extractor.pyramid.texture(first.detector.cell), counted.cloth_cells), counted
+
+    def _score(self, pilling: ArrayLike) -> float:
+        return round(int(self.ensemble.predict(np.array(pilling, np.int32)[..., None])[0]) / ONE_GRADE, 3)
 
     def _novelty(self, features: PillingFeatures) -> Reason | None:
         if not _within(features.texture, self.settings.texture_ranges):
@@ -158,9 +181,9 @@ class PillingJudge:
         return None
 
 
-def feature_extractor(pyramid: ClothPyramid, paper: bool) -> PillFeatureExtractor:
+def feature_extractor(pyramid: ClothPyramid, paper: bool, templates: Templates) -> PillFeatureExtractor:
     """What measures one picture by the paper's method, or by the default."""
-    return GlobalThresholdFeatures(pyramid) if paper else ResponseFeatures(pyramid)
+    return GlobalThresholdFeatures(pyramid) if paper else ResponseFeatures(pyramid, templates)
 
 
 def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Grades) -> PillingJudge:
@@ -169,6 +192,12 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Grades) -> Pill
     counts = {n for member in checked.members for n in (member.detector.feature_count, len(member.feature_ranges))}
     if len(counts) != 1:
         raise ValueError("its members disagree on the number of features")
+    if {len(member.clean) for member in checked.members} not in ({0}, counts):
+        raise ValueError("its members disagree on what clean cloth reads")
+    first = checked.members[0].detector
+    for detector in (member.detector for member in checked.members):
+        if detector.cue in TEMPLATE_CUES and (not checked.template or detector.sigma != first.sigma):
+            raise ValueError("it lacks a template")
     if not 2 <= len(labels.steps) <= 100 or not all(1 <= step <= 5 for step in (*labels.steps, labels.limit)):
         raise ValueError("its grades are not between 1 and 5")
     return PillingJudge(checked, open_ensemble(arrays, len(checked.members), counts.pop()), labels)

@@ -1,13 +1,15 @@
 """An image pyramid of the cloth (Burt and Adelson, 1983), in integers. It stands in for the paper's equations 1-4."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.inspection.ratio_images import relief_picture
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.pilling import log_features, pyramid
-from pickglass.tasks.pilling.segmentation import ClothRegion
+from pickglass.tasks.pilling.segmentation import ClothRegion, find_cloth, whole_picture
 
 Plane = NDArray[np.uint16]
 
@@ -30,11 +32,12 @@ class ClothPyramid:
     def __init__(self, image: Image, cloth: ClothRegion) -> None:
         self.cloth = cloth
         self._crop = image[cloth.box]
+        self.side = min(self._crop.shape[:2])  # px, the shorter
         self._levels: dict[int, PyramidLevel] = {}
 
     def has_level(self, cell: int) -> bool:
         """Whether the cloth is large enough to be measured in cells of `cell` px."""
-        return min(self._crop.shape[:2]) >= MIN_CELLS * cell
+        return self.side >= MIN_CELLS * cell
 
     def level(self, cell: int) -> PyramidLevel:
         """The cloth downsampled to cells of `cell` px, a power of two."""
@@ -60,6 +63,12 @@ class ClothPyramid:
         sums = pyramid.texture_sums(*self.level(cell))
         cells, grey, yarn, stitch = (log_features.log2(total + 1) for total in sums)
         return [grey - cells, yarn - grey, stitch - grey, yarn - stitch]
+
+
+def cloth_pyramid(frames: Sequence[Image], is_unsegmented: bool) -> ClothPyramid | None:
+    """Of one frame, or of the relief in a frame under each of several lamps. None if there is too little cloth."""
+    cloth = whole_picture(frames[0]) if is_unsegmented else find_cloth(frames[0])
+    return cloth and ClothPyramid(relief_picture(frames) if len(frames) > 1 else frames[0], cloth)
 
 
 def blur(plane: Plane) -> Plane:

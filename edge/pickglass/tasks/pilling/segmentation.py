@@ -45,9 +45,7 @@ def find_cloth(image: Image) -> ClothRegion | None:
     block, grey, roughness = texture = block_texture(image)
     mask = _foreground(grey, roughness)
     if mask is None:
-        spans = np.zeros((len(grey), 2), np.int32)
-        spans[:, 1] = grey.shape[1]
-        return ClothRegion(block, None, (slice(0, height), slice(0, width)), spans, height * width, 0.0, False, texture)
+        return whole_picture(image, texture)
 
     # The opening removes handwriting. Filling the outer contour restores what glare or a stain had hidden.
     opened = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _SQUARE)
@@ -70,6 +68,15 @@ def find_cloth(image: Image) -> ClothRegion | None:
     return ClothRegion(
         block, mask, box, spans, round(share * height * width), round(deficit, 3), bool(cut_off), texture
     )
+
+
+def whole_picture(image: Image, texture: BlockTexture | None = None) -> ClothRegion:
+    """The region of cloth that fills the frame."""
+    (height, width), texture = image.shape[:2], texture or block_texture(image)
+    spans = np.zeros((len(texture.grey), 2), np.int32)
+    spans[:, 1] = texture.grey.shape[1]
+    box = slice(0, height), slice(0, width)
+    return ClothRegion(texture.block, None, box, spans, height * width, 0.0, False, texture)
 
 
 def _foreground(grey: Image, roughness: Image) -> Image | None:

@@ -1,17 +1,22 @@
 """From a continuous grade to a step, a band and a verdict."""
 
+from collections.abc import Sequence
+
 from pickglass.codes import Reason
 from pickglass.finding import Finding, Verdict, reviewed
 from pickglass.labels import Grades
 
 
-def grade_finding(score: float, half_width: float, labels: Grades, novelty: Reason | None = None) -> Finding:
+def grade_finding(
+    score: float, half_width: float, labels: Grades, novelty: Reason | None = None, others: Sequence[float] = ()
+) -> Finding:
     """The nearest step to the score, and a band of every step within `half_width` grades of it.
 
+    The band also holds the nearest step to each of `others`, which are scores that the specimen may have.
     The verdict is `review` if the band spans the pass grade, or if `novelty` says how the cloth is unlike the taught.
     """
-    grade = min(labels.steps, key=lambda step: (abs(step - score), step))
-    near = [grade, *(step for step in labels.steps if abs(step - score) <= half_width)]
+    grade, *near = (min(labels.steps, key=lambda step: (abs(step - own), step)) for own in (score, *others))
+    near += [grade, *(step for step in labels.steps if abs(step - score) <= half_width)]
     low, high = min(near), max(near)
     verdict: Verdict = "pass" if grade >= labels.limit else "fail"
     reason = novelty

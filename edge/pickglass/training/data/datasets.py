@@ -16,6 +16,7 @@ from pickglass.io.file_formats import format_named
 from pickglass.io.pictures import list_folder, shown
 from pickglass.labels import GOOD, Flaws, Grades, Labels
 from pickglass.training.data.label_files import MAX_GRADERS, Row, read_rows
+from pickglass.training.data.lamp_views import joined_lamps
 from pickglass.training.data.non_specimens import find_copied_folders, find_masks, original_name
 from pickglass.training.data.screening import screened
 from pickglass.training.data.spelling import MAX_LABEL_LENGTH, folded, means_good, parse_grade, tidy
@@ -68,6 +69,10 @@ def list_dataset(
     if repeats := [shown(same[0].path) for same in by_file.values() if len(same) > 1 and not same[0].opinions]:
         notes.append(f"Counted once, though listed again: {some(repeats)}.")
     samples = [_sample(same, kind, graders) for same in by_file.values()]
+    if kind is Grades:
+        samples = joined_lamps(samples, [same[0] for same in by_file.values()], notes)
+        if 0 < len(unnamed := [sample.path.name for sample in samples if not sample.article]) < len(samples):
+            notes.append(f"Taken as one more article, since theirs is blank: {some(unnamed)}.")
     # The model must not depend on the order of the rows, on how a grade is spelt, or on where DATA lies.
     samples.sort(key=lambda sample: (sample.label, sample.path.stem, sample.path))
     samples = [replace(s, group=s.group or f"picture {n + 1:06}", profile=profile) for n, s in enumerate(samples)]
@@ -93,7 +98,7 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     if label_file:
         notes.append(f"The labels come from {label_file.name}.")
         rows = _file_rows(label_file, kind, notes)
-        listed = {row.path.resolve() for row in rows}
+        listed = {path.resolve() for row in rows for path in (row.path, row.reference) if path}
         pictures = [path for path in pictures if path.resolve() not in listed]
     else:
         pictures = _only_specimens(folder, pictures, kind, notes)
@@ -112,13 +117,37 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
             f"{shown(folder)} holds the halves of a data set, not class folders",
             "give the train or test folder inside it",
         )
-    subfolders = Counter(top for top, _ in {parts[path][:2] for path in classed})
+    by_article: dict[Path, list[Path]] = defaultdict(list)
+    has_articles = kind is Grades and _are_article_folders([parts[path] for path in classed])
     for path in filter(classed.__contains__, pictures):
-        top, second, *below = parts[path]
-        group = shown(second) if below and subfolders[top] > 1 else ""
-        rows.append(
-            Row(f"the folder {shown(folder / top)}", path, tidy(label_of(top)), group and f"{shown(top)}/{group}")
-        )
+        by_article[folder / parts[path][0] if has_articles else folder].append(path)
+    for own, paths in by_article.items():
+        rows += _class_rows(own, paths, tidy(label_of(own.name)) if has_articles else "")
+    return rows
+
+
+def _are_article_folders(pictures: Sequence[Sequence[str]]) -> bool:
+    """Whether the pictures, given by their parts below DATA, lie as ARTICLE/GRADE/, as the dashboard keeps them."""
+
+    def is_grade(name: str) -> bool:
+        try:
+            return bool(parse_grade(tidy(label_of(name)), name))
+        except PickglassError:
+            return False
+
+    if any(len(parts) < 3 for parts in pictures):
+        return False
+    tops, seconds = ({parts[depth] for parts in pictures} for depth in (0, 1))
+    return not any(map(is_grade, tops)) and all(map(is_grade, seconds))
+
+
+def _class_rows(folder: Path, pictures: Sequence[Path], article: str) -> list[Row]:
+    parts = {path: path.relative_to(folder).parts for path in pictures}
+    subfolders = Counter(top for top, _ in {own[:2] for own in parts.values()})
+    rows = []
+    for path, (top, second, *below) in parts.items():
+        group = "/".join(filter(None, (article, shown(top), shown(second)))) if below and subfolders[top] > 1 else ""
+        rows.append(Row(f"the folder {shown(folder / top)}", path, tidy(label_of(top)), group, article=article))
     return rows
 
 
@@ -166,7 +195,7 @@ def _sample(rows: Sequence[Row], kind: type[Labels], graders: Sequence[str]) -> 
         agreed = [("", row.label)] if row.label or not row.opinions else []
         for grader, text in [*row.opinions, *agreed]:
             value = parse_grade(text, row.place) if kind is Grades else text
-            if said.setdefault(grader, value) != value or folded(row.group) != folded(first.group):
+            if said.setdefault(grader, value) != value or _details(row) != _details(first):
                 raise PickglassError(
                     f"{row.place}: {shown(row.path.name)} is listed again with another label or group", "keep one row"
                 )
@@ -174,7 +203,12 @@ def _sample(rows: Sequence[Row], kind: type[Labels], graders: Sequence[str]) -> 
         return Sample(first.path, first.label, group)
     opinions = tuple(float(said[name]) if name in said else None for name in graders)
     grade = float(said[""]) if "" in said else _consensus([float(value) for value in said.values()])
-    return Sample(first.path, f"{grade:g}", group, grade, opinions)
+    reference = (first.reference,) if first.reference else ()
+    return Sample(first.path, f"{grade:g}", group, grade, opinions, article=folded(first.article), reference=reference)
+
+
+def _details(row: Row) -> tuple[object, ...]:
+    return folded(row.group), folded(row.article), row.reference, folded(row.lamp)
 
 
 def _consensus(grades: Sequence[float]) -> float:

@@ -34,7 +34,11 @@ _NAMES = {  # in order of preference
     "label": ("label", "grade", "class"),
     "group": ("group", "specimen", "roll"),
     "grader": ("grader", "rater"),
+    "article": ("article",),
+    "reference": ("reference", "unrubbed"),
+    "lamp": ("lamp",),
 }
+_OF_GRADES = ("grader", "article", "reference", "lamp")  # other tasks pass these columns over
 _GRADER_COLUMN = re.compile(r"(grader|rater)(?!s?$|name|id$|note|comment).+|(label|grade)(\d+|[a-h])")
 _SAVE_AGAIN = "save it from the spreadsheet as CSV UTF-8"
 
@@ -47,6 +51,9 @@ class Row(NamedTuple):
     label: str  # blank where there are only opinions
     group: str = ""
     opinions: tuple[tuple[str, str], ...] = ()  # (grader, label)
+    article: str = ""
+    reference: Path | None = None
+    lamp: str = ""
 
 
 class _Columns(NamedTuple):
@@ -66,7 +73,7 @@ def read_rows(path: Path, notes: list[str], *, with_graders: bool) -> list[Row]:
     else:
         unit, (columns, rows) = "line", _table(_text(content, name), name)
     if not with_graders:
-        columns = columns._replace(roles={r: n for r, n in columns.roles.items() if r != "grader"}, graders=[])
+        columns = columns._replace(roles={r: n for r, n in columns.roles.items() if r not in _OF_GRADES}, graders=[])
     locate = _locator(path.parent)
     return [_row(cells, columns, f"{name}, {unit} {line}", locate) for line, cells in rows if cells != columns.header]
 
@@ -185,7 +192,7 @@ def _row(cells: list[str], columns: _Columns, place: str, locate: Callable[[str]
         return cells[number] if number is not None and number < len(cells) else ""
 
     header, roles, graders = columns
-    file, label, group, grader = (cell(roles.get(role)) for role in _NAMES)
+    file, label, group, grader, article, reference, lamp = (cell(roles.get(role)) for role in _NAMES)
     after_label = roles.get("label", len(header)) + 1
     is_split = cell(after_label).isdigit() and not any(header[after_label : after_label + 1])
     if is_split or any(cells[len(header) :]):
@@ -194,13 +201,18 @@ def _row(cells: list[str], columns: _Columns, place: str, locate: Callable[[str]
         )
     if not file:
         raise PickglassError(f"{place} names no file", "fill it in, or delete the row")
-    path = locate(file)
-    if path is None:
+
+    def found(name: str) -> Path:
+        if path := locate(name):
+            return path
         raise PickglassError(
-            f"{place}: there is no file {file[:200]!r}", "give its path from the label file's own folder"
+            f"{place}: there is no file {name[:200]!r}", "give its path from the label file's own folder"
         )
+
+    path, unrubbed = found(file), found(reference) if reference else None
     opinions = [(header[number], cell(number)) for number in graders] + [(grader, label)]
-    return Row(place, path, "" if grader else label, group, tuple(pair for pair in opinions if all(pair)))
+    given = tuple(pair for pair in opinions if all(pair))
+    return Row(place, path, "" if grader else label, group, given, article, unrubbed, lamp)
 
 
 def _locator(folder: Path) -> Callable[[str], Path | None]:

@@ -93,11 +93,14 @@ def regrouped(dataset: Dataset, signatures: Sequence[Signature | None]) -> Datas
 
 def _signature_or_fault(sample: Sample) -> Signature | PickglassError:
     try:
-        image = sample.read()
+        image, *others = sample.read_frames()
+        sample.read_reference()
     except PickglassError as error:
         return PickglassError(error.cause, error.remedy)  # without the traceback, which holds the file's bytes
     if min(image.shape[:2]) < MIN_SIDE:
         return PickglassError(f"{shown(sample.path)} is too small", f"give at least {MIN_SIDE} px a side")
+    if any(other.shape[:2] != image.shape[:2] for other in others):
+        return PickglassError(f"{shown(sample.path)} has another size under another lamp", "take the frames again")
     return signature_of(image)
 
 

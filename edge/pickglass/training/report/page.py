@@ -16,7 +16,7 @@ from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.training.evaluation import optimistic_bias, trained_on
 from pickglass.training.metrics import INVALID, Metrics, answer, error_of, is_right, measure, should_pass
 from pickglass.training.records import Dataset, Outcome, Section, Validation
-from pickglass.training.report import sensitivity, summary
+from pickglass.training.report import articles, sensitivity, summary
 from pickglass.training.report.advice import among_graders, more_specimens
 from pickglass.training.report.charts import line_chart
 from pickglass.training.report.conclusion import conclude, division_caveat
@@ -54,7 +54,7 @@ class Miss(NamedTuple):
 
 def training_report(model: Model, data: Path, dataset: Dataset, validation: Validation) -> bytes:
     """The HTML page of the cross-validation."""
-    held_out, divided, notes, sections, with_share, examples = validation
+    held_out, divided, notes, sections, with_share, examples, on_new_cloth = validation
     # On good pictures alone, the error is the false-alarm rate that was asked for, however many are taught.
     varied = len({sample.label for sample, _ in held_out}) > 1
     unseen = "not seen it" if divided else "seen nothing of its specimen"
@@ -68,6 +68,7 @@ def training_report(model: Model, data: Path, dataset: Dataset, validation: Vali
         caveats=division_caveat(held_out, divided),
         notes=[*dataset.notes, *notes],
         sections=[
+            *articles.sections(on_new_cloth, model.card.labels),
             *sensitivity.sections(model.card, examples),
             *([more_specimens(held_out, with_share, model.card.labels)] if varied else []),
             *sections(),
@@ -212,7 +213,8 @@ def _varied(misses: Sequence[Outcome]) -> list[Outcome]:
 def _pictured(model: Model, outcome: Outcome) -> Miss:
     sample, finding = outcome
     try:
-        picture = pages.embedded(model.overlay(sample.read(), finding, caption=False))
+        image, *others = sample.read_frames()
+        picture = pages.embedded(model.overlay(image, finding, caption=False, others=others))
     except PickglassError:
         picture = None  # its reason says why
     return Miss(picture, sample.short_name, sample.label, answer(outcome), finding)

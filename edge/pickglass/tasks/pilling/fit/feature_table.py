@@ -1,27 +1,41 @@
 """The features of every training picture, for every detector and threshold. No grade enters, so folds can share it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple, TypeGuard, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.lamps import lamp_fault
+from pickglass.inspection.ratio_images import in_fixed_order
 from pickglass.tasks.pilling import features
 from pickglass.tasks.pilling.classifier import Ints
-from pickglass.tasks.pilling.detectors import PAPER_CUES, Cue, PillDetector
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, PAPER_CUES, Cell, Cue, PillDetector
+from pickglass.tasks.pilling.fit.templates import Sightings, learn_template, sightings
 from pickglass.tasks.pilling.judge import feature_extractor
 from pickglass.tasks.pilling.paper import features as paper_features
-from pickglass.tasks.pilling.pyramid import ClothPyramid
-from pickglass.tasks.pilling.segmentation import find_cloth
+from pickglass.tasks.pilling.pyramid import ClothPyramid, cloth_pyramid
 from pickglass.training.parallel import each
-from pickglass.training.records import Indices, Sample
+from pickglass.training.records import Indices, Sample, is_of_many_cloths
 
-CELL_SIZES = (2, 4, 8, 16)  # px
+CELL_SIZES: tuple[Cell, ...] = get_args(Cell)
 # A cell size is tried if it gives between so many cells across the cloth; both were set by trial. With fewer, a pill
 # would be a good part of the specimen. With more, a single fibre would count as a pill.
 MIN_CELLS_ACROSS, MAX_CELLS_ACROSS = 48, 900
 MIN_CLOTH_SIDE = 32  # px
+SURVEYED = 40  # pictures, spread over the data set, that settle the segmentation and the templates
+
+
+class PictureFeatures(NamedTuple):
+    """What every detector measures in some pictures."""
+
+    features: Ints  # (detector, threshold, feature, picture)
+    textures: dict[int, Ints]  # by cell size: (feature, picture)
+    cloth_cells: dict[int, list[int]]  # by cell size
 
 
 class PillingFeatureTable(NamedTuple):
@@ -31,71 +45,126 @@ class PillingFeatureTable(NamedTuple):
     rows: Indices  # their indices in the data set
     detectors: list[PillDetector]
     thresholds: tuple[int, ...]
-    features: Ints  # (detector, threshold, feature, picture)
-    textures: dict[int, Ints]  # by cell size: (feature, picture)
-    cloth_areas: NDArray[np.int64]  # px
+    templates: features.Templates
+    specimens: PictureFeatures
+    references: PictureFeatures | None  # the unrubbed pieces
+    reference_of: Indices  # each picture's place among those, or -1
     fills_frame: NDArray[np.bool_]
+    is_unsegmented: bool
     notes: list[str]  # for the user, on the pictures that were left out
 
 
 class _PictureRow(NamedTuple):
     features: dict[int, Ints]  # by cell size: (detector, threshold, feature)
-    textures: dict[int, list[int]]  # by cell size
-    cloth_area: int
+    textures: dict[int, list[int]]
+    cloth_cells: dict[int, int]
     fills_frame: bool
 
 
 def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatureTable:
     """Builds the feature table, at the cell sizes that suit most pictures. Raises PickglassError if none has cloth."""
-    cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
     thresholds = paper_features.THRESHOLDS if paper else features.THRESHOLDS
+    surveyed = samples[:: -(-len(samples) // SURVEYED)]
+    is_unsegmented = is_of_many_cloths(samples) and 2 * sum(each(_fills_frame, surveyed, "finding the cloth")) > len(
+        surveyed
+    )
+    templates = {} if paper else _templates(surveyed, is_unsegmented)
 
     def detectors(cell: int) -> list[PillDetector]:
-        return [PillDetector(cue, cell, passes) for passes in (1, 2) for cue in cues]  # type: ignore[arg-type]
+        cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
+        every = [PillDetector(cue, cell, passes) for passes in (1, 2) for cue in cues]  # type: ignore[arg-type]
+        return [one for one in every if one.cue not in NETWORK_CUES or one.passes == 2]
 
     def measure(sample: Sample) -> _PictureRow | str:
         """The picture's row, or a note on why it has none."""
-        try:
-            image = sample.read()
-        except PickglassError as error:
-            return f"Left out: {error}."
-        cloth = find_cloth(image)
-        if cloth is None:
-            return f"Left out {sample.path}, which shows no cloth."
-        extractor = feature_extractor(ClothPyramid(image, cloth), paper)
-        row = _PictureRow({}, {}, cloth.area, cloth.mask is None)
-        for cell in _cell_sizes(min(image[cloth.box].shape[:2])):
-            row.features[cell] = np.array([extractor.measure(one, thresholds).features for one in detectors(cell)])
-            row.textures[cell] = extractor.pyramid.texture(cell)
+        pyramid = _pyramid(sample, is_unsegmented)
+        if isinstance(pyramid, str):
+            return pyramid
+        extractor, row = (
+            feature_extractor(pyramid, paper, templates),
+            _PictureRow({}, {}, {}, pyramid.cloth.mask is None),
+        )
+        for cell in _cell_sizes(pyramid.side):
+            statistics = [extractor.measure(one, thresholds) for one in detectors(cell)]
+            row.features[cell] = np.array([own.features for own in statistics])
+            row.textures[cell], row.cloth_cells[cell] = pyramid.texture(cell), statistics[0].cloth_cells
         return row
 
-    measured = each(measure, samples, "looking for pills")
+    unrubbed = {
+        s.reference: replace(s, path=s.reference[0], other_lamps=s.reference[1:]) for s in samples if s.reference
+    }
+    measured = each(measure, [*samples, *unrubbed.values()], "looking for pills")
+    measured, references = measured[: len(samples)], dict(zip(unrubbed, measured[len(samples) :], strict=True))
     counts = {cell: sum(cell in row.features for row in measured if not isinstance(row, str)) for cell in CELL_SIZES}
     if not any(counts.values()):
         raise PickglassError("no picture shows enough cloth", "photograph the specimens sharply, at least 64 px across")
     cells = [cell for cell in CELL_SIZES if counts[cell] == max(counts.values())]
-    kept, notes = {}, []
-    for index, row in enumerate(measured):
-        if isinstance(row, str):
-            notes.append(row)
-        elif not all(cell in row.features for cell in cells):
-            notes.append(f"Left out {samples[index].path}, which shows far more or far less cloth than the others.")
-        else:
-            kept[index] = row
+    notes: list[str] = []
+
+    def usable(row: _PictureRow | str, path: Path) -> TypeGuard[_PictureRow]:
+        if not isinstance(row, str) and all(cell in row.features for cell in cells):
+            return True
+        odd = f"Left out {path}, which shows far more or far less cloth than the others."
+        notes.append(row if isinstance(row, str) else odd)
+        return False
+
+    kept = {index: row for index, row in enumerate(measured) if usable(row, samples[index].path)}
+    pieces = {paths: row for paths, row in references.items() if usable(row, paths[0])}
+    place_of = {paths: place for place, paths in enumerate(pieces)}
     return PillingFeatureTable(
         samples=[samples[index] for index in kept],
         rows=np.array(list(kept)),
         detectors=[detector for cell in cells for detector in detectors(cell)],
         thresholds=thresholds,
-        features=np.stack([np.concatenate([row.features[cell] for cell in cells]) for row in kept.values()], -1),
-        textures={cell: np.array([row.textures[cell] for row in kept.values()], np.int32).T for cell in cells},
-        cloth_areas=np.array([row.cloth_area for row in kept.values()]),
+        templates=templates,
+        specimens=_stacked(list(kept.values()), cells),
+        references=_stacked(list(pieces.values()), cells) if pieces else None,
+        reference_of=np.array([place_of.get(samples[index].reference, -1) for index in kept]),
         fills_frame=np.array([row.fills_frame for row in kept.values()]),
+        is_unsegmented=is_unsegmented,
         notes=notes,
     )
 
 
-def _cell_sizes(side: int) -> list[int]:
+def _stacked(rows: Sequence[_PictureRow], cells: Sequence[int]) -> PictureFeatures:
+    return PictureFeatures(
+        np.stack([np.concatenate([row.features[cell] for cell in cells]) for row in rows], -1),
+        {cell: np.array([row.textures[cell] for row in rows], np.int32).T for cell in cells},
+        {cell: [row.cloth_cells[cell] for row in rows] for cell in cells},
+    )
+
+
+def _pyramid(sample: Sample, is_unsegmented: bool) -> ClothPyramid | str:
+    """The sample's cloth, or a note on why it has none."""
+    try:
+        frames = in_fixed_order(sample.read_frames())
+    except PickglassError as error:
+        return f"Left out: {error}."
+    if reason := lamp_fault(frames):
+        return f"Left out {sample.path}: {reason.text}."
+    return cloth_pyramid(frames, is_unsegmented) or f"Left out {sample.path}, which shows no cloth."
+
+
+def _fills_frame(sample: Sample) -> bool:
+    """Whether no ground shows around the cloth. What is cut from a pattern reaches the edge, as no disc does."""
+    pyramid = _pyramid(sample, False)
+    return not isinstance(pyramid, str) and (pyramid.cloth.mask is None or pyramid.cloth.cut_off)
+
+
+def _templates(samples: Sequence[Sample], is_unsegmented: bool) -> features.Templates:
+    def survey(sample: Sample) -> dict[tuple[int, int], Sightings]:
+        pyramid = _pyramid(sample, is_unsegmented)
+        if isinstance(pyramid, str):
+            return {}
+        extractor = features.ResponseFeatures(pyramid)
+        return {scale: sightings(extractor, *scale) for scale in product(_cell_sizes(pyramid.side), (1, 2))}
+
+    found = each(survey, samples, "learning the look of a pill")
+    scales = product(CELL_SIZES, (1, 2))
+    return {scale: learn_template([own[scale] for own in found if scale in own]) for scale in scales}
+
+
+def _cell_sizes(side: int) -> list[Cell]:
     """Those that suit cloth whose shorter side is `side` px. The smallest and largest also serve beyond their range."""
     return [
         cell

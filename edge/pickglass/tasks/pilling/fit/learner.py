@@ -7,6 +7,7 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct, structs
+from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, as_grey
@@ -14,14 +15,14 @@ from pickglass.kernels.pilling.t2fcmac import MAX_HYPERCUBES
 from pickglass.labels import Grades
 from pickglass.tasks.pilling.fit import bee_colony
 from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters
-from pickglass.tasks.pilling.fit.conformal import conformal_half_width
+from pickglass.tasks.pilling.fit.conformal import conformal_half_width, unseen_half_width
 from pickglass.tasks.pilling.fit.estimator import PillingEstimator
 from pickglass.tasks.pilling.fit.feature_table import build_feature_table
 from pickglass.tasks.pilling.fit.report import detector_section, training_notes
 from pickglass.tasks.pilling.fit.selection import SelectedDetector
 from pickglass.tasks.pilling.judge import PillingJudge
-from pickglass.tasks.pilling.segmentation import find_cloth
-from pickglass.training.cross_validation import group_folds
+from pickglass.tasks.pilling.segmentation import find_cloth, whole_picture
+from pickglass.training.cross_validation import ARTICLE_FOLDS, article_folds, group_folds
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices, Outcome, Sample
@@ -56,6 +57,7 @@ class PillingLearner:
         self.fold_count = fold_count(samples)
         # The outer folds serve as the inner ones too, so two fits that leave out the same pair of folds are done once.
         self._inner_folds = [held for _, held in group_folds(samples, self.fold_count, estimator.seed)]
+        self._article_folds = [held for _, held in article_folds(samples, ARTICLE_FOLDS, estimator.seed)]
         self._cached_fit = cache(lambda pictures: estimator.fit(np.array(pictures)))
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
@@ -68,17 +70,16 @@ class PillingLearner:
         training = np.isin(table.rows, rows)
         if not training.any():
             raise PickglassError("only one specimen shows enough cloth", "photograph the others again")
-        folds = [held for fold in self._inner_folds if (held := training & np.isin(table.rows, fold)).any()]
-        subsets = [training, *(training & ~held for held in folds if len(folds) > 1)]
-        (judge, selected), *inner_fits = each(
-            self._cached_fit, [tuple(np.flatnonzero(subset).tolist()) for subset in subsets], "fitting the graders"
-        )
-        held_out = [
-            Outcome(table.samples[picture], inner_judge.decide(estimator.features_of(picture, inner_selected)))
-            for (inner_judge, inner_selected), held in zip(inner_fits, folds, strict=False)
-            for picture in np.flatnonzero(held).tolist()
-        ]
-        settings = structs.replace(judge.settings, half_width=conformal_half_width(held_out, judge.labels))
+        judge, selected = self._cached_fit(tuple(np.flatnonzero(training).tolist()))
+        labels, by_specimen = judge.labels, self._inner_fits(training, self._inner_folds)
+        held_out = [estimator.outcome(*one) for one in by_specimen]
+        settings = structs.replace(judge.settings, half_width=conformal_half_width(held_out, labels))
+        if table.references:
+            bare = [estimator.outcome(*one, with_reference=False) for one in by_specimen]
+            settings = structs.replace(settings, bare_half_width=conformal_half_width(bare, labels))
+        if settings.article_textures:
+            unseen = [estimator.outcome(*one) for one in self._inner_fits(training, self._article_folds)]
+            settings = structs.replace(settings, unseen_half_width=unseen_half_width(unseen, labels))
         return PillingFit(
             settings=settings,
             arrays=judge.ensemble._asdict(),
@@ -88,6 +89,15 @@ class PillingLearner:
             judge=replace(judge, settings=settings),
             selected=selected,
         )
+
+    def _inner_fits(
+        self, training: NDArray[np.bool_], inner_folds: Sequence[Indices]
+    ) -> list[tuple[int, PillingJudge, list[SelectedDetector]]]:
+        """Each training picture, with the fit that left its fold out."""
+        folds = [held for fold in inner_folds if (held := training & np.isin(self._estimator.table.rows, fold)).any()]
+        subsets = [tuple(np.flatnonzero(training & ~held).tolist()) for held in folds if len(folds) > 1]
+        fits = each(self._cached_fit, subsets, "fitting the graders")
+        return [(k, *fit) for fit, held in zip(fits, folds, strict=False) for k in np.flatnonzero(held).tolist()]
 
     def describe(self, fitted: PillingFit, held_out: Sequence[Outcome]) -> Description:
         """The self-test picture, the notes and the report's section."""
@@ -105,6 +115,8 @@ def make_estimator(samples: Sequence[Sample], method: str, seed: int, options: O
     """Builds the feature table, and the coarsest scale (wholes, halves, quarters or tenths) that fits the labels."""
     paper = method == "paper"
     _check_grades(samples)
+    if paper:
+        samples = [replace(sample, reference=()) for sample in samples]
     table = build_feature_table(samples, paper)
     _check_grades(table.samples)
     grades = [sample.grade or 0.0 for sample in table.samples]
@@ -138,7 +150,7 @@ def _probe(samples: Sequence[Sample], judge: PillingJudge) -> Image:
     half = PROBE_CELLS // 2 * max(member.detector.cell for member in judge.settings.members)
     for sample in sorted(samples, key=lambda sample: sample.grade or 0.0):
         image = as_grey(sample.read())
-        if cloth := find_cloth(image):
+        if cloth := (whole_picture if judge.settings.is_unsegmented else find_cloth)(image):
             y, x = (size // 2 for size in image[cloth.box].shape)
             probe = image[cloth.box][max(y - half, 0) : y + half, max(x - half, 0) : x + half].copy()
             if judge.judge(probe, None).finding.verdict != "invalid":

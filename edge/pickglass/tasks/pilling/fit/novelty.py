@@ -1,24 +1,34 @@
 """The feature ranges outside which a picture is unlike those taught. Values are in units of 1 / OCTAVE."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pickglass.tasks.pilling.classifier import Ints
 from pickglass.tasks.pilling.detectors import OCTAVE
 from pickglass.tasks.pilling.fit.training_set import Floats
-from pickglass.tasks.pilling.judge import Range
+from pickglass.tasks.pilling.settings import MAX_ARTICLES, Range, TextureRanges
 
 # Margins beyond the training range, in octaves. They were set by trial on simulated cloth and the training halves.
 TEXTURE_MARGINS = np.array([0.8, 0.55, 0.5, 0.3])  # the shade, which must allow 0.7 times the light; then the textures
+ARTICLE_MARGINS = np.array([0.8, 0.1, 0.1, 0.05])  # likewise, within which cloth counts as a taught article
 MIN_FEATURE_MARGIN = 0.7
 GRADE_MARGIN = 0.3  # beyond the specimens of a grade whose neighbour was not taught
 RANGE_PER_MARGIN = 3  # a pilling feature's range is widened by a third on each side, if that is more than the least
 PICTURES_PER_OUTLIER = 100  # one picture in so many is trimmed from each end of a range
 
 
-def texture_ranges(textures: Ints) -> tuple[Range, Range, Range, Range]:
+def texture_ranges(textures: Ints, margins: Floats = TEXTURE_MARGINS) -> TextureRanges:
     """The accepted range of each row of (feature, picture) texture features."""
-    shade, yarn, stitch, ratio = _trimmed_ranges(textures, TEXTURE_MARGINS)
+    shade, yarn, stitch, ratio = _trimmed_ranges(textures, margins)
     return shade, yarn, stitch, ratio
+
+
+def article_textures(textures: Ints, articles: Sequence[str]) -> tuple[TextureRanges, ...]:
+    """The close ranges by which each article is known again, if there are several."""
+    names = sorted(set(articles))[:MAX_ARTICLES]
+    ranges = (texture_ranges(textures[:, np.array(articles) == name], ARTICLE_MARGINS) for name in names)
+    return tuple(ranges) if len(names) > 1 else ()
 
 
 def feature_ranges(features: Ints) -> tuple[Range, ...]:

@@ -1,16 +1,17 @@
 """Feature selection: ranks every detector and threshold by the expected error of a Gaussian naive Bayes classifier."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pickglass.kernels.pilling.log_features import REFERENCE_AREA
 from pickglass.tasks.pilling.classifier import Q8_ONE, Ints
-from pickglass.tasks.pilling.detectors import OCTAVE
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, OCTAVE
 from pickglass.tasks.pilling.features import COVERED_AREA, PILL_COUNT
 from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable
 from pickglass.tasks.pilling.fit.training_set import Floats, WeightedGrades
-from pickglass.training.records import Indices
+from pickglass.training.records import Indices, article_count
 
 # These were set by trial on simulated cloth, the knit sets' training halves and the discs.
 MIN_DEVIATION = 0.05  # octaves: a floor under the within-grade deviation, since a few specimens may agree by luck
@@ -18,6 +19,11 @@ MAX_CLEAN_COVER = 0.005  # of the best grade's cloth; a threshold that marks mor
 SMOOTHING = (0.25, 0.5, 0.25)  # of the errors over thresholds, since one whose neighbours do well too is safer
 SLOW_CELLS = 150_000  # a detector is slow on more cells than this; `body`, the slowest cue, on half as many
 SLOW_PENALTY = 0.12  # grades of error by which a slow detector has to beat a quick one
+# The network takes 50 times as long as another cue. For a single article it has to beat them by this many grades, plus
+# this many over the root of the number of specimens, since among few a lead may be luck.
+NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.6
+SLOW_NETWORK_CELLS = 60_000
+GENERAL_ARTICLES = 3  # from so many articles on, a cue that does not carry over to other cloth pays the penalty instead
 COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected one up
 MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
 STABLE_COUNT = 0.3  # octaves: a count is stable if it falls by less than this over the next two thresholds
@@ -32,27 +38,39 @@ class SelectedDetector(NamedTuple):
 
 
 def select_detectors(
-    table: PillingFeatureTable, pictures: Indices, targets: WeightedGrades, monotonic: bool, count: int
+    table: PillingFeatureTable,
+    versions: Sequence[Ints],
+    pictures: Indices,
+    targets: WeightedGrades,
+    monotonic: bool,
+    count: int,
 ) -> list[SelectedDetector]:
-    """The `count` best cues at the best scale. Detectors of one scale share their planes, so more cost little."""
-    candidates = []
-    for index, features in enumerate(table.features):
-        errors = _expected_errors(features[..., pictures], targets, monotonic)
-        candidates.append(SelectedDetector(index, int(errors.argmin()), float(errors.min())))
-    cloth_area = np.median(table.cloth_areas[pictures])
+    """The `count` best cues at the best scale. Detectors of one scale share their planes, so more cost little.
 
-    def scale(candidate: SelectedDetector) -> tuple[int, int]:
+    `versions` has these pictures' features: with their unrubbed pieces taken off, and as they are, if that differs.
+    """
+    candidates = []
+    for index in range(len(table.detectors)):
+        errors = np.mean([_expected_errors(features[index], targets, monotonic) for features in versions], 0)
+        candidates.append(SelectedDetector(index, int(errors.argmin()), float(errors.min())))
+    cloth_cells = {cell: np.median(np.take(own, pictures)) for cell, own in table.specimens.cloth_cells.items()}
+    is_general = article_count(table.samples) >= GENERAL_ARTICLES or bool(table.samples[0].other_lamps)
+
+    def kind(candidate: SelectedDetector) -> tuple[int, int, bool]:
         detector = table.detectors[candidate.detector]
-        return detector.cell, detector.passes
+        return detector.cell, detector.passes, detector.cue in NETWORK_CUES
 
     def penalised_error(candidate: SelectedDetector) -> float:
         detector = table.detectors[candidate.detector]
-        cells = cloth_area / detector.cell**2
-        slow_cue = detector.cue == "body" and cells > SLOW_CELLS / 2
-        return candidate.error + SLOW_PENALTY * ((cells > SLOW_CELLS) + slow_cue)
+        cells, is_network = cloth_cells[detector.cell], detector.cue in NETWORK_CUES
+        slow_cue = cells > SLOW_NETWORK_CELLS if is_network else detector.cue == "body" and cells > SLOW_CELLS / 2
+        margin = NETWORK_PENALTY + NETWORK_LUCK / targets.specimens**0.5
+        return (
+            candidate.error + SLOW_PENALTY * (int(cells > SLOW_CELLS) + slow_cue) + margin * (is_network != is_general)
+        )
 
     candidates.sort(key=penalised_error)
-    best = [candidate for candidate in candidates if scale(candidate) == scale(candidates[0])][:count]
+    best = [candidate for candidate in candidates if kind(candidate) == kind(candidates[0])][:count]
     # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
     return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")
 
@@ -63,7 +81,7 @@ def counting_threshold(table: PillingFeatureTable, pictures: Indices, selected: 
     Where pills fade into fuzz no threshold is stable, and the selected one is returned.
     """
     tried = slice(selected.threshold, selected.threshold + COUNTING_THRESHOLDS)
-    log_counts = table.features[selected.detector, tried, PILL_COUNT][:, pictures]
+    log_counts = table.specimens.features[selected.detector, tried, PILL_COUNT][:, pictures]
     totals = np.log2(np.exp2(log_counts / OCTAVE).sum(1))
     falls = np.where(totals[:-2] > totals[0] - MAX_COUNT_LOSS, totals[:-2] - totals[2:], np.inf)
     return table.thresholds[tried][int(falls.argmin()) if falls.min(initial=np.inf) < STABLE_COUNT else 0]

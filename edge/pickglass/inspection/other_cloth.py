@@ -1,0 +1,72 @@
+"""The picture gate and the coverage rule on pilling specimens of a cloth that was not taught.
+
+Their limits describe the taught cloth. A sharp picture of another is no fault of the lens, and its unrubbed piece
+gives it limits of its own.
+"""
+
+from msgspec import structs
+
+from pickglass.codes import Reason
+from pickglass.inspection import gate
+from pickglass.inspection.coverage import NO_LIMIT, Aspect, Coverage, CoverageLimits
+from pickglass.inspection.gate import ONLY_NOISE, RAMP, GateLimits, Health, MedianReadings
+
+# The constants were set on the training halves of the articles and the knits, with the faults of simulation/faults.py.
+# 19 in 20 sharp pictures of any cloth have this much `fine` detail, and this much for their `medium`; next to no
+# picture that is blurred by 3 px has both.
+SHARP_FINE, SHARP_RATIO = 2.5, 0.97
+# The smoothest sharp cloth has this much `fine` detail and `sharpness`. Next to no picture blurred by 6 px has both.
+SOFT_FINE, SOFT_SHARPNESS = 1.0, 1.8
+DARKEST = 15.0  # grey levels; with less, noise hides a pill's shadow on any cloth
+REFERENCE_SHARE = 0.45  # of its unrubbed piece's light and detail, which a specimen has at least
+REFERENCE_MARGIN = 1.4  # times the unrubbed piece's unevenness, which a specimen has at most
+
+_OF_TEXTURE = frozenset({"defocus", "motion_blur", "blur", "another_cloth"})
+_OF_PATTERN: tuple[Aspect, ...] = "smooth", "soft", "shade", "scale"
+
+SHARP = Reason(
+    "another_cloth",
+    "another cloth: the picture is sharp, but its texture is not the taught one; use this cloth's model, or teach one",
+)
+SOFT = Reason(
+    "another_cloth",
+    "another cloth, or a slight blur: the texture is softer than taught; check the focus, and give the unrubbed piece",
+)
+
+
+def is_sharp(refusal: Reason, health: Health) -> bool:
+    """Whether a picture that the gate refuses for its texture is as sharp as any cloth is."""
+    is_crisp = health["fine"] >= max(SHARP_FINE, SHARP_RATIO * health["medium"]) and health["clarity"] > ONLY_NOISE
+    return refusal == gate.OTHER_CLOTH or (refusal.code in _OF_TEXTURE and is_crisp)
+
+
+def may_be_sharp(refusal: Reason, health: Health) -> bool:
+    """Whether it could be a sharp picture of a smooth cloth."""
+    has_detail = health["fine"] >= SOFT_FINE and health["sharpness"] >= SOFT_SHARPNESS
+    return is_sharp(refusal, health) or (refusal.code in _OF_TEXTURE and has_detail)
+
+
+def for_any_pattern(limits: GateLimits) -> GateLimits:
+    """The limits, without those that take a pattern's light and dark places for glare and shadow."""
+    return structs.replace(limits, brightness=min(limits.brightness, DARKEST), hotspot=GateLimits().hotspot)
+
+
+def gate_like(reference: Health, limits: GateLimits) -> GateLimits:
+    """The limits for specimens of an unrubbed piece with these readings."""
+    return structs.replace(
+        limits,
+        brightness=min(limits.brightness, max(DARKEST / 2, REFERENCE_SHARE * reference["darkest"])),
+        hotspot=max(limits.hotspot, REFERENCE_MARGIN * reference["hotspot"]),
+        sharpness=RAMP + REFERENCE_SHARE * (reference["sharpness"] - RAMP),
+        usual=MedianReadings(*(reference[name] for name in MedianReadings.__struct_fields__)),
+        **{name: REFERENCE_SHARE * reference[name] for name in ("fine", "medium", "coarse", "evenness")},
+    )
+
+
+def coverage_like(reference: Coverage, limits: CoverageLimits) -> CoverageLimits:
+    """The limits, widened to the pattern of an unrubbed piece with these readings."""
+    intervals = dict(limits.intervals)
+    for aspect in intervals.keys() & reference.keys() & set(_OF_PATTERN):
+        low, high = intervals[aspect]
+        intervals[aspect] = low, min(max(high, REFERENCE_MARGIN * reference[aspect]), NO_LIMIT)
+    return structs.replace(limits, intervals=intervals)

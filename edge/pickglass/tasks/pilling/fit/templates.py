@@ -1,0 +1,45 @@
+"""Learns what a pill looks like under the taught light: the mean patch around the pills that the network is sure of."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pickglass.kernels.pilling.matched_filter import SIDE
+from pickglass.tasks.pilling.detectors import Cell, PillDetector
+from pickglass.tasks.pilling.features import ResponseFeatures
+from pickglass.tasks.pilling.network import CERTAIN
+from pickglass.tasks.pilling.settings import Template
+
+# Set by trial on the training halves and the discs.
+SURE = 0.5 * CERTAIN
+FEWEST_PILLS = 100  # if the network is sure of fewer, the likeliest so many are taken
+TURN_GAIN = 1.5  # a picture was lit from another side if its pills fit the others' this much better when turned
+
+Sightings = tuple[NDArray[np.int16], NDArray[np.float64]]  # the network's response to each, and (pill, row, column)
+
+
+def sightings(extractor: ResponseFeatures, cell: Cell, passes: int) -> Sightings:
+    """The patch of the matched filter's taps at each of the network's likeliest peaks in one picture."""
+    response, contrast = extractor.response(PillDetector("network", cell, 2)), extractor.tapped(cell, passes)
+    rows, columns = np.nonzero((response > 0) & (response == cv2.dilate(response, np.ones((3, 3), np.uint8))))
+    best = np.argsort(-response[rows, columns], kind="stable")[:FEWEST_PILLS]
+    rows, columns, taps = rows[best], columns[best], passes * (np.arange(SIDE) - SIDE // 2)
+    patches = contrast[rows[:, None, None] + taps[:, None], columns[:, None, None] + taps]
+    return response[rows, columns], patches.astype(float)
+
+
+def learn_template(pictures: Sequence[Sightings]) -> Template:
+    """The mean patch, once each picture is turned by right angles to have its light where the others have."""
+    responses = np.sort(np.concatenate([[], *(own for own, _ in pictures)]))
+    if not len(responses):
+        return (0,) * SIDE**2
+    least = min(SURE, responses[-FEWEST_PILLS:][0])
+    sums = [patches[own >= least].sum(0) for own, patches in pictures]
+    total = np.zeros((SIDE, SIDE))
+    for own in sorted(sums, key=lambda own: -np.square(own).sum()):
+        odd = total - total[::-1, ::-1]
+        fits = [(np.rot90(own, turns) * odd).sum() * (1 if turns else TURN_GAIN) for turns in range(4)]
+        total += np.rot90(own, int(np.argmax(fits)))
+    return tuple(np.rint(total / np.count_nonzero(responses >= least)).astype(int).ravel().tolist())

@@ -7,6 +7,7 @@ Maps and spans are as in pill_maps.pyx.
 
 from libc.math cimport fabs
 from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -20,6 +21,7 @@ cpdef enum:
 
 cdef enum:
     SAMPLES = 2048  # patches from which the covariance is taken
+    ROUNDING = PAIRS // 2  # makes up for products that are rounded down
     CHUNK = 1024  # more products could overflow
     # The template is turned only if that makes the strong responses this many times stronger, and by about one pill.
     TURN_FACTOR = 2
@@ -82,18 +84,15 @@ cdef void whiten(
         weights[0, i], weights[1, i] = normal[i][PAIRS] / normal[i][i], normal[i][PAIRS + 1] / normal[i][i]
 
 
-cdef hot filter_row(
-    in_i16 cell, const Py_ssize_t* lags, int16_t sign, in_i16 weights, out_i16 upright, out_i16 turned, Py_ssize_t width
+cdef hot add_pair(
+    in_i16 cell, Py_ssize_t lag, int16_t sign, int16_t a, int16_t b, out_i16 upright, out_i16 turned, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t x, i
-    cdef int16_t pair, a, b, mask = -(sign < 0)
-    for x in range(width):
-        a = b = PAIRS // 2  # each product is rounded down
-        for i in range(PAIRS):
-            pair = <int16_t>(16 * (cell[x + lags[i]] + (cell[x - lags[i]] ^ mask) - mask))
-            a += <int16_t>((pair * weights[i]) >> 16)
-            b += <int16_t>((pair * weights[PAIRS + i]) >> 16)
-        upright[x], turned[x] = a, b
+    cdef Py_ssize_t x
+    cdef int16_t pair, factor = 16 * sign
+    for x in range(count):
+        pair = 16 * cell[x + lag] + factor * cell[x - lag]
+        upright[x] += <int16_t>((pair * a) >> 16)
+        turned[x] += <int16_t>((pair * b) >> 16)
 
 
 cdef hot excess_sums(in_i16 even, in_i16 odd, out_i64 sums, Py_ssize_t width) noexcept nogil:
@@ -124,13 +123,14 @@ def respond(
     """
     cdef Py_ssize_t i, y, part, turn, start, width, best = 0, rows = spans.shape[0], pad = (cells.shape[0] - rows) // 2
     cdef Py_ssize_t lags[PAIRS]
+    cdef Py_ssize_t length = rows * cells.shape[1] - 2 * pad
     cdef int16_t fixed[2][2 * PAIRS]
     cdef bint is_used[2]
     cdef int64_t excess[4]
     cdef double gain, size
     cdef int16_t[:, ::1] samples = np.zeros((PAIRS, SAMPLES), np.int16)
     cdef double[:, :, ::1] weights = np.zeros((2, 2, PAIRS))
-    cdef int16_t[:, :, :, ::1] maps = np.zeros((2, 2, rows, cells.shape[1]), np.int16)
+    cdef int16_t[:, :, :, ::1] maps = np.full((2, 2, rows, cells.shape[1]), ROUNDING, np.int16)
     with nogil:
         for i in range(PAIRS):
             lags[i] = spacing * ((i // SIDE - SIDE // 2) * cells.shape[1] + i % SIDE - SIDE // 2)
@@ -140,6 +140,8 @@ def respond(
                 is_used[part] |= templates[part, 0, i] != 0
             if is_used[part]:
                 whiten(cells, spans, lags, 1 - 2 * part, templates[part], samples, weights[part])
+            else:
+                memset(&maps[part, 0, 0, 0], 0, 4 * rows * cells.shape[1])
         for turn in range(2):
             gain = size = 0
             for part in range(2):
@@ -151,21 +153,25 @@ def respond(
                 for i in range(PAIRS):
                     fixed[part][turn * PAIRS + i] = <int16_t>(2048 * gain * weights[part, turn, i])
             excess[2 * turn] = excess[2 * turn + 1] = 0
-        for y in range(rows):
-            start, width = spans[y, 0] + pad, spans[y, 1] - spans[y, 0]
+        # The rows are filtered as one run, borders and all, in stretches that stay in the cache.
+        for y in range((length + SAMPLES - 1) // SAMPLES):
+            start = y * SAMPLES
             for part in range(2):
-                if is_used[part]:
-                    filter_row(
-                        &cells[y + pad, start], lags, 1 - 2 * part, fixed[part], &maps[part, 0, y, 0],
-                        &maps[part, 1, y, 0], width,
+                for i in range(PAIRS * is_used[part]):
+                    add_pair(
+                        &cells[pad, pad] + start, lags[i], 1 - 2 * part, fixed[part][i], fixed[part][PAIRS + i],
+                        &maps[part, 0, 0, 0] + start, &maps[part, 1, 0, 0] + start, min(length - start, SAMPLES),
                     )
+        for y in range(rows):
+            start, width = spans[y, 0], spans[y, 1] - spans[y, 0]
             for turn in range(2):
-                excess_sums(&maps[0, turn, y, 0], &maps[1, turn, y, 0], &excess[2 * turn], width)
+                excess_sums(&maps[0, turn, y, start], &maps[1, turn, y, start], &excess[2 * turn], width)
         excess[0] = TURN_FACTOR * excess[0] + TURN_MARGIN
         for i in range(1, 4):
             best = i if excess[i] > excess[best] else best
         for y in range(rows):
+            start, width = spans[y, 0], spans[y, 1] - spans[y, 0]
             join_row(
-                &maps[0, best // 2, y, 0], &maps[1, best // 2, y, 0], 1 - 2 * (best % 2),
-                &out[y + pad, spans[y, 0] + pad], spans[y, 1] - spans[y, 0],
+                &maps[0, best // 2, y, start], &maps[1, best // 2, y, start], 1 - 2 * (best % 2),
+                &out[y + pad, start + pad], width,
             )

@@ -18,8 +18,8 @@ from pickglass.inspection import coverage, gate, kit, lamps, other_cloth
 from pickglass.inspection.coverage import Coverage
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned
-from pickglass.inspection.sighting import Sighting
 from pickglass.inspection.ratio_images import in_fixed_order
+from pickglass.inspection.sighting import Sighting
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Flaws, Grades
@@ -145,7 +145,7 @@ class Model:
         if gravest.verdict == "invalid":
             return self._signed(gravest)
         combined = self._parts.judge.combine(findings)
-        lacks = [reason for reason in map(reason_of, findings) if reason and _holds_for_all_views(reason)]
+        lacks = [reason for reason in map(reason_of, findings) if reason and reason.code in coverage.CODES]
         return self._signed(reviewed(combined, min(lacks)) if lacks and self._needs_coverage(combined) else combined)
 
     def refuse(self, reason: Reason) -> Finding:
@@ -290,10 +290,6 @@ class Model:
 
     def _signed(self, finding: Finding) -> Finding:
         return structs.replace(finding, task=self.card.task, model=self.sha256)
-
-
-def _holds_for_all_views(reason: Reason) -> bool:
-    return reason.code in coverage.CODES or reason in (other_cloth.SHARP, other_cloth.SOFT)
 
 
 def _checked(image: object) -> Image:

@@ -9,7 +9,7 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.inspection import gate
 from pickglass.inspection.coverage import NO_LIMIT, Aspect, Coverage, CoverageLimits
-from pickglass.inspection.gate import ONLY_NOISE, RAMP, GateLimits, Health, MedianReadings
+from pickglass.inspection.gate import RAMP, WASHED_OUT, GateLimits, Health, MedianReadings
 
 # The constants were set on the training halves of the articles and the knits, with the faults of simulation/faults.py.
 # 19 in 20 sharp pictures of any cloth have this much `fine` detail, and this much for their `medium`; next to no
@@ -17,8 +17,10 @@ from pickglass.inspection.gate import ONLY_NOISE, RAMP, GateLimits, Health, Medi
 SHARP_FINE, SHARP_RATIO = 2.5, 0.97
 # The smoothest sharp cloth has this much `fine` detail and `sharpness`. Next to no picture blurred by 6 px has both.
 SOFT_FINE, SOFT_SHARPNESS = 1.0, 1.8
+EVEN_LIGHT = 0.2  # 19 in 20 good pictures of any cloth read less `hotspot`
 DARKEST = 15.0  # grey levels; with less, noise hides a pill's shadow on any cloth
 REFERENCE_SHARE = 0.45  # of its unrubbed piece's light and detail, which a specimen has at least
+CLARITY_SHARE = 0.2  # likewise; a fine weave counts as noise, so this reading is less steady
 REFERENCE_MARGIN = 1.4  # times the unrubbed piece's unevenness, which a specimen has at most
 
 _OF_TEXTURE = frozenset({"defocus", "motion_blur", "blur", "another_cloth"})
@@ -36,8 +38,10 @@ SOFT = Reason(
 
 def is_sharp(refusal: Reason, health: Health) -> bool:
     """Whether a picture that the gate refuses for its texture is as sharp as any cloth is."""
-    is_crisp = health["fine"] >= max(SHARP_FINE, SHARP_RATIO * health["medium"]) and health["clarity"] > ONLY_NOISE
-    return refusal == gate.OTHER_CLOTH or (refusal.code in _OF_TEXTURE and is_crisp)
+    is_crisp = health["fine"] >= max(SHARP_FINE, SHARP_RATIO * health["medium"])
+    is_even = health["hotspot"] < EVEN_LIGHT and health["clipped"] < WASHED_OUT
+    is_of_texture = refusal.code in _OF_TEXTURE or (refusal == gate.GLARE and is_even)
+    return refusal == gate.OTHER_CLOTH or (is_of_texture and is_crisp)
 
 
 def may_be_sharp(refusal: Reason, health: Health) -> bool:
@@ -56,7 +60,8 @@ def gate_like(reference: Health, limits: GateLimits) -> GateLimits:
     return structs.replace(
         limits,
         brightness=min(limits.brightness, max(DARKEST / 2, REFERENCE_SHARE * reference["darkest"])),
-        hotspot=max(limits.hotspot, REFERENCE_MARGIN * reference["hotspot"]),
+        hotspot=max(limits.hotspot, EVEN_LIGHT + REFERENCE_MARGIN * reference["hotspot"]),
+        clarity=min(limits.clarity, CLARITY_SHARE * reference["clarity"]),
         sharpness=RAMP + REFERENCE_SHARE * (reference["sharpness"] - RAMP),
         usual=MedianReadings(*(reference[name] for name in MedianReadings.__struct_fields__)),
         **{name: REFERENCE_SHARE * reference[name] for name in ("fine", "medium", "coarse", "evenness")},

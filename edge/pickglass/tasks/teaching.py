@@ -13,7 +13,7 @@ from pickglass.finding import Finding
 from pickglass.inspection import coverage, gate, model_file
 from pickglass.inspection.coverage import magnification
 from pickglass.inspection.model import Judge, Model
-from pickglass.labels import GOOD, Flaws
+from pickglass.labels import GOOD, Flaws, Grades
 from pickglass.tasks import load_bytes, open_judge
 from pickglass.training.cross_validation import (
     ARTICLE_FOLDS,
@@ -27,7 +27,7 @@ from pickglass.training.data.screening import fingerprints
 from pickglass.training.gate_limits import fit_gate
 from pickglass.training.learner import Fitted, Learner
 from pickglass.training.parallel import each
-from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation, article_count
+from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation, article_count, is_of_many_cloths
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
 
@@ -99,18 +99,19 @@ class _Assembler:
         # A taught hole must not explain a bare patch on cloth that passes.
         flaws, samples = isinstance(fitted.labels, Flaws), self._dataset.samples
         sound = [readings[row][1] for row in rows if not flaws or samples[row].label == GOOD]
+        used = [samples[row] for row in fitted.used]
         card = model_file.Card(
             task=self._task,
             method=self._method,
             labels=fitted.labels,
             article=self._article,
-            articles=article_count([samples[row] for row in fitted.used]),
+            articles=article_count(used),
             lamps=1 + len(samples[0].other_lamps),
             mm_per_px=self._dataset.mm_per_px,
             pictures=len(fitted.used),
             seed=self._seed,
             gate=fit_gate([readings[row][0] for row in rows], judge.checks),
-            coverage=coverage.learn(sound),
+            coverage=coverage.learn(sound, one_cloth=isinstance(fitted.labels, Grades) and not is_of_many_cloths(used)),
             settings=settings,
             expected=Finding(verdict="invalid"),
         )

@@ -27,6 +27,7 @@ Aspect = Literal[
     "smooth",
     "soft",
     "shade",
+    "cloth",
     "scale",
     "area",
     "surplus",
@@ -60,6 +61,7 @@ SMOOTH_FLOOR = 2.6  # good knit reads up to 2.0, or 2.4 when turned; a patch blu
 SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
+CLOTH_FLOOR = 0.3  # 99 in 100 pictures of a taught cloth read less, and 96 in 100 of another cloth more
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
 # An object that reads this many times more than all but a few taught pictures is no part of the belt.
 OUTLIER_FACTOR = 2
@@ -138,6 +140,12 @@ RULES: dict[Aspect, Rule] = {
         Reason("odd_patch", "odd patch: something lighter or darker lies on the cloth; clear the view"),
         _shade_interval,
     ),
+    "cloth": Rule(
+        Reason(
+            "another_cloth", "another cloth: its weave is unlike the taught one; use this cloth's model, or teach one"
+        ),
+        partial(_ratio_interval, CLOTH_FLOOR),
+    ),
     "scale": Rule(
         Reason(
             "magnification",
@@ -215,13 +223,16 @@ def read(
     )
 
 
-def learn(taught: Sequence[CoverageReadings]) -> CoverageLimits:
-    """The tolerance interval of each reading that the taught pictures gave."""
+def learn(taught: Sequence[CoverageReadings], *, one_cloth: bool = False) -> CoverageLimits:
+    """The tolerance interval of each reading that the taught pictures gave. `one_cloth`: no other is to pass."""
     values = {aspect: [own.coverage[aspect] for own in taught if aspect in own.coverage] for aspect in RULES}
     patch = next((side for side in magnification.SIDES if all(side in own.spectra for own in taught)), None)
     spread = taught[:: -(-len(taught) // magnification.MOST_EXEMPLARS)]
     spectra = tuple(own.spectra[patch] for own in spread) if patch and len(spread) > 2 else ()
-    values["scale"] = list(map(Matcher(spectra).held_out_mismatch, spectra)) if spectra else []
+    if spectra:
+        matcher = Matcher(spectra)
+        values["scale"] = list(map(matcher.held_out_mismatch, spectra))
+        values["cloth"] = [matcher.held_out_distance(own) for own in spectra if one_cloth]
     intervals = {aspect: RULES[aspect].interval(sorted(own)) for aspect, own in values.items() if own}
     return CoverageLimits(intervals, patch or magnification.SIDES[0], spectra)
 
@@ -245,7 +256,7 @@ class CoverageCheck:
             readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks)
             values |= readings.coverage
             for spectrum in readings.spectra.values():
-                values["scale"] = self._matcher.mismatch(spectrum)
+                values["scale"], values["cloth"] = self._matcher.compare(spectrum)
         if 0 < values.get("selvedge", 0) <= MOST_BESIDE_SELVEDGE:
             values["hidden"] = max(values["hidden"] - values["selvedge"], 0.0)
         for aspect, rule in RULES.items():

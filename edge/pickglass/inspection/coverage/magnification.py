@@ -25,6 +25,8 @@ SIDES = (128, 64)  # px, of the patch: the largest that fits
 # In bands: 0.5 to 0.84 and 1.19 to 2 times the taught scale. A shift of one band is within the stretch of real knit.
 SHIFTS = (*range(-8, -1), *range(2, 9))
 NOISE_FLOOR = 0.05  # RMS log power; two patches of one real cloth differ by more, so a closer match is chance
+_WIDEST = SHIFTS.index(-2)  # a comparison that leaves out the fewest bands
+SHIFTED_FACTOR = 2  # on a squared distance after a shift, since one of so many shifts fits any cloth a little
 MOST_EXEMPLARS = 64
 NEIGHBOURS_LEFT_OUT = 0.1  # the share of the exemplars that is taken to be of one cloth
 
@@ -54,15 +56,24 @@ class Matcher:
         self._exemplars = placed @ _DETREND
         self._squares = np.square(self._exemplars).sum(axis=-1)
 
-    def mismatch(self, own: Spectrum) -> float:
-        """How many times closer the nearest taught spectrum is after the best shift than without one."""
-        return _ratio(self._distances(own))
+    def compare(self, own: Spectrum) -> tuple[float, float]:
+        """How many times closer the nearest taught spectrum is after the best shift than without one, and how far.
+
+        The distance is the RMS log power by which it differs, at the taught scale or at any other.
+        """
+        distances = self._distances(own)
+        return _ratio(distances), _least(distances)
 
     def held_out_mismatch(self, own: Spectrum) -> float:
         """For a taught spectrum, without its nearest neighbours: a set of many cloths then expects new ones."""
         distances = self._distances(own)
         nearest = np.argsort(distances[0].sum(axis=0), kind="stable")
         return _ratio(distances[..., nearest[1 + int(NEIGHBOURS_LEFT_OUT * len(nearest)) :]])
+
+    def held_out_distance(self, own: Spectrum) -> float:
+        """For a taught spectrum, without itself."""
+        distances = self._distances(own)
+        return _least(np.delete(distances, distances[0, 0].argmin(), -1))
 
     def _distances(self, own: Spectrum) -> Floats:
         flat = (np.array(own, np.float32) / LOG_UNIT) @ _DETREND
@@ -72,6 +83,11 @@ class Matcher:
 def _ratio(distances: Floats) -> float:
     unshifted, shifted = distances.min(axis=-1) + NOISE_FLOOR**2
     return round(float((unshifted / shifted).max()) ** 0.5, 3)
+
+
+def _least(distances: Floats) -> float:
+    unshifted, shifted = distances[0, _WIDEST].min(), distances[1].min()
+    return round(max(float(min(unshifted, SHIFTED_FACTOR * shifted)), 0.0) ** 0.5, 3)
 
 
 def _detrending(shift: int) -> Floats:

@@ -1,22 +1,24 @@
 """The overlay's outlines of the cloth and its pills."""
 
-import math
+from itertools import product
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
+from pickglass.kernels.pilling.pill_maps import PAD
 from pickglass.tasks.pilling.detectors import Cue, PillDetector
-from pickglass.tasks.pilling.pyramid import ClothPyramid
+from pickglass.tasks.pilling.features import local_contrast
+from pickglass.tasks.pilling.pyramid import ClothPyramid, PyramidLevel
 
 PILL_COLOUR = (0, 255, 255)  # BGR
 CLOTH_COLOUR = (255, 255, 255)
 SIDE_PER_THICKNESS = 500  # lines are 1 px thick for this many px of the picture's shorter side
 # These were set by eye, on simulated pills and the discs.
 PILL_MARGIN = 1.5  # cells around what was detected, which is a pill's core
-# How many cells from what a cue detects, towards the lamp, the pill lies.
-OFFSETS: dict[Cue, float] = {"shadow": 3, "half-weave": 3, "weave": 3, "body": 3, "dipole": 0.5}
+# These respond beside a pill. Its lit side is sought within so many cells; its middle lies at MIDDLE of the way.
+REACHES: dict[Cue, int] = {"shadow": 5, "half-weave": 5, "weave": 5, "body": 5, "dipole": 2}
+MIDDLE = 0.7
 
 
 def draw_outlines(canvas: Image, pyramid: ClothPyramid, detector: PillDetector, pills: Image) -> None:
@@ -34,18 +36,16 @@ def draw_outlines(canvas: Image, pyramid: ClothPyramid, detector: PillDetector, 
     diameter = 2 * round(2 * PILL_MARGIN) + 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (diameter, diameter))
     dilated = np.asarray(cv2.dilate(pills.repeat(2, 0).repeat(2, 1), disc), np.uint8)
-    x, y = towards_lamp(pyramid.level(detector.cell).sharp, pills, OFFSETS.get(detector.cue, 0))
+    x, y = _offset(pyramid.level(detector.cell), pills, REACHES.get(detector.cue, 0))
     outline(dilated, PILL_COLOUR, (cloth.box[1].start + x * detector.cell, cloth.box[0].start + y * detector.cell))
 
 
-def towards_lamp(plane: NDArray[np.uint16], marks: Image, distance: float) -> tuple[float, float]:
-    """A step of that many cells (x, y), to the side of the marked cells on which the cloth is brighter."""
-    reach, (rows, columns) = math.ceil(distance), np.nonzero(marks)
+def _offset(level: PyramidLevel, marks: Image, reach: int) -> tuple[float, float]:
+    """The step (x, y) in cells from the marks to their pills, by the brightest place in the mean patch around them."""
+    rows, columns = np.nonzero(marks)
     if not reach or not len(rows):
         return 0, 0
-    padded, moment = np.pad(plane, reach, "edge"), 0j
-    for dy, dx in np.ndindex(2 * reach + 1, 2 * reach + 1):
-        if reach - 1 < abs(offset := complex(dx - reach, dy - reach)) < reach + 0.5:
-            moment += offset * padded[rows + dy, columns + dx].mean()
-    step = distance * moment / abs(moment) if moment else 0j
-    return step.real, step.imag
+    contrast = local_contrast(level.smooth, level.spans)
+    steps = [(x, y) for x, y in product(range(-reach, reach + 1), repeat=2) if x * x + y * y <= reach * reach]
+    x, y = max(steps, key=lambda step: contrast[rows + PAD + step[1], columns + PAD + step[0]].sum())
+    return MIDDLE * x, MIDDLE * y

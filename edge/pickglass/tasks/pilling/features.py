@@ -43,6 +43,7 @@ class ResponseFeatures:
     def __init__(self, pyramid: ClothPyramid, templates: Templates | None = None) -> None:
         self.pyramid, self._templates = pyramid, templates or {}
         self._maps: dict[PillDetector, ResponseMap] = {}
+        self._sharp: dict[int, ResponseMap] = {}
 
     def measure(self, detector: PillDetector, thresholds: tuple[int, ...]) -> PillStatistics:
         """The four features at each threshold."""
@@ -66,8 +67,10 @@ class ResponseFeatures:
         """The contrast that the matched filter reads. Taps two cells apart need it blurred."""
         if spacing == 2:
             return self.response(PillDetector("highlight", cell, 1))
-        level = self.pyramid.level(cell)
-        return local_contrast(level.sharp, level.spans)
+        if cell not in self._sharp:
+            level = self.pyramid.level(cell)
+            self._sharp[cell] = local_contrast(level.sharp, level.spans)
+        return self._sharp[cell]
 
     def _compute_response(self, detector: PillDetector) -> ResponseMap:
         fine, _, smooth, spans = level = self.pyramid.level(detector.cell)

@@ -11,7 +11,7 @@ from pickglass.tasks.pilling.detectors import MAX_FEATURE, OCTAVE
 
 # By how many octaves an unrubbed piece may read rougher, and smoother, than its specimen. Pills add to the contrast of
 # yarn and of stitches, so the second is wider. Set on the training half of the articles, to admit 99% of them.
-MAX_ROUGHER, MAX_SMOOTHER = 0.8, 1.3
+MAX_ROUGHER, MAX_SMOOTHER = 0.9, 1.8
 DEVIATIONS = 1.645  # nine in ten normal errors lie within so many
 
 # The sum that each value of a feature stands for, in units of 1 / 256. Rounding makes the table alike on every CPU.

@@ -9,7 +9,7 @@ import numpy as np
 from pickglass.labels import Grades
 from pickglass.tasks.pilling import unrubbed
 from pickglass.tasks.pilling.classifier import Ints
-from pickglass.tasks.pilling.detectors import TEMPLATE_CUES
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, TEMPLATE_CUES
 from pickglass.tasks.pilling.features import FUZZ, NO_PILLS
 from pickglass.tasks.pilling.fit import novelty
 from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters, fit_ensemble
@@ -52,14 +52,16 @@ class PillingEstimator:
         first = members[0]
         textures = table.specimens.textures[first.detector.cell][:, pictures]
         has_template = any(member.detector.cue in TEMPLATE_CUES for member in members)
+        carries_over = table.is_general and first.detector.cue in NETWORK_CUES
+        margins = novelty.ANY_CLOTH_MARGINS if carries_over else novelty.TEXTURE_MARGINS
         settings = PillingSettings(
             members=members,
             counting_threshold=counting_threshold(table, pictures, selected[0]) if self.monotonic else first.threshold,
-            texture_ranges=novelty.texture_ranges(textures),
+            texture_ranges=novelty.texture_ranges(textures, margins),
             fills_frame=bool(table.fills_frame[pictures].mean() > 0.5),
             half_width=0.0,
             untaught_range=novelty.untaught_range(features, targets.grades, self.labels.limit),
-            template=table.templates[first.detector.cell, first.detector.passes] if has_template else None,
+            template=table.look.templates[first.detector.cell, first.detector.passes] if has_template else None,
             is_unsegmented=table.is_unsegmented,
             article_textures=novelty.article_textures(textures, [table.samples[k].article for k in pictures]),
         )

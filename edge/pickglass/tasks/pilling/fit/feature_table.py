@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import NamedTuple, TypeGuard, get_args
 
@@ -14,19 +13,20 @@ from pickglass.inspection.lamps import lamp_fault
 from pickglass.inspection.ratio_images import in_fixed_order
 from pickglass.tasks.pilling import features
 from pickglass.tasks.pilling.classifier import Ints
-from pickglass.tasks.pilling.detectors import NETWORK_CUES, PAPER_CUES, Cell, Cue, PillDetector
-from pickglass.tasks.pilling.fit.templates import Sightings, learn_template, sightings
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, PAPER_CUES, TEMPLATE_CUES, Cell, Cue, PillDetector
+from pickglass.tasks.pilling.fit.templates import PillLook, Sightings, learn_look, sightings
 from pickglass.tasks.pilling.judge import feature_extractor
 from pickglass.tasks.pilling.paper import features as paper_features
 from pickglass.tasks.pilling.pyramid import ClothPyramid, cloth_pyramid
 from pickglass.training.parallel import each
-from pickglass.training.records import Indices, Sample, is_of_many_cloths
+from pickglass.training.records import Indices, Sample, article_count, is_of_many_cloths
 
 CELL_SIZES: tuple[Cell, ...] = get_args(Cell)
 # A cell size is tried if it gives between so many cells across the cloth; both were set by trial. With fewer, a pill
 # would be a good part of the specimen. With more, a single fibre would count as a pill.
 MIN_CELLS_ACROSS, MAX_CELLS_ACROSS = 48, 900
 MIN_CLOTH_SIDE = 32  # px
+GENERAL_ARTICLES = 3
 SURVEYED = 40  # pictures, spread over the data set, that settle the segmentation and the templates
 
 
@@ -45,13 +45,18 @@ class PillingFeatureTable(NamedTuple):
     rows: Indices  # their indices in the data set
     detectors: list[PillDetector]
     thresholds: tuple[int, ...]
-    templates: features.Templates
+    look: PillLook
     specimens: PictureFeatures
     references: PictureFeatures | None  # the unrubbed pieces
     reference_of: Indices  # each picture's place among those, or -1
     fills_frame: NDArray[np.bool_]
     is_unsegmented: bool
     notes: list[str]  # for the user, on the pictures that were left out
+
+    @property
+    def is_general(self) -> bool:
+        """Whether a cue must above all carry over to other cloth."""
+        return bool(self.samples[0].other_lamps) or article_count(self.samples) >= GENERAL_ARTICLES
 
 
 class _PictureRow(NamedTuple):
@@ -68,12 +73,12 @@ def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatur
     is_unsegmented = is_of_many_cloths(samples) and 2 * sum(each(_fills_frame, surveyed, "finding the cloth")) > len(
         surveyed
     )
-    templates = {} if paper else _templates(surveyed, is_unsegmented)
+    look = PillLook({}, 2 * CELL_SIZES[-1]) if paper else _look(surveyed, is_unsegmented)
 
     def detectors(cell: int) -> list[PillDetector]:
         cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
         every = [PillDetector(cue, cell, passes) for passes in (1, 2) for cue in cues]  # type: ignore[arg-type]
-        return [one for one in every if one.cue not in NETWORK_CUES or one.passes == 2]
+        return [one for one in every if _suits(one, look)]
 
     def measure(sample: Sample) -> _PictureRow | str:
         """The picture's row, or a note on why it has none."""
@@ -81,7 +86,7 @@ def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatur
         if isinstance(pyramid, str):
             return pyramid
         extractor, row = (
-            feature_extractor(pyramid, paper, templates),
+            feature_extractor(pyramid, paper, look.templates),
             _PictureRow({}, {}, {}, pyramid.cloth.mask is None),
         )
         for cell in _cell_sizes(pyramid.side):
@@ -116,7 +121,7 @@ def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatur
         rows=np.array(list(kept)),
         detectors=[detector for cell in cells for detector in detectors(cell)],
         thresholds=thresholds,
-        templates=templates,
+        look=look,
         specimens=_stacked(list(kept.values()), cells),
         references=_stacked(list(pieces.values()), cells) if pieces else None,
         reference_of=np.array([place_of.get(samples[index].reference, -1) for index in kept]),
@@ -124,6 +129,12 @@ def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatur
         is_unsegmented=is_unsegmented,
         notes=notes,
     )
+
+
+def _suits(detector: PillDetector, look: PillLook) -> bool:
+    if detector.cue in NETWORK_CUES:
+        return detector.passes == 2
+    return detector.cue not in TEMPLATE_CUES or (detector.cell, detector.passes) in look.templates
 
 
 def _stacked(rows: Sequence[_PictureRow], cells: Sequence[int]) -> PictureFeatures:
@@ -151,17 +162,15 @@ def _fills_frame(sample: Sample) -> bool:
     return not isinstance(pyramid, str) and (pyramid.cloth.mask is None or pyramid.cloth.cut_off)
 
 
-def _templates(samples: Sequence[Sample], is_unsegmented: bool) -> features.Templates:
-    def survey(sample: Sample) -> dict[tuple[int, int], Sightings]:
+def _look(samples: Sequence[Sample], is_unsegmented: bool) -> PillLook:
+    def survey(sample: Sample) -> dict[Cell, Sightings]:
         pyramid = _pyramid(sample, is_unsegmented)
         if isinstance(pyramid, str):
             return {}
         extractor = features.ResponseFeatures(pyramid)
-        return {scale: sightings(extractor, *scale) for scale in product(_cell_sizes(pyramid.side), (1, 2))}
+        return {cell: sightings(extractor, cell) for cell in _cell_sizes(pyramid.side)}
 
-    found = each(survey, samples, "learning the look of a pill")
-    scales = product(CELL_SIZES, (1, 2))
-    return {scale: learn_template([own[scale] for own in found if scale in own]) for scale in scales}
+    return learn_look(each(survey, samples, "learning the look of a pill"))
 
 
 def _cell_sizes(side: int) -> list[Cell]:

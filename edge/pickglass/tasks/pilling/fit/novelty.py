@@ -11,6 +11,7 @@ from pickglass.tasks.pilling.settings import MAX_ARTICLES, Range, TextureRanges
 
 # Margins beyond the training range, in octaves. They were set by trial on simulated cloth and the training halves.
 TEXTURE_MARGINS = np.array([0.8, 0.55, 0.5, 0.3])  # the shade, which must allow 0.7 times the light; then the textures
+ANY_CLOTH_MARGINS = np.array([1.5, 1.5, 1.5, 1.0])  # likewise, for the network once it was taught several cloths
 ARTICLE_MARGINS = np.array([0.8, 0.1, 0.1, 0.05])  # likewise, within which cloth counts as a taught article
 MIN_FEATURE_MARGIN = 0.7
 GRADE_MARGIN = 0.3  # beyond the specimens of a grade whose neighbour was not taught

@@ -1,17 +1,19 @@
 """Feature selection: ranks every detector and threshold by the expected error of a Gaussian naive Bayes classifier."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pickglass.kernels.pilling.log_features import REFERENCE_AREA
+from pickglass.kernels.pilling.matched_filter import TYPICAL
 from pickglass.tasks.pilling.classifier import Q8_ONE, Ints
-from pickglass.tasks.pilling.detectors import NETWORK_CUES, OCTAVE
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, OCTAVE, TEMPLATE_CUES
 from pickglass.tasks.pilling.features import COVERED_AREA, PILL_COUNT
 from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable
 from pickglass.tasks.pilling.fit.training_set import Floats, WeightedGrades
-from pickglass.training.records import Indices, article_count
+from pickglass.training.records import Indices
 
 # These were set by trial on simulated cloth, the knit sets' training halves and the discs.
 MIN_DEVIATION = 0.05  # octaves: a floor under the within-grade deviation, since a few specimens may agree by luck
@@ -19,11 +21,14 @@ MAX_CLEAN_COVER = 0.005  # of the best grade's cloth; a threshold that marks mor
 SMOOTHING = (0.25, 0.5, 0.25)  # of the errors over thresholds, since one whose neighbours do well too is safer
 SLOW_CELLS = 150_000  # a detector is slow on more cells than this; `body`, the slowest cue, on half as many
 SLOW_PENALTY = 0.12  # grades of error by which a slow detector has to beat a quick one
+# Beyond so many cells, a finer scale has to beat the next coarser by this many grades over the root of the specimens.
+QUICK_CELLS, FINER_LUCK = 21_000, 0.15
+COARSER_LUCK = 0.15  # likewise for a scale that is coarser than the taught pills, and so also sees dents and creases
 # The network takes 50 times as long as another cue. For a single article it has to beat them by this many grades, plus
-# this many over the root of the number of specimens, since among few a lead may be luck.
+# this many over the root of the specimens, since among few a lead may be luck. For many cloths, they have to beat it.
 NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.6
 SLOW_NETWORK_CELLS = 60_000
-GENERAL_ARTICLES = 3  # from so many articles on, a cue that does not carry over to other cloth pays the penalty instead
+COUNTED_MATCH = 3 * TYPICAL // 4  # what has this much of the taught pill is counted, whatever grades best
 COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected one up
 MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
 STABLE_COUNT = 0.3  # octaves: a count is stable if it falls by less than this over the next two thresholds
@@ -45,7 +50,7 @@ def select_detectors(
     monotonic: bool,
     count: int,
 ) -> list[SelectedDetector]:
-    """The `count` best cues at the best scale. Detectors of one scale share their planes, so more cost little.
+    """Up to `count` cues of the best kind and scale. Detectors of one scale share their planes, so more cost little.
 
     `versions` has these pictures' features: with their unrubbed pieces taken off, and as they are, if that differs.
     """
@@ -54,20 +59,22 @@ def select_detectors(
         errors = np.mean([_expected_errors(features[index], targets, monotonic) for features in versions], 0)
         candidates.append(SelectedDetector(index, int(errors.argmin()), float(errors.min())))
     cloth_cells = {cell: np.median(np.take(own, pictures)) for cell, own in table.specimens.cloth_cells.items()}
-    is_general = article_count(table.samples) >= GENERAL_ARTICLES or bool(table.samples[0].other_lamps)
+    is_general = table.is_general
 
-    def kind(candidate: SelectedDetector) -> tuple[int, int, bool]:
+    def kind(candidate: SelectedDetector) -> tuple[int, int, object]:
         detector = table.detectors[candidate.detector]
-        return detector.cell, detector.passes, detector.cue in NETWORK_CUES
+        # The matched filter stands alone: its two cues say much the same, and the others would bring dents back in.
+        family = "network" if detector.cue in NETWORK_CUES else detector.cue in TEMPLATE_CUES and detector.cue
+        return detector.cell, detector.passes, family
 
     def penalised_error(candidate: SelectedDetector) -> float:
         detector = table.detectors[candidate.detector]
         cells, is_network = cloth_cells[detector.cell], detector.cue in NETWORK_CUES
         slow_cue = cells > SLOW_NETWORK_CELLS if is_network else detector.cue == "body" and cells > SLOW_CELLS / 2
-        margin = NETWORK_PENALTY + NETWORK_LUCK / targets.specimens**0.5
-        return (
-            candidate.error + SLOW_PENALTY * (int(cells > SLOW_CELLS) + slow_cue) + margin * (is_network != is_general)
-        )
+        luck = FINER_LUCK * math.log(max(1, cells / QUICK_CELLS), 4) + NETWORK_LUCK * (is_network != is_general)
+        luck += COARSER_LUCK * (detector.cell * detector.passes > table.look.spacing)
+        slowness = SLOW_PENALTY * (int(cells > SLOW_CELLS) + slow_cue) + NETWORK_PENALTY * (is_network != is_general)
+        return candidate.error + slowness + luck / targets.specimens**0.5
 
     candidates.sort(key=penalised_error)
     best = [candidate for candidate in candidates if kind(candidate) == kind(candidates[0])][:count]
@@ -80,6 +87,8 @@ def counting_threshold(table: PillingFeatureTable, pictures: Indices, selected: 
 
     Where pills fade into fuzz no threshold is stable, and the selected one is returned.
     """
+    if table.detectors[selected.detector].cue in TEMPLATE_CUES:
+        return min(table.thresholds[selected.threshold], COUNTED_MATCH)
     tried = slice(selected.threshold, selected.threshold + COUNTING_THRESHOLDS)
     log_counts = table.specimens.features[selected.detector, tried, PILL_COUNT][:, pictures]
     totals = np.log2(np.exp2(log_counts / OCTAVE).sum(1))

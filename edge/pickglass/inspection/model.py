@@ -229,8 +229,8 @@ class Model:
                 return reason
         least = {name: min(health[name] for health in healths) for name in healths[0]}
         readings = coverage.read(frames[0], region, covered, [], blocks).coverage
-        own_gate = other_cloth.gate_like(least, limits if len(frames) > 1 else self.card.gate)
-        return Reference(judge, own_gate, other_cloth.coverage_like(readings, self.card.coverage))
+        own_gate = other_cloth.gate_like(least, self._taught.gate)
+        return Reference(judge, own_gate, other_cloth.coverage_like(readings, self._taught.coverage))
 
     def _gated(self, frame: Image, health: gate.Health, judgement: Judgement) -> Finding:
         """The judge's finding, unless the picture gate refuses the frame, or takes it for another cloth."""
@@ -277,8 +277,14 @@ class Model:
 
     @cached_property
     def _parts(self) -> Reference:
-        limits = other_cloth.for_any_pattern(self.card.gate) if self.card.lamps > 1 else self.card.gate
-        return self.reference or Reference(self.judge, limits, self.card.coverage)
+        return self.reference or self._taught
+
+    @cached_property
+    def _taught(self) -> Reference:
+        limits, covered = self.card.gate, self.card.coverage
+        if self.card.lamps > 1:  # their ratios cancel a pattern
+            limits, covered = other_cloth.for_any_pattern(limits), other_cloth.coverage_for_any_pattern(covered)
+        return Reference(self.judge, limits, covered)
 
     @cached_property
     def _coverage(self) -> coverage.CoverageCheck:

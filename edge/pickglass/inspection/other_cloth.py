@@ -55,6 +55,11 @@ def for_any_pattern(limits: GateLimits) -> GateLimits:
     return structs.replace(limits, brightness=min(limits.brightness, DARKEST), hotspot=GateLimits().hotspot)
 
 
+def coverage_for_any_pattern(limits: CoverageLimits) -> CoverageLimits:
+    """Likewise, without the one that takes them for something on the cloth."""
+    return structs.replace(limits, intervals={name: own for name, own in limits.intervals.items() if name != "shade"})
+
+
 def gate_like(reference: Health, limits: GateLimits) -> GateLimits:
     """The limits for specimens of an unrubbed piece with these readings."""
     return structs.replace(

@@ -254,11 +254,9 @@ class Model:
         image, zoom = frames[0], self._zoom
         judge = self._parts.judge if zoom == 1 else self._measuring(self._parts.judge, _checked(given[0]))
         finding, region, covered, blocks, _ = judgement = self._judgement(judge, frames)
-        for frame in reversed(frames):  # so that `health` is the first frame's
-            health = gate.measure(frame, region)
-            finding = self._gated(frame, health, judgement._replace(finding=finding))
-            if finding.verdict == "invalid":
-                break
+        healths = [gate.measure(frame, region) for frame in frames]
+        gated = [self._gated(frame, health, judgement) for frame, health in zip(frames, healths, strict=True)]
+        finding = gated[0] if len(gated) == 1 else other_cloth.of_all_frames(finding, gated)
         if not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid(Reason("inspection_failed", "the model gave no number for this picture; train it again"))
         elif self._needs_coverage(finding):
@@ -270,7 +268,7 @@ class Model:
                 finding = reviewed(finding, lack)
         finding = kit.checked(finding, self.card.labels)
         regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given[0]) for place in finding.regions]
-        return structs.replace(finding, regions=regions, health=health)
+        return structs.replace(finding, regions=regions, health=healths[0])
 
     def _measuring(self, judge: Judge, given: Image) -> Judge:
         return judge.measuring_in(given, self.mm_per_px) if isinstance(judge, MeasuresParts) else judge

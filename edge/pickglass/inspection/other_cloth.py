@@ -4,9 +4,12 @@ Their limits describe the taught cloth. A sharp picture of another is no fault o
 gives it limits of its own.
 """
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from pickglass.codes import Reason
+from pickglass.finding import Finding, reviewed
 from pickglass.inspection import gate
 from pickglass.inspection.coverage import NO_LIMIT, Aspect, Coverage, CoverageLimits
 from pickglass.inspection.gate import RAMP, WASHED_OUT, GateLimits, Health, MedianReadings
@@ -46,8 +49,19 @@ def is_sharp(refusal: Reason, health: Health) -> bool:
 
 def may_be_sharp(refusal: Reason, health: Health) -> bool:
     """Whether it could be a sharp picture of a smooth cloth."""
-    has_detail = health["fine"] >= SOFT_FINE and health["sharpness"] >= SOFT_SHARPNESS
+    has_detail = health["fine"] >= (SOFT_FINE if health["sharpness"] >= SOFT_SHARPNESS else SHARP_FINE)
     return is_sharp(refusal, health) or (refusal.code in _OF_TEXTURE and has_detail)
+
+
+def of_all_frames(judged: Finding, gated: Sequence[Finding]) -> Finding:
+    """What the gate leaves of a finding, from what it made of each lamp's frame.
+
+    A lamp along the ribs shows little texture, so blur is named only if most frames have it.
+    """
+    refused = [finding for finding in gated if finding.verdict == "invalid"]
+    if faults := [finding for finding in refused if finding.code not in _OF_TEXTURE or 2 * len(refused) > len(gated)]:
+        return faults[0]
+    return reviewed(judged, SOFT) if refused else next((finding for finding in gated if finding != judged), judged)
 
 
 def for_any_pattern(limits: GateLimits) -> GateLimits:

@@ -23,7 +23,9 @@ def sections(unseen: Sequence[Outcome], labels: Labels) -> list[Section]:
     by_article = defaultdict(list)
     for outcome in unseen:
         by_article[outcome.sample.article or "unnamed"].append(outcome)
-    each = sorted(((name, measure(own, labels)) for name, own in by_article.items()), key=lambda pair: pair[1].accuracy or 0)
+    each = sorted(
+        ((name, measure(own, labels)) for name, own in by_article.items()), key=lambda pair: pair[1].accuracy or 0
+    )
     if not each:
         return []
     rows = [("article", "pictures", "exact grade", "false passes", "false rejects", "review", "invalid")]

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -84,3 +85,15 @@ def pilling_model(knit_data, cli, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "pilling.npz"
     cli("train", "pilling", knit_data, "-o", path)
     return path
+
+
+@pytest.fixture(scope="session")
+def gauged(cli, tmp_path_factory):
+    """A parts `model` with tolerances, taught on the drawn parts in `data`, and what `train` `printed`."""
+    from tests.rigs import gauge_blocks as blocks
+
+    folder = tmp_path_factory.mktemp("gauged")
+    data, model = blocks.write_set(folder / "parts"), folder / "model.npz"
+    flags = [word for text in blocks.TOLERANCES for word in ("--tolerance", text)]
+    printed = cli("train", "parts", data, "-o", model, "--mm-per-px", blocks.MM_PER_PX, *flags).stdout
+    return SimpleNamespace(data=data, model=model, printed=printed)

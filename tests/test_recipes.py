@@ -72,6 +72,7 @@ def test_a_conveyor_with_an_ejector(cook):
     assert kept and kept <= {"1", "2", "5", "6"}  # on a loaded machine a nut may be late, and is ejected
     assert cook.table("shift.csv")[0]["count"] == "8"
     assert cook.shell("python plc.py").count("ejected") == 8
+    assert "12 results (6 pass, 6 fail" in cook("A belt without a sensor")
 
 
 def test_an_inspection_frame_for_rolls(cook):

@@ -45,6 +45,7 @@ Code = Literal[
     "mixed_parts",
     "too_many_parts",
     "not_measured",
+    "lost_part",
     # A kit or a part fails.
     "wrong_count",
     "out_of_tolerance",
@@ -59,6 +60,7 @@ Code = Literal[
     "wrong_article",
     "bad_context",
     "no_scale",
+    "lost_track",
     "storage_fault",
     "name_clash",
     "stopping",
@@ -85,6 +87,7 @@ AlarmCode = Literal[
     "model_file",
     "outputs",
     "late",
+    "belt",
 ]
 # In a payload they are plain text, so that a reader of today accepts the codes of a later station.
 CodeField = Annotated[str, Meta(extra_json_schema={"enum": list(get_args(Code))})]

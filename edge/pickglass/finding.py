@@ -43,6 +43,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     task: str = ""
     model: str = ""
 
+    @property
+    def focus(self) -> Region | None:
+        """The one object that it speaks of, if it does not speak of the whole picture."""
+        return None
+
 
 def invalid(reason: Reason) -> Finding:
     """The finding for a picture that cannot be judged."""

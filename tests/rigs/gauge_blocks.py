@@ -1,10 +1,13 @@
-"""Flat parts of exactly known size, drawn by counting sub-pixel samples. They share no code with the product."""
+"""Flat parts of exactly known size, drawn by counting sub-pixel samples. The drawing uses none of the product."""
 
 import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from pickglass.tasks.parts.dimensions import Gauge
+from pickglass.tasks.parts.segmentation import segment
 
 SAMPLES = 4  # each way in a pixel
 MM_PER_PX = 0.25
@@ -93,3 +96,8 @@ def write_set(folder, names=("plate", "ring", "oval"), count=6):
         for seed in range(number * count, (number + 1) * count):
             cv2.imwrite(str(folder / name / f"{seed}.png"), draw(shapes()[name], seed))
     return folder
+
+
+def measured(image, segmenter="contrast"):
+    """The product's exact sizes of the most salient part, in pixels, with no model."""
+    return Gauge(image, 1.0).sizes(image, segment(image, segmenter), segmenter)

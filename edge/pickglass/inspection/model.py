@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import NamedTuple, Protocol, cast, runtime_checkable
 
@@ -17,9 +17,9 @@ from pickglass.finding import Finding, Region, invalid, reason_of, reviewed, wor
 from pickglass.inspection import coverage, gate, kit, lamps, other_cloth
 from pickglass.inspection.coverage import Coverage
 from pickglass.inspection.model_file import Card
-from pickglass.inspection.overlay import captioned
+from pickglass.inspection.overlay import captioned, spotlight
 from pickglass.inspection.ratio_images import in_fixed_order
-from pickglass.inspection.sighting import Sighting
+from pickglass.inspection.sighting import ObjectFinding, Sighting, object_findings
 from pickglass.inspection.streaks import streakiness
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Flaws, Grades
@@ -139,6 +139,11 @@ class Model:
             found = self._parts._replace(fault=Reason("bad_reference", f"the unrubbed piece is unfit: {found.text}"))
         return replace(self, reference=found)
 
+    def inspect_objects(self, image: Image) -> tuple[Finding, list[ObjectFinding]]:
+        """As `inspect`, and with a finding for each object in view. Only a parts model lists any."""
+        objects: list[ObjectFinding] = []
+        return self._signed(self._judged([image], objects)), objects
+
     def combine(self, findings: Sequence[Finding]) -> Finding:
         """One finding from those of several views of one specimen."""
         gravest = worst(findings)
@@ -169,6 +174,8 @@ class Model:
             self._measuring(judge, image).draw(scaled, canvas)
         if scaled is not image:
             canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
+        if finding.focus:
+            spotlight(canvas, finding.focus)
         return captioned(canvas, finding) if caption else canvas
 
     def at_scale(self, mm_per_px: float | None) -> "Model":
@@ -247,7 +254,7 @@ class Model:
                 return reviewed(finding, other_cloth.SOFT)
         return invalid(reason)
 
-    def _judged(self, given: Sequence[Image]) -> Finding:
+    def _judged(self, given: Sequence[Image], objects: list[ObjectFinding] | None = None) -> Finding:
         frames = self._parts.fault or self._view(given)
         if isinstance(frames, Reason):
             return invalid(frames)
@@ -267,8 +274,16 @@ class Model:
             if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)
         finding = kit.checked(finding, self.card.labels)
-        regions = finding.regions if zoom == 1 else [_unzoomed(place, zoom, given[0]) for place in finding.regions]
-        return structs.replace(finding, regions=regions, health=healths[0])
+
+        def finished(own: Finding) -> Finding:
+            regions = own.regions if zoom == 1 else [_unzoomed(place, zoom, given[0]) for place in own.regions]
+            return structs.replace(own, regions=regions, health=healths[0])
+
+        if objects is not None:
+            shortfall = partial(self._coverage.shortfall, image, None, blocks=None)
+            found = object_findings(judgement.sightings(), finding, judgement.coverage, shortfall)
+            objects += [one._replace(finding=self._signed(finished(one.finding))) for one in found]
+        return finished(finding)
 
     def _measuring(self, judge: Judge, given: Image) -> Judge:
         return judge.measuring_in(given, self.mm_per_px) if isinstance(judge, MeasuresParts) else judge

@@ -2,8 +2,9 @@
 
 import cv2
 
-from pickglass.finding import Finding, Verdict, cause_of
+from pickglass.finding import Finding, Region, Verdict, cause_of
 from pickglass.io.pictures import Image
+from pickglass.vision.boxes import Box, frame_of
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 COLOURS: dict[Verdict, tuple[int, int, int]] = {  # BGR
@@ -29,6 +30,15 @@ def captioned(canvas: Image, finding: Finding) -> Image:
     scale = min(max(0.45, min(height, width) / 650), 0.9 * width / tag_size(text, 1)[0])
     draw_tag(canvas, text, (0, 0), COLOURS[finding.verdict], scale)
     return canvas
+
+
+def spotlight(canvas: Image, region: Region) -> None:
+    """Dims all of the picture but the region and a margin round it, which holds its tag."""
+    margin = max(region.width, region.height) // 4 + min(canvas.shape[:2]) // 20
+    lit = Box(region.x, region.y, region.width, region.height).grown(margin, frame_of(canvas))
+    kept = lit.of(canvas).copy()
+    canvas //= 2
+    lit.of(canvas)[:] = kept
 
 
 def tag_size(text: str, scale: float) -> tuple[int, int]:

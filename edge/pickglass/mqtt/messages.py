@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, MsgspecError, Struct
 
 from pickglass.codes import AlarmCodeField
-from pickglass.finding import Finding
+from pickglass.finding import Finding, Region
 from pickglass.labels import Labels
 
 MAX_REQUEST_BYTES = 4 << 10
@@ -21,6 +21,7 @@ PUSHED_TOO_MUCH = (
 MAX_RESULTS = 500  # in one response
 MAX_VIEWS = 16
 MAX_CONTEXT_KEYS = 32
+BELT = "belt"  # the `trigger` of a result for one part that was followed along a belt
 MALFORMED = (MsgspecError, ValueError, OverflowError, RecursionError)  # what decoding an untrusted payload may raise
 
 Text = Annotated[str, Meta(max_length=256)]
@@ -94,6 +95,20 @@ class Result(Finding, frozen=True, kw_only=True):
     mm_per_px: float | None = None  # of its pictures, on a calibrated station
     kept: bool = False  # the originals were saved, or are about to be; the `picture` request fetches them
     abridged: bool = False  # parts of it were left out to fit the broker's packet limit
+
+    @property
+    def focus(self) -> Region | None:
+        return self.regions[0] if self.trigger == BELT and self.regions else None
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    """The parts that a station has followed along its belt. They outlive a restart."""
+
+    since: str  # the time of the first
+    lot: str | None = None
+    parts: int = 0
+    verdicts: dict[str, int] = {}
+    labels: dict[str, dict[str, int]] = {}  # the verdicts of each name. An object that was not named is under none
 
 
 class Counters(Struct, kw_only=True):
@@ -186,6 +201,8 @@ class Status(Struct, frozen=True, kw_only=True):
     article: str | None = None
     labels: Labels | None = None
     counters: Counters | None = None
+    totals: Totals | None = None  # since the journal began
+    lot_totals: Totals | None = None  # of the latest part's lot
     alarms: list[Alarm] = []
     health: dict[str, float] = {}  # of the last picture
     changes: list[Change] = []  # the latest, oldest first

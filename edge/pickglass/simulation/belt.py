@@ -122,14 +122,21 @@ def photograph(
 ) -> Image:
     """A BGR picture of `size` (width, height), at VIEW_MM / min(size) mm a pixel. No parts: the bare surface."""
     random = np.random.default_rng(seed)
-    scene = _surface(surface, size, random)
+    scene = bare_surface(surface, size, random)
     lamp = random.normal(-2.2, 0.35)  # the bearing of the light, in radians
     for part in parts:
-        _lay(scene, Placed(part) if isinstance(part, str) else part, lamp, random)
-    x, y = np.linspace(-1, 1, size[0], dtype=np.float32), np.linspace(-1, 1, size[1], dtype=np.float32)[:, None]
+        lay(scene, Placed(part) if isinstance(part, str) else part, lamp, random, min(size) / VIEW_MM)
     slope_x, slope_y = random.uniform(-0.08, 0.08, 2).tolist()
+    return exposed(scene, random, 255 * light * random.uniform(0.92, 1.08), slope_x, slope_y)
+
+
+def exposed(
+    scene: Field, random: np.random.Generator, white: float = 255, slope_x: float = 0, slope_y: float = 0
+) -> Image:
+    """The camera's picture of a scene, which is spoilt. The light slopes by so much from the middle to each side."""
+    y, x = np.ix_(*(np.linspace(-1, 1, side, dtype=np.float32) for side in scene.shape[:2]))
     falloff = 1 + slope_x * x + slope_y * y - 0.07 * (x * x + y * y)
-    scene *= falloff[..., None] * (255 * light * random.uniform(0.92, 1.08))
+    scene *= falloff[..., None] * white
     seen = cv2.GaussianBlur(scene, (3, 3), 0.6) + 2 * random.standard_normal(scene.shape, np.float32)
     return np.clip(seen + 0.5, 0, 255).astype(np.uint8)
 
@@ -158,7 +165,8 @@ def _mottle(cells: tuple[int, int], size: tuple[int, int], random: np.random.Gen
     return np.asarray(cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC), np.float32)
 
 
-def _surface(surface: Surface, size: tuple[int, int], random: np.random.Generator) -> Field:
+def bare_surface(surface: Surface, size: tuple[int, int], random: np.random.Generator) -> Field:
+    """BGR, from 0 to 1."""
     grain = {"belt": 0.04, "ribbed": 0.01, "table": 0.05, "paper": 0.005}[surface] * _mottle((6, 70), size, random)
     shade = 1 + grain + 0.015 * _mottle((160, 120), size, random)
     if surface == "ribbed":
@@ -177,9 +185,9 @@ def _modules(size: tuple[int, int], random: np.random.Generator) -> Field:
     return np.asarray((1 + 0.12 * rib) * (1 - 0.45 * groove) * (1 - 0.8 * seam), np.float32)
 
 
-def _lay(scene: Field, placed: Placed, lamp: float, random: np.random.Generator) -> None:
+def lay(scene: Field, placed: Placed, lamp: float, random: np.random.Generator, px: float) -> None:
+    """Draws a part and its shadow. `lamp` is the bearing of the light in radians, and `px` a millimetre."""
     height, width = scene.shape[:2]
-    px = min(height, width) / VIEW_MM  # a millimetre
     room = (REACH_MM if placed.part in TOOLS else 32) * px
     anywhere = random.uniform(room, width - room), random.uniform(room, height - room)
     cx, cy = (placed.centre[0] * width, placed.centre[1] * height) if placed.centre else anywhere

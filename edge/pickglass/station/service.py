@@ -115,9 +115,8 @@ class Station:
         alarms.on_change, self.model_store.on_change = link.refresh_status, self._model_changed
 
         self.shadow_run = enter(closing(ShadowRun(self.model_store, self.originals)))
-        snapshots = enter(
-            closing(Snapshots(settings.snapshot, link.outbox, picture_worker, settings.trigger.kind == FREE))
-        )
+        judges_every_frame = settings.trigger.kind == FREE and not settings.belt
+        snapshots = enter(closing(Snapshots(settings.snapshot, link.outbox, picture_worker, judges_every_frame)))
         self.results = ResultBuilder(
             settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.shadow_run, snapshots
         )

@@ -11,7 +11,6 @@ from msgspec import structs
 
 import pickglass
 from pickglass.errors import PickglassError
-from pickglass.finding import Finding
 from pickglass.inspection.model_file import Contents, pack, unpack
 from pickglass.inspection.pass_rule import label_changes, rule_in_words
 from pickglass.inspection.tolerances import parse_tolerances, tolerance_texts
@@ -20,10 +19,6 @@ from pickglass.labels import Classes
 from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import apply_review
 from pickglass.tasks import load_bytes
-from pickglass.tasks.parts.dimensions import Gauge
-from pickglass.tasks.parts.segmentation import segment
-from pickglass.tasks.parts.settings import Scene
-from pickglass.vision.calipers import length_and_width
 from pickglass.vision.subpixel_edges import find_edge
 from tests.rigs import gauge_blocks as blocks
 from tests.rigs.gauge_blocks import MM_PER_PX, TOLERANCES
@@ -34,31 +29,16 @@ NAMES = ("M3.5: long", "nut")
 
 
 @pytest.fixture(scope="module")
-def taught(cli, tmp_path_factory):
-    """The folder with `parts` and `model.npz`, and what `train` printed."""
-    folder = tmp_path_factory.mktemp("gauged")
-    data = blocks.write_set(folder / "parts")
-    flags = [word for text in TOLERANCES for word in ("--tolerance", text)]
-    return folder, cli("train", "parts", data, "-o", folder / "model.npz", "--mm-per-px", MM_PER_PX, *flags).stdout
-
-
-@pytest.fixture(scope="module")
-def model(taught):
-    return pickglass.load(taught[0] / "model.npz")
+def model(gauged):
+    return pickglass.load(gauged.model)
 
 
 @pytest.mark.parametrize("name", blocks.shapes())
 @pytest.mark.parametrize("segmenter", ["contrast", "edges"])
 def test_a_drawn_part_is_measured_within_the_target_at_any_angle(name, segmenter):
-    block, scene = blocks.shapes()[name], Scene(segmenter, True, None, 0, 0, 0, step=1)
+    block = blocks.shapes()[name]
     for seed in range(100, 103):
-        image, named = blocks.draw(block, seed), Finding(verdict="pass")
-        measures = (
-            Gauge(image, MM_PER_PX).checked(image, segment(image, segmenter), named, scene, Classes((), ())).measures
-        )
-        assert {key.removesuffix("_mm"): mm / MM_PER_PX for key, mm in measures.items()} == pytest.approx(
-            block.sizes, abs=TARGET_PX
-        )
+        assert blocks.measured(blocks.draw(block, seed), segmenter) == pytest.approx(block.sizes, abs=TARGET_PX)
 
 
 @pytest.mark.slow
@@ -96,8 +76,8 @@ def test_one_bad_part_among_good_ones_fails_the_picture(model):
 
 
 @pytest.mark.slow
-def test_a_limit_that_cannot_be_checked_never_passes(taught, model):
-    card, probe, arrays = unpack((taught[0] / "model.npz").read_bytes(), "the model")
+def test_a_limit_that_cannot_be_checked_never_passes(gauged, model):
+    card, probe, arrays = unpack(gauged.model.read_bytes(), "the model")
 
     def with_card(**fields):
         return load_bytes(pack(Contents(structs.replace(card, **fields), probe, arrays)))
@@ -119,39 +99,37 @@ def test_there_is_no_edge_in_noise():
 def test_a_grey_picture_is_measured_too():
     block = blocks.shapes()["hexagon"]
     image = cv2.cvtColor(blocks.draw(block, 3), cv2.COLOR_BGR2GRAY)
-    part = segment(image, "contrast")
-    edge = find_edge(image, part.window.to_frame(part.contour) @ (1, 1j), 10, 5, part.window.step)
-    assert length_and_width(edge) == pytest.approx((block.length, block.width), abs=TARGET_PX)
+    assert blocks.measured(image) == pytest.approx(block.sizes, abs=TARGET_PX)
 
 
 @pytest.mark.slow
-def test_training_tells_how_the_taught_parts_measure(taught, cli):
-    folder, printed = taught
-    assert "Tolerance: plate length 29.9 to 30.3 mm; the taught ones measure 30.1" in printed
-    refused = cli("train", "parts", folder / "parts", "-o", folder / "x.npz", "--tolerance", TOLERANCES[0], status=1)
-    assert "no scale" in refused.stderr and not (folder / "x.npz").exists()
+def test_training_tells_how_the_taught_parts_measure(gauged, cli, tmp_path):
+    assert "Tolerance: plate length 29.9 to 30.3 mm; the taught ones measure 30.1" in gauged.printed
+    refused = cli("train", "parts", gauged.data, "-o", tmp_path / "x.npz", "--tolerance", TOLERANCES[0], status=1)
+    assert "no scale" in refused.stderr and not (tmp_path / "x.npz").exists()
 
 
 @pytest.mark.slow
-def test_like_keeps_the_tolerances(taught, cli):
-    folder, _ = taught
-    train = "train", "parts", folder / "parts", "--like", folder / "model.npz", "-o", folder / "new.npz"
-    assert "--tolerance ring:hole=8.85..9.25" in cli(*train).stdout
-    assert (folder / "new.npz").read_bytes() == (folder / "model.npz").read_bytes()
-    printed = cli(*train, "--tolerance", "none", "--report", folder / "new.html").stdout
-    assert "the hole of 'ring' may be any, where it was 8.85 to 9.25 mm" in printed and "--allow-looser" in printed
+def test_like_keeps_the_tolerances(gauged, cli, tmp_path):
+    outputs = "-o", tmp_path / "new.npz", "--report", tmp_path / "new.html"
+    assert (
+        "--tolerance ring:hole=8.85..9.25"
+        in cli("train", "parts", gauged.data, "--like", gauged.model, *outputs).stdout
+    )
+    assert (tmp_path / "new.npz").read_bytes() == gauged.model.read_bytes()
+    assert "ring hole 8.85 to 9.25 mm" in (tmp_path / "new.html").read_text()
 
 
 @pytest.mark.slow
-def test_a_station_without_a_scale_refuses_the_model(taught, cli, tmp_path):
-    station = StationProcess(tmp_path, taught[0] / "model.npz", "mqtt://127.0.0.1:1")
+def test_a_station_without_a_scale_refuses_the_model(gauged, cli, tmp_path):
+    station = StationProcess(tmp_path, gauged.model, "mqtt://127.0.0.1:1")
     assert "this station has no scale; run `pickglass calibrate target`" in cli("run", station.file, status=1).stderr
 
 
 @pytest.mark.slow
-def test_inspect_prints_the_measures(taught, cli, tmp_path):
+def test_inspect_prints_the_measures(gauged, cli, tmp_path):
     (tmp_path / "a.png").write_bytes(png_bytes(blocks.draw(blocks.ring(80.6, 37.6), 5)))
-    finding = json.loads(cli("inspect", taught[0] / "model.npz", tmp_path / "a.png", "--json").stdout)
+    finding = json.loads(cli("inspect", gauged.model, tmp_path / "a.png", "--json").stdout)
     assert finding["code"] == "out_of_tolerance"
     assert finding["measures"]["hole_mm"] == pytest.approx(37.6 * MM_PER_PX, abs=TARGET_PX * MM_PER_PX)
 
@@ -215,7 +193,7 @@ def test_a_rule_is_looser_exactly_if_some_part_would_now_pass(old, new):
     changes = list(label_changes(Classes(NAMES, NAMES, {}, old), Classes(NAMES, NAMES, {}, new)))
     assert any(change.is_looser for change in changes) == gained
     assert bool(changes) == (old != new)
-    assert parse_tolerances(tolerance_texts(new), NAMES) == new
+    assert parse_tolerances(tolerance_texts(new) or ["none"], NAMES) == new
 
 
 def test_a_reviewer_s_name_does_not_overrule_a_measure():

@@ -11,10 +11,12 @@ from paho.mqtt.client import MQTTMessage
 
 from pickglass.cli.options.broker import broker_options
 from pickglass.cli.terminal import plain
+from pickglass.finding import SEVERITY
 from pickglass.mqtt import topics
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
-from pickglass.mqtt.messages import MALFORMED, Status
+from pickglass.mqtt.messages import MALFORMED, Status, Totals
+from pickglass.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -75,4 +77,13 @@ def _lines(summary: StationSummary) -> list[str]:
     state = f"{last.state}  {last.rate:g}/s" if summary.available == "online" else f"last heard {last.time}"
     model = f"{last.task} {last.model_name} {last.model[:12]}"
     line = f"{summary.station}  {summary.available}  {state}  seq {last.seq}  backlog {last.backlog}  {model}"
-    return [line, *(f"alarm {alarm.name}: {alarm.message}" for alarm in last.alarms)]
+    totals = [_in_words(each) for each in (last.totals, last.lot_totals) if each]
+    return [line, *totals, *(f"alarm {alarm.name}: {alarm.message}" for alarm in last.alarms)]
+
+
+def _in_words(totals: Totals) -> str:
+    verdicts = ", ".join(
+        f"{totals.verdicts[verdict]:,} {verdict}" for verdict in SEVERITY if verdict in totals.verdicts
+    )
+    lot = "" if totals.lot is None else f"lot {totals.lot}: "
+    return f"{lot}{count(totals.parts, 'part')} since {totals.since} ({verdicts})"

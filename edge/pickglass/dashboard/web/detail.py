@@ -45,6 +45,7 @@ def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
         "facts": ModelFacts(status.model_name, status.article) if status else facts,
         "task": status.task if status else last.task if last else "",
         "shadow": status and status.shadow,
+        "totals": [each for each in (status.totals, status.lot_totals) if each] if status else [],
         "context": last.context if last else {},
         "clock_synced": status.clock_synced if status else True,
         "backlog": status.backlog if status else 0,

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from pickglass.devices.cameras.conveyor import SimulatedBeltSettings
 from pickglass.devices.cameras.folder import FolderSettings, FolderSource
 from pickglass.devices.cameras.genicam import GenicamSettings
 from pickglass.devices.cameras.line_scan import LineScanSettings, LineScanSource
@@ -30,6 +31,7 @@ CameraSettings = (
     | PicameraSettings
     | PushSettings
     | SimulatedSettings
+    | SimulatedBeltSettings
     | SimulatedRollSettings
     | StreamSettings
     | V4l2Settings

@@ -118,14 +118,14 @@ def _drawings(settings: SimulatedSettings) -> list[Drawing]:
 
         shrink = min(1, TILE / (settings.width * settings.height) ** 0.5)
         size = int(settings.width * shrink), int(settings.height * shrink)
-        parts = [_among(part, belt.PARTS, "labels") for part in settings.labels or belt.HARDWARE]
+        parts = [among(part, belt.PARTS, "labels") for part in settings.labels or belt.HARDWARE]
         return [partial(lambda part, seed: belt.photograph(part, seed=seed, size=size), part) for part in parts]
     size = min(settings.width, TILE), min(settings.height, TILE)
     if settings.scene == "weave":
         from pickglass.simulation import weave
 
         articles = {"plain": weave.PLAIN, "twill": weave.TWILL, "canvas": weave.CANVAS}
-        article = articles[_among(settings.fabric or "plain", articles, "fabric")]
+        article = articles[among(settings.fabric or "plain", articles, "fabric")]
 
         def woven(label: str, seed: int) -> Image:
             rng = np.random.default_rng(seed)
@@ -133,14 +133,15 @@ def _drawings(settings: SimulatedSettings) -> list[Drawing]:
             return cloth if label == "good" else weave.plant(rng, cloth, label)[0]
 
         labels = settings.labels or ("good",) * 5 + ("hole",)
-        return [partial(woven, _among(label, ["good", *weave.DEFECTS], "labels")) for label in labels]
+        return [partial(woven, among(label, ["good", *weave.DEFECTS], "labels")) for label in labels]
     from pickglass.simulation import knit
 
-    fabric = knit.FABRICS[_among(settings.fabric or "jersey", knit.FABRICS, "fabric")]
+    fabric = knit.FABRICS[among(settings.fabric or "jersey", knit.FABRICS, "fabric")]
     return [partial(knit.draw_knit, grade=grade, fabric=fabric, size=size) for grade in settings.grades]
 
 
-def _among(name: str, names: Collection[str], key: str) -> str:
+def among(name: str, names: Collection[str], key: str) -> str:
+    """The name, if the simulator has it. `key` is the station file's, for the message."""
     if name not in names:
         raise PickglassError(f"the simulator has no {name!r}", f"for `{key}` under [camera], use {', '.join(names)}")
     return name

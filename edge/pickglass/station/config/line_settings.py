@@ -8,6 +8,7 @@ from pickglass.devices.pins import Pin
 from pickglass.mqtt.messages import MAX_VIEWS, FourPoint
 
 Positive = Annotated[float, Meta(gt=0, le=100_000)]
+Direction = Literal["up", "down", "left", "right"]
 
 
 class TriggerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,11 +34,17 @@ class ModbusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     port: Annotated[int, Meta(ge=1, le=65535)] = 502
 
 
+class BeltSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The [belt] table: with it, a free run gives one result for each part, and not for each frame."""
+
+    direction: Direction  # in which the parts move through the picture
+
+
 class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The [roll] table: the cloth's geometry, how its position is measured, and the four-point terms."""
 
     width_mm: Annotated[float, Meta(ge=1, le=100_000)]
-    direction: Literal["up", "down", "left", "right"]  # in which the cloth moves through the picture
+    direction: Direction  # in which the cloth moves through the picture
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=100)] | None = None  # None: that of the profile, or of the model
     encoder_pin: Pin | None = None
     encoder_pin_b: Pin | None = None

@@ -19,7 +19,7 @@ from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Context
 from pickglass.station.config.implied_keys import with_implied_keys
-from pickglass.station.config.line_settings import ModbusSettings, RollSettings, TriggerSettings
+from pickglass.station.config.line_settings import BeltSettings, ModbusSettings, RollSettings, TriggerSettings
 
 MAX_BYTES = 64 << 10
 CREDENTIAL = "credential:"
@@ -71,6 +71,7 @@ class StationFile(Table, frozen=True, kw_only=True):
     outputs: OutputSettings | None = None
     modbus: ModbusSettings | None = None
     roll: RollSettings | None = None
+    belt: BeltSettings | None = None
     journal: JournalSettings = JournalSettings()
     snapshot: SnapshotSettings = SnapshotSettings()
 
@@ -79,8 +80,14 @@ class StationFile(Table, frozen=True, kw_only=True):
             raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
         if self.roll and self.trigger.views > 1:
             raise ValueError("a [roll] is judged a frame at a time, so `views` must be 1")
+        if self.belt and (self.roll or self.trigger.kind != "free" or self.trigger.views > 1):
+            raise ValueError(
+                'a [belt] is followed from frame to frame, so it needs kind = "free", one view and no [roll]'
+            )
         if self.camera.kind == "push" and (self.trigger.kind != "request" or self.light):
             raise ValueError('a camera of kind "push" has no [light], and its [trigger] is of kind "request"')
+        if self.belt and line_scan_of(self.camera):
+            raise ValueError("a [belt] is followed through frames that overlap, which a line-scan camera does not give")
         if line_scan := line_scan_of(self.camera):
             if self.trigger.kind != "free" or self.trigger.views > 1 or (self.light and self.light.strobe):
                 raise ValueError("a line-scan camera runs free, under a steady lamp: remove [trigger] and `strobe`")

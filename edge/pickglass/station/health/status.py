@@ -9,7 +9,7 @@ from msgspec import structs
 
 from pickglass import __version__
 from pickglass.codes import AlarmCode
-from pickglass.mqtt.messages import Status, timestamp
+from pickglass.mqtt.messages import BELT, Status, timestamp
 from pickglass.station.link.session import STATUS_INTERVAL_S
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ class StatusReporter:
         yield (status := self._status())
         shadow = status.shadow and structs.replace(status.shadow, differences=[])
         yield structs.replace(status, changes=status.changes[-1:], shadow=shadow)
+        status = structs.replace(
+            status, totals=status.totals and structs.replace(status.totals, labels={}), lot_totals=None
+        )
         yield structs.replace(status, changes=[], shadow=None, labels=None, health={}, alarms=status.alarms[:1])
 
     def _status(self) -> Status:
@@ -50,7 +53,7 @@ class StatusReporter:
         since, count = self._counts[0]
         if now > self._counts[-1][0] + 1:
             self._counts.append((now, counters.results))
-        shadow = station.shadow_run.report()
+        shadow, tally = station.shadow_run.report(), station.recorder.tally
         return Status(
             station=station.settings.station,
             state=self._state(),
@@ -65,7 +68,7 @@ class StatusReporter:
             oldest=journal.oldest,
             backlog=max(0, journal.last - station.recorder.sent),
             rate=round((counters.results - count) / max(now - since, 1), 2),
-            trigger=station.settings.trigger.kind,
+            trigger=BELT if station.settings.belt else station.settings.trigger.kind,
             context=station.line.context.keys,
             task=model.task,
             model=model.sha256,
@@ -73,6 +76,8 @@ class StatusReporter:
             article=model.card.article,
             labels=model.card.labels,
             counters=structs.replace(counters, line=station.line.counters()),
+            totals=tally.overall,
+            lot_totals=tally.lot,
             alarms=station.alarms.raised(),
             health=station.results.health,
             changes=station.model_store.changes,

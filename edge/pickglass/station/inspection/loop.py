@@ -1,7 +1,7 @@
 """The inspection loop: for each trigger it has the pipeline take and judge frames, and hands on exactly one finding."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import Empty, SimpleQueue
 
 from msgspec import structs
@@ -9,12 +9,15 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.devices.cameras import TIMEOUT, Frame
 from pickglass.inspection.model import Model
+from pickglass.inspection.sighting import ObjectFinding
 from pickglass.labels import name_key
+from pickglass.mqtt.messages import BELT
 from pickglass.station.config.line_settings import TriggerSettings
 from pickglass.station.inspection.pipeline import ENDED, Pipeline
 from pickglass.station.inspection.results import InspectionOutcome, ResultBuilder
 from pickglass.station.inspection.staleness import StalenessRules
 from pickglass.station.inspection.triggers import FREE, Trigger
+from pickglass.station.line.belt import BeltFollower, Passage
 from pickglass.station.line.controller import LineController
 from pickglass.station.models.store import ModelStore
 
@@ -82,6 +85,8 @@ class InspectionLoop:
             self.turn()
         if self._pipeline.driver_hung:
             raise self._pipeline.driver_hung
+        if self._line.belt and self._pipeline.ended:
+            self._record(self._line.belt.finish(will_resume=False))
 
     def turn(self, idle_s: float = _IDLE_S) -> None:
         """Serves one trigger or free-running frame, or waits up to `idle_s` for a trigger."""
@@ -99,11 +104,16 @@ class InspectionLoop:
             self._serve(trigger)
 
     def drain(self) -> None:
-        """Answers the triggers that still wait. If a roll is running, a last result says that it was left."""
+        """Answers the triggers that still wait. If a roll is running, a last result says that it was left.
+
+        The parts that are in view on a belt get their results.
+        """
         self._stopped = True
         for _ in range(self.waiting):
             if trigger := self._triggers.get():
                 self._serve(trigger)
+        if self._line.belt:
+            self._record(self._line.belt.finish(will_resume=True))
         if self._line.is_cloth_moving() and not self._pipeline.ended:
             trigger, model = self._line.accept(Trigger(at=time.monotonic(), source=FREE)), self._model_store.live
             finding, fields = self._line.settle(trigger, None, model.refuse(_STOPPING), model)
@@ -129,6 +139,11 @@ class InspectionLoop:
                 return
         elif free:
             return
+        if self._line.belt and free and not problem:
+            self._follow(self._line.belt, trigger, frames[0])
+            return
+        if self._line.belt:
+            self._line.belt.skip(frames)
         if trigger.on_capture:
             self._line.deliver_capture(
                 trigger, frames[0] if frames else Frame(None, trigger.at, "", problem=problem and problem.text)
@@ -142,6 +157,35 @@ class InspectionLoop:
         assert finding is not None
         finding, fields = self._line.settle(trigger, frames[0] if frames else None, finding, model)
         self._results.add(InspectionOutcome(trigger, frames, views, model, judged, finding), fields)
+
+    def _follow(self, belt: BeltFollower, trigger: Trigger, frame: Frame) -> None:
+        """A frame of a belt leaves a result for each part that has left the view, and one when it goes blind."""
+        model, objects = self._model_store.live, list[ObjectFinding]()
+        judged, views = self._pipeline.judge(model, [frame], objects)
+        passages, problem, is_new = belt.see(frame, views[0] if views else None, model, judged, objects)
+        if problem and is_new:
+            finding, fields = self._line.settle(trigger, frame, model.refuse(problem), model)
+            self._results.add(InspectionOutcome(trigger, [frame], views, model, None, finding), fields)
+        elif problem:
+            self._line.reject(frame.time, model.refuse(problem))
+        self._record(passages)
+        self._results.health = judged.health
+
+    def _record(self, passages: Sequence[Passage]) -> None:
+        for judged, shot, at in self._line.in_signalling_order(passages):
+            if judged is None or shot is None:
+                if at is not None:
+                    self._line.reject(at, self._model_store.live.refuse(_STOPPING))
+                continue
+            trigger = self._line.accept(Trigger(at=at or time.monotonic(), source=BELT, is_signalled=at is not None))
+            problem = trigger.problem or _wrong_article(trigger, shot.model)
+            # It is dated by its leaving, since its best view may be from before a long stop.
+            frame, views = shot.frame._replace(time=trigger.at), [] if shot.image is None else [shot.image]
+            finding, fields = self._line.settle(
+                trigger, frame, shot.model.refuse(problem) if problem else judged, shot.model
+            )
+            finding = structs.replace(finding, regions=finding.regions or judged.regions[:1])
+            self._results.add(InspectionOutcome(trigger, [frame], views, shot.model, judged, finding), fields)
 
     def _merits_result(self, trigger: Trigger, frames: list[Frame], problem: Reason | None, was_faulty: bool) -> bool:
         """Whether a turn of a free run leaves a result.

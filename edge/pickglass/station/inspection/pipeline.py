@@ -10,6 +10,7 @@ from pickglass.devices.cameras.push import PushedPicture
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
+from pickglass.inspection.sighting import ObjectFinding
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Counters
 from pickglass.station.health.alarms import Alarms
@@ -74,13 +75,18 @@ class Pipeline:
             self.poll()
         return frame
 
-    def judge(self, model: Model, frames: list[Frame]) -> tuple[Finding, list[Image]]:
-        """One finding for all the views, and the pictures as the model saw them. It never raises."""
+    def judge(
+        self, model: Model, frames: list[Frame], objects: list[ObjectFinding] | None = None
+    ) -> tuple[Finding, list[Image]]:
+        """One finding for all the views, and the pictures as the model saw them. It never raises.
+
+        If `objects` is given, it is filled with the finding of each object in view.
+        """
         if model is not self._model:
             self._model, self.drift = model, DriftMonitor(model)
         views: list[Image] = []
         try:
-            findings = [self._judge_view(model, frame, views) for frame in frames]
+            findings = [self._judge_view(model, frame, views, objects) for frame in frames]
             finding = findings[0] if len(findings) == 1 else model.combine(findings)
         except Exception as error:
             if "inspection" not in self._alarms:
@@ -91,7 +97,9 @@ class Pipeline:
         self._alarms.set("inspection", None)
         return finding, views
 
-    def _judge_view(self, model: Model, frame: Frame, views: list[Image]) -> Finding:
+    def _judge_view(
+        self, model: Model, frame: Frame, views: list[Image], objects: list[ObjectFinding] | None
+    ) -> Finding:
         damage = Reason("unreadable", frame.problem) if frame.problem else None
         if frame.pixels is None:
             return model.refuse(damage or Reason("camera_fault", "the camera gave no picture; check it"))
@@ -104,7 +112,10 @@ class Pipeline:
         views.append(image)
         if reason := damage or frozen:
             return model.refuse(reason)
-        finding = model.inspect(image)
+        if objects is None:
+            finding = model.inspect(image)
+        else:
+            finding, objects[:] = model.inspect_objects(image)
         self.drift.observe(image, finding)
         return finding
 

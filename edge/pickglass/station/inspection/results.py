@@ -97,13 +97,13 @@ class ResultBuilder:
         }
         result = Result(**(structs.asdict(finding) | station_fields | fields))
         is_kept = self._originals.keep(result, views) if self._is_worth_keeping(result) and views else None
-        if judged and judged.health:  # a finding has `health` only if the model saw the pictures
+        if judged and judged.health and views:  # a finding has `health` only if the model saw the pictures
             is_kept = self._shadow_run.compare(result, judged, views, is_kept)
         self._recorder.add(result, trigger.reply, is_kept)
         self.counters.results += 1
         self.counters.verdicts[result.verdict] += 1
         self.health = (judged or finding).health
-        self._snapshots.note(model, views[0] if views else None, finding)
+        self._snapshots.note(model, views[0] if views else None, result)
 
     def tick(self) -> None:
         """Periodic work: the snapshot and the clock's state. Call it on each turn of the loop."""

@@ -27,7 +27,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     """A request for one inspection, from any source."""
 
     at: float  # on the clock of time.monotonic(); only frames exposed after it are judged
-    source: str  # FREE, request, gpio or modbus
+    source: str  # FREE, BELT, request, gpio or modbus
     context: Context = {}
     views: int | None = None  # None: as the station file says
     pictures: tuple[PushedPicture, ...] = ()  # one for each view, for a camera of kind "push"
@@ -36,5 +36,6 @@ class Trigger(Struct, frozen=True, kw_only=True):
     problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
     timeout: float = math.inf  # s after which its sender gives up
     delay: float = 0.0  # s for which a stall may have held it up before `at`
+    is_signalled: bool = True  # false: no moment at the ejector is its own, so the outputs say nothing of it
     tracking: TriggerTracking | None = None
     on_capture: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,10 @@ from pickglass.devices.sensor import Sensor
 from pickglass.devices.signals import OutputSettings
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
-from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context
+from pickglass.mqtt.messages import BELT, MAX_CONTEXT_KEYS, Context
 from pickglass.station.config.settings import StationFile
 from pickglass.station.inspection.triggers import FREE, Trigger, TriggerTracking
+from pickglass.station.line.belt import BeltFollower, Passage
 from pickglass.station.line.context import StandingContext, key_of
 from pickglass.station.line.names import FirstResult, NameRegister
 from pickglass.station.line.outputs import Outputs
@@ -49,6 +50,7 @@ class LineController:
         self._outputs: Outputs | None = None
         self._modbus: ModbusServer | None = None
         self._roll: RollTracker | None = None
+        self.belt = BeltFollower(settings.belt.direction, settings.state_dir, live) if settings.belt else None
         self._submit: Callable[[Trigger], None] | None = None
         self._lock = threading.Lock()
         self._triggers = 0
@@ -91,12 +93,14 @@ class LineController:
             )
         if trigger.source == FREE or trigger.on_capture:
             return trigger
+        if self.belt and trigger.source != BELT:  # its pulse would hit whichever part went by
+            return structs.replace(trigger, is_signalled=False)
         with self._lock:
             self._triggers += 1
-            tracking = TriggerTracking(
-                self._triggers, self._outputs.track(self._triggers, trigger.at) if self._outputs else None
-            )
-            if trigger.source != "request":  # a sensor or a PLC announces a part
+            outputs = self._outputs if trigger.is_signalled else None
+            part = outputs.track(self._triggers, trigger.at, trigger.source == BELT) if outputs else None
+            tracking = TriggerTracking(self._triggers, part)
+            if trigger.source not in ("request", BELT):  # a sensor or a PLC announces a part
                 if self._last_part:
                     self._last_part.followed_at = trigger.at
                 self._last_part = tracking
@@ -133,7 +137,9 @@ class LineController:
                 Reason("no_scale", str(NO_SCALE)) if roll and not scale else None
             )
             finding = model.refuse(problem) if problem else finding
-        if self._outputs:
+        if self._outputs and not trigger.is_signalled:
+            fields["missed"] = trigger.source == BELT
+        elif self._outputs:
             part = (
                 tracking.part
                 if tracking and tracking.part
@@ -154,6 +160,17 @@ class LineController:
             self._register.begin_lot(lot, FirstResult(self._recorder.journal.id, self._recorder.next_seq))
         return finding, fields
 
+    def reject(self, at: float, finding: Finding) -> None:
+        """Signals a finding that is no pass, and leaves no result, for what left the camera at that moment."""
+        if self._outputs:
+            self._outputs.settle(self._outputs.track(None, at), finding)
+
+    def in_signalling_order(self, passages: Sequence[Passage]) -> Sequence[Passage]:
+        """Without a delay, the parts of one frame share a pulse, which must not begin as a pass and end as a reject."""
+        if not self._outputs or (self._settings.outputs and self._settings.outputs.delay_ms):
+            return passages
+        return sorted(passages, key=lambda one: one.finding is not None and one.finding.verdict == "pass")
+
     def beat(self, ready: bool) -> None:
         """Called on each turn of the inspection loop, also when idle."""
         if self._outputs:
@@ -164,7 +181,10 @@ class LineController:
         return {"triggers": self._triggers, "missed": self._outputs.signals().missed if self._outputs else 0}
 
     def alarms(self) -> dict[AlarmCode, str]:
-        """The present alarms of the outputs."""
+        """The present alarms of the belt and the outputs."""
+        return (self.belt.alarms() if self.belt else {}) | self._output_alarms()
+
+    def _output_alarms(self) -> dict[AlarmCode, str]:
         if not self._outputs:
             return {}
         if (missed := self._outputs.signals().missed) != self._missed:
@@ -196,7 +216,7 @@ class LineController:
     def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
         """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""
         window = self._settings.trigger.window_ms
-        if not (self._live and trigger.tracking and frame):
+        if not (self._live and trigger.tracking and frame) or trigger.source == BELT:
             return None
         if frame.latest >= trigger.tracking.followed_at:
             return _NEXT_PART_CAME

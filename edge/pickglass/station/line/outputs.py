@@ -33,10 +33,10 @@ class Outputs:
             self._schedule.beat(ready and not self.fault, time.monotonic())
             self._update_pins()
 
-    def track(self, number: int | None, at: float) -> TrackedPart:
+    def track(self, number: int | None, at: float, may_be_abreast: bool = False) -> TrackedPart:
         """Starts the timing of a part that was triggered at `at`. See `OutputSchedule.track`."""
         with self._changed:
-            part = self._schedule.track(number, at)
+            part = self._schedule.track(number, at, may_be_abreast)
             self._update_pins()
             return part
 

@@ -14,3 +14,10 @@ def check_suits(settings: StationFile, model: Model, mm_per_px: float | None) ->
             "the model has tolerances in millimetres, and this station has no scale",
             "run `pickglass calibrate target`, and name the profile as `calibration` in the station file",
         )
+    if settings.belt and not isinstance(labels, Classes):
+        raise PickglassError(f"a {model.task} model finds no parts to follow", "use a parts model, or remove [belt]")
+    if settings.belt and isinstance(labels, Classes) and labels.kit:
+        raise PickglassError(
+            "a kit is counted in one picture, and [belt] judges each part alone",
+            "trigger on each kit and remove [belt], or train without the kit",
+        )

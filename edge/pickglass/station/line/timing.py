@@ -17,6 +17,7 @@ class TrackedPart:
 
     deadline: float
     number: int | None = field(compare=False)  # of its trigger. None: a free-running frame
+    may_be_abreast: bool = field(default=False, compare=False)  # of others, so that one pulse would serve them all
     finding: Finding | None = field(default=None, compare=False)
     closed: bool = field(default=False, compare=False)  # its signal has been given, or its moment is gone
     missed: bool = field(default=False, compare=False)
@@ -43,9 +44,9 @@ class OutputSchedule:
             self._heartbeat_due = now + HEARTBEAT
             self._signals = self._signals._replace(heartbeat=not self._signals.heartbeat)
 
-    def track(self, number: int | None, at: float) -> TrackedPart:
+    def track(self, number: int | None, at: float, may_be_abreast: bool = False) -> TrackedPart:
         """Starts the timing of a part that was triggered at `at`. `number` is None for a free-running frame."""
-        part = TrackedPart(at + self._time_allowed, number)
+        part = TrackedPart(at + self._time_allowed, number, may_be_abreast)
         heapq.heappush(self._in_flight, part)
         if number is not None:
             self._signals = self._signals._replace(triggers=number)
@@ -101,7 +102,18 @@ class OutputSchedule:
         )
         passes = self._signals.verdict == "pass"
         # Frames can follow each other faster than a PLC scans: a good one does not cut a reject short.
-        held = passes and part.number is None and self._signals.rejected and now < self._pulse_ends
+        held = (
+            passes
+            and (part.number is None or part.may_be_abreast)
+            and self._signals.rejected
+            and now < self._pulse_ends
+        )
+        if passes and part.may_be_abreast and self._delay:
+            held |= any(other.deadline < start + self._pulse and not _may_pass(other) for other in self._in_flight)
         if not too_late and not held:
             self._pulse_ends = start + self._pulse
             self._signals = self._signals._replace(passed=passes, rejected=not passes)
+
+
+def _may_pass(part: TrackedPart) -> bool:
+    return part.finding is not None and part.finding.verdict == "pass"

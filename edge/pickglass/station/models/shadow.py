@@ -1,5 +1,6 @@
 """Runs a candidate model on the live model's pictures, and counts where they differ. It touches no verdict."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
+from pickglass.inspection.sighting import box_of
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
 from pickglass.station.models.store import ModelStore
@@ -72,7 +74,9 @@ class ShadowRun:
         comparison = self._comparison
         weight = sum(image.nbytes for image in views)
         pending = _PendingViews(self._originals, result, views, kept)
-        if self._worker.offer(lambda: _compare(comparison, result, live, candidate.inspect(*views), pending), weight):
+        if self._worker.offer(
+            lambda: _compare(comparison, result, live, _judged(candidate, result, views), pending), weight
+        ):
             return pending.is_kept
         comparison.skipped += 1
         return kept
@@ -97,6 +101,16 @@ class ShadowRun:
     def close(self) -> None:
         """Finishes the comparisons in hand."""
         self._worker.close()
+
+
+def _judged(candidate: Model, result: Result, views: Sequence[Image]) -> Finding:
+    """The candidate's finding for what the result speaks of: the pictures, or one part in them."""
+    if result.focus is None:
+        return candidate.inspect(*views)
+    place, objects = box_of(result.focus), candidate.inspect_objects(views[0])[1]
+    there = [one for one in objects if one.box.overlaps(place)]
+    nearest = min(there, key=lambda one: math.dist(one.box, place), default=None)
+    return nearest.finding if nearest else Finding(verdict="invalid")
 
 
 def _compare(comparison: _Comparison, result: Result, live: Finding, other: Finding, pending: _PendingViews) -> None:

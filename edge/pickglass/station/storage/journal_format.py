@@ -12,6 +12,7 @@ import msgspec
 from pickglass.io.checksums import sealed, unsealed
 from pickglass.io.sqlite_salvage import Damaged
 from pickglass.mqtt.messages import Change, Result
+from pickglass.station.storage.totals import Tally
 
 Ranges = list[tuple[int, int]]  # of `seq`, each inclusive
 
@@ -85,8 +86,8 @@ def check_fact(name: str, value: Any) -> None:
     """Checks that a row of `facts` holds a value of the right type."""
     if name in ("id", "sent"):
         msgspec.convert(value, str if name == "id" else int)
-    elif name in ("models", "lost"):
-        msgspec.json.decode(msgspec.convert(value, str), type=Ranges if name == "lost" else dict)
+    elif kind := {"models": dict, "lost": Ranges, "totals": Tally}.get(name):
+        msgspec.json.decode(msgspec.convert(value, str), type=kind)
 
 
 def lost_ranges(fact: Any) -> Ranges:

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-FACTS = ("id", "sent", "models", "lost")
+FACTS = ("id", "sent", "models", "lost", "totals")
 _SYNC_INTERVAL_S = 1.0  # syncing it at every commit would double the wait for a trigger's answer
 _BLOCK_BYTES = 4096  # the file is padded to whole blocks, so that rewriting it needs no space on a full disk
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
 from msgspec import structs
 
 from pickglass.codes import AlarmCode
@@ -23,6 +24,7 @@ from pickglass.station.storage.folder_watch import FolderWatch
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
 from pickglass.station.storage.originals import IsKept, OriginalsStore
+from pickglass.station.storage.totals import Tally
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class ResultRecorder:
         self._folder = FolderWatch(state_dir, disk, self.journal)
         self.next_seq = self.journal.last + 1
         self.sent: int = self.journal.fact("sent")  # the broker has acknowledged every result up to this `seq`
+        self.tally = msgspec.json.decode(self.journal.fact("totals") or "{}", type=Tally)  # of what is committed
         self.on_commit: Callable[[], None] = lambda: None
         self._sent_on_disk = self.sent
         # While results come that no sender waits for, the fact `busy` is set: a kill may then cost some unnoticed.
@@ -248,8 +251,11 @@ class ResultRecorder:
             results[0] = structs.replace(results[0], interrupted=True)
         events, sent = list(self._pending_events), self.sent
         busy = self._is_busy() or (self._was_interrupted and not results)
-        self.with_room(lambda: self.journal.write(results, events, {"sent": sent, "busy": busy}))
-        self._sent_on_disk, self._busy_on_disk = sent, busy
+        facts: dict[str, object] = {"sent": sent, "busy": busy}
+        if (tally := self.tally.plus(results)) is not self.tally:
+            facts["totals"] = msgspec.json.encode(tally).decode()
+        self.with_room(lambda: self.journal.write(results, events, facts))
+        self._sent_on_disk, self._busy_on_disk, self.tally = sent, busy, tally
         self._was_interrupted &= not results
         for _ in events:
             self._pending_events.popleft()

@@ -38,19 +38,19 @@ class Gauge(NamedTuple):
         if scene.segmenter == WHOLE_FRAME:
             return tolerances.checked(finding, own, {})
         # A model of format 1 keeps the measures of the traced contour.
-        sizes = self._sizes(image, part, scene) if scene.step and not part.truncation else {}
+        sizes = self.sizes(image, part, scene.segmenter) if scene.step and not part.truncation else {}
         exact = {f"{name}_mm": round(size * self.mm_per_px, tolerances.DECIMALS) for name, size in sizes.items()}
         mm_per_step = part.window.step * self.mm_per_px * self.original.shape[1] / image.shape[1]
         length, width = (round((side + 1) * mm_per_step, 2) for side in feret_size(part.contour))
         measured = structs.replace(finding, measures={"length_mm": length, "width_mm": width} | exact)
         return tolerances.checked(measured, own, exact)
 
-    def _sizes(self, image: Image, part: Segment, scene: Scene) -> dict[str, float]:
-        """In the original's pixels, those whose edges are clear."""
+    def sizes(self, image: Image, part: Segment, segmenter: str) -> dict[str, float]:
+        """The length, width and hole in the original's pixels, as far as their edges are clear."""
         sizes = {}
         if outer := self._edge(image, part, part.contour, is_hole=False):
             sizes["length"], sizes["width"] = length_and_width(outer)
-        hole = _largest_hole(part, SEGMENTERS[scene.segmenter].trace_by_edges)
+        hole = _largest_hole(part, SEGMENTERS[segmenter].trace_by_edges)
         rim = None if hole is None else self._edge(image, part, hole, is_hole=True)
         if rim and (diameter := circle_diameter(rim)) and diameter >= MIN_HOLE:
             sizes["hole"] = diameter

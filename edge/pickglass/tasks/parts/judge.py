@@ -75,7 +75,7 @@ class PartsJudge:
         # A model of format 1 gives the measures of the most salient part, and not of the one that decides.
         measures = (finding if self.scene.step else findings[0]).measures
         finding = structs.replace(finding, regions=[one for own in findings for one in own.regions], measures=measures)
-        listed = partial(sightings, [one.segment for one in parts], findings, unclassified)
+        listed = partial(sightings, image, self.scene, [one.segment for one in parts], findings, unclassified)
         return Judgement(finding, _gate_mask(image, part), {**colour, **coverage_readings(unclassified)}, None, listed)
 
     def combine(self, findings: Sequence[Finding]) -> Finding:

@@ -71,9 +71,11 @@ async function thumbnail({ id, seq }) {
   return image.decode().then(() => html`<div class="picture">${image}</div>`, () => null);
 }
 
-function notes({ missing, lost, backlog, clock_synced, context }) {
+function notes({ missing, lost, backlog, clock_synced, context, totals }) {
   const notes = [
     Object.entries(context).map(([key, value]) => `${key} ${value}`).join(" · "),
+    ...totals.map(({ lot, parts, since, verdicts }) =>
+      `${lot == null ? "" : `Lot ${lot}: `}${count(parts)} parts since ${moment(since)}, ${count(verdicts.pass ?? 0)} passed.`),
     !clock_synced && "The station's clock is not synchronised: its times may be wrong.",
     backlog > 10 && `${count(backlog)} results wait at the station.`,
     missing > 0 && `${count(missing)} results are not here yet: they are fetched from the station's journal.`,

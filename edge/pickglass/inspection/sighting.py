@@ -74,7 +74,9 @@ def object_findings(
         is_recognised = (finding.score or 0) >= RECOGNISED
         named.append(ObjectFinding(reviewed(finding, lack) if lack else finding, True, is_recognised))
     if picture.verdict == "invalid":
-        return [one._replace(finding=structs.replace(picture, regions=one.finding.regions[:1])) for one in named + others]
+        return [
+            one._replace(finding=structs.replace(picture, regions=one.finding.regions[:1])) for one in named + others
+        ]
     return named + others
 
 

@@ -127,7 +127,7 @@ def line_scan(folder):
     np.save(folder / "roll.npy", roll)
     joining = LineScanSettings(mm_per_px=0.5, mm_per_line=0.5, height=128)
     with closing(Gige(folder, format="Mono8", height=50, fps=None, trigger="Line0", line_scan=joining)) as bench:
-        bench.tell(losses={"20": 0.5, "40": 1})
+        bench.tell(losses={"20": 0.9, "40": 1, "60": 1})  # the last lies beyond the roll, if a pulse comes too many
         bench.plug()
         seen, top = np.zeros(len(roll), bool), 0.0
         with open_camera(bench.settings, Path()) as camera:

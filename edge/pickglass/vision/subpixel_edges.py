@@ -29,6 +29,7 @@ DERIVATIVE_SIGMA = 2.0  # samples
 NOISE_FLOOR = 2.0  # grey levels, added to the scatter of the colours in every direction
 FAINT = 0.25  # of the median probe's slope; a probe with less has no edge
 MIN_RISE = 5  # grey levels, across the median probe
+MAX_SHADOW_SHIFT = 0.6  # samples; a steeper slope beside the edge is another edge
 MAX_LOST = 0.3  # the share of probes that may have none
 MAX_SCATTER = 0.75  # of the edge points about their neighbours, in units
 
@@ -99,6 +100,7 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     rise = np.median(levels[:, REACH + SEARCH] - levels[:, REACH - SEARCH])
     if is_found.mean() < 1 - MAX_LOST or rise < MIN_RISE:
         return None
+    shift -= _shadow_shifts(levels[..., 0], float(np.median(sigma[is_found])), float(np.median(height)))
     places = np.arange(len(bases))
     offsets = np.interp(places, places[is_found], (pitch * (at - REACH + shift))[is_found], period=len(bases))
     points = bases + offsets * normals
@@ -107,6 +109,13 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     noise = float(np.median(np.abs(bends - np.median(bends)))) / 0.6745 / math.sqrt(6)
     blur = pitch * math.sqrt(max(float(np.median(sigma[is_found])) ** 2 - DERIVATIVE_SIGMA**2, 0))
     return Edge(points, unit, blur, noise) if noise < MAX_SCATTER * unit else None
+
+
+def _shadow_shifts(levels: NDArray[np.float32], sigma: float, height: float) -> NDArray[np.floating]:
+    """In samples, how far the steepest points are moved by a shadow, whose slope lies on the belt's side only."""
+    slopes = (levels[:, -1] - levels[:, -5]) / 4 * float(_DERIVATIVE[0] @ _TAPS)
+    shifts = _blurred_round(slopes[:, None], 3.0)[:, 0] * sigma / (math.sqrt(2 * math.pi) * height)
+    return np.where(np.abs(shifts) < MAX_SHADOW_SHIFT, shifts, 0)
 
 
 def _discriminants(profiles: Profiles) -> NDArray[np.float32]:

@@ -37,7 +37,8 @@ REACH = 0.6  # from the expected shift
 TEXTURE_WEIGHT, LEAST_TEXTURE = 0.4, 0.15  # of the correlation of what is too faint to be an edge
 LEAST_SCORE = 0.4
 RIVAL_GAP = 0.08  # a peak that scores within this of the best may be the true one
-MOST_TRAVEL = 0.75  # beyond this, two frames share too little to be joined up
+MOST_TRAVEL = 0.75  # beyond this, two frames share so little that they must match within DUE of the expected shift
+DUE = 0.05
 
 _DIAGONALS = (np.arange(ROWS)[None] - np.arange(ROWS)[:, None] + ROWS - 1).ravel()
 
@@ -110,11 +111,12 @@ def travel_between(before: Glimpse, after: Glimpse, expected: float | None, is_n
     scores, offsets = _at_peaks(scores + TEXTURE_WEIGHT * moving)
     places = (SHIFTS + offsets) / ALONG
     if expected is not None and abs(expected) > MOST_TRAVEL:
-        # It would have moved on too far, so only a true match can show that it stopped meanwhile.
-        scores[~is_evident | (scores < UNCONTRADICTED) | (np.abs(places) > MOST_TRAVEL)] = 0
+        # Only a true match can join the frames up now: where it is expected, or because the belt stopped meanwhile.
+        is_due = np.abs(places - expected) < DUE
+        scores[~is_evident | (scores < UNCONTRADICTED) | ((np.abs(places) > MOST_TRAVEL) & ~is_due)] = 0
         if not scores.any():
             return None
-        expected = None
+        expected = expected if scores[is_due].any() else None
     surprise = np.abs(places - expected) if expected is not None else np.maximum(places, -BACKWARDS * places)
     best = int(
         np.where(np.abs(places - (expected or 0)) <= REACH, scores - surprise * (SURPRISE + surprise), -np.inf).argmax()

@@ -22,7 +22,7 @@ Picture = TypeVar("Picture")
 # These are choices, tried on the simulated belts of benchmarks/accuracy_gauging.py. No real line has set them.
 SAME_PLACE, SAME_PIECE = 0.3, 0.1  # of the smaller box, that a track and a whole view, or a piece, must share
 ROUGH = 0.02  # of the view's length, by which a piece's box is widened
-PIECE_OF = 0.7  # of an unnamed track's box, that a part's must cover to take it in
+PIECE_OF = 0.5  # of a track's box, that another object's must cover to take it in, or to hide it
 MOST_SLIDE = 1.5  # in its own lengths, that a part may move on the belt between two frames
 LEAST_SEEN = (
     0.4  # of its way through the view. What was seen for less, and not recognised twice, was the belt's clutter
@@ -154,7 +154,7 @@ class Tracker(Generic[Picture]):
             self._add(track, view)
         # Parts that touch may be taken for one object in some frames.
         covered = np.flatnonzero((shared > PIECE_OF * own).any(axis=0))
-        return seen | {tracks[column] for column in covered if tracks[column].was_whole}
+        return seen | {tracks[column] for column in covered if tracks[column].recognitions}
 
     def _slid(self, view: View[Picture], seen: set[Track[Picture]]) -> Track[Picture] | None:
         """The nearest part of that name that is missing from its place."""
@@ -226,10 +226,11 @@ class Tracker(Generic[Picture]):
             track.best, track.rank = view, rank
 
     def _absorb_pieces(self, seen: set[Track[Picture]]) -> None:
-        """A part may come into view as several unnamed pieces."""
-        parts = [track for track in self._tracks if track in seen and track.was_whole]
-        pieces = [track for track in self._tracks if not (track in seen or track.was_whole)]
-        shared, areas, _ = _overlaps([track.box for track in pieces], [track.box for track in parts])
+        """A part may come into view as several pieces that are not recognised, or as its shadow."""
+        margin = round(ROUGH * self._length)
+        parts = [_grown(track.box, margin) for track in self._tracks if track in seen and track.was_whole]
+        pieces = [track for track in self._tracks if not (track in seen or track.recognitions)]
+        shared, areas, _ = _overlaps([track.box for track in pieces], parts)
         for row in np.flatnonzero((shared > PIECE_OF * areas).any(axis=1)):
             self._tracks.remove(pieces[row])
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.vision.subpixel_edges import Edge, Points, normals_of, smoothed
+from pickglass.vision.subpixel_edges import Edge, Points, median, normals_of, smoothed
 
 # These were set on the drawn parts of benchmarks/accuracy_gauging.py. Lengths along an outline are in its points.
 DENOISING_SIGMA = 2.5
@@ -53,7 +53,7 @@ def circle_diameter(edge: Edge) -> float | None:
         distances = np.abs(points - complex(x, y))
         radius = float(distances[is_used].mean())
         errors = np.abs(distances - radius)
-        is_used = errors <= OUTLIER * np.median(errors)
+        is_used = errors <= OUTLIER * median(errors)
     if np.sqrt(np.mean(errors**2)) > MAX_OUT_OF_ROUND * radius:
         return None
     # Blur moves the steepest point of a curved edge towards its centre.

@@ -64,6 +64,11 @@ def smoothed(points: Points, sigma: float) -> Points:
     return _blurred_round(points.view(np.float64).reshape(-1, 2), sigma).view(np.complex128)[:, 0]
 
 
+def median(values: NDArray[np.floating]) -> float:
+    """The upper median of a short row. It takes a tenth of the time of numpy's."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
 def normals_of(points: Points) -> Points:
     """Unit vectors that point away from the part."""
     padded = np.concatenate([points[-1:], points, points[:1]])
@@ -84,7 +89,7 @@ def _outermost_edge(image: Image, outline: Points, inward: float, outward: float
     at = np.clip(len(offsets) - 1 - is_peak[:, ::-1].argmax(axis=1), 1, len(offsets) - 2)
     shift, sigma, _ = _peaks(strength, at)
     found = _median_round(offsets[at] + pitch * shift)
-    return bases + found * normals, pitch * math.sqrt(max(float(np.median(sigma)) ** 2 - DERIVATIVE_SIGMA**2, 0))
+    return bases + found * normals, pitch * math.sqrt(max(median(sigma) ** 2 - DERIVATIVE_SIGMA**2, 0))
 
 
 def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
@@ -96,18 +101,18 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     slopes = _slopes(levels)[..., 0]
     at = REACH - SEARCH + slopes[:, REACH - SEARCH : REACH + SEARCH + 1].argmax(axis=1)
     shift, sigma, height = _peaks(slopes, at)
-    is_found = (height > max(0.0, FAINT * float(np.median(height)))) & (np.abs(at - REACH) < SEARCH)
-    rise = np.median(levels[:, REACH + SEARCH] - levels[:, REACH - SEARCH])
+    is_found = (height > max(0.0, FAINT * median(height))) & (np.abs(at - REACH) < SEARCH)
+    rise = median(levels[:, REACH + SEARCH] - levels[:, REACH - SEARCH])
     if is_found.mean() < 1 - MAX_LOST or rise < MIN_RISE:
         return None
-    shift -= _shadow_shifts(levels[..., 0], float(np.median(sigma[is_found])), float(np.median(height)))
+    shift -= _shadow_shifts(levels[..., 0], median(sigma[is_found]), median(height))
     places = np.arange(len(bases))
     offsets = np.interp(places, places[is_found], (pitch * (at - REACH + shift))[is_found], period=len(bases))
     points = bases + offsets * normals
     # The second difference of white noise has six times its variance, and 0.6745 is the median of a unit normal's size.
     bends = ((np.roll(points, 1) + np.roll(points, -1) - 2 * points) * normals.conj()).real
-    noise = float(np.median(np.abs(bends - np.median(bends)))) / 0.6745 / math.sqrt(6)
-    blur = pitch * math.sqrt(max(float(np.median(sigma[is_found])) ** 2 - DERIVATIVE_SIGMA**2, 0))
+    noise = median(np.abs(bends - median(bends))) / 0.6745 / math.sqrt(6)
+    blur = pitch * math.sqrt(max(median(sigma[is_found]) ** 2 - DERIVATIVE_SIGMA**2, 0))
     return Edge(points, unit, blur, noise) if noise < MAX_SCATTER * unit else None
 
 

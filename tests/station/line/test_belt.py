@@ -7,6 +7,7 @@ import time
 import cv2
 import numpy as np
 import pytest
+from msgspec import structs
 
 from pickglass.calibration.profile import Profile, ProfileCard
 from pickglass.devices.cameras import Frame
@@ -14,10 +15,12 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import png_bytes
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.service import Station
+from pickglass.tasks import load_bytes
 from tests.rigs import gauge_blocks as blocks
 from tests.rigs.broker import wait_until
 from tests.rigs.line import journalled, running, station_file
 from tests.rigs.station import StationProcess
+from tests.rigs.swaps import variant
 from tests.station.line.test_line import OUTPUTS, PASS, REJECT, pulses
 
 WIDTH, HEIGHT, PITCH, STEP = 320, 240, 170, 34
@@ -101,15 +104,19 @@ def test_each_part_gives_one_result_and_the_totals_outlive_a_kill(tmp_path, gaug
 @pytest.mark.slow
 def test_a_stop_in_mid_run_counts_no_part_twice_and_passes_none_out_of_turn(tmp_path, gauged, frames, profile, pins):
     path = station_file(tmp_path, gauged.model, BELT + OUTPUTS + "pulse_ms = 20", top=f'calibration = "{profile}"')
-    halt, signals = 3 * PITCH // STEP + 4, []
+    halt, signals, differences = 3 * PITCH // STEP + 4, [], []
     for first, last in (0, halt), (halt, len(frames) - 1):
         with running(path, camera := Playback(frames, first, last)) as station:
+            labels = structs.replace(station.model_store.live.card.labels, tolerances={})
+            station.model_store.candidate = load_bytes(variant(gauged.model.read_bytes(), labels=labels))
             wait_until(lambda camera=camera: camera.stood > 3, "the belt to stand")
             signals.append((pulses(pins, PASS), pulses(pins, REJECT)))
         pins.reset()
+        differences += [(one.live, one.candidate) for one in station.shadow_run.report().differences]
     results = journalled(station)
     assert [result.verdict for result in results] == ["pass", "pass", "fail", "review", "pass"]
     assert [result.missed for result in results] == [False, False, True, True, False]
+    assert differences == [("fail ring", "pass ring")]
     assert signals == [(2, 0), (1, 2)]
     assert station.recorder.tally.overall.parts == len(PARTS)
 
@@ -123,3 +130,12 @@ def test_a_belt_needs_a_free_run(tmp_path, table):
 def test_a_belt_needs_a_parts_model(tmp_path, pilling_model):
     with pytest.raises(PickglassError, match="a pilling model finds no parts to follow"):
         Station(station_file(tmp_path, pilling_model, BELT))
+
+
+@pytest.mark.slow
+def test_a_belt_refuses_a_kit(tmp_path, gauged):
+    labels = load_bytes(content := gauged.model.read_bytes()).card.labels
+    kit = structs.replace(labels, kit=dict.fromkeys(labels.names, 1), tolerances={})
+    (tmp_path / "kit.npz").write_bytes(variant(content, labels=kit))
+    with pytest.raises(PickglassError, match="a kit is counted in one picture"):
+        Station(station_file(tmp_path, tmp_path / "kit.npz", BELT))

@@ -102,7 +102,7 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     at = REACH - SEARCH + slopes[:, REACH - SEARCH : REACH + SEARCH + 1].argmax(axis=1)
     shift, sigma, height = _peaks(slopes, at)
     is_found = (height > max(0.0, FAINT * median(height))) & (np.abs(at - REACH) < SEARCH)
-    rise = median(levels[:, REACH + SEARCH] - levels[:, REACH - SEARCH])
+    rise = median(levels[:, REACH + SEARCH, 0] - levels[:, REACH - SEARCH, 0])
     if is_found.mean() < 1 - MAX_LOST or rise < MIN_RISE:
         return None
     shift -= _shadow_shifts(levels[..., 0], median(sigma[is_found]), median(height))

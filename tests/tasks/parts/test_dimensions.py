@@ -19,6 +19,7 @@ from pickglass.labels import Classes
 from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import apply_review
 from pickglass.tasks import load_bytes
+from pickglass.vision.calipers import circle_diameter, length_and_width
 from pickglass.vision.subpixel_edges import find_edge
 from tests.rigs import gauge_blocks as blocks
 from tests.rigs.gauge_blocks import MM_PER_PX, TOLERANCES
@@ -207,3 +208,13 @@ def test_a_reviewer_s_name_does_not_overrule_a_measure():
     assert after_review("no_clear_match", 19) == "pass"
     assert after_review("no_clear_match", 19.5) == "fail"
     assert after_review("not_measured", 19) == "review"
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.sampled_from([1, 3, 12]))
+def test_any_outline_gives_finite_sizes_or_none(seed, points, step):
+    random = np.random.default_rng(seed)
+    image = cv2.resize(random.integers(0, 2, (6, 6), np.uint8) * 200, (64, 48), interpolation=cv2.INTER_NEAREST)
+    outline = (random.uniform(0, 48, 2) + random.integers(-3, 4, (points, 2)).cumsum(axis=0)) @ (1, 1j)
+    edge = find_edge(image, outline, 12 * step + 4, 2 * step + 3, step, is_hole=bool(seed % 2))
+    sizes = [*length_and_width(edge), circle_diameter(edge) or 0] if edge else []
+    assert all(0 <= size < 1000 for size in sizes)

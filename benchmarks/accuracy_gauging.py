@@ -70,6 +70,14 @@ def measuring():
         _error_row(f"bevelled steel with shadows, on {'a green belt' if surface == 'belt' else 'white paper'}", errors)
 
 
+def real_washers(model, samples):
+    """Their sizes are not known, but a washer's length should equal its width."""
+    found = [model.at_scale(1.0).inspect(image).measures for label, image in samples if label == "washer"]
+    gaps = [one["length_mm"] - one["width_mm"] if "hole_mm" in one else np.nan for one in found]
+    header("real washers", "measured with their hole", "length less width: median", "ninth decile")
+    row(len(gaps), np.isfinite(gaps).sum(), *(f"{gap:.1f} px" for gap in np.nanpercentile(gaps, [50, 90])))
+
+
 def _errors(image, sizes):
     measured = blocks.measured(image)
     return [abs(measured.get(name, np.nan) - size) for name, size in sizes.items()]
@@ -117,6 +125,7 @@ def counting(folder):
         strip = BeltStrip([(label, image, regions[0]) for label, image, regions in found if regions])
         travels = until_empty(stop_and_go(130, 16), strip.loads, strip.height)
         _count_row("real frames, joined up", followed(model, strip.view, travels, folder)[0], strip.loads, strip.width)
+        real_washers(model, samples)
 
 
 def _whole_station(folder, content):

@@ -54,7 +54,8 @@ def circle_diameter(edge: Edge) -> float | None:
         radius = float(distances[is_used].mean())
         errors = np.abs(distances - radius)
         is_used = errors <= OUTLIER * median(errors)
-    if np.sqrt(np.mean(errors**2)) > MAX_OUT_OF_ROUND * radius:
+    # A straight edge lies on a vast circle.
+    if np.sqrt(np.mean(errors**2)) > MAX_OUT_OF_ROUND * radius or not 0 < radius < np.abs(points).max() * 2:
         return None
     # Blur moves the steepest point of a curved edge towards its centre.
     return 2 * radius + edge.blur**2 / radius

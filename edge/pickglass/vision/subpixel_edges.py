@@ -1,7 +1,7 @@
 """Moves a rough outline onto the edge that the picture shows, to a fraction of a pixel.
 
 Probes run along the outline's normals, as in the caliper tool of a vision system. A first pass takes the outermost
-sharp colour gradient of each. A second projects the colours by Fisher's linear discriminant, so that the shading of a
+sharp step to the belt's colour. A second projects the colours by Fisher's linear discriminant, so that the shading of a
 bevel counts for little, and takes the steepest point. Points are (x, y), with the first pixel's centre at (0.5, 0.5).
 """
 
@@ -32,6 +32,10 @@ MIN_RISE = 5  # grey levels, across the median probe
 MAX_SHADOW_SHIFT = 0.6  # samples; a steeper slope beside the edge is another edge
 MAX_LOST = 0.3  # the share of probes that may have none
 MAX_SCATTER = 0.75  # of the edge points about their neighbours, in units
+# These three were set on the washers and nuts of the real conveyor's training half.
+SATURATION = 0.7  # of the median probe's greatest distance from the belt's colour
+COLOUR_NOISE, SHADING = 4.0, 0.3  # how the belt varies: in grey levels, and as a share of its brightness
+OTHER_HUE = 12.0  # grey levels, at right angles to the belt's colour
 
 
 class Edge(NamedTuple):
@@ -81,15 +85,33 @@ def _outermost_edge(image: Image, outline: Points, inward: float, outward: float
     bases = smoothed(_resampled(outline, step, ROUGH_PROBES), 1.0)
     normals, pitch = normals_of(smoothed(bases, 1.5)), max(PITCH, step / 8)
     offsets = np.arange(-inward, outward + pitch, pitch)
-    slopes = _slopes(_profiles(image, bases, normals, offsets))
+    profiles = _profiles(image, bases, normals, offsets)
+    slopes = _slopes(profiles)
     strength = np.sqrt(np.einsum("psc,psc->ps", slopes, slopes))
-    sharp = strength - cv2.GaussianBlur(strength, (0, 1), SOFT * step / pitch)
+    unlike = _unlikeness(profiles, round(inward / pitch))
+    falls = strength if unlike is None else -_slopes(unlike[..., None])[..., 0]
+    sharp = falls - cv2.GaussianBlur(falls, (0, 1), SOFT * step / pitch)
     is_peak = sharp >= STRONG * sharp.max(axis=1, keepdims=True)
-    is_peak[:, 1:] &= strength[:, 1:] >= strength[:, :-1]
+    is_peak[:, 1:] &= falls[:, 1:] >= falls[:, :-1]
     at = np.clip(len(offsets) - 1 - is_peak[:, ::-1].argmax(axis=1), 1, len(offsets) - 2)
-    shift, sigma, _ = _peaks(strength, at)
-    found = _median_round(offsets[at] + pitch * shift)
-    return bases + found * normals, pitch * math.sqrt(max(median(sigma) ** 2 - DERIVATIVE_SIGMA**2, 0))
+    found = _median_round(offsets[at] + pitch * _peaks(falls, at)[0])
+    sigma = median(_peaks(strength, 1 + strength[:, 1:-1].argmax(axis=1))[1])
+    return bases + found * normals, pitch * math.sqrt(max(sigma**2 - DERIVATIVE_SIGMA**2, 0))
+
+
+def _unlikeness(profiles: Profiles, inner: int) -> NDArray[np.float32] | None:
+    """The Mahalanobis distance of each sample from the belt's colour. None: the part differs from it only in shade.
+
+    It saturates, so that the part's own highlights make no edges. So many samples of a probe lie within the outline.
+    """
+    colour = np.sort(profiles[:, -2], axis=0)[len(profiles) // 2]
+    hue, inside = colour / (np.linalg.norm(colour) + 1), profiles[:, inner // 2 : inner]
+    if median(np.linalg.norm(inside - (inside @ hue)[..., None] * hue, axis=2).max(axis=1)) < OTHER_HUE:
+        return None
+    scatter = COLOUR_NOISE**2 * np.eye(len(colour)) + SHADING**2 * np.outer(colour, colour)
+    whitened = (profiles - colour) @ np.linalg.cholesky(np.linalg.inv(scatter)).astype(np.float32)
+    distances = np.sqrt(np.einsum("psc,psc->ps", whitened, whitened))
+    return np.asarray(np.minimum(distances, SATURATION * median(distances[:, :inner].max(axis=1))), np.float32)
 
 
 def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:

@@ -86,6 +86,7 @@ def test_flicker_and_lost_frames_and_a_lamp_that_is_not_wired_are_named(rig, pil
     assert found["delay"].startswith("fault: the picture does not darken")
 
 
+@pytest.mark.slow
 def test_a_tone_curve_that_moves_and_a_delay_beyond_the_stated_one_are_named(rig, pilling_model, tmp_path, monkeypatch):
     monkeypatch.setattr(camera_trial, "FLASHES", 5)
     middle, rig.is_honest = SCENE.mean(), False

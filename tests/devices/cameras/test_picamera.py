@@ -121,17 +121,20 @@ def test_a_mono_sensor_gets_the_tuning_that_libcamera_would_choose(pi):
         assert pi.tuning_files == ["imx296_mono.json"]
 
 
+@pytest.mark.slow
 def test_a_lens_that_cannot_focus_is_a_fault(pi):
     pi.sharpest = None
     contract.refusal(replace(pi.settings, focus=None), "cannot focus; put a specimen in view, or give `focus`")
 
 
+@pytest.mark.slow
 def test_start_up_frames_that_outlast_the_time_out_are_waited_for(pi):
     with open_camera(replace(pi.settings, fps=25, gain=None), Path()) as camera:  # 7 frames take nearly 3 STALLs
         contract.patiently(camera)
     assert pi.cameras[-1].frames > 8
 
 
+@pytest.mark.slow
 def test_a_rate_that_the_sensor_does_not_keep_is_a_fault(pi):
     pi.longest_frame = 25_000
     contract.refusal(replace(pi.settings, fps=20), "has fps = 40, not fps = 20")
@@ -145,6 +148,7 @@ def test_720_lines_show_the_whole_sensor_if_the_rate_allows(pi, caplog, fps, sto
     assert ("shows only 67% of its width" in caplog.text) == (fps == 100)
 
 
+@pytest.mark.slow
 def test_an_external_trigger_may_pause_and_each_pulse_gives_one_frame(pi):
     pi.pulses = deque()
     with open_camera(replace(pi.settings, external_trigger=True), Path()) as camera:

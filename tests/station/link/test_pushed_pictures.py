@@ -118,6 +118,7 @@ def test_the_largest_picture_passes_the_shipped_limit_of_the_broker(need, pillin
             assert remote.trigger(content).health
 
 
+@pytest.mark.slow
 def test_a_watched_folder_gives_each_new_file_once_it_is_whole_and_is_quiet_between(pilling_model, tmp_path):
     (folder := tmp_path / "in").mkdir()
     (folder / "old.png").write_bytes(png_bytes(GOOD))

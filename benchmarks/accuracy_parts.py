@@ -2,6 +2,7 @@
 and on scenes that are composed from the test halves.
 """
 
+import shutil
 import tempfile
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +15,7 @@ from msgspec import structs
 from benchmarks.harness import data_set, header, row
 from benchmarks.held_out import coverage_table, trial
 from benchmarks.parts_scenes import crowds, wrong_parts
+from pickglass.io.pictures import read_picture
 from pickglass.labels import Classes
 from pickglass.simulation import belt
 from pickglass.tasks.teaching import teach
@@ -122,6 +124,28 @@ def scene_tables(folders, trials):
         row(f"{name}, a third touching", CROWDS, *counted(trials[name].model, samples[name], touching=True))
 
 
+def damage_outcomes(scratch):
+    """Bottles and biscuits, taught as two parts: the findings of their test halves, by (part, "good" or "defect")."""
+    sets = {name: data_set(f"defects/{name}") for name in ("bottle", "cookies")}
+    if not all(sets.values()):
+        return {}
+    for name, folder in sets.items():
+        shutil.copytree(folder / "train" / "good", scratch / name)
+    model = teach("parts", read_dataset(scratch, Classes)).model
+    return {
+        (name, kind): [model.inspect(read_picture(path)) for path in sorted((folder / "test" / kind).iterdir())]
+        for name, folder in sets.items()
+        for kind in ("defect", "good")
+    }
+
+
+def damage_table(outcomes):
+    header("damage", "pictures", "stopped", "of those, failed as `damaged`")
+    for (name, kind), findings in outcomes.items():
+        stopped, failed = sum(f.verdict != "pass" for f in findings), sum(f.code == "damaged" for f in findings)
+        row(f"{name}, {'sound' if kind == 'good' else 'damaged'}", len(findings), stopped, failed)
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folders = {name: folder for name in REAL if (folder := data_set(f"parts/{name}"))}
@@ -137,6 +161,7 @@ def main():
         for name, done in with_turned_shapes(trials).items():
             row(name, *cells(done), PEER.get(name, ""))
         coverage_table({name: done for name, done in trials.items() if name in REAL})
+        damage_table(damage_outcomes(Path(scratch, "damage")))
         scene_tables(folders, trials)
 
         papers = {name: trial("parts", folder, method="paper") for name, folder in compared.items()}

@@ -37,13 +37,25 @@ def cutouts(model, samples, random):
         # A set of tight crops has no margin round its parts, and they are whole all the same.
         if part.truncation and scene.frame:
             continue
-        left, top, step, *_ = part.window
-        matrix = np.array([[step, 0, left + step / 2 - 0.5], [0, step, top + step / 2 - 0.5]])
-        alpha = cv2.warpAffine(part.mask.astype(np.float32), matrix, image.shape[1::-1])
+        alpha = _in_frame(part.mask, part, image)
         found.append(Cutout(image, label, alpha, cv2.boundingRect((alpha > 0.1).astype(np.uint8))))
         if len(found) == MOST_PICTURES:
             break
     return found
+
+
+def _in_frame(mask, part, image):
+    left, top, step, *_ = part.window
+    matrix = np.array([[step, 0, left + step / 2 - 0.5], [0, step, top + step / 2 - 0.5]])
+    return cv2.warpAffine(mask.astype(np.float32), matrix, image.shape[1::-1])
+
+
+def _with_rim(cutout, scene):
+    """Its holes and a rim of its own belt keep whatever the model's outline missed, whose loss would be damage."""
+    part = segment(cutout.image, scene.segmenter, scene.colour, scene.pattern)
+    alpha = _in_frame(cv2.dilate(part.filled, np.ones((3, 3)), iterations=2), part, cutout.image)
+    alpha = cv2.GaussianBlur(cv2.dilate(alpha, np.ones((5, 5))), (0, 0), max(1, part.window.step))
+    return cutout._replace(alpha=alpha, box=cv2.boundingRect((alpha > 0.1).astype(np.uint8)))
 
 
 def paste(image, cutout, x, y, zoom=1.0, contrast=1.0):
@@ -172,12 +184,7 @@ def crowds(model, samples, scenes, *, touching=False, seed=2):
     random = np.random.default_rng(seed)
     found = cutouts(model, samples, random)
     found = [cutout for cutout in found if model.judge.scene.frame in (None, tuple(sorted(cutout.alpha.shape)))]
-    # A rim of its own belt keeps a part's real edge, and whatever the model's outline missed of it.
-    rims = [cv2.dilate(one.alpha, np.ones((3, 3)), iterations=2) if not touching else one.alpha for one in found]
-    found = [
-        one._replace(alpha=rim, box=cv2.boundingRect((rim > 0.1).astype(np.uint8)))
-        for one, rim in zip(found, rims, strict=True)
-    ]
+    found = found if touching else [_with_rim(cutout, model.judge.scene) for cutout in found]
     for _ in range(scenes):
         chosen = [found[place] for place in random.integers(len(found), size=random.integers(5, 51))]
         gap = round(2 * model.judge.scene.step)

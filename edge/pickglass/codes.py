@@ -48,6 +48,7 @@ Code = Literal[
     "lost_part",
     # A kit or a part fails.
     "wrong_count",
+    "damaged",
     "out_of_tolerance",
     # The station.
     "camera_fault",

@@ -107,8 +107,8 @@ def test_a_deeply_nested_card(content):
         ({"probe": None}, "lacks its self-test"),
         ({"probe": npy(np.zeros((4, 4), np.uint8))}, "wrong type or size"),
         ({"card": None}, "lacks the array card"),
-        ({f"extra{n}": npy(0) for n in range(npz.MAX_ARRAYS)}, "unpacks to more than 256 arrays"),
-        ({f"extra{n}": b"" for n in range(9 * npz.MAX_ARRAYS)}, "lists more than 256 arrays"),
+        ({f"extra{n}": npy(0) for n in range(npz.MAX_ARRAYS)}, "unpacks to more than 4096 arrays"),
+        ({f"extra{n}": b"" for n in range(9 * npz.MAX_ARRAYS)}, "lists more than 4096 arrays"),
     ],
 )
 def test_a_wrong_array(content, members, words):

@@ -46,7 +46,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seen: bytes = b""  # the fingerprints of the training pictures, so that `evaluate` can tell them
     gate: GateLimits
     coverage: CoverageLimits = CoverageLimits()  # format 1 has none: see tasks/migration.py
-    sensitivity: Annotated[tuple[Sensitivity, ...], Meta(max_length=64)] = ()  # to planted defects
+    sensitivity: Annotated[tuple[Sensitivity, ...], Meta(max_length=512)] = ()  # to planted defects
     settings: dict[str, Any]  # the task's own
     expected: Finding  # of the self-test picture
 

@@ -48,6 +48,10 @@ def options_like(card: Card) -> dict[str, Any]:
             (options["expect"],) = passing
     if isinstance(card.labels, Classes) and card.labels.tolerances:
         options["tolerance"] = tolerance_texts(card.labels.tolerances)
+    if damage := card.settings.get("damage"):
+        options["false_alarms"] = damage["false_alarms"]
+    elif card.settings.get("damage_is_off"):
+        options["damage"] = False
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -75,7 +79,7 @@ def rule_changes(old: Card, new: Card) -> list[RuleChange]:
     if old.task != new.task:
         return [RuleChange(f"the task changes from {old.task} to {new.task}", True)]
     if not (isinstance(old.labels, Flaws) and isinstance(new.labels, Flaws)):
-        return list(label_changes(old.labels, new.labels))
+        return [*label_changes(old.labels, new.labels), *_damage_changes(old, new)]
     if old.method != new.method:
         # Their scores have different scales, and only the default method bounds its false alarms.
         return [RuleChange(f"the method changes from {old.method} to {new.method}, and the defect limit with it", True)]
@@ -158,6 +162,20 @@ def _tolerance_changes(old: Classes, new: Classes) -> Iterator[RuleChange]:
                 texts = [limits_in_words(limits) if limits else "any" for limits in (before, after)]
                 text = f"the {dimension} of {name!r} may be {texts[1]}, where it was {texts[0]}"
                 yield RuleChange(text, least < low or most > high)
+
+
+def _damage_changes(old: Card, new: Card) -> Iterator[RuleChange]:
+    """Of the parts that pass under both."""
+    if not (isinstance(old.labels, Classes) and isinstance(new.labels, Classes)):
+        return
+    before, after = (card.settings.get("damage") or {"classes": {}} for card in (old, new))
+    other = [*_lacking(old.labels.names, old.labels.passing), *_lacking(old.labels.names, new.labels.passing)]
+    if dropped := _lacking(before["classes"], [*after["classes"], *other]):
+        yield RuleChange(f"{_parts(dropped)} would no longer be checked for damage", True)
+    if added := _lacking(after["classes"], [*before["classes"], *other, *_lacking(new.labels.names, old.labels.names)]):
+        yield RuleChange(f"{_parts(added)} would now be checked for damage", False)
+    if before["classes"] and after["classes"] and (was := before["false_alarms"]) != (rate := after["false_alarms"]):
+        yield RuleChange(f"the share of sound pictures that may fail goes from {was:g} to {rate:g}", rate < was)
 
 
 def _mask_changes(old: NDArray[np.bool_] | None, new: NDArray[np.bool_] | None) -> Iterator[RuleChange]:

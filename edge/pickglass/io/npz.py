@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pickglass.errors import PickglassError
 
-MAX_ARRAYS = 256
+MAX_ARRAYS = 4096
 MAX_CARD_BYTES = 1 << 20
 
 _SEAL = b"pickglass sha256 "  # the zip comment: this, then the digest of every byte before the digest
@@ -101,6 +101,11 @@ def take(arrays: Arrays, name: str, dtype: DTypeLike, shape: tuple[int | None, .
     if array.dtype != dtype or not fits:
         raise ValueError(f"its array {name} has the wrong type or shape")
     return array
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays whose names begin with the prefix, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _read_arrays(content: bytes, max_bytes: int) -> dict[str, NDArray[Any]]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
 
-Kind = Literal["speck", "hole", "line", "stain", "shade", "colour", "displaced", "missing"]
+Kind = Literal["speck", "hole", "line", "stain", "shade", "colour", "displaced", "missing", "chip"]
 Plane = NDArray[np.floating]
 
 LINE_WIDTH = 2.0  # px
@@ -108,6 +108,11 @@ def _missing(pixels: Plane, image: Image, rng: np.random.Generator) -> Plane:
     return np.array(cv2.mean(pixels)[: pixels.shape[2]], np.float32) - pixels
 
 
+def _chipped(pixels: Plane, image: Image, rng: np.random.Generator) -> Plane:
+    """The ground shows, whose colour is that of the picture's corner."""
+    return image[0, 0] - pixels
+
+
 # Each gives the change to the pixels at a contrast of 1.
 _CHANGES: dict[Kind, Callable[[Plane, Image, np.random.Generator], Plane]] = {
     "speck": _lighter_or_darker,
@@ -118,9 +123,10 @@ _CHANGES: dict[Kind, Callable[[Plane, Image, np.random.Generator], Plane]] = {
     "colour": _tinted,
     "displaced": _displaced,
     "missing": _missing,
+    "chip": _chipped,
 }
 
 
 def kinds_for(colour: bool) -> list[Kind]:
-    """The kinds that a model which judges colour, or does not, could see."""
-    return [kind for kind in _CHANGES if colour or kind != "colour"]
+    """The kinds that a model which judges colour, or does not, could see in any picture. A chip needs a part's rim."""
+    return [kind for kind in _CHANGES if kind != "chip" and (colour or kind != "colour")]

@@ -79,10 +79,15 @@ def subsample(samples: Sequence[Sample], rows: Indices, share: float, seed: int)
 
 def stratified_rows(classes: Indices, most: int, seed: int) -> Indices:
     """At most that many rows, in order, taken from each class in turn."""
+    return np.sort(by_turns(classes, seed)[:most])
+
+
+def by_turns(classes: Indices, seed: int) -> Indices:
+    """All the rows, shuffled, with the classes taking turns: so any leading part holds every class that it can."""
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
     turn = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
-    return np.sort(by_class[np.argsort(turn, kind="stable")[:most]])
+    return by_class[np.argsort(turn, kind="stable")]
 
 
 def cross_validate(samples: Sequence[Sample], folds: Sequence[Fold], fit: Callable[[Indices], Model]) -> list[Outcome]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Grey = NDArray[np.uint8]
 Polar = NDArray[np.int8]  # [ring, turn]: greys less their ring's mean, halved
+Spectra = NDArray[np.complexfloating]
 
 RINGS, TURNS = 16, 256
 BITS = 14  # after the point of a sine
@@ -35,15 +36,18 @@ class Pose(NamedTuple):
         return dx * cos + dy * sin >> BITS, dy * cos - dx * sin >> BITS
 
 
-def silhouette(image: NDArray[np.uint8]) -> Grey:
-    """1 within the outline of the largest thing that differs from the picture's rim, by Otsu's threshold."""
+def foreground(image: NDArray[np.uint8]) -> Grey:
+    """1 where the picture differs from its rim, by Otsu's threshold."""
     pixels = image.reshape(*image.shape[:2], -1)
     rim = np.sort(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
     difference = abs(pixels - rim[len(rim) // 2].astype(np.int16)).max(axis=2).astype(np.uint8)
-    outlines, _ = cv2.findContours(
-        cv2.threshold(difference, 0, 1, cv2.THRESH_OTSU)[1], cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )
-    mask = np.zeros_like(difference)
+    return np.asarray(cv2.threshold(difference, 0, 1, cv2.THRESH_OTSU)[1], np.uint8)
+
+
+def silhouette(image: NDArray[np.uint8]) -> Grey:
+    """1 within the outline of the largest thing in the `foreground`."""
+    outlines, _ = cv2.findContours(foreground(image), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    mask = np.zeros(image.shape[:2], np.uint8)
     if outlines:
         cv2.drawContours(mask, [max(outlines, key=cv2.contourArea)], 0, (1,), cv2.FILLED)
     return mask
@@ -65,8 +69,18 @@ def polar_picture(grey: Grey, centre: tuple[int, int], radius: int, zoom: int = 
 
 def best_turn(polar: Polar, template: Polar) -> int:
     """The turn of the template that correlates best with the polar picture."""
-    spectrum = (np.fft.rfft(polar.astype(np.float64)) * np.fft.rfft(template.astype(np.float64)).conj()).sum(axis=0)
-    return int(np.rint(np.fft.irfft(spectrum, TURNS)).argmax())
+    return int(turn_scores(polar, template).argmax())
+
+
+def turn_scores(polar: Polar, template: Polar) -> NDArray[np.float64]:
+    """Their correlation at each turn of the template, in whole numbers."""
+    spectrum, other = (np.fft.rfft(own.astype(np.float64)).T for own in (polar, template))
+    return np.rint(correlations(spectrum, other[:, None], TURNS)[:, 0], dtype=np.float64)
+
+
+def correlations(spectrum: Spectra, templates: Spectra, turns: int) -> NDArray[np.floating]:
+    """[turn, template], from Fourier coefficients: [frequency, ring] of a picture, and [frequency, template, ring]."""
+    return np.fft.irfft((templates @ spectrum.conj()[..., None])[..., 0].conj(), turns, axis=0)
 
 
 def mean_template(polars: Sequence[Polar]) -> Polar:

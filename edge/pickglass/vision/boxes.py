@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from pickglass.finding import Region
+
 
 class Box(NamedTuple):
     """A rectangle in px."""
@@ -46,6 +48,12 @@ class Box(NamedTuple):
 def frame_of(image: NDArray[Any]) -> Box:
     """The whole picture."""
     return Box(0, 0, image.shape[1], image.shape[0])
+
+
+def region_of(box: Box, score: float, label: str, mm_per_px: float | None) -> Region:
+    """A finding's region, with its size in mm if the scale is known."""
+    width_mm, height_mm = (round(side * mm_per_px, 2) if mm_per_px else None for side in (box.width, box.height))
+    return Region(**box._asdict(), score=score, label=label, width_mm=width_mm, height_mm=height_mm)
 
 
 def bounding_box(boxes: Sequence[Box]) -> Box:

@@ -9,9 +9,9 @@ import pytest
 import pickglass
 from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
+from pickglass.inspection.anomaly.false_alarms import fit_tail
 from pickglass.simulation import weave
 from pickglass.tasks import load_bytes, open_judge
-from pickglass.tasks.defects.false_alarms import fit_tail
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles, touches
 from tests.tasks.defects.conftest import KINDS

@@ -173,7 +173,7 @@ def test_the_report_repeats_the_papers_comparisons(request, method, families):
 
 
 def test_expect_through_the_command(cli, folder, tmp_path, trained):
-    cli("train", "parts", folder, "-o", tmp_path / "m.npz", "--expect", "nut")
+    cli("train", "parts", folder, "-o", tmp_path / "m.npz", "--expect", "nut", "--no-damage")
     new = belt.write_set(tmp_path / "new", TAUGHT, 1, seed=5, size=SIZE)
     lines = map(json.loads, cli("inspect", tmp_path / "m.npz", new, "--json").stdout.splitlines())
     assert [(line["label"], line["verdict"]) for line in lines] == [
@@ -236,7 +236,7 @@ def test_one_specimen_a_class_still_sets_limits_for_unknown_parts(folder):
 def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     belt.write_set(tmp_path, ["nut"], 10, size=SIZE)
     shutil.move(tmp_path / "nut", tmp_path / "also nut")
-    _, model, validation = trained_on(belt.write_set(tmp_path, ["nut"], 10, seed=1, size=SIZE))
+    _, model, validation = trained_on(belt.write_set(tmp_path, ["nut"], 10, seed=1, size=SIZE), damage=False)
     assert np.mean([sample.label == finding.label for sample, finding in validation.held_out]) <= 0.8
     conclusion = conclude(validation.held_out, model.card.labels)
     assert conclusion.fitness == "unfit"
@@ -245,7 +245,7 @@ def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
 
 def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):
     tokens = ["brass star", "brass cross", "copper star", "copper cross"]
-    model = trained_on(belt.write_set(tmp_path, tokens, 8, size=SIZE, surface="paper")).model
+    model = trained_on(belt.write_set(tmp_path, tokens, 8, size=SIZE, surface="paper"), damage=False).model
     named = [model.inspect(photo(token, seed=seed, surface="paper")).label for seed, token in enumerate(tokens * 5)]
     assert named == tokens * 5
 

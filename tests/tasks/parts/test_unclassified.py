@@ -112,7 +112,7 @@ def test_a_wrong_part_against_the_right_one_never_passes(model, nut, part, beari
 
 @pytest.mark.parametrize("contrast", [1, 0.5])
 def test_a_wrong_part_in_the_right_ones_hole_does_not_pass(model, nut, contrast):
-    assert model.inspect(laid(nut, "washer", (80, 120), size=0.3, contrast=contrast)).verdict == "review"
+    assert model.inspect(laid(nut, "washer", (80, 120), size=0.3, contrast=contrast)).verdict != "pass"
 
 
 @settings(quick, max_examples=100)

@@ -4,29 +4,15 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import pytest
 
 from benchmarks.accuracy_parts import passing_all, wrong_passes
 from pickglass.labels import Classes
 from pickglass.simulation import belt
-from pickglass.tasks.parts.fit.verifier import _leave_one_group_out
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import list_dataset
 
 NAMES = ["bolt", "nut", "washer"]
 GRAINS = {"fine": 0.7, "coarse": 1.1}
-
-
-def test_the_closed_form_equals_fitting_without_each_group():
-    random = np.random.default_rng(0)
-    inputs, targets, groups = random.normal(size=(12, 4)), random.normal(size=(12, 2)), np.arange(12) // 3
-
-    def projection(rows):
-        return np.linalg.solve(inputs[rows].T @ inputs[rows] + np.eye(4), inputs[rows].T)
-
-    expected = [inputs[groups == g] @ projection(groups != g) @ targets[groups != g] for g in range(4)]
-    found = _leave_one_group_out(inputs, projection(groups >= 0), targets, groups)
-    assert found == pytest.approx(np.concatenate(expected))
 
 
 def test_the_papers_classifier_passes_no_spoilt_part_under_another_name(tmp_path):

@@ -146,7 +146,7 @@ def _train(
     if validation.unseen:
         click.echo(articles.as_text(validation.unseen, labels))
     if model.card.sensitivity:
-        click.echo(sensitivity.as_text(model.card))
+        click.echo("\n".join(map(plain, sensitivity.as_text(model.card).splitlines())))
     if like and old:
         for line in _differences(old, model.card, shown(like)):
             click.echo(plain(line))
@@ -172,7 +172,10 @@ def _kept(old: Card, like: Path, dataset: Dataset) -> dict[str, Any]:
 
 def _as_flags(options: dict[str, Any]) -> str:
     pairs = [(name, one) for name, value in options.items() for one in (value if type(value) is tuple else [value])]
-    return " ".join(f"--{name.replace('_', '-')} {shlex.quote(str(value))}" for name, value in pairs)
+    return " ".join(
+        f"--no-{name}" if value is False else f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
+        for name, value in pairs
+    )
 
 
 def _differences(old: Card, new: Card, name: str) -> list[str]:

@@ -29,6 +29,10 @@ class InFrame(Struct, frozen=True, forbid_unknown_fields=True, tag="frame"):
         return None
 
 
+class Upright(InFrame, frozen=True, forbid_unknown_fields=True, tag="upright"):
+    """The picture is of one object, which has been centred and turned upright on a plain ground."""
+
+
 class OnObject(Struct, frozen=True, forbid_unknown_fields=True, tag="object"):
     """One object lies anywhere in the frame, at any angle."""
 
@@ -42,7 +46,7 @@ class OnObject(Struct, frozen=True, forbid_unknown_fields=True, tag="object"):
         return Pose(*centre, alignment.best_turn(polar, np.frombuffer(self.template, np.int8).reshape(RINGS, TURNS)))
 
 
-Placement = InFrame | OnObject
+Placement = InFrame | Upright | OnObject
 
 
 class Places(NamedTuple):

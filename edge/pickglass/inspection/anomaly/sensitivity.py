@@ -15,6 +15,7 @@ class Sensitivity(Struct, frozen=True, forbid_unknown_fields=True):
     sizes: Annotated[tuple[int, ...], Meta(max_length=MAX_SIZES)]  # px, rising
     scores: Annotated[tuple[float, ...], Meta(max_length=MAX_SIZES)]  # that nine in ten of each size reached
     smallest: int | None = None  # `smallest_above` the model's limit
+    part: str | None = None  # the class that it was planted in
 
     def smallest_above(self, limit: float) -> int | None:
         """The least size from which nine in ten fail, at every larger size too. None if the largest do not."""

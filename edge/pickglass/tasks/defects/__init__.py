@@ -1,5 +1,5 @@
-"""Finds and names fabric defects. Start at judge.py; false_alarms.py sets the limit.
+"""Finds and names fabric defects. Start at judge.py.
 
 docs/defects-method.md describes the method and maps the code. Constants marked "set by trial" were chosen on simulated
-cloth and on the training halves of AITEX and TILDA, with planted defects.
+cloth and on the real sets, with planted defects; docs/accuracy.md says which followed a look at a test half.
 """

@@ -8,11 +8,11 @@ from itertools import islice, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.io.pictures import Image
 from pickglass.tasks.defects import decision
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.drawing import heat_of
-from pickglass.tasks.defects.false_alarms import log_test_count
 from pickglass.tasks.defects.features import filter_window, window_features
 from pickglass.tasks.defects.normal_model import NormalModel, window_z_score
 from pickglass.tasks.defects.regions import Anomaly, find_anomalies

@@ -8,10 +8,10 @@ import numpy as np
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, reviewed
+from pickglass.inspection.anomaly.false_alarms import frame_score
 from pickglass.io.pictures import Image
 from pickglass.labels import DEFECT, GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
-from pickglass.tasks.defects.false_alarms import frame_score
 from pickglass.tasks.defects.features import Floats
 from pickglass.tasks.defects.patch_features import patch_features
 from pickglass.tasks.defects.regions import Anomaly

@@ -28,11 +28,11 @@ from pickglass.tasks.defects.learned_search import LearnedSearch
 from pickglass.tasks.defects.normal_model import NormalModel, open_normal_model
 from pickglass.tasks.defects.paper import judge as paper
 from pickglass.tasks.defects.patch_features import feature_count
-from pickglass.tasks.defects.regions import merge_boxes, region_of
+from pickglass.tasks.defects.regions import merge_boxes
 from pickglass.tasks.defects.selvedge import ends_in_selvedges
 from pickglass.tasks.defects.settings import DefectSettings
 from pickglass.tasks.defects.view import MASK_CELL, View, cells_under, view_of
-from pickglass.vision.boxes import Box
+from pickglass.vision.boxes import Box, region_of
 
 OTHER_SIZE = Reason(
     "frame_size",

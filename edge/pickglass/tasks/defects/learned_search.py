@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.detector import Detector
 from pickglass.inspection.anomaly.evidence import Evidence, Spot, Test
+from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.drawing import heat_of_z_scores
-from pickglass.tasks.defects.false_alarms import log_test_count
 from pickglass.tasks.defects.regions import Anomaly
 from pickglass.tasks.defects.segmentation import tiles
 from pickglass.tasks.defects.settings import LearnedSettings

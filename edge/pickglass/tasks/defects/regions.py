@@ -11,7 +11,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.finding import Region
 from pickglass.kernels.defects import filters
 from pickglass.tasks.defects.features import STATISTIC_FLOORS, FilterResponses, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import FeatureMap, indices_of
@@ -94,12 +93,6 @@ def merge_boxes(boxes: Sequence[Box]) -> list[tuple[Box, list[int]]]:
     for index, (left, top, _, _) in enumerate(cells):
         groups[parts[top, left]].append(index)
     return [(bounding_box([boxes[index] for index in group]), group) for group in groups.values()]
-
-
-def region_of(box: Box, score: float, label: str, mm_per_px: float | None) -> Region:
-    """A finding's region, with its size in mm if the scale is known."""
-    width_mm, height_mm = (round(side * mm_per_px, 2) if mm_per_px else None for side in (box.width, box.height))
-    return Region(**box._asdict(), score=score, label=label, width_mm=width_mm, height_mm=height_mm)
 
 
 def _extent(responses: FilterResponses, entry: FeatureMap, dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, field
 
 from pickglass.inspection.anomaly.detector import Scene
 from pickglass.inspection.anomaly.evidence import Test
-from pickglass.tasks.defects.false_alarms import ExponentialTail
+from pickglass.inspection.anomaly.false_alarms import ExponentialTail
 from pickglass.tasks.defects.segmentation import WindowLayout
 from pickglass.tasks.defects.view import Exclusions
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from pickglass.codes import Reason
 from pickglass.inspection.model_file import Arrays, take
+from pickglass.tasks.parts.appearance import Gallery, load_gallery
 from pickglass.tasks.parts.features import FAMILIES, extract_features
 from pickglass.tasks.parts.prediction import (
     MIN_CONFIDENCE,
@@ -43,6 +44,8 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, tag="defa
     gamma: Annotated[float, Meta(gt=0, le=2)]
     min_score: Annotated[float, Meta(ge=0.01, le=0.99)] = field(name="least_belief")
     max_novelty: Annotated[float, Meta(ge=1, le=1e3)] = field(name="most_strangeness")
+    # By name: a lower `min_score`, for a class that varies more than the others.
+    lower_scores: dict[str, Annotated[float, Meta(ge=0.01, le=0.99)]] = {}
 
 
 class Whitening(NamedTuple):
@@ -86,6 +89,7 @@ class KernelRidgeClassifier:
     dual_coefficients: Floats  # (exemplars, classes)
     distance_mean: Floats  # (classes, families): the mean log distance of held-out pictures
     distance_std: Floats  # (families,): its standard deviation
+    gallery: Gallery | None = None  # for the family `appearance`
 
     @property
     def uses_size(self) -> bool:
@@ -94,7 +98,7 @@ class KernelRidgeClassifier:
 
     def extract(self, part: Segment) -> Features:
         """The features that `predict` needs."""
-        return extract_features(part, self.whitenings)
+        return extract_features(part, self.whitenings, self.gallery)
 
     def predict(self, features: Features, names: Sequence[str], same_scale: bool) -> Prediction:
         """Classifies one part. Without `same_scale`, its size in pixels does not count toward its novelty."""
@@ -106,7 +110,8 @@ class KernelRidgeClassifier:
             (z, family) for z, family in zip(z_scores, self.whitenings, strict=True) if same_scale or family != "size"
         )
         limit = self.hyperparameters.max_novelty
-        by_score = confidence_at(float(scores.score[0]), 0, self.hyperparameters.min_score, 1)
+        min_score = self.hyperparameters.lower_scores.get(names[best], self.hyperparameters.min_score)
+        by_score = confidence_at(float(scores.score[0]), 0, min_score, 1)
         by_novelty = confidence_at(novelty, 2 * limit, limit, limit / 2)
         rejection = None
         if by_novelty < MIN_CONFIDENCE:
@@ -132,7 +137,8 @@ class KernelRidgeClassifier:
         """The arrays of the model file, under their stored names."""
         floats = {"votes": self.dual_coefficients, "usual": self.distance_mean, "spread": self.distance_std}
         floats |= whitening_arrays(self.whitenings, self.exemplars)
-        return {name: array.astype(np.float32) for name, array in floats.items()} | {"owners": self.exemplar_classes}
+        others = {"owners": self.exemplar_classes} | ({"gallery": self.gallery.reliefs} if self.gallery else {})
+        return {name: array.astype(np.float32) for name, array in floats.items()} | others
 
     @cached_property
     def _exemplar_norms(self) -> Floats:
@@ -160,7 +166,7 @@ def whitening_arrays(
 
 def load_whitening(arrays: Arrays, family: str, count: int) -> tuple[Whitening, Floats]:
     """One family's whitening, and its so many exemplars. Raises ValueError if they do not fit together."""
-    length = FAMILIES[family].length
+    length = FAMILIES[family].length or len(load_gallery(arrays).reliefs)
     axes = stored_floats(arrays, f"{family}.axes", length, None)
     if axes.shape[1] > MAX_COMPONENTS:
         raise ValueError(f"it has too many components of {family}")
@@ -186,4 +192,5 @@ def load_classifier(hyperparameters: Hyperparameters, arrays: Arrays, classes: i
     if std.min() < 0.01:
         raise ValueError("its array spread is out of range")
     dual, mean = stored_floats(arrays, "votes", count, classes), stored_floats(arrays, "usual", classes, len(families))
-    return KernelRidgeClassifier(hyperparameters, whitenings, exemplars, exemplar_classes, dual, mean, std)
+    gallery = load_gallery(arrays) if "appearance" in weights else None
+    return KernelRidgeClassifier(hyperparameters, whitenings, exemplars, exemplar_classes, dual, mean, std, gallery)

@@ -25,14 +25,18 @@ def draw_objects(
     unclassified: Sequence[UnclassifiedObject],
     limits: CoverageLimits,
 ) -> None:
-    """Outlines each part with its name and confidence, and the strongest unclassified object of each kind."""
+    """Outlines and names each part and its damage, and the strongest unclassified object of each kind."""
     scale = min(canvas.shape[:2]) / FULL_SCALE_SIDE
     if len(parts) > 1:
         scale = min(scale, float(np.median([part.window.step for part, _ in parts])) * CLOSE_UP / FULL_SCALE_PART)
     scale = max(scale, MIN_SCALE if len(parts) < CROWD else MIN_CROWD_SCALE)
     # What stops the picture is drawn last, so that no other tag hides it.
     for part, finding in sorted(parts, key=lambda pair: SEVERITY.index(pair[1].verdict)):
-        text = f"{finding.label} {finding.score:.0%}"
+        for place in finding.regions[1:]:
+            x, y, width, height = place.x, place.y, place.width, place.height
+            corners = np.array([(x, y), (x + width, y), (x + width, y + height), (x, y + height)], np.float64)
+            _outline(canvas, corners, None, finding.verdict, scale)
+        text = f"damaged {finding.label}" if finding.code == "damaged" else f"{finding.label} {finding.score:.0%}"
         _outline(canvas, part.window.to_frame(part.contour), text, finding.verdict, scale)
     # A belt's clutter could fill the picture if all were drawn. "blurred" is a reading of a part, not another object.
     stopped = [one for one in unclassified if one.strength > limits.intervals.get(one.kind, (0, CLUTTER_FLOOR))[1]]
@@ -48,8 +52,9 @@ def draw_objects(
             _outline(canvas, points, f"not judged: {code.removesuffix('_object')}", "review", scale)
 
 
-def _outline(canvas: Image, contour: Floats, text: str, verdict: Verdict, scale: float) -> None:
+def _outline(canvas: Image, contour: Floats, text: str | None, verdict: Verdict, scale: float) -> None:
     colour, points = COLOURS[verdict], contour.astype(np.int32)
     for ink, thickness in (((255, 255, 255), 5), (colour, 3)):
         cv2.polylines(canvas, [points], True, ink, round(thickness * scale), cv2.LINE_AA)
-    draw_tag(canvas, text, (int(points[:, 0].min()), int(points[:, 1].max()) + round(6 * scale)), colour, scale)
+    if text:
+        draw_tag(canvas, text, (int(points[:, 0].min()), int(points[:, 1].max()) + round(6 * scale)), colour, scale)

@@ -7,6 +7,7 @@ import cv2
 
 from pickglass.tasks.parts import shape_features as shape
 from pickglass.tasks.parts import surface_features as surface
+from pickglass.tasks.parts.appearance import Gallery, relief_of
 from pickglass.tasks.parts.segmentation import Segment, morphology
 from pickglass.tasks.parts.window import Floats, grey_of
 
@@ -15,7 +16,7 @@ class FeatureFamily(NamedTuple):
     """A group of features that shares one kernel."""
 
     description: str  # for the report
-    length: int
+    length: int | None  # None: it has one feature for each part of the gallery
     needs_contour: bool = True
 
 
@@ -35,14 +36,15 @@ FAMILIES = {
     "streaks": FeatureFamily("long thin marks, for surfaces only", 36, needs_contour=False),
     "relief": FeatureFamily("slopes and shades in rings about the centre", 312),
     "thread": FeatureFamily("the pitch of ridges along the long axis, against the width", 12),
+    "appearance": FeatureFamily("how its stamping and relief match the taught parts', at any turn", None),
 }
 # A part may lie at any angle, and `grain` and `streaks` are invariant only to quarter turns.
-PART_FAMILIES = [name for name in FAMILIES if name not in ("grain", "streaks")]
+PART_FAMILIES = [name for name in FAMILIES if name not in ("grain", "streaks", "appearance")]
 SHAPE_FAMILIES = ("proportions", "bends", "echoes", "chords", "bulk")  # blind to mirroring and to size
 SURFACE_FAMILIES = [name for name, family in FAMILIES.items() if not family.needs_contour]
 
 
-def extract_features(part: Segment, names: Collection[str]) -> dict[str, Floats]:
+def extract_features(part: Segment, names: Collection[str], gallery: Gallery | None = None) -> dict[str, Floats]:
     """The feature vector of each of those families. Families that share work are computed together."""
     wanted, found = set(names), {}
     if wanted & {"bends", "echoes", "chords", "handedness"}:
@@ -73,4 +75,6 @@ def extract_features(part: Segment, names: Collection[str]) -> dict[str, Floats]
             found["thread"] = surface.axial_spectrum(part, grey)
     if "streaks" in wanted:
         found["streaks"] = surface.streaks(grey_of(part.planes))
+    if "appearance" in wanted and gallery:
+        found["appearance"] = gallery.matches(relief_of(part))
     return {name: found[name] for name in names}

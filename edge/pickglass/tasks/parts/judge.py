@@ -17,10 +17,12 @@ from pickglass.inspection import gate, tolerances
 from pickglass.inspection.coverage import Aspect, CoverageLimits, colour_of
 from pickglass.inspection.model import Judgement
 from pickglass.inspection.model_file import Arrays
+from pickglass.io.npz import under
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes, Labels
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier, load_classifier
+from pickglass.tasks.parts.damage import DamageCheck, load_damage_check
 from pickglass.tasks.parts.dimensions import Gauge
 from pickglass.tasks.parts.drawing import draw_objects
 from pickglass.tasks.parts.features import SURFACE_FAMILIES, extract_features
@@ -35,8 +37,8 @@ from pickglass.tasks.parts.verifier import Verifier, load_verifier
 
 OVERRULED_CONFIDENCE = MIN_CONFIDENCE / 2  # the most that a part keeps when a rule sends it to review
 GATE_MASK = 96  # px a side
-# Before the stored names of the arrays of `truncated_classifier`, `verifier` and `band_verifier`.
-TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX = "piece.", "verifier.", "bands."
+# Before the stored names of the arrays of `truncated_classifier`, `verifier`, `band_verifier` and `damage_check`.
+PREFIXES = TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX, DAMAGE_PREFIX = "piece.", "verifier.", "bands.", "damage."
 
 NO_PART = Reason("no_part", "no part in view; check the trigger's timing, and that the part stands out from the belt")
 CUT = Reason("cut_part", "the part is cut by the frame's edge")
@@ -55,6 +57,7 @@ class PartsJudge:
     truncated_classifier: KernelRidgeClassifier | None = None
     verifier: Verifier | None = None
     band_verifier: Verifier | None = None  # of a surface
+    damage_check: DamageCheck | None = None
     limits: CoverageLimits = field(default_factory=CoverageLimits)  # for drawing only
     gauge: Gauge | None = None  # None: parts are measured in the picture that is judged
 
@@ -105,14 +108,14 @@ class PartsJudge:
     def settings(self) -> PartsSettings:
         """The settings of the model file."""
         truncated = self.truncated_classifier.hyperparameters if self.truncated_classifier else None
-        verifiers = (verifier.settings if verifier else None for verifier in (self.verifier, self.band_verifier))
-        return PartsSettings(self.scene, self.classifier.hyperparameters, truncated, *verifiers)
+        extras: Any = (extra and extra.settings for extra in (self.verifier, self.band_verifier, self.damage_check))
+        return PartsSettings(self.scene, self.classifier.hyperparameters, truncated, *extras)
 
     def arrays(self) -> Arrays:
         """The arrays of the model file."""
         arrays = self.classifier.arrays()
-        extras = self.truncated_classifier, self.verifier, self.band_verifier
-        for prefix, extra in zip((TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX), extras, strict=True):
+        extras = self.truncated_classifier, self.verifier, self.band_verifier, self.damage_check
+        for prefix, extra in zip(PREFIXES, extras, strict=True):
             arrays |= {prefix + name: array for name, array in extra.arrays().items()} if extra else {}
         return arrays
 
@@ -149,6 +152,10 @@ class PartsJudge:
             finding = gauge.checked(image, part.segment, finding, self.scene, self.labels)
             if self.scene.segmenter != WHOLE_FRAME:
                 finding = structs.replace(finding, regions=[_region(image, part.segment, finding, mm_per_px)])
+            if self.damage_check:
+                finding = self.damage_check.checked(
+                    image, part.segment, part.prediction, finding, len(parts), mm_per_px
+                )
             findings.append(finding)
         return findings
 
@@ -207,7 +214,7 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
     if not tolerances.are_sound(labels.tolerances, labels.names):
         raise ValueError("its tolerances are out of range")
     scene, main, count = stored.scene, stored.classifier, len(labels.names)
-    verifier = load_verifier(stored.verifier, _under(VERIFIER_PREFIX, arrays), count) if stored.verifier else None
+    verifier = load_verifier(stored.verifier, under(VERIFIER_PREFIX, arrays), count) if stored.verifier else None
     if isinstance(main, PaperHyperparameters):
         if scene.segmenter != REGION_GROWING:
             raise ValueError("its way of finding parts is not the paper's")
@@ -217,12 +224,9 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
         raise ValueError("its way of finding parts is unknown")
     truncated = None
     if stored.truncated_classifier:
-        truncated = load_classifier(stored.truncated_classifier, _under(TRUNCATED_PREFIX, arrays), count)
-    bands = load_verifier(stored.band_verifier, _under(BAND_PREFIX, arrays), count) if stored.band_verifier else None
+        truncated = load_classifier(stored.truncated_classifier, under(TRUNCATED_PREFIX, arrays), count)
+    bands = load_verifier(stored.band_verifier, under(BAND_PREFIX, arrays), count) if stored.band_verifier else None
     if bands and (scene.segmenter != WHOLE_FRAME or not set(bands.whitenings) <= set(BAND_FAMILIES)):
         raise ValueError("its verifier is out of range")
-    return PartsJudge(scene, load_classifier(main, arrays, count), labels, truncated, verifier, bands)
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+    damage = load_damage_check(stored.damage, under(DAMAGE_PREFIX, arrays), labels.names) if stored.damage else None
+    return PartsJudge(scene, load_classifier(main, arrays, count), labels, truncated, verifier, bands, damage)

@@ -9,10 +9,11 @@ import numpy as np
 
 from pickglass.inspection.coverage import RULES
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.prediction import Prediction
+from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
 from pickglass.tasks.parts.segmentation import (
     CLOSE_UP,
     REGION_GROWING,
+    SEGMENTERS,
     WHOLE_FRAME,
     Blob,
     Segment,
@@ -139,7 +140,9 @@ class _Search:
         if whole is None:
             return []
         is_one = whole.is_recognised and whole.segment.detached < MAX_DETACHED
-        if is_one or self._scene.step is None or self._trials > MAX_TRIALS:
+        method = SEGMENTERS[self._scene.segmenter]
+        # Rims are found one by one, and what region growing takes of a part does not show where it ends.
+        if is_one or method.by_rim or method.region_growing or self._scene.step is None or self._trials > MAX_TRIALS:
             return [whole]
         # The whole blob's name says nothing of what lies outside its contour.
         rival = whole.prediction.confidence * (1 - whole.segment.detached)
@@ -161,6 +164,9 @@ class _Search:
         groups, confidence = cluster.best_partition(lambda group: _worth(named(group)))
         parts = [part for group in groups if (part := named(group))]
         if len(parts) < 2 or confidence <= (NO_PART if rival < NO_PART else rival + CLEAR_GAIN):
+            return [whole]
+        # What is plainly nearest to one class, and has no piece that is a part, is more likely broken than a heap.
+        if whole.prediction.match > MIN_CONFIDENCE and not any(part.is_recognised for part in parts):
             return [whole]
         # A piece that cannot be named must not drop out of sight, nor one part with a broken outline pass as two.
         may_be_one = whole.is_recognised and min(part.prediction.confidence for part in parts) < SURE

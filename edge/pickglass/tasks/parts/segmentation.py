@@ -6,7 +6,7 @@ patterned belt, the first stage takes what exceeds the taught pattern.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ from pickglass.kernels.local_patterns import levels_below
 from pickglass.tasks.parts.background import border_colour, fit_background, levelled, median_colour
 from pickglass.tasks.parts.belt_pattern import TOLERATED, BeltPattern, deviations, excess
 from pickglass.tasks.parts.paper.region_growing import grow_region
+from pickglass.tasks.parts.rims import find_rims, rim_near
 from pickglass.tasks.parts.window import SUBPIXELS, Planes, Window, frame_window
 
 Contour = NDArray[np.int32]  # (n, 1, 2): pixels (x, y) round an outline, as OpenCV lists them
@@ -25,6 +26,7 @@ Contour = NDArray[np.int32]  # (n, 1, 2): pixels (x, y) round an outline, as Ope
 THUMBNAIL = 144  # px, the longer side
 CLOSE_UP = 160  # px a side
 CLOSE_UP_RADII = 2.2  # a close-up's side, in radii of the circle that encloses the blob
+RIM_RADII = range(58, 79)  # px of the close-up, in which the blob's own rim has a radius of about 70
 SURFACE = 320  # px at most, the longer side of a frame that is judged whole
 MIN_CONTRAST = 10  # grey levels above the noise floor
 MIN_AREA = 10  # thumbnail pixels
@@ -51,6 +53,7 @@ class Segmenter(NamedTuple):
     detect_by_edges: bool = False  # in the thumbnail
     trace_by_edges: bool = False  # in the close-up
     region_growing: bool = False
+    by_rim: bool = False
 
 
 WHOLE_FRAME, REGION_GROWING = "whole frame", "region growing"
@@ -63,6 +66,7 @@ SEGMENTERS = {
     "sharp faint contrast": Segmenter("what has sharp edges, and differs even faintly", 0.2, detect_by_edges=True),
     "edges": Segmenter("what sharp edges enclose", 0.3, detect_by_edges=True, trace_by_edges=True),
     "no soft shadows": Segmenter("what differs from the belt and from its lighter shadows", 0.2, shadow=0.2),
+    "round rims": Segmenter("what a round rim encloses, on any ground", 0.2, by_rim=True),
     WHOLE_FRAME: Segmenter("the frame is all surface, with no outline", 0.0),
     REGION_GROWING: Segmenter("the paper's adaptive region growing", 0.0, region_growing=True),
 }
@@ -77,10 +81,11 @@ class Segment(NamedTuple):
     contour: Contour
     filled: Image  # the mask with slits closed and holes filled
     filled_contour: Contour
-    belt_level: float  # the grey level around it
+    belt_colour: NDArray[Any]  # around it
     contrast: float  # grey levels
     truncation: float  # the share of its contour that lies on the frame's edge
     detached: float = 0.0  # the share of its blob's foreground that lies outside its contour
+    touches_another: bool = False  # it was cut from a blob of several parts
 
 
 class Thumbnail(NamedTuple):
@@ -152,6 +157,8 @@ def segments(image: Image, segmenter: str, in_colour: bool, pattern: BeltPattern
 def find_blobs(thumbnail: Thumbnail, segmenter: str) -> list[Blob]:
     """The connected components that stand out in the thumbnail, each dilated by a pixel, the most salient first."""
     method, planes = SEGMENTERS[segmenter], thumbnail.planes
+    if method.by_rim:
+        return [hull_blob(thumbnail, np.rint(rim.points[:, None]).astype(np.int32)) for rim in find_rims(planes)]
     everywhere, by_edges = np.ones_like(planes[0]), method.detect_by_edges and thumbnail.excess is None
     if thumbnail.excess is None:
         colour = thumbnail.belt_colour
@@ -230,9 +237,12 @@ def foreground(image: Image, thumbnail: Thumbnail, blob: Blob, window: Window, s
     contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
     if method.region_growing:
         mask = grow_region(saliency * inside)
+    elif method.by_rim:
+        rim = rim_near(planes, RIM_RADII)
+        mask = rim.drawn(free.shape) & free if rim else np.zeros_like(free)
     else:
         mask = _threshold(saliency, max(floor, method.threshold * contrast)) & inside
-    if thumbnail.pattern and not method.trace_by_edges:
+    if thumbnail.pattern and not (method.trace_by_edges or method.by_rim):
         # What is thin stays only if no seam has its colour.
         side = 2 * min(max(1, round(SEAM_RADIUS * thumbnail.window.step / step)), CLOSE_UP // 16) + 1
         wide = morphology(mask, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
@@ -253,11 +263,22 @@ def trace(image: Image, thumbnail: Thumbnail, blob: Blob, segmenter: str) -> Seg
     contour = _largest_contour(mask)
     xs, ys = contour[:, 0].T
     truncation = int(np.count_nonzero((xs <= x0) | (ys <= y0) | (xs >= x1 - 1) | (ys >= y1 - 1))) / len(contour)
-    belt_level = sum(colour.tolist()) / len(colour)
     outside = found.copy()
     cv2.drawContours(outside, [contour], 0, (0,), cv2.FILLED)
     detached = cv2.countNonZero(outside) / cv2.countNonZero(found)
-    return Segment(window, planes, mask, contour, filled, filled_contour, belt_level, contrast, truncation, detached)
+    return Segment(
+        window,
+        planes,
+        mask,
+        contour,
+        filled,
+        filled_contour,
+        colour,
+        contrast,
+        truncation,
+        detached,
+        blob.neighbours is not None,
+    )
 
 
 def unsupported_share(part: Segment) -> float:
@@ -285,7 +306,7 @@ def _whole_frame(image: Image, in_colour: bool) -> Segment:
     mask = np.ones(planes.shape[1:], np.uint8)
     right, bottom = window.width - 1, window.height - 1
     corners = np.array([[[0, 0]], [[0, bottom]], [[right, bottom]], [[right, 0]]], np.int32)
-    return Segment(window, planes, mask, corners, mask, corners, float(planes[:, ::4, ::4].mean()), 255.0, 0.0)
+    return Segment(window, planes, mask, corners, mask, corners, planes[:, ::4, ::4].mean(axis=(1, 2)), 255.0, 0.0)
 
 
 def _saliency(

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.belt_pattern import BeltPattern
 from pickglass.tasks.parts.classifier import Hyperparameters
+from pickglass.tasks.parts.damage import DamageSettings
 from pickglass.tasks.parts.matched_filter import MatchedFilter
 from pickglass.tasks.parts.paper.classifier import PaperHyperparameters
 from pickglass.tasks.parts.verifier import VerifierSettings
@@ -42,6 +43,8 @@ class PartsSettings(Struct, frozen=True, forbid_unknown_fields=True):
     truncated_classifier: Hyperparameters | None = field(default=None, name="piece_recipe")
     verifier: VerifierSettings | None = None
     band_verifier: VerifierSettings | None = None
+    damage: DamageSettings | None = None  # None: it looks for no damage
+    damage_is_off: bool = False  # by the user's choice, which `train --like` keeps
 
 
 def frame_size(image: Image) -> tuple[int, int]:

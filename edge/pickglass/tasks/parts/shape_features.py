@@ -106,3 +106,10 @@ def size(part: Segment) -> Floats:
     length, width = feret_size(part.contour)
     lengths = np.array([math.sqrt(cv2.countNonZero(part.mask) + 1), max(length, width) + 1, width + 1])
     return np.log(lengths * part.window.step)
+
+
+def equivalent_disc(part: Segment) -> tuple[complex, float]:
+    """The centroid, and the radius of a disc with the same second moment, in the close-up's pixels."""
+    moments = cv2.moments(part.filled_contour)
+    area = max(moments["m00"], 1.0)
+    return complex(moments["m10"], moments["m01"]) / area, math.sqrt(2 * abs(moments["mu20"] + moments["mu02"]) / area)

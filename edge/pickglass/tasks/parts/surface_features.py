@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pickglass.io.pictures import Image
 from pickglass.kernels.local_patterns import count_patterns, levels_below
 from pickglass.tasks.parts.segmentation import Segment
+from pickglass.tasks.parts.shape_features import equivalent_disc
 from pickglass.tasks.parts.window import Floats
 from pickglass.vision.local_binary_patterns import DIHEDRAL, UNIFORM
 
@@ -80,7 +81,7 @@ def streaks(grey: Image) -> Floats:
 def colour(part: Segment, grey: Image, mask: Image) -> Floats:
     """Quantiles of brightness over the belt's and over the part's own median, and of two opponent chromaticities."""
     levels = np.array(levels_below(grey, mask, _COLOUR_QUANTILES)) + DARK_OFFSET
-    brightness = np.log(levels / (part.belt_level + DARK_OFFSET)) / 3
+    brightness = np.log(levels / (sum(part.belt_colour.tolist()) / len(part.planes) + DARK_OFFSET)) / 3
     chroma: Floats = np.zeros((2, len(_COLOUR_QUANTILES)))
     if len(part.planes) == 3 and len(inside := np.flatnonzero(mask[::3, ::3])):
         blue, green, red = part.planes[:, ::3, ::3].reshape(3, -1).take(inside, axis=1).astype(np.float64)
@@ -95,10 +96,8 @@ def polar_spectra(part: Segment, grey: Image) -> Floats:
 
     Cross-spectra between rings add how the rings are turned against each other.
     """
-    moments = cv2.moments(part.filled_contour)
-    area = max(moments["m00"], 1.0)
-    radius = math.sqrt(2 * abs(moments["mu20"] + moments["mu02"]) / area)  # of a disc with the same second moment
-    grid = _POLAR_GRID * radius + complex(moments["m10"], moments["m01"]) / area
+    centre, radius = equivalent_disc(part)
+    grid = _POLAR_GRID * radius + centre
     x, y = np.minimum(np.maximum(np.rint([grid.real, grid.imag]).astype(np.intp), 0), len(grey) - 1)
     at: NDArray[np.intp] = y * len(grey) + x
     smooth = cv2.GaussianBlur(grey, (5, 5), 0)

@@ -55,7 +55,7 @@ class Verifier:
             nearest = f"{names[best]} and {names[rival]}"
             return Prediction(best, confidence, Reason("no_clear_match", f"no clear match; nearest are {nearest}"))
         text = f"unlike any taught {names[best]}: it seems covered, blurred, or mixed with something else"
-        return Prediction(best, confidence, Reason("unlike_taught", text))
+        return Prediction(best, confidence, Reason("unlike_taught", text), prediction.match)
 
     def kernel(self, features: Features) -> Floats:
         """(pictures, exemplars)."""
@@ -81,7 +81,11 @@ def load_verifier(settings: VerifierSettings, arrays: Arrays, classes: int) -> V
     """From a model file's contents. Raises ValueError if they do not fit together."""
     dual = stored_floats(arrays, "votes", None, classes + 1)
     limits = stored_floats(arrays, "limits", KINDS, classes, classes + 1)
-    if limits.min() < 0 or not set(settings.families) <= set(FAMILIES) or not 0 < len(dual) <= MAX_EXEMPLARS:
+    if (
+        limits.min() < 0
+        or not set(settings.families) <= FAMILIES.keys() - {"appearance"}
+        or not 0 < len(dual) <= MAX_EXEMPLARS
+    ):
         raise ValueError("its verifier is out of range")
     whitenings, exemplars = {}, {}
     for family in settings.families:

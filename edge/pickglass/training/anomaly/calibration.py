@@ -1,6 +1,7 @@
 """Puts the detector's maps on one scale, from their peaks in held-out good pictures."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import structs
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.detector import LOGIT_UNIT, Scene
 from pickglass.inspection.anomaly.evidence import Source, Test
+from pickglass.inspection.anomaly.false_alarms import ExponentialTail, fit_tail
+from pickglass.inspection.anomaly.places import Upright
 from pickglass.inspection.anomaly.repeats import LEVEL
 
 # Each test's share of the false alarms, against the others. The networks decide nearly everything. The distances
@@ -25,6 +28,11 @@ WEIGHTS: dict[Source, float] = {
 CENTRE_QUANTILE = 0.6
 MIN_LOGIT_CENTRE = -4 * LOGIT_UNIT  # however alike the taught pictures were, a cell must look like a defect to fail
 SHRINKAGE = 0.5  # of each test's log scale, towards the mean of its source's levels
+# Calibration gives each test's tail a scale of 1. The detector that ships has seen more pictures than those that gave
+# the tail, and scores good ones a little lower.
+TAIL_PRIOR = 30, 0.8  # as so many exceedances, each of this scale
+MIN_MEDIAN = -1.5  # real sets give -1.5 to -0.4. Less means that the tests' centres were raised, and must stay so
+MAX_EXCESS = 3.5  # over the median: a higher z-score is a flaw in a taught picture, and counts as this much
 # The least and the greatest scale, in each map's units. Good real pictures give a logit's tail a scale of 1 to 2. A
 # longer tail comes from flaws among them, and would put the limit above any defect.
 SCALES: dict[Source, tuple[float, float]] = {
@@ -46,10 +54,34 @@ def tests_for(scene: Scene) -> list[Test]:
     tests += [Test("distance", level) for level in levels]
     tests += [Test("place", level) for level in levels if scene.placement]
     tests += [Test("mismatch", level) for level in levels[LEVEL:] if scene.repeats]
+    if isinstance(scene.placement, Upright):  # its outline is a stronger line than any crack
+        return tests
     return [*tests, Test("bright line", 0), Test("dark line", 0)]
 
 
-def calibrated(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
+def calibrate(
+    tests: list[Test], peaks: Sequence[list[list[float]]]
+) -> tuple[list[Test], list[NDArray[np.float64]], float]:
+    """From `peaks`[picture][block][test]: the tests, each picture's z-scores, and their median.
+
+    A second pass leaves out the blocks that stood out in the first, so that they widen no test's scale.
+    """
+    blocks = np.concatenate(peaks)
+    kept = np.ones(len(blocks), bool)
+    for _ in range(2):
+        fitted = _scaled(tests, blocks[kept])
+        z_scores = np.max([test.z_score(own) for test, own in zip(fitted, blocks.T, strict=True)], axis=0)
+        kept = z_scores <= np.median(z_scores) + MAX_EXCESS
+    z_scores += max(MIN_MEDIAN - np.median(z_scores), 0)
+    return fitted, np.split(z_scores, np.cumsum([len(own) for own in peaks])[:-1]), float(np.median(z_scores))
+
+
+def tail_of(z_scores: NDArray[np.float64], ceiling: float, prior: tuple[int, float] = TAIL_PRIOR) -> ExponentialTail:
+    """The tail of calibrated z-scores, of which none counts for more than the ceiling."""
+    return fit_tail(np.minimum(z_scores, ceiling), *prior)
+
+
+def _scaled(tests: list[Test], peaks: NDArray[np.float64]) -> list[Test]:
     """From `peaks`[window, test]. A scale is the mean excess over the centre, as of an exponential tail."""
     centres = np.quantile(peaks, CENTRE_QUANTILE, axis=0)
     excesses = np.nanmean(np.where(peaks >= centres, peaks - centres, np.nan), axis=0)

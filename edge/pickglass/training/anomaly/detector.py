@@ -7,11 +7,11 @@ import numpy as np
 
 from pickglass.inspection.anomaly.detector import Detector, Normality, Scene
 from pickglass.inspection.anomaly.levels import Level, Shorts, measure_levels
-from pickglass.inspection.anomaly.places import OnObject
+from pickglass.inspection.anomaly.places import OnObject, Upright
 from pickglass.io.pictures import Image
 from pickglass.training.anomaly.augmentation import varied
 from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid
-from pickglass.training.anomaly.mixture import PATCHES, fit_mixture, sample_patches
+from pickglass.training.anomaly.mixture import COMPONENTS, PATCHES, fit_mixture, sample_patches
 from pickglass.training.anomaly.network import Examples, fit_networks
 from pickglass.training.anomaly.scene import fit_places, object_mask, references_of
 from pickglass.training.records import Indices
@@ -23,6 +23,16 @@ DEFECTS, PLANTED_PIXELS, MAX_PLANTED = 800, 6_000_000, 90
 FINER_LEVELS = 2  # so many also learn from a level's defects, whose edges and texture they see
 GOOD_CELLS = 100_000
 GOOD_WEIGHT, MAX_GOOD_WEIGHT = 0.5, 500  # against all the defects: for each cell of a picture, and at most
+
+
+class Effort(NamedTuple):
+    """How much training does."""
+
+    share: float  # of the patches, the mixtures' components, the defects and the good cells
+    rounds: int  # of each network
+
+
+FULL_EFFORT = Effort(1, 7)
 
 
 class FittedDetector(NamedTuple):
@@ -41,7 +51,9 @@ class _Picture(NamedTuple):
     levels: list[Level]
 
 
-def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: int) -> FittedDetector:
+def fit_detector(
+    images: Sequence[Image], folds: Indices, scene: Scene, seed: int, effort: Effort = FULL_EFFORT
+) -> FittedDetector:
     """The pictures are already shrunk, and `folds` numbers each one's fold from 0.
 
     A picture is compared with the mixtures that did not see it, so that the networks learn from features like those
@@ -53,32 +65,35 @@ def fit_detector(images: Sequence[Image], folds: Indices, scene: Scene, seed: in
         for image, fold in zip(images, folds.tolist(), strict=True)
         for own, error in [(image, 0), *varied(image, scene, rng)]
     ]
-    normalities = _fit_normalities(pictures, count, scene, rng)
+    normalities = _fit_normalities(pictures, count, scene, effort.share, rng)
     features = [normalities[picture.fold].compare(picture.levels, picture.pose) for picture in pictures]
     networks = []
-    for level, defects in enumerate(_planted_defects(pictures, normalities, scene, rng)):
-        good = [_good_cells(own, level, GOOD_CELLS // len(pictures), rng) for own in features]
+    for level, defects in enumerate(_planted_defects(pictures, normalities, scene, effort.share, rng)):
+        good = [_good_cells(own, level, int(effort.share * GOOD_CELLS) // len(pictures), rng) for own in features]
         good_folds = np.repeat([picture.fold for picture in pictures], [len(cells) for cells in good])
         defect_inputs, defect_folds = map(np.array, zip(*defects, strict=True))
         examples = Examples(defect_inputs, defect_folds, np.concatenate(good), good_folds)
         cells = np.mean([own[level].shape[0] * own[level].shape[1] for own in features])
-        networks.append(fit_networks(examples, count, min(GOOD_WEIGHT * float(cells), MAX_GOOD_WEIGHT), rng))
+        good_weight = min(GOOD_WEIGHT * float(cells), MAX_GOOD_WEIGHT)
+        networks.append(fit_networks(examples, count, good_weight, effort.rounds, rng))
     by_fold = zip(normalities, zip(*networks, strict=True), strict=True)
     *without_fold, whole = (Detector(scene, *parts) for parts in by_fold)
     return FittedDetector(whole, without_fold)
 
 
 def _fit_normalities(
-    pictures: Sequence[_Picture], folds: int, scene: Scene, rng: np.random.Generator
+    pictures: Sequence[_Picture], folds: int, scene: Scene, share: float, rng: np.random.Generator
 ) -> list[Normality]:
     """Without each fold, and then with all."""
-    levels, count = range(scene.pyramid.levels), -(-PATCHES // len(pictures))
+    levels, count = range(scene.pyramid.levels), -(-int(share * PATCHES) // len(pictures))
     patches = [[sample_patches(level, count, rng) for level in picture.levels] for picture in pictures]
     fitted = []
     for fold in range(folds + 1):
         kept = [picture for picture in pictures if picture.fold != fold]
         kept_patches = [own for own, picture in zip(patches, pictures, strict=True) if picture.fold != fold]
-        mixtures = [fit_mixture([own[level] for own in kept_patches], rng) for level in levels]
+        mixtures = [
+            fit_mixture([own[level] for own in kept_patches], round(share * COMPONENTS), rng) for level in levels
+        ]
         taught = [picture for picture in kept if picture.is_original]
         poses = [picture.pose for picture in kept]
         places = [
@@ -93,7 +108,7 @@ def _fit_normalities(
 
 
 def _planted_defects(
-    pictures: Sequence[_Picture], normalities: Sequence[Normality], scene: Scene, rng: np.random.Generator
+    pictures: Sequence[_Picture], normalities: Sequence[Normality], scene: Scene, share: float, rng: np.random.Generator
 ) -> list[list[tuple[Shorts, int]]]:
     """For each level, the cells and the fold of each defect. The folds take turns."""
     pyramid, folds = scene.pyramid, len(normalities) - 1
@@ -102,11 +117,11 @@ def _planted_defects(
     defects: list[list[tuple[Shorts, int]]] = [[] for _ in range(pyramid.levels)]
     for level in range(pyramid.levels + 1):  # the last are larger than any cell
         count = 0
-        for turn in range(int(np.clip(PLANTED_PIXELS / area, folds, MAX_PLANTED))):
-            if turn >= folds and count >= DEFECTS:
+        for turn in range(int(np.clip(PLANTED_PIXELS / area, folds, share * MAX_PLANTED))):
+            if turn >= folds and count >= share * DEFECTS:
                 break
             image, error, fold, _, pose, _ = members[turn % folds][rng.integers(len(members[turn % folds]))]
-            preferred = object_mask(image) if isinstance(scene.placement, OnObject) else None
+            preferred = object_mask(image) if isinstance(scene.placement, OnObject | Upright) else None
             planted = plant_grid(image, level, pyramid, preferred, rng)
             features = normalities[fold].compare(measure_levels(planted.image, pyramid, error), pose)
             count += len(planted.places)

@@ -33,7 +33,7 @@ def sample_patches(level: Level, count: int, rng: np.random.Generator) -> Shorts
     return np.hstack([patches, textures])
 
 
-def fit_mixture(samples: Sequence[Shorts], rng: np.random.Generator) -> Mixture:
+def fit_mixture(samples: Sequence[Shorts], components: int, rng: np.random.Generator) -> Mixture:
     """From the `sample_patches` of several pictures."""
     rows = np.concatenate(samples).astype(np.float32)
     patches = rows[:, : Size.PATCH]
@@ -45,7 +45,7 @@ def fit_mixture(samples: Sequence[Shorts], rng: np.random.Generator) -> Mixture:
     # Half whitened, so that the clusters follow shapes and textures as well as brightness.
     weights = 1 / np.sqrt(codes.std(axis=0) + NOISE)
     points = (codes - mean) * weights
-    centres = _k_means(points, rng)
+    centres = _k_means(points, components, rng)
     nearest = _nearest(points, centres)
     groups = [codes[nearest == index].astype(np.float64) for index in np.unique(nearest)]
     centres = centres[np.unique(nearest)]
@@ -81,11 +81,11 @@ def _nearest(points: Floats, centres: Floats) -> NDArray[np.intp]:
     return (points @ centres.T - (centres * centres).sum(axis=1) / 2).argmax(axis=1)
 
 
-def _k_means(points: Floats, rng: np.random.Generator) -> Floats:
+def _k_means(points: Floats, most: int, rng: np.random.Generator) -> Floats:
     """Lloyd's rounds from k-means++ seeds, so that a rare motif gets a cluster. Tiny clusters are dropped."""
     some = points[rng.choice(len(points), min(SEEDING_PATCHES, len(points)), replace=False)]
     norms, squares, seeds = (some * some).sum(axis=1), np.full(len(some), np.inf), [0]
-    while len(seeds) < min(COMPONENTS, len(points) // PATCHES_PER_COMPONENT):
+    while len(seeds) < min(most, len(points) // PATCHES_PER_COMPONENT):
         squares = np.minimum(squares, np.maximum(norms + norms[seeds[-1]] - 2 * some @ some[seeds[-1]], 1e-6))
         seeds.append(int(np.searchsorted(cumulative := squares.cumsum(), rng.random() * cumulative[-1])))
     centres = some[seeds]

@@ -20,7 +20,7 @@ UNITS = Size.HIDDEN - 1
 MOMENTUM, VARIANCE_MEMORY = 0.9, 0.99  # of Adam
 MAX_HIDDEN_SCALE = 256  # keeps a hidden unit's value within 16 bits
 # Set by trial.
-ROUNDS, STEPS = 7, 50  # the hard cells are sought again for each round
+STEPS = 50  # of a round, for each of which the hard cells are sought again
 DEFECTS_PER_STEP, GOOD_PER_STEP = 96, 192
 LEARNING_RATE, L2_PENALTY = 0.02, 0.01
 WARM_UP = 1.03  # the good cells' weight grows by this factor a step, so that the first steps learn the defects
@@ -37,7 +37,9 @@ class Examples(NamedTuple):
     good_folds: NDArray[np.intp]
 
 
-def fit_networks(examples: Examples, folds: int, good_weight: float, rng: np.random.Generator) -> list[CellNetwork]:
+def fit_networks(
+    examples: Examples, folds: int, good_weight: float, rounds: int, rng: np.random.Generator
+) -> list[CellNetwork]:
     """A network without each fold, then one with all. All the good cells weigh `good_weight` times all the defects."""
     some = examples.good[:: -(-len(examples.good) // STANDARDISING_CELLS)]
     mean, std = some.mean(axis=0, dtype=np.float32), some.std(axis=0, dtype=np.float32) + STD_FLOOR
@@ -51,7 +53,7 @@ def fit_networks(examples: Examples, folds: int, good_weight: float, rng: np.ran
     weights[:, -2, UNITS] = 1
     velocity, variance = np.zeros_like(weights), np.zeros_like(weights)
     targets = np.repeat(np.array([1, 0], np.float32), [DEFECTS_PER_STEP, GOOD_PER_STEP])
-    for turn in range(ROUNDS):
+    for turn in range(rounds):
         draws = [_draw(own if turn else None, defects, good, examples, fold, rng) for fold, own in enumerate(weights)]
         batches, importances = (np.stack(parts, axis=1) for parts in zip(*draws, strict=True))
         for step, (batch, importance) in enumerate(zip(batches, importances, strict=True), turn * STEPS + 1):
@@ -63,7 +65,7 @@ def fit_networks(examples: Examples, folds: int, good_weight: float, rng: np.ran
             gradient = gradient * learns + decays * weights
             velocity += (1 - MOMENTUM) * (gradient - velocity)
             variance += (1 - VARIANCE_MEMORY) * (gradient * gradient - variance)
-            rate = LEARNING_RATE * min(1, 2 - 2 * step / (ROUNDS * STEPS))
+            rate = LEARNING_RATE * min(1, 2 - 2 * step / (rounds * STEPS))
             rate *= (1 - VARIANCE_MEMORY**step) ** 0.5 / (1 - MOMENTUM**step)
             weights -= rate * velocity / (np.sqrt(variance) + 1e-8)
     return [_quantised(own, mean, std) for own in weights]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from pickglass.training.records import Section
 
 TITLE = "The smallest planted defect that it finds nine times in ten"
 RATES = (0.05, 0.01, 0.001, 0.0001)
-EXAMPLE_SIDE = 240  # px
+EXAMPLE_SIDE, MAX_EXAMPLES = 240, 40  # px, and pictures
 NAMES = {"line": "thin line", "displaced": "displaced pattern", "missing": "missing pattern"}
 
 
@@ -23,7 +24,7 @@ def as_text(card: Card) -> str:
     header, *rows = _table(card)
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
-    return "\n".join([f"{TITLE}, at each --false-alarms:", *lines])
+    return "\n".join([f"{TITLE}, {_scope(card)}:", *lines])
 
 
 def sections(card: Card, examples: Sequence[Image]) -> list[Section]:
@@ -31,19 +32,26 @@ def sections(card: Card, examples: Sequence[Image]) -> list[Section]:
     if not card.sensitivity:
         return []
     text = (
-        f"{TITLE}, at each `--false-alarms`. Training drew each one ten times into good pictures, and judged them "
+        f"{TITLE}, {_scope(card)}. Training drew each one ten times into good pictures, and judged them "
         "with a detector that had not learnt from those pictures. A size is a diameter, or the length of a line 2 px "
         "wide; a percentage is the change of brightness. The defects are simulated, so confirm it on real ones."
     )
     pictures = [
-        (_enlarged(image), f"{_name(own)}: {_size(own, own.smallest, card)}")
-        for own, image in zip(card.sensitivity, examples, strict=False)
+        (_enlarged(image), ": ".join(filter(None, (own.part, _name(own), _size(own, own.smallest, card)))))
+        for own, image in zip(card.sensitivity, examples[:MAX_EXAMPLES], strict=False)
     ]
     return [Section("What it can see", text, _table(card), pictures=pictures)]
 
 
+def _scope(card: Card) -> str:
+    return "at each --false-alarms" if isinstance(card.labels, Flaws) else "on each part that is checked"
+
+
 def _table(card: Card) -> list[Sequence[str]]:
-    assert isinstance(card.labels, Flaws)
+    if not isinstance(card.labels, Flaws):
+        by_part = [(part, list(own)) for part, own in groupby(card.sensitivity, lambda own: own.part or "")]
+        rows = [[part, *(_size(own, own.smallest, card) for own in kinds)] for part, kinds in by_part]
+        return [["part", *map(_name, by_part[0][1])], *rows]
     chosen = float(f"{10**-card.labels.limit:.3g}")
     rates = sorted({*RATES, chosen}, reverse=True)
     limits = [card.labels.limit if rate == chosen else -math.log10(rate) for rate in rates]

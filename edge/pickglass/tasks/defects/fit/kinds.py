@@ -9,11 +9,11 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.evidence import Spot
+from pickglass.inspection.anomaly.false_alarms import ExponentialTail, fit_tail, log_test_count
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
 from pickglass.tasks.defects.decision import ScoredLabel, Scorer, defect_logit
-from pickglass.tasks.defects.false_alarms import ExponentialTail, fit_tail, log_test_count
 from pickglass.tasks.defects.features import Floats, filter_window, window_features
 from pickglass.tasks.defects.fit.classifier import fit_networks
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures

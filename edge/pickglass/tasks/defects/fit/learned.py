@@ -6,27 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pickglass.inspection.anomaly.detector import Detector, Scene
-from pickglass.inspection.anomaly.evidence import LOWEST, Test
+from pickglass.inspection.anomaly.evidence import LOWEST
 from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
-from pickglass.tasks.defects.false_alarms import fit_tail
-from pickglass.tasks.defects.features import Floats
 from pickglass.tasks.defects.fit.outliers import MAX_OUTLIER_SHARE
 from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
 from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings
 from pickglass.tasks.defects.view import View, view_of
-from pickglass.training.anomaly.calibration import calibrated, tests_for
+from pickglass.training.anomaly.calibration import MAX_EXCESS, calibrate, tail_of, tests_for
 from pickglass.training.anomaly.detector import fit_detector
 from pickglass.training.cross_validation import split
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 
 FOLDS = 3
-# Set by trial. Calibration gives each test's tail a scale of 1. The detector that ships has seen half as many pictures
-# again as those that gave the tail, and scores good ones a little lower.
-TAIL_SCALE, TAIL_WEIGHT = 0.8, 30
-MIN_MEDIAN = -1.5  # real sets give -1.5 to -0.4. Less means that the tests' centres were raised, and must stay so
-MAX_EXCESS = 3.5  # over the median: a higher z-score is a flaw in a taught picture, and counts as this much
+# Set by trial.
 OUTLIER_EXCESS = 9  # over the median: so gross a flaw must not be learnt as good
 MAX_FLAW_SHARE = 0.15  # of the frame
 # More pictures than these add little. There are always MIN_PICTURES, however large they are.
@@ -90,8 +84,8 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
 
     chosen = order[:CALIBRATED_PICTURES].tolist()
     peaks, areas = zip(*each(peaks_of, chosen, "setting the limit"), strict=True)
-    tests, z_scores, usual = _calibrated(tests, peaks)
-    tail = fit_tail(np.minimum(np.concatenate(z_scores), usual + MAX_EXCESS), TAIL_WEIGHT, TAIL_SCALE)
+    tests, z_scores, usual = calibrate(tests, peaks)
+    tail = tail_of(np.concatenate(z_scores), usual + MAX_EXCESS)
     worst = dict(zip(chosen, map(np.max, z_scores), strict=True))
     ranked = sorted(worst, key=worst.__getitem__, reverse=True)[: int(MAX_OUTLIER_SHARE * len(worst))]
     odd = [index for index in ranked if worst[index] > usual + OUTLIER_EXCESS]
@@ -103,18 +97,3 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
     flawed = [index for index in odd if is_broad or is_local(index)]
     settings = LearnedSettings(scene, is_broad, tuple(tests), int(np.median(areas)), tail, share)
     return LearnedFit(settings, detector, held_out, flawed, [index for index in odd if index not in flawed])
-
-
-def _calibrated(tests: list[Test], peaks: Sequence[list[list[float]]]) -> tuple[list[Test], list[Floats], float]:
-    """From `peaks`[picture][block][test]: the tests, each picture's z-scores, and their median.
-
-    A second pass leaves out the blocks that stood out in the first, so that they widen no test's scale.
-    """
-    blocks = np.concatenate(peaks)
-    kept = np.ones(len(blocks), bool)
-    for _ in range(2):
-        fitted = calibrated(tests, blocks[kept])
-        z_scores = np.max([test.z_score(own) for test, own in zip(fitted, blocks.T, strict=True)], axis=0)
-        kept = z_scores <= np.median(z_scores) + MAX_EXCESS
-    z_scores += max(MIN_MEDIAN - np.median(z_scores), 0)
-    return fitted, np.split(z_scores, np.cumsum([len(own) for own in peaks])[:-1]), float(np.median(z_scores))

@@ -9,9 +9,9 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.anomaly.false_alarms import score_limit
 from pickglass.labels import DEFAULT_REVIEWS, GOOD, Flaws
 from pickglass.tasks.defects.decision import passing_limit
-from pickglass.tasks.defects.false_alarms import score_limit
 from pickglass.tasks.defects.fit import normal_model, report, survey
 from pickglass.tasks.defects.fit.feature_table import choose_config, measure_all
 from pickglass.tasks.defects.fit.kinds import collect_patches, fit_kinds

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.tasks.defects.false_alarms import fit_tail
+from pickglass.inspection.anomaly.false_alarms import fit_tail
 from pickglass.tasks.defects.features import SIGNATURE_PARTS, STATISTIC_UNIT, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import indices_of, maps_of
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures

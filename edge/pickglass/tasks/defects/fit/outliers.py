@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pickglass.tasks.defects.false_alarms import fit_tail
+from pickglass.inspection.anomaly.false_alarms import fit_tail
 from pickglass.tasks.defects.features import ACROSS, COLOUR, DOWN, Floats
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures
 from pickglass.tasks.defects.fit.normal_model import (

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from pickglass.errors import PickglassError
+from pickglass.inspection.anomaly.false_alarms import score_limit
 from pickglass.inspection.anomaly.places import InFrame, OnObject
 from pickglass.inspection.overlay import COLOURS
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.decision import passing_limit
 from pickglass.tasks.defects.drawing import draw_heat
-from pickglass.tasks.defects.false_alarms import score_limit
 from pickglass.tasks.defects.fit.fixed_things import name_of
 from pickglass.tasks.defects.settings import DefectSettings
 from pickglass.tasks.defects.view import Exclusions

@@ -10,12 +10,12 @@ from msgspec import structs
 from pickglass.errors import PickglassError
 from pickglass.inspection import model_file
 from pickglass.inspection.anomaly.detector import Scene
+from pickglass.inspection.anomaly.false_alarms import score_limit
 from pickglass.inspection.anomaly.places import InFrame, OnObject
 from pickglass.inspection.pass_rule import mask_of
 from pickglass.io.pictures import as_grey, png_bytes, read_picture, shown
 from pickglass.labels import Flaws
 from pickglass.simulation.planted import Defect
-from pickglass.tasks.defects.false_alarms import score_limit
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures, trial_samples
 from pickglass.tasks.defects.fit.fixed_things import find_fixed_things
 from pickglass.tasks.defects.fit.learned import LearnedPlan, shrunk_area, view_for

@@ -17,8 +17,7 @@ from pickglass.kernels.defects import glcm
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
 from pickglass.tasks.defects.features import Floats
-from pickglass.tasks.defects.regions import region_of
-from pickglass.vision.boxes import Box
+from pickglass.vision.boxes import Box, region_of
 
 SIDE = 256  # px
 FEATURES = 16  # four properties at four offsets

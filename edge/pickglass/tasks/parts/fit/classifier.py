@@ -64,16 +64,26 @@ def principal_axes(features: Floats) -> Floats:
 
 
 def fit_whitening(features: Floats, classes: Indices, axes: Floats) -> Whitening:
-    """Whitens the covariance within classes in the span of `axes`, and scales the total variance to about 1."""
+    """Whitens the covariance within classes in the span of `axes`, and scales the total variance to about 1.
+
+    Every class counts alike, or many pictures of a uniform part would make a varied one's usual range look vast.
+    """
     mean = features.mean(axis=0)
     points = (features - mean) @ axes
     members = classes[:, None] == np.unique(classes)
     within = points - members @ (members.T @ points / members.sum(axis=0)[:, None])
-    variances, rotation = np.linalg.eigh(within.T @ within / len(within))
+    shares = balanced_shares(classes)
+    variances, rotation = np.linalg.eigh(within.T * shares @ within)
     variances = np.append(variances, variances.mean())  # the last is for the residual
     scales = ((1 - SHRINKAGE) * variances + SHRINKAGE * variances[-1] + NOISE**2) ** -0.5
-    total = ((points @ rotation).var(axis=0) * scales[:-1] ** 2).sum()
+    total = shares @ np.square((points - shares @ points) @ rotation * scales[:-1]).sum(axis=1)
     return Whitening(mean, axes @ rotation, scales / np.sqrt(total + 1))
+
+
+def balanced_shares(classes: Indices) -> Floats:
+    """A weight for each picture, such that each class has the same share of a total of 1."""
+    _, inverse, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    return 1 / (counts[inverse] * len(counts))
 
 
 def gamma_for(data: PartsTrainingSet) -> float:
@@ -88,7 +98,10 @@ def solve(matrix: NDArray[np.floating[Any]], targets: NDArray[np.floating[Any]])
 
 def fit_classifier(data: PartsTrainingSet, weights: Weights) -> KernelRidgeClassifier:
     """Sets the rejection thresholds by cross-validation, and fits the classifier to all the pictures."""
-    sample = data.stratified(CALIBRATION_PICTURES)
+    if not weights.get("appearance"):  # it costs too much to serve novelty alone
+        weights = {family: weight for family, weight in weights.items() if family != "appearance"}
+        data = replace(data, features={family: data.features[family] for family in weights}, gallery=None)
+    sample = data.stratified(CALIBRATION_PICTURES).by_specimen()
     axes = {family: principal_axes(matrix) for family, matrix in sample.features.items()}
     folds = sample.folds(MANY_FOLDS if len(sample) < FEW_PER_CLASS * len(data.names) else FEW_FOLDS)
     by_fold = [
@@ -105,8 +118,11 @@ def fit_classifier(data: PartsTrainingSet, weights: Weights) -> KernelRidgeClass
     threshold = np.quantile(np.where(novelty > MAX_NOVELTY, 0, held_out.score), rate, method="weibull")
     min_score = round(float(np.clip(threshold, *MIN_SCORE_RANGE)), 4)
     classifier = _fit_uncalibrated(data, weights, axes)
-    hyperparameters = structs.replace(classifier.hyperparameters, min_score=min_score)
-    return replace(classifier, hyperparameters=hyperparameters, distance_mean=mean, distance_std=std)
+    lower_scores = {data.names[own]: score for own, score in _lower_scores(held_out, correct, min_score).items()}
+    hyperparameters = structs.replace(classifier.hyperparameters, min_score=min_score, lower_scores=lower_scores)
+    return replace(
+        classifier, hyperparameters=hyperparameters, distance_mean=mean, distance_std=std, gallery=data.gallery
+    )
 
 
 def _fit_uncalibrated(data: PartsTrainingSet, weights: Weights, axes: Mapping[str, Floats]) -> KernelRidgeClassifier:
@@ -136,6 +152,16 @@ def _fit_uncalibrated(data: PartsTrainingSet, weights: Weights, axes: Mapping[st
     hyperparameters = Hyperparameters(weights, gamma, MIN_SCORE_RANGE[0], MAX_NOVELTY)
     classes, mean = data.classes[kept].astype(np.int32), np.zeros((len(data.names), len(whitenings)))
     return KernelRidgeClassifier(hyperparameters, whitenings, exemplars, classes, dual, mean, np.ones(len(whitenings)))
+
+
+def _lower_scores(held_out: ClassScores, correct: NDArray[np.bool_], min_score: float) -> dict[int, float]:
+    """For each class that would bear more than its share of the rejections, and that no other was mistaken for."""
+    lower = {}
+    for own in np.unique(held_out.best).tolist():
+        if (named := held_out.best == own).sum() >= FEW_PER_CLASS and correct[named].all():
+            threshold = np.quantile(held_out.score[named], REJECTION_RATE / 2, method="weibull")
+            lower[own] = round(max(float(threshold), MIN_SCORE_RANGE[0]), 4)
+    return {own: threshold for own, threshold in lower.items() if threshold < min_score}
 
 
 def _distance_statistics(held_out: ClassScores, correct: NDArray[np.bool_], classes: int) -> tuple[Floats, Floats]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
+from pickglass.tasks.parts.appearance import MAX_GALLERY, Gallery, Relief, relief_of
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.features import FAMILIES, PART_FAMILIES, SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.fit.belt import learn_matched_filter, learn_pattern
@@ -58,6 +60,7 @@ class MeasuredPart(NamedTuple):
     step: float  # of its frame's thumbnail
     alone: bool  # nothing else stood out
     unsupported: float  # the share of its contour that follows no edge
+    relief: Relief | None  # None of a surface, and for the paper's method
 
 
 MeasuredParts = dict[int, MeasuredPart]  # by row
@@ -84,7 +87,7 @@ class PartsFeatureTable:
         self._colour = not paper and any(_is_colourful(self.samples[row].read()) for row in self.trial_rows[::4])
         # The belt is learnt once for all folds, without the labels.
         self._belt_rows = self.trial_rows[:: len(self.trial_rows) // BELT_PICTURES + 1].tolist()
-        self.pattern = learn_pattern(each(self._thumbnail, self._belt_rows, "belt", logged=False))
+        self.pattern = None if paper else learn_pattern(each(self._thumbnail, self._belt_rows, "belt", logged=False))
         self._matched_filters: dict[str, MatchedFilter | None] = {WHOLE_FRAME: None}
         self._parts: dict[tuple[str, int], MeasuredPart | None] = {}
         self._spoilt: dict[str, list[SpoiltCopy]] = {}
@@ -110,7 +113,13 @@ class PartsFeatureTable:
     def training_set(self, parts: MeasuredParts, offered: Collection[str] = FAMILIES) -> PartsTrainingSet:
         """Of the offered families. It has `size` only if the pictures are calibrated or share one size."""
         with_size = self._calibrated or _common_frame(parts) is not None
-        return self.set_of(list(parts.items()), [family for family in offered if with_size or family != "size"])
+        data = self.set_of(list(parts.items()), [family for family in offered if with_size or family != "size"])
+        reliefs = np.array([part.relief for part in parts.values() if part.relief is not None])
+        if "appearance" not in offered or len(reliefs) < 2:
+            return data
+        gallery = Gallery(reliefs[stratified_rows(data.classes, MAX_GALLERY, self.seed)])
+        matches = np.array(list(map(gallery.matches, reliefs)))
+        return replace(data, features={**data.features, "appearance": matches}, gallery=gallery)
 
     def set_of(self, parts: Sequence[tuple[int, MeasuredPart]], offered: Collection[str]) -> PartsTrainingSet:
         """Of any measured parts, each with the row of its picture."""
@@ -212,7 +221,10 @@ class PartsFeatureTable:
             features |= extract_paper_features(part, PAPER_FAMILIES)
         compact = {family: vector.astype(np.float32) for family, vector in features.items()}
         span, step, alone = part.window.width * part.window.step / frame[1], thumbnail_step(image), not any(parts)
-        return MeasuredPart(compact, frame, part.truncation, part.contrast, span, step, alone, unsupported_share(part))
+        relief = None if segmenter in (WHOLE_FRAME, REGION_GROWING) else relief_of(part)
+        return MeasuredPart(
+            compact, frame, part.truncation, part.contrast, span, step, alone, unsupported_share(part), relief
+        )
 
     def _thumbnail(self, row: int) -> Thumbnail:
         return thumbnail_of(self.samples[row].read(), self._colour)

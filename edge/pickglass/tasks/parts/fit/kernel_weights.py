@@ -86,6 +86,7 @@ def initial_weights(families: Sequence[str]) -> dict[str, Weights]:
         "the outline": SHAPE_FAMILIES,
         "the surface": SURFACE,
         "outline and surface": (*SHAPE_FAMILIES, *SURFACE, "thread"),
+        "appearance and colour": ("appearance", "colour"),
     }
     if not set(families) & set(SHAPE_FAMILIES):
         groups = {"the texture": TEXTURE, "texture and colour": (*TEXTURE, "colour")}

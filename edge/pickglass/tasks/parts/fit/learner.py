@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import cv2
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from pickglass.errors import PickglassError
 from pickglass.inspection.kit import parse_kit
@@ -17,6 +17,7 @@ from pickglass.labels import Classes
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier
 from pickglass.tasks.parts.features import FAMILIES
 from pickglass.tasks.parts.fit.classifier import fit_classifier
+from pickglass.tasks.parts.fit.damage import DamageFit, DamageLearner, damage_notes
 from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
 from pickglass.tasks.parts.fit.kernel_weights import SelectionStep, select_weights
 from pickglass.tasks.parts.fit.segmenter_choice import SegmenterScore, choose_segmenter
@@ -26,8 +27,9 @@ from pickglass.tasks.parts.fit.verification import verified
 from pickglass.tasks.parts.judge import PartsJudge
 from pickglass.tasks.parts.paper.features import PAPER_FAMILIES
 from pickglass.tasks.parts.paper.search import PaperSearch, fit_paper_classifier
-from pickglass.tasks.parts.segmentation import REGION_GROWING, WHOLE_FRAME
+from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME
 from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS
+from pickglass.training.cross_validation import split
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.records import Dataset, Indices, Outcome, Sample, Section
 from pickglass.wording import count, some
@@ -48,6 +50,12 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
         tuple[str, ...],
         Meta(description="A part's limits in mm, as bolt:length=40+-0.2,width=13.8..14.1 or nut:hole=8..; repeat it."),
     ] = ()
+    damage: Annotated[bool, Meta(description="Check each part for damage, against the taught parts of its class.")] = (
+        True
+    )
+    false_alarms: Annotated[
+        float, Meta(ge=1e-9, le=0.5, description="The share of sound pictures that may fail as damaged: 0.01 is 1%.")
+    ] = 0.005
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,7 @@ class PartsFit(Fitted):
     data: PartsTrainingSet
     segmenter_scores: dict[str, SegmenterScore]
     search: Sequence[SelectionStep] | PaperSearch
+    damage: DamageFit | None
 
 
 class PartsLearner:
@@ -65,9 +74,15 @@ class PartsLearner:
 
     fold_count = 5
 
-    def __init__(self, dataset: Dataset, labels: Classes, seed: int, paper: bool) -> None:
+    def __init__(self, dataset: Dataset, labels: Classes, seed: int, paper: bool, false_alarms: float | None) -> None:
+        """With no `false_alarms`, it teaches no damage check."""
         self._samples, self._labels, self._paper = dataset.samples, labels, paper
         self._table = PartsFeatureTable(dataset, labels.names, seed, paper)
+        self._damage = None
+        if false_alarms:
+            folds = split(self._samples, self.fold_count, seed, self.is_enough).folds
+            passing_first = list(dict.fromkeys((*labels.passing, *labels.names)))
+            self._damage = DamageLearner(self._table, folds, passing_first, false_alarms)
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
         """Whether they hold every class. One that is held out whole could never be named."""
@@ -100,7 +115,8 @@ class PartsLearner:
             whole = {row: part for row, part in parts.items() if not part.truncation}
             every_class = set(table.classes[list(whole)]) == set(data.classes)
             truncated_classifier = None
-            if scene.max_truncation and len(whole) >= MOSTLY_WHOLE * len(parts) and every_class:
+            few_are_cut = scene.max_truncation and len(whole) >= MOSTLY_WHOLE * len(parts) and every_class
+            if few_are_cut and not SEGMENTERS[segmenter].by_rim:  # a rim is found only if most of it is in view
                 truncated = table.truncated_training_set(segmenter, parts)
                 truncated_classifier = fit_classifier(truncated, select_weights(truncated)[0])
                 data = table.training_set(whole)
@@ -109,13 +125,15 @@ class PartsLearner:
         # The paper's figures are of its classifier alone, so it is verified only where some part must not pass.
         if not self._paper or labels.passing != labels.names or labels.kit:
             judge = verified(judge, table, parts)
-        used = np.array(list(parts))
-        return PartsFit(judge.settings, judge.arrays(), labels, used, segmenter, judge, data, scores, search)
+        damage = self._damage.fit(segmenter, rows) if self._damage and segmenter != WHOLE_FRAME else None
+        judge, used = replace(judge, damage_check=damage and damage.check), np.array(list(parts))
+        settings = structs.replace(judge.settings, damage_is_off=not (self._damage or self._paper))
+        return PartsFit(settings, judge.arrays(), labels, used, segmenter, judge, data, scores, search, damage)
 
     def describe(self, fitted: PartsFit, held_out: Sequence[Outcome]) -> Description:
         """The self-test's picture, the notes that `train` prints, and the report's sections."""
         scene, used = fitted.judge.scene, [self._samples[row] for row in fitted.used]
-        notes = [_choice_note(fitted), *tolerance_notes(self._labels, held_out)]
+        notes = [_choice_note(fitted), *damage_notes(fitted.damage), *tolerance_notes(self._labels, held_out)]
         if missed := [self._samples[row].path for row in np.setdiff1d(np.arange(len(self._samples)), fitted.used)]:
             notes.append(f"Left out, since no part stands out in them: {some(missed)}.")
         if scene.max_truncation:
@@ -128,13 +146,15 @@ class PartsLearner:
 
             return report_sections(fitted.judge, fitted.data, fitted.segmenter_scores, fitted.search)
 
-        return Description(_probe(fitted.judge, used), notes, sections)
+        seen = (fitted.damage.sensitivity, fitted.damage.examples) if fitted.damage else ((), ())
+        return Description(_probe(fitted.judge, used), notes, sections, *seen)
 
 
 def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> PartsLearner:
     """Raises PickglassError if there are too few kinds of part, or too few pictures of one."""
     labels = with_tolerances(_labels(dataset.samples, options.expect), options.tolerance, dataset.mm_per_px)
-    return PartsLearner(dataset, labels, seed, paper=method == "paper")
+    paper = method == "paper"
+    return PartsLearner(dataset, labels, seed, paper, options.false_alarms if options.damage and not paper else None)
 
 
 def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
@@ -176,7 +196,8 @@ def _probe(judge: PartsJudge, samples: Sequence[Sample]) -> Image:
         size = [max(MIN_SIDE, round(side * zoom)) for side in image.shape[1::-1]]
         probes.append(np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8))
     findings = [judge.judge(probe, None).finding for probe in probes]
-    return probes[max(range(len(probes)), key=lambda i: -1 if (score := findings[i].score) is None else score)]
+    ranks = [(finding.score is not None, finding.code != "damaged", finding.score or 0) for finding in findings]
+    return probes[ranks.index(max(ranks))]
 
 
 def _choice_note(fitted: PartsFit) -> str:

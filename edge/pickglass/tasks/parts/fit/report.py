@@ -53,11 +53,14 @@ def report_sections(
 def _default_sections(
     weights: Weights, data: PartsTrainingSet, steps: Sequence[SelectionStep], parts: list[Segment]
 ) -> list[Section]:
-    sample = data.for_search(SEARCH_PICTURES)
+    sample, weights = data.for_search(SEARCH_PICTURES), dict.fromkeys(data.features, 0.0) | weights
     validation, chosen = KernelCrossValidation(sample), [family for family in weights if weights[family]]
 
     def rate(tried: Weights) -> float:
         return float(np.mean(validation.margins(tried) > 0))
+
+    def extract(part: Segment, families: Collection[str]) -> object:
+        return extract_features(part, families, data.gallery)
 
     def points(train: Indices) -> Floats:
         blocks = []
@@ -71,14 +74,14 @@ def _default_sections(
         (family, FAMILIES[family].description, f"{weight / sum(weights.values()):.0%}" if weight else "not chosen")
         for family, weight in sorted(weights.items(), key=lambda pair: -pair[1])
     ]
-    rows = [(family, rate({family: 1.0}), _extraction_time(extract_features, parts, [family])) for family in weights]
-    rows.append(("all, evenly", rate(equal_weights(list(weights))), _extraction_time(extract_features, parts, weights)))
-    rows.append(("adaptive choice", rate(weights), _extraction_time(extract_features, parts, chosen)))
+    rows = [(family, rate({family: 1.0}), _extraction_time(extract, parts, [family])) for family in weights]
+    rows.append(("all, evenly", rate(equal_weights(list(weights))), _extraction_time(extract, parts, weights)))
+    rows.append(("adaptive choice", rate(weights), _extraction_time(extract, parts, chosen)))
     return [
         Section(
             "Features chosen",
-            "A family that is not chosen has no say in the name. It still sends a part to review if the part is far "
-            "from all that were taught under that name.",
+            "A family that is not chosen has no say in the name. Any but `appearance` still sends a part to review "
+            "if the part is far from all that were taught under that name.",
             table=[("family", "what it measures", "weight"), *shares],
         ),
         Section(

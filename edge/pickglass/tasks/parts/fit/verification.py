@@ -9,7 +9,6 @@ from pickglass.tasks.parts.classifier import KernelRidgeClassifier
 from pickglass.tasks.parts.features import FAMILIES
 from pickglass.tasks.parts.fit.feature_table import MeasuredPart, MeasuredParts, PartsFeatureTable
 from pickglass.tasks.parts.fit.kernel_weights import KernelCrossValidation
-from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
 from pickglass.tasks.parts.fit.verifier import fit_verifier
 from pickglass.tasks.parts.judge import PartsJudge
 from pickglass.tasks.parts.prediction import Prediction
@@ -17,7 +16,7 @@ from pickglass.tasks.parts.segmentation import WHOLE_FRAME
 
 # Set on scenes composed from the training halves of the real sets.
 NEARLY_PASSES = 0.25  # the confidence from which a spoilt copy is worth teaching
-BATCHES = 2  # of each class of surface
+BATCHES = 2  # of each class of surface, which drifts from batch to batch
 
 
 def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) -> PartsJudge:
@@ -27,7 +26,10 @@ def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) 
 
     def predicted(part: MeasuredPart) -> Prediction:
         features = {family: vector.astype(np.float64) for family, vector in part.features.items()}
-        return judge.classifier_for(part.truncation).predict(features, names, same_scale=False)
+        classifier = judge.classifier_for(part.truncation)
+        if isinstance(classifier, KernelRidgeClassifier) and classifier.gallery and part.relief is not None:
+            features["appearance"] = classifier.gallery.matches(part.relief)
+        return classifier.predict(features, names, same_scale=False)
 
     hard, classes = [], []
     for row, _, keeps_class, part in table.spoilt_copies(judge.scene.segmenter, taught):
@@ -37,14 +39,14 @@ def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) 
             hard.append((row, part))
             classes.append(best if is_right else len(names))
     data = table.set_of(list(taught.items()), FAMILIES)
-    if judge.scene.segmenter == WHOLE_FRAME:
-        data = _in_batches(data)
+    data = data.in_runs(BATCHES) if judge.scene.segmenter == WHOLE_FRAME else data.by_specimen()
     passes = np.array([predicted(part)[::2] == (table.classes[row], None) for row, part in taught.items()])
     is_cut = np.array([part.truncation > 0 for part in taught.values()], np.intp)
     if isinstance(judge.classifier, KernelRidgeClassifier):
         # A picture that the classifier would misname if it had not seen it must not widen the verifier's limits.
         weights = {family: weight for family, weight in judge.classifier.hyperparameters.weights.items() if weight}
-        chosen = replace(data, features={family: data.features[family] for family in weights})
+        offered = {**data.features, **table.training_set(taught, weights).features}
+        chosen = replace(data, features={family: offered[family] for family in weights})
         has_own_classifier = (is_cut > 0) & (judge.truncated_classifier is not None)
         passes &= has_own_classifier | (KernelCrossValidation(chosen).margins(weights) > 0)
     none = np.empty(0, np.intp)
@@ -57,18 +59,3 @@ def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) 
     bands = replace(bands, samples=[sample for sample in data.samples for _ in BAND_KINDS])
     of_bands = fit_verifier(bands, passes.repeat(len(BAND_KINDS)), kinds, bands.take(none), none, has_bands=True)
     return replace(judge, band_verifier=of_bands)
-
-
-def _in_batches(data: PartsTrainingSet) -> PartsTrainingSet:
-    """Groups each class's pictures in runs, by the number in their names.
-
-    Surfaces drift from batch to batch, and neighbouring pictures are alike, so a limit must hold for a whole run that
-    was held out.
-    """
-    samples = list(data.samples)
-    for own in np.unique(data.classes):
-        # Of two names that differ only in a number, the shorter has the smaller one.
-        rows = sorted(np.flatnonzero(data.classes == own), key=lambda row: (len(name := str(samples[row].path)), name))
-        for place, row in enumerate(rows):
-            samples[row] = replace(samples[row], group=f"{own} {place * BATCHES // len(rows)}")
-    return replace(data, samples=samples)

@@ -12,8 +12,8 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct, field
+from numpy.typing import NDArray
 
-from pickglass.tasks.defects.features import Floats
 from pickglass.vision.boxes import Box
 
 PRIOR_SCALE, PRIOR_WEIGHT = 0.3, 12  # of the z-scores' tail, as found on three real and three simulated articles
@@ -46,7 +46,9 @@ class ExponentialTail(Struct, frozen=True, forbid_unknown_fields=True):
         return self.threshold + self.scale * (self.count * math.expm1(beyond / self.count) if beyond > 0 else beyond)
 
 
-def fit_tail(values: Floats, prior: int = PRIOR_WEIGHT, prior_scale: float = PRIOR_SCALE) -> ExponentialTail:
+def fit_tail(
+    values: NDArray[np.float64], prior: int = PRIOR_WEIGHT, prior_scale: float = PRIOR_SCALE
+) -> ExponentialTail:
     """Fits the highest values. `prior` counts as that many more exceedances, each of `prior_scale`."""
     ranked, size = np.sort(values)[::-1], len(values)
     count = min(max(MIN_EXCEEDANCES, int(min(MAX_TAIL_SHARE * size, TAIL_ROOTS * math.sqrt(size)))), size - 1)

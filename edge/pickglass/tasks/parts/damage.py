@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
+import cv2
 import numpy as np
 from msgspec import Meta, Struct, structs
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from pickglass.io.npz import Arrays, take, under
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.prediction import Prediction
 from pickglass.tasks.parts.segmentation import Segment
-from pickglass.tasks.parts.upright import Layout, Template, UprightPart, upright
+from pickglass.tasks.parts.upright import Layout, Template, upright
 from pickglass.vision.alignment import RINGS, TURNS
 from pickglass.vision.boxes import Box, frame_of, region_of
 
@@ -27,9 +28,10 @@ MAX_CHECKED = 80  # classes, each of which adds about 0.3 MB to the model
 MAX_PLACES = 3  # that are outlined on one part
 ECHO = 0.6  # of the highest z-score; what is lower is mostly the same damage, seen from the cells round it
 DAMAGE = "damage"  # the label of their regions
-# Set on simulated parts, and on classes that were left out of the real training halves.
+# Set on chipped and on untaught simulated parts, and on the damaged bottles and biscuits.
 MIN_MATCH = 0.25  # a novel part that matches its nearest class less is not checked
-MAX_DAMAGED_SHARE, MIN_OVERLAP = 0.4, 0.8
+MAX_DAMAGED_SHARE, MIN_OVERLAP = 0.5, 0.8
+PLAIN_EXCESS = 3  # of the z-score over its limit
 
 
 class ClassSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,7 +54,7 @@ class Damage(NamedTuple):
     """What is wrong with one part."""
 
     places: list[tuple[Box, float]]  # in the frame, each with its score
-    is_local: bool  # most of the part has the outline and the surface of its class
+    explains_novelty: bool  # it is plain, and most of the part has the outline and the surface of its class
 
 
 class ClassCheck(NamedTuple):
@@ -112,7 +114,7 @@ class DamageCheck:
         if part.truncation or not (finding.verdict == "pass" or is_novel):
             return finding
         damage = self.damage(image, part, finding.label or "", in_view)
-        if not damage or (is_novel and not damage.is_local):
+        if not damage or (is_novel and not damage.explains_novelty):
             return finding
         places = [region_of(box, score, DAMAGE, mm_per_px) for box, score in damage.places]
         finding = structs.replace(finding, regions=[*finding.regions, *places])
@@ -134,12 +136,11 @@ class DamageCheck:
         z_limit = check.settings.tail.value_at(math.log(parts_in_view / self.false_alarms))
         if (highest := max(evidence.z_scores(evidence.area))) <= z_limit:
             return None
-        places = [
-            (shown.box_in_frame(box, frame_of(image)), check.score(z_score, parts_in_view))
-            for box, z_score in _separate_places(evidence, max(z_limit, ECHO * highest))
-        ]
-        share = _share_beyond(evidence, shown, max(z_limit, ECHO * highest / 2))
-        return Damage(places, share <= MAX_DAMAGED_SHARE and shown.overlap >= MIN_OVERLAP)
+        spots = _separate_places(evidence, max(z_limit, ECHO * highest))
+        places = [(shown.box_in_frame(box, frame_of(image)), check.score(z, parts_in_view)) for box, z in spots]
+        z_map = cv2.resize(evidence.z_map(), shown.mask.shape[::-1])[shown.mask > 0]
+        is_local = np.mean(z_map > highest / 2) <= MAX_DAMAGED_SHARE and shown.overlap >= MIN_OVERLAP
+        return Damage(places[:MAX_PLACES], bool(is_local and highest > z_limit + PLAIN_EXCESS))
 
 
 def _separate_places(evidence: Evidence, z_limit: float) -> list[tuple[Box, float]]:
@@ -148,14 +149,7 @@ def _separate_places(evidence: Evidence, z_limit: float) -> list[tuple[Box, floa
     for spot, _ in evidence.spots(z_limit):
         box = max(filter(spot.box.overlaps, places), key=places.__getitem__, default=spot.box)
         places[box] = max(places.get(box, z_limit), spot.z_score)
-    return sorted(places.items(), key=lambda place: -place[1])[:MAX_PLACES]
-
-
-def _share_beyond(evidence: Evidence, shown: UprightPart, z_limit: float) -> float:
-    z_map = evidence.z_map()
-    step = -(-len(shown.mask) // len(z_map))
-    on_part = shown.mask[::step, ::step] > 0
-    return float(np.count_nonzero(z_map[on_part] > z_limit) / max(1, on_part.sum()))
+    return sorted(places.items(), key=lambda place: -place[1])
 
 
 def load_damage_check(settings: DamageSettings, arrays: Arrays, names: Sequence[str]) -> DamageCheck:

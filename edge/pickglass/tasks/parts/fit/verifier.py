@@ -16,8 +16,8 @@ EXEMPLARS = 1000
 FOLDS = 4
 RIDGE = 0.2
 UNCHANGED = 0.25  # this share of the covered and joined copies differ least from their picture, and teach nothing
-# A class's limit is this quantile of the leads against its held-out pictures, plus a margin, and never above the last.
-LEAD_QUANTILE, LEAD_MARGIN, MAX_LEAD = 0.9, 0.2, 0.6
+# A class's limit is this quantile of the leads against its held-out pictures, plus a margin, within that range.
+LEAD_QUANTILE, LEAD_MARGIN, LEAD_RANGE = 0.9, 0.3, (0.05, 0.6)
 BAND_LEAD = 0.5  # the limit for a band, between two classes whose held-out bands were never confused
 NO_LIMIT = 10.0  # more than any lead
 
@@ -42,6 +42,7 @@ def fit_verifier(
         fold = _fit_unlimited(taught.take(train), copies.take(own), np.searchsorted(train, originals[own]))
         scores[held] = fold.kernel(taught.take(held).features) @ fold.dual_coefficients
     leads = scores - scores[np.arange(len(taught)), taught.classes, None]
+    leads[np.arange(len(taught)), taught.classes] = -np.inf
     limits = np.empty((KINDS, spoilt, spoilt + 1))
     for kind in range(KINDS):
         # Few parts are cut, so the limit of the second kind covers the first too.
@@ -83,4 +84,4 @@ def _fit_unlimited(taught: PartsTrainingSet, copies: PartsTrainingSet, originals
 def _limit(leads: Floats) -> float:
     """From one class's held-out pictures. A few that were segmented badly must not open it to every spoilt one."""
     usual = float(np.quantile(leads.max(axis=1), LEAD_QUANTILE)) if len(leads) else 0.0
-    return min(usual + LEAD_MARGIN, MAX_LEAD)
+    return float(np.clip(usual + LEAD_MARGIN, *LEAD_RANGE))

@@ -21,6 +21,7 @@ NEPS = {
     "bouclé": (Fibres(3.0, height=0.6, tint=1.0, opacity=0.6, stretch=2.0), 150),
     "neps like pills": (PILLS, 12),
 }
+PATTERNED = "gingham_check", "fabric_pattern_05", "denim_fabric_06", "print", "melange"
 PLAIN_SCANS = "caban", "cotton_jersey", "crepe_satin", "rough_linen"
 
 
@@ -66,7 +67,7 @@ def dark_knit(half, light=bench_light):
     return specimen
 
 
-def nep_cloth(kind, *, same_piece=False, with_reference=True):
+def nep_cloth(kind, *, same_piece=False):
     """Specimens with neps. The unrubbed piece is the specimen itself, or another piece, whose neps lie elsewhere."""
     fibres, mean = NEPS[kind]
 
@@ -78,7 +79,18 @@ def nep_cloth(kind, *, same_piece=False, with_reference=True):
         cloth, light = piece(rng), bench_light(seed)
         picture = specimens.photograph(rng, pilled(rng, cloth, grade), light)
         unrubbed = specimens.photograph(rng, cloth if same_piece else piece(rng), light)
-        return [picture], "", [unrubbed] if with_reference else []
+        return [picture], "", [unrubbed]
+
+    return specimen
+
+
+def drawn(names):
+    """Specimens of the knit simulator's fabrics, each an article."""
+
+    def specimen(rng, seed, grade):
+        name = names[seed // 5 % len(names)]
+        cloth = pilled(rng, drawn_cloth(rng, FABRICS[name], SIZE), grade)
+        return [specimens.photograph(rng, cloth, bench_light(seed))], name, []
 
     return specimen
 

@@ -6,13 +6,13 @@ Maps and spans are as in pill_maps.pyx.
 """
 
 from libc.math cimport fabs
-from libc.stdint cimport int16_t, int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 import numpy as np
 
 from gauss_jordan cimport diagonalise
-from rows cimport hot, in_i16, out_i16, out_i32, out_i64
+from rows cimport hot, in_i16, in_u8, out_i16, out_i32, out_i64
 
 cpdef enum:
     SIDE = 5
@@ -95,13 +95,13 @@ cdef hot add_pair(
         turned[x] += <int16_t>((pair * b) >> 16)
 
 
-cdef hot excess_sums(in_i16 even, in_i16 odd, out_i64 sums, Py_ssize_t width) noexcept nogil:
+cdef hot excess_sums(in_i16 even, in_i16 odd, in_u8 counted, out_i64 sums, Py_ssize_t width) noexcept nogil:
     # By how much the responses exceed half a pill: to the template, and to it turned by half a circle.
     cdef Py_ssize_t x
     cdef int32_t plus = 0, minus = 0
     for x in range(width):
-        plus += max(<int16_t>(even[x] + odd[x] - TYPICAL // 2), <int16_t>0)
-        minus += max(<int16_t>(even[x] - odd[x] - TYPICAL // 2), <int16_t>0)
+        plus += <int16_t>(counted[x] * max(<int16_t>(even[x] + odd[x] - TYPICAL // 2), <int16_t>0))
+        minus += <int16_t>(counted[x] * max(<int16_t>(even[x] - odd[x] - TYPICAL // 2), <int16_t>0))
     sums[0] += plus
     sums[1] += minus
 
@@ -114,12 +114,12 @@ cdef hot join_row(in_i16 even, in_i16 odd, int16_t sign, out_i16 out, Py_ssize_t
 
 def respond(
     const int16_t[:, ::1] cells, const int[:, ::1] spans, Py_ssize_t spacing, const int16_t[:, :, ::1] templates,
-    int16_t[:, ::1] out,
+    const uint8_t[:, ::1] counted, int16_t[:, ::1] out,
 ):
     """How much of the template lies at each cell, out of TYPICAL. The taps are `spacing` cells apart.
 
     `templates` is shaped (even or odd, upright or turned by a right angle, pair). Of its four quarter turns, the
-    upright one is used unless another fits far better.
+    upright one is used unless another fits far better, at the cells where the map `counted` is 1.
     """
     cdef Py_ssize_t i, y, part, turn, start, width, best = 0, rows = spans.shape[0], pad = (cells.shape[0] - rows) // 2
     cdef Py_ssize_t lags[PAIRS]
@@ -165,7 +165,10 @@ def respond(
         for y in range(rows):
             start, width = spans[y, 0], spans[y, 1] - spans[y, 0]
             for turn in range(2):
-                excess_sums(&maps[0, turn, y, start], &maps[1, turn, y, start], &excess[2 * turn], width)
+                excess_sums(
+                    &maps[0, turn, y, start], &maps[1, turn, y, start], &counted[y + pad, start + pad],
+                    &excess[2 * turn], width,
+                )
         excess[0] = TURN_FACTOR * excess[0] + TURN_MARGIN
         for i in range(1, 4):
             best = i if excess[i] > excess[best] else best

@@ -17,7 +17,8 @@ from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.web.detail import with_key
 from pickglass.errors import PickglassError
-from pickglass.io.data_folders import add_picture, folder_name
+from pickglass.inspection.ratio_images import MAX_LAMPS
+from pickglass.io.data_folders import add_view, folder_name
 from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
 from pickglass.mqtt.client import Refused, StationClient
@@ -186,7 +187,13 @@ class ReviewQueue:
         images = [decode_picture(self._pictures.read(result, view), name) for view in views]
         named = next((f"{key} {result.context[key]}" for key in _GROUPS if result.context.get(key) is not None), None)
         group = named or (result.id if len(images) > 1 else None)
-        return [add_picture(data, image, label, group=group, mm_per_px=result.mm_per_px) for image in images]
+        lamps = result.lamps if 1 < result.lamps <= MAX_LAMPS else 1
+        article = str(result.context.get("article") or "") if result.task == "pilling" else None
+        return [
+            path
+            for view in zip(*[iter(images)] * lamps, strict=False)
+            for path in add_view(data, view, label, group=group, mm_per_px=result.mm_per_px, article=article)
+        ]
 
     def _pending(self, station: str | None, passes: bool, left_out: set[str]) -> list[database.Entry]:
         live = self._monitor.live_statuses()

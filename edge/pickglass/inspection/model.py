@@ -16,6 +16,7 @@ from pickglass.errors import PickglassError
 from pickglass.finding import Finding, Region, invalid, reason_of, reviewed, worst
 from pickglass.inspection import coverage, gate, kit, lamps, other_cloth
 from pickglass.inspection.coverage import Coverage
+from pickglass.inspection.coverage.magnification import Spectrum
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.overlay import captioned, spotlight
 from pickglass.inspection.ratio_images import in_fixed_order
@@ -91,6 +92,7 @@ class Reference(NamedTuple):
     judge: Judge
     gate: gate.GateLimits
     coverage: coverage.CoverageLimits
+    weave: Spectrum | None = None
     fault: Reason | None = None
 
 
@@ -237,7 +239,8 @@ class Model:
         least = {name: min(health[name] for health in healths) for name in healths[0]}
         readings = coverage.read(frames[0], region, covered, [], blocks).coverage
         own_gate = other_cloth.gate_like(least, self._taught.gate)
-        return Reference(judge, own_gate, other_cloth.coverage_like(readings, self._taught.coverage))
+        own_coverage = other_cloth.coverage_like(readings, self._taught.coverage)
+        return Reference(judge, own_gate, own_coverage, other_cloth.weave_of(frames[0], region))
 
     def _gated(self, frame: Image, health: gate.Health, judgement: Judgement) -> Finding:
         """The judge's finding, unless the picture gate refuses the frame, or takes it for another cloth."""
@@ -273,6 +276,9 @@ class Model:
                 covered["area"] = area / min(zoom, 1) ** 2
             if lack := self._coverage.shortfall(image, region, covered, blocks):
                 finding = reviewed(finding, lack)
+        if self.reference and finding.verdict == "pass":
+            is_same = other_cloth.is_same_weave(other_cloth.weave_of(image, region), self.reference.weave)
+            finding = finding if is_same else reviewed(finding, other_cloth.OTHER_REFERENCE)
         finding = kit.checked(finding, self.card.labels)
 
         def finished(own: Finding) -> Finding:

@@ -11,8 +11,10 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.finding import Finding, reviewed
 from pickglass.inspection import gate
-from pickglass.inspection.coverage import NO_LIMIT, Aspect, Coverage, CoverageLimits
+from pickglass.inspection.coverage import NO_LIMIT, Aspect, Coverage, CoverageLimits, magnification
+from pickglass.inspection.coverage.magnification import Spectrum
 from pickglass.inspection.gate import RAMP, WASHED_OUT, GateLimits, Health, MedianReadings
+from pickglass.io.pictures import Image
 
 # The constants were set on the training halves of the articles and the knits, with the faults of simulation/faults.py.
 # 19 in 20 sharp pictures of any cloth have this much `fine` detail, and this much for their `medium`; next to no
@@ -25,6 +27,7 @@ DARKEST = 15.0  # grey levels; with less, noise hides a pill's shadow on any clo
 REFERENCE_SHARE = 0.45  # of its unrubbed piece's light and detail, which a specimen has at least
 CLARITY_SHARE = 0.2  # likewise; a fine weave counts as noise, so this reading is less steady
 REFERENCE_MARGIN = 1.4  # times the unrubbed piece's unevenness, which a specimen has at most
+SAME_WEAVE = 0.4  # the RMS log power by which two pieces of one cloth differ at most
 
 _OF_TEXTURE = frozenset({"defocus", "motion_blur", "blur", "another_cloth"})
 _OF_PATTERN: tuple[Aspect, ...] = "smooth", "soft", "shade", "scale"
@@ -32,6 +35,9 @@ _OF_PATTERN: tuple[Aspect, ...] = "smooth", "soft", "shade", "scale"
 SHARP = Reason(
     "another_cloth",
     "another cloth: the picture is sharp, but its texture is not the taught one; use this cloth's model, or teach one",
+)
+OTHER_REFERENCE = Reason(
+    "bad_reference", "the unrubbed piece has another texture than the specimen; check that both are of one cloth"
 )
 SOFT = Reason(
     "another_cloth",
@@ -85,6 +91,17 @@ def gate_like(reference: Health, limits: GateLimits) -> GateLimits:
         usual=MedianReadings(*(reference[name] for name in MedianReadings.__struct_fields__)),
         **{name: REFERENCE_SHARE * reference[name] for name in ("fine", "medium", "coarse", "evenness")},
     )
+
+
+def weave_of(image: Image, region: Image | None) -> Spectrum | None:
+    """The spectrum by which a specimen is matched to its unrubbed piece, if the picture is large enough."""
+    side = magnification.SIDES[0]
+    return magnification.spectrum(image, region, side) if min(image.shape[:2]) >= side else None
+
+
+def is_same_weave(own: Spectrum | None, reference: Spectrum | None) -> bool:
+    """For a specimen with few pills, since many change its spectrum."""
+    return not (own and reference) or magnification.Matcher([reference]).compare(own)[1] <= SAME_WEAVE
 
 
 def coverage_like(reference: Coverage, limits: CoverageLimits) -> CoverageLimits:

@@ -22,14 +22,19 @@ OCTAVE = 256
 # The constants below were set by trial on rendered specimens.
 BLACK_OFFSET = 6  # grey levels, which keep the noise of black cloth from counting as relief
 MAX_MOVEMENT = 3  # px between two frames
-MISFIT_LAG = 2  # px
-MISFIT_SAMPLES = 40_000  # px, at which frames are compared
+# Frames are aligned after a blur of this sigma, since each lamp shifts the shading of the yarn its own way.
+ALIGNMENT_SIGMA, MISFIT_LAG = 5, 4  # px
+ALIGNED_SIDE = 384  # px, of the middle of the frames
+MISFIT_ROW_STEP = 3
+STILLNESS = 20  # a shift of 1 px has to lower the misfit by one part in so many; on plain cloth any shift fits a little
 TILE = 8  # px a side. The lamps' unevenness is taken from the means of these
 LEVEL = 140  # the grey level of usual relief
 GAIN = 0.8  # the picture darkens by this many octaves for an octave of spread
 # Two frames are lit alike if no tile differs by more than so many grey levels, plus this share of its own.
 ALIKE_LEVELS, ALIKE_SHARE = 2, 0.02
 
+_BORDER = MAX_MOVEMENT + 1
+_ORIGIN = _BORDER * SUBPIXELS
 _LOGS = np.rint(OCTAVE * np.log2(np.arange(256) + BLACK_OFFSET)).astype(np.int16)
 _SPREADS = np.arange(-OCTAVE, 3 * OCTAVE)
 _SHADES = np.rint(np.minimum(LEVEL * 2 ** (-GAIN * _SPREADS / OCTAVE), 255)).astype(np.uint8)
@@ -45,7 +50,8 @@ def in_fixed_order(frames: Sequence[Image]) -> Sequence[Image]:
 def relief_picture(frames: Sequence[Image]) -> Image:
     """A grey picture that is dark where the lamps disagree: on slopes and in shadows. The frames have one size."""
     first, *others = (np.asarray(cv2.LUT(_smoothed(as_grey(frame)), _LOGS), np.int16) for frame in frames)
-    ratios = [_high_pass(_aligned(other, first) - first) for other in others]
+    fixed = _coarse_middle(first)
+    ratios = [_high_pass(_shifted(other, _movement(_coarse_middle(other), fixed)) - first) for other in others]
     highest, lowest = np.zeros_like(first), np.zeros_like(first)  # the first frame's ratio to itself
     for ratio in ratios:
         np.maximum(highest, ratio, out=highest)
@@ -64,11 +70,17 @@ def _smoothed(grey: Image) -> Image:
     return np.asarray(cv2.GaussianBlur(grey, (3, 3), 0), np.uint8)
 
 
-def _aligned(moving: Logs, fixed: Logs) -> Logs:
-    """`moving`, shifted so that its ratio to `fixed` is smoothest. A pattern search finds the shift."""
-    reach = MAX_MOVEMENT * SUBPIXELS
-    padded = np.pad(moving, MAX_MOVEMENT + 1, "edge")
-    origin, step = reach + SUBPIXELS, fixed.size // MISFIT_SAMPLES + 1
+def _coarse_middle(logs: Logs) -> Logs:
+    top, left = (max(0, side - ALIGNED_SIDE) // 2 for side in logs.shape)
+    finer = 8 * logs[top : top + ALIGNED_SIDE, left : left + ALIGNED_SIDE].view(
+        np.uint16
+    )  # so that the blur loses nothing
+    return cv2.GaussianBlur(finer, (6 * ALIGNMENT_SIGMA + 1,) * 2, ALIGNMENT_SIGMA).view(np.int16)
+
+
+def _movement(moving: Logs, fixed: Logs) -> tuple[int, int]:
+    """The shift (y, x) in SUBPIXELS that makes the ratio smoothest, by a pattern search."""
+    reach, padded = MAX_MOVEMENT * SUBPIXELS, np.pad(moving, _BORDER, "edge")
     misfits: dict[tuple[int, int], int] = {}
     best = 0, 0
     for stride in (SUBPIXELS, SUBPIXELS // 2, 1):
@@ -78,10 +90,15 @@ def _aligned(moving: Logs, fixed: Logs) -> Logs:
             for dy, dx in itertools.product((0, -stride, stride), repeat=2):
                 y, x = centre[0] + dy, centre[1] + dx
                 if (y, x) not in misfits and max(abs(y), abs(x)) <= reach:
-                    misfits[y, x] = subpixel.misfit(padded, origin + y, origin + x, fixed, MISFIT_LAG, step)
+                    misfit = subpixel.misfit(padded, _ORIGIN + y, _ORIGIN + x, fixed, MISFIT_LAG, MISFIT_ROW_STEP)
+                    misfits[y, x] = misfit * (STILLNESS * SUBPIXELS**2 + y * y + x * x)
             best = min(misfits, key=misfits.__getitem__)
-    out = np.empty_like(fixed)
-    subpixel.shifted(padded, origin + best[0], origin + best[1], out)
+    return best
+
+
+def _shifted(logs: Logs, shift: tuple[int, int]) -> Logs:
+    out = np.empty_like(logs)
+    subpixel.shifted(np.pad(logs, _BORDER, "edge"), _ORIGIN + shift[0], _ORIGIN + shift[1], out)
     return out
 
 

@@ -16,13 +16,14 @@ from pickglass.io.files import write_whole
 from pickglass.io.pictures import Image, is_clutter, png_bytes, shown
 
 MAX_NAME_BYTES = 255
-MAX_GROUP_BYTES = 160  # leaves room in the name for the rest
+MAX_GROUP_BYTES, MAX_ARTICLE_BYTES = 160, 32
+_LONGEST_DETAILS = MAX_NAME_BYTES - len("pg1-0123456789abcdef.png")
 
 # Also what Windows refuses in a name: DATA often lies on a share or a memory stick.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z|\.(?=overlay)')
 _NAME = re.compile(
     r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?"
-    r"(?:@view=([0-9a-f]{8})@lamp=(\d))?(?:@group=(.+))?\.png"
+    r"(?:@view=([0-9a-f]{8})@lamp=(\d))?(?:@article=([^@]+))?(?:@group=(.+))?\.png"
 )
 
 
@@ -33,6 +34,7 @@ class Origin(NamedTuple):
     mm_per_px: float | None
     view: str | None = None  # the same for the frames that several lamps gave of one view
     lamp: str | None = None
+    article: str | None = None
 
 
 def add_picture(
@@ -43,13 +45,24 @@ def add_picture(
 
 
 def add_view(
-    data: Path, frames: Sequence[Image], label: str, *, group: str | None = None, mm_per_px: float | None = None
+    data: Path,
+    frames: Sequence[Image],
+    label: str,
+    *,
+    group: str | None = None,
+    mm_per_px: float | None = None,
+    article: str | None = None,
 ) -> list[Path]:
     """Likewise for a frame under each lamp, in the lamps' order."""
     digests = [hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16] for image in frames]
     scale = f"@mm_per_px={mm_per_px:.6g}" if mm_per_px else ""
     specimen = f"@group={_shortened(_escaped(group))}" if group else ""
+    if article:
+        name = _escaped(article).replace("@", "%40")
+        specimen = f"@article={name if len(name.encode()) <= MAX_ARTICLE_BYTES else _digest(name)}{specimen}"
     lamps = [f"@view={digests[0][:8]}@lamp={n + 1}" for n in range(len(frames))] if len(frames) > 1 else [""]
+    if group and len((scale + lamps[0] + specimen).encode()) > _LONGEST_DETAILS:
+        specimen = f"{specimen.partition('@group=')[0]}@group={_digest(group)}"
     return [
         _add(data, folder_name(label), f"pg1-{digest}", scale + lamp + specimen, image)
         for image, digest, lamp in zip(frames, digests, lamps, strict=True)
@@ -91,7 +104,10 @@ def label_of(folder: str) -> str:
 def origin_of(path: Path) -> Origin | None:
     """None unless `add_picture` named the file."""
     match = _NAME.fullmatch(path.name)
-    return Origin(match[4] and unquote(match[4]), float(match[1] or 0) or None, match[2], match[3]) if match else None
+    if not match:
+        return None
+    scale, view, lamp, article, group = match.groups()
+    return Origin(group and unquote(group), float(scale or 0) or None, view, lamp, article and unquote(article))
 
 
 def _escaped(text: str) -> str:
@@ -104,4 +120,8 @@ def _percent_encoded(letter: str) -> str:
 
 def _shortened(group: str) -> str:
     fits = len(group.encode()) <= MAX_GROUP_BYTES
-    return group if fits else f"{group[:32]}-{hashlib.sha256(group.encode()).hexdigest()[:16]}"
+    return group if fits else f"{group[:32]}-{_digest(group)}"
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:16]

@@ -91,7 +91,8 @@ class Result(Finding, frozen=True, kw_only=True):
     transaction: Transaction = None
     context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera
-    views: int = 1
+    views: int = 1  # frames
+    lamps: int = 1  # so many frames at a time were one view, each under another lamp
     mm_per_px: float | None = None  # of its pictures, on a calibrated station
     kept: bool = False  # the originals were saved, or are about to be; the `picture` request fetches them
     abridged: bool = False  # parts of it were left out to fit the broker's packet limit
@@ -298,6 +299,7 @@ class CaptureRequest(Request, frozen=True, kw_only=True):
 
     shot: Text | None = None  # None takes a picture; to fetch its other pieces, name it
     offset: Count = 0
+    lamp: Annotated[int, Meta(ge=0, lt=MAX_VIEWS)] = 0  # which frame of the shot, on a station with several lamps
 
 
 class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
@@ -305,6 +307,7 @@ class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
 
     shot: str
     mm_per_px: float | None  # of the station's profile
+    lamps: int = 1  # the frames of the shot
 
 
 class ModelsRequest(Request, frozen=True, kw_only=True):

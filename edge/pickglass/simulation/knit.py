@@ -26,6 +26,7 @@ class Fabric:
     pitch: float = 6.0  # px from wale to wale
     pill_radius: float = 4.0  # px
     melange: float = 0.04  # how much the yarn's shade varies
+    unevenness: float = 0.0  # how much stitches differ in depth and shade, which in coarse knit is at a pill's scale
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Light:
 
 FABRICS = {
     "jersey": Fabric(),
-    "dark-coarse": Fabric((48, 34, 30), pitch=11.0, pill_radius=5.0),
+    # Its unevenness makes it as hard to grade as real knit that is enlarged and darkened: see docs/accuracy.md.
+    "dark-coarse": Fabric((48, 34, 30), pitch=11.0, pill_radius=5.0, unevenness=0.1),
     "melange": Fabric((135, 135, 140), pitch=7.0, melange=0.1),
     "rib": Fabric((60, 60, 175), "rib", pitch=8.0, pill_radius=4.5),
     "plain-weave": Fabric((175, 190, 195), "plain", pitch=5.0, pill_radius=3.5),
@@ -133,6 +135,10 @@ def yarn_of(rng: np.random.Generator, fabric: Fabric, x: Field, y: Field) -> tup
     shade = (
         1 + fabric.melange * streaks + 0.05 * smooth_noise(rng, size, 0.6) + 0.015 * smooth_noise(rng, size, 4 * pitch)
     )
+    if fabric.unevenness:
+        gaps = 1 + 3 * fabric.unevenness * smooth_noise(rng, size, 0.3 * pitch)
+        relief = np.maximum(1 - (1 - relief) * gaps, -0.7)
+        shade = shade * (1 + fabric.unevenness * smooth_noise(rng, size, 0.2 * pitch))
     return relief.astype(np.float32), shade.astype(np.float32)
 
 

@@ -25,6 +25,7 @@ from pickglass.station.inspection.results import ResultBuilder
 from pickglass.station.inspection.snapshots import Snapshots
 from pickglass.station.inspection.staleness import StalenessRules, tolerated_delay
 from pickglass.station.inspection.triggers import FREE
+from pickglass.station.inspection.unrubbed import UnrubbedPieces
 from pickglass.station.line.controller import LineController
 from pickglass.station.link import queries
 from pickglass.station.link.dispatcher import WAITING_BYTES, Dispatcher, Handler
@@ -124,7 +125,8 @@ class Station:
         if settings.trigger.kind != FREE:
             resume_folder(camera, self.recorder.journal)
         self.line = enter(closing(LineController(settings, camera.live, self.recorder)))
-        self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters)
+        unrubbed = enter(closing(UnrubbedPieces(state_dir)))
+        self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters, unrubbed)
         staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)
         self.loop = InspectionLoop(
             settings.trigger, self.pipeline, self.model_store, self.line, self.results, staleness

@@ -16,7 +16,7 @@ from pickglass.calibration.profile import load_profile
 from pickglass.cli.options.broker import broker_options, broker_was_named
 from pickglass.devices.cameras import open_camera
 from pickglass.errors import PickglassError
-from pickglass.io.data_folders import add_picture, folder_name, label_of
+from pickglass.io.data_folders import add_view, folder_name, label_of
 from pickglass.io.pictures import Image, decode_picture, is_clutter
 from pickglass.mqtt import topics
 from pickglass.mqtt.client import StationClient
@@ -25,7 +25,7 @@ from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.inspection.capture import CAPTURE_TIMEOUT_S, capture_without_station
 
-Take = Callable[[], tuple[Image, float | None]]  # a picture and its millimetres per pixel
+Take = Callable[[], tuple[list[Image], float | None]]  # a frame under each lamp, and their millimetres per pixel
 
 AGAIN, UNDO, QUIT = " ", "-\x7f\b", "q\x1b"
 _KEYS = "123456789" + string.ascii_lowercase.replace("q", "") + "0"
@@ -63,8 +63,9 @@ def capture(
             _by_keys(take, data, keys, group)
         for number in range(count or 0):
             time.sleep(every / 1000 if number else 0)
-            image, scale = take()
-            click.echo(add_picture(data, image, *keys.values(), group=group, mm_per_px=scale))
+            frames, scale = take()
+            for path in add_view(data, frames, next(iter(keys.values())), group=group, mm_per_px=scale):
+                click.echo(path)
 
 
 def _folders(data: Path) -> list[str]:
@@ -110,13 +111,19 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
 
 
 def _remote(client: StationClient, station: str) -> Take:
-    def take() -> tuple[Image, float | None]:
-        piece = client.call(station, "capture", CaptureRequest(), CaptureResponse)
+    def fetch(request: CaptureRequest) -> tuple[Image, CaptureResponse]:
+        piece = client.call(station, "capture", request, CaptureResponse)
         png = bytearray(piece.data)
         while piece.data and len(png) < piece.size:
-            piece = client.call(station, "capture", CaptureRequest(shot=piece.shot, offset=len(png)), CaptureResponse)
+            rest = CaptureRequest(shot=piece.shot, offset=len(png), lamp=request.lamp)
+            piece = client.call(station, "capture", rest, CaptureResponse)
             png += piece.data
-        return decode_picture(bytes(png), f"the picture from {station}"), piece.mm_per_px
+        return decode_picture(bytes(png), f"the picture from {station}"), piece
+
+    def take() -> tuple[list[Image], float | None]:
+        first, piece = fetch(CaptureRequest())
+        others = (fetch(CaptureRequest(shot=piece.shot, lamp=lamp))[0] for lamp in range(1, piece.lamps))
+        return [first, *others], piece.mm_per_px
 
     return take
 
@@ -124,25 +131,26 @@ def _remote(client: StationClient, station: str) -> Take:
 def _by_keys(take: Take, data: Path, keys: dict[str, str], group: str | None) -> None:
     click.echo("   ".join(f"[{key}] {label}" for key, label in keys.items()), err=True)
     click.echo("[space] the same specimen again   [backspace] undo   [q] quit", err=True)
-    saved: list[tuple[Path, str, str]] = []  # with the label and the group
+    saved: list[tuple[list[Path], str, str]] = []  # with the label and the group
     for key in _presses():
         if key in UNDO and saved:
-            saved[-1][0].unlink(missing_ok=True)
-            click.echo(f"removed {saved.pop()[0]}", err=True)
+            for path in saved.pop()[0]:
+                path.unlink(missing_ok=True)
+                click.echo(f"removed {path}", err=True)
         elif key in keys or (key == AGAIN and saved):
             label, specimen = saved[-1][1:] if key == AGAIN else (keys[key], group or secrets.token_hex(4))
             try:
-                image, scale = take()
+                frames, scale = take()
             except PickglassError as error:
                 if not sys.stdin.isatty():  # the keys that follow would label the wrong pictures
                     raise
                 click.echo(f"Not saved: {error}", err=True)
                 continue
-            saved.append((add_picture(data, image, label, group=specimen, mm_per_px=scale), label, specimen))
-            click.echo(saved[-1][0])
+            saved.append((add_view(data, frames, label, group=specimen, mm_per_px=scale), label, specimen))
+            click.echo("\n".join(map(str, saved[-1][0])))
         elif key.strip() and key not in UNDO:
             click.echo(f"no label has the key {key!r}", err=True)
-    counts = Counter(label for path, label, _ in saved if path.exists())
+    counts = Counter(label for paths, label, _ in saved if paths[0].exists())
     click.echo("Saved " + (", ".join(f"{count} of {label}" for label, count in counts.items()) or "nothing"), err=True)
 
 

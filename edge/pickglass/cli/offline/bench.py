@@ -76,7 +76,7 @@ def bench(model_path: Path, picture: Path | None, size: tuple[int, int] | None, 
     load_time = time.perf_counter() - start
     tile = read_picture(picture) if picture else model_file.unpack(model_path.read_bytes(), str(model_path)).probe
     frame = _filled(tile, size or FULL_HD) if size or not picture else tile
-    finding = model.inspect(frame)
+    finding = model.inspect(*_view(model, frame))
     durations = _durations(model, frame, seconds)
     turns = range(LEAST_ITEMS * cores())
     rates = (
@@ -119,10 +119,15 @@ def _filled(tile: Image, size: tuple[int, int]) -> Image:
     return np.asarray(frame, np.uint8)
 
 
+def _view(model: Model, frame: Image) -> list[Image]:
+    """A dimmer copy stands for each further lamp."""
+    return [frame, *(frame - frame // 8 * lamp for lamp in range(1, model.card.lamps))]
+
+
 def _durations(model: Model, frame: Image, seconds: float) -> list[float]:
-    times = [time.perf_counter()]
+    view, times = _view(model, frame), [time.perf_counter()]
     while len(times) <= LEAST_RUNS or times[-1] - times[0] < seconds:
-        model.inspect(frame)
+        model.inspect(*view)
         times.append(time.perf_counter())
     return list(map(float, np.diff(times)))
 

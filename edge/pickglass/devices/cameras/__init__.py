@@ -109,8 +109,18 @@ class Camera:
     def _lit_frame(self, after: float, timeout: float) -> Frame | None:
         if self._lamp is None:
             return self._exposed_after(after, timeout)
-        with self._lamp.shining() as since:
-            return self._exposed_after(max(after, since), timeout)
+        frames = []
+        for lamp in range(self._lamp.count):
+            with self._lamp.shining(lamp) as since:
+                frame = self._exposed_after(max(after, since), timeout)
+            if frame is None:
+                return None
+            frames.append(frame)
+        first, last = frames[0], frames[-1]
+        if first is last:
+            return first
+        lost, span = sum(frame.lost for frame in frames), last.latest - first.time
+        return first._replace(other_lamps=tuple(frames[1:]), last=last.last, span=span, lost=lost)
 
     def _exposed_after(self, moment: float, timeout: float) -> Frame | None:
         self._wait_until(moment, math.inf)

@@ -27,6 +27,12 @@ class Frame(NamedTuple):
     span: float = 0.0  # s after `time` by which its exposure had ended, whatever the camera's delay
     lost: int = 0  # frames since the last one that came damaged or not at all, with this one if it did
     advance: float = 1.0  # by how many frames' travel it follows the one before, not counting those `skipped`
+    other_lamps: tuple["Frame", ...] = ()  # the same view under each further lamp
+
+    @property
+    def each_lamp(self) -> tuple["Frame", ...]:
+        """This frame, and those under the other lamps."""
+        return self, *self.other_lamps
 
     @property
     def latest(self) -> float:

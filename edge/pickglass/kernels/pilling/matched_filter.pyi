@@ -10,5 +10,6 @@ def respond(
     spans: NDArray[np.int32],
     spacing: int,
     templates: NDArray[np.int16],
+    counted: NDArray[np.uint8],
     out: NDArray[np.int16],
 ) -> None: ...

@@ -17,7 +17,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.files import read_capped
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, endpoint
-from pickglass.mqtt.messages import Context
+from pickglass.mqtt.messages import MAX_VIEWS, Context
 from pickglass.station.config.implied_keys import with_implied_keys
 from pickglass.station.config.line_settings import BeltSettings, ModbusSettings, RollSettings, TriggerSettings
 
@@ -83,6 +83,14 @@ class StationFile(Table, frozen=True, kw_only=True):
         if self.belt and (self.roll or self.trigger.kind != "free" or self.trigger.views > 1):
             raise ValueError(
                 'a [belt] is followed from frame to frame, so it needs kind = "free", one view and no [roll]'
+            )
+        if (
+            self.light
+            and (lamps := len(self.light.pins)) > 1
+            and (self.roll or self.belt or lamps * self.trigger.views > MAX_VIEWS)
+        ):
+            raise ValueError(
+                f"several lamps take at most {MAX_VIEWS} frames of a still piece: no [roll] or [belt], fewer `views`"
             )
         if self.camera.kind == "push" and (self.trigger.kind != "request" or self.light):
             raise ValueError('a camera of kind "push" has no [light], and its [trigger] is of kind "request"')

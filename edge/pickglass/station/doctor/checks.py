@@ -47,7 +47,7 @@ class Checks:
         self._status: Status | None = None
         self._profile: Profile | None = None
         self._model: Model | None = None
-        self._pixels: Image | None = None
+        self._view: list[Image] = []
 
     def broker(self) -> Outcome:
         """The login works, the broker can do what a station needs, and a running station's status arrives."""
@@ -138,14 +138,15 @@ class Checks:
         if light is None:
             return None
         Lamp(light).close()
+        pins = "GPIO" + ", ".join(map(str, light.pins))
         self.lamp = msgspec.structs.replace(light, warmup=min(light.warmup, LONGEST_WARMUP))
         exposure_ms = getattr(self._settings.camera, "exposure_ms", None)
         if light.level < 1 and exposure_ms and (periods := exposure_ms * light.frequency / 1000) < LEAST_PWM_PERIODS:
             return "warning", (
-                f"GPIO{light.pin} is dimmed by software, and an exposure holds only {periods:.0f} of its pulses, "
+                f"{pins} is dimmed by software, and an exposure holds only {periods:.0f} of its pulses, "
                 "so pictures will flicker or show bands; dim the lamp at its driver, and leave `level` at 1"
             )
-        return "ok", f"GPIO{light.pin} can be driven"
+        return "ok", f"{pins} can be driven"
 
     def camera(self) -> Outcome:
         """The camera gives a frame, at a fixed exposure."""
@@ -158,7 +159,8 @@ class Checks:
             return "warning", "it waits for its trigger or its first picture; give it one during the check"
         if frame.pixels is None:
             return "fault", str(frame.problem)
-        self._pixels, self.has_live_camera = frame.pixels, camera.live
+        self._view = [own.pixels for own in frame.each_lamp if own.pixels is not None]
+        self.has_live_camera = camera.live
         found = f"{frame.source} gives {frame.pixels.shape[1]}x{frame.pixels.shape[0]} px"
         if isinstance(settings, SensorSettings) and settings.exposure_ms is None:
             return "warning", f"{found}, at an exposure of its own choice; set `exposure_ms` and `gain`"
@@ -166,9 +168,9 @@ class Checks:
 
     def picture(self) -> Outcome | None:
         """The model can judge that frame."""
-        if self._pixels is None or self._model is None:
+        if self._model is None or len(self._view) < self._model.card.lamps:
             return None
-        finding = self._model.inspect(self._profile.apply(self._pixels) if self._profile else self._pixels)
+        finding = self._model.inspect(*(map(self._profile.apply, self._view) if self._profile else self._view))
         if finding.verdict == "invalid":
             return "fault", str(finding.reason)
         return "ok", f"can be judged: {finding.verdict}"

@@ -20,15 +20,18 @@ CAPTURE_TIMEOUT_S = 20.0
 _HELD = 2  # pictures, for callers that are still fetching their pieces
 
 
-def corrected(frame: Frame, profile: Profile | None) -> Image:
-    """The frame's picture after calibration. Raises PickglassError if the frame has a problem."""
-    if frame.pixels is None or frame.problem:
-        raise PickglassError(frame.problem or "the camera gave no picture", "try again")
-    return profile.apply(frame.pixels) if profile else frame.pixels
+def corrected(frame: Frame, profile: Profile | None) -> list[Image]:
+    """The frame's picture under each lamp, after calibration. Raises PickglassError if one has a problem."""
+    images = []
+    for own in frame.each_lamp:
+        if own.pixels is None or own.problem:
+            raise PickglassError(own.problem or "the camera gave no picture", "try again")
+        images.append(profile.apply(own.pixels) if profile else own.pixels)
+    return images
 
 
-def capture_without_station(camera: Camera, profile: Profile | None, patience: float) -> Image:
-    """One corrected picture, with no station running. Waits `patience` seconds for the camera and the lamp."""
+def capture_without_station(camera: Camera, profile: Profile | None, patience: float) -> list[Image]:
+    """One corrected view, with no station running. Waits `patience` seconds for the camera and the lamp."""
     deadline = time.monotonic() + patience
     while True:
         try:
@@ -48,18 +51,21 @@ class CaptureHandler:
 
     def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None, mm_per_px: float | None) -> None:
         self._submit, self._profile, self._mm_per_px = submit, profile, mm_per_px
-        self._held: OrderedDict[str, bytes] = OrderedDict()
+        self._held: OrderedDict[str, list[bytes]] = OrderedDict()
 
     def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
         """Takes a picture, or finds the held one that `shot` names, and gives a piece of its PNG file."""
         shot = request.shot or self._take()
         if shot not in self._held:
             raise PickglassError("that picture is no longer held", "capture again")
-        png = self._held[shot]
+        frames = self._held[shot]
+        if request.lamp >= len(frames):
+            raise PickglassError("the station has no such lamp", f"give one below {len(frames)}")
+        png = frames[request.lamp]
         if request.offset + 1 > len(png):
             raise PickglassError("the offset is past the picture's end", f"give one below {len(png)}")
         for piece in pieces(request.transaction, png, request.offset):
-            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=self._mm_per_px)
+            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=self._mm_per_px, lamps=len(frames))
 
     def _take(self) -> str:
         taken: SimpleQueue[Frame] = SimpleQueue()
@@ -69,7 +75,7 @@ class CaptureHandler:
         except Empty:
             raise PickglassError("the station is too busy to take a picture", "try again") from None
         shot = secrets.token_hex(8)
-        self._held[shot] = png_bytes(corrected(frame, self._profile))
+        self._held[shot] = list(map(png_bytes, corrected(frame, self._profile)))
         while len(self._held) > _HELD:
             self._held.popitem(last=False)
         return shot

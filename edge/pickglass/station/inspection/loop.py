@@ -150,7 +150,7 @@ class InspectionLoop:
             )
             return
         model = self._model_store.live  # read once: a swap falls between two results
-        judged, views = (None, []) if problem else self._pipeline.judge(model, frames)
+        judged, views = (None, []) if problem else self._pipeline.judge(model, frames, context=trigger.context)
         # A free run keeps the verdict of a frame that it has taken, and pauses before the next.
         problem = problem or (None if free else self._storage_fault()) or _wrong_article(trigger, model)
         finding = model.refuse(problem) if problem else judged

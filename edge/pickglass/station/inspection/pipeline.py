@@ -8,13 +8,15 @@ from pickglass.codes import Reason
 from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
 from pickglass.devices.cameras.push import PushedPicture
 from pickglass.errors import PickglassError
-from pickglass.finding import Finding
+from pickglass.finding import Finding, worst
 from pickglass.inspection.model import Model
 from pickglass.inspection.sighting import ObjectFinding
 from pickglass.io.pictures import Image
-from pickglass.mqtt.messages import Counters
+from pickglass.labels import Grades
+from pickglass.mqtt.messages import Context, Counters
 from pickglass.station.health.alarms import Alarms
 from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
+from pickglass.station.inspection.unrubbed import UnrubbedPieces
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +27,16 @@ class Pipeline:
     """For one thread. It knows nothing of triggers, outputs or the journal."""
 
     def __init__(
-        self, camera: Camera, profile: Profile | None, model: Model, alarms: Alarms, counters: Counters
+        self,
+        camera: Camera,
+        profile: Profile | None,
+        model: Model,
+        alarms: Alarms,
+        counters: Counters,
+        unrubbed: UnrubbedPieces,
     ) -> None:
         self._camera, self._profile, self._alarms, self._counters = camera, profile, alarms, counters
+        self._unrubbed = unrubbed
         self._frozen_frames = FrozenFrameDetector()
         self._model = model  # the one whose pictures `drift` follows
         self.drift = DriftMonitor(model)
@@ -76,7 +85,11 @@ class Pipeline:
         return frame
 
     def judge(
-        self, model: Model, frames: list[Frame], objects: list[ObjectFinding] | None = None
+        self,
+        model: Model,
+        frames: list[Frame],
+        objects: list[ObjectFinding] | None = None,
+        context: Context | None = None,
     ) -> tuple[Finding, list[Image]]:
         """One finding for all the views, and the pictures as the model saw them. It never raises.
 
@@ -86,8 +99,12 @@ class Pipeline:
             self._model, self.drift = model, DriftMonitor(model)
         views: list[Image] = []
         try:
-            findings = [self._judge_view(model, frame, views, objects) for frame in frames]
-            finding = findings[0] if len(findings) == 1 else model.combine(findings)
+            frames = [own for frame in frames for own in frame.each_lamp]
+            if isinstance(model.card.labels, Grades):
+                finding = self._grade(model, frames, views, context or {})
+            else:
+                findings = [self._judge_view(model, frame, views, objects) for frame in frames]
+                finding = findings[0] if len(findings) == 1 else model.combine(findings)
         except Exception as error:
             if "inspection" not in self._alarms:
                 log.exception("inspection failed")
@@ -97,27 +114,39 @@ class Pipeline:
         self._alarms.set("inspection", None)
         return finding, views
 
+    def _grade(self, model: Model, frames: list[Frame], views: list[Image], context: Context) -> Finding:
+        """The frames go to the model together, since they may be of several lamps, and have one unrubbed piece."""
+        if faults := [fault for frame in frames if (fault := self._add_view(frame, views))]:
+            return worst([model.refuse(fault) for fault in faults])
+        finding = self._unrubbed.graded(model, context, views)
+        self.drift.observe(views[0], finding)
+        return finding
+
     def _judge_view(
         self, model: Model, frame: Frame, views: list[Image], objects: list[ObjectFinding] | None
     ) -> Finding:
-        damage = Reason("unreadable", frame.problem) if frame.problem else None
-        if frame.pixels is None:
-            return model.refuse(damage or Reason("camera_fault", "the camera gave no picture; check it"))
-        frozen = self._frozen_frames.frozen(frame.pixels) if self._camera.live else None
-        self._alarms.set("frozen", frozen and frozen.text)
-        try:
-            image = self._profile.apply(frame.pixels) if self._profile else frame.pixels
-        except PickglassError as error:
-            return model.refuse(Reason("bad_picture", str(error)))
-        views.append(image)
-        if reason := damage or frozen:
+        if reason := self._add_view(frame, views):
             return model.refuse(reason)
+        image = views[-1]
         if objects is None:
             finding = model.inspect(image)
         else:
             finding, objects[:] = model.inspect_objects(image)
         self.drift.observe(image, finding)
         return finding
+
+    def _add_view(self, frame: Frame, views: list[Image]) -> Reason | None:
+        """Appends the frame's corrected picture, if it has one. Returns why it cannot be judged."""
+        damage = Reason("unreadable", frame.problem) if frame.problem else None
+        if frame.pixels is None:
+            return damage or Reason("camera_fault", "the camera gave no picture; check it")
+        frozen = self._frozen_frames.frozen(frame.pixels) if self._camera.live else None
+        self._alarms.set("frozen", frozen and frozen.text)
+        try:
+            views.append(self._profile.apply(frame.pixels) if self._profile else frame.pixels)
+        except PickglassError as error:
+            return Reason("bad_picture", str(error))
+        return damage or frozen
 
     def _note_fault(self, fault: PickglassError | None) -> None:
         if isinstance(fault, DriverHung):

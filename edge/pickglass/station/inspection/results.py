@@ -91,7 +91,8 @@ class ResultBuilder:
             "transaction": trigger.transaction,
             "context": trigger.context,
             "source": shown(frames[0].source) if frames else None,
-            "views": len(frames),
+            "views": sum(len(frame.each_lamp) for frame in frames),
+            "lamps": model.card.lamps,
             "mm_per_px": self._mm_per_px,
             "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
@@ -103,7 +104,7 @@ class ResultBuilder:
         self.counters.results += 1
         self.counters.verdicts[result.verdict] += 1
         self.health = (judged or finding).health
-        self._snapshots.note(model, views[0] if views else None, result)
+        self._snapshots.note(model, views, result)
 
     def tick(self) -> None:
         """Periodic work: the snapshot and the clock's state. Call it on each turn of the loop."""

@@ -1,6 +1,7 @@
 """A small JPEG of the latest picture with its overlay, now and then."""
 
 import time
+from collections.abc import Sequence
 
 from pickglass.finding import Finding
 from pickglass.inspection.model import MIN_SIDE, Model
@@ -27,16 +28,16 @@ class Snapshots:
 
     def __init__(self, settings: SnapshotSettings, outbox: Outbox, worker: Worker, free_running: bool) -> None:
         self._settings, self._outbox = settings, outbox
-        self._latest: tuple[Model, Image, Finding] | None = None
+        self._latest: tuple[Model, Sequence[Image], Finding] | None = None
         # Holds the JPEG once it is drawn. Each result has its own list, so a late drawing is never repeated.
         self._repeat: list[bytes] = []
         self._shown_at = -float("inf")
         self._worker, self._free_running, self._drawing = worker, free_running, False
 
-    def note(self, model: Model, image: Image | None, finding: Finding) -> None:
+    def note(self, model: Model, views: Sequence[Image], finding: Finding) -> None:
         """Takes the latest result. Without a picture, the last snapshot is out of date and no longer repeated."""
         self._repeat = []
-        self._latest = (model, image, finding) if image is not None and self._settings.interval_s else None
+        self._latest = (model, views[: model.card.lamps], finding) if views and self._settings.interval_s else None
 
     def tick(self) -> None:
         """Draws the latest picture if a snapshot is due, or else repeats the last one now and then."""
@@ -58,10 +59,13 @@ class Snapshots:
         """Sends the last picture, if a snapshot is due."""
         self.tick()
 
-    def _draw(self, model: Model, image: Image, finding: Finding, repeat: list[bytes]) -> None:
+    def _draw(self, model: Model, view: Sequence[Image], finding: Finding, repeat: list[bytes]) -> None:
+        image, *others = view
         try:
             if min(image.shape[:2]) >= MIN_SIDE:
-                repeat.append(as_jpeg(model.overlay(image, finding), self._settings.side, self._outbox.limit))
+                repeat.append(
+                    as_jpeg(model.overlay(image, finding, others=others), self._settings.side, self._outbox.limit)
+                )
                 self._outbox.show(repeat[0])
         finally:
             self._drawing = False

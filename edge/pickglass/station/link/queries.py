@@ -57,7 +57,10 @@ def picture(
     if request.preview:
         image, live = decode_picture(content, f"the picture of result {result.seq}"), model_store.live
         if result.model == live.sha256:
-            canvas = live.overlay(image, result)
+            first = request.view - request.view % live.card.lamps
+            rest = (view for view in range(first, min(first + live.card.lamps, result.views)) if view != request.view)
+            others = [decode_picture(originals.read(result, view), f"view {view}") for view in rest]
+            canvas = live.overlay(image, result, others=others)
         else:  # another model's evidence would mislead
             canvas = captioned(np.dstack([image] * 3) if image.ndim == 2 else image, result)
         content = as_jpeg(canvas, PREVIEW_SIDE, MAX_PIECE_BYTES)

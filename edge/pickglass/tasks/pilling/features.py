@@ -33,6 +33,7 @@ THRESHOLDS = tuple(round(14 * 2 ** (step / 6)) for step in range(33))
 # Both were set by trial on simulated cloth and the training halves.
 RAMP_DIVISOR = 4  # a soft threshold rises over this fraction of its own value, so that noise cannot make a grade jump
 DEPTH_CLIP = 3  # a pill's depth counts up to this multiple of the threshold
+LIKELY = CERTAIN // 4  # of the network's response
 MAX_MATCH = 3 * matched_filter.TYPICAL // 2  # a stronger match confirms a pill no further
 ROUGHNESS_FLOOR = 64  # the shade over this is added to the roughness, so that on smooth cloth its contrast is not noise
 
@@ -72,6 +73,15 @@ class ResponseFeatures:
             self._sharp[cell] = local_contrast(level.sharp, level.spans)
         return self._sharp[cell]
 
+    def _match(self, detector: PillDetector, likely: NDArray[np.bool_] | None = None) -> ResponseMap:
+        """The matched filter's response. The side of the light is told from the `likely` cells, or else from all."""
+        contrast, spans = self.tapped(detector.cell, detector.passes), self.pyramid.level(detector.cell).spans
+        parts = template_parts(self._templates[detector.cell, detector.passes], detector.cue == "dipole")
+        counted = np.ones(contrast.shape, np.uint8) if likely is None else likely.view(np.uint8)
+        out = np.zeros(contrast.shape, np.int16)
+        matched_filter.respond(contrast, spans, detector.passes, parts, counted, out)
+        return out
+
     def _compute_response(self, detector: PillDetector) -> ResponseMap:
         fine, _, smooth, spans = level = self.pyramid.level(detector.cell)
 
@@ -79,11 +89,7 @@ class ResponseFeatures:
             return self.response(PillDetector(cue, detector.cell, detector.passes))
 
         if detector.cue in ("matched", "dipole"):
-            contrast = self.tapped(detector.cell, detector.passes)
-            parts = template_parts(self._templates[detector.cell, detector.passes], detector.cue == "dipole")
-            out = np.zeros(contrast.shape, np.int16)
-            matched_filter.respond(contrast, spans, detector.passes, parts, out)
-            return out
+            return self._match(detector)
         if detector.cue == "network":
             inner = slice(pill_maps.PAD, -pill_maps.PAD)
             probability = pill_probability(network_inputs(level)[inner, inner])
@@ -91,7 +97,9 @@ class ResponseFeatures:
             return np.pad(probability * ((spans[:, :1] <= columns) & (columns < spans[:, 1:])), pill_maps.PAD)
         if detector.cue == "confirmed":
             # The geometric mean of the two. A square root rounds alike on every CPU.
-            product = response("network") * np.clip(response("matched"), 0, MAX_MATCH).astype(np.float32)
+            product = response("network") * np.clip(
+                self._match(detector, response("network") > LIKELY), 0, MAX_MATCH
+            ).astype(np.float32)
             return np.sqrt(product * np.float32(matched_filter.TYPICAL / CERTAIN)).astype(np.int16)
         if detector.cue == "highlight":
             return local_contrast(self.pyramid.low_pass(detector.cell, detector.passes), spans)

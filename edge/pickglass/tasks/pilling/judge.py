@@ -15,6 +15,7 @@ from pickglass.finding import Finding, invalid, reason_of, reviewed
 from pickglass.inspection.gate import ALL_CHECKS, Check
 from pickglass.inspection.model import Judgement
 from pickglass.inspection.model_file import Arrays
+from pickglass.inspection.other_cloth import OTHER_REFERENCE
 from pickglass.io.pictures import Image
 from pickglass.labels import Grades
 from pickglass.tasks.pilling import unrubbed
@@ -42,9 +43,6 @@ BEYOND_RANGE = Reason(
 UNTAUGHT_GRADE = Reason(
     "untaught_grade",
     "unlike anything taught: it may be a grade that was not taught; have it graded, and add it to the training",
-)
-OTHER_REFERENCE = Reason(
-    "bad_reference", "the unrubbed piece has another texture than the specimen; check that both are of one cloth"
 )
 NOVELTIES = frozenset({OTHER_CLOTH, BEYOND_RANGE, UNTAUGHT_GRADE, OTHER_REFERENCE})
 

@@ -71,12 +71,21 @@ def list_dataset(
     samples = [_sample(same, kind, graders) for same in by_file.values()]
     if kind is Grades:
         samples = joined_lamps(samples, [same[0] for same in by_file.values()], notes)
-        if 0 < len(unnamed := [sample.path.name for sample in samples if not sample.article]) < len(samples):
-            notes.append(f"Taken as one more article, since theirs is blank: {some(unnamed)}.")
+        samples = _with_articles(samples, notes)
     # The model must not depend on the order of the rows, on how a grade is spelt, or on where DATA lies.
     samples.sort(key=lambda sample: (sample.label, sample.path.stem, sample.path))
     samples = [replace(s, group=s.group or f"picture {n + 1:06}", profile=profile) for n, s in enumerate(samples)]
     return Dataset(samples, mm_per_px or _scale(samples), notes, graders=graders)
+
+
+def _with_articles(samples: list[Sample], notes: list[str]) -> list[Sample]:
+    """Where only one article is named, the other pictures are of it too."""
+    named = {sample.article for sample in samples} - {""}
+    if len(named) == 1:
+        return [replace(sample, article=min(named)) for sample in samples]
+    if named and (unnamed := [sample.path.name for sample in samples if not sample.article]):
+        notes.append(f"Taken as one more article, since theirs is blank: {some(unnamed)}.")
+    return samples
 
 
 def _file_rows(path: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
@@ -203,8 +212,9 @@ def _sample(rows: Sequence[Row], kind: type[Labels], graders: Sequence[str]) -> 
         return Sample(first.path, first.label, group)
     opinions = tuple(float(said[name]) if name in said else None for name in graders)
     grade = float(said[""]) if "" in said else _consensus([float(value) for value in said.values()])
+    article = folded(first.article or (origin and origin.article) or "")
     reference = (first.reference,) if first.reference else ()
-    return Sample(first.path, f"{grade:g}", group, grade, opinions, article=folded(first.article), reference=reference)
+    return Sample(first.path, f"{grade:g}", group, grade, opinions, article=article, reference=reference)
 
 
 def _details(row: Row) -> tuple[object, ...]:

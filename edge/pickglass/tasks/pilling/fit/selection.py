@@ -28,6 +28,9 @@ COARSER_LUCK = 0.15  # likewise for a scale that is coarser than the taught pill
 # this many over the root of the specimens, since among few a lead may be luck. For many cloths, they have to beat it.
 NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.6
 SLOW_NETWORK_CELLS = 60_000
+# The network's thresholds mean the same on any cloth. These suit the training halves best, and one that is an octave
+# away has to beat them by so many grades over the root of the specimens.
+USUAL_THRESHOLDS, THRESHOLD_LUCK = {"network": 360, "confirmed": 180}, 0.4
 COUNTED_MATCH = 3 * TYPICAL // 4  # what has this much of the taught pill is counted, whatever grades best
 COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected one up
 MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
@@ -57,7 +60,10 @@ def select_detectors(
     candidates = []
     for index in range(len(table.detectors)):
         errors = np.mean([_expected_errors(features[index], targets, monotonic) for features in versions], 0)
-        candidates.append(SelectedDetector(index, int(errors.argmin()), float(errors.min())))
+        usual = USUAL_THRESHOLDS.get(table.detectors[index].cue)
+        prior = THRESHOLD_LUCK * np.log2(np.divide(table.thresholds, usual)) ** 2 if usual else 0
+        place = int((errors + prior / targets.specimens**0.5).argmin())
+        candidates.append(SelectedDetector(index, place, float(errors[place])))
     cloth_cells = {cell: np.median(np.take(own, pictures)) for cell, own in table.specimens.cloth_cells.items()}
     is_general = table.is_general
 

@@ -15,7 +15,8 @@ from pickglass.tasks.pilling.settings import Template
 
 # Set by trial on the training halves and the discs.
 SURE = 0.5 * CERTAIN
-FEWEST_PILLS = 100  # if the network is sure of fewer, the likeliest so many are taken
+MOST_PILLS = 100  # of one picture
+FEWEST_PILLS = 8  # if the network is sure of fewer, the likeliest so many are taken
 STRAY_EVIDENCE = 300  # about that of two pills, so that a scale at which next to nothing is seen cannot win
 TURN_GAIN = 1.5  # a picture was lit from another side if its pills fit the others' this much better when turned
 
@@ -33,7 +34,7 @@ def sightings(extractor: ResponseFeatures, cell: Cell) -> Sightings:
     """The patch of the matched filter's taps at each of the network's likeliest peaks in one picture."""
     response, contrast = extractor.response(PillDetector("network", cell, 2)), extractor.tapped(cell, 2)
     rows, columns = np.nonzero((response > 0) & (response == cv2.dilate(response, np.ones((3, 3), np.uint8))))
-    best = np.argsort(-response[rows, columns], kind="stable")[:FEWEST_PILLS]
+    best = np.argsort(-response[rows, columns], kind="stable")[:MOST_PILLS]
     rows, columns, taps = rows[best], columns[best], 2 * (np.arange(SIDE) - SIDE // 2)
     patches = contrast[rows[:, None, None] + taps[:, None], columns[:, None, None] + taps]
     return response[rows, columns], patches.astype(float)

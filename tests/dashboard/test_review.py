@@ -42,7 +42,7 @@ def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
     saved = find_pictures(data)
     assert [path.parent.name for path in saved] == ["3.5", "3.5"]
     assert {read_picture(path).tobytes() for path in saved} == {picture(1, view).tobytes() for view in (0, 1)}
-    assert {origin_of(path) for path in saved} == {("specimen S7", 0.05)}
+    assert {origin_of(path)[:2] for path in saved} == {("specimen S7", 0.05)}
     assert site.post("next") is None
     assert site.rows()[0]["reviewed_as"] == "3.5"
     assert "is not a grade" in refusal(site, id=case["result"]["id"], label="good")

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from benchmarks import pilling_sets
 from pickglass.io.pictures import as_grey
-from pickglass.simulation import belt, weave
+from pickglass.simulation import belt, specimens, weave
 from pickglass.simulation.faults import spoil
 from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
 from pickglass.simulation.prints import printed
@@ -27,6 +28,9 @@ def write_cases(folder, methods=("default", "paper")):
     assert sets.keys() == TASKS.keys()
     lessons = {f"{task} {method}": (task, data, method) for task, data in sets.items() for method in methods}
     lessons["defects from good cloth"] = "defects", _write_weaves(folder / "good", {"good": 24}), "default"
+    articles = pilling_sets.write_set(folder / "articles", range(15), pilling_sets.drawn(["jersey", "rib", "twill"]))
+    lessons["pilling of articles"] = "pilling", articles, "default"
+    lessons["pilling under lamps"] = "pilling", pilling_sets.write_set(folder / "lamps", range(10), _lit), "default"
     prints = {"good": [printed(np.random.default_rng(seed), 160, 160) for seed in range(12)]}
     brackets = {"good": [belt.photograph("spanner", seed=seed, size=(200, 200)) for seed in range(30)]}
     for name, pictures in (("print", prints), ("object", brackets)):
@@ -39,6 +43,7 @@ def write_cases(folder, methods=("default", "paper")):
     rng = np.random.default_rng(1)
     pictures = {f"pilling-{grade}": draw_knit(200 + grade, grade) for grade in range(1, 6)}
     pictures["pilling-grey-disc"] = as_grey(draw_knit(210, 2, size=(517, 403), disc=True))
+    pictures |= {f"lamps-{grade}": np.array(_lit(rng, 0, grade)[0]) for grade in (2, 4)}
     pictures["pilling-unfamiliar"] = draw_knit(211, 3, FABRICS["melange"])
     pictures |= {f"defects-{label}": _woven(rng, label) for label in ("good", *weave.DEFECTS)}
     pictures["defects-print"] = printed(rng, 203, 171)
@@ -51,6 +56,11 @@ def write_cases(folder, methods=("default", "paper")):
     for name, picture in pictures.items():
         np.save(folder / f"{name}.npy", picture)
     return folder
+
+
+def _lit(rng, _, grade):
+    cloth = specimens.drawn_cloth(rng, FABRICS["melange"], (203, 171))
+    return specimens.under_lamps(rng, pilling_sets.pilled(rng, cloth, grade), (0, 120, 240)), "", []
 
 
 def _woven(rng, label):

@@ -14,8 +14,13 @@ def findings(folder):
     found = {}
     for path in sorted(folder.glob("*.npz")):
         model = pickglass.load(path)
-        for picture in sorted(folder.glob(f"{model.task}-*.npy")):
-            found[f"{path.stem} on {picture.stem}"] = model.inspect(np.load(picture))
+        has_lamps = model.card.lamps > 1
+        pictures = sorted(folder.glob("lamps-*.npy" if has_lamps else f"{model.task}-*.npy"))
+        views = [list(np.load(picture)) if has_lamps else [np.load(picture)] for picture in pictures]
+        for picture, view in zip(pictures, views, strict=True):
+            found[f"{path.stem} on {picture.stem}"] = model.inspect(*view)
+        if model.takes_reference:
+            found[f"{path.stem} against a reference"] = model.inspect(*views[0], reference=views[1])
     return msgspec.json.encode({"versions": [np.__version__, cv2.__version__], "findings": found})
 
 

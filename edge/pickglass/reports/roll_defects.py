@@ -16,6 +16,11 @@ from pickglass.reports.fourpoint import Defect
 from pickglass.vision.connected import components
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect. It is a choice, not a measurement
+# A faulty end fades in and out: simulated thin ones were outlined in pieces up to 19 mm apart.
+STREAK_JOIN_MM, STREAK_ASPECT = (
+    25.0,
+    3,
+)  # for marks in one line along the roll, if one is so many times longer than wide
 
 
 class RollDetection(NamedTuple):
@@ -73,9 +78,11 @@ def _connected_groups(detections: Sequence[RollDetection]) -> list[list[RollDete
         still_active = [mark]
         for other in active:
             other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
-            if other_end + JOIN_MM < mark.along_mm:
+            along, across = mark.along_mm - other_end, max(other.across_mm - right, left - other_right)  # the gaps
+            if along > STREAK_JOIN_MM:
                 continue
-            if other.across_mm <= right + JOIN_MM and left <= other_right + JOIN_MM:
+            is_streak = any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (mark, other))
+            if max(along, across) <= JOIN_MM or (across <= 0 and is_streak):
                 links.append((index[other], index[mark]))
             # A box that this one covers leaves the active list, which so stays short when a slow line repeats it.
             if not (left <= other.across_mm and other_right <= right and other_end <= end):

@@ -61,10 +61,11 @@ def centre_of(mask: Grey, zoom: int) -> tuple[int, int]:
 
 def polar_picture(grey: Grey, centre: tuple[int, int], radius: int, zoom: int = 1) -> Polar:
     """`centre` and `radius` are in px of a picture `zoom` times larger. Beyond its edge, the edge is repeated."""
-    across, down = _ring_offsets(radius)
-    x, y = (centre[0] + across + zoom // 2) // zoom, (centre[1] + down + zoom // 2) // zoom
-    rings = grey[y.clip(0, len(grey) - 1), x.clip(0, grey.shape[1] - 1)].astype(np.int32)
-    return (rings - rings.sum(axis=1, keepdims=True) // TURNS >> 1).astype(np.int8)
+    places = np.empty((RINGS, TURNS, 2), np.int16)
+    for axis, offsets in enumerate(_ring_offsets(radius)):
+        places[..., axis] = (offsets + (centre[axis] + zoom // 2)) // zoom
+    rings = cv2.remap(grey, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    return (rings - (rings.sum(axis=1, keepdims=True) // TURNS).astype(np.int16) >> 1).astype(np.int8)
 
 
 def best_turn(polar: Polar, template: Polar) -> int:
@@ -92,8 +93,8 @@ def mean_template(polars: Sequence[Polar]) -> Polar:
     return template
 
 
-@lru_cache(maxsize=16)
-def _ring_offsets(radius: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+@lru_cache(maxsize=128)
+def _ring_offsets(radius: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     radii = np.arange(1, RINGS + 1)[:, None] * radius
     across, down = (radii * ratios // RINGS + (1 << BITS - 1) >> BITS for ratios in (COSINES, SINES))
-    return across, down
+    return across.astype(np.int32), down.astype(np.int32)

@@ -68,6 +68,8 @@ class Evidence:
 
     def z_scores(self, box: Box) -> list[float]:
         """Each test's highest, among the cells that the box touches."""
+        if box == self.area:
+            return [test.z_score(int(values.max())) for test, values in zip(self._tests, self._values, strict=True)]
         own = self._own(box)
         return [
             test.z_score(int(own.cells(size).of(values).max()))

@@ -57,10 +57,12 @@ class Places(NamedTuple):
 
     def add_deviations(self, features: Shorts, level: int, pose: Pose | None) -> None:
         """Fills the features from PLACE on."""
-        places = place_indices(features.shape[:2], self.place_means.shape[:2], level, pose)
-        means, gains = (part.reshape(-1, PLACED).take(places, axis=0) for part in self)
+        means, gains = self
+        if pose or features.shape[:2] != means.shape[:2]:
+            places = place_indices(features.shape[:2], means.shape[:2], level, pose)
+            means, gains = (part.reshape(-1, PLACED).take(places, axis=0) for part in self)
         deviations = (features[..., :PLACED] - means) * gains.astype(np.int32) >> GAIN_BITS
-        clipped = deviations.clip(-Z_UNIT * MAX_Z, Z_UNIT * MAX_Z).astype(np.int16)
+        clipped = np.minimum(np.maximum(deviations, -Z_UNIT * MAX_Z), Z_UNIT * MAX_Z).astype(np.int16)
         features[..., Feature.PLACE : Feature.NEAR_PLACE] = clipped
         total = abs(clipped) @ np.ones(PLACED, np.int16) // PLACED
         features[..., Feature.NEAR_PLACE] = cv2.boxFilter(total, -1, (3, 3), normalize=False) // 9

@@ -23,14 +23,13 @@ from pickglass.tasks.parts.prediction import (
     Features,
     Prediction,
     confidence_at,
-    squared_norms,
     stored_floats,
 )
 from pickglass.tasks.parts.segmentation import Segment
+from pickglass.tasks.parts.whitening import ExemplarSpace, Whitening, load_whitening, whitening_arrays
 from pickglass.tasks.parts.window import Floats
 
 MAX_EXEMPLARS = 1000
-MAX_COMPONENTS = 64
 RUNNER_UP_ALLOWANCE = 0.35  # set by trial; the second class's score counts against the first only above this
 MAX_SQUARED_DISTANCE = 12  # caps the kernel's argument, since products of tinier values are subnormal and slow
 NO_EXEMPLAR = 1e6  # the squared distance to a class that has none
@@ -46,22 +45,6 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, tag="defa
     max_novelty: Annotated[float, Meta(ge=1, le=1e3)] = field(name="most_strangeness")
     # By name: a lower `min_score`, for a class that varies more than the others.
     lower_scores: dict[str, Annotated[float, Meta(ge=0.01, le=0.99)]] = {}
-
-
-class Whitening(NamedTuple):
-    """PCA of one family, whitened by the covariance within classes. The model file names arrays after these fields."""
-
-    mean: Floats
-    axes: Floats  # (features, components), orthonormal
-    scales: Floats  # of each component, and last of the residual
-
-    def transform(self, features: Floats) -> Floats:
-        """For each row, its scaled components and then the scaled length of what they leave unexplained."""
-        centred = features - self.mean
-        points = np.empty((len(features), len(self.scales)))
-        points[:, :-1] = components = centred @ self.axes
-        points[:, -1] = np.sqrt(np.maximum(squared_norms(centred) - squared_norms(components), 0))
-        return points * self.scales
 
 
 class ClassScores(NamedTuple):
@@ -123,7 +106,7 @@ class KernelRidgeClassifier:
 
     def class_scores(self, features: Features) -> ClassScores:
         """Evaluates the kernel expansion for each row of features."""
-        distances = self._squared_distances(features)
+        distances = self._space.squared_distances(features).astype(np.float64)
         weights = np.array([self.hyperparameters.weights[family] for family in self.whitenings])
         kernels = rbf(distances[weights > 0], self.hyperparameters.gamma).reshape(-1, distances[0].size)
         scores = (weights[weights > 0] @ kernels).reshape(distances[0].shape) @ self.dual_coefficients
@@ -141,38 +124,8 @@ class KernelRidgeClassifier:
         return {name: array.astype(np.float32) for name, array in floats.items()} | others
 
     @cached_property
-    def _exemplar_norms(self) -> Floats:
-        return np.array([squared_norms(points) for points in self.exemplars.values()])[:, None]
-
-    def _squared_distances(self, features: Features) -> Floats:
-        """(families, pictures, exemplars). It is `squared_distances`, with the exemplars' norms worked out once."""
-        points = {family: whitening.transform(features[family]) for family, whitening in self.whitenings.items()}
-        distances = np.array([own @ self.exemplars[family].T for family, own in points.items()])
-        distances *= -2
-        distances += self._exemplar_norms + np.array([squared_norms(own) for own in points.values()])[..., None]
-        return np.maximum(distances, 0, out=distances)
-
-
-def whitening_arrays(
-    whitenings: Mapping[str, Whitening], exemplars: Mapping[str, NDArray[Any]]
-) -> dict[str, NDArray[Any]]:
-    """Each family's whitening and exemplars, under their stored names."""
-    return {
-        f"{family}.{name}": array
-        for family, whitening in whitenings.items()
-        for name, array in (whitening._asdict() | {"exemplars": exemplars[family]}).items()
-    }
-
-
-def load_whitening(arrays: Arrays, family: str, count: int) -> tuple[Whitening, Floats]:
-    """One family's whitening, and its so many exemplars. Raises ValueError if they do not fit together."""
-    length = FAMILIES[family].length or len(load_gallery(arrays).reliefs)
-    axes = stored_floats(arrays, f"{family}.axes", length, None)
-    if axes.shape[1] > MAX_COMPONENTS:
-        raise ValueError(f"it has too many components of {family}")
-    scales = stored_floats(arrays, f"{family}.scales", axes.shape[1] + 1)
-    whitening = Whitening(stored_floats(arrays, f"{family}.mean", length), axes, scales)
-    return whitening, stored_floats(arrays, f"{family}.exemplars", count, len(scales))
+    def _space(self) -> ExemplarSpace:
+        return ExemplarSpace(self.whitenings, self.exemplars)
 
 
 def load_classifier(hyperparameters: Hyperparameters, arrays: Arrays, classes: int) -> KernelRidgeClassifier:

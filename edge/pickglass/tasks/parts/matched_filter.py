@@ -6,6 +6,7 @@ patch of that response: a speck of dirt may be stronger, but is small. fit/belt.
 """
 
 import math
+from functools import reduce
 from typing import Annotated
 
 import cv2
@@ -19,6 +20,7 @@ from pickglass.tasks.parts import edges
 from pickglass.tasks.parts.background import Background, fit_background
 from pickglass.tasks.parts.segmentation import Contour, Segment, morphology
 from pickglass.tasks.parts.window import Planes
+from pickglass.vision.boxes import Box, frame_of
 
 Plane = NDArray[np.float32]
 
@@ -60,7 +62,7 @@ def bands(
     mixture = _mixture(weights, planes)
     surface = Background(fit_background(planes, belt, colour).coefficients @ mixture[:, None], 0).surface(belt.shape)
     known = belt.astype(np.float32)
-    residual = ((mixture @ planes.reshape(len(planes), -1)).reshape(belt.shape) - surface[0]) * known
+    residual = (_mixed(weights, planes) - surface[0]) * known
     # Median polish takes out the ribs and rails that run along a whole row or column.
     for lines in (residual, residual.T):
         sample = np.sort(lines[::3], axis=0)
@@ -102,23 +104,28 @@ def faint_objects(
 
 def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | None:
     """How unevenly the belt shows through a part's largest hole, and that hole's hull in the close-up."""
-    gaps = morphology(np.greater(part.filled, part.mask).view(np.uint8), cv2.MORPH_OPEN) & morphology(
-        part.filled, cv2.MORPH_ERODE, times=6
-    )
+    gaps = np.greater(part.filled, part.mask).view(np.uint8)
+    if cv2.countNonZero(gaps) >= MIN_HOLE:
+        gaps = morphology(gaps, cv2.MORPH_OPEN) & morphology(part.filled, cv2.MORPH_ERODE, times=6)
     if cv2.countNonZero(gaps) < MIN_HOLE:
         return None
     largest = max(cv2.findContours(gaps, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
     hull = np.asarray(cv2.convexHull(largest), np.int32)
-    depth = cv2.distanceTransform(cv2.fillConvexPoly(np.zeros_like(gaps), hull, (1,)), cv2.DIST_L2, 3)
+    box = Box(*cv2.boundingRect(hull)).grown(1, frame_of(gaps))
+    depth = cv2.distanceTransform(box.of(cv2.fillConvexPoly(np.zeros_like(gaps), hull, (1,))), cv2.DIST_L2, 3)
     core = depth > max(3, HOLE_RIM * depth.max())
     if cv2.contourArea(largest) < MIN_HOLE or not core.any():
         return None
-    mixed = cv2.blur(np.tensordot(_mixture(matched.weights, part.planes), part.planes, 1), (5, 5))
-    levels = np.sort(mixed[core])
+    mixed = cv2.blur(_mixed(matched.weights, part.planes), (5, 5))
+    levels = np.sort(box.of(mixed)[core])
     low, high = (float(levels[int(share * len(levels))]) for share in HOLE_QUANTILES)
     contrast = abs(cv2.mean(mixed, part.mask)[0] - cv2.mean(mixed, part.filled ^ 1)[0])
     # A part may have next to no contrast in this mixture, if the other classes differ in colour.
     return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
+
+
+def _mixed(weights: tuple[float, ...], planes: Planes) -> Plane:
+    return reduce(np.add, map(np.multiply, planes.astype(np.float32), _mixture(weights, planes)))
 
 
 def _mixture(weights: tuple[float, ...], planes: Planes) -> NDArray[np.float32]:

@@ -1,9 +1,10 @@
 """What the classifiers of both methods share: their input, their answer, and how their arrays are checked."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.codes import Reason
 from pickglass.inspection.model_file import Arrays, take
@@ -32,9 +33,9 @@ def confidence_at(value: float, zero_at: float, threshold: float, one_at: float)
     return MIN_CONFIDENCE * (1 + min(max(position, -1.0), 1.0))
 
 
-def squared_norms(rows: Floats) -> Floats:
-    """The squared Euclidean length of each row."""
-    return np.add.reduce(rows * rows, axis=1)
+def squared_norms(rows: NDArray[Any]) -> NDArray[Any]:
+    """The squared Euclidean length along the last axis."""
+    return np.add.reduce(rows * rows, axis=-1)
 
 
 def squared_distances(points: Floats, others: Floats) -> Floats:

@@ -15,9 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from pickglass.codes import Reason
 from pickglass.inspection.model_file import Arrays
-from pickglass.tasks.parts.classifier import MAX_EXEMPLARS, Whitening, load_whitening, rbf, whitening_arrays
+from pickglass.tasks.parts.classifier import MAX_EXEMPLARS, rbf
 from pickglass.tasks.parts.features import FAMILIES
-from pickglass.tasks.parts.prediction import Features, Prediction, confidence_at, squared_norms, stored_floats
+from pickglass.tasks.parts.prediction import Features, Prediction, confidence_at, stored_floats
+from pickglass.tasks.parts.whitening import ExemplarSpace, Whitening, load_whitening, whitening_arrays
 from pickglass.tasks.parts.window import Floats
 
 SURE = -0.6  # a rival's lead that costs no confidence; held-out parts of the real training halves mostly read below it
@@ -59,10 +60,7 @@ class Verifier:
 
     def kernel(self, features: Features) -> Floats:
         """(pictures, exemplars)."""
-        points = [own.transform(features[family]).astype(np.float32) for family, own in self.whitenings.items()]
-        products = np.array([own @ others.T for own, others in zip(points, self.exemplars.values(), strict=True)])
-        norms = np.array([(own * own).sum(axis=1) for own in points])[..., None]
-        return rbf(np.maximum(norms + self._exemplar_norms - 2 * products, 0), self.settings.gamma).mean(axis=0)
+        return rbf(self._space.squared_distances(features), self.settings.gamma).mean(axis=0)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays of the model file."""
@@ -71,10 +69,8 @@ class Verifier:
         return {name: array.astype(np.float32) for name, array in floats.items()}
 
     @cached_property
-    def _exemplar_norms(self) -> NDArray[np.float32]:
-        return np.array([squared_norms(points.astype(float)) for points in self.exemplars.values()], np.float32)[
-            :, None
-        ]
+    def _space(self) -> ExemplarSpace:
+        return ExemplarSpace(self.whitenings, self.exemplars)
 
 
 def load_verifier(settings: VerifierSettings, arrays: Arrays, classes: int) -> Verifier:

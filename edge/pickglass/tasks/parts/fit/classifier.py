@@ -14,17 +14,16 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from pickglass.tasks.parts.classifier import (
-    MAX_COMPONENTS,
     MAX_EXEMPLARS,
     ClassScores,
     Hyperparameters,
     KernelRidgeClassifier,
-    Whitening,
     rbf,
 )
 from pickglass.tasks.parts.features import SHAPE_FAMILIES
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
 from pickglass.tasks.parts.prediction import squared_distances
+from pickglass.tasks.parts.whitening import MAX_COMPONENTS, Whitening
 from pickglass.tasks.parts.window import Floats
 from pickglass.training.cross_validation import stratified_rows
 from pickglass.training.records import Indices

@@ -37,6 +37,7 @@ def draw_objects(
             corners = np.array([(x, y), (x + width, y), (x + width, y + height), (x, y + height)], np.float64)
             _outline(canvas, corners, None, finding.verdict, scale)
         text = f"damaged {finding.label}" if finding.code == "damaged" else f"{finding.label} {finding.score:.0%}"
+        text = f"{finding.label} out of tolerance" if finding.code == "out_of_tolerance" else text
         _outline(canvas, part.window.to_frame(part.contour), text, finding.verdict, scale)
     # A belt's clutter could fill the picture if all were drawn. "blurred" is a reading of a part, not another object.
     stopped = [one for one in unclassified if one.strength > limits.intervals.get(one.kind, (0, CLUTTER_FLOOR))[1]]

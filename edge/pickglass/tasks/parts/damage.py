@@ -18,13 +18,14 @@ from pickglass.inspection.anomaly.places import Upright
 from pickglass.inspection.coverage import RULES
 from pickglass.io.npz import Arrays, take, under
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.prediction import Prediction
+from pickglass.tasks.parts.prediction import CUT, Prediction
 from pickglass.tasks.parts.segmentation import Segment
 from pickglass.tasks.parts.upright import Layout, Template, upright
 from pickglass.vision.alignment import RINGS, TURNS
 from pickglass.vision.boxes import Box, frame_of, region_of
 
 MAX_CHECKED = 80  # classes, each of which adds about 0.3 MB to the model
+MAX_TRUNCATION = 0.15  # of the contour; a disc then lacks 2% of its area, and still turns upright
 MAX_PLACES = 3  # that are outlined on one part
 ECHO = 0.6  # of the highest z-score; what is lower is mostly the same damage, seen from the cells round it
 DAMAGE = "damage"  # the label of their regions
@@ -111,16 +112,18 @@ class DamageCheck:
         A novel part is called damaged only if most of it is like its class. Otherwise it may be another part.
         """
         is_novel = finding.code == "unlike_taught" and prediction.match > MIN_MATCH
-        if part.truncation or not (finding.verdict == "pass" or is_novel):
+        if part.truncation > MAX_TRUNCATION or not (finding.verdict == "pass" or is_novel):
             return finding
         damage = self.damage(image, part, finding.label or "", in_view)
         if not damage or (is_novel and not damage.explains_novelty):
             return finding
         places = [region_of(box, score, DAMAGE, mm_per_px) for box, score in damage.places]
         finding = structs.replace(finding, regions=[*finding.regions, *places])
-        # The detector takes a grey picture for a wrong colour, and the cut between two parts for a chip.
+        # The detector takes a grey picture for a wrong colour, and a cut by the frame or between parts for a chip.
         if len(part.planes) < 3 and self.classes[finding.label or ""].detector.scene.pyramid.colour:
             return reviewed(finding, RULES["colour"].reason)
+        if part.truncation:
+            return reviewed(finding, CUT)
         if part.touches_another:
             return reviewed(finding, RULES["touching"].reason)
         return structs.replace(

@@ -27,7 +27,7 @@ from pickglass.tasks.parts.dimensions import Gauge
 from pickglass.tasks.parts.drawing import draw_objects
 from pickglass.tasks.parts.features import SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.paper.classifier import PaperClassifier, PaperHyperparameters, load_paper_classifier
-from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
+from pickglass.tasks.parts.prediction import CUT, MIN_CONFIDENCE, Prediction
 from pickglass.tasks.parts.search import NamedPart, ObjectsInView, find_objects
 from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME, Segment
 from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS, PartsSettings, Scene, frame_size
@@ -41,7 +41,6 @@ GATE_MASK = 96  # px a side
 PREFIXES = TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX, DAMAGE_PREFIX = "piece.", "verifier.", "bands.", "damage."
 
 NO_PART = Reason("no_part", "no part in view; check the trigger's timing, and that the part stands out from the belt")
-CUT = Reason("cut_part", "the part is cut by the frame's edge")
 OTHER_SCALE = Reason("magnification", "these parts are told apart by size, and the picture is not of the taught size")
 TOO_MANY = Reason("too_many_parts", f"more than {MAX_PARTS} parts in view; show fewer at a time")
 

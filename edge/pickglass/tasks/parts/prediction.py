@@ -15,6 +15,8 @@ Features = Mapping[str, Floats]  # by family: one part's vector, or a matrix wit
 MIN_CONFIDENCE = 0.5  # a part with less never passes
 MAX_STORED = 1e9  # no product of a model's numbers overflows below this
 
+CUT = Reason("cut_part", "the part is cut by the frame's edge")
+
 
 class Prediction(NamedTuple):
     """A classifier's answer for one part."""

@@ -14,7 +14,7 @@ from pickglass.inspection.anomaly.places import Upright
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.io.pictures import Image
 from pickglass.simulation.planted import Defect, Kind
-from pickglass.tasks.parts.damage import MAX_CHECKED, ClassCheck, ClassSettings, DamageCheck
+from pickglass.tasks.parts.damage import MAX_CHECKED, MAX_TRUNCATION, ClassCheck, ClassSettings, DamageCheck
 from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
 from pickglass.tasks.parts.fit.upright import fit_template, other_pose
 from pickglass.tasks.parts.segmentation import Segment, morphology
@@ -101,7 +101,7 @@ class DamageLearner:
             whole = [
                 row
                 for row, part in self._table.parts(segmenter, np.arange(len(self._folds))).items()
-                if not part.truncation
+                if part.truncation <= MAX_TRUNCATION
             ]
             taught = each(
                 lambda name: self._teach(segmenter, name, np.array(whole, np.intp)),

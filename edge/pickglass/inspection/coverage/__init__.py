@@ -61,7 +61,7 @@ SMOOTH_FLOOR = 2.6  # good knit reads up to 2.0, or 2.4 when turned; a patch blu
 SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
-CLOTH_FLOOR = 0.3  # 99 in 100 pictures of a taught cloth read less, and 96 in 100 of another cloth more
+CLOTH_FLOOR = 0.38  # pictures of a taught cloth read up to 0.31, and nine in ten of another cloth more than this
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
 # An object that reads this many times more than all but a few taught pictures is no part of the belt.
 OUTLIER_FACTOR = 2

@@ -22,11 +22,11 @@ SMOOTHING = (0.25, 0.5, 0.25)  # of the errors over thresholds, since one whose 
 SLOW_CELLS = 150_000  # a detector is slow on more cells than this; `body`, the slowest cue, on half as many
 SLOW_PENALTY = 0.12  # grades of error by which a slow detector has to beat a quick one
 # Beyond so many cells, a finer scale has to beat the next coarser by this many grades over the root of the specimens.
-QUICK_CELLS, FINER_LUCK = 21_000, 0.15
-COARSER_LUCK = 0.15  # likewise for a scale that is coarser than the taught pills, and so also sees dents and creases
+QUICK_CELLS, FINER_LUCK = 21_000, 0.5
+COARSER_LUCK = 0.15  # likewise for each octave coarser than the taught pills, where dents and creases are seen too
 # The network takes 50 times as long as another cue. For a single article it has to beat them by this many grades, plus
 # this many over the root of the specimens, since among few a lead may be luck. For many cloths, they have to beat it.
-NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.6
+NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.35
 SLOW_NETWORK_CELLS = 60_000
 # The network's thresholds mean the same on any cloth. These suit the training halves best, and one that is an octave
 # away has to beat them by so many grades over the root of the specimens.
@@ -35,6 +35,8 @@ COUNTED_MATCH = 3 * TYPICAL // 4  # what has this much of the taught pill is cou
 COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected one up
 MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
 STABLE_COUNT = 0.3  # octaves: a count is stable if it falls by less than this over the next two thresholds
+
+_LEARNT_CUES = {*NETWORK_CUES, *TEMPLATE_CUES}
 
 
 class SelectedDetector(NamedTuple):
@@ -67,23 +69,26 @@ def select_detectors(
     cloth_cells = {cell: np.median(np.take(own, pictures)) for cell, own in table.specimens.cloth_cells.items()}
     is_general = table.is_general
 
-    def kind(candidate: SelectedDetector) -> tuple[int, int, object]:
-        detector = table.detectors[candidate.detector]
-        # The matched filter stands alone: its two cues say much the same, and the others would bring dents back in.
-        family = "network" if detector.cue in NETWORK_CUES else detector.cue in TEMPLATE_CUES and detector.cue
-        return detector.cell, detector.passes, family
+    def goes_with(candidate: SelectedDetector, best: SelectedDetector) -> bool:
+        own, first = table.detectors[candidate.detector], table.detectors[best.detector]
+        if (own.cell, own.passes) != (first.cell, first.passes):
+            return False
+        if first.cue in NETWORK_CUES:
+            return own.cue in NETWORK_CUES
+        # The matched filter expects the light from one side, so the quickest cue that does not is set beside it.
+        return own.cue in (first.cue, "shadow") if first.cue in TEMPLATE_CUES else own.cue not in _LEARNT_CUES
 
     def penalised_error(candidate: SelectedDetector) -> float:
         detector = table.detectors[candidate.detector]
         cells, is_network = cloth_cells[detector.cell], detector.cue in NETWORK_CUES
         slow_cue = cells > SLOW_NETWORK_CELLS if is_network else detector.cue == "body" and cells > SLOW_CELLS / 2
         luck = FINER_LUCK * math.log(max(1, cells / QUICK_CELLS), 4) + NETWORK_LUCK * (is_network != is_general)
-        luck += COARSER_LUCK * (detector.cell * detector.passes > table.look.spacing)
+        luck += COARSER_LUCK * math.log2(max(1, detector.cell * detector.passes / table.look.spacing))
         slowness = SLOW_PENALTY * (int(cells > SLOW_CELLS) + slow_cue) + NETWORK_PENALTY * (is_network != is_general)
         return candidate.error + slowness + luck / targets.specimens**0.5
 
     candidates.sort(key=penalised_error)
-    best = [candidate for candidate in candidates if kind(candidate) == kind(candidates[0])][:count]
+    best = [candidate for candidate in candidates if goes_with(candidate, candidates[0])][:count]
     # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
     return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")
 

@@ -18,6 +18,7 @@ SURE = 0.5 * CERTAIN
 MOST_PILLS = 100  # of one picture
 FEWEST_PILLS = 8  # if the network is sure of fewer, the likeliest so many are taken
 STRAY_EVIDENCE = 300  # about that of two pills, so that a scale at which next to nothing is seen cannot win
+AS_SURE = 0.8  # of the best scale's evidence. Real pills come in many sizes, and the finest such scale is taken
 TURN_GAIN = 1.5  # a picture was lit from another side if its pills fit the others' this much better when turned
 
 Sightings = tuple[NDArray[np.int16], NDArray[np.float64]]  # the network's response to each, and (pill, row, column)
@@ -46,7 +47,8 @@ def learn_look(pictures: Sequence[Mapping[Cell, Sightings]]) -> PillLook:
     evidence = {cell: _evidence(found) for cell, found in by_cell.items()}
     templates = {(cell, 2): _mean_pill(found) for cell, found in by_cell.items()}
     templates |= {(2 * cell, 1): template for (cell, _), template in templates.items()}
-    return PillLook(templates, 2 * max(evidence, key=evidence.__getitem__))
+    cell = min(cell for cell, own in evidence.items() if own >= AS_SURE * max(evidence.values()))
+    return PillLook(templates, 2 * cell)
 
 
 def _evidence(pictures: Sequence[Sightings]) -> float:

@@ -6,6 +6,7 @@ gives it limits of its own.
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import structs
 
 from pickglass.codes import Reason
@@ -27,7 +28,7 @@ DARKEST = 15.0  # grey levels; with less, noise hides a pill's shadow on any clo
 REFERENCE_SHARE = 0.45  # of its unrubbed piece's light and detail, which a specimen has at least
 CLARITY_SHARE = 0.2  # likewise; a fine weave counts as noise, so this reading is less steady
 REFERENCE_MARGIN = 1.4  # times the unrubbed piece's unevenness, which a specimen has at most
-SAME_WEAVE = 0.4  # the RMS log power by which two pieces of one cloth differ at most
+SAME_WEAVE = 0.42  # RMS log power. Two pieces of one cloth seldom differ by more; half of all other cloths do
 
 _OF_TEXTURE = frozenset({"defocus", "motion_blur", "blur", "another_cloth"})
 _OF_PATTERN: tuple[Aspect, ...] = "smooth", "soft", "shade", "scale"
@@ -96,7 +97,11 @@ def gate_like(reference: Health, limits: GateLimits) -> GateLimits:
 def weave_of(image: Image, region: Image | None) -> Spectrum | None:
     """The spectrum by which a specimen is matched to its unrubbed piece, if the picture is large enough."""
     side = magnification.SIDES[0]
-    return magnification.spectrum(image, region, side) if min(image.shape[:2]) >= side else None
+    if min(image.shape[:2]) < side:
+        return None
+    # Neighbouring bands are averaged, since two pieces of a knit are stretched differently.
+    bands = np.pad(magnification.spectrum(image, region, side), 2, "edge")
+    return tuple((np.convolve(bands, (1, 2, 2, 2, 1), "valid") // 8).tolist())
 
 
 def is_same_weave(own: Spectrum | None, reference: Spectrum | None) -> bool:

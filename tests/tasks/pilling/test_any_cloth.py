@@ -135,7 +135,7 @@ def test_a_clean_reference_changes_no_grade_and_a_bad_one_never_passes(model):
     for bad in spoil(clean, "lamp-off"), spoil(clean, "defocus", 0.7), clean[:8], "a path", [clean, clean]:
         finding = model.inspect(specimen, reference=bad)
         assert (finding.verdict, finding.code) == ("invalid", "bad_reference")
-    assert model.inspect(specimen, reference=draw_knit(3, 5, FABRICS["felt"])).verdict != "pass"
+    assert model.inspect(specimen, reference=draw_knit(3, 5, FABRICS["rib"])).verdict != "pass"
 
 
 def test_the_gate_takes_its_sharpness_from_the_unrubbed_piece(model):

@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from pickglass.io.pictures import as_grey
-from pickglass.kernels.pilling import blobs, pill_maps, pyramid
+from pickglass.kernels.pilling import blobs, median, pill_maps, pyramid
 from pickglass.simulation.knit import draw_knit
 from pickglass.tasks.pilling.detectors import PillDetector
 from pickglass.tasks.pilling.features import ResponseFeatures
@@ -144,3 +144,9 @@ def test_clean_cloth_has_defined_features():
     assert paper.table.tolist() == [[7168, 9216, 9216, 9216, 7168, 0, 0]]
     default = ResponseFeatures(flat).measure(PillDetector("body", 2, 1), (50,))
     assert default.table[0, [0, 1, 2, 4, 5]].tolist() == [7168, 9216, 6144, 0, 0]
+
+
+@given(seeds, st.integers(2, 70), st.integers(2, 70))
+def test_the_median_is_opencv_s(seed, height, width):
+    values = crop(seed, height, width).copy()
+    assert np.array_equal(median.median(values), cv2.medianBlur(values, 3))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
 from pickglass.kernels.block_texture import first_runs
+from pickglass.kernels.pilling.median import median
 from pickglass.vision.block_texture import BlockTexture, block_texture
 
 # These were set by trial on simulated cloth and on the photographs of discs.
@@ -83,14 +84,14 @@ def _foreground(grey: Image, roughness: Image) -> Image | None:
     """A mask of 0 and 1, or None if no background shows."""
     if min(grey.shape) < MIN_BLOCKS:
         return None
-    roughness = np.asarray(cv2.medianBlur(roughness, 3), np.uint8)
+    roughness = median(roughness)
     # Edges and handwriting are rough too, but thin enough for an erosion to remove them.
     eroded = cv2.erode(roughness, _SQUARE)
     threshold = SMOOTH_RATIO * cv2.minMaxLoc(cv2.blur(eroded, (5, 5)))[1]
     if cv2.minMaxLoc(cv2.dilate(roughness, _SQUARE))[0] >= threshold:
         return _foreground_on_rough_background(grey)
     cloth_grey = cv2.mean(grey, (eroded > threshold).view(np.uint8))[0]
-    grey = np.asarray(cv2.medianBlur(grey, 3), np.uint8)
+    grey = median(grey)
     same_shade = (grey > cloth_grey / SHADE_RATIO) & (grey < cloth_grey * SHADE_RATIO)
     smooth = roughness < threshold
     # Where shade alone separates them it gives the better edge, since roughness fades where the cloth is out of focus.

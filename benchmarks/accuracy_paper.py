@@ -38,9 +38,9 @@ def accuracies(samples, method, train_size=0.8):
     for train, test in StratifiedShuffleSplit(10, train_size=train_size, random_state=0).split(truth, truth):
         for name, variant in variants.items():
             judge, selected = variant.fit(train)
-            grades = np.array([judge.decide(variant.features_of(i, selected)).grade for i in test])
+            grades = np.array([variant.outcome(i, judge, selected).finding.grade for i in test])
             right[name].append(np.mean(grades == truth[test]))
-        features = estimator.table.features[selected[0].detector, selected[0].threshold].T
+        features = estimator.table.specimens.features[selected[0].detector, selected[0].threshold].T
         for name, baseline in baselines.items():
             grades = (
                 make_pipeline(StandardScaler(), baseline).fit(features[train], truth[train]).predict(features[test])
@@ -53,7 +53,7 @@ def rms_error(estimator):
     samples, errors = estimator.table.samples, []
     for train, held in group_folds(samples, fold_count(samples), 0):
         judge, selected = estimator.fit(train)
-        errors += [judge.decide(estimator.features_of(i, selected)).score - samples[i].grade for i in held]
+        errors += [estimator.outcome(i, judge, selected).finding.score - samples[i].grade for i in held]
     return np.sqrt(np.mean(np.square(errors)))
 
 

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pyit2fls
 
+from benchmarks import pilling_sets
 from benchmarks.harness import data_set, duration, header, race, row, versus
 from pickglass.io.pictures import as_grey, read_picture
 from pickglass.kernels.pilling import pill_maps, pyramid, t2fcmac
@@ -72,6 +73,10 @@ def inspection(folder):
     row("training on 320 pictures of 288 px, all cores", duration(time.perf_counter() - start), "", "", "about 10 s")
     for size in (64, 64), (288, 288), (1920, 1080):
         compare(f"pills of 8 px, {size[0]}x{size[1]}", model, as_grey(draw_knit(999, 3, size=size)))
+    articles = pilling_sets.drawn(["jersey", "rib", "twill"])
+    model = taught(pilling_sets.write_set(folder / "articles", range(15), articles))
+    for size in (288, 288), (1920, 1080):
+        compare(f"the pill network, pills of 8 px, {size[0]}x{size[1]}", model, as_grey(draw_knit(999, 3, size=size)))
     return grey
 
 

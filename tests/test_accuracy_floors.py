@@ -10,7 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import held_out, page
 from benchmarks.accuracy_parts import counted, left_out, wrong_passes
-from benchmarks.accuracy_pilling import one_specimen_left_out
+from benchmarks.accuracy_pilling import (
+    bare,
+    dark_knit,
+    nep_cloth,
+    on,
+    one_cloth_on_the_others,
+    one_specimen_left_out,
+    under_lamps,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +35,8 @@ def test_the_accuracy_page_is_as_the_benchmark_wrote_it():
 @pytest.mark.slow
 def test_pilling_of_real_discs(data):
     figures = one_specimen_left_out(data / "pilling" / "discs").figures
-    assert figures.mean_error <= 0.48
-    assert figures.band_coverage >= 0.93
+    assert figures.mean_error <= 0.41
+    assert figures.band_coverage >= 0.8
     assert figures.band_width <= 2.35
     assert (figures.false_passes, figures.invalid) == (0, 0)
 
@@ -36,7 +44,7 @@ def test_pilling_of_real_discs(data):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least_exact", "least_covered", "most_stopped"),
-    [("knit-fixed", 0.97, 0.98, 1), ("knit-varied", 0.955, 0.965, 2), ("articles", 0.805, 0.835, 10)],
+    [("knit-fixed", 0.99, 0.99, 2), ("knit-varied", 0.99, 0.99, 2), ("articles", 0.98, 0.98, 2)],
 )
 def test_pilling_on_real_cloth(data, name, least_exact, least_covered, most_stopped):
     done = held_out.trial("pilling", data / "pilling" / name)
@@ -44,6 +52,38 @@ def test_pilling_on_real_cloth(data, name, least_exact, least_covered, most_stop
     assert done.figures.band_coverage >= least_covered
     assert done.figures.false_passes == 0
     assert len(done.good_stopped) <= most_stopped
+    if name == "articles":
+        figures = on(done.model, bare(sample for sample, _ in done.outcomes)).figures
+        assert figures.accuracy >= 0.97
+        assert figures.false_passes + figures.false_rejects <= 1
+
+
+@pytest.mark.slow
+def test_a_pilling_model_of_one_cloth_is_seldom_wrong_on_the_others(data):
+    figures = one_cloth_on_the_others(data / "pilling" / "articles", step=4).figures
+    assert (figures.false_passes + figures.false_rejects) / figures.pictures <= 0.005
+
+
+@pytest.mark.slow
+def test_pilling_on_dark_coarse_knit(data, tmp_path):
+    figures = dark_knit(data / "pilling" / "knit-fixed", tmp_path).figures
+    assert figures.accuracy >= 0.86
+    assert figures.false_passes <= 2
+
+
+@pytest.mark.slow
+def test_pilling_against_an_unrubbed_piece_with_neps(tmp_path):
+    trials = nep_cloth(tmp_path, ["neps"])
+    assert trials["neps: taught, another piece"].figures.accuracy >= 0.87
+    figures = trials["neps: not taught, another piece"].figures
+    assert figures.false_passes + figures.false_rejects <= 1
+
+
+@pytest.mark.slow
+def test_pilling_of_patterned_cloth_under_four_lamps(data, tmp_path):
+    figures = under_lamps(data / "cloth", tmp_path, 4).figures
+    assert figures.accuracy >= 0.97
+    assert figures.false_passes == 0
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ class Light:
 FABRICS = {
     "jersey": Fabric(),
     # Its unevenness makes it as hard to grade as real knit that is enlarged and darkened: see docs/accuracy.md.
-    "dark-coarse": Fabric((48, 34, 30), pitch=11.0, pill_radius=5.0, unevenness=0.1),
+    "dark-coarse": Fabric((48, 34, 30), pitch=11.0, pill_radius=5.0, unevenness=0.11),
     "melange": Fabric((135, 135, 140), pitch=7.0, melange=0.1),
     "rib": Fabric((60, 60, 175), "rib", pitch=8.0, pill_radius=4.5),
     "plain-weave": Fabric((175, 190, 195), "plain", pitch=5.0, pill_radius=3.5),

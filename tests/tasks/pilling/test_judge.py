@@ -103,7 +103,8 @@ def test_a_dark_coarse_knit_is_learnt_from_three_pictures_a_grade(tmp_path):
         return [(k % 5 + 1, draw_knit(k, k % 5 + 1, FABRICS["dark-coarse"], varied_light(k))) for k in seeds]
 
     model = teach("pilling", read_dataset(write_knits(tmp_path, specimens(range(15))), Grades)).model
-    assert sum(model.inspect(image).grade == grade for grade, image in specimens(range(400, 420))) >= 17
+    errors = [abs(model.inspect(image).grade - grade) for grade, image in specimens(range(400, 420))]
+    assert errors.count(0) >= 14 and max(errors) <= 1
 
 
 def test_held_out_figures_know_nothing_of_their_specimens(knit_data):

@@ -236,7 +236,7 @@ def _lay(image, taken, cutout, against, gap, random):
             cv2.drawContours(spot, cv2.findContours(solid, cv2.RETR_EXTERNAL, 1)[0], -1, 1, cv2.FILLED)
             view = image[y + gap : y + gap + height, x + gap : x + gap + width]
             # The part takes on the light of its new place.
-            around = alpha == 0
+            around = alpha < 0.5
             gain = (np.median(view[around]) + DARK) / (np.median(part[around]) + DARK) if around.any() else 1
             view[:] = np.clip(view + (part * np.float32(gain) - view) * alpha[..., None] + 0.5, 0, 255)
             return x + filled.shape[1] / 2, y + len(filled) / 2

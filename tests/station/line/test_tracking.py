@@ -157,6 +157,19 @@ def test_a_part_that_is_taken_off_the_belt_does_not_pass(tmp_path):
     assert line.verdicts == ["pass", "lost_part", "pass"]
 
 
+@pytest.mark.parametrize("grain", [0, 6])
+def test_a_part_that_is_put_in_a_sound_one_s_place_is_not_covered_by_its_pass(tmp_path, grain):
+    line = Line(tmp_path, [Disc(20), Disc(20, verdict="fail")], grain=grain)
+    for travels, hidden in (
+        ([*range(0, 121, 20), 120, 120], [1]),
+        ([120] * 5, [0, 1]),
+        ([120, 120, *range(120, 300, 20)], [0]),
+    ):
+        for travel in travels:
+            line.show(travel, hidden=hidden)
+    assert (line.numbers[-1], line.verdicts[-1]) == (1, "fail")
+
+
 def test_a_dark_spell_leaves_one_problem_and_no_second_count(tmp_path):
     line = Line(tmp_path, spaced(3, 55), live=True).run(range(0, 161, 20))
     for _ in range(20):

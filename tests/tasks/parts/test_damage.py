@@ -11,12 +11,14 @@ from msgspec import structs
 
 import pickglass
 from pickglass.errors import PickglassError
+from pickglass.finding import Finding
 from pickglass.inspection import model_file
 from pickglass.inspection.pass_rule import loosening, options_like
 from pickglass.io.pictures import as_grey, png_bytes
 from pickglass.simulation import belt
 from pickglass.simulation.belt import Placed
 from pickglass.tasks import load_bytes
+from pickglass.tasks.parts.prediction import Prediction
 from pickglass.tasks.parts.segmentation import segment
 from pickglass.tasks.parts.upright import upright
 from pickglass.vision.boxes import Box, frame_of
@@ -51,10 +53,11 @@ def holds(region, point, slack=6):
 
 @pytest.fixture(scope="module")
 def taught(tmp_path_factory, cli):
-    """The folder, and what `train` printed. One class mixes two shapes, and one has too few pictures."""
+    """The folder, and what `train` printed. One class mixes two shapes, and one has too few pictures, one grey."""
     folder = tmp_path_factory.mktemp("damage")
     data = belt.write_set(folder / "parts", ["washer", "bolt"], 12, size=SIZE)
     belt.write_set(data, ["nut"], 4, size=SIZE)
+    (data / "nut" / "grey.png").write_bytes(png_bytes(as_grey(belt.photograph("nut", seed=99, size=SIZE))))
     (data / "oddments").mkdir()
     for seed in range(10):
         picture = belt.photograph(("left bracket", "spanner")[seed % 2], seed=seed, size=SIZE)
@@ -110,6 +113,12 @@ def test_the_overlay_marks_the_damage(model):
 
 def test_a_grey_picture_is_not_blamed_on_the_part(model):
     assert {model.inspect(as_grey(washer(seed))).verdict for seed in range(4)} == {"review"}
+
+
+def test_a_part_that_is_too_far_out_of_view_to_be_checked_does_not_pass(model):
+    image = washer(1)[:, : at(7, 0)[0]]
+    part, passing = segment(image, model.judge.scene.segmenter), Finding(verdict="pass", label="washer")
+    assert model.judge.damage_check.checked(image, part, Prediction(3, 1.0), passing, 1, None).code == "cut_part"
 
 
 def test_training_says_what_it_can_see_and_names_what_it_cannot_check(taught, model):

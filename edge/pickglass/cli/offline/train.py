@@ -163,6 +163,8 @@ def _kept(old: Card, like: Path, dataset: Dataset) -> dict[str, Any]:
     source = click.get_current_context().get_parameter_source
     options = options_like(old) | ({} if mask_of(old) is None else {"ignore": str(like)})
     kept = {name: value for name, value in options.items() if source(name) is ParameterSource.DEFAULT}
+    if source("false_alarms") is not ParameterSource.DEFAULT:  # it asks for a damage check
+        kept.pop("damage", None)
     if "expect" in kept:
         kept["expect"] = spelt_as_in((sample.label for sample in dataset.samples), kept["expect"])
     if old.mm_per_px and not dataset.mm_per_px:

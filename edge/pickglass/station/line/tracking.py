@@ -24,12 +24,13 @@ SAME_PLACE, SAME_PIECE = 0.3, 0.1  # of the smaller box, that a track and a whol
 ROUGH = 0.02  # of the view's length, by which a piece's box is widened
 PIECE_OF = 0.5  # of a track's box, that another object's must cover to take it in, or to hide it
 MOST_SLIDE = 1.5  # in its own lengths, that a part may move on the belt between two frames
-LEAST_SEEN = (
-    0.4  # of its way through the view. What was seen for less, and not recognised twice, was the belt's clutter
-)
+# Of its way through the view. What was seen for less, and not recognised twice, was the belt's clutter.
+LEAST_SEEN = 0.4
 MOST_UNSEEN = 1 / 3  # of the view. A part that was not seen for so far, in two frames or more, has gone
 # Of the view: how far from its reckoned place an object may come back, and how far if the belt's travel was not seen.
 DRIFT, BLIND_DRIFT = 0.1, 1.0
+REPLACED_AFTER = 3  # frames in which a part was missing from its place
+DISPROVED_AFTER = 2  # more views that do not pass than that do, of a part that comes back after its pass
 REMEMBERED = 1000  # tracks beyond each end of the view, in case the belt brings them back
 
 LOST = Reason("lost_part", "the part was lost from sight on the belt; let the parts lie still, and keep the view clear")
@@ -58,8 +59,11 @@ class Track(Generic[Picture]):
     was_whole: bool = False
     seen_for: int = 0
     unseen: list[int] = field(default_factory=list)  # the belt's steps since it was last seen, while it lay in view
+    absences: int = 0  # frames since it was last seen, while it lay in view, even on a standing belt
+    views: Counter[bool] = field(default_factory=Counter)  # the latest model's whole ones that pass, and that fail
     left_by: int = 0  # until it is seen again: 1, by the end of the view; -1, backwards
     left_after: int = 0  # so many steps of the belt that could not be seen
+    passed: int | None = None  # if its result was a pass: the views since then that pass, less those that do not
     is_pending: bool = True  # it has not yet crossed the end of the view
 
 
@@ -112,8 +116,9 @@ class Tracker(Generic[Picture]):
             box = self._in_picture(track)
             if track in seen:
                 track.seen_for, track.unseen = track.seen_for + abs(step), []
-            elif step and box.y > 0 and box.bottom < self._length:
-                track.unseen.append(abs(step))
+            elif box.y > 0 and box.bottom < self._length:
+                track.absences += 1
+                track.unseen += [abs(step)] if step else []
         self._absorb_pieces(seen)
         departures = list(self._departures(step))
         self._set_aside()
@@ -214,11 +219,21 @@ class Tracker(Generic[Picture]):
         track.was_whole |= view.is_whole
         track.left_by = 0
         track.recognitions += view.is_recognised
+        if track.best is None and track.passed is not None and view.is_whole and view.finding.verdict != "invalid":
+            # A pass must not cover another part that lies where the belt seemed to bring the first one back.
+            track.passed += 1 if view.finding.verdict == "pass" else -1
+            if track.passed <= -DISPROVED_AFTER:
+                track.best, track.is_pending, track.passed, track.absences = view, True, None, REPLACED_AFTER
         if track.best is None:
             return
-        if view.is_whole and view.finding.model != track.best.finding.model:
+        # What lies where a part was missing may have been put in its place.
+        if view.is_whole and (view.finding.model != track.best.finding.model or track.absences >= REPLACED_AFTER):
             track.names.clear()
+            track.views.clear()
             track.rank = ()
+        if view.is_whole:
+            track.absences = 0
+            track.views[view.finding.verdict == "pass"] += view.finding.verdict in ("pass", "fail")
         track.names[view.finding.label] += view.is_recognised
         # The verdict plays no part in the choice, or a bad part would have a chance to pass in every frame.
         rank = view.is_whole, view.finding.verdict != "invalid", -abs(_centre(view.box).imag - self._length / 2)
@@ -240,7 +255,9 @@ class Tracker(Generic[Picture]):
                 if not self._is_real(track):
                     self._tracks.remove(track)
                     continue
-                yield Departure(self._final_view(track), 1 - min(beyond / max(step, 1), 1))
+                view = self._final_view(track)
+                yield Departure(view, 1 - min(beyond / max(step, 1), 1))
+                track.passed = 0 if view and view.finding.verdict == "pass" else None
                 track.best, track.is_pending = None, False
 
     def _set_aside(self) -> None:
@@ -258,6 +275,8 @@ class Tracker(Generic[Picture]):
             return None
         if len(track.unseen) > 1 and sum(track.unseen) > MOST_UNSEEN * self._length:
             return _doubted(track.best, LOST)
+        if track.views[False] > track.views[True]:
+            return _doubted(track.best, Reason("mixed_parts", "the views of the part differ: most of them fail"))
         label = track.best.finding.label
         if 2 * track.names[label] <= track.names.total() > 0:
             others = ", ".join(sorted(str(name) for name in +track.names))

@@ -112,8 +112,10 @@ class DamageCheck:
         A novel part is called damaged only if most of it is like its class. Otherwise it may be another part.
         """
         is_novel = finding.code == "unlike_taught" and prediction.match > MIN_MATCH
-        if part.truncation > MAX_TRUNCATION or not (finding.verdict == "pass" or is_novel):
+        if finding.label not in self.classes or not (finding.verdict == "pass" or is_novel):
             return finding
+        if part.truncation > MAX_TRUNCATION:
+            return reviewed(finding, CUT)
         damage = self.damage(image, part, finding.label or "", in_view)
         if not damage or (is_novel and not damage.explains_novelty):
             return finding

@@ -38,7 +38,11 @@ class Gauge(NamedTuple):
         if scene.segmenter == WHOLE_FRAME:
             return tolerances.checked(finding, own, {})
         # A model of format 1 keeps the measures of the traced contour.
-        sizes = self.sizes(image, part, scene.segmenter) if scene.step and not part.truncation else {}
+        sizes = (
+            self.sizes(image, part, scene.segmenter)
+            if scene.step and not (part.truncation or part.touches_another)
+            else {}
+        )
         exact = {f"{name}_mm": round(size * self.mm_per_px, tolerances.DECIMALS) for name, size in sizes.items()}
         mm_per_step = part.window.step * self.mm_per_px * self.original.shape[1] / image.shape[1]
         length, width = (round((side + 1) * mm_per_step, 2) for side in feret_size(part.contour))

@@ -10,12 +10,13 @@ from pickglass.inspection.coverage import Aspect
 from pickglass.inspection.sighting import RECOGNISED, Sighting
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.search import FAINT
-from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment
+from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment, unsupported_share
 from pickglass.tasks.parts.settings import MIN_CONTRAST_SHARE, Scene
 from pickglass.tasks.parts.unclassified import UnclassifiedObject, coverage_readings
 
 OF_A_PART: tuple[Aspect, ...] = ("touching", "blurred", "hole", "near_patch")
 AT_THE_EDGE: tuple[Aspect, ...] = ("cut", "cut_patch")
+CLEAR_EDGES = 0.1  # of the contour, at most, follows no edge; set on simulated dark washers
 SEAM = 0.02  # of the frame's shorter side; the seams of the real and of the simulated ribbed belt are thinner
 
 
@@ -52,10 +53,10 @@ def sightings(
 
 
 def _may_be_a_part(image: Image, scene: Scene, part: Segment) -> bool:
-    """Whether it is neither much fainter nor much smaller than the taught parts, nor a seam."""
+    """Whether it is neither much smaller than the taught parts, nor a seam, nor a faint patch without clear edges."""
     thickness = 2 * part.window.step * cv2.distanceTransform(part.filled, cv2.DIST_L2, 3).max()
     return (
-        part.contrast >= FAINT * scene.min_contrast / MIN_CONTRAST_SHARE
+        (part.contrast >= FAINT * scene.min_contrast / MIN_CONTRAST_SHARE or unsupported_share(part) < CLEAR_EDGES)
         and CLOSE_UP * part.window.step >= scene.min_span * max(image.shape[:2])
         and not (scene.pattern and thickness < SEAM * min(image.shape[:2]))
     )

@@ -146,7 +146,7 @@ def _what_passes(labels: Labels) -> str:
         case Classes() if labels.kit:
             return f"Only the kit {kit_text(labels.kit)} passes. The figures are for its parts, one at a time."
         case Classes() if set(labels.passing) == set(labels.names):
-            return "Every taught part passes."
+            return "No part fails for its name."
         case Classes():
             return f"Only {some(labels.passing, 5)} may pass."
 

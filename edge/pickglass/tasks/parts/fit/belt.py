@@ -59,7 +59,8 @@ def learn_matched_filter(shown: Sequence[tuple[Thumbnail, Sequence[Segment]]]) -
 
 def learn_pattern(thumbnails: Sequence[Thumbnail]) -> BeltPattern | None:
     """None if the belt is plain, or if the parts do not stand out from what its pattern would allow."""
-    planes = [_deviations(thumbnail) for thumbnail in thumbnails]
+    channels = max(len(thumbnail.planes) for thumbnail in thumbnails)
+    planes = [_deviations(thumbnail) for thumbnail in thumbnails if len(thumbnail.planes) == channels]
     if min(min(own.shape[1:]) for own in planes) < CELLS + 2 * BORDER:
         return None
     cells = np.concatenate([_cell_peaks(_granulometry(own)) for own in planes])

@@ -36,8 +36,9 @@ MIN_VIEWS = 40  # with fewer pictures, each is also taught in other poses
 EFFORT = Effort(share=0.35, rounds=4)  # more found no more on bottles and biscuits, and takes three times as long
 MIN_AGREEMENT = 0.75  # of upright outlines, as intersection over union
 TAIL_PRIOR = 15, 1.0  # longer than cloth's; with ten pictures a class, 2 of 410 fresh parts then failed
+GROSS_SHARE = 0.22  # of the upright picture's side; a class is checked only if it shows a hole of that size
 SOUND_QUANTILE = 0.95  # of a class's z-scores; any above it may be a flaw in a taught part
-# The sizes in px of the upright picture, and the contrast. A class is checked only if it shows the largest hole.
+# The sizes in px of the upright picture, and the contrast.
 LADDERS: dict[Kind, tuple[Sequence[int], float]] = {
     "speck": ((3, 5, 8, 12), 0.6),
     "line": ((8, 16, 32, 64), 0.6),
@@ -158,7 +159,8 @@ class DamageLearner:
         check = taught.check(rows, detector)
         checks = [check._replace(detector=own) for own in held_out[:SUBJECTS]]
         sensitivity, examples = _trials(checks, shown, score_limit(self._false_alarms), table.seed)
-        if not any(own.smallest for own in sensitivity if own.kind == "hole"):
+        hole = next(own.smallest for own in sensitivity if own.kind == "hole")
+        if not hole or hole > GROSS_SHARE * np.sqrt(images[0].shape[0] * images[0].shape[1]):
             return SURFACES_VARY
         zoom = float(np.median([np.hypot(*own.to_frame[0, :2]) for own in shown]))
         return taught._replace(sensitivity=[_in_frame(own, zoom, name) for own in sensitivity], examples=examples)

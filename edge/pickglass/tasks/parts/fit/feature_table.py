@@ -87,7 +87,8 @@ class PartsFeatureTable:
         self._colour = not paper and any(_is_colourful(self.samples[row].read()) for row in self.trial_rows[::4])
         # The belt is learnt once for all folds, without the labels.
         self._belt_rows = self.trial_rows[:: len(self.trial_rows) // BELT_PICTURES + 1].tolist()
-        self.pattern = None if paper else learn_pattern(each(self._thumbnail, self._belt_rows, "belt", logged=False))
+        thumbnails = [] if paper else each(self._thumbnail, self._belt_rows, "belt", logged=False)
+        self.pattern = learn_pattern(thumbnails) if thumbnails else None
         self._matched_filters: dict[str, MatchedFilter | None] = {WHOLE_FRAME: None}
         self._parts: dict[tuple[str, int], MeasuredPart | None] = {}
         self._spoilt: dict[str, list[SpoiltCopy]] = {}

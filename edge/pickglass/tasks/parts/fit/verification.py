@@ -16,6 +16,7 @@ from pickglass.tasks.parts.segmentation import WHOLE_FRAME
 
 # Set on scenes composed from the training halves of the real sets.
 NEARLY_PASSES = 0.25  # the confidence from which a spoilt copy is worth teaching
+PAPER_LEAD = 0.15  # the most that a limit may be: region growing is so erratic that held-out leads would open it wide
 BATCHES = 2  # of each class of surface, which drifts from batch to batch
 
 
@@ -52,7 +53,10 @@ def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) 
     none = np.empty(0, np.intp)
     copies = replace(table.set_of(hard, data.features), classes=np.array(classes)) if hard else data.take(none)
     originals = np.searchsorted(list(taught), [row for row, _ in hard])
-    judge = replace(judge, verifier=fit_verifier(data, passes, is_cut, copies, originals))
+    verifier = fit_verifier(data, passes, is_cut, copies, originals)
+    if not isinstance(judge.classifier, KernelRidgeClassifier):
+        verifier = replace(verifier, max_leads=np.minimum(verifier.max_leads, PAPER_LEAD))
+    judge = replace(judge, verifier=verifier)
     if judge.scene.segmenter != WHOLE_FRAME:
         return judge
     bands, kinds = table.bands(list(taught)), np.tile(BAND_KINDS, len(taught))

@@ -17,7 +17,7 @@ FOLDS = 4
 RIDGE = 0.2
 UNCHANGED = 0.25  # this share of the covered and joined copies differ least from their picture, and teach nothing
 # A class's limit is this quantile of the leads against its held-out pictures, plus a margin, within that range.
-LEAD_QUANTILE, LEAD_MARGIN, LEAD_RANGE = 0.9, 0.3, (0.05, 0.6)
+LEAD_QUANTILE, LEAD_MARGIN, LEAD_RANGE = 0.9, 0.3, (0.05, 0.45)
 BAND_LEAD = 0.5  # the limit for a band, between two classes whose held-out bands were never confused
 NO_LIMIT = 10.0  # more than any lead
 

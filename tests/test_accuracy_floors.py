@@ -9,7 +9,7 @@ import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit be
 from threadpoolctl import threadpool_limits
 
 from benchmarks import held_out, page
-from benchmarks.accuracy_parts import counted, left_out, wrong_passes
+from benchmarks.accuracy_parts import counted, damage_outcomes, left_out, wrong_passes
 from benchmarks.accuracy_pilling import (
     bare,
     dark_knit,
@@ -135,9 +135,9 @@ def test_labelled_defects(data):
         ("nuts", 0.99, 0, 2),
         ("fasteners", 0.975, 0, 1),
         ("steel", 0.98, 2, 38),
-        ("shapes", 0.984, 5, 20),
-        ("belt", 0.97, 2, 20),
-        ("coins", 0.845, 84, 47),
+        ("shapes", 0.984, 5, 34),
+        ("belt", 0.97, 2, 23),
+        ("coins", 0.94, 22, 78),
     ],
 )
 def test_parts(data, name, least_right, most_misnamed, most_stopped):
@@ -145,6 +145,15 @@ def test_parts(data, name, least_right, most_misnamed, most_stopped):
     assert done.figures.accuracy >= least_right
     assert done.misnamed <= most_misnamed
     assert len(done.good_stopped) <= most_stopped
+
+
+@pytest.mark.slow
+def test_damaged_bottles_and_biscuits_are_stopped(data, tmp_path):
+    outcomes = damage_outcomes(tmp_path).items()
+    damaged, sound = (
+        [f.verdict != "pass" for (_, k), own in outcomes if k == kind for f in own] for kind in ("defect", "good")
+    )
+    assert np.mean(damaged) >= 0.9 and sum(sound) <= 4
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def test_a_grey_picture_is_not_blamed_on_the_part(model):
 
 
 def test_a_part_that_is_too_far_out_of_view_to_be_checked_does_not_pass(model):
-    image = washer(1)[:, : at(7, 0)[0]]
+    image = washer(1)[:, : at(7, 0)[0]].copy()
     part, passing = segment(image, model.judge.scene.segmenter), Finding(verdict="pass", label="washer")
     assert model.judge.damage_check.checked(image, part, Prediction(3, 1.0), passing, 1, None).code == "cut_part"
 

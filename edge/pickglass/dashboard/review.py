@@ -17,7 +17,7 @@ from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.web.detail import with_key
 from pickglass.errors import PickglassError
-from pickglass.inspection.ratio_images import MAX_LAMPS
+from pickglass.inspection import MAX_LAMPS
 from pickglass.io.data_folders import add_view, folder_name
 from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels

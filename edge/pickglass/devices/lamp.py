@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, structs
 
 from pickglass.devices.pins import Pin, claiming
-from pickglass.inspection.ratio_images import MAX_LAMPS
+from pickglass.inspection import MAX_LAMPS
 
 LONGEST_STROBE_WARMUP = 1.0  # s; it is spent before every frame
 

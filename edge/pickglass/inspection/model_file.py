@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding
+from pickglass.inspection import MAX_LAMPS
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.inspection.coverage import CoverageLimits
 from pickglass.inspection.gate import GateLimits
-from pickglass.inspection.ratio_images import MAX_LAMPS
 from pickglass.io import npz
 from pickglass.io.files import read_capped
 from pickglass.io.npz import Arrays as Arrays

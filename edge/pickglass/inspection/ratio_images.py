@@ -17,7 +17,6 @@ from pickglass.kernels.subpixel import SUBPIXELS
 
 Logs = NDArray[np.int16]  # to base 2, in units of 1 / OCTAVE
 
-MAX_LAMPS = 4
 OCTAVE = 256
 # The constants below were set by trial on rendered specimens.
 BLACK_OFFSET = 6  # grey levels, which keep the noise of black cloth from counting as relief

@@ -156,15 +156,21 @@ def losses(folder, count, disconnections):
         bench.tell(colour=None, losses={str(number): 1 for number in range(50, count, 97)})
         bench.plug()
         with open_camera(bench.settings, Path()) as camera:
-            while not given or given[-1] < count:
-                if len(returns) < disconnections and bench.sent[0] > count * (len(returns) + 1) / (disconnections + 1):
+            is_cut = False
+            while is_cut or not given or given[-1] < count:
+                is_due = len(returns) < disconnections and bench.sent[0] > count * (len(returns) + 1) / (
+                    disconnections + 1
+                )
+                if is_due and not is_cut:
                     bench.cable("down")
-                    contract.fails(camera)
-                    bench.cable("up")
-                    returns.append(-time.monotonic())
+                    is_cut = True
                 try:
-                    frame = camera.take()
+                    frame = camera.take()  # also while it is cut, since a last frame may be on its way
                 except PickglassError:
+                    if is_cut and camera.fault:
+                        bench.cable("up")
+                        is_cut = False
+                        returns.append(-time.monotonic())
                     continue
                 if returns and returns[-1] < 0:
                     returns[-1] += time.monotonic()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pickglass.errors import PickglassError
-from pickglass.inspection.ratio_images import MAX_LAMPS
+from pickglass.inspection import MAX_LAMPS
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import shown
 from pickglass.training.data.label_files import Row

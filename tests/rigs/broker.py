@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 import shutil
 import signal
 import socket
@@ -13,6 +14,12 @@ from collections import defaultdict
 from pickglass.mqtt.connection import BrokerSettings, make_client
 
 PATIENCE_S = 90
+
+
+def freeze(process):
+    """Returns once it has stopped. On a busy machine, its other threads run on for a while after the signal."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOWAIT)
 
 
 def wait_until(condition, what="the condition", timeout=PATIENCE_S):
@@ -69,7 +76,7 @@ class Mosquitto:
 
     def freeze(self):
         """A silent, half-dead link."""
-        self.process.send_signal(signal.SIGSTOP)
+        freeze(self.process)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)

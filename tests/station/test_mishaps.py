@@ -125,13 +125,15 @@ def test_a_retained_request_is_not_replayed_on_connecting(broker, pilling_model,
 
 def test_a_pass_that_was_still_being_drawn_is_not_repeated_after_the_camera_failed(monkeypatch):
     shown, failed, picture = [], threading.Event(), draw_knit(1, 5)
-    model = SimpleNamespace(overlay=lambda image, finding: failed.wait(PATIENCE_S) and image)
+    model = SimpleNamespace(
+        card=SimpleNamespace(lamps=1), overlay=lambda image, *_, **__: failed.wait(PATIENCE_S) and image
+    )
     monkeypatch.setattr(snapshots, "_REPEAT_S", 0)
     outbox = SimpleNamespace(connected=True, limit=1 << 20, show=shown.append)
     drawing = snapshots.Snapshots(SnapshotSettings(interval_s=1e-9), outbox, worker := Worker("drawing", 1), False)
-    drawing.note(model, picture, Finding(verdict="pass"))
+    drawing.note(model, [picture], Finding(verdict="pass"))
     drawing.tick()
-    drawing.note(model, None, Finding(verdict="invalid"))
+    drawing.note(model, [], Finding(verdict="invalid"))
     failed.set()
     wait_until(lambda: shown)
     drawing.close()

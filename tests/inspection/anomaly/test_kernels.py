@@ -51,7 +51,7 @@ def test_the_fixed_point_distance_is_the_mahalanobis_distance(monkeypatch):
     rng = np.random.default_rng(0)
     level = measure_levels(printed(rng), Pyramid(0, 1, True, NO_GAIN))[0]
     rows = mixture.sample_patches(level, 10**6, rng)
-    fitted = mixture.fit_mixture([rows], rng)
+    fitted = mixture.fit_mixture([rows], mixture.COMPONENTS, rng)
     fitted.add_distances(level, None)
     codes = np.hstack([rows[:, :96] @ fitted.basis[:22].T.astype(float) / 4096, rows[:, 96:]])
     inverse = np.linalg.inv(np.cov(codes.T) + mixture.NOISE**2 * np.eye(24))

@@ -12,7 +12,7 @@ from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.line.timing import STALL
-from tests.rigs.broker import PATIENCE_S, free_port, wait_until
+from tests.rigs.broker import PATIENCE_S, free_port, freeze, wait_until
 from tests.rigs.line import LaggingCamera, journalled, running, station_file
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 
@@ -29,7 +29,7 @@ def test_nothing_that_was_asked_of_a_frozen_station_is_taken_afterwards(broker, 
         assert station.ask(listener, "trigger", {})["result"]["verdict"] == "pass"
         with ModbusTcpClient("127.0.0.1", port=port, timeout=PATIENCE_S) as plc:
             plc.read_coils(0)
-            station.process.send_signal(signal.SIGSTOP)
+            freeze(station.process)
             plc.write_coil(0, True, no_response_expected=True)
             listener.publish(station.topic("request", "capture"), {})
             for _ in range(HELD_UP):
@@ -60,8 +60,8 @@ def test_a_short_pause_counts_where_the_next_part_is_near(broker, pilling_model,
         wait_until(lambda: station.ask(listener, "trigger", {})["result"]["verdict"] == "pass", "a pass")
         answered = len(listener.payloads[station.topic("response", "trigger")])
         process = station.process if frozen == "station" else broker.process
-        process.send_signal(signal.SIGSTOP)
-        listener.client.publish(station.topic("request", "trigger"), "{}")
+        freeze(process)
+        listener.client.publish(station.topic("request", "trigger"), "{}").wait_for_publish()
         time.sleep(0.4)
         process.send_signal(signal.SIGCONT)
         assert (

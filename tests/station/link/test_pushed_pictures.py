@@ -80,7 +80,7 @@ def test_what_is_past_a_limit_is_refused_and_leaves_no_result(line, monkeypatch)
 
     monkeypatch.setattr(pushed_pictures, "MOST_TRIGGERS", 3)
     judge = Pipeline.judge
-    monkeypatch.setattr(Pipeline, "judge", lambda *given: listener.json(ANSWERS, 5) and judge(*given))
+    monkeypatch.setattr(Pipeline, "judge", lambda *given, **more: listener.json(ANSWERS, 5) and judge(*given, **more))
     for number in range(5):
         send(listener, png_bytes(GOOD), transaction=number)
     answers = {answer["transaction"]: answer for answer in listener.json(ANSWERS, 8)[3:]}

@@ -26,6 +26,7 @@ def lined(image, at):
     return lit(image, np.where(abs(np.arange(WIDTH) - at) < 2, 0.55, 1))
 
 
+@pytest.mark.slow
 def test_a_clamp_and_a_running_fault_are_named_and_blind_nothing_else(tmp_path, rng):
     def frame():
         return lined(clamped(weave.cloth(rng, WIDTH, HEIGHT)), 180)

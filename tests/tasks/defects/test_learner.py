@@ -96,6 +96,7 @@ def test_a_coarse_weave_gets_the_longer_shifts(tmp_path, rng):
     assert model.inspect(weave.cloth(rng, article=coarse)).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_false_alarms_set_the_limit(tmp_path, rng):
     dataset = dataset_of(tmp_path, {"good": tiles(rng, 100, 96)})
     lax, strict = (teach("defects", dataset, false_alarms=rate) for rate in (0.2, 0.001))

@@ -122,6 +122,7 @@ def test_plain_cloth_pays_only_for_a_search_for_broad_stains_and_they_fail(model
         assert model.inspect(lit(tile, 1 - 0.3 * np.exp(-(x * x + y * y) / 7200))).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_model_that_would_pass_a_gross_defect_is_not_written(tmp_path, rng, cli):
     def holed():
         image = weave.cloth(rng, 128, 128)

@@ -15,6 +15,8 @@ from pickglass.tasks.parts.segmentation import segments, thumbnail_of
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import list_dataset
 
+pytestmark = pytest.mark.slow
+
 SIZE = (320, 240)
 NAMES = ["bolt", "nut", "washer"]
 NUT = Placed("nut", (0.25, 0.5))

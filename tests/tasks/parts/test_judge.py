@@ -172,6 +172,7 @@ def test_the_report_repeats_the_papers_comparisons(request, method, families):
     assert min(float(rate.rstrip("%")) for rate in rates.values()) > 60
 
 
+@pytest.mark.slow
 def test_expect_through_the_command(cli, folder, tmp_path, trained):
     cli("train", "parts", folder, "-o", tmp_path / "m.npz", "--expect", "nut", "--no-damage")
     new = belt.write_set(tmp_path / "new", TAUGHT, 1, seed=5, size=SIZE)
@@ -226,6 +227,7 @@ def test_three_pictures_a_class_suffice_and_give_the_same_file_again(tmp_path, m
     assert [first.model.inspect(photo(part)).label for part in ("bolt", "nut")] == ["bolt", "nut"]
 
 
+@pytest.mark.slow
 def test_one_specimen_a_class_still_sets_limits_for_unknown_parts(folder):
     samples = [replace(s, group=s.label) for s in list_dataset(folder, Classes).samples if s.label in ("bolt", "nut")]
     trained = teach("parts", Dataset(samples))
@@ -233,6 +235,7 @@ def test_one_specimen_a_class_still_sets_limits_for_unknown_parts(folder):
     assert [trained.model.inspect(photo(part)).verdict for part in ("nut", "washer")] == ["pass", "review"]
 
 
+@pytest.mark.slow
 def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     belt.write_set(tmp_path, ["nut"], 10, size=SIZE)
     shutil.move(tmp_path / "nut", tmp_path / "also nut")
@@ -243,6 +246,7 @@ def test_classes_that_look_alike_get_an_honest_figure_and_advice(tmp_path):
     assert "confuses also nut and nut" in " ".join(conclusion.lines())
 
 
+@pytest.mark.slow
 def test_round_parts_that_differ_only_in_colour_and_relief(tmp_path):
     tokens = ["brass star", "brass cross", "copper star", "copper cross"]
     model = trained_on(belt.write_set(tmp_path, tokens, 8, size=SIZE, surface="paper"), damage=False).model

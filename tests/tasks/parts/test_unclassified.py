@@ -137,6 +137,7 @@ def test_no_change_makes_a_failing_picture_pass(model, part, beside_a_nut, chang
     assert model.inspect(image).verdict != "pass"
 
 
+@pytest.mark.slow
 def test_a_taught_rail_is_explained_and_a_stray_part_in_teaching_hides_no_other(model, nut, tmp_path):
     def railed(image, number=0):
         image = laid(image, "bolt", (318, 200)) if number == 3 else image.copy()

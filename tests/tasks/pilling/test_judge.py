@@ -137,6 +137,7 @@ def test_a_single_grade_stops_training(knit_data, cli, tmp_path):
     assert not (tmp_path / "m.npz").exists()
 
 
+@pytest.mark.slow
 def test_real_discs_from_photographs_to_overlays(data, cli, tmp_path):
     discs = data / "pilling" / "discs"
     cli("train", "pilling", discs / "labels.csv", "-o", tmp_path / "m.npz")

@@ -299,8 +299,8 @@ def test_cut_parts_are_named_if_taught_ones_were_cut(folder, tmp_path):
     shutil.copytree(folder, tmp_path / "data")
     for part in ("nut", "bolt"):
         cv2.imwrite(str(tmp_path / "data" / part / "cut.png"), photo(Placed(part, (0.01, 0.5), 0)))
-    trained = trained_on(tmp_path / "data")
-    assert "cut.png" in trained.validation.notes[1]
+    trained = trained_on(tmp_path / "data", damage=False)
+    assert "cut.png" in trained.validation.notes[-1]
     findings = [trained.model.inspect(photo(Placed(part, (0.4, 0.97)), seed=7)) for part in TAUGHT]
     assert [finding.label for finding in findings] == TAUGHT
     assert sum(finding.verdict == "pass" for finding in findings) >= 3

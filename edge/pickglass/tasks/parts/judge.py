@@ -20,6 +20,7 @@ from pickglass.inspection.model_file import Arrays
 from pickglass.io.npz import under
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes, Labels
+from pickglass.tasks.parts.appearance import Gallery
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.classifier import KernelRidgeClassifier, load_classifier
 from pickglass.tasks.parts.damage import DamageCheck, load_damage_check
@@ -118,6 +119,11 @@ class PartsJudge:
             arrays |= {prefix + name: array for name, array in extra.arrays().items()} if extra else {}
         return arrays
 
+    @property
+    def gallery(self) -> Gallery | None:
+        """Of the family `appearance`, if it names parts by that."""
+        return self.classifier.gallery if isinstance(self.classifier, KernelRidgeClassifier) else None
+
     def classifier_for(self, truncation: float) -> KernelRidgeClassifier | PaperClassifier:
         """The classifier that names a part which is cut so far."""
         return self.truncated_classifier if self.truncated_classifier and truncation else self.classifier
@@ -136,7 +142,9 @@ class PartsJudge:
         if self.classifier.uses_size and not same_scale:
             return Prediction(best, overruled, OTHER_SCALE)
         if self.verifier and not prediction.rejection:
-            lacking = extract_features(part, [family for family in self.verifier.whitenings if family not in features])
+            lacking = extract_features(
+                part, [family for family in self.verifier.whitenings if family not in features], self.gallery
+            )
             rows = {family: vector[None] for family, vector in {**features, **lacking}.items()}
             prediction = self.verifier.checked(prediction, rows, [part.truncation > 0], self.labels.names)
         if self.band_verifier and not prediction.rejection:
@@ -213,7 +221,12 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Labels) -> Part
     if not tolerances.are_sound(labels.tolerances, labels.names):
         raise ValueError("its tolerances are out of range")
     scene, main, count = stored.scene, stored.classifier, len(labels.names)
-    verifier = load_verifier(stored.verifier, under(VERIFIER_PREFIX, arrays), count) if stored.verifier else None
+    shared = (
+        {"gallery": arrays["gallery"]} if "appearance" in getattr(main, "weights", ()) and "gallery" in arrays else {}
+    )
+    verifier = (
+        load_verifier(stored.verifier, {**under(VERIFIER_PREFIX, arrays), **shared}, count) if stored.verifier else None
+    )
     if isinstance(main, PaperHyperparameters):
         if scene.segmenter != REGION_GROWING:
             raise ValueError("its way of finding parts is not the paper's")

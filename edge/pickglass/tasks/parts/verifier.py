@@ -77,11 +77,7 @@ def load_verifier(settings: VerifierSettings, arrays: Arrays, classes: int) -> V
     """From a model file's contents. Raises ValueError if they do not fit together."""
     dual = stored_floats(arrays, "votes", None, classes + 1)
     limits = stored_floats(arrays, "limits", KINDS, classes, classes + 1)
-    if (
-        limits.min() < 0
-        or not set(settings.families) <= FAMILIES.keys() - {"appearance"}
-        or not 0 < len(dual) <= MAX_EXEMPLARS
-    ):
+    if limits.min() < 0 or not set(settings.families) <= set(FAMILIES) or not 0 < len(dual) <= MAX_EXEMPLARS:
         raise ValueError("its verifier is out of range")
     whitenings, exemplars = {}, {}
     for family in settings.families:

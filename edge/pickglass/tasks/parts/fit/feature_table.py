@@ -14,12 +14,13 @@ from pickglass.tasks.parts.appearance import MAX_GALLERY, Gallery, Relief, relie
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.features import FAMILIES, PART_FAMILIES, SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.fit.belt import learn_matched_filter, learn_pattern
-from pickglass.tasks.parts.fit.spoilt_copies import OF_PARTS, OF_SURFACES, Shown
+from pickglass.tasks.parts.fit.spoilt_copies import OF_PARTS, OF_RIMS, OF_SURFACES, Shown
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet, search_rows
 from pickglass.tasks.parts.matched_filter import MatchedFilter
 from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
 from pickglass.tasks.parts.segmentation import (
     REGION_GROWING,
+    SEGMENTERS,
     WHOLE_FRAME,
     Segment,
     Thumbnail,
@@ -133,7 +134,7 @@ class PartsFeatureTable:
     def spoilt_copies(self, segmenter: str, rows: Collection[int]) -> list[SpoiltCopy]:
         """The copies that show nothing but pictures of those rows."""
         each_has = min(-(-SPOILT_COPIES // len(self.spoilt_rows)), MAX_COPIES)
-        spoilers = OF_SURFACES if segmenter == WHOLE_FRAME else OF_PARTS
+        spoilers = OF_SURFACES if segmenter == WHOLE_FRAME else OF_RIMS if SEGMENTERS[segmenter].by_rim else OF_PARTS
 
         def shown(row: int) -> Shown | None:
             part = self.segment(image := self.samples[row].read(), segmenter)

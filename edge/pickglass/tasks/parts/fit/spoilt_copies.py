@@ -153,4 +153,5 @@ _COVERED, _JOINED, _FILLED, _MIXED = (
 )
 # The copies of a picture take these in turn.
 OF_PARTS = (_JOINED, _BLURRED, _COVERED, _CUT, _FILLED, _JOINED, _BLURRED, _CUT, _COVERED, _JOINED, _SHRUNK)
+OF_RIMS = (_BLURRED, _COVERED, _CUT, _BLURRED, _CUT, _SHRUNK)  # what lies against a rim changes nothing within it
 OF_SURFACES = (_MIXED, _BLURRED, _MIXED, _SHRUNK, _MIXED, _BLURRED, _MIXED)

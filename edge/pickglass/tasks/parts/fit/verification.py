@@ -23,18 +23,22 @@ BATCHES = 2  # of each class of surface, which drifts from batch to batch
 def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) -> PartsJudge:
     """The judge with its verifiers. They learn from the copies that nearly pass: the others are stopped anyway."""
     names = judge.labels.names
-    taught = {row: parts[row] for row in np.intersect1d(list(parts), table.spoilt_rows).tolist()}
+
+    def with_appearance(part: MeasuredPart) -> MeasuredPart:
+        if judge.gallery is None or part.relief is None:
+            return part
+        return part._replace(
+            features=part.features | {"appearance": judge.gallery.matches(part.relief).astype(np.float32)}
+        )
 
     def predicted(part: MeasuredPart) -> Prediction:
         features = {family: vector.astype(np.float64) for family, vector in part.features.items()}
-        classifier = judge.classifier_for(part.truncation)
-        if isinstance(classifier, KernelRidgeClassifier) and classifier.gallery and part.relief is not None:
-            features["appearance"] = classifier.gallery.matches(part.relief)
-        return classifier.predict(features, names, same_scale=False)
+        return judge.classifier_for(part.truncation).predict(features, names, same_scale=False)
 
+    taught = {row: with_appearance(parts[row]) for row in np.intersect1d(list(parts), table.spoilt_rows).tolist()}
     hard, classes = [], []
     for row, _, keeps_class, part in table.spoilt_copies(judge.scene.segmenter, taught):
-        best, confidence, *_ = predicted(part)
+        best, confidence, *_ = predicted(part := with_appearance(part))
         is_right = keeps_class and best == table.classes[row]
         if part.truncation <= judge.scene.max_truncation and confidence > NEARLY_PASSES:
             hard.append((row, part))
@@ -46,8 +50,7 @@ def verified(judge: PartsJudge, table: PartsFeatureTable, parts: MeasuredParts) 
     if isinstance(judge.classifier, KernelRidgeClassifier):
         # A picture that the classifier would misname if it had not seen it must not widen the verifier's limits.
         weights = {family: weight for family, weight in judge.classifier.hyperparameters.weights.items() if weight}
-        offered = {**data.features, **table.training_set(taught, weights).features}
-        chosen = replace(data, features={family: offered[family] for family in weights})
+        chosen = replace(data, features={family: data.features[family] for family in weights})
         has_own_classifier = (is_cut > 0) & (judge.truncated_classifier is not None)
         passes &= has_own_classifier | (KernelCrossValidation(chosen).margins(weights) > 0)
     none = np.empty(0, np.intp)

@@ -115,8 +115,9 @@ def test_a_grey_picture_is_not_blamed_on_the_part(model):
     assert {model.inspect(as_grey(washer(seed))).verdict for seed in range(4)} == {"review"}
 
 
-def test_a_part_that_is_too_far_out_of_view_to_be_checked_does_not_pass(model):
-    image = washer(1)[:, : at(7, 0)[0]].copy()
+@pytest.mark.parametrize(("shown_mm", "is_scratched"), [(0, False), (4, True), (9, True), (10.5, True)])
+def test_a_cut_part_does_not_pass_unchecked(model, shown_mm, is_scratched):
+    image = (scratched(washer(1), math.pi)[0] if is_scratched else washer(1))[:, : at(shown_mm, 0)[0]].copy()
     part, passing = segment(image, model.judge.scene.segmenter), Finding(verdict="pass", label="washer")
     assert model.judge.damage_check.checked(image, part, Prediction(3, 1.0), passing, 1, None).code == "cut_part"
 

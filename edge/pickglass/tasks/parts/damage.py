@@ -25,7 +25,7 @@ from pickglass.vision.alignment import RINGS, TURNS
 from pickglass.vision.boxes import Box, frame_of, region_of
 
 MAX_CHECKED = 80  # classes, each of which adds about 0.3 MB to the model
-MAX_TRUNCATION = 0.15  # of the contour; a disc then lacks 2% of its area, and still turns upright
+MIN_CUT_OVERLAP = 0.7  # with the template; a part that the frame cuts to less cannot be checked. Set by trial
 MAX_PLACES = 3  # that are outlined on one part
 ECHO = 0.6  # of the highest z-score; what is lower is mostly the same damage, seen from the cells round it
 DAMAGE = "damage"  # the label of their regions
@@ -112,10 +112,8 @@ class DamageCheck:
         A novel part is called damaged only if most of it is like its class. Otherwise it may be another part.
         """
         is_novel = finding.code == "unlike_taught" and prediction.match > MIN_MATCH
-        if finding.label not in self.classes or not (finding.verdict == "pass" or is_novel):
+        if not (finding.verdict == "pass" or is_novel):
             return finding
-        if part.truncation > MAX_TRUNCATION:
-            return reviewed(finding, CUT)
         damage = self.damage(image, part, finding.label or "", in_view)
         if not damage or (is_novel and not damage.explains_novelty):
             return finding
@@ -137,6 +135,8 @@ class DamageCheck:
         if not (check := self.classes.get(name)):
             return None
         shown = upright(image, part, check.template)
+        if part.truncation and shown.overlap < MIN_CUT_OVERLAP:
+            return Damage([], explains_novelty=False)
         evidence = check.evidence(shown.image, shown.mask)
         z_limit = check.settings.tail.value_at(math.log(parts_in_view / self.false_alarms))
         if (highest := max(evidence.z_scores(evidence.area))) <= z_limit:

@@ -18,6 +18,7 @@ OF_A_PART: tuple[Aspect, ...] = ("touching", "blurred", "hole", "near_patch")
 AT_THE_EDGE: tuple[Aspect, ...] = ("cut", "cut_patch")
 CLEAR_EDGES = 0.1  # of the contour, at most, follows no edge; set on simulated dark washers
 SEAM = 0.02  # of the frame's shorter side; the seams of the real and of the simulated ribbed belt are thinner
+STAIN = 0.06  # likewise for the faint stains of the real one, which reach 0.042
 
 
 def sightings(
@@ -55,8 +56,9 @@ def sightings(
 def _may_be_a_part(image: Image, scene: Scene, part: Segment) -> bool:
     """Whether it is neither much smaller than the taught parts, nor a seam, nor a faint patch without clear edges."""
     thickness = 2 * part.window.step * cv2.distanceTransform(part.filled, cv2.DIST_L2, 3).max()
+    is_faint = part.contrast < FAINT * scene.min_contrast / MIN_CONTRAST_SHARE
     return (
-        (part.contrast >= FAINT * scene.min_contrast / MIN_CONTRAST_SHARE or unsupported_share(part) < CLEAR_EDGES)
+        (not is_faint or unsupported_share(part) < CLEAR_EDGES)
         and CLOSE_UP * part.window.step >= scene.min_span * max(image.shape[:2])
-        and not (scene.pattern and thickness < SEAM * min(image.shape[:2]))
+        and not (scene.pattern and thickness < (STAIN if is_faint else SEAM) * min(image.shape[:2]))
     )

@@ -14,7 +14,7 @@ from pickglass.inspection.anomaly.places import Upright
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
 from pickglass.io.pictures import Image
 from pickglass.simulation.planted import Defect, Kind
-from pickglass.tasks.parts.damage import MAX_CHECKED, MAX_TRUNCATION, ClassCheck, ClassSettings, DamageCheck
+from pickglass.tasks.parts.damage import MAX_CHECKED, ClassCheck, ClassSettings, DamageCheck
 from pickglass.tasks.parts.fit.feature_table import PartsFeatureTable
 from pickglass.tasks.parts.fit.upright import fit_template, other_pose
 from pickglass.tasks.parts.segmentation import Segment, morphology
@@ -30,6 +30,7 @@ from pickglass.vision.alignment import foreground
 from pickglass.vision.boxes import Box, frame_of
 
 MIN_SOUND = 8  # whole parts of a class
+MAX_TRUNCATION = 0.15  # of the contour, in a taught part; a disc then lacks 2% of its area, and still turns upright
 # These were set on the training halves of the real sets, and on simulated parts.
 FITTED, CALIBRATED, SUBJECTS = 60, 200, 10  # pictures of a class
 MIN_VIEWS = 40  # with fewer pictures, each is also taught in other poses

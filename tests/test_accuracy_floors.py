@@ -135,7 +135,7 @@ def test_labelled_defects(data):
         ("nuts", 0.99, 0, 2),
         ("fasteners", 0.975, 0, 1),
         ("steel", 0.98, 2, 38),
-        ("shapes", 0.984, 5, 34),
+        ("shapes", 0.984, 5, 38),
         ("belt", 0.97, 2, 23),
         ("coins", 0.94, 22, 78),
     ],

@@ -64,6 +64,7 @@ def test_train_keeps_the_rule_of_a_first_release_model_unless_an_option_is_given
     assert "is a pilling model" in cli("train", "parts", knit_data, "--like", old, "-o", new, status=1).stderr
 
 
+@pytest.mark.slow
 def test_the_expected_part_is_kept_in_any_spelling_and_must_be_there(cli, tmp_path):
     data, old, new = (
         belt.write_set(tmp_path / "data", PARTS, 3, size=(160, 120)),

@@ -126,6 +126,7 @@ def test_a_broker_that_is_down_at_boot_and_then_forgets_loses_nothing(broker, pi
         assert station.ask(fresh, "results", {"last": 3})["results"][-1]["seq"] == 3
 
 
+@pytest.mark.slow
 def test_a_frozen_link_cannot_hold_up_a_stop(broker, pilling_model, tmp_path):
     listener = broker.listen()
     with StationProcess(tmp_path, pilling_model, broker.url) as station:

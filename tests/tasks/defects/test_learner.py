@@ -31,6 +31,7 @@ def test_the_command_teaches_from_good_cloth_and_reports(cli, tmp_path, rng):
     assert finding["score"] == pickglass.load(model).inspect(cv2.imread(str(tmp_path / "hole.png"))).score
 
 
+@pytest.mark.slow
 def test_a_data_set_in_halves_trains_on_one_and_evaluates_on_the_other(cli, tmp_path, rng):
     holes = [flawed(rng, "hole", 96) for _ in range(3)]
     dataset_of(tmp_path / "set/train", {"good": tiles(rng, 9, 96)})
@@ -54,12 +55,14 @@ def test_too_little_stops_training(tmp_path, rng, counts, method, cause):
         teach("defects", dataset_of(tmp_path, {k: tiles(rng, n, 64) for k, n in counts.items()}), method=method)
 
 
+@pytest.mark.slow
 def test_a_few_grey_pictures_among_colour_ones_do_not_stop_training(tmp_path, rng):
     pictures = [dyed(tile) for tile in tiles(rng, 9, 96)] + tiles(rng, 4, 96)
     model = teach("defects", dataset_of(tmp_path, {"good": pictures})).model
     assert "colour" in {own.kind for own in model.card.sensitivity}
 
 
+@pytest.mark.slow
 def test_outliers_are_named_and_left_out(tmp_path, rng):
     outliers = [flawed(rng, kind)[0] for kind in ("hole", "hole", "stain", "broken end")]
     outliers += [weave.cloth(rng, article=weave.TWILL), np.zeros((256, 256), np.uint8)]
@@ -80,6 +83,7 @@ def test_the_fewest_pictures_from_few_rolls_still_teach(tmp_path, rng, rolls):
     assert trained.model.inspect(flawed(rng, "hole", 96)[0]).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_selvedge_in_the_taught_pictures_is_not_learnt_as_cloth(tmp_path, rng):
     def edged():
         return weave.with_selvedge(rng, weave.cloth(rng, 300, 200), background=50, selvedge=24)
@@ -89,6 +93,7 @@ def test_selvedge_in_the_taught_pictures_is_not_learnt_as_cloth(tmp_path, rng):
     assert model.inspect(weave.plant(rng, edged(), "knot", 1.2, (200, 90))[0]).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_coarse_weave_gets_the_longer_shifts(tmp_path, rng):
     coarse = weave.Article(end_px=11.5, pick_px=12.5)
     model = teach("defects", dataset_of(tmp_path, {"good": tiles(rng, 10, article=coarse)})).model

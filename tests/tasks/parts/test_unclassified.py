@@ -154,6 +154,7 @@ def test_a_taught_rail_is_explained_and_a_stray_part_in_teaching_hides_no_other(
     assert taught.inspect(both).code == "long_object"
 
 
+@pytest.mark.slow
 def test_the_papers_method_accounts_for_a_second_part(tmp_path):
     paper = trained(tmp_path, method="paper")
     one = photo(Placed("nut", (0.25, 0.5), 0))

@@ -31,7 +31,8 @@ ECHO = 0.6  # of the highest z-score; what is lower is mostly the same damage, s
 DAMAGE = "damage"  # the label of their regions
 # Set on chipped and on untaught simulated parts, and on the damaged bottles and biscuits.
 MIN_MATCH = 0.25  # a novel part that matches its nearest class less is not checked
-MAX_DAMAGED_SHARE, MIN_OVERLAP = 0.5, 0.8
+MAX_DAMAGED_SHARE = 0.5  # of its area that may stand out, for it to be called damaged
+MIN_OVERLAP = 0.8  # of its silhouette with the template, likewise
 PLAIN_EXCESS = 3  # of the z-score over its limit
 
 

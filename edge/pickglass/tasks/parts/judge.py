@@ -35,6 +35,7 @@ from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS, PartsSettings
 from pickglass.tasks.parts.sightings import sightings
 from pickglass.tasks.parts.unclassified import coverage_readings
 from pickglass.tasks.parts.verifier import Verifier, load_verifier
+from pickglass.vision.boxes import Box, region_of
 
 OVERRULED_CONFIDENCE = MIN_CONFIDENCE / 2  # the most that a part keeps when a rule sends it to review
 GATE_MASK = 96  # px a side
@@ -194,11 +195,8 @@ def _region(image: Image, part: Segment, finding: Finding, mm_per_px: float | No
     left, top = min(left, image.shape[1] - 1), min(top, image.shape[0] - 1)
     width = max(1, min(round(width * window.step), image.shape[1] - left))
     height = max(1, min(round(height * window.step), image.shape[0] - top))
-    region = Region(x=left, y=top, width=width, height=height, score=finding.score, label=finding.label)
-    if mm_per_px:
-        region = structs.replace(region, measures=finding.measures)
-        return structs.replace(region, width_mm=round(width * mm_per_px, 2), height_mm=round(height * mm_per_px, 2))
-    return region
+    region = region_of(Box(left, top, width, height), finding.score or 0.0, finding.label or "", mm_per_px)
+    return structs.replace(region, measures=finding.measures) if mm_per_px else region
 
 
 def _gate_mask(image: Image, part: Segment) -> Image:

@@ -19,10 +19,9 @@ SPOKES = 64
 HALF_SATURATION = 60  # the Sobel gradient that counts as half an edge
 SIDEWAYS_COST = 2  # of a gradient along the rim, against one across it
 MIN_SUPPORT = 0.4  # the mean of a rim's edges, each from 0 to 1
-RIVAL_PEAK, RIVAL_RIM = (
-    0.6,
-    0.8,
-)  # of the best support about a centre; of the rims that have this much, the outermost wins
+# Shares of the best support about one centre: a radius with the first is fitted, and of the fitted rims with the
+# second, the outermost wins.
+RIVAL_PEAK, RIVAL_RIM = 0.6, 0.8
 BANDS = (4, 3, 2, 1.5)  # how far from the last fit an edge is sought, round by round
 _STIFFNESS = np.diag([1e-3, 0.1, 0.1, 0.5, 0.5])  # holds each harmonic of the radius near 0 where edges are lacking
 

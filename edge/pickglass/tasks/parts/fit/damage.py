@@ -1,6 +1,7 @@
 """Teaches each class's damage check from its sound parts, and measures what it can see by planting damage in them."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -131,18 +132,19 @@ class DamageLearner:
         if len(rows) < MIN_SOUND or len(set(self._folds[rows])) < 2:
             return TOO_FEW
 
-        def part_in(image: Image) -> Segment:
-            part = table.segment(image, segmenter)
+        @cache
+        def part_in(row: int) -> Segment:
+            part = table.segment(table.samples[row].read(), segmenter)
             assert part
             return part
 
-        template, agreement = fit_template([part_in(table.samples[row].read()) for row in rows[:FITTED]])
+        template, agreement = fit_template([part_in(row) for row in rows[:FITTED]])
         if agreement < MIN_AGREEMENT:
             return OUTLINES_VARY
         shown, rng, copies = [], np.random.default_rng(table.seed), MIN_VIEWS // len(rows)
         others: list[Image] = []
         for row in rows:
-            part = part_in(picture := table.samples[row].read())
+            picture, part = table.samples[row].read(), part_in(row)
             shown.append(upright(picture, part, template))
             others += [upright(picture, part, template, other_pose(part, template, rng)).image for _ in range(copies)]
         images = [own.image for own in shown[:FITTED]] + others

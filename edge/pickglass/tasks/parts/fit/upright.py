@@ -14,7 +14,8 @@ from pickglass.vision.alignment import TURNS, Polar
 # Set by trial. A larger picture found no more on bottles and biscuits, and the time grows with its area.
 MIN_AREA, MAX_AREA = 48**2, 112**2  # px of the part's bounding box; between them it keeps the camera's resolution
 MARGIN = 6  # px round that box
-NEAR_BEST, JITTER = 0.93, 0.4  # of the best turn's correlation; and px
+NEAR_BEST = 0.93  # of the best turn's correlation
+JITTER = 0.4  # px, the standard deviation of a pose's shift
 EXTENT_QUANTILE = 0.9  # of the parts lie within it
 
 
@@ -44,7 +45,7 @@ def fit_template(parts: Sequence[Segment]) -> tuple[Template, float]:
 
 
 def other_pose(part: Segment, template: Template, rng: np.random.Generator) -> Floats:
-    """A pose that a like part might get: a little off, or at a turn that fits nearly as well, as six do a nut."""
+    """A pose for data augmentation: shifted a little, at any turn that fits nearly as well. A nut has six such."""
     scores = alignment.turn_scores(polar_of(part), template.polar)
     pose = template.pose(part, int(rng.choice(np.flatnonzero(scores >= min(NEAR_BEST * scores.max(), scores.max())))))
     pose[:, 2] += rng.normal(0, JITTER, 2)

@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.harness import header, row
-from pickglass.dashboard.history import database
+from pickglass.history import database
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import make_client
 from pickglass.mqtt.messages import Result, Status, timestamp

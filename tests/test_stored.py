@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import pickglass
-from pickglass.dashboard.history import database as history
-from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange, model_facts
+from pickglass.history import database as history
+from pickglass.history.recorder import HistoryWriter, MissingRange, model_facts
 from pickglass.inspection import model_file
 from pickglass.mqtt.messages import Result
 from pickglass.station.storage.journal import Journal

@@ -24,6 +24,7 @@ class Region(Struct, frozen=True, kw_only=True, omit_defaults=True):
     width_mm: float | None = None
     height_mm: float | None = None
     measures: dict[str, float] = {}  # of a part, as in a finding
+    allowed: bool = False  # a defect that is reported, but by its kind or its size does not fail
 
 
 class Finding(Struct, frozen=True, kw_only=True):

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pickglass.dashboard import validation
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.dashboard.server import serving
 from pickglass.dashboard.station_state import StationState
 from pickglass.dashboard.web import detail
+from pickglass.history import database
+from pickglass.history.recorder import HistoryWriter
 from pickglass.labels import Flaws
 from pickglass.mqtt import topics
 from pickglass.mqtt.messages import MALFORMED, Alarm, Result, Status, timestamp

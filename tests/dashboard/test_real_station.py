@@ -7,8 +7,8 @@ from pathlib import Path
 import jsonschema
 
 import pickglass
-from pickglass.dashboard.history import last_status
 from pickglass.dashboard.server import serving
+from pickglass.history import last_status
 from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.mqtt import topics
 from pickglass.reports.lot import lot_report

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from pickglass.dashboard import review
-from pickglass.dashboard.history import database
 from pickglass.dashboard.server import serving
+from pickglass.history import database
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import find_pictures, read_picture
 from pickglass.labels import Classes, Grades

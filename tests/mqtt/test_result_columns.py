@@ -1,5 +1,5 @@
-from pickglass.dashboard.history.database import Entry
 from pickglass.dashboard.web import export
+from pickglass.history.database import Entry
 from pickglass.reports.lot import lot_report
 from tests.rigs.cloth import records, result
 

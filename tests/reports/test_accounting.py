@@ -7,8 +7,8 @@ from datetime import timedelta
 import pytest
 from msgspec import structs
 
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import HistoryWriter
+from pickglass.history import database
+from pickglass.history.recorder import HistoryWriter
 from pickglass.labels import Classes, Flaws, Grades
 from pickglass.mqtt.messages import ContextRequest, Status, timestamp
 from pickglass.reports.corrections import apply_review

@@ -16,7 +16,9 @@ from pickglass.errors import PickglassError
 # name: (module in this folder, summary). The module is imported only when its command runs.
 COMMANDS = {
     "demo": ("demo", "Train on simulated cloth, then run a broker, stations and the dashboard."),
+    "start": ("start", "Run a broker, a station and the dashboard on this machine."),
     "train": ("offline.train", "Teach a model from labelled pictures."),
+    "tune": ("offline.tune", "Change a model's sensitivity or pass rule, without training."),
     "evaluate": ("offline.evaluate", "Measure a model on labelled pictures."),
     "inspect": ("offline.inspect", "Judge pictures with a model."),
     "run": ("local.run", "Run a station."),
@@ -33,6 +35,9 @@ COMMANDS = {
     "doctor": ("local.doctor", "Check a station, and say how to mend it."),
     "trigger": ("remote.trigger", "Ask a station for one inspection."),
     "capture": ("local.capture", "Gather labelled pictures from a station's camera."),
+    "teach": ("remote.teach", "Teach a running station a new article from its first metres."),
+    "acknowledge": ("remote.acknowledge", "Release the stops that hold a machine."),
+    "amend": ("amend", "Dismiss or rename a defect of a roll."),
     "report": ("report", "Print a roll, specimen, lot or shift."),
     "bench": ("offline.bench", "Time a model on this machine."),
 }

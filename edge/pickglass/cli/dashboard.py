@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from pickglass.cli.options.broker import broker_options
-from pickglass.dashboard.history.database import default_folder
 from pickglass.dashboard.server import QUOTA_MB, ServerSettings, serving
+from pickglass.history.database import default_folder
 from pickglass.mqtt.connection import BrokerSettings, read_password
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

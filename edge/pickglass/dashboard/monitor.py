@@ -14,10 +14,10 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
 from pickglass.dashboard import validation
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import HistoryWriter
 from pickglass.dashboard.station_state import RECENT, StationState, Tile
 from pickglass.errors import PickglassError
+from pickglass.history import database
+from pickglass.history.recorder import HistoryWriter
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, make_client, unreachable
 from pickglass.mqtt.messages import MALFORMED, Result, Status

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import URGENCY, HistoryWriter, model_facts
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.web.detail import with_key
 from pickglass.errors import PickglassError
+from pickglass.history import database
+from pickglass.history.recorder import URGENCY, HistoryWriter, model_facts
 from pickglass.inspection import MAX_LAMPS
 from pickglass.io.data_folders import add_view, folder_name
 from pickglass.io.pictures import decode_picture

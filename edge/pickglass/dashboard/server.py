@@ -7,25 +7,28 @@ import socket
 import ssl
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from aiohttp import web
 from msgspec import Struct
 
-from pickglass.dashboard.history.backfill import backfill
-from pickglass.dashboard.history.recorder import HistoryWriter
+from pickglass.dashboard.backfill import backfill
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
+from pickglass.dashboard.services import Services
 from pickglass.dashboard.web.guard import protect
 from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
 from pickglass.dashboard.web.routes import application
 from pickglass.errors import PickglassError
+from pickglass.history.recorder import HistoryWriter
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 
 QUOTA_MB = 4000
+STATION_CALLS = 8  # that may wait for an answer at once
 
 
 class ServerSettings(Struct, frozen=True, kw_only=True):
@@ -38,6 +41,7 @@ class ServerSettings(Struct, frozen=True, kw_only=True):
     tls_key: Path | None = None
     allow_http: bool = False
     server_names: tuple[str, ...] = ()
+    secret_key: bytes | None = None  # with it, whoever may use the pages may change the stations' models
 
 
 @contextmanager
@@ -70,7 +74,11 @@ def serving(
         login = None if settings.password is None else Login(settings.password, folder / "sessions.json")
         reviews = ReviewQueue(monitor, recorder, pictures, client)
         threading.Thread(target=reviews.resend_until, args=(stopping,), name="reviews", daemon=True).start()
-        app = application(monitor, recorder.path, pictures, reviews, login is not None)
+        pool = ThreadPoolExecutor(STATION_CALLS)
+        running.callback(pool.shutdown, wait=False, cancel_futures=True)
+        app = application(
+            Services(folder, monitor, recorder, pictures, reviews, client, pool, settings.secret_key, login is not None)
+        )
         protect(app, _names(settings), login)
         running.enter_context(_in_background(app, listener, tls))
 

@@ -138,14 +138,11 @@ class StationClient:
 
     def picture(self, station: str, seq: int, view: int = 0, *, preview: bool = False) -> bytes:
         """The PNG file of a kept original, or with `preview` a small JPEG of it with the overlay."""
-        content, deadline = bytearray(), time.monotonic() + _PICTURE_TIMEOUTS * self.timeout
-        while time.monotonic() < deadline:
-            request = PictureRequest(seq=seq, view=view, preview=preview, offset=len(content))
-            piece = self.call(station, "picture", request, PictureResponse)
-            content += piece.data
-            if len(content) >= piece.size:
-                return bytes(content)
-        raise NoAnswer(f"no answer: the picture from {station} does not end", "check the network")
+        return self._fetch(station, "picture", PictureRequest(seq=seq, view=view, preview=preview))
+
+    def model_file(self, station: str, model: str) -> bytes:
+        """The file of the held model with that hash."""
+        return self._fetch(station, "model", messages.ModelFileRequest(model=model))
 
     def results(self, station: str, first: int = 1, last: int | None = None) -> list[Result]:
         """Those of a range of results that the station's journal still holds."""
@@ -156,6 +153,15 @@ class StationClient:
             if page.next is None or page.next <= first:
                 return found
             first = page.next
+
+    def _fetch(self, station: str, verb: str, request: PictureRequest | messages.ModelFileRequest) -> bytes:
+        content, deadline = bytearray(), time.monotonic() + _PICTURE_TIMEOUTS * self.timeout
+        while time.monotonic() < deadline:
+            piece = self.call(station, verb, msgspec.structs.replace(request, offset=len(content)), PictureResponse)
+            content += piece.data
+            if len(content) >= piece.size:
+                return bytes(content)
+        raise NoAnswer(f"no answer: the {verb} from {station} does not end", "check the network")
 
     def _subscribe_once(self, pattern: str) -> None:
         with self._lock:

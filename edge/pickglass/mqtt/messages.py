@@ -46,7 +46,7 @@ class Mark(Struct, frozen=True):
     """A region of a picture, as a place on the roll."""
 
     along_mm: Millimetres  # of its start, from the start of the roll
-    across_mm: Millimetres  # from the picture's left edge, or from its top edge if the cloth runs sideways
+    across_mm: Millimetres  # from the roll's edge: the left one in the picture, or the top one if it runs sideways
     length_mm: Extent
     width_mm: Extent
 
@@ -72,6 +72,22 @@ class Cloth(Struct, frozen=True, kw_only=True):
     slip_mm: Millimetres = 0.0  # what the pictures added to the measured travel since the last result
     unmatched: bool = False  # it should overlap the last judged picture, but shows none of that cloth
     terms: FourPoint = FourPoint()
+    offset_mm: Millimetres = 0.0  # from the roll's edge to the picture's
+    # Where the cloth's two edges lie across the roll. None: that one is not in this picture.
+    edges_mm: tuple[Millimetres | None, Millimetres | None] = (None, None)
+    seams: list[Mark] = []  # those that this result completes. The marks within one score nothing
+
+
+class Stop(Struct, frozen=True, kw_only=True):
+    """Why the machine was told to stop. It holds until it is acknowledged."""
+
+    number: Count  # 1, 2, 3... for one station
+    rule: Text  # running, repeating, points or kind
+    message: Annotated[str, Meta(max_length=1000)]  # the cause, then the remedy
+    time: Text
+    roll: Text | None = None
+    place: Mark | None = None  # the box around the defects that caused it
+    pitch_mm: Extent | None = None  # of a repeating fault
 
 
 class Result(Finding, frozen=True, kw_only=True):
@@ -87,7 +103,9 @@ class Result(Finding, frozen=True, kw_only=True):
     trigger_number: int | None = None  # 1, 2, 3... since the station started, as in the Modbus registers
     missed: bool = False  # the verdict came too late for the outputs, so pass was not signalled
     interrupted: bool = False  # the first after a kill or a power cut in mid-run, which may have cost results
+    camera: str | None = None  # its name, on a station with several
     cloth: Cloth | None = None  # from a station that inspects rolls
+    stops: list[Stop] = []  # noqa: RUF012 (msgspec copies it). Those that this result raised
     transaction: Transaction = None
     context: Context = {}  # noqa: RUF012 (msgspec copies it)
     source: str | None = None  # the file, from a folder camera
@@ -134,6 +152,7 @@ class Alarm(Struct, frozen=True):
     message: str  # the cause, then the remedy
     since: str
     code: AlarmCodeField | None = None  # null from a station of the first release
+    camera: str | None = None  # the one that it concerns, on a station with several
 
 
 class Change(Struct, frozen=True, kw_only=True):
@@ -208,6 +227,8 @@ class Status(Struct, frozen=True, kw_only=True):
     health: dict[str, float] = {}  # of the last picture
     changes: list[Change] = []  # the latest, oldest first
     shadow: Shadow | None = None
+    cameras: list[str] = []  # their names, on a station with several
+    stops: list[Stop] = []  # those that hold the machine, oldest first
 
 
 class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -260,6 +281,26 @@ class ReviewRequest(Request, frozen=True, kw_only=True):
     id: Text
     seq: Count
     label: Text | None  # a grade or a name. None: the picture shows nothing that can be judged
+    withdrawn: bool = False  # the earlier review no longer counts, and `label` means nothing
+    by: Text = ""  # the person's name
+
+
+class AmendRequest(Request, frozen=True, kw_only=True):
+    """A person's word on one defect of a roll, for its score. A later one for that place replaces it."""
+
+    roll: Text
+    began: Text  # as in its results' `cloth`
+    place: Mark  # the defect's box
+    action: Literal["dismiss", "rename", "restore"]
+    label: Text | None = None  # the new name
+    by: Text = ""
+
+
+class AcknowledgeRequest(Request, frozen=True, kw_only=True):
+    """Releases the stops that hold the machine."""
+
+    number: Count | None = None  # up to this one, so that a newer stop is not released unseen. None: all
+    by: Text = ""
 
 
 class ResultsRequest(Request, frozen=True, kw_only=True):
@@ -300,6 +341,7 @@ class CaptureRequest(Request, frozen=True, kw_only=True):
     shot: Text | None = None  # None takes a picture; to fetch its other pieces, name it
     offset: Count = 0
     lamp: Annotated[int, Meta(ge=0, lt=MAX_VIEWS)] = 0  # which frame of the shot, on a station with several lamps
+    camera: Text | None = None  # which, on a station with several. None: each in turn
 
 
 class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
@@ -308,12 +350,21 @@ class CaptureResponse(PictureResponse, frozen=True, kw_only=True):
     shot: str
     mm_per_px: float | None  # of the station's profile
     lamps: int = 1  # the frames of the shot
+    camera: str | None = None
+    along_mm: float | None = None  # how far the cloth had travelled, on a station that inspects rolls
 
 
 class ModelsRequest(Request, frozen=True, kw_only=True):
     """Asks which models a station runs and holds."""
 
     match: Text | None = ""  # list the held models of this name, article or start of a hash. Empty: all. Null: none
+
+
+class ModelFileRequest(Request, frozen=True, kw_only=True):
+    """Asks for a piece of a held model's file, to tune it or to train one like it."""
+
+    model: Sha256
+    offset: Count = 0
 
 
 class ModelsResponse(Response, frozen=True, kw_only=True):
@@ -326,13 +377,14 @@ class ModelsResponse(Response, frozen=True, kw_only=True):
     shadow: Shadow | None
 
 
-class SignedRequest(Request, frozen=True, kw_only=True):
+class SignedRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
     """A change of model, signed by a key that the station trusts."""
 
     model: Sha256
     challenge: Text
     key: bytes  # Ed25519, public
     signature: bytes
+    by: Text = ""  # the person for whom the key signed, for the change log
 
 
 class UploadRequest(SignedRequest, frozen=True, kw_only=True):
@@ -365,6 +417,9 @@ VERBS = {
     "picture": Verb(PictureRequest, PictureResponse),
     "capture": Verb(CaptureRequest, CaptureResponse),
     "review": Verb(ReviewRequest, Response),
+    "amend": Verb(AmendRequest, Response),
+    "acknowledge": Verb(AcknowledgeRequest, Response),
+    "model": Verb(ModelFileRequest, PictureResponse),
     "models": Verb(ModelsRequest, ModelsResponse),
     "deploy": Verb(UploadRequest, ChangeResponse),
     "shadow": Verb(UploadRequest, ChangeResponse),

@@ -14,11 +14,11 @@ from pickglass.io.pictures import Image
 from pickglass.labels import name_key
 from pickglass.reports.common import Records, Report, Rows, context_text, not_found, render_page, why_text
 from pickglass.reports.corrections import ReviewedResult
-from pickglass.reports.fourpoint import INCH, YARD
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.roll_defects import ScoredDefect
 from pickglass.reports.roll_map import RollMap
 from pickglass.reports.verdict_counts import corrected_text
+from pickglass.rolls.fourpoint import INCH, YARD
 from pickglass.station.line.context import key_of
 from pickglass.wording import count, percent
 

@@ -1,7 +1,4 @@
-"""Merges the detections of overlapping frames into the defects of a roll.
-
-A sweep line along the roll links boxes that nearly touch. Each connected component of those links is one defect.
-"""
+"""Merges the detections of overlapping frames into the defects of a roll."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,15 +9,8 @@ from pickglass.finding import Region
 from pickglass.labels import DEFECT, GOOD
 from pickglass.mqtt.messages import Cloth, Mark, Result
 from pickglass.reports.corrections import is_corrected
-from pickglass.reports.fourpoint import Defect
-from pickglass.vision.connected import components
-
-JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect. It is a choice, not a measurement
-# A faulty end fades in and out: simulated thin ones were outlined in pieces up to 19 mm apart.
-STREAK_JOIN_MM, STREAK_ASPECT = (
-    25.0,
-    3,
-)  # for marks in one line along the roll, if one is so many times longer than wide
+from pickglass.rolls.fourpoint import Defect
+from pickglass.rolls.merging import bounding_mark, group_marks
 
 
 class RollDetection(NamedTuple):
@@ -68,27 +58,7 @@ def merge_detections(detections: Sequence[RollDetection]) -> list[tuple[Defect, 
 
 
 def _connected_groups(detections: Sequence[RollDetection]) -> list[list[RollDetection]]:
-    """Groups marks that touch, directly or through others, in one sweep along the roll."""
-    marks = sorted({detection.mark for detection in detections}, key=lambda mark: mark.along_mm)
-    index = {mark: number for number, mark in enumerate(marks)}
-    links = [(number, number) for number in index.values()]
-    active: list[Mark] = []
-    for mark in marks:
-        left, right, end = mark.across_mm, mark.across_mm + mark.width_mm, mark.along_mm + mark.length_mm
-        still_active = [mark]
-        for other in active:
-            other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
-            along, across = mark.along_mm - other_end, max(other.across_mm - right, left - other_right)  # the gaps
-            if along > STREAK_JOIN_MM:
-                continue
-            is_streak = any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (mark, other))
-            if max(along, across) <= JOIN_MM or (across <= 0 and is_streak):
-                links.append((index[other], index[mark]))
-            # A box that this one covers leaves the active list, which so stays short when a slow line repeats it.
-            if not (left <= other.across_mm and other_right <= right and other_end <= end):
-                still_active.append(other)
-        active = still_active
-    first = {marks[number]: members[0] for members in components(links) for number in members}
+    first = {mark: marks[0] for marks in group_marks(detection.mark for detection in detections) for mark in marks}
     groups = defaultdict(list)
     for detection in sorted(detections, key=lambda detection: -detection.mark.length_mm * detection.mark.width_mm):
         groups[first[detection.mark]].append(detection)
@@ -97,10 +67,9 @@ def _connected_groups(detections: Sequence[RollDetection]) -> list[list[RollDete
 
 def _bounding_defect(group: Sequence[RollDetection]) -> Defect:
     """The bounding box, with the commonest label. A person's labels outrank the model's."""
-    marks = [detection.mark for detection in group]
-    along, across = min(mark.along_mm for mark in marks), min(mark.across_mm for mark in marks)
-    length = max(mark.along_mm + mark.length_mm for mark in marks) - along
-    width = max(mark.across_mm + mark.width_mm for mark in marks) - across
+    box = bounding_mark(detection.mark for detection in group)
     by_people = [detection for detection in group if is_corrected(detection.result) and detection.label != DEFECT]
     named = Counter(detection.label for detection in by_people or group if detection.label != DEFECT)
-    return Defect(along, across, round(length, 1), round(width, 1), named.most_common(1)[0][0] if named else DEFECT)
+    return Defect(
+        box.along_mm, box.across_mm, box.length_mm, box.width_mm, named.most_common(1)[0][0] if named else DEFECT
+    )

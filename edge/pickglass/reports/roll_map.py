@@ -10,9 +10,9 @@ from pickglass.errors import PickglassError
 from pickglass.finding import cause_of
 from pickglass.labels import DEFECT
 from pickglass.mqtt.messages import Cloth, FourPoint, Result
-from pickglass.reports import fourpoint
 from pickglass.reports.common import short_list
 from pickglass.reports.roll_defects import RollDetection, ScoredDefect, detections_in, merge_detections
+from pickglass.rolls import fourpoint
 from pickglass.wording import count
 
 SLACK_MM = 1.0  # frames that meet within their rounding leave no gap

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.last_status import await_results
-from pickglass.dashboard.history.recorder import model_facts
 from pickglass.errors import PickglassError
+from pickglass.history import database
+from pickglass.history.last_status import await_results
+from pickglass.history.recorder import model_facts
 from pickglass.inspection import model_file
 from pickglass.labels import Labels, name_key
 from pickglass.mqtt.client import Refused, StationClient

@@ -144,6 +144,7 @@ class Station:
             "results": Handler(partial(queries.results, journal), query_worker),
             "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),
             "review": Handler(partial(reviews.serve, self.recorder), query_worker),
+            "model": Handler(partial(queries.model_file, self.model_store), query_worker),
             "models": Handler(updates.models, model_worker),
         }
         for verb, types in VERBS.items():

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import ModelFacts, model_facts
 from pickglass.dashboard.station_state import StationState
 from pickglass.finding import SEVERITY
+from pickglass.history import database
+from pickglass.history.recorder import ModelFacts, model_facts
 from pickglass.labels import Flaws, Grades, Labels
 from pickglass.mqtt.messages import Result
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from pickglass.dashboard.history.database import Entry
+from pickglass.history.database import Entry
 from pickglass.mqtt.result_columns import BAND_COLUMNS, CONTEXT_COLUMNS, JSON_COLUMNS, result_row
 
 COLUMNS = (

@@ -1,30 +1,27 @@
 """The addresses that the page uses. Whatever waits for a disk or a station runs in a thread."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from pickglass.dashboard import validation
-from pickglass.dashboard.history import database
-from pickglass.dashboard.monitor import StationMonitor
-from pickglass.dashboard.picture_cache import PictureCache
-from pickglass.dashboard.review import ReviewQueue
-from pickglass.dashboard.web import detail, export
+from pickglass.dashboard.services import Services
+from pickglass.dashboard.web import bench, detail, export, rolls, setup, teach, tune
+from pickglass.dashboard.web.requests import json_response, read_parameters
 from pickglass.errors import PickglassError
+from pickglass.history import database
 from pickglass.io.spreadsheets import csv_lines
 from pickglass.mqtt.messages import MALFORMED, Text
 
 PAGE = Path(__file__).with_name("page")
 MAX_BODY_BYTES = 256 << 10
-
-Parameters = TypeVar("Parameters", bound=msgspec.Struct)
+SCREENS = (bench, rolls, setup, teach, tune)
 
 
 class StationQuery(msgspec.Struct):
@@ -64,13 +61,12 @@ class ExportQuery(msgspec.Struct):
     until: Text | None = None
 
 
-def application(
-    monitor: StationMonitor, path: Path, pictures: PictureCache, reviews: ReviewQueue, has_login: bool
-) -> web.Application:
-    """`path` is the history file."""
+def application(services: Services) -> web.Application:
+    """The page, and the addresses of every screen."""
+    monitor, path, pictures, reviews = services.monitor, services.history.path, services.pictures, services.reviews
+    station_pool, has_login = services.station_pool, services.has_login
     routes = web.RouteTableDef()
     routes.static("/page", PAGE, name="page")
-    station_pool = ThreadPoolExecutor(8)  # its own pool, so that a station that does not answer holds up no page
 
     @routes.get("/")
     @routes.get("/login")
@@ -84,48 +80,54 @@ def application(
             "problems": list(monitor.problems.values()),
             "skipped": monitor.skipped,
         }
-        return _json(state | {"login": has_login, "stations": monitor.tiles()})
+        return json_response(state | {"login": has_login, "stations": monitor.tiles()})
 
     @routes.get("/api/station")
     async def station(request: web.Request) -> web.Response:
-        parameters = await _read(request, StationQuery)
-        return _json(await asyncio.to_thread(detail.detail, path, monitor.station(parameters.station), parameters.last))
+        parameters = await read_parameters(request, StationQuery)
+        return json_response(
+            await asyncio.to_thread(detail.detail, path, monitor.station(parameters.station), parameters.last)
+        )
 
     @routes.post("/api/hide")
     async def hide(request: web.Request) -> web.Response:
-        await asyncio.to_thread(monitor.hide, (await _read(request, StationQuery)).station)
-        return _json(None)
+        await asyncio.to_thread(monitor.hide, (await read_parameters(request, StationQuery)).station)
+        return json_response(None)
 
     @routes.get("/api/snapshot")
     async def snapshot(request: web.Request) -> web.Response:
-        content = monitor.station((await _read(request, StationQuery)).station).snapshot
+        content = monitor.station((await read_parameters(request, StationQuery)).station).snapshot
         return web.Response(body=content, content_type="image/jpeg") if content else web.Response(status=404)
 
     @routes.get("/api/picture")
     async def picture(request: web.Request) -> web.Response:
-        parameters = await _read(request, ResultQuery)
+        parameters = await read_parameters(request, ResultQuery)
         result = (await asyncio.to_thread(reviews.find_item, parameters.id)).result
         content = await asyncio.wrap_future(station_pool.submit(pictures.read, result, preview=not parameters.original))
         return web.Response(body=content, content_type="image/png" if parameters.original else "image/jpeg")
 
     @routes.get("/api/case")
     async def review_item(request: web.Request) -> web.Response:
-        return _json(await asyncio.to_thread(reviews.find_item, (await _read(request, ResultQuery)).id))
+        return json_response(
+            await asyncio.to_thread(reviews.find_item, (await read_parameters(request, ResultQuery)).id)
+        )
 
     @routes.post("/api/next")
     async def next_item(request: web.Request) -> web.Response:
-        parameters = await _read(request, NextItemQuery)
+        parameters = await read_parameters(request, NextItemQuery)
         work = station_pool.submit(reviews.next_item, parameters.station, parameters.passes, parameters.skipped)
-        return _json(await asyncio.wrap_future(work))
+        return json_response(await asyncio.wrap_future(work))
 
     @routes.post("/api/reviews")
     async def decide(request: web.Request) -> web.Response:
-        parameters = await _read(request, ReviewBody)
-        return _json(await asyncio.wrap_future(station_pool.submit(reviews.decide, parameters.id, parameters.label)))
+        parameters = await read_parameters(request, ReviewBody)
+        return json_response(
+            await asyncio.wrap_future(station_pool.submit(reviews.decide, parameters.id, parameters.label))
+        )
 
     @routes.get("/api/results.csv")
     async def results(request: web.Request) -> web.StreamResponse:
-        parameters = await _read(request, ExportQuery)
+        parameters = await read_parameters(request, ExportQuery)
         try:
             since, until = (text and validation.utc(text) for text in (parameters.since, parameters.until))
         except MALFORMED:
@@ -139,12 +141,10 @@ def application(
                 await response.write(block)
         return response
 
-    async def stop(app: web.Application) -> None:
-        station_pool.shutdown(wait=False, cancel_futures=True)
-
     app = web.Application(middlewares=[_errors_as_text], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)
-    app.on_cleanup.append(stop)
+    for screen in SCREENS:
+        screen.add_routes(app, services)
     return app
 
 
@@ -156,19 +156,3 @@ async def _errors_as_text(request: web.Request, handler: Handler) -> web.StreamR
         if request.writer.output_size:  # Break the download off, so that half a file is not taken for a whole one.
             raise
         return web.Response(status=409, text=str(error))
-
-
-async def _read(request: web.Request, kind: type[Parameters]) -> Parameters:
-    """From the query or, for a POST, from JSON, which no other site's form can send."""
-    try:
-        if request.method != "POST":
-            return msgspec.convert(dict(request.query), kind, strict=False)
-        if request.content_type != "application/json":
-            raise web.HTTPUnsupportedMediaType(text="Send application/json")
-        return msgspec.json.decode(await request.read(), type=kind)
-    except MALFORMED as error:
-        raise web.HTTPBadRequest(text=f"The request is malformed: {error}") from None
-
-
-def _json(value: object) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), content_type="application/json")

@@ -1,4 +1,4 @@
-"""Requests that read the journal: a range of results, and a kept picture."""
+"""Requests that read the station's state: a range of results, a kept picture, and a held model."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from pickglass.io.pictures import decode_picture
 from pickglass.mqtt.messages import (
     MAX_PIECE_BYTES,
     MAX_RESULTS,
+    ModelFileRequest,
     PictureRequest,
     PictureResponse,
     Result,
@@ -65,6 +66,11 @@ def picture(
             canvas = captioned(np.dstack([image] * 3) if image.ndim == 2 else image, result)
         content = as_jpeg(canvas, PREVIEW_SIDE, MAX_PIECE_BYTES)
     yield from pieces(request.transaction, content, request.offset)
+
+
+def model_file(model_store: ModelStore, request: ModelFileRequest) -> Iterator[PictureResponse]:
+    """Serves `model`: a piece of a held model's file."""
+    return pieces(request.transaction, model_store.content_of(request.model), request.offset)
 
 
 def pieces(transaction: Transaction, content: bytes, offset: int) -> Iterator[PictureResponse]:

@@ -154,10 +154,14 @@ class ModelStore:
             path.parent.mkdir(exist_ok=True)
         write_whole(path, content)
 
+    def content_of(self, sha256: str) -> bytes:
+        """A held model's file."""
+        self._check_held(sha256)
+        return read_bytes(held_path(self._settings.state_dir, sha256))
+
     def open(self, sha256: str, *, going_back: bool = False) -> Model:
         """A held model, checked again."""
-        if not any(held.model == sha256 for held in self.index.held):
-            raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
+        self._check_held(sha256)
         model = _load_held(self._settings, sha256)
         if going_back:  # to the scale that the station was set up with, even if the live model has left it
             with suppress(PickglassError):
@@ -197,6 +201,10 @@ class ModelStore:
         self._record("drop", next(h for h in self.index.held if h.model == self.index.candidate), key, candidate=None)
         self.candidate = None
         self.on_change()
+
+    def _check_held(self, sha256: str) -> None:
+        if not any(held.model == sha256 for held in self.index.held):
+            raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
 
     def _scaled(self, model: Model, running: Model) -> Model:
         check_suits(self._settings, model, self._mm_per_px)

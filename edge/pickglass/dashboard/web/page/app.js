@@ -6,10 +6,15 @@ import { overview } from "./overview.js";
 import { alarm, count, icon } from "./parts.js";
 import { review } from "./review.js";
 import { station } from "./station.js";
+import { bench } from "./bench.js";
+import { rolls } from "./rolls.js";
+import { setup } from "./setup.js";
+import { teach } from "./teach.js";
+import { tune } from "./tune.js";
 import { needsAttention } from "./tile.js";
 
 // Each takes (query, redraw, signal of being left) and returns a function from the fleet to its content.
-const VIEWS = { overview, station, review, export: exporter };
+const VIEWS = { overview, station, review, setup, teach, tune, bench, rolls, export: exporter };
 const PAUSE = 250;
 const PATIENCE_SECONDS = 5;
 
@@ -23,7 +28,7 @@ function redraw() {
   render(html`
     <header class="top">
       <a class="brand" href="#overview"><img src="page/logo.svg" alt=""><span>Pickglass</span></a>
-      <nav>${link("overview", "Stations", place === "overview" || place === "station")}${link("review", "Review")}${link("export", "Export")}</nav>
+      <nav>${link("overview", "Stations", place === "overview" || place === "station")}${link("review", "Review")}${link("teach", "Teach")}${link("tune", "Tune")}${link("bench", "Bench")}${link("rolls", "Reports")}${link("export", "Export")}</nav>
       <span class="link ${fleet.connected ? "pass" : "fail"}">${icon(fleet.connected ? "pass" : "fail")}<span>${fleet.connected ? "Connected" : "Not connected"}</span></span>
     </header>
     <main>${fleet.problems.map(alarm)}${view(fleet)}</main>

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 
 from pickglass.dashboard import validation
-from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
+from pickglass.history.recorder import HistoryWriter, MissingRange
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import MALFORMED, MAX_RESULTS, Result, ResultsRequest, ResultsResponse
 

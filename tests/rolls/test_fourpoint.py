@@ -1,7 +1,7 @@
 import pytest
 
 from pickglass.mqtt.messages import FourPoint
-from pickglass.reports.fourpoint import INCH, YARD, Defect, counted_points, points_for_size, score
+from pickglass.rolls.fourpoint import INCH, YARD, Defect, counted_points, points_for_size, score
 
 
 def defect(yard, inches, label="slub", across_inches=0.1):

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from pickglass.dashboard.history import database, repair
 from pickglass.errors import PickglassError
 from pickglass.finding import Verdict
+from pickglass.history import database, repair
 from pickglass.io import sqlite, sqlite_salvage
 from pickglass.io.checksums import sealed
 from pickglass.labels import Labels

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.dashboard.history import database
+from pickglass.history import database
 from pickglass.mqtt.messages import Context
 
 PATIENCE_S = 6.0  # three statuses of a station: the dashboard calls it silent after as many

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from pickglass.dashboard.history import database
+from pickglass.history import database
 from pickglass.io import sqlite
 from pickglass.io.sqlite_salvage import Damaged, DatabasePages, is_damage
 from pickglass.mqtt.messages import MALFORMED, Change, Context

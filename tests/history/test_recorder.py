@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pickglass.dashboard.history import database
-from pickglass.dashboard.history.recorder import HistoryWriter, MissingRange
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
+from pickglass.history import database
+from pickglass.history.recorder import HistoryWriter, MissingRange
 from pickglass.mqtt.messages import Change, Result, Status, timestamp
 from tests.rigs.broker import wait_until
 

@@ -1,0 +1,25 @@
+"""What the dashboard's screens work with."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from pickglass.dashboard.monitor import StationMonitor
+from pickglass.dashboard.picture_cache import PictureCache
+from pickglass.dashboard.review import ReviewQueue
+from pickglass.history.recorder import HistoryWriter
+from pickglass.mqtt.client import StationClient
+
+
+class Services(NamedTuple):
+    """`server.serving` starts and stops them."""
+
+    folder: Path  # the dashboard's state
+    monitor: StationMonitor
+    history: HistoryWriter
+    pictures: PictureCache
+    reviews: ReviewQueue
+    client: StationClient
+    station_pool: ThreadPoolExecutor  # for whatever asks a station, so that a silent one holds up no page
+    secret_key: bytes | None  # signs changes of model
+    has_login: bool

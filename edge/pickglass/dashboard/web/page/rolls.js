@@ -1,0 +1,4 @@
+// The rolls and reports screen.
+import { nothing } from "./vendor/lit-html.js";
+
+export const rolls = () => () => nothing;

@@ -1,0 +1,4 @@
+// The first set-up screen.
+import { nothing } from "./vendor/lit-html.js";
+
+export const setup = () => () => nothing;

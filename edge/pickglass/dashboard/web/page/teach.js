@@ -1,0 +1,4 @@
+// The teaching screen.
+import { nothing } from "./vendor/lit-html.js";
+
+export const teach = () => () => nothing;

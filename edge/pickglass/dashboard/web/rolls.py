@@ -1,0 +1,9 @@
+"""The addresses of the rolls and reports screen."""
+
+from aiohttp import web
+
+from pickglass.dashboard.services import Services
+
+
+def add_routes(app: web.Application, services: Services) -> None:
+    """All are under /api/rolls."""

@@ -1,0 +1,47 @@
+"""Merges the marks of overlapping frames and cameras into the defects of a roll.
+
+A sweep line along the roll links boxes that nearly touch. Each connected component of those links is one defect.
+"""
+
+from collections.abc import Iterable
+
+from pickglass.mqtt.messages import Mark
+from pickglass.vision.connected import components
+
+JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect. It is a choice, not a measurement
+# A faulty end fades in and out: simulated thin ones were outlined in pieces up to 19 mm apart.
+STREAK_JOIN_MM = 25.0  # for marks in one line along the roll, if one is a streak
+STREAK_ASPECT = 3  # a streak is so many times longer than wide
+
+
+def group_marks(found: Iterable[Mark]) -> list[list[Mark]]:
+    """Groups the distinct marks that touch, directly or through others."""
+    marks = sorted(set(found), key=lambda mark: mark.along_mm)
+    index = {mark: number for number, mark in enumerate(marks)}
+    links = [(number, number) for number in index.values()]
+    active: list[Mark] = []
+    for mark in marks:
+        left, right, end = mark.across_mm, mark.across_mm + mark.width_mm, mark.along_mm + mark.length_mm
+        still_active = [mark]
+        for other in active:
+            other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
+            along, across = mark.along_mm - other_end, max(other.across_mm - right, left - other_right)  # the gaps
+            if along > STREAK_JOIN_MM:
+                continue
+            is_streak = any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (mark, other))
+            if max(along, across) <= JOIN_MM or (across <= 0 and is_streak):
+                links.append((index[other], index[mark]))
+            # A box that this one covers leaves the active list, which so stays short when a slow line repeats it.
+            if not (left <= other.across_mm and other_right <= right and other_end <= end):
+                still_active.append(other)
+        active = still_active
+    return [[marks[number] for number in members] for members in components(links)]
+
+
+def bounding_mark(marks: Iterable[Mark]) -> Mark:
+    """The box around one or more marks."""
+    marks = list(marks)
+    along, across = min(mark.along_mm for mark in marks), min(mark.across_mm for mark in marks)
+    length = max(mark.along_mm + mark.length_mm for mark in marks) - along
+    width = max(mark.across_mm + mark.width_mm for mark in marks) - across
+    return Mark(along, across, round(length, 1), round(width, 1))

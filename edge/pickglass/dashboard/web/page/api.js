@@ -5,26 +5,77 @@ export function address(path, query = {}) {
   return given.size ? `${path}?${given}` : path;
 }
 
-// The server answered, and said no.
-export class Refusal extends Error {}
-
-async function ask(url, options) {
-  const response = await fetch(url, options);
-  if (response.status === 401) location.assign("login");
-  if (!response.ok) throw new Refusal(await response.text());
-  return response.json();
+// The server answered, and said no. `status` is the HTTP status.
+export class Refusal extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
 }
 
-export const get = (path, query, seconds = 15) =>
-  ask(address(`api/${path}`, query), { signal: AbortSignal.timeout(seconds * 1000) });
+// The server did not answer, so a change may or may not have been made.
+export class NoAnswer extends Error {}
 
-export const post = (path, body) =>
-  ask(`api/${path}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+// What a proxy sends when the dashboard behind it is away.
+const GATEWAY_STATUSES = [502, 503, 504];
 
-// Runs `step` again and again, `pause` milliseconds apart, until `signal` aborts.
+async function ask(url, seconds, options = {}) {
+  const remedy = options.method ? "This may not have been saved: check that it is running, then try again." : "Check that it is running.";
+  let response, text;
+  try {
+    response = await fetch(url, { ...options, signal: AbortSignal.timeout(seconds * 1000) });
+    text = await response.text();
+  } catch (error) {
+    const cause = error.name === "TypeError" ? "cannot be reached" : `did not answer within ${seconds} s`;
+    throw new NoAnswer(`The dashboard's server ${cause}. ${remedy}`);
+  }
+  if (response.ok) return JSON.parse(text);
+  if (response.status === 401) location.assign(`login${location.hash}`);
+  const isOwn = response.headers.get("Content-Type")?.startsWith("text/plain");
+  if (!isOwn && GATEWAY_STATUSES.includes(response.status)) throw new NoAnswer(`The dashboard's server cannot be reached. ${remedy}`);
+  if (response.status === 500) throw new Refusal("The dashboard's server met an error. Its log says which.", 500);
+  throw new Refusal(isOwn ? text : `The request was refused with status ${response.status}.`, response.status);
+}
+
+export const get = (path, query, seconds = 15) => ask(address(`api/${path}`, query), seconds);
+
+export const post = (path, body, seconds = 20) =>
+  ask(`api/${path}`, seconds, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+
+// Posts the bytes of a file.
+export const upload = (path, query, file, seconds = 120) =>
+  ask(address(`api/${path}`, query), seconds, { method: "POST", headers: { "Content-Type": "application/octet-stream" }, body: file });
+
+// Runs one piece of work at a time, so that a repeated click does nothing. `problem` is why the last one failed.
+export function worker(redraw) {
+  const state = {
+    busy: false,
+    problem: null,
+    async run(work) {
+      if (state.busy) return;
+      state.busy = true;
+      redraw();
+      try {
+        await work();
+        state.problem = null;
+      } catch (error) {
+        state.problem = error.message;
+      }
+      state.busy = false;
+      redraw();
+    },
+  };
+  return state;
+}
+
+// Runs `step` again and again, `pause` milliseconds apart, until `signal` aborts. An error does not end it.
 export async function repeat(step, pause, signal) {
   while (!signal?.aborted) {
-    await step();
+    try {
+      await step();
+    } catch (error) {
+      if (!(error instanceof NoAnswer)) reportError(error); // A lost server has its own notice.
+    }
     await new Promise((resume) => setTimeout(resume, pause));
   }
 }

@@ -5,6 +5,7 @@ import { exporter } from "./export.js";
 import { overview } from "./overview.js";
 import { alarm, count, icon } from "./parts.js";
 import { review } from "./review.js";
+import { expectScroll, restoreScroll } from "./scroll.js";
 import { station } from "./station.js";
 import { bench } from "./bench.js";
 import { rolls } from "./rolls.js";
@@ -15,27 +16,41 @@ import { needsAttention } from "./tile.js";
 
 // Each takes (query, redraw, signal of being left) and returns a function from the fleet to its content.
 const VIEWS = { overview, station, review, setup, teach, tune, bench, rolls, export: exporter };
+const LINKS = { overview: "Stations", review: "Review", teach: "Teach", tune: "Tune", bench: "Bench", rolls: "Reports", export: "Export" };
+// The link that stands for a view without one of its own.
+const PARENTS = { station: "overview", setup: "overview" };
 const PAUSE = 250;
 const PATIENCE_SECONDS = 5;
 
 let fleet, view, place, leaving;
 
+// A view that fails must not leave its last verdict on the screen.
+function content() {
+  try {
+    return view(fleet);
+  } catch (error) {
+    reportError(error);
+    return alarm(`This screen cannot be shown (${error.message}). Reload the page.`);
+  }
+}
+
 function redraw() {
-  if (!fleet) return;
-  const link = (name, text, current = place === name) => html`<a href="#${name}" aria-current=${current}>${text}</a>`;
+  if (!fleet || !view) return;
+  const link = ([name, text]) => html`<a href="#${name}" aria-current=${name === (PARENTS[place] ?? place)}>${text}</a>`;
   const attention = fleet.stations.filter(needsAttention).length;
   document.title = attention ? `(${attention}) Pickglass` : "Pickglass";
   render(html`
     <header class="top">
       <a class="brand" href="#overview"><img src="page/logo.svg" alt=""><span>Pickglass</span></a>
-      <nav>${link("overview", "Stations", place === "overview" || place === "station")}${link("review", "Review")}${link("teach", "Teach")}${link("tune", "Tune")}${link("bench", "Bench")}${link("rolls", "Reports")}${link("export", "Export")}</nav>
+      <nav aria-label="Screens">${Object.entries(LINKS).map(link)}</nav>
       <span class="link ${fleet.connected ? "pass" : "fail"}">${icon(fleet.connected ? "pass" : "fail")}<span>${fleet.connected ? "Connected" : "Not connected"}</span></span>
     </header>
-    <main>${fleet.problems.map(alarm)}${view(fleet)}</main>
+    <main>${fleet.problems.map(alarm)}${content()}</main>
     <footer>
       ${fleet.skipped ? html`<span class="skipped">Malformed messages skipped: ${count(fleet.skipped)}</span>` : nothing}
       ${fleet.login ? html`<form method="post" action="logout"><button>Sign out</button></form>` : nothing}
     </footer>`, document.body);
+  restoreScroll();
 }
 
 function route() {
@@ -43,6 +58,8 @@ function route() {
   leaving?.abort();
   leaving = new AbortController();
   place = Object.hasOwn(VIEWS, name) ? name : "overview";
+  view = null; // The new view may ask for a redraw before it exists.
+  expectScroll();
   view = VIEWS[place](new URLSearchParams(query), redraw, leaving.signal);
   redraw();
 }

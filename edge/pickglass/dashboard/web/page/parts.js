@@ -1,5 +1,5 @@
 // What the views share. lit-html sets every value as text, so a name from the broker can never become markup.
-import { html, svg } from "./vendor/lit-html.js";
+import { html, nothing, svg } from "./vendor/lit-html.js";
 
 // Each verdict and state has its own shape and word as well as its colour.
 const SHAPES = {
@@ -13,7 +13,10 @@ const SHAPES = {
 
 export const icon = (name) => html`<svg class="icon" viewBox="0 0 24 24" aria-hidden="true">${SHAPES[name]}</svg>`;
 export const badge = (verdict) => html`<span class="badge ${verdict}">${icon(verdict)}${verdict}</span>`;
-export const alarm = (text) => html`<p class="notice">${icon("alarm")}<span>${text}</span></p>`;
+export const alarm = (text) => html`<p class="notice" role="alert">${icon("alarm")}<span>${text}</span></p>`;
+export const success = (text) => html`<p class="notice calm" role="status">${icon("pass")}<span>${text}</span></p>`;
+export const panel = (kind, title, content, aside = nothing) =>
+  html`<section class="card panel ${kind}"><header><h2>${title}</h2>${aside}</header>${content}</section>`;
 export const figure = (name, value) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`;
 
 export const count = (value) => value.toLocaleString();
@@ -36,6 +39,18 @@ export function rate(perSecond) {
   const [size, unit] = perSecond >= 0.95 || !perSecond ? [1, "s"] : perSecond >= 1 / 60 ? [60, "min"] : [3600, "h"];
   return html`${(perSecond * size).toLocaleString(undefined, { maximumFractionDigits: 1 })}<small>/${unit}</small>`;
 }
+
+// Chooses a station by its name. `any` is the text of the choice of none, if there is one.
+export const stationChoice = (stations, chosen, choose, any) => html`
+  <select aria-label="Station" @change=${(event) => choose(event.target.value)}>
+    ${any ? html`<option value="" .selected=${!chosen}>${any}</option>` : nothing}
+    ${stations.map(({ name }) => html`<option value=${name} .selected=${name === chosen}>${name}</option>`)}
+  </select>`;
+
+// For a button's click: the second click of a double click does nothing, since it may land on what the first one brought up.
+export const single = (action) => (event) => {
+  if (event.detail <= 1) action(event);
+};
 
 // A picture that may not exist: its frame then shows `absent` instead.
 export function picture(source, description, absent) {

@@ -1,6 +1,6 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { Refusal, address, get, post, repeat } from "./api.js";
-import { alarm, answer, badge, clock, count, figure, moment, number, percent, words } from "./parts.js";
+import { alarm, answer, badge, clock, count, figure, moment, number, panel, percent, words } from "./parts.js";
 import { figures, headline, isStill, livePicture } from "./tile.js";
 import "./trend.js";
 
@@ -10,8 +10,6 @@ const GALLERY_PAUSE = 5000;
 // The gate's readings that a line engineer can act on. The others are a click away.
 const READINGS = { brightness: "Brightness", sharpness: "Sharpness", clipped: "Glare", streak: "Streaking" };
 
-const panel = (kind, title, content, aside = nothing) =>
-  html`<section class="card panel ${kind}"><header><h2>${title}</h2>${aside}</header>${content}</section>`;
 const none = (text) => html`<p class="dim">${text}</p>`;
 
 const trend = (trend) =>

@@ -103,6 +103,19 @@ class Journal(JournalFile):
         """Oldest first."""
         return self._repairing(self._events)
 
+    def numbered_events(self, kinds: Sequence[str], after: int = 0, limit: int = -1) -> list[tuple[int, Event]]:
+        """The first events of these kinds whose numbers are above `after`, each with its number."""
+        query = (
+            "SELECT number, time, kind, CAST(json AS BLOB) FROM events"
+            " WHERE number > ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY number LIMIT ?"
+        )
+
+        def read() -> list[tuple[int, Event]]:
+            rows = self._db.execute(query, (after, msgspec.json.encode(kinds).decode(), limit)).fetchall()
+            return [(number, checked_event(*row)) for number, *row in rows]
+
+        return self._repairing(read)
+
     def changes(self, latest: int = -1) -> list[Change]:
         """The change log, oldest first."""
         query = "SELECT time, kind, CAST(json AS BLOB) FROM events WHERE kind = 'change' ORDER BY number DESC LIMIT ?"

@@ -9,6 +9,9 @@ GOOD = "good"  # the label of cloth without a defect
 DEFECT = "defect"  # the label of a defect of no taught kind
 DEFAULT_REVIEWS = 0.1  # of `train defects --reviews`
 MAX_LIMIT_MM = 100_000
+MAX_MIN_SIZE_MM = 1000
+MAX_PER_100M = 10_000
+NONE = "none"  # as the value of an option, it takes that setting off
 
 Dimension = Literal["length", "width", "hole"]
 _Limit = Annotated[float, Meta(ge=0, le=MAX_LIMIT_MM)] | None
@@ -29,6 +32,11 @@ class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind", omit_defaults=Tr
     names: tuple[str, ...]
     limit: float
     reviews: float | None = None  # the share of good frames that training was allowed to send to review
+    # The false defects in 100 m of a roll that may fail. A score between `limit` and what that asks for is `review`.
+    per_100m: Annotated[float, Meta(gt=0, le=MAX_PER_100M)] | None = None
+    # A defect that is shorter than this, or of one of these kinds, is reported but does not fail.
+    min_size_mm: Annotated[float, Meta(gt=0, le=MAX_MIN_SIZE_MM)] | None = None
+    allowed: tuple[str, ...] = ()
 
 
 class Classes(Struct, frozen=True, tag="classes", tag_field="kind", omit_defaults=True):

@@ -40,6 +40,7 @@ def options_like(card: Card) -> dict[str, Any]:
             options["false_alarms"] = _false_alarms(labels)
             if (reviews := _reviews(card, labels)) is not None:
                 options["reviews"] = reviews
+            options |= {"per_100m": labels.per_100m, "min_size": labels.min_size_mm, "allow": labels.allowed or None}
         case Classes(kit=kit) if kit:
             options["expect"] = kit_text(kit)
         case Classes(names=names, passing=passing) if set(passing) != set(names):
@@ -95,8 +96,11 @@ def rule_changes(old: Card, new: Card) -> list[RuleChange]:
 
 def mask_of(card: Card) -> NDArray[np.bool_] | None:
     """What a defects model leaves out of its frame, if anything."""
-    ignored = ((card.settings.get("optics") or {}).get("exclusions") or {}).get("ignored")
-    return decode_picture(b64decode(ignored), "the model's mask") > 0 if ignored else None
+    exclusions = (card.settings.get("optics") or {}).get("exclusions") or {}
+    # The mask that it was trained with, and the one that tuning added.
+    stored = filter(None, map(exclusions.get, ("ignored", "added")))
+    masks = [decode_picture(b64decode(png), "the model's mask") > 0 for png in stored]
+    return np.logical_or.reduce(masks) if masks else None
 
 
 def loosening(old: Card, new: Card) -> str:
@@ -130,6 +134,8 @@ def label_changes(old: Labels, new: Labels) -> Iterator[RuleChange]:
                 yield RuleChange(f"{_parts(lost)} would no longer pass", False)
     if isinstance(old, Classes) and isinstance(new, Classes):
         yield from _tolerance_changes(old, new)
+    if isinstance(old, Flaws) and isinstance(new, Flaws):
+        yield from _allowance_changes(old, new)
 
 
 def rule_in_words(labels: Labels) -> str:
@@ -137,8 +143,10 @@ def rule_in_words(labels: Labels) -> str:
     match labels:
         case Grades(limit=limit):
             return f"passes grade {limit:g} and up"
-        case Flaws(limit=limit):
-            return f"fails a score above {limit:g}"
+        case Flaws(limit=limit, per_100m=rate, min_size_mm=size, allowed=kinds):
+            stops = f"stops a score above {limit:g}, and fails {rate:g} false defects in 100 m" if rate else None
+            allowances = [*map(repr, kinds), *([f"what is under {size:g} mm"] if size else [])]
+            return (stops or f"fails a score above {limit:g}") + f", but allows {some(allowances, 8)}" * any(allowances)
         case Classes(kit=kit) if kit:
             return f"passes the kit {kit_text(kit)}{_within(labels)}"
         case Classes(passing=passing):
@@ -147,6 +155,22 @@ def rule_in_words(labels: Labels) -> str:
 
 def _within(labels: Classes) -> str:
     return f", with {some(tolerances_in_words(labels.tolerances), 8)}" if labels.tolerances else ""
+
+
+def _allowance_changes(old: Flaws, new: Flaws) -> Iterator[RuleChange]:
+    """A rate for rolls lets no frame pass. But a defect that only goes to review counts no points on a roll."""
+    if old.per_100m != new.per_100m:
+        before, after = (f"{rate:g}" if rate else "any number" for rate in (old.per_100m, new.per_100m))
+        is_looser = (new.per_100m or math.inf) < (old.per_100m or math.inf)
+        effect = "go to review in place of failing" if is_looser else "fail in place of going to review"
+        text = f"the false defects in 100 m go from {before} to {after}, so more faint defects {effect}"
+        yield RuleChange(text, is_looser)
+    if (was := old.min_size_mm or 0) != (size := new.min_size_mm or 0):
+        yield RuleChange(f"the least size {'rises' if size > was else 'falls'} from {was:g} to {size:g} mm", size > was)
+    if gained := _lacking(new.allowed, old.allowed):
+        yield RuleChange(f"defects of the kind {_parts(gained)} would now pass", True)
+    if lost := _lacking(old.allowed, new.allowed):
+        yield RuleChange(f"defects of the kind {_parts(lost)} would no longer pass", False)
 
 
 def _tolerance_changes(old: Classes, new: Classes) -> Iterator[RuleChange]:

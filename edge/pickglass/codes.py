@@ -58,6 +58,7 @@ Code = Literal[
     "too_many_triggers",
     "late_picture",
     "late_verdict",
+    "no_model",
     "wrong_article",
     "bad_context",
     "no_scale",

@@ -27,6 +27,7 @@ MALFORMED = (MsgspecError, ValueError, OverflowError, RecursionError)  # what de
 Text = Annotated[str, Meta(max_length=256)]
 Transaction = Text | int | None
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
+LiveModel = Annotated[str, Meta(pattern=r"^([0-9a-f]{64})?$", max_length=64)]  # empty until a station has a model
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 # Any flat keys. These have a meaning: lot, roll, article, specimen, rubs.
 Context = Annotated[dict[Text, Text | int | float | bool | None], Meta(max_length=MAX_CONTEXT_KEYS)]
@@ -159,7 +160,7 @@ class Change(Struct, frozen=True, kw_only=True):
     """An entry of the change log."""
 
     time: str
-    verb: str  # a signed verb, or `file` for the model that the station file names
+    verb: str  # a signed verb; `file` for the station file's model; `article` for one that a named article chose
     model: str
     name: str
     previous: str | None  # the model that was live before
@@ -227,6 +228,7 @@ class Status(Struct, frozen=True, kw_only=True):
     health: dict[str, float] = {}  # of the last picture
     changes: list[Change] = []  # the latest, oldest first
     shadow: Shadow | None = None
+    camera_kind: str = ""  # as in the station file
     cameras: list[str] = []  # their names, on a station with several
     stops: list[Stop] = []  # those that hold the machine, oldest first
 
@@ -255,6 +257,7 @@ class TriggerRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
     # For a camera of kind "push": a picture's file, or one for each view.
     picture: bytes | Annotated[list[bytes], Meta(min_length=1, max_length=MAX_VIEWS)] | None = None
     picture_name: Text | None = None  # for the result's `source`
+    keep: bool = False  # its pictures are kept, whatever the verdict
 
 
 class TriggerResponse(Response, frozen=True, kw_only=True):
@@ -371,7 +374,7 @@ class ModelsResponse(Response, frozen=True, kw_only=True):
     """A station's models, and the challenge for the next change."""
 
     challenge: str  # the next signed request must carry it
-    live: Sha256
+    live: LiveModel
     previous: Sha256 | None  # where `rollback` leads
     held: list[HeldModel]
     shadow: Shadow | None
@@ -399,7 +402,7 @@ class UploadRequest(SignedRequest, frozen=True, kw_only=True):
 class ChangeResponse(Response, frozen=True, kw_only=True):
     """The live model after a change, or after a piece of an upload."""
 
-    live: Sha256
+    live: LiveModel
     done: bool  # false: more pieces are due
 
 

@@ -11,7 +11,7 @@ from pickglass.devices.cameras import open_camera
 from pickglass.devices.pins import load_library_early
 from pickglass.finding import SEVERITY
 from pickglass.mqtt import topics
-from pickglass.mqtt.messages import VERBS, Counters, SignedRequest
+from pickglass.mqtt.messages import VERBS, ChangeResponse, Counters, SignedRequest
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.health.alarms import Alarms
 from pickglass.station.health.notify import Notifier
@@ -34,6 +34,7 @@ from pickglass.station.link.session import BrokerLink
 from pickglass.station.memory import PICTURE_QUEUE_BYTES
 from pickglass.station.models.shadow import ShadowRun
 from pickglass.station.models.store import ModelStore
+from pickglass.station.models.untaught import is_untaught
 from pickglass.station.models.updates import UpdateHandler
 from pickglass.station.storage import reviews
 from pickglass.station.storage.disk import Disk
@@ -70,7 +71,8 @@ class Station:
             self.link.start(self.dispatcher.receive, reporter.statuses, reporter.refresh_alarms)
             self.notifier.send("READY=1")
             model = self.model_store.live
-            log.info("%s is running the %s model %.12s", self.settings.station, model.task, model.sha256)
+            running = "without a model" if is_untaught(model) else f"the {model.task} model {model.sha256[:12]}"
+            log.info("%s is running %s", self.settings.station, running)
             try:
                 with self._process_stalls.beating():
                     self.loop.run(self.notifier.progress)
@@ -93,6 +95,10 @@ class Station:
         self.alarms.set("model_file", self.model_store.warning)
         self.link.refresh_status()
 
+    def _change_model(self, updates: UpdateHandler, verb: str, request: SignedRequest) -> list[ChangeResponse]:
+        with self.model_store.lock:
+            return list(updates.change(verb, request))
+
     def _assemble(self, base: Path, stack: ExitStack) -> None:
         """Components are closed in the reverse of this order."""
         settings, alarms, counters, enter = self.settings, self.alarms, self.counters, stack.enter_context
@@ -105,7 +111,7 @@ class Station:
         picture_worker = enter(closing(Worker("keeping and drawing pictures", PICTURE_QUEUE_BYTES, BACKGROUND)))
         self.originals = OriginalsStore(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, picture_worker)
         self.recorder = enter(closing(ResultRecorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.model_store = ModelStore(settings, self.recorder, mm_per_px)
+        self.model_store = ModelStore(settings, self.recorder, [mm_per_px])
         alarms.set("model_file", self.model_store.warning)
 
         self.link = link = BrokerLink(
@@ -149,4 +155,4 @@ class Station:
         }
         for verb, types in VERBS.items():
             if issubclass(types.request, SignedRequest):
-                self.dispatcher.handlers[verb] = Handler(partial(updates.change, verb), model_worker)
+                self.dispatcher.handlers[verb] = Handler(partial(self._change_model, updates, verb), model_worker)

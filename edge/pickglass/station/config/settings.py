@@ -59,7 +59,7 @@ class StationFile(Table, frozen=True, kw_only=True):
     """The whole station file, validated."""
 
     station: str
-    model: Path
+    model: Path | None = None  # None: it has none until one is deployed
     state_dir: Path
     calibration: Path | None = None
     camera: CameraSettings

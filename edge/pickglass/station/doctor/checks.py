@@ -28,6 +28,7 @@ from pickglass.station.doctor.diagnosis import Outcome
 from pickglass.station.health import clock
 from pickglass.station.line.suitability import check_suits
 from pickglass.station.models.store import starting_model
+from pickglass.station.models.untaught import NO_MODEL, is_untaught
 from pickglass.station.storage.journal import FILE_NAME, Journal
 
 STATUS_WAIT = 5.0  # s; a station sends its status every two
@@ -112,6 +113,8 @@ class Checks:
                 start = starting_model(self._settings, opened)
         else:
             start = starting_model(self._settings, None)
+        if is_untaught(start.model):
+            return "warning", NO_MODEL.text
         mm_per_px = self._settings.mm_per_px(self._profile)
         check_suits(self._settings, start.model, mm_per_px)
         self._model = start.model.at_scale(mm_per_px)

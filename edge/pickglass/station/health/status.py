@@ -11,6 +11,7 @@ from pickglass import __version__
 from pickglass.codes import AlarmCode
 from pickglass.mqtt.messages import BELT, Status, timestamp
 from pickglass.station.link.session import STATUS_INTERVAL_S
+from pickglass.station.models.untaught import is_untaught
 
 if TYPE_CHECKING:
     from pickglass.station.service import Station
@@ -74,7 +75,8 @@ class StatusReporter:
             model=model.sha256,
             model_name=station.model_store.name_of(model.sha256),
             article=model.card.article,
-            labels=model.card.labels,
+            labels=None if is_untaught(model) else model.card.labels,
+            camera_kind=station.settings.camera.kind,
             counters=structs.replace(counters, line=station.line.counters()),
             totals=tally.overall,
             lot_totals=tally.lot,

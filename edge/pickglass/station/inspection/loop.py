@@ -8,9 +8,7 @@ from msgspec import structs
 
 from pickglass.codes import Reason
 from pickglass.devices.cameras import TIMEOUT, Frame
-from pickglass.inspection.model import Model
 from pickglass.inspection.sighting import ObjectFinding
-from pickglass.labels import name_key
 from pickglass.mqtt.messages import BELT
 from pickglass.station.config.line_settings import TriggerSettings
 from pickglass.station.inspection.pipeline import ENDED, Pipeline
@@ -19,7 +17,9 @@ from pickglass.station.inspection.staleness import StalenessRules
 from pickglass.station.inspection.triggers import FREE, Trigger
 from pickglass.station.line.belt import BeltFollower, Passage
 from pickglass.station.line.controller import LineController
+from pickglass.station.models.articles import ArticleSelector, wrong_article
 from pickglass.station.models.store import ModelStore
+from pickglass.station.models.untaught import is_untaught
 
 MOST_WAITING = 10_000  # triggers
 _IDLE_S = 0.1
@@ -47,6 +47,7 @@ class InspectionLoop:
     ) -> None:
         self._settings, self._pipeline = settings, pipeline
         self._model_store, self._line, self._results, self._staleness = model_store, line, results, staleness
+        self._articles = ArticleSelector(model_store)
         self._triggers: SimpleQueue[Trigger | None] = SimpleQueue()
         self._progress: Callable[[], None] = lambda: None
         self._stopped = False
@@ -139,7 +140,7 @@ class InspectionLoop:
                 return
         elif free:
             return
-        if self._line.belt and free and not problem:
+        if self._line.belt and free and not problem and not is_untaught(self._model_store.live):
             self._follow(self._line.belt, trigger, frames[0])
             return
         if self._line.belt:
@@ -149,10 +150,10 @@ class InspectionLoop:
                 trigger, frames[0] if frames else Frame(None, trigger.at, "", problem=problem and problem.text)
             )
             return
-        model = self._model_store.live  # read once: a swap falls between two results
+        model, unheld = self._articles.model_for(trigger.context)  # asked once: a swap falls between two results
         judged, views = (None, []) if problem else self._pipeline.judge(model, frames, context=trigger.context)
         # A free run keeps the verdict of a frame that it has taken, and pauses before the next.
-        problem = problem or (None if free else self._storage_fault()) or _wrong_article(trigger, model)
+        problem = problem or (None if free else self._storage_fault()) or unheld
         finding = model.refuse(problem) if problem else judged
         assert finding is not None
         finding, fields = self._line.settle(trigger, frames[0] if frames else None, finding, model)
@@ -160,7 +161,7 @@ class InspectionLoop:
 
     def _follow(self, belt: BeltFollower, trigger: Trigger, frame: Frame) -> None:
         """A frame of a belt leaves a result for each part that has left the view, and one when it goes blind."""
-        model, objects = self._model_store.live, list[ObjectFinding]()
+        model, objects = self._articles.model_for(trigger.context)[0], list[ObjectFinding]()
         judged, views = self._pipeline.judge(model, [frame], objects)
         passages, problem, is_new = belt.see(frame, views[0] if views else None, model, judged, objects)
         if problem and is_new:
@@ -178,7 +179,7 @@ class InspectionLoop:
                     self._line.reject(at, self._model_store.live.refuse(_STOPPING))
                 continue
             trigger = self._line.accept(Trigger(at=at or time.monotonic(), source=BELT, is_signalled=at is not None))
-            problem = trigger.problem or _wrong_article(trigger, shot.model)
+            problem = trigger.problem or wrong_article(trigger.context, shot.model)
             # It is dated by its leaving, since its best view may be from before a long stop.
             frame, views = shot.frame._replace(time=trigger.at), [] if shot.image is None else [shot.image]
             finding, fields = self._line.settle(
@@ -237,13 +238,3 @@ class InspectionLoop:
             time.sleep(min(rest, _IDLE_S))
             self._beat()
         return min(moment, time.monotonic())
-
-
-def _wrong_article(trigger: Trigger, model: Model) -> Reason | None:
-    named, taught = trigger.context.get("article"), model.card.article
-    if named in (None, "") or taught is None or name_key(named) == name_key(taught):
-        return None
-    return Reason(
-        "wrong_article",
-        f"wrong article: the model was taught for {taught!r}, not {named!r}; change it with `pickglass use`",
-    )

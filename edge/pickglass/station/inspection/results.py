@@ -92,12 +92,14 @@ class ResultBuilder:
             "context": trigger.context,
             "source": shown(frames[0].source) if frames else None,
             "views": sum(len(frame.each_lamp) for frame in frames),
-            "lamps": model.card.lamps,
+            "lamps": len(frames[0].each_lamp) if frames and frames[0].other_lamps else model.card.lamps,
             "mm_per_px": self._mm_per_px,
             "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
         result = Result(**(structs.asdict(finding) | station_fields | fields))
-        is_kept = self._originals.keep(result, views) if self._is_worth_keeping(result) and views else None
+        is_kept = (
+            self._originals.keep(result, views) if views and (trigger.keep or self._is_worth_keeping(result)) else None
+        )
         if judged and judged.health and views:  # a finding has `health` only if the model saw the pictures
             is_kept = self._shadow_run.compare(result, judged, views, is_kept)
         self._recorder.add(result, trigger.reply, is_kept)

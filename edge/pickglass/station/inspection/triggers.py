@@ -32,6 +32,7 @@ class Trigger(Struct, frozen=True, kw_only=True):
     views: int | None = None  # None: as the station file says
     pictures: tuple[PushedPicture, ...] = ()  # one for each view, for a camera of kind "push"
     transaction: Transaction = None
+    keep: bool = False  # its pictures are kept, whatever the verdict
     reply: Callable[[Result | PickglassError], None] | None = None  # once the result is in the journal, or cannot be
     problem: Reason | None = None  # why it cannot be served: the result is `invalid`, and no frame is taken
     timeout: float = math.inf  # s after which its sender gives up

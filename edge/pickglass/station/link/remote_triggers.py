@@ -76,6 +76,7 @@ class TriggerHandler:
             views=len(pictures) or request.views,
             pictures=pictures,
             transaction=transaction,
+            keep=request.keep,
             reply=lambda outcome: self._finish(transaction, state, outcome),
             timeout=request.timeout_ms / 1000 if request.timeout_ms else math.inf,
             problem=_DUPLICATE_NAME if "clash" in self._alarms else None,

@@ -6,13 +6,14 @@ A model's file is on the disk before one journal transaction names it, so a kill
 import hashlib
 import logging
 import sqlite3
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import structs
 
 from pickglass.calibration.profile import load_profile
 from pickglass.errors import PickglassError
@@ -25,6 +26,8 @@ from pickglass.mqtt.messages import Change, HeldModel, timestamp
 from pickglass.station.config.settings import StationFile
 from pickglass.station.line.roll_scale import scale_fault
 from pickglass.station.line.suitability import check_suits
+from pickglass.station.models.index import FACT, MOST_ARTICLES, ModelIndex, read_index
+from pickglass.station.models.untaught import is_untaught, untaught_model
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
 from pickglass.station.storage.recorder import ResultRecorder
@@ -33,15 +36,7 @@ from pickglass.tasks import load, load_bytes
 log = logging.getLogger(__name__)
 
 CHANGES_IN_STATUS = 20
-
-
-class ModelIndex(Struct, frozen=True, kw_only=True):
-    """The journal's fact `models`."""
-
-    held: list[HeldModel] = []  # the latest to be live last; those that never were, first
-    history: list[str] = []  # the live model last; `rollback` goes back along it
-    candidate: str | None = None
-    file: str | None = None  # the hash of the station file's model at the last change
+ARTICLE = "article"  # in the change log, the verb of a switch that a named article caused
 
 
 class StartingModel(NamedTuple):
@@ -58,10 +53,10 @@ def starting_model(settings: StationFile, journal: Journal | None) -> StartingMo
     If it cannot measure the roll, or is a new file that does not suit it, the latest model that did runs in its place,
     so that the station can take a request to change it.
     """
-    index = _read_index(journal)
+    index = read_index(journal)
     start = _latest_change(settings, index)
     calibrated = bool(settings.roll and settings.calibration and load_profile(settings.calibration).mm_per_px)
-    if calibrated or not (fault := scale_fault(settings.roll, start.model)):
+    if calibrated or is_untaught(start.model) or not (fault := scale_fault(settings.roll, start.model)):
         return start
     can_run = start.model.mm_per_px is not None
     for sha256 in reversed(index.history if start.from_file or not can_run else []):
@@ -80,6 +75,8 @@ def starting_model(settings: StationFile, journal: Journal | None) -> StartingMo
 def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
     """Of the station file's model and the deployed one, the later change wins."""
     live, warning = index.history[-1] if index.history else None, None
+    if settings.model is None:
+        return StartingModel(_load_held(settings, live) if live else untaught_model(), False)
     try:
         model = load(settings.model)
         if model.sha256 != index.file or model.sha256 == live:
@@ -92,18 +89,19 @@ def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
 
 
 class ModelStore:
-    """One thread changes it; any may read `live`, `candidate`, `index` and `changes`."""
+    """Any thread may change it, and read `live`, `candidate`, `index` and `changes`."""
 
-    def __init__(self, settings: StationFile, recorder: ResultRecorder, mm_per_px: float | None) -> None:
-        self._settings, self._recorder, self._mm_per_px = settings, recorder, mm_per_px
+    def __init__(self, settings: StationFile, recorder: ResultRecorder, scales: Sequence[float | None]) -> None:
+        """`scales` are the cameras' millimetres per pixel. `live` and `candidate` are at the first."""
+        self._settings, self._recorder, self._scales, self._mm_per_px = settings, recorder, scales, scales[0]
+        self.lock = threading.RLock()  # held over a change, and over the checks that lead to it
         self.on_change: Callable[[], None] = lambda: None
-        self.index = _read_index(recorder.journal)
+        self.index = read_index(recorder.journal)
         self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
         self.candidate: Model | None = None
         start = starting_model(settings, recorder.journal)
-        check_suits(settings, start.model, mm_per_px)
-        self.live, self.warning = start.model.at_scale(mm_per_px), start.warning
-        if start.from_file:
+        self.live, self.warning = self._for_cameras(start.model), start.warning
+        if start.from_file and settings.model:
             self.store(self.live, read_bytes(settings.model))
             self.switch("file", self.live, None, settings.model.name)
             self.warning = start.warning
@@ -136,6 +134,8 @@ class ModelStore:
         They are the live model, unless it is for another article, and the last one that ran for this model's article.
         """
         article = model.card.article
+        if is_untaught(self.live):
+            return
         if may_share_article(self.live.card.article, article):
             yield self.live.sha256, self.live.card
         same = [h.model for h in self.index.held if article and h.article and name_key(h.article) == name_key(article)]
@@ -145,7 +145,12 @@ class ModelStore:
 
     def examine(self, content: bytes, name: str) -> Model:
         """Checks a model whole, and against the optics and the roll."""
-        return self._scaled(load_bytes(content, name), self.live)
+        model, articles = self._scaled(load_bytes(content, name), self.live), self.index.in_force()
+        if len(articles) >= MOST_ARTICLES and model.card.article and name_key(model.card.article) not in articles:
+            raise PickglassError(
+                f"it holds the models of {MOST_ARTICLES} articles already", "give the station a new state folder"
+            )
+        return model
 
     def store(self, model: Model, content: bytes) -> None:
         """Writes the model's file. The next change removes it, unless it names it."""
@@ -163,7 +168,9 @@ class ModelStore:
         """A held model, checked again."""
         self._check_held(sha256)
         model = _load_held(self._settings, sha256)
-        if going_back:  # to the scale that the station was set up with, even if the live model has left it
+        if (
+            going_back and self._settings.model
+        ):  # to the scale that the station was set up with, even if the live model has left it
             with suppress(PickglassError):
                 return self._scaled(model, load(self._settings.model))
         return self._scaled(model, self.live)
@@ -172,6 +179,8 @@ class ModelStore:
         """Makes a model live from the next frame on."""
         history = self.index.history
         before = self._card(history[-1]) if verb == "file" and history else self.live.card
+        if is_untaught(self.live):
+            before = None
         if verb == "rollback":
             history = history[:-1]
         # Models that the station could not start with are no place to go back to.
@@ -190,6 +199,22 @@ class ModelStore:
             log.warning("the pass rule is %s: %s", "looser" if change.is_looser else "stricter", change.text)
         self.on_change()
 
+    def switch_to_article(self, article: str) -> Model:
+        """Makes the model that is in force for an article the live one, or raises PickglassError."""
+        with self.lock:
+            if may_share_article(article, self.live.card.article):  # another camera's frame came first
+                return self.live
+            if (sha256 := self.index.in_force().get(name_key(article))) is None:
+                raise PickglassError(
+                    f"the model was taught for {self.live.card.article!r}, and the station holds none for {article!r}",
+                    "correct the name, or teach that article and deploy its model",
+                )
+            model = self.open(sha256)
+            self._record(ARTICLE, self._entry_for(model, None), None, history=self.index.history_for(article))
+            self.live = model
+        self.on_change()
+        return model
+
     def nominate(self, model: Model, key: str, name: str) -> None:
         """Runs a model beside the live one."""
         self._record("shadow", self._entry_for(model, name), key, candidate=model.sha256)
@@ -207,9 +232,14 @@ class ModelStore:
             raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
 
     def _scaled(self, model: Model, running: Model) -> Model:
-        check_suits(self._settings, model, self._mm_per_px)
         if not self._mm_per_px and (fault := scale_fault(self._settings.roll, model, running)):
             raise fault
+        return self._for_cameras(model)
+
+    def _for_cameras(self, model: Model) -> Model:
+        check_suits(self._settings, model, self._mm_per_px)
+        for scale in self._scales[1:]:
+            model.at_scale(scale)  # raises if that camera's optics do not suit it
         return model.at_scale(self._mm_per_px)
 
     def _card(self, sha256: str) -> Card | None:
@@ -226,7 +256,7 @@ class ModelStore:
     def _file_now(self) -> str | None:
         """An edit of the model file that came before this change must not undo it at the next start."""
         try:
-            return hashlib.sha256(read_bytes(self._settings.model)).hexdigest()
+            return hashlib.sha256(read_bytes(self._settings.model)).hexdigest() if self._settings.model else None
         except PickglassError:
             return self.index.file
 
@@ -237,32 +267,22 @@ class ModelStore:
             held = [*(other for other in held if other is not subject), subject]
         elif subject not in held:  # so that `use ARTICLE` does not take a candidate for the article's latest model
             held = [subject, *held]
-        index = _trimmed(structs.replace(self.index, held=held, **fields), self._settings.updates.keep_models)
+        index = structs.replace(self.index, held=held, **fields).trimmed(self._settings.updates.keep_models)
         change = Change(time=timestamp(), verb=verb, model=subject.model, name=subject.name, previous=before, key=key)
         events = [Event(change.time, "change", msgspec.json.encode(change))]
-        facts = {"models": msgspec.json.encode(index).decode()}
+        facts = {FACT: msgspec.json.encode(index).decode()}
         try:
             self._recorder.with_room(lambda: self._recorder.journal.write((), events, facts))
         except (sqlite3.Error, OSError) as error:
             raise PickglassError(f"cannot log the change of model: {error}", "check the station's disk") from error
         self.index, self.changes = index, [*self.changes, change][-CHANGES_IN_STATUS:]
         log.info("%s: model %s %r%s", verb, subject.model[:12], subject.name, f", signed by {key}" if key else "")
+        if verb == ARTICLE:  # it drops no model, and frames are waiting for it
+            return
         wanted = {held_path(self._settings.state_dir, other.model) for other in index.held}
         with suppress(OSError):
             for path in set(held_path(self._settings.state_dir, subject.model).parent.iterdir()) - wanted:
                 path.unlink()
-
-
-def _trimmed(index: ModelIndex, most: int) -> ModelIndex:
-    needed = {*index.history[-2:], index.candidate}
-    spare = [held.model for held in index.held if held.model not in needed]
-    gone = set(spare[: max(0, len(index.held) - most)])
-    history = [model for model in index.history if model not in gone][-most:]
-    return structs.replace(index, held=[held for held in index.held if held.model not in gone], history=history)
-
-
-def _read_index(journal: Journal | None) -> ModelIndex:
-    return msgspec.json.decode((journal and journal.fact("models")) or "{}", type=ModelIndex)
 
 
 def held_path(state_dir: Path, sha256: str) -> Path:

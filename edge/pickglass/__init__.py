@@ -8,6 +8,10 @@ __version__ = "0.1.0"
 # Resolved on first use, so that commands that need no picture never import numpy and OpenCV.
 _HOMES = {
     "load": "tasks",
+    "train": "tasks.api",
+    "evaluate": "tasks.api",
+    "Example": "training.data.arrays",
+    "Progress": "training.parallel",
     "Model": "inspection.model",
     "Finding": "finding",
     "PickglassError": "errors",

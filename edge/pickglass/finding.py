@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from pickglass.codes import Code, CodeField, Reason, in_words
 
@@ -48,6 +48,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     def focus(self) -> Region | None:
         """The one object that it speaks of, if it does not speak of the whole picture."""
         return None
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its JSON form, as plain dicts, lists, text and numbers."""
+        return json.decode(json.encode(self))
 
 
 def invalid(reason: Reason) -> Finding:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple, Protocol, cast, runtime_checkable
 
@@ -22,6 +24,7 @@ from pickglass.inspection.overlay import captioned, spotlight
 from pickglass.inspection.ratio_images import in_fixed_order
 from pickglass.inspection.sighting import ObjectFinding, Sighting, object_findings
 from pickglass.inspection.streaks import streakiness
+from pickglass.io.files import write_whole
 from pickglass.io.pictures import MAX_PIXELS, Image
 from pickglass.labels import Flaws, Grades
 from pickglass.vision.block_texture import BlockTexture
@@ -105,6 +108,7 @@ class Model:
     judge: Judge
     mm_per_px: float | None  # of the pictures that it is given
     reference: Reference | None = None
+    content: bytes | None = field(default=None, repr=False, compare=False)  # its file, unless it is only to be run
 
     @property
     def task(self) -> str:
@@ -114,6 +118,12 @@ class Model:
     def takes_reference(self) -> bool:
         """Whether it can grade against an unrubbed piece."""
         return isinstance(self.card.labels, Grades) and cast(SpecimenJudge, self.judge).takes_reference
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the model's file, whole or not at all. What `at_scale` and `against` add is no part of it."""
+        if self.content is None:
+            raise PickglassError("this model was loaded without its file's bytes", "open it with `pickglass.load`")
+        write_whole(Path(path), self.content)
 
     def inspect(self, image: Image, *more_views: Image, reference: Image | Sequence[Image] | None = None) -> Finding:
         """Judges a uint8 picture, grey or BGR. Several views of one specimen give one finding. Thread-safe.
@@ -164,7 +174,7 @@ class Model:
 
         A model of several lamps draws its evidence only if `others` begins with the view's other frames.
         """
-        image = _checked(image)
+        image = checked_image(image)
         scaled = self._at_taught_scale(image)
         canvas = np.asarray(cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR) if scaled.ndim == 2 else scaled.copy(), np.uint8)
         if finding.verdict != "invalid" and self.card.lamps > 1:
@@ -213,7 +223,7 @@ class Model:
         if len(given) != self.card.lamps:
             return lamps.wrong_count(len(given), self.card.lamps)
         try:
-            frames = in_fixed_order([self._at_taught_scale(_checked(image)) for image in given])
+            frames = in_fixed_order([self._at_taught_scale(checked_image(image)) for image in given])
         except PickglassError as error:
             return Reason("bad_picture", str(error))
         return lamps.lamp_fault(frames) or frames
@@ -262,7 +272,7 @@ class Model:
         if isinstance(frames, Reason):
             return invalid(frames)
         image, zoom = frames[0], self._zoom
-        judge = self._parts.judge if zoom == 1 else self._measuring(self._parts.judge, _checked(given[0]))
+        judge = self._parts.judge if zoom == 1 else self._measuring(self._parts.judge, checked_image(given[0]))
         finding, region, covered, blocks, _ = judgement = self._judgement(judge, frames)
         healths = [gate.measure(frame, region) for frame in frames]
         gated = [self._gated(frame, health, judgement) for frame, health in zip(frames, healths, strict=True)]
@@ -317,7 +327,8 @@ class Model:
         return structs.replace(finding, task=self.card.task, model=self.sha256)
 
 
-def _checked(image: object) -> Image:
+def checked_image(image: object) -> Image:
+    """A caller's array as a contiguous grey or BGR picture. Raises PickglassError if it is none."""
     remedy = "give a uint8 array, grey (height, width) or BGR (height, width, 3)"
     if not isinstance(image, np.ndarray):
         raise PickglassError(f"the picture is a {type(image).__name__}", remedy)

@@ -153,7 +153,11 @@ def _decoded(content: bytes | bytearray, header: Header, name: str) -> Image:
         raise PickglassError(f"{name} holds {pixels.dtype} values", "save it with 8 or 16 bits, unsigned")
     elif header.white and header.white < 255 and content.startswith((b"P5", b"P6")):  # OpenCV scales only P2 and P3
         pixels = cv2.convertScaleAbs(pixels, alpha=255 / header.white)
-    image = np.asarray(pixels, np.uint8)
+    return grey_if_colourless(np.asarray(pixels, np.uint8))
+
+
+def grey_if_colourless(image: Image) -> Image:
+    """One channel for three that are equal."""
     return np.ascontiguousarray(image[..., 0]) if image.ndim == 3 and _is_grey(image) else image
 
 

@@ -33,12 +33,15 @@ TASKS = {
 }
 
 
-def load(path: str | PathLike[str]) -> Model:
-    """Opens a model file, checks it whole and runs its self-test. Raises PickglassError if anything is amiss."""
-    return load_bytes(model_file.read_bytes(Path(path)), str(path))
+def load(path: str | PathLike[str], *, savable: bool = True) -> Model:
+    """Opens a model file, checks it whole and runs its self-test. Raises PickglassError if anything is amiss.
+
+    A `savable` model keeps the file's bytes in memory, for `Model.save`.
+    """
+    return load_bytes(model_file.read_bytes(Path(path)), str(path), savable=savable)
 
 
-def load_bytes(content: bytes, name: str = "the model") -> Model:
+def load_bytes(content: bytes, name: str = "the model", *, savable: bool = False) -> Model:
     """As `load`, from a file's bytes. `name` is for messages."""
     card, probe, arrays = model_file.unpack(content, name)
     if card.task not in TASKS:
@@ -57,7 +60,7 @@ def load_bytes(content: bytes, name: str = "the model") -> Model:
             raise ValueError("it fails its self-test")
     except (ValueError, ArithmeticError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise model_file.damaged(name, error) from error
-    return Model(card, hashlib.sha256(content).hexdigest(), judge, card.mm_per_px)
+    return Model(card, hashlib.sha256(content).hexdigest(), judge, card.mm_per_px, content=content if savable else None)
 
 
 def open_judge(task: str, settings: dict[str, Any], arrays: model_file.Arrays, labels: Labels) -> Judge:

@@ -78,7 +78,7 @@ def _trained(learner: Learner[Any], assembler: "_Assembler", samples: Sequence[S
     card = structs.replace(whole.card, seen=seen, sensitivity=tuple(sensitivity), expected=expected)
     content = model_file.pack(model_file.Contents(card, probe, fitted.arrays))
     validation = Validation(outcomes, divided, notes, sections, held_out, examples, unseen)
-    return Trained(content, load_bytes(content, "the new model"), validation)
+    return Trained(content, load_bytes(content, "the new model", savable=True), validation)
 
 
 class _Assembler:

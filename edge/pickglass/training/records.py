@@ -1,6 +1,6 @@
 """The records of training: labelled pictures, their outcomes, and the parts of a report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,7 @@ class Sample:
     other_lamps: tuple[Path, ...] = ()  # the same view under each further lamp
     reference: tuple[Path, ...] = ()  # the unrubbed piece, under each lamp
     profile: Profile | None = field(default=None, compare=False)  # of the camera, if its pictures are uncorrected
+    arrays: Mapping[Path, Image] | None = field(default=None, compare=False, repr=False)  # in place of the files
 
     @property
     def short_name(self) -> str:
@@ -46,7 +47,7 @@ class Sample:
         return [self._read(path) for path in self.reference]
 
     def _read(self, path: Path) -> Image:
-        image = read_picture(path)
+        image = read_picture(path) if self.arrays is None else self.arrays[path]
         return image if self.profile is None else self.profile.apply(image)
 
 

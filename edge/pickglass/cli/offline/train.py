@@ -1,38 +1,23 @@
 """`pickglass train`."""
 
-import logging
-import math
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from pickglass.calibration.profile import Profile
 from pickglass.cli.options.optics import optics_options
-from pickglass.cli.options.outputs import REPORT, check_outputs
+from pickglass.cli.options.outputs import REPORT
 from pickglass.cli.options.task_flags import flags
 from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
-from pickglass.inspection.model import SAME_SCALE
-from pickglass.inspection.model_file import Card
-from pickglass.inspection.pass_rule import mask_of, options_like, rule_changes, spelt_as_in
-from pickglass.io.files import write_whole
 from pickglass.io.pictures import shown
-from pickglass.tasks import TASKS, load
-from pickglass.tasks.teaching import options_of, teach
-from pickglass.training.data.datasets import half_of, list_dataset
-from pickglass.training.data.screening import screened
-from pickglass.training.metrics import measure
-from pickglass.training.records import Dataset
+from pickglass.tasks import TASKS
+from pickglass.tasks.api import checked_article, plan_training
+from pickglass.tasks.retraining import differences
+from pickglass.tasks.teaching import options_of
 from pickglass.training.report import articles, sensitivity, summary
-from pickglass.training.report.conclusion import conclude, division_caveat
-
-MAX_ARTICLE_LENGTH = 200
-
-log = logging.getLogger(__name__)
 
 
 class TaskCommands(click.Group):
@@ -101,75 +86,38 @@ def _command(task: str) -> click.Command:
 
 
 def _article(ctx: click.Context, _: click.Parameter, article: str | None) -> str | None:
-    if article is not None and not (0 < len(article.strip()) <= MAX_ARTICLE_LENGTH and article.isprintable()):
-        raise click.BadParameter(f"give 1 to {MAX_ARTICLE_LENGTH} printable letters.")
-    return article and article.strip()
+    try:
+        return checked_article(article)
+    except PickglassError as error:
+        raise click.BadParameter(f"{error.remedy}.") from None
 
 
-def _train(
-    task: str,
-    data: Path,
-    output: Path,
-    like: Path | None,
-    report: Path | None,
-    mm_per_px: float | None,
-    profile: Profile | None,
-    **options: Any,
-) -> None:
-    old = load(like).card if like else None
-    if like and old and old.task != task:
-        raise PickglassError(
-            f"{shown(like)} is a {old.task} model, not a {task} model", f"train {old.task}, or give another --like"
+def _train(task: str, data: Path, output: Path, report: Path | None, mm_per_px: float | None, **options: Any) -> None:
+    source = click.get_current_context().get_parameter_source
+    given = {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}
+    plan = plan_training(task, data, output=output, report=report, mm_per_px=mm_per_px, **given)
+    if plan.like:
+        click.echo(
+            plain(f"Kept from {plan.like.name}: {_as_flags(plan.kept) or 'nothing, since every option is given'}")
         )
-    if (half := half_of(data, for_training=True)) != data:
-        log.info("Training on %s. `pickglass evaluate` on %s uses the other half.", shown(half), shown(data))
-    dataset = list_dataset(half, TASKS[task].labels, mm_per_px, profile)
-    check_outputs([output, report], [data, *(sample.path for sample in dataset.samples)])
-    if like and old:
-        check_outputs([report], [like])
-        kept = _kept(old, like, dataset)
-        click.echo(plain(f"Kept from {shown(like)}: {_as_flags(kept) or 'nothing, since every option is given'}"))
-        dataset = replace(dataset, mm_per_px=kept.pop("mm_per_px", dataset.mm_per_px))
-        options |= kept
-    dataset = screened(dataset)
-    for note in dataset.notes:
-        log.info("%s", note)
-    content, model, validation = teach(task, dataset, **options)
-    write_whole(output, content)
-    held_out, labels = validation.held_out, model.card.labels
-    for line in (*conclude(held_out, labels, division_caveat(held_out, validation.divided)).lines(), *validation.notes):
+    model = plan.run()
+    training = model.training
+    for line in (*training.conclusion.lines(), *training.validation.notes):
         click.echo(plain(line))
-    if held_out:
-        figures = measure(held_out, labels)
-        unit = "pictures" if validation.divided else "specimens"
+    if figures := training.figures:
+        unit = "pictures" if training.validation.divided else "specimens"
         click.echo(f"On held-out {unit} ({summary.extent(figures)}):\n{summary.as_text(figures)}")
-    if validation.unseen:
-        click.echo(articles.as_text(validation.unseen, labels))
+    if training.validation.unseen:
+        click.echo(articles.as_text(training.validation.unseen, model.card.labels))
     if model.card.sensitivity:
         click.echo("\n".join(map(plain, sensitivity.as_text(model.card).splitlines())))
-    if like and old:
-        for line in _differences(old, model.card, shown(like)):
+    if plan.like:
+        for line in differences(plan.like, model.card):
             click.echo(plain(line))
-    click.echo(f"Wrote {shown(output)} ({len(content) / 1000:.0f} kB, model {model.sha256[:12]}).")
+    click.echo(f"Wrote {shown(output)} ({len(model.content or b'') / 1000:.0f} kB, model {model.sha256[:12]}).")
     if report:
-        from pickglass.training.report.page import training_report
-
-        write_whole(report, training_report(model, half, dataset, validation))
+        training.save_report(report)
         click.echo(f"Wrote {shown(report)}.")
-
-
-def _kept(old: Card, like: Path, dataset: Dataset) -> dict[str, Any]:
-    """The old model's options that the command line leaves open. Pictures that state their scale keep it."""
-    source = click.get_current_context().get_parameter_source
-    options = options_like(old) | ({} if mask_of(old) is None else {"ignore": str(like)})
-    kept = {name: value for name, value in options.items() if source(name) is ParameterSource.DEFAULT}
-    if source("false_alarms") is not ParameterSource.DEFAULT:  # it asks for a damage check
-        kept.pop("damage", None)
-    if "expect" in kept:
-        kept["expect"] = spelt_as_in((sample.label for sample in dataset.samples), kept["expect"])
-    if old.mm_per_px and not dataset.mm_per_px:
-        kept["mm_per_px"] = old.mm_per_px
-    return kept
 
 
 def _as_flags(options: dict[str, Any]) -> str:
@@ -178,18 +126,3 @@ def _as_flags(options: dict[str, Any]) -> str:
         f"--no-{name}" if value is False else f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
         for name, value in pairs
     )
-
-
-def _differences(old: Card, new: Card, name: str) -> list[str]:
-    changes = rule_changes(old, new)
-    lines = [f"{'Looser' if change.is_looser else 'Stricter'} than {name}: {change.text}." for change in changes]
-    if any(change.is_looser for change in changes):
-        lines.append("To replace it on a station, deploy with --allow-looser.")
-    others = {"article": (old.article, new.article), "method": (old.method, new.method)}
-    if not math.isclose(old.mm_per_px or 0, new.mm_per_px or 0, rel_tol=SAME_SCALE):
-        others["scale in mm per pixel"] = (f"{old.mm_per_px:g}" if old.mm_per_px else None, f"{new.mm_per_px:g}")
-    return (lines or [f"The pass rule is that of {name}."]) + [
-        f"The {what} is {after}, where {name} has {before or 'none'}."
-        for what, (before, after) in others.items()
-        if before != after
-    ]

@@ -60,9 +60,21 @@ def list_dataset(
         raise PickglassError(
             f"{shown(data)} holds no pictures", "give a folder of class folders, or a CSV that lists some"
         )
+    return dataset_of(rows, shown(data), kind, notes, mm_per_px, profile)
+
+
+def dataset_of(
+    rows: Sequence[Row],
+    name: str,
+    kind: type[Labels],
+    notes: list[str],
+    mm_per_px: float | None,
+    profile: Profile | None,
+) -> Dataset:
+    """From the rows of DATA, whatever their source. `name` is for messages."""
     graders = list(dict.fromkeys(name for row in rows for name, _ in row.opinions))
     if len(graders) > MAX_GRADERS:
-        raise PickglassError(f"{shown(data)} names more than {MAX_GRADERS} graders", "check the column grader")
+        raise PickglassError(f"{name} names more than {MAX_GRADERS} graders", "check the column grader")
     by_file = defaultdict(list)
     for row in rows if kind is Grades else _spelt_alike(rows, kind, notes):
         by_file[os.path.normpath(row.path)].append(row)

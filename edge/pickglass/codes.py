@@ -40,6 +40,7 @@ Code = Literal[
     "untaught_grade",
     "views_differ",
     "faint_defect",
+    "unsure_allowed",
     "no_clear_match",
     "cut_part",
     "mixed_parts",

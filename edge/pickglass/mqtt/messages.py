@@ -297,6 +297,9 @@ class AmendRequest(Request, frozen=True, kw_only=True):
     action: Literal["dismiss", "rename", "restore"]
     label: Text | None = None  # the new name
     by: Text = ""
+    id: Text = ""  # sent again under the same id, it is kept once. Empty: the station makes one
+    time: Text = ""  # when the person decided; the latest counts. Empty: now
+    seq: Count | None = None  # the last result in which the person can have seen it. None: the station's latest
 
 
 class AcknowledgeRequest(Request, frozen=True, kw_only=True):
@@ -304,6 +307,29 @@ class AcknowledgeRequest(Request, frozen=True, kw_only=True):
 
     number: Count | None = None  # up to this one, so that a newer stop is not released unseen. None: all
     by: Text = ""
+
+
+class Acknowledgement(Struct, frozen=True, kw_only=True):
+    """A person released these stops. It is an entry of the journal's event log."""
+
+    time: Text
+    numbers: list[Count]
+    by: Text = ""
+
+
+class DecisionsRequest(Request, frozen=True, kw_only=True):
+    """Asks for the amendments and acknowledgements that the journal holds."""
+
+    after: Count = 0  # the `last` of the previous answer
+
+
+class DecisionsResponse(Response, frozen=True, kw_only=True):
+    """One page of them, oldest first. Ask again until `last` no longer grows."""
+
+    journal: Text
+    amendments: list[AmendRequest]
+    acknowledgements: list[Acknowledgement]
+    last: Count
 
 
 class ResultsRequest(Request, frozen=True, kw_only=True):
@@ -338,7 +364,7 @@ class PictureResponse(Response, frozen=True, kw_only=True):
     data: bytes
 
 
-class CaptureRequest(Request, frozen=True, kw_only=True):
+class CaptureRequest(Request, frozen=True, kw_only=True, omit_defaults=True):
     """A new picture as the model would get it, for teaching. It is not judged, and leaves no result."""
 
     shot: Text | None = None  # None takes a picture; to fetch its other pieces, name it
@@ -422,6 +448,7 @@ VERBS = {
     "review": Verb(ReviewRequest, Response),
     "amend": Verb(AmendRequest, Response),
     "acknowledge": Verb(AcknowledgeRequest, Response),
+    "decisions": Verb(DecisionsRequest, DecisionsResponse),
     "model": Verb(ModelFileRequest, PictureResponse),
     "models": Verb(ModelsRequest, ModelsResponse),
     "deploy": Verb(UploadRequest, ChangeResponse),

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -17,15 +18,16 @@ from pickglass.cli.options.broker import broker_options, broker_was_named
 from pickglass.devices.cameras import open_camera
 from pickglass.errors import PickglassError
 from pickglass.io.data_folders import add_view, folder_name, label_of
-from pickglass.io.pictures import Image, decode_picture, is_clutter
+from pickglass.io.pictures import is_clutter
 from pickglass.mqtt import topics
+from pickglass.mqtt.capture import Shot
+from pickglass.mqtt.capture import capture as capture_remotely
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
-from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.inspection.capture import CAPTURE_TIMEOUT_S, capture_without_station
 
-Take = Callable[[], tuple[list[Image], float | None]]  # a frame under each lamp, and their millimetres per pixel
+Take = Callable[[], Shot]
 
 AGAIN, UNDO, QUIT = " ", "-\x7f\b", "q\x1b"
 _KEYS = "123456789" + string.ascii_lowercase.replace("q", "") + "0"
@@ -63,7 +65,7 @@ def capture(
             _by_keys(take, data, keys, group)
         for number in range(count or 0):
             time.sleep(every / 1000 if number else 0)
-            frames, scale = take()
+            frames, scale, *_ = take()
             for path in add_view(data, frames, next(iter(keys.values())), group=group, mm_per_px=scale):
                 click.echo(path)
 
@@ -90,9 +92,8 @@ def _keys(labels: list[str]) -> dict[str, str]:
 
 def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
     if not station.lower().endswith(".toml"):
-        return _remote(
-            stack.enter_context(StationClient(broker, 1.5 * CAPTURE_TIMEOUT_S)), topics.checked_name(station)
-        )
+        client = stack.enter_context(StationClient(broker, 1.5 * CAPTURE_TIMEOUT_S))
+        return partial(capture_remotely, client, topics.checked_name(station))
     settings = read_station_file(Path(station))
     with suppress(PickglassError, Empty):
         client = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
@@ -103,29 +104,11 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
         if states.get(timeout=_RETAINED_S) == topics.ONLINE:
             click.echo(f"{settings.station} is running, and will take the pictures.", err=True)
             client.timeout = 1.5 * CAPTURE_TIMEOUT_S
-            return _remote(client, settings.station)
+            return partial(capture_remotely, client, settings.station)
     profile = load_profile(settings.calibration) if settings.calibration else None
     camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
     patience = CAPTURE_TIMEOUT_S + (settings.light.warmup if settings.light else 0)
-    return lambda: (capture_without_station(camera, profile, patience), settings.mm_per_px(profile))
-
-
-def _remote(client: StationClient, station: str) -> Take:
-    def fetch(request: CaptureRequest) -> tuple[Image, CaptureResponse]:
-        piece = client.call(station, "capture", request, CaptureResponse)
-        png = bytearray(piece.data)
-        while piece.data and len(png) < piece.size:
-            rest = CaptureRequest(shot=piece.shot, offset=len(png), lamp=request.lamp)
-            piece = client.call(station, "capture", rest, CaptureResponse)
-            png += piece.data
-        return decode_picture(bytes(png), f"the picture from {station}"), piece
-
-    def take() -> tuple[list[Image], float | None]:
-        first, piece = fetch(CaptureRequest())
-        others = (fetch(CaptureRequest(shot=piece.shot, lamp=lamp))[0] for lamp in range(1, piece.lamps))
-        return [first, *others], piece.mm_per_px
-
-    return take
+    return lambda: Shot(capture_without_station(camera, profile, patience), settings.mm_per_px(profile))
 
 
 def _by_keys(take: Take, data: Path, keys: dict[str, str], group: str | None) -> None:
@@ -140,7 +123,7 @@ def _by_keys(take: Take, data: Path, keys: dict[str, str], group: str | None) ->
         elif key in keys or (key == AGAIN and saved):
             label, specimen = saved[-1][1:] if key == AGAIN else (keys[key], group or secrets.token_hex(4))
             try:
-                frames, scale = take()
+                frames, scale, *_ = take()
             except PickglassError as error:
                 if not sys.stdin.isatty():  # the keys that follow would label the wrong pictures
                     raise

@@ -168,9 +168,8 @@ class ModelStore:
         """A held model, checked again."""
         self._check_held(sha256)
         model = _load_held(self._settings, sha256)
-        if (
-            going_back and self._settings.model
-        ):  # to the scale that the station was set up with, even if the live model has left it
+        # It may go back to the scale that the station was set up with, even if the live model has left that.
+        if going_back and self._settings.model:
             with suppress(PickglassError):
                 return self._scaled(model, load(self._settings.model))
         return self._scaled(model, self.live)

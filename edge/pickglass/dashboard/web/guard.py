@@ -30,7 +30,8 @@ def protect(app: web.Application, names: Collection[str], login: Login | None) -
         return await handler(request)
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():  # A printable sheet brings a policy of its own.
+            response.headers.setdefault(name, value)
         response.headers.setdefault("Cache-Control", "no-cache" if request.path.startswith("/page/") else "no-store")
 
     app.middlewares.append(same_site)

@@ -12,12 +12,19 @@ class Sensor:
     and of opening alike. gpiozero's own `bounce_time` means something else in each of its pin libraries.
     """
 
-    def __init__(self, pin: int, active_high: bool, debounce: float, on_trigger: Callable[[float], object]) -> None:
+    def __init__(
+        self,
+        pin: int,
+        active_high: bool,
+        debounce: float,
+        on_trigger: Callable[[float], object],
+        purpose: str = "the trigger",
+    ) -> None:
         import gpiozero
 
         self._active_high, self._debounce, self._on_trigger = active_high, debounce, on_trigger
         self._released: float | None = None  # in the pin library's ticks
-        with claiming(pin, "the trigger"):
+        with claiming(pin, purpose):
             self._input = gpiozero.InputDevice(pin, pull_up=not active_high)
             self._active = self._input.is_active
             self._input.pin.edges = "both"

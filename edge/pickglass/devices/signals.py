@@ -7,10 +7,11 @@ from msgspec import Meta, Struct
 
 from pickglass.devices.pins import Pin, claiming
 from pickglass.finding import Verdict
+from pickglass.mqtt.messages import Stop
 
 
 class Signals(NamedTuple):
-    """The state of the outputs at one moment. The first four are pins, and Modbus's discrete inputs."""
+    """The state of the outputs at one moment. The first four, `stopped` and `may_run` are pins."""
 
     ready: bool = False
     heartbeat: bool = False
@@ -21,6 +22,17 @@ class Signals(NamedTuple):
     verdict: Verdict | None = None
     grade: float | None = None
     missed: int = 0  # parts whose verdict could not be signalled in time
+    stop: Stop | None = None  # the latest of those that hold the machine
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a stop holds."""
+        return self.stop is not None
+
+    @property
+    def may_run(self) -> bool:
+        """The fail-safe form of `stopped`: it is low for a station that is dead or cannot judge, too."""
+        return self.ready and self.stop is None
 
 
 class OutputSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -30,6 +42,8 @@ class OutputSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     heartbeat_pin: Pin | None = None
     pass_pin: Pin | None = None
     reject_pin: Pin | None = None
+    stop_pin: Pin | None = None
+    run_pin: Pin | None = None
     pulse_ms: Annotated[float, Meta(ge=1, le=60_000)] = 100
     delay_ms: Annotated[float, Meta(ge=0, le=600_000)] = 0  # from the trigger to the ejector. 0: as soon as it is known
     timeout_ms: Annotated[float, Meta(ge=1, le=600_000)] = 5000  # without a delay, how long a verdict may take
@@ -44,6 +58,8 @@ class OutputPins:
             ("heartbeat", settings.heartbeat_pin, "the heartbeat"),
             ("passed", settings.pass_pin, "pass"),
             ("rejected", settings.reject_pin, "reject"),
+            ("stopped", settings.stop_pin, "stop"),
+            ("may_run", settings.run_pin, "run"),
         )
         self._devices = {}
         self._shown = Signals()

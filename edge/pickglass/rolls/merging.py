@@ -14,6 +14,24 @@ STREAK_JOIN_MM = 25.0  # for marks in one line along the roll, if one is a strea
 STREAK_ASPECT = 3  # a streak is so many times longer than wide
 
 
+def end_of(mark: Mark) -> float:
+    """Where it ends along the roll."""
+    return mark.along_mm + mark.length_mm
+
+
+def gap_across(one: Mark, other: Mark) -> float:
+    """Negative if they overlap across the roll."""
+    return max(one.across_mm - other.across_mm - other.width_mm, other.across_mm - one.across_mm - one.width_mm)
+
+
+def are_joined(one: Mark, other: Mark) -> bool:
+    """Whether two marks are so near that they are one defect."""
+    along, across = max(one.along_mm - end_of(other), other.along_mm - end_of(one)), gap_across(one, other)
+    if across > 0 or along <= JOIN_MM:
+        return max(along, across) <= JOIN_MM
+    return along <= STREAK_JOIN_MM and any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (one, other))
+
+
 def group_marks(found: Iterable[Mark]) -> list[list[Mark]]:
     """Groups the distinct marks that touch, directly or through others."""
     marks = sorted(set(found), key=lambda mark: mark.along_mm)
@@ -25,11 +43,9 @@ def group_marks(found: Iterable[Mark]) -> list[list[Mark]]:
         still_active = [mark]
         for other in active:
             other_right, other_end = other.across_mm + other.width_mm, other.along_mm + other.length_mm
-            along, across = mark.along_mm - other_end, max(other.across_mm - right, left - other_right)  # the gaps
-            if along > STREAK_JOIN_MM:
+            if mark.along_mm - other_end > STREAK_JOIN_MM:
                 continue
-            is_streak = any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (mark, other))
-            if max(along, across) <= JOIN_MM or (across <= 0 and is_streak):
+            if are_joined(mark, other):
                 links.append((index[other], index[mark]))
             # A box that this one covers leaves the active list, which so stays short when a slow line repeats it.
             if not (left <= other.across_mm and other_right <= right and other_end <= end):

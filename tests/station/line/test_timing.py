@@ -24,7 +24,7 @@ def test_without_a_delay_the_pulse_starts_with_the_verdict(verdict):
     assert timing.settle(part, Finding(verdict=verdict), 10.02) == 0
     line = "pass" if verdict == "pass" else "reject"
     assert [lines(timing, now) for now in (10.02, 10.119, 10.121)] == [line, line, ""]
-    assert timing.signals(11)[4:] == (1, 1, verdict, None, 0)
+    assert timing.signals(11)[4:9] == (1, 1, verdict, None, 0)
 
 
 def test_several_parts_in_flight_each_get_their_own_signal():
@@ -33,7 +33,7 @@ def test_several_parts_in_flight_each_get_their_own_signal():
         timing.settle(timing.track(number, number / 10), finding, number / 10 + 0.03)
     seen = [lines(timing, now) for now in (1.09, 1.11, 1.16, 1.21, 1.26, 1.31, 1.36, 1.41, 1.46)]
     assert seen == ["", "pass", "", "reject", "", "pass", "", "pass", ""]
-    assert timing.signals(2)[4:] == (4, 4, "pass", 4.5, 0)
+    assert timing.signals(2)[4:9] == (4, 4, "pass", 4.5, 0)
 
 
 @pytest.mark.parametrize("late", [PASS, FAIL])

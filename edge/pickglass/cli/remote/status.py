@@ -35,7 +35,7 @@ class StationSummary(msgspec.Struct):
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a station.")
 @click.option("--wait", type=click.FloatRange(1, 3600), default=5.0, help="Seconds until a station counts as silent.")
 def status(broker: BrokerSettings, as_json: bool, wait: float) -> None:
-    """List a broker's stations, with their state, model, backlog and alarms."""
+    """List a broker's stations, with their state, model, backlog, stops and alarms."""
     stations = _listen(broker, wait)
     if not stations:
         log.info("No station has reported to this broker, or this account may not read their topics.")
@@ -78,7 +78,10 @@ def _lines(summary: StationSummary) -> list[str]:
     model = f"{last.task} {last.model_name} {last.model[:12]}"
     line = f"{summary.station}  {summary.available}  {state}  seq {last.seq}  backlog {last.backlog}  {model}"
     totals = [_in_words(each) for each in (last.totals, last.lot_totals) if each]
-    return [line, *totals, *(f"alarm {alarm.name}: {alarm.message}" for alarm in last.alarms)]
+    stops = [f"STOP {stop.number} since {stop.time}: {stop.message}" for stop in last.stops]
+    if stops:
+        stops.append(f"to release the machine: pickglass acknowledge --station {summary.station}")
+    return [line, *stops, *totals, *(f"alarm {alarm.name}: {alarm.message}" for alarm in last.alarms)]
 
 
 def _in_words(totals: Totals) -> str:

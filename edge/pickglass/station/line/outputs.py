@@ -7,6 +7,7 @@ import time
 
 from pickglass.devices.signals import OutputPins, OutputSettings, Signals
 from pickglass.finding import Finding
+from pickglass.mqtt.messages import Stop
 from pickglass.station.line.timing import OutputSchedule, TrackedPart
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,12 @@ class Outputs:
         """Notes a turn of the inspection loop, which drives `ready` and the heartbeat."""
         with self._changed:
             self._schedule.beat(ready and not self.fault, time.monotonic())
+            self._update_pins()
+
+    def hold(self, stop: Stop | None) -> None:
+        """Shows the stop that holds the machine, or none."""
+        with self._changed:
+            self._schedule.hold(stop)
             self._update_pins()
 
     def track(self, number: int | None, at: float, may_be_abreast: bool = False) -> TrackedPart:

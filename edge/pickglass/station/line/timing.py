@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pickglass.devices.signals import OutputSettings, Signals
 from pickglass.finding import Finding
+from pickglass.mqtt.messages import Stop
 
 HEARTBEAT = 0.5  # s between changes
 STALL = 2.0  # s without a turn of the inspection loop, after which the station is not ready
@@ -43,6 +44,10 @@ class OutputSchedule:
         if now >= self._heartbeat_due:
             self._heartbeat_due = now + HEARTBEAT
             self._signals = self._signals._replace(heartbeat=not self._signals.heartbeat)
+
+    def hold(self, stop: Stop | None) -> None:
+        """Sets the stop that holds the machine, or none."""
+        self._signals = self._signals._replace(stop=stop)
 
     def track(self, number: int | None, at: float, may_be_abreast: bool = False) -> TrackedPart:
         """Starts the timing of a part that was triggered at `at`. `number` is None for a free-running frame."""

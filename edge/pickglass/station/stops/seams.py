@@ -1,0 +1,102 @@
+"""Recognises seams, and keeps their marks from the stop rules.
+
+A seam shows in pieces, in several frames and cameras. So a short mark waits until every camera has seen its place.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from pickglass.labels import name_key
+from pickglass.mqtt.messages import Mark
+from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of
+from pickglass.rolls.seams import is_in_seam
+from pickglass.station.stops.records import Detection
+from pickglass.station.stops.settings import SeamSettings
+
+# These are choices, which no real line has set.
+SEAM_SHARE = 0.8  # of the width in view that a seam's pieces cover
+BAND_ASPECT = 3  # a piece of a band is so many times wider than long
+MOST_WAITING = 2000  # marks
+REMEMBERED_SEAMS = 8
+
+
+class SeamFinder:
+    """For one roll."""
+
+    def __init__(self, settings: SeamSettings) -> None:
+        self._settings, self._kinds = settings, set(map(name_key, settings.kinds))
+        self._waiting: list[Detection] = []
+        self._bands: deque[Mark] = deque(maxlen=REMEMBERED_SEAMS)
+
+    def sift(self, new: Iterable[Detection], seen_mm: float, width_mm: float) -> tuple[list[Detection], list[Mark]]:
+        """The detections that are now known to be no seam's, in order, and the seams that are found or have grown.
+
+        Every camera has shown the cloth up to `seen_mm`, and they watch `width_mm` of it.
+        """
+        waiting, longest = sorted([*self._waiting, *new], key=lambda one: one.mark.along_mm), self._settings.longest_mm
+        pieces = [one for one in waiting if self._may_be_piece(one)]
+        due = seen_mm - longest
+        seams = [self._seam_of(band, width_mm) for band in self._new_bands(pieces, due + JOIN_MM, width_mm)]
+        known = [self._seam_of(band, width_mm) for band in self._bands]
+        ready, self._waiting = [], []
+        for number, one in enumerate(waiting):
+            if not is_in_seam(one.mark, known):
+                is_due = one.mark.along_mm <= due or one.mark.length_mm > longest
+                (ready if is_due or number < len(waiting) - MOST_WAITING else self._waiting).append(one)
+        return ready, seams
+
+    def _may_be_piece(self, one: Detection) -> bool:
+        is_band = self._settings.any_band_mm is not None and one.mark.width_mm >= BAND_ASPECT * one.mark.length_mm
+        return one.mark.length_mm <= self._settings.longest_mm and (is_band or name_key(one.label) in self._kinds)
+
+    def _new_bands(self, pieces: Sequence[Detection], due_mm: float, width_mm: float) -> list[Mark]:
+        found = []
+        for group in _abreast(pieces):
+            box = bounding_mark(one.mark for one in group)
+            old = next((band for band in self._bands if _gap_along(band, box) <= JOIN_MM), None)
+            band = bounding_mark((old, box)) if old else box
+            if band.length_mm > self._settings.longest_mm:
+                continue
+            if old and not is_in_seam(box, [self._seam_of(old, width_mm)]):
+                self._bands.remove(old)
+            elif old or box.along_mm > due_mm or not self._is_seam(group, width_mm):
+                continue
+            self._bands.append(band)
+            found.append(band)
+        return found
+
+    def _is_seam(self, group: Sequence[Detection], width_mm: float) -> bool:
+        least = self._settings.any_band_mm
+        marks = [
+            one.mark for one in group if name_key(one.label) in self._kinds or (least and one.mark.length_mm >= least)
+        ]
+        covered, reached = 0.0, -float("inf")
+        for mark in sorted(marks, key=lambda mark: mark.across_mm):
+            right = mark.across_mm + mark.width_mm
+            covered += max(right - max(mark.across_mm, reached), 0)
+            reached = max(reached, right)
+        return covered >= SEAM_SHARE * width_mm
+
+    @staticmethod
+    def _seam_of(band: Mark, width_mm: float) -> Mark:
+        """A seam runs from edge to edge, also where it was not outlined."""
+        rest = max(width_mm - band.width_mm, 0)
+        left = max(band.across_mm - rest, min(band.across_mm, 0))
+        right = max(band.across_mm + band.width_mm, left + width_mm)
+        return Mark(band.along_mm, round(left, 1), band.length_mm, round(right - left, 1))
+
+
+def _gap_along(one: Mark, other: Mark) -> float:
+    return max(one.along_mm - end_of(other), other.along_mm - end_of(one))
+
+
+def _abreast(pieces: Sequence[Detection]) -> list[list[Detection]]:
+    """Groups pieces, given in order, that lie at one place along the roll."""
+    groups: list[list[Detection]] = []
+    reached = -float("inf")
+    for one in pieces:
+        if one.mark.along_mm > reached + JOIN_MM:
+            groups.append([])
+        groups[-1].append(one)
+        reached = max(reached, end_of(one.mark))
+    return groups

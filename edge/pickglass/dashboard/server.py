@@ -15,10 +15,13 @@ from aiohttp import web
 from msgspec import Struct
 
 from pickglass.dashboard.backfill import backfill
+from pickglass.dashboard.deployment import Deployment
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
 from pickglass.dashboard.services import Services
+from pickglass.dashboard.teaching.data_sets import DataSets
+from pickglass.dashboard.web import deployment
 from pickglass.dashboard.web.guard import protect
 from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
 from pickglass.dashboard.web.routes import application
@@ -76,9 +79,21 @@ def serving(
         threading.Thread(target=reviews.resend_until, args=(stopping,), name="reviews", daemon=True).start()
         pool = ThreadPoolExecutor(STATION_CALLS)
         running.callback(pool.shutdown, wait=False, cancel_futures=True)
-        app = application(
-            Services(folder, monitor, recorder, pictures, reviews, client, pool, settings.secret_key, login is not None)
+        services = Services(
+            folder=folder,
+            monitor=monitor,
+            history=recorder,
+            pictures=pictures,
+            reviews=reviews,
+            client=client,
+            station_pool=pool,
+            secret_key=settings.secret_key,
+            has_login=login is not None,
+            deployment=Deployment(monitor, client, settings.secret_key),
+            data_sets=DataSets(folder / "datasets"),
         )
+        app = application(services)
+        deployment.add_routes(app, services)
         protect(app, _names(settings), login)
         running.enter_context(_in_background(app, listener, tls))
 

@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from pickglass.dashboard.deployment import Deployment
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
+from pickglass.dashboard.teaching.data_sets import DataSets
 from pickglass.history.recorder import HistoryWriter
 from pickglass.mqtt.client import StationClient
 
@@ -23,3 +25,5 @@ class Services(NamedTuple):
     station_pool: ThreadPoolExecutor  # for whatever asks a station, so that a silent one holds up no page
     secret_key: bytes | None  # signs changes of model
     has_login: bool
+    deployment: Deployment
+    data_sets: DataSets

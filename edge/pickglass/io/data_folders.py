@@ -15,15 +15,16 @@ from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
 from pickglass.io.pictures import Image, is_clutter, png_bytes, shown
 
+UNRUBBED = ".unrubbed"  # the folder in DATA for unrubbed pieces. It is hidden, so that it is no class
 MAX_NAME_BYTES = 255
 MAX_GROUP_BYTES, MAX_ARTICLE_BYTES = 160, 32
-_LONGEST_DETAILS = MAX_NAME_BYTES - len("pg1-0123456789abcdef.png")
 
 # Also what Windows refuses in a name: DATA often lies on a share or a memory stick.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|^ |[ .]\Z|\.(?=overlay)')
 _NAME = re.compile(
     r"pg1-[0-9a-f]{16}(?:@mm_per_px=(\d+(?:\.\d+)?(?:e[-+]\d+)?))?"
-    r"(?:@view=([0-9a-f]{8})@lamp=(\d))?(?:@article=([^@]+))?(?:@group=(.+))?\.png"
+    r"(?:@view=([0-9a-f]{8})@lamp=(\d))?(?:@reference=([0-9a-f]{16}))?"
+    r"(?:@article=([^@]+))?(?:@group=(.+))?\.[a-z]{3,4}"
 )
 
 
@@ -35,6 +36,7 @@ class Origin(NamedTuple):
     view: str | None = None  # the same for the frames that several lamps gave of one view
     lamp: str | None = None
     article: str | None = None
+    reference: str | None = None  # the `picture_digest` of its unrubbed piece, which lies at `reference_path`
 
 
 def add_picture(
@@ -54,24 +56,51 @@ def add_view(
     article: str | None = None,
 ) -> list[Path]:
     """Likewise for a frame under each lamp, in the lamps' order."""
-    digests = [hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16] for image in frames]
-    scale = f"@mm_per_px={mm_per_px:.6g}" if mm_per_px else ""
-    specimen = f"@group={_shortened(_escaped(group))}" if group else ""
-    if article:
-        name = _escaped(article).replace("@", "%40")
-        specimen = f"@article={name if len(name.encode()) <= MAX_ARTICLE_BYTES else _digest(name)}{specimen}"
-    lamps = [f"@view={digests[0][:8]}@lamp={n + 1}" for n in range(len(frames))] if len(frames) > 1 else [""]
-    if group and len((scale + lamps[0] + specimen).encode()) > _LONGEST_DETAILS:
-        specimen = f"{specimen.partition('@group=')[0]}@group={_digest(group)}"
+    digests = list(map(picture_digest, frames))
+    origins = view_origins(digests, Origin(group, mm_per_px, article=article))
     return [
-        _add(data, folder_name(label), f"pg1-{digest}", scale + lamp + specimen, image)
-        for image, digest, lamp in zip(frames, digests, lamps, strict=True)
+        _add(data / folder_name(label) / file_name(digest, origin), f"pg1-{digest}", image)
+        for image, digest, origin in zip(frames, digests, origins, strict=True)
     ]
 
 
-def _add(data: Path, class_folder: str, stem: str, details: str, image: Image) -> Path:
-    folder = data / class_folder
-    path = folder / f"{stem}{details}.png"
+def picture_digest(image: Image) -> str:
+    """What names a picture's file: the start of a hash of its pixels."""
+    return hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()[:16]
+
+
+def view_origins(digests: Sequence[str], origin: Origin) -> list[Origin]:
+    """For each frame of one view, in the lamps' order."""
+    if len(digests) == 1:
+        return [origin]
+    return [origin._replace(view=digests[0][:8], lamp=str(n + 1)) for n in range(len(digests))]
+
+
+def file_name(digest: str, origin: Origin, suffix: str = ".png") -> str:
+    """The name that `origin_of` reads. A group or an article that is too long for it is replaced by a hash."""
+    name = f"pg1-{digest}"
+    if origin.mm_per_px:
+        name += f"@mm_per_px={origin.mm_per_px:.6g}"
+    if origin.view:
+        name += f"@view={origin.view}@lamp={origin.lamp}"
+    if origin.reference:
+        name += f"@reference={origin.reference}"
+    if origin.article:
+        article = _escaped(origin.article).replace("@", "%40")
+        name += f"@article={article if len(article.encode()) <= MAX_ARTICLE_BYTES else _digest(article)}"
+    if not origin.group:
+        return name + suffix
+    whole = f"{name}@group={_shortened(_escaped(origin.group))}{suffix}"
+    return whole if len(whole.encode()) <= MAX_NAME_BYTES else f"{name}@group={_digest(origin.group)}{suffix}"
+
+
+def reference_path(data: Path, digest: str) -> Path:
+    """Where DATA keeps the unrubbed piece that a file's name refers to."""
+    return data / UNRUBBED / f"{digest}.png"
+
+
+def _add(path: Path, stem: str, image: Image) -> Path:
+    folder, data = path.parents[0], path.parents[1]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(path, png_bytes(image))
@@ -106,8 +135,10 @@ def origin_of(path: Path) -> Origin | None:
     match = _NAME.fullmatch(path.name)
     if not match:
         return None
-    scale, view, lamp, article, group = match.groups()
-    return Origin(group and unquote(group), float(scale or 0) or None, view, lamp, article and unquote(article))
+    scale, view, lamp, reference, article, group = match.groups()
+    return Origin(
+        group and unquote(group), float(scale or 0) or None, view, lamp, article and unquote(article), reference
+    )
 
 
 def _escaped(text: str) -> str:

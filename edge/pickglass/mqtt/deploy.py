@@ -44,6 +44,9 @@ class ModelDeployer:
     secret_key: bytes
     station: str
     allow_looser: bool = False  # the station may take a model whose pass rule lets more pass
+    by: str = ""  # the person for whom the key signs, for the change log
+    # It may raise, to stop a change. Any signed change spends the challenge, so none can come between it and this one.
+    check: Callable[[ModelsResponse], None] = lambda state: None
 
     def upload(self, verb: str, content: bytes, name: str) -> str:
         """`deploy` or `shadow`, in pieces that fit the broker's packet limit."""
@@ -109,6 +112,7 @@ class ModelDeployer:
         return send(state)
 
     def _signed(self, verb: str, model: str, name: str, state: ModelsResponse) -> SignedRequest:
-        order = signing.Order(verb, self.station, model, name, state.challenge, self.allow_looser)
+        self.check(state)
+        order = signing.Order(verb, self.station, model, name, state.challenge, self.allow_looser, self.by)
         key, signature = signing.sign(order, self.secret_key)
-        return SignedRequest(model=model, challenge=state.challenge, key=key, signature=signature)
+        return SignedRequest(model=model, challenge=state.challenge, key=key, signature=signature, by=self.by)

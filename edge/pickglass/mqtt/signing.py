@@ -13,6 +13,8 @@ from pickglass.io.files import read_capped, write_whole
 _SECRET, _PUBLIC = b"pickglass-secret-key-1", b"pickglass-public-key-1"
 _KEY_BYTES = 32
 
+LOOSER = "its pass rule is looser than that of"  # begins the refusal that `allow_looser` overcomes
+
 
 class Order(NamedTuple):
     """All that a signature binds. The station issues the challenge and honours it once, so no clock is involved."""
@@ -23,11 +25,14 @@ class Order(NamedTuple):
     name: str  # of an uploaded model, else empty
     challenge: str
     allow_looser: bool = False  # the signer means it, even if more will pass
+    by: str = ""  # the person for whom the key signs
 
     def encoded(self) -> bytes:
         """The bytes that are signed."""
         consent = ["allow-looser"] if self.allow_looser else []
-        return msgspec.json.encode(["pickglass-change-1", *self[:-1], *consent])
+        person = [{"by": self.by}] if self.by else []
+        change = [self.verb, self.station, self.model, self.name, self.challenge]
+        return msgspec.json.encode(["pickglass-change-1", *change, *consent, *person])
 
 
 def write_keys(secret_file: Path, public_file: Path) -> bytes:

@@ -30,10 +30,11 @@ class Sample:
     reference: tuple[Path, ...] = ()  # the unrubbed piece, under each lamp
     profile: Profile | None = field(default=None, compare=False)  # of the camera, if its pictures are uncorrected
     arrays: Mapping[Path, Image] | None = field(default=None, compare=False, repr=False)  # in place of the files
+    name: str = ""  # under which the user knows it, if that is not its file's
 
     @property
     def short_name(self) -> str:
-        return shown(Path(*self.path.parts[-2:]))
+        return self.name or shown(Path(*self.path.parts[-2:]))
 
     def read(self) -> Image:
         return self._read(self.path)

@@ -63,7 +63,7 @@ class UpdateHandler:
         """Checks the signature, and carries out the verb once the last piece of any upload has come."""
         name = request.name if isinstance(request, UploadRequest) else ""
         order, key = self._authorised(
-            signing.Order(verb, self._station, request.model, name, request.challenge), request
+            signing.Order(verb, self._station, request.model, name, request.challenge, by=request.by), request
         )
         if isinstance(request, UploadRequest) and not self._received_whole(order, request):
             yield ChangeResponse(
@@ -107,7 +107,7 @@ class UpdateHandler:
             if looser := loosening(card, model.card):
                 name = self._model_store.name_of(sha256) or sha256[:12]
                 raise PickglassError(
-                    f"its pass rule is looser than that of {name}: {looser}",
+                    f"{signing.LOOSER} {name}: {looser}",
                     "train it with --like and that model's file, or add --allow-looser if this is meant",
                 )
 
@@ -121,7 +121,7 @@ class UpdateHandler:
         return next(reversed(self._challenges))
 
     def _authorised(self, order: signing.Order, request: SignedRequest) -> tuple[signing.Order, str]:
-        """The order as it was signed, with or without consent to a looser rule, and the name of the key."""
+        """The order as it was signed, with or without consent to a looser rule, and who signed it."""
         if request.key not in self._trusted:
             cause = f"the key {signing.fingerprint(request.key)} is not trusted"
             raise PickglassError(
@@ -137,7 +137,8 @@ class UpdateHandler:
             raise PickglassError(
                 "the request is a replay, has expired, or was overtaken by another change", "run the command again"
             )
-        return signed, self._trusted[request.key]
+        key = self._trusted[request.key]
+        return signed, f"{key} for {' '.join(order.by.split())}" if order.by else key
 
     def _received_whole(self, order: signing.Order, piece: UploadRequest) -> bool:
         if piece.size > MAX_BYTES:

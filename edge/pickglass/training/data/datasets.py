@@ -11,7 +11,7 @@ from pathlib import Path
 from pickglass.calibration.profile import Profile
 from pickglass.errors import PickglassError
 from pickglass.inspection.model import SAME_SCALE
-from pickglass.io.data_folders import label_of, origin_of
+from pickglass.io.data_folders import UNRUBBED, label_of, origin_of, reference_path
 from pickglass.io.file_formats import format_named
 from pickglass.io.pictures import list_folder, shown
 from pickglass.labels import GOOD, Flaws, Grades, Labels
@@ -113,7 +113,9 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     label_file = next(
         (p for name in LABEL_FILES for p in others if p.parent == folder and p.name.lower() == name), None
     )
-    if skipped := [shown(path.relative_to(folder)) for path in clutter + others if path != label_file]:
+    if skipped := [
+        shown(path.relative_to(folder)) for path in clutter + others if path not in (label_file, folder / UNRUBBED)
+    ]:
         notes.append(f"Skipped {count(len(skipped), 'file')} as clutter or not a picture: {some(skipped)}.")
     rows = []
     if label_file:
@@ -169,7 +171,12 @@ def _class_rows(folder: Path, pictures: Sequence[Path], article: str) -> list[Ro
     for path, (top, second, *below) in parts.items():
         group = "/".join(filter(None, (article, shown(top), shown(second)))) if below and subfolders[top] > 1 else ""
         rows.append(Row(f"the folder {shown(folder / top)}", path, tidy(label_of(top)), group, article=article))
-    return rows
+    return [row._replace(reference=_unrubbed_piece(folder, row.path)) for row in rows]
+
+
+def _unrubbed_piece(folder: Path, picture: Path) -> Path | None:
+    origin = origin_of(picture)
+    return reference_path(folder, origin.reference) if origin and origin.reference else None
 
 
 def _only_specimens(folder: Path, pictures: list[Path], kind: type[Labels], notes: list[str]) -> list[Path]:

@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from pickglass.dashboard.backfill import backfill
 from pickglass.dashboard.deployment import Deployment
+from pickglass.dashboard.local_station import LocalStation
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
@@ -49,7 +50,11 @@ class ServerSettings(Struct, frozen=True, kw_only=True):
 
 @contextmanager
 def serving(
-    broker: BrokerSettings, folder: Path, settings: ServerSettings | None = None, quota_mb: float = QUOTA_MB
+    broker: BrokerSettings,
+    folder: Path,
+    settings: ServerSettings | None = None,
+    quota_mb: float = QUOTA_MB,
+    local: LocalStation | None = None,
 ) -> Iterator[str]:
     """Runs the dashboard in the background, with its history in `folder`, and gives its URL.
 
@@ -91,6 +96,7 @@ def serving(
             has_login=login is not None,
             deployment=Deployment(monitor, client, settings.secret_key),
             data_sets=DataSets(folder / "datasets"),
+            local=local,
         )
         app = application(services)
         deployment.add_routes(app, services)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pickglass.dashboard.deployment import Deployment
+from pickglass.dashboard.local_station import LocalStation
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
@@ -27,3 +28,4 @@ class Services(NamedTuple):
     has_login: bool
     deployment: Deployment
     data_sets: DataSets
+    local: LocalStation | None = None  # under `pickglass start`

@@ -69,7 +69,7 @@ def test_cloth_that_was_not_judged_is_uninspected_and_does_not_dilute_the_score(
 
 def test_cloth_beside_the_picture_is_uninspected():
     roll = map_roll(run(range(0, 1000, 100), width_mm=2000), {})
-    assert (roll.outcome, roll.view_mm) == ("incomplete", 1524)
+    assert (roll.outcome, roll.unseen_width_mm) == ("incomplete", 476)
 
 
 def test_a_roll_that_was_never_seen_has_no_score():

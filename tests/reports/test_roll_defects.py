@@ -4,6 +4,7 @@ import pytest
 
 from pickglass.mqtt.messages import Mark
 from pickglass.reports.roll_defects import RollDetection, merge_detections
+from tests.rigs.cloth import result
 
 
 @pytest.mark.parametrize(
@@ -18,5 +19,10 @@ from pickglass.reports.roll_defects import RollDetection, merge_detections
 )
 def test_the_pieces_of_a_streak_are_joined_across_a_longer_gap(first, second, defects):
     assert (
-        len(merge_detections([RollDetection(Mark(*mark), "hole", None, None) for mark in (first, second)])) == defects
+        len(
+            merge_detections(
+                [RollDetection(Mark(*mark), "hole", result(1, verdict="fail"), None) for mark in (first, second)]
+            )
+        )
+        == defects
     )

@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import click
 
 from pickglass.cli.options.broker import broker_options, broker_was_named
 from pickglass.cli.options.optics import Number
+from pickglass.cli.options.roll import roll_arguments, sources_and_name
 from pickglass.io.files import write_whole
 from pickglass.io.spreadsheets import csv_bytes
 from pickglass.mqtt.connection import BrokerSettings
@@ -18,7 +20,7 @@ from pickglass.reports.common import Records, Report
 from pickglass.reports.lot import FINAL_RUBS, lot_report
 from pickglass.reports.roll import roll_report
 from pickglass.reports.shift import shift_report
-from pickglass.reports.sources import open_records
+from pickglass.reports.sources import open_records, open_roll
 
 _PAGES = (".html", ".htm")
 _final_rubs = click.option(
@@ -37,10 +39,9 @@ def report() -> None:
     """
 
 
-def _report_command(make: Callable[..., Report]) -> click.Command:
-    """Gives a report the source and the outputs that all share."""
+def _with_outputs(make: Callable[..., AbstractContextManager[Report]]) -> click.Command:
+    """Gives a report the options that all share, and writes it."""
 
-    @click.argument("source", type=click.Path(path_type=Path))
     @click.option(
         "-o",
         "--output",
@@ -53,11 +54,10 @@ def _report_command(make: Callable[..., Report]) -> click.Command:
     @click.option("--station", metavar="ID", help="Which of a dashboard's stations.")
     @broker_options
     @functools.wraps(make)
-    def command(source: Path, outputs: list[Path], station: str | None, broker: BrokerSettings, **options: Any) -> None:
+    def command(outputs: list[Path], broker: BrokerSettings, **options: Any) -> None:
         if wrong := [path for path in outputs if path.suffix.lower() not in (*_PAGES, ".csv")]:
             raise click.BadParameter(f"{wrong[0]} ends in neither .html nor .csv", param_hint="-o")
-        with open_records(source, station, broker if broker_was_named() else None) as records:
-            made = make(records, **options)
+        with make(broker=broker if broker_was_named() else None, **options) as made:
             for path in outputs:
                 write_whole(path, made.page() if path.suffix.lower() in _PAGES else csv_bytes(made.rows()))
         click.echo(made.summary)
@@ -65,8 +65,21 @@ def _report_command(make: Callable[..., Report]) -> click.Command:
     return report.command()(command)
 
 
-@_report_command
-@click.argument("name", required=False)
+def _report_command(make: Callable[..., Report]) -> click.Command:
+    """For a report that is made from one source."""
+
+    @click.argument("source", type=click.Path(path_type=Path))
+    @contextmanager
+    @functools.wraps(make)
+    def opened(source: Path, station: str | None, broker: BrokerSettings | None, **options: Any) -> Iterator[Report]:
+        with open_records(source, station, broker) as records:
+            yield make(records, **options)
+
+    return _with_outputs(opened)
+
+
+@_with_outputs
+@roll_arguments
 @click.option("--limit", type=Number(0, 10_000), help="Points per 100 square yards, in place of the station's.")
 @click.option("--hole-points", type=click.IntRange(1, 4), help="In place of the station's.")
 @click.option("--length", type=Number(0, 1e6), help="The metres on the roll's ticket.")
@@ -74,19 +87,25 @@ def _report_command(make: Callable[..., Report]) -> click.Command:
     "--hole", "holes", type=int, multiple=True, help="The number of a defect that is a hole; may be repeated."
 )
 @click.option("--no-holes", is_flag=True, help="You have looked, and no defect of unknown kind is a hole.")
-@click.option("--inspection", type=click.IntRange(1), help="Which inspection of the roll, from 1; else the latest.")
+@contextmanager
 def roll(
-    records: Records,
-    name: str | None,
+    arguments: Sequence[str],
+    station: str | None,
+    broker: BrokerSettings | None,
     length: float | None,
     holes: list[int],
     no_holes: bool,
     inspection: int | None,
     **terms: float | None,
-) -> Report:
-    """A roll's four-point score, map and defects. Without NAME, the latest."""
+) -> Iterator[Report]:
+    """A roll's four-point score, map and defects. Without NAME, the latest.
+
+    Stations that watched it side by side share one map: name each as a SOURCE, or the dashboard's folder.
+    """
+    sources, name = sources_and_name(arguments)
     given = {key: value for key, value in terms.items() if value is not None}
-    return roll_report(records, name, given, length and 1000 * length, holes, no_holes, inspection)
+    with open_roll(sources, name, station, broker) as records:
+        yield roll_report(records, name, given, length and 1000 * length, holes, no_holes, inspection)
 
 
 @_report_command

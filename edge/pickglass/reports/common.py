@@ -1,5 +1,6 @@
 """What the reports share: their source, their form, the header of a page, and wording."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, decode_picture
 from pickglass.labels import Grades, Labels, name_key
-from pickglass.mqtt.messages import Context, Result
+from pickglass.mqtt.messages import Acknowledgement, AmendRequest, Context, Result
 from pickglass.reports.corrections import ReviewedResult, is_corrected
 from pickglass.station.line.names import FirstResult
 
@@ -29,6 +30,8 @@ class Records(NamedTuple):
     unheard: Context | None = None  # the station's last known context, if it may have made results since
     # The records of each other station that has results under a context key, such as "lot", and a name's key.
     elsewhere: Callable[[str, str], Mapping[str, "Records"]] = lambda kind, key: {}
+    amendments: Sequence[AmendRequest] = ()  # of the defects of all its rolls
+    acknowledgements: Mapping[tuple[str, int], Acknowledgement] = {}  # by the journal and the stop's number
 
     def picture(self, result: Result) -> Image | None:
         """The kept original, or None if it is gone or damaged."""
@@ -63,6 +66,7 @@ class ReportHeader:
         self.clock_synced = True
         self.other_stations: list[str] = []  # that inspected the same lot or roll
         self.corrections: list[ReviewedResult] = []
+        self.beside: Sequence[ReportHeader] = ()  # of the stations that watched the same roll side by side
 
     def add(self, result: Result) -> Result:
         """Takes a result, and returns it."""
@@ -78,6 +82,14 @@ class ReportHeader:
         self.first, self.last = self.first or result, result
         return result
 
+    def joined(self, beside: Sequence["ReportHeader"]) -> "ReportHeader":
+        """A copy that also covers these."""
+        whole, parts = copy.copy(self), [self, *beside]
+        whole.beside, whole.other_stations = beside, []
+        whole.corrections = [result for part in parts for result in part.corrections]
+        whole.clock_synced = all(part.clock_synced for part in parts)
+        return whole
+
     @property
     def particulars(self) -> list[tuple[str, str]]:
         """The names and values to print."""
@@ -90,13 +102,18 @@ class ReportHeader:
         known = map(self._records.labels, list(self._models)[:LISTED])
         if limits := sorted({labels.limit for labels in known if isinstance(labels, Grades)}):
             named.append(("Passes", f"grade {' or '.join(map(grade_text, limits))} and above"))
+        parts = [self, *self.beside]
+        ends = [(part.first, part.last) for part in parts if part.first and part.last]
+        start, end = min(first.time for first, _ in ends), max(last.time for _, last in ends)
+        models = (part._records.model_name(model) for part in parts for model in part._models)
+        ranges = (f"no. {a.seq:,} to {b.seq:,}" + (f" of {b.station}" if self.beside else "") for a, b in ends)
         return [
             *named,
-            ("Station", self.last.station),
+            ("Stations" if self.beside else "Station", short_list(last.station for _, last in ends)),
             *([("Also at", short_list(self.other_stations))] if self.other_stations else []),
-            ("Inspected", period_text(local_time(self.first.time), local_time(self.last.time))),
-            ("Model", short_list(map(self._records.model_name, self._models))),
-            ("Results", f"no. {self.first.seq:,} to {self.last.seq:,}"),
+            ("Inspected", period_text(local_time(start), local_time(end))),
+            ("Model", short_list(dict.fromkeys(models))),
+            ("Results", short_list(ranges)),
         ]
 
 

@@ -54,6 +54,13 @@ def before_review(result: Result) -> Result:
     return result.original if isinstance(result, ReviewedResult) else result
 
 
+def review_cells(result: Result) -> dict[str, object]:
+    """What a CSV says of a result's review, by column."""
+    review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, ReviewedResult) else None
+    was = before_review(result)
+    return {"review": review, "station_verdict": was.verdict, "station_grade": was.grade, "station_label": was.label}
+
+
 def _as_measured(result: Result, label: str, labels: Classes) -> dict[str, Any]:
     """A name says nothing of size, so the station's measures still decide, where it could take them."""
     named = structs.replace(result, verdict="pass", label=label, reason=None, code=None)

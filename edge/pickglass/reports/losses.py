@@ -1,5 +1,6 @@
 """Finds the results that a source no longer holds, and says which of them a lot or a roll may have had."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -34,40 +35,52 @@ class SequenceAudit:
 
     def __init__(self, records: Records, kind: str | None = None) -> None:
         self._records, self._kind = records, kind
-        self.position = 0  # of the result in hand
+        self.position = 0  # of the next result
         self.losses: list[SequenceGap] = []
         self.nameless: list[SequenceGap] = []  # held, but abridged so far that they lost their context
         self.new_journals: list[int] = []  # the position at which each journal begins
         self._interruptions: list[int] = []  # the position of the first result after each
         self._reviews_lost_to = 0  # the results before this position may have lost their reviews
         self.spans: dict[str, Span] = {}
+        self._unread = list(records.last_seqs)  # the journals whose end has not been passed
+        self._before: Result | None = None
+        self._key = ""
 
     def __iter__(self) -> Iterator[Result]:
-        unread = dict(self._records.last_seqs)
-        before: Result | None = None
-        key = ""
         for result in self._records.results():
-            expected = before.seq + 1 if before else 1
-            if before is None or result.journal != before.journal:
-                self._end_journals(unread, before, result)
-                self.new_journals.append(self.position)
-                expected = 1
-            if result.seq > expected:
-                self.losses.append(SequenceGap(expected, result.seq - 1, self.position, before, result))
-            if result.interrupted:
-                self._interruptions.append(self.position)
-            if result.abridged and not (result.context or result.health):
-                self.nameless.append(SequenceGap(result.seq, result.seq, self.position, before, result))
-            if self._kind and (before is None or result.context != before.context):
-                key = key_of(result.context, self._kind)
-            if key:
-                span = self.spans.get(key)
-                self.spans[key] = Span(span.start if span else self.position, self.position + 1)
-            if result.time < self._records.reviews_lost_at:
-                self._reviews_lost_to = self.position + 1
+            self.add(result)
             yield result
-            before, self.position = result, self.position + 1
-        self._end_journals(unread, before, None)
+        self._end_journals(None)
+
+    def add(self, result: Result) -> None:
+        """Takes the next held result. It is for a caller that reads on as results arrive, and asks `as_of`."""
+        before = self._before
+        expected = before.seq + 1 if before else 1
+        if before is None or result.journal != before.journal:
+            self._end_journals(result)
+            self.new_journals.append(self.position)
+            expected = 1
+        if result.seq > expected:
+            self.losses.append(SequenceGap(expected, result.seq - 1, self.position, before, result))
+        if result.interrupted:
+            self._interruptions.append(self.position)
+        if result.abridged and not (result.context or result.health):
+            self.nameless.append(SequenceGap(result.seq, result.seq, self.position, before, result))
+        if self._kind and (before is None or result.context != before.context):
+            self._key = key_of(result.context, self._kind)
+        if self._key:
+            span = self.spans.get(self._key)
+            self.spans[self._key] = Span(span.start if span else self.position, self.position + 1)
+        if result.time < self._records.reviews_lost_at:
+            self._reviews_lost_to = self.position + 1
+        self._before, self.position = result, self.position + 1
+
+    def as_of(self, records: Records) -> "SequenceAudit":
+        """A copy that takes the results so far to be all that `records` holds."""
+        ended = copy.copy(self)
+        ended._records, ended._unread, ended.losses = records, list(self._unread), list(self.losses)
+        ended._end_journals(None)
+        return ended
 
     def doubts(self, own: Span, *, or_earlier: bool = False, or_later: bool = False) -> list[str]:
         """Why results of the span `own` may be missing. The flags count every earlier or later gap too.
@@ -99,15 +112,15 @@ class SequenceAudit:
             return stop == self.position
         return self.spans.get(key) == own
 
-    def _end_journals(self, unread: dict[str, int], before: Result | None, after: Result | None) -> None:
+    def _end_journals(self, after: Result | None) -> None:
         """Notes what is missing at the end of each journal that comes before that of `after`."""
-        if after and after.journal not in unread:
+        if after and after.journal not in self._unread:
             return
-        for journal in list(unread):
-            if after and journal == after.journal:
-                break
+        before = self._before
+        while self._unread and not (after and self._unread[0] == after.journal):
+            journal = self._unread.pop(0)
             held = before.seq if before and before.journal == journal else 0
-            if (last := unread.pop(journal)) > held:
+            if (last := self._records.last_seqs[journal]) > held:
                 self.losses.append(SequenceGap(held + 1, last, self.position, before, after))
 
 

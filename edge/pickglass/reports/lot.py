@@ -21,7 +21,7 @@ from pickglass.reports.common import (
     short_list,
     why_text,
 )
-from pickglass.reports.corrections import ReviewedResult, before_review, is_corrected
+from pickglass.reports.corrections import is_corrected, review_cells
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.losses import SequenceAudit, Span
 from pickglass.reports.series import MOST_PICTURES, Outcome, RubSeries, last_stage, missing_stages, rubs_of, stage_text
@@ -143,7 +143,7 @@ class LotResults:
 
     def _unseen_cloth(self) -> list[str]:
         """Frames that all passed may yet have left cloth between or beside them."""
-        rolls = ((name, RollInspection(self._records, key).roll_map({})) for key, name in self._rolls.items())
+        rolls = ((name, RollInspection.read(self._records, key).roll_map()) for key, name in self._rolls.items())
         return [f"roll {name or 'without a name'} is {roll.outcome}" for name, roll in rolls if not roll.is_accepted]
 
 
@@ -196,10 +196,7 @@ def _rows(lot_results: LotResults, why: str) -> Rows:
     """Each row repeats the report's outcome, so that it survives sorting and filtering."""
     yield COLUMNS
     for result in lot_results.results():
-        review = "corrected" if is_corrected(result) else "confirmed" if isinstance(result, ReviewedResult) else None
-        was = before_review(result)
-        original = {"station_verdict": was.verdict, "station_grade": was.grade, "station_label": was.label}
-        yield result_row(result, COLUMNS, review=review, outcome=lot_results.outcome, why=why, **original)
+        yield result_row(result, COLUMNS, outcome=lot_results.outcome, why=why, **review_cells(result))
 
 
 def _name_and_lot(records: Records, kind: Scope, name: str | None, lot: str | None) -> tuple[str, str]:

@@ -1,54 +1,105 @@
-"""From a roll's results to its defects, its uninspected stretches and its four-point score."""
+"""From a roll's frames to its defects, its uninspected parts and its four-point score."""
 
-import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pickglass.errors import PickglassError
-from pickglass.finding import cause_of
 from pickglass.labels import DEFECT
-from pickglass.mqtt.messages import Cloth, FourPoint, Result
+from pickglass.mqtt.messages import AmendRequest, FourPoint, Mark, Result
+from pickglass.reports.amendments import Amendment, Change, match_amendments
+from pickglass.reports.cloth_width import MeasuredWidth, measure_width
 from pickglass.reports.common import short_list
-from pickglass.reports.roll_defects import RollDetection, ScoredDefect, detections_in, merge_detections
+from pickglass.reports.corrections import is_corrected
+from pickglass.reports.coverage import (
+    SLACK_MM,
+    CameraTrack,
+    Coverage,
+    PlacedTrack,
+    Span,
+    UninspectedStretch,
+    UninspectedStrip,
+    measure_coverage,
+)
+from pickglass.reports.roll_defects import MergedDefect, RollDetection, Standing, merge_detections, moved
+from pickglass.reports.roll_frames import RollFrames, stop_moved
+from pickglass.reports.stops import MachineStop
 from pickglass.rolls import fourpoint
+from pickglass.rolls.fourpoint import Defect
+from pickglass.rolls.merging import bounding_mark, group_marks
 from pickglass.wording import count
 
-SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
 HOLE = "hole"
-EDGE_SHARE = 0.01  # of the width may be out of view, since selvedges are not graded. It is a choice
-# Where the cloth's edges are in view, the judge leaves out each selvedge and up to 20 px beside it. An inch a side is a
-# choice that covers this at the usual scales.
-SELVEDGES_MM = 50.0
-HIDDEN = "part of the width was not judged"
 
 
-class UninspectedStretch(NamedTuple):
-    """A length of the roll that no frame judged over its whole width."""
+class RollOptions(NamedTuple):
+    """What a person may say of a roll when its sheet is made."""
 
-    from_mm: float
-    to_mm: float
-    cause: str
+    terms: Mapping[str, float] = {}  # `limit` and `hole_points`, in place of the station's
+    length_mm: float | None = None  # on its ticket
+    holes: Collection[int] = ()  # the numbers, from 1, of defects that were seen to be holes
+    holes_named: bool = False  # with this, or with any `holes`, the other defects of unknown kind are no holes
+
+
+class StationPart(NamedTuple):
+    """One station's share of a roll's map."""
+
+    frames: RollFrames
+    shift_mm: float = 0.0  # from its positions along the roll to the map's
+    amendments: Sequence[AmendRequest] = ()  # of any roll
+    cameras: Mapping[str, Span] = {}  # their views on any roll, which name one that gave no result on this
+
+
+class ScoredDefect(NamedTuple):
+    """A defect of the roll with its four-point score, and the detections that it was merged from."""
+
+    defect: Defect
+    points: int  # if it were the only defect, and counted
+    counted: int  # after the limit of four in a yard; 0 unless its standing is `defect`
+    standing: Standing
+    detections: list[RollDetection]  # the largest first
+    change: Change | None  # a person's word that holds, or else the latest that has lapsed
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a person corrected one of its pictures."""
+        return any(is_corrected(detection.result) for detection in self.detections)
+
+    @property
+    def may_score(self) -> bool:
+        """Whether it counts, or would once it is confirmed."""
+        return self.standing in ("defect", "unconfirmed")
 
 
 @dataclass(frozen=True)
 class RollMap:
     """What one inspection found on a roll, what it missed, and the outcome that follows."""
 
-    from_mm: float
-    to_mm: float
-    width_mm: float
-    view_mm: float  # the part of the width that was in the picture
+    width_mm: float  # as stated
+    measured_width: MeasuredWidth | None
     terms: FourPoint
-    defects: list[ScoredDefect]  # in order along the roll
-    gaps: list[UninspectedStretch]
+    coverage: Coverage
+    cameras: list[tuple[str, Span]]  # the name and the view of each, if there are several
+    defects: list[ScoredDefect]  # in order along the roll, with those that score nothing
+    seams: list[Mark]
+    stops: list[MachineStop]
+    changes: list[Change]  # oldest first
     points_in_doubt: int  # what the unconfirmed defects would add
     restarts: list[float]  # places where cloth may have moved unmeasured: after a restart, or behind a blocked view
-    partial_mm2: float  # the area within `gaps` that was judged, by frames that showed part of the width
     points_if_holes: int  # in all, should every defect of unknown kind be a hole; 0 once a person has named them
     ticket_mm: float | None  # the length, as measured elsewhere
     unaccounted: list[str] = field(default_factory=list)  # why results of the roll may be missing from it
+
+    @property
+    def from_mm(self) -> float:
+        """Where it starts."""
+        return self.coverage.from_mm
+
+    @property
+    def to_mm(self) -> float:
+        """Where it ends."""
+        return self.coverage.to_mm
 
     @property
     def length_mm(self) -> float:
@@ -56,24 +107,53 @@ class RollMap:
         return self.to_mm - self.from_mm
 
     @property
+    def gaps(self) -> list[UninspectedStretch]:
+        """What was not inspected over the whole width."""
+        return self.coverage.gaps
+
+    @property
+    def strips(self) -> list[UninspectedStrip]:
+        """What was not inspected over a part of the width."""
+        return self.coverage.strips
+
+    @cached_property
     def uninspected_mm(self) -> float:
         """The total length of `gaps`."""
         return sum(gap.to_mm - gap.from_mm for gap in self.gaps)
 
-    @property
+    @cached_property
     def unseen_width_mm(self) -> float:
-        """The part of the width that lay beside the picture, all along the roll."""
-        return self.width_mm - self.view_mm if 0 < self.view_mm < self.width_mm else 0.0
+        """The part of the width that lay beside the pictures, all along the roll."""
+        return sum(strip.width_mm for strip in self.strips if strip.is_out_of_view)
+
+    @cached_property
+    def missed_mm2(self) -> float:
+        """The area of the strips that were in a camera's view."""
+        return sum((each.to_mm - each.from_mm) * each.width_mm for each in self.strips if not each.is_out_of_view)
 
     @property
+    def narrowness(self) -> str:
+        """Where the cloth is under its stated width, for a sentence; empty if it is not."""
+        width = self.measured_width
+        if not (width and width.is_under(self.width_mm)):
+            return ""
+        least, place = f"{width.least:,.0f} mm", places_text([width.least_at_mm])
+        return f"the cloth is {least} wide at {place}, under the stated {self.width_mm:,.0f} mm"
+
+    @cached_property
     def points(self) -> int:
-        """The four-point total of the confirmed defects."""
+        """The four-point total of the defects that count."""
         return sum(scored.counted for scored in self.defects)
+
+    @cached_property
+    def scoring(self) -> list[ScoredDefect]:
+        """The defects that count, or would once they are confirmed."""
+        return [scored for scored in self.defects if scored.may_score]
 
     @property
     def possible_holes(self) -> int:
         """The defects that would count for more if they were holes, which the model cannot tell."""
-        return sum(scored.defect.label == DEFECT and scored.points < self.terms.hole_points for scored in self.defects)
+        return sum(scored.defect.label == DEFECT and scored.points < self.terms.hole_points for scored in self.scoring)
 
     @property
     def score(self) -> float | None:
@@ -82,8 +162,8 @@ class RollMap:
 
     def score_of(self, points: int) -> float | None:
         """The score that the roll would have with that many points."""
-        inspected = self.length_mm - self.uninspected_mm + (self.view_mm and self.partial_mm2 / self.view_mm)
-        return fourpoint.score(points, inspected, self.view_mm) if inspected > SLACK_MM and self.view_mm else None
+        length, area = self.coverage.judged_mm, self.coverage.judged_mm2
+        return fourpoint.score(points, length, area / length) if length > SLACK_MM and area > 0 else None
 
     @property
     def is_complete(self) -> bool:
@@ -116,7 +196,7 @@ class RollMap:
             doubts.append(f"with the defects that a person has yet to confirm, it would be {score:.1f}")
         elif self._exceeds(score := self.score_of(self.points_if_holes)):
             doubts.append(f"if the defects of unknown kind are holes, it would be {score:.1f}")
-        if self.ticket_mm and self._exceeds(score := fourpoint.score(self.points, self.ticket_mm, self.view_mm)):
+        if self.ticket_mm and self._exceeds(score := self.score * self.coverage.judged_mm / self.ticket_mm):
             doubts.append(f"over the {self.ticket_mm / 1000:g} m of its ticket, it would be {score:.1f}")
         return doubts
 
@@ -129,12 +209,32 @@ class RollMap:
             )
         elif self.score is None:
             omissions.append("none of it was inspected")
-        if self.unseen_width_mm:
-            omissions.append(f"the camera saw {self.view_mm:.0f} mm of the {self.width_mm:.0f} mm width")
+        omissions += self._strip_omissions
         if self.restarts:
             places = places_text(self.restarts)
             omissions.append(f"cloth may have gone by unmeasured at {places} (a restart, or a blocked view)")
         return omissions + self.unaccounted
+
+    @cached_property
+    def _strip_omissions(self) -> list[str]:
+        omissions = []
+        missed: dict[str, list[UninspectedStrip]] = {}
+        for strip in self.strips:
+            if not strip.is_out_of_view:
+                missed.setdefault(strip.cameras, []).append(strip)
+            elif self.cameras:
+                where = f"{strip.across_mm:.0f} to {strip.across_mm + strip.width_mm:.0f} mm"
+                omissions.append(f"no camera saw {where} of the width ({strip.cause} of {strip.cameras})")
+        if self.unseen_width_mm and not self.cameras:
+            seen = self.width_mm - self.unseen_width_mm
+            omissions.append(f"the camera saw {seen:.0f} mm of the {self.width_mm:.0f} mm width")
+        for cameras, strips in missed.items():
+            length, causes = sum(each.to_mm - each.from_mm for each in strips), (each.cause for each in strips)
+            omissions.append(
+                f"{length:,.0f} mm in {count(len(strips), 'place')} not inspected by {cameras or 'the camera'} "
+                f"({short_list(dict.fromkeys(causes))})"
+            )
+        return omissions
 
     def _exceeds(self, score: float | None) -> bool:
         return round(score or 0, 6) > self.terms.limit
@@ -145,119 +245,92 @@ def places_text(places_mm: Iterable[float]) -> str:
     return short_list(dict.fromkeys(f"{place / 1000:.2f} m" for place in places_mm))
 
 
-def judged_mm(result: Result, cloth: Cloth) -> float:
-    """The width that was judged; 0 for an abridged result that has lost its measures."""
-    unknown = result.abridged and not result.measures
-    return cloth.view_mm * min(result.measures.get("cloth_percent", 0 if unknown else 100), 100) / 100
-
-
-def is_fully_inspected(result: Result, cloth: Cloth) -> bool:
-    """Whether as much was judged as the picture could show of the roll's width."""
-    selvedges = min(max(2 * (cloth.view_mm - cloth.width_mm), 0), SELVEDGES_MM, cloth.width_mm / 4)
-    return judged_mm(result, cloth) >= (1 - EDGE_SHARE) * min(cloth.view_mm, cloth.width_mm) - selvedges
-
-
-def map_roll(
-    results: Iterable[Result],
-    terms: dict[str, float],
-    length_mm: float | None = None,
-    holes: Collection[int] = (),
-    holes_named: bool = False,
-) -> RollMap:
-    """Maps a roll from its results. `terms` overrides the station's. `length_mm` is the length on its ticket.
-
-    `holes` are the numbers, from 1, of defects that a person has seen to be holes. With any of them, or with
-    `holes_named`, the other defects of unknown kind are no holes.
-    """
-    detections: list[RollDetection] = []
-    inspected: list[tuple[float, float]] = []
-    unjudged_frames: list[UninspectedStretch] = []
-    partial: list[tuple[float, float]] = []
-    views, restarts, narrowest, width = set(), {}, math.inf, 0.0
+def map_roll(results: Iterable[Result], terms: dict[str, float], length_mm: float | None = None) -> RollMap:
+    """Maps a roll from one station's results of it."""
+    frames = RollFrames()
     for result in results:
-        assert result.cloth
-        cloth = result.cloth
-        width = max(width, cloth.width_mm)
-        in_frame = list(detections_in(result, cloth))
-        detections += in_frame
-        if result.verdict != "pass" and not in_frame:
-            unjudged_frames.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, cause_of(result)))
-        elif is_fully_inspected(result, cloth):
-            inspected.append((cloth.from_mm, cloth.to_mm))
-            views.add(cloth.view_mm)
-        else:
-            unjudged_frames.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, HIDDEN))
-            partial.append((cloth.from_mm, cloth.to_mm))
-            views.add(cloth.view_mm)
-            narrowest = min(narrowest, judged_mm(result, cloth))
-        if cloth.resumed:
-            restarts[cloth.from_mm] = cloth.to_mm
-    stretches = inspected + [(gap.from_mm, gap.to_mm) for gap in unjudged_frames]
-    start = min(0.0, min(stretches)[0])
-    # If the roll's length is known, unjudged pictures beyond it show the empty machine, and do not count.
-    end = max([start + (length_mm or 0), *(ends for _, ends in (inspected if length_mm else stretches))])
-    view = min(views, default=0.0)
-    rules = FourPoint(
-        limit=terms.get("limit", cloth.terms.limit),
-        hole_points=int(terms.get("hole_points", cloth.terms.hole_points)),
-        holes=cloth.terms.holes or (HOLE,),
-    )
-    groups = merge_detections(detections)
-    for number in holes:
-        if not 0 < number <= len(groups):
-            raise PickglassError(f"the roll has no defect {number}", "give --hole a number from the report")
-        groups[number - 1] = groups[number - 1][0]._replace(label=rules.holes[0]), groups[number - 1][1]
-    confirmed = {
-        number: defect
-        for number, (defect, group) in enumerate(groups, 1)
-        if number in holes or any(detection.result.verdict == "fail" for detection in group)
-    }
-    counted_by_number = dict(zip(confirmed, fourpoint.counted_points(confirmed.values(), rules), strict=True))
-    gaps = list(_uncovered(inspected, unjudged_frames, start, end))
-    unjudged = (
-        _uncovered(inspected + [stretch for stretch in partial if stretch[0] < end], [], start, end)
-        if partial
-        else gaps
-    )
-    partial_mm = sum(gap.to_mm - gap.from_mm for gap in gaps) - sum(gap.to_mm - gap.from_mm for gap in unjudged)
-    as_holes = [defect._replace(label=rules.holes[0]) if defect.label == DEFECT else defect for defect, _ in groups]
+        frames.add(result)
+    return map_parts([StationPart(frames)], RollOptions(terms, length_mm))
+
+
+def map_parts(parts: Sequence[StationPart], options: RollOptions) -> RollMap:
+    """Maps a roll from the frames of each station that watched it."""
+    width, rules = max(part.frames.width_mm for part in parts), _strictest_terms(parts, options.terms)
+    tracks = [track for part in parts for track in _tracks(part, is_alone=len(parts) == 1, width_mm=width)]
+    coverage = measure_coverage(tracks, width, options.length_mm)
+    seams = [moved(seam, part.shift_mm) for part in parts for seam in part.frames.seams]
+    detections = [each.moved(part.shift_mm) for part in parts for each in part.frames.detections]
+
+    def is_hole(label: str) -> bool:
+        return label.casefold() in map(str.casefold, rules.holes)
+
+    merged = merge_detections(detections, seams, is_hole)
+    amendments = [
+        Amendment(frames.station, request, shift + frames.shifts_mm[request.began])
+        for frames, shift, requests, _ in parts
+        for request in requests
+        if request.began in frames.shifts_mm
+    ]
+    changes = match_amendments(merged, amendments, is_hole)
+    defects = _scored(merged, changes, options.holes, rules)
+    possible = [scored.defect for scored in defects if scored.may_score]
+    as_holes = [defect._replace(label=rules.holes[0]) if defect.label == DEFECT else defect for defect in possible]
+    restarts = [(at + shift, ends + shift) for frames, shift, *_ in parts for at, ends in frames.restarts.items()]
+    views = [(name, track.view) for name, track, _ in tracks if name and track.view]
     return RollMap(
-        from_mm=start,
-        to_mm=end,
         width_mm=width,
-        view_mm=width if view >= (1 - EDGE_SHARE) * width else view,
+        measured_width=measure_width((part.frames.edges, part.shift_mm) for part in parts),
         terms=rules,
-        defects=[
-            ScoredDefect(
-                defect,
-                fourpoint.points_of(defect, rules),
-                counted_by_number.get(number, 0),
-                number in counted_by_number,
-                group,
-            )
-            for number, (defect, group) in enumerate(groups, 1)
-        ],
-        gaps=gaps,
-        points_in_doubt=sum(fourpoint.counted_points([defect for defect, _ in groups], rules))
-        - sum(counted_by_number.values()),
-        restarts=[place for place, ends in restarts.items() if ends + SLACK_MM < end],  # unless the roll had ended
-        partial_mm2=partial_mm * narrowest if partial else 0.0,
-        points_if_holes=0 if holes or holes_named else sum(fourpoint.counted_points(as_holes, rules)),
-        ticket_mm=length_mm,
+        coverage=coverage,
+        cameras=sorted(views, key=lambda camera: camera[1]),
+        defects=defects,
+        seams=[bounding_mark(marks) for marks in group_marks(seams)],
+        stops=[stop_moved(each, part.shift_mm) for part in parts for each in part.frames.stops],
+        changes=changes,
+        points_in_doubt=sum(fourpoint.counted_points(possible, rules)) - sum(scored.counted for scored in defects),
+        restarts=[place for place, ends in restarts if ends + SLACK_MM < coverage.to_mm],  # unless the roll had ended
+        points_if_holes=0 if options.holes or options.holes_named else sum(fourpoint.counted_points(as_holes, rules)),
+        ticket_mm=options.length_mm,
     )
 
 
-def _uncovered(
-    inspected: Iterable[tuple[float, float]], unjudged_frames: Iterable[UninspectedStretch], start: float, end: float
-) -> Iterator[UninspectedStretch]:
-    """The stretches from `start` to `end` that no inspected frame covers, each with its commonest cause."""
-    waiting = sorted(unjudged_frames, reverse=True)
-    reached = start
-    for begins, ends in (*sorted(inspected), (end, end)):
-        if begins > reached + SLACK_MM:
-            causes: Counter[str] = Counter()
-            while waiting and waiting[-1].from_mm <= begins:
-                frame = waiting.pop()
-                causes[frame.cause] += frame.to_mm > reached or frame.from_mm == frame.to_mm
-            yield UninspectedStretch(reached, begins, next(iter((+causes).most_common(1)), ("went by unseen",))[0])
-        reached = max(reached, ends)
+def _strictest_terms(parts: Sequence[StationPart], given: Mapping[str, float]) -> FourPoint:
+    terms = [part.frames.terms for part in parts]
+    return FourPoint(
+        limit=given.get("limit", min(each.limit for each in terms)),
+        hole_points=int(given.get("hole_points", max(each.hole_points for each in terms))),
+        holes=tuple(dict.fromkeys(label for each in terms for label in each.holes)) or (HOLE,),
+    )
+
+
+def _tracks(part: StationPart, is_alone: bool, width_mm: float) -> Iterator[PlacedTrack]:
+    tracks = dict(part.frames.tracks)
+    for camera, view in part.cameras.items() if tracks.keys() - {None} else ():
+        if view[0] < width_mm and view[1] > 0 and not (camera in tracks and tracks[camera].view):
+            tracks[camera] = tracks.get(camera, CameraTrack()).with_view(view)
+    station = "" if is_alone else part.frames.station
+    for camera, track in tracks.items():
+        # A station with several cameras names none in a result that concerns them all.
+        name = f"camera {camera}{station and ' of '}{station}" if camera else station if len(tracks) == 1 else ""
+        yield PlacedTrack(name, track, part.shift_mm)
+
+
+def _scored(
+    merged: Sequence[MergedDefect], changes: Sequence[Change], holes: Collection[int], rules: FourPoint
+) -> list[ScoredDefect]:
+    if wrong := [number for number in holes if not 0 < number <= len(merged)]:
+        raise PickglassError(f"the roll has no defect {wrong[0]}", "give --hole a number from the report")
+    last_word = {each.number: each for effect in ("lapsed", "holds") for each in changes if each.effect == effect}
+    scored = []
+    for number, (defect, standing, detections) in enumerate(merged, 1):
+        change = last_word.get(number)
+        if number in holes:
+            defect, standing = defect._replace(label=rules.holes[0]), "defect"
+        elif change and change.request.action == "rename":  # even if it has lapsed, a person saw a defect there
+            label = change.request.label if change.effect == "holds" else None
+            defect, standing = defect._replace(label=label or defect.label), "defect"
+        elif change and (change.request.action, change.effect) == ("dismiss", "holds"):
+            standing = "dismissed"
+        scored.append(ScoredDefect(defect, fourpoint.points_of(defect, rules), 0, standing, detections, change))
+    counted = iter(fourpoint.counted_points([each.defect for each in scored if each.standing == "defect"], rules))
+    return [each._replace(counted=next(counted)) if each.standing == "defect" else each for each in scored]

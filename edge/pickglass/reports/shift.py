@@ -11,6 +11,7 @@ from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.common import Records, Report, ReportHeader, Rows, local_time, period_text, render_page
 from pickglass.reports.corrections import before_review
 from pickglass.reports.losses import SequenceGap, gaps_text
+from pickglass.reports.stops import MachineStop, stops_of
 from pickglass.reports.timeline import Timeline, latest_plausible_time
 from pickglass.reports.verdict_counts import VERDICTS, VerdictCounts
 from pickglass.wording import count
@@ -53,6 +54,7 @@ class Shift:
         self.stops: list[Stoppage] = []
         self.unknown: list[Stoppage] = []  # stretches whose results are lost
         self.model_changes: list[ModelChange] = []
+        self.machine_stops: list[MachineStop] = []  # by the station's stop rules
         self.seconds = (end - start).total_seconds()
         self.bar_minutes = next((m for m in _BAR_MINUTES if self.seconds <= 60 * m * MOST_BARS), _BAR_MINUTES[-1])
         midnight = start.astimezone().replace(hour=0, minute=0, second=0, microsecond=0)
@@ -73,6 +75,7 @@ class Shift:
             if model not in (None, result.model):
                 self.model_changes.append(ModelChange(now.astimezone(), result.seq, model or "", result.model))
             model = result.model
+            self.machine_stops += stops_of(result)
             # A clock that is set back must not count the same minutes twice.
             now = max(now, before)
             if result.id in after_loss:
@@ -115,6 +118,7 @@ def shift_report(records: Records, start: datetime | None, end: datetime | None,
     header, shift = ReportHeader(records, "specimen", "rubs"), Shift(start, end, shortest_stop)
     timeline = Timeline(records, since, until)
     shift.read(map(header.add, timeline.results()), timeline.model_before, timeline.losses)
+    shift.machine_stops = [each.acknowledged_in(records) for each in shift.machine_stops]
     if header.first is None:
         lost = f" that is still held: lost are {gaps_text(timeline.losses)}" if timeline.losses else ""
         raise PickglassError(f"there is no result from {period_text(start, end)}{lost}", "check --from and --to")
@@ -139,12 +143,14 @@ def shift_report(records: Records, start: datetime | None, end: datetime | None,
             period_text=period_text(start, end),
             model_name=records.model_name,
             duration_text=duration_text,
+            local_time=local_time,
             minutes=lambda count: timedelta(minutes=count),
         )
 
     return Report(
         f"shift of {period_text(start, end)}: {shift.counts.summary}, yield {shift.counts.yield_percent:g}%, "
         f"down {duration_text(shift.down_seconds)}, model changes: {len(shift.model_changes)}"
+        + (f", {count(len(shift.machine_stops), 'machine stop')}" if shift.machine_stops else "")
         + (f"; incomplete: {'; '.join(doubts)}" if doubts else ""),
         page,
         lambda: _rows(shift, doubts),
@@ -202,3 +208,6 @@ def _rows(shift: Shift, doubts: list[str]) -> Rows:
             yield [item, stop.cause, *stamps(stop.start, stop.end), None, None, round(stop.seconds, 1)]
     for change in shift.model_changes:
         yield ["model change", change.after, *stamps(change.time), None, None, None, None]
+    for each in shift.machine_stops:
+        released = each.acknowledgement and each.acknowledgement.time
+        yield ["machine stop", f"{each.stop.message}; {each.release}", each.stop.time, released, None, None, None]

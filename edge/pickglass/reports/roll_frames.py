@@ -1,0 +1,60 @@
+"""Gathers what one station's frames show of a roll, a result at a time."""
+
+from collections import defaultdict
+
+from msgspec import structs
+
+from pickglass.finding import cause_of
+from pickglass.mqtt.messages import FourPoint, Mark, Result
+from pickglass.reports.cloth_width import EdgeReadings
+from pickglass.reports.coverage import CameraTrack, Span
+from pickglass.reports.roll_defects import RollDetection, detections_in, moved
+from pickglass.reports.stops import MachineStop, stops_of
+
+
+class RollFrames:
+    """All that a roll's map is made from. Its positions are the station's, with its parts laid end to end."""
+
+    def __init__(self) -> None:
+        self.station = ""
+        self.tracks: dict[str | None, CameraTrack] = defaultdict(CameraTrack)  # by camera
+        self.detections: list[RollDetection] = []
+        self.seams: list[Mark] = []
+        self.stops: list[MachineStop] = []
+        self.edges = EdgeReadings()
+        self.restarts: dict[float, float] = {}  # the start and the end of each frame that came after unmeasured cloth
+        self.shifts_mm: dict[str, float] = {}  # of each part, by its `began`
+        self.width_mm = 0.0
+        self.terms = FourPoint()
+
+    def add(self, result: Result, shift_mm: float = 0.0) -> None:
+        """Takes a result with a place on the roll, which lies `shift_mm` further on than it says."""
+        assert result.cloth
+        cloth = result.cloth
+        found = [each.moved(shift_mm) for each in detections_in(result, cloth)]
+        self.detections += found
+        self.seams += [moved(seam, shift_mm) for seam in cloth.seams]
+        self.stops += [stop_moved(each, shift_mm) for each in stops_of(result)]
+        if shift_mm:
+            cloth = structs.replace(cloth, from_mm=cloth.from_mm + shift_mm, to_mm=cloth.to_mm + shift_mm)
+        is_judged = result.verdict == "pass" or not all(each.allowed for each in found)
+        self.tracks[result.camera].add(result, cloth, None if is_judged else cause_of(result))
+        if is_judged:
+            self.edges.add(cloth)
+        if cloth.resumed:
+            self.restarts[cloth.from_mm] = cloth.to_mm
+        self.station, self.terms, self.shifts_mm[cloth.began] = result.station, cloth.terms, shift_mm
+        self.width_mm = max(self.width_mm, cloth.width_mm)
+
+    @property
+    def view(self) -> Span:
+        """The part of the width that its cameras showed. Without a picture, it is empty and lies at their offset."""
+        views = [track.view for track in self.tracks.values() if track.view]
+        views = views or [(track.offset_mm, track.offset_mm) for track in self.tracks.values()]
+        return min(left for left, _ in views), max(right for _, right in views)
+
+
+def stop_moved(each: MachineStop, mm: float) -> MachineStop:
+    """With its place so much further along the roll."""
+    place = each.stop.place
+    return each._replace(stop=structs.replace(each.stop, place=moved(place, mm))) if place and mm else each

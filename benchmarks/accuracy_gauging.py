@@ -132,7 +132,7 @@ def _whole_station(folder, content):
     (folder / "model.npz").write_bytes(content)
     camera = 'kind = "simulated-belt"\nparts = 1000\nstep = 70\nfps = 0'
     with running(station_file(folder, "model.npz", '[belt]\ndirection = "down"', camera=camera)) as station:
-        wait_until(lambda: station.pipeline.ended, "the last part", 3600)
+        wait_until(lambda: station.loop.ended, "the last part", 3600)
     results = journalled(station)
     assert station.recorder.tally.overall.verdicts == Counter(result.verdict for result in results)
     findings = [(result, float(result.source.partition("#")[2])) for result in results]

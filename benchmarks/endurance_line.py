@@ -184,7 +184,7 @@ def roll(metres, count, folder, model, pins, seed):
     tables = f'[roll]\nwidth_mm = {WIDTH_MM}\ndirection = "up"\nencoder_pin = 5\nencoder_pin_b = 6\nmm_per_pulse = 2'
     path = station_file(folder, model, f'{tables}\n[context]\nroll = "R1"')
     with running(path, camera) as station:
-        wait_until(lambda: station.pipeline.ended, "the end of the roll", timeout=3600)
+        wait_until(lambda: station.loop.ended, "the end of the roll", timeout=3600)
     pickglass("report", "roll", path, "R1", "-o", folder / "roll.csv", "-o", folder / "roll.html")
     with (folder / "roll.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))

@@ -48,7 +48,7 @@ def roll(count, folder, model, seed, lost_blocks=(), overlap=SHAPE[0] // 4):
     tables = f'[roll]\nwidth_mm = {WIDTH_MM}\n[context]\nroll = "R1"'
     path = station_file(folder, model, tables, camera=camera, top='calibration = "line.npz"')
     with running(path) as station:
-        wait_until(lambda: station.pipeline.ended, "the end of the roll", timeout=3600)
+        wait_until(lambda: station.loop.ended, "the end of the roll", timeout=3600)
     pickglass("report", "roll", path, "R1", "-o", folder / "roll.csv", "-o", folder / "roll.html")
     with (folder / "roll.csv").open(encoding="utf-8-sig") as file:
         return flaws, list(csv.DictReader(file))

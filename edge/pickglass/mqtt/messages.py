@@ -29,7 +29,7 @@ Transaction = Text | int | None
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
 LiveModel = Annotated[str, Meta(pattern=r"^([0-9a-f]{64})?$", max_length=64)]  # empty until a station has a model
 Count = Annotated[int, Meta(ge=0, le=2**53)]
-# Any flat keys. These have a meaning: lot, roll, article, specimen, rubs.
+# Any flat keys. These have a meaning: lot, roll, article, specimen, rubs, and a roll's width_mm and limit.
 Context = Annotated[dict[Text, Text | int | float | bool | None], Meta(max_length=MAX_CONTEXT_KEYS)]
 
 
@@ -41,6 +41,8 @@ def timestamp(seconds: float | None = None) -> str:
 
 Millimetres = Annotated[float, Meta(ge=-1e9, le=1e9)]
 Extent = Annotated[float, Meta(ge=0, le=1e6)]  # mm
+RollWidth = Annotated[float, Meta(ge=1, le=1e5)]  # mm
+PointLimit = Annotated[float, Meta(ge=0, le=10_000)]  # points per 100 square yards
 
 
 class Mark(Struct, frozen=True):
@@ -55,7 +57,7 @@ class Mark(Struct, frozen=True):
 class FourPoint(Struct, frozen=True, kw_only=True):
     """The mill's terms for the four-point system."""
 
-    limit: Annotated[float, Meta(ge=0, le=10_000)] = 40  # points per 100 square yards
+    limit: PointLimit = 40
     hole_points: Annotated[int, Meta(ge=1, le=4)] = 4
     holes: tuple[Text, ...] = ("hole", "holes")  # the labels that mean a hole, in any letter case
 
@@ -66,7 +68,7 @@ class Cloth(Struct, frozen=True, kw_only=True):
     began: str  # when the roll was started; a roll that is inspected again gets a new one
     from_mm: Millimetres
     to_mm: Millimetres
-    width_mm: Annotated[float, Meta(ge=1, le=1e5)]  # of the roll
+    width_mm: RollWidth
     view_mm: Extent  # of the picture, across the roll
     marks: list[Mark] = []  # one for each of `regions`
     resumed: bool = False  # the first result after a restart: cloth that moved meanwhile was not measured
@@ -83,7 +85,7 @@ class Stop(Struct, frozen=True, kw_only=True):
     """Why the machine was told to stop. It holds until it is acknowledged."""
 
     number: Count  # 1, 2, 3... for one station
-    rule: Text  # running, repeating, points or kind
+    rule: Text  # running, repeating, points, kind or unjudged
     message: Annotated[str, Meta(max_length=1000)]  # the cause, then the remedy
     time: Text
     roll: Text | None = None

@@ -2,21 +2,25 @@
 
 import logging
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from pickglass.calibration.profile import load_profile
+from pickglass.calibration.profile import Profile, load_profile
 from pickglass.devices.cameras import open_camera
 from pickglass.devices.pins import load_library_early
+from pickglass.errors import PickglassError
 from pickglass.finding import SEVERITY
 from pickglass.mqtt import topics
 from pickglass.mqtt.messages import VERBS, ChangeResponse, Counters, SignedRequest
-from pickglass.station.config.settings import read_station_file
-from pickglass.station.health.alarms import Alarms
+from pickglass.station.config.settings import StationFile, read_cameras
+from pickglass.station.config.several_cameras import check_offsets
+from pickglass.station.health.alarms import Alarms, AlarmSource
 from pickglass.station.health.notify import Notifier
 from pickglass.station.health.stalls import StallWatch
 from pickglass.station.health.status import StatusReporter
+from pickglass.station.inspection.camera_loops import CameraLoops
 from pickglass.station.inspection.capture import CaptureHandler
 from pickglass.station.inspection.folder_restart import resume_folder
 from pickglass.station.inspection.loop import InspectionLoop
@@ -36,7 +40,7 @@ from pickglass.station.models.shadow import ShadowRun
 from pickglass.station.models.store import ModelStore
 from pickglass.station.models.untaught import is_untaught
 from pickglass.station.models.updates import UpdateHandler
-from pickglass.station.storage import reviews
+from pickglass.station.storage import decisions, reviews
 from pickglass.station.storage.disk import Disk
 from pickglass.station.storage.originals import OriginalsStore
 from pickglass.station.storage.recorder import ResultRecorder
@@ -48,8 +52,11 @@ log = logging.getLogger(__name__)
 class Station:
     """`Station(path).run()`, on any thread. Raises PickglassError for what only the user can mend."""
 
-    def __init__(self, path: Path) -> None:
-        self.settings = read_station_file(path)
+    def __init__(self, path: Path, adjust: Callable[[StationFile], StationFile] = lambda settings: settings) -> None:
+        """`adjust` changes what the file says."""
+        self._each_camera = [adjust(settings) for settings in read_cameras(path)]
+        check_offsets(self._each_camera)
+        self.settings = self._each_camera[0]
         load_library_early()
         self.instance = secrets.token_hex(10)
         self.counters = Counters(verdicts=dict.fromkeys(SEVERITY, 0))
@@ -103,15 +110,17 @@ class Station:
         """Components are closed in the reverse of this order."""
         settings, alarms, counters, enter = self.settings, self.alarms, self.counters, stack.enter_context
         state_dir, quotas = settings.state_dir, settings.journal
-        profile = load_profile(settings.calibration) if settings.calibration else None
-        mm_per_px = settings.mm_per_px(profile)
+        profiles = [load_profile(own.calibration) if own.calibration else None for own in self._each_camera]
+        scales = [own.mm_per_px(profile) for own, profile in zip(self._each_camera, profiles, strict=True)]
+        if len({scale is None for scale in scales}) > 1:
+            raise PickglassError("only some of the cameras have a scale", "run `pickglass calibrate target` for each")
 
         disk = enter(closing(Disk(state_dir, int(quotas.reserve_mb * 1e6))))
         # One thread keeps pictures and draws snapshots, so that their buffers are never in memory together.
         picture_worker = enter(closing(Worker("keeping and drawing pictures", PICTURE_QUEUE_BYTES, BACKGROUND)))
         self.originals = OriginalsStore(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, picture_worker)
         self.recorder = enter(closing(ResultRecorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.model_store = ModelStore(settings, self.recorder, [mm_per_px])
+        self.model_store = ModelStore(settings, self.recorder, scales)
         alarms.set("model_file", self.model_store.warning)
 
         self.link = link = BrokerLink(
@@ -125,30 +134,26 @@ class Station:
         judges_every_frame = settings.trigger.kind == FREE and not settings.belt
         snapshots = enter(closing(Snapshots(settings.snapshot, link.outbox, picture_worker, judges_every_frame)))
         self.results = ResultBuilder(
-            settings, self.instance, mm_per_px, counters, self.recorder, self.originals, self.shadow_run, snapshots
+            settings, self.instance, counters, self.recorder, self.originals, self.shadow_run, snapshots
         )
-        camera = enter(open_camera(settings.camera, base, settings.light))
-        if settings.trigger.kind != FREE:
-            resume_folder(camera, self.recorder.journal)
-        self.line = enter(closing(LineController(settings, camera.live, self.recorder)))
-        unrubbed = enter(closing(UnrubbedPieces(state_dir)))
-        self.pipeline = Pipeline(camera, profile, self.model_store.live, alarms, counters, unrubbed)
-        staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)
-        self.loop = InspectionLoop(
-            settings.trigger, self.pipeline, self.model_store, self.line, self.results, staleness
-        )
+        self._assemble_inspection(base, stack, profiles)
+        self.line.stops.on_change = link.refresh_status
         self._listening = enter(self.line.listen(self.loop.submit))
 
         self.dispatcher = Dispatcher(link.outbox, counters)
         query_worker = enter(closing(Worker("answering queries", WAITING_BYTES)))
         model_worker = enter(closing(Worker("changing models", WAITING_BYTES)))
+        stop_worker = enter(closing(Worker("releasing stops", WAITING_BYTES)))
         journal, updates = self.recorder.journal, UpdateHandler(settings, self.model_store, self.shadow_run)
         self.dispatcher.handlers = {
             "trigger": Handler(TriggerHandler(settings, self.loop, self.dispatcher, journal, alarms).serve),
             "context": Handler(self.line.context.serve),
-            "capture": Handler(CaptureHandler(self.loop.submit, profile, mm_per_px).serve, query_worker),
+            "capture": Handler(CaptureHandler(self.loop, self.pipelines).serve, query_worker),
             "results": Handler(partial(queries.results, journal), query_worker),
             "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),
+            "acknowledge": Handler(self.line.stops.serve, stop_worker),
+            "amend": Handler(partial(decisions.amend, self.recorder), query_worker),
+            "decisions": Handler(partial(decisions.serve, journal), query_worker),
             "review": Handler(partial(reviews.serve, self.recorder), query_worker),
             "model": Handler(partial(queries.model_file, self.model_store), query_worker),
             "models": Handler(updates.models, model_worker),
@@ -156,3 +161,23 @@ class Station:
         for verb, types in VERBS.items():
             if issubclass(types.request, SignedRequest):
                 self.dispatcher.handlers[verb] = Handler(partial(self._change_model, updates, verb), model_worker)
+
+    def _assemble_inspection(self, base: Path, stack: ExitStack, profiles: list[Profile | None]) -> None:
+        settings, enter = self.settings, stack.enter_context
+        cameras = [enter(open_camera(settings.camera, base, settings.light))]
+        cameras += [enter(open_camera(own.camera, base).lit_like(cameras[0])) for own in self._each_camera[1:]]
+        if settings.trigger.kind != FREE:
+            resume_folder(cameras[0], self.recorder.journal)
+        live = all(camera.live for camera in cameras)
+        self.line = enter(closing(LineController(self._each_camera, live, self.recorder)))
+        unrubbed, model = enter(closing(UnrubbedPieces(settings.state_dir))), self.model_store.live
+        self.pipelines = [
+            Pipeline(camera, own, profile, model, AlarmSource(self.alarms, own.camera.name), self.counters, unrubbed)
+            for camera, own, profile in zip(cameras, self._each_camera, profiles, strict=True)
+        ]
+        staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)
+        loops = [
+            InspectionLoop(number, settings.trigger, pipeline, self.model_store, self.line, self.results, staleness)
+            for number, pipeline in enumerate(self.pipelines)
+        ]
+        self.loop = CameraLoops(loops, self.line, self.results)

@@ -15,7 +15,7 @@ from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line import rolls
 from pickglass.station.line.rolls import RollTracker
 from pickglass.station.line.slip import SlipCheck
-from pickglass.station.line.web_position import open_web_position
+from pickglass.station.line.web_position import open_web_positions
 from tests.rigs.broker import PATIENCE_S, wait_until
 from tests.rigs.cloth import Scripted, records, result
 from tests.rigs.line import journalled, running, station_file
@@ -35,7 +35,7 @@ def strip(request):
 def inspect(strip, true, measured, overlay=None, direction="up", dark=()):
     rng, wheel, results = np.random.default_rng(1), Scripted(), []
     settings = RollSettings(width_mm=WIDTH, direction=direction, mm_per_frame=1)
-    roll = RollTracker(settings, wheel, None, None, SlipCheck(direction))
+    roll = RollTracker(settings, wheel, None, SlipCheck(direction))
     for second, (row, wheel.place) in enumerate(zip(true, map(float, measured), strict=True)):
         view = strip[row : row + LENGTH] // (100 if second in dark else 1)
         if overlay:
@@ -79,7 +79,7 @@ def test_frames_that_overlap_are_placed_by_their_pictures(strip, share):
 def test_a_line_at_a_set_speed_may_slow_down_and_stop(strip):
     rng, rows = np.random.default_rng(0), [*range(0, 1201, 200), 1330, 1370, 1370, 1370, 1550, *range(1750, 2800, 200)]
     settings = RollSettings(width_mm=WIDTH, direction="up", speed_m_per_min=12)  # 200 mm a second
-    roll, placed = RollTracker(settings, open_web_position(settings, live=True), None, None, SlipCheck("up")), []
+    roll, placed = RollTracker(settings, open_web_positions(settings, live=True)[0], None, SlipCheck("up")), []
     for second, row in enumerate(rows):
         frame = Frame(strip[row : row + LENGTH] + rng.integers(0, 3, strip[:LENGTH].shape, np.uint8), second, "")
         if not roll.is_unmoved(frame, {}):
@@ -141,6 +141,6 @@ def test_a_station_s_sheet(tmp_path, pilling_model, monkeypatch, step, ending, w
     roll = '[roll]\nwidth_mm = 288\ndirection = "up"\nmm_per_px = 1\nmm_per_frame = 200'
     with running(path := station_file(tmp_path, pilling_model, roll, camera=camera)) as station:
         journalled(station, 3)
-        wait_until(lambda: station.pipeline.ended or ending == "a stop")
+        wait_until(lambda: station.loop.ended or ending == "a stop")
     with open_records(path, None, None) as held:
         assert words in roll_report(held, None, {}, None).summary

@@ -10,7 +10,7 @@ from pickglass.simulation import weave
 from pickglass.simulation.knit import FABRICS, draw_knit
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.rolls import RollTracker
-from pickglass.station.line.web_position import open_web_position
+from pickglass.station.line.web_position import open_web_positions
 
 ROWS = [0, 50, 100, 100, 100, 100, 150, 200, 250]  # a frame a second
 PASS = Finding(verdict="pass")
@@ -44,7 +44,7 @@ def finger(view, second):
 def stretches(strip, overlay, findings=None, noise=1.5):
     rng = np.random.default_rng(1)
     settings = RollSettings(width_mm=480, direction="up", speed_m_per_min=3)
-    roll, placed = RollTracker(settings, open_web_position(settings, live=bool(noise)), None), []
+    roll, placed = RollTracker(settings, open_web_positions(settings, live=bool(noise))[0], None), []
     for second, row in enumerate(ROWS):
         view = strip[row : row + 320].copy()
         overlay(view, second)

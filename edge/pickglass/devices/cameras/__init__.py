@@ -58,6 +58,11 @@ class Camera:
         cold = self._lamp and time.monotonic() < self._lamp.warm_at
         return self._source.fault or (_warming_up() if cold else None)
 
+    def lit_like(self, other: "Camera") -> Self:
+        """Makes this camera wait for the other's steady lamp too."""
+        self._lamp = other._lamp
+        return self
+
     def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
         """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
 

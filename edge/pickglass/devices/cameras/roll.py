@@ -1,5 +1,6 @@
 """A camera over a simulated roll of woven cloth, which runs up the picture at a steady speed."""
 
+import functools
 import time
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,11 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.devices.cameras.source import EndOfFrames, Frame, Rate, Source, SourceSettings
+from pickglass.io.pictures import Image
 
-MOST_PIXELS = 8_000_000  # of the whole roll, which is woven at the start
+MOST_PIXELS = 12_000_000  # of the whole roll, which is woven at the start
 _DEFECT_MARGIN = 128  # px around a defect's middle
+_ROLLER_LEVEL = 60  # of the smooth ground beside the cloth
 _KINDS = ("hole", "stain", "knot", "crease", "stray thread")
 
 
@@ -25,10 +28,13 @@ class SimulatedRollSettings(SourceSettings, frozen=True, kw_only=True, tag="simu
     defects: Annotated[int, Meta(ge=0, le=10)] = 5
     seed: Annotated[int, Meta(ge=0)] = 0
     fps: Rate = 10
+    # Cameras with the same `seed` and `roll_width` see one roll, each from its own `left` column.
+    roll_width: Annotated[int, Meta(ge=2 * _DEFECT_MARGIN)] | None = None  # px. None: that of the picture
+    left: Annotated[int, Meta(ge=-2048, le=100_000)] = 0
 
     def __post_init__(self) -> None:
-        if self.width * self.length > MOST_PIXELS:
-            raise ValueError(f"`width` times `length` is at most {MOST_PIXELS}")
+        if (self.roll_width or self.width) * self.length > MOST_PIXELS:
+            raise ValueError(f"the roll's width times `length` is at most {MOST_PIXELS}")
 
     def open(self, base: Path) -> Source:
         return SimulatedRollSource(self)
@@ -41,16 +47,12 @@ class SimulatedRollSource:
     fault = None
 
     def __init__(self, settings: SimulatedRollSettings) -> None:
-        from pickglass.simulation import weave
-
         self.fps = settings.fps
-        self._rng = rng = np.random.default_rng(settings.seed)
-        self._cloth = weave.cloth(rng, settings.width, settings.length)
-        for number in range(settings.defects):
-            y = settings.length * (settings.defects + 2 * number + 1) // (3 * settings.defects)
-            around = self._cloth[y - _DEFECT_MARGIN : y + _DEFECT_MARGIN]
-            place = int(rng.integers(_DEFECT_MARGIN // 2, settings.width - _DEFECT_MARGIN // 2)), _DEFECT_MARGIN
-            around[:] = weave.plant(rng, around, _KINDS[number % len(_KINDS)], at=place)[0]
+        self._rng = np.random.default_rng([settings.seed, abs(settings.left)])
+        roll = _woven(settings.seed, settings.roll_width or settings.width, settings.length, settings.defects)
+        columns = np.arange(settings.left, settings.left + settings.width)
+        self._cloth = np.ascontiguousarray(roll.take(columns, axis=1, mode="clip"))
+        self._cloth[:, (columns < 0) | (columns >= roll.shape[1])] = _ROLLER_LEVEL
         self._height = settings.height
         self._rows = iter(range(0, settings.length - settings.height + 1, settings.step))
 
@@ -65,3 +67,17 @@ class SimulatedRollSource:
 
     def close(self) -> None:
         pass
+
+
+@functools.lru_cache(1)
+def _woven(seed: int, width: int, length: int, defects: int) -> Image:
+    from pickglass.simulation import weave
+
+    rng = np.random.default_rng(seed)
+    cloth = weave.cloth(rng, width, length)
+    for number in range(defects):
+        y = length * (defects + 2 * number + 1) // (3 * defects)
+        around = cloth[y - _DEFECT_MARGIN : y + _DEFECT_MARGIN]
+        place = int(rng.integers(_DEFECT_MARGIN // 2, width - _DEFECT_MARGIN // 2)), _DEFECT_MARGIN
+        around[:] = weave.plant(rng, around, _KINDS[number % len(_KINDS)], at=place)[0]
+    return cloth

@@ -12,6 +12,7 @@ from pickglass.io.pictures import Image
 
 Rate = Annotated[float, Meta(ge=0, le=100_000)]  # frames a second
 SensorRate = Annotated[float, Meta(ge=1, le=1000)]
+Offset = Annotated[float, Meta(ge=-100_000, le=100_000)]  # mm
 Side = Annotated[int, Meta(ge=16, le=8000)]  # px
 
 
@@ -75,6 +76,11 @@ class Source(Protocol):
 
 class SourceSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
     """The [camera] table of a station file. Each kind adds its own keys."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=64)] | None = None  # on a station with several
+    offset_mm: Offset = 0.0  # from the roll's edge to the picture's
+    along_mm: Offset = 0.0  # how much further along the roll its picture lies than the first camera's
+    calibration: str | None = None  # its own profile, in place of the station's
 
     @property
     def kind(self) -> str:

@@ -49,10 +49,10 @@ class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
             raise ValueError("`url` must start with rtsp:// or rtsps://")
 
     def __repr__(self) -> str:
-        return f"StreamSettings({self.name!r})"
+        return f"StreamSettings({self.address!r})"
 
     @property
-    def name(self) -> str:
+    def address(self) -> str:
         """Without the password, which cameras take before the host, in the path or in the query."""
         return self.path or re.sub(r"://(?:.*@)?([^/?#]*).*", r"://\1", self.url or "", flags=re.DOTALL)
 
@@ -65,8 +65,8 @@ class StreamSettings(SourceSettings, frozen=True, kw_only=True, tag="stream"):
                 'in the Pickglass source folder, run pip install ".[video]", or sudo systemd/install.sh again',
             ) from error
         if self.url is None or "://" not in self.url:
-            return VideoFileSource(base / self.name, self)
-        return LiveSource(self.name, partial(_raw_frames, self.url, self))
+            return VideoFileSource(base / self.address, self)
+        return LiveSource(self.address, partial(_raw_frames, self.url, self))
 
 
 def _raw_frames(url: str, settings: StreamSettings) -> RawFrames:
@@ -77,7 +77,7 @@ def _raw_frames(url: str, settings: StreamSettings) -> RawFrames:
     log: Log = []
     container = open_video(url, (OPEN_TIMEOUT, STALL), log, rtsp_transport="tcp", reorder_queue_size="2")
     if container is None:
-        raise PickglassError(f"cannot open {settings.name}", "check the camera, its address and its password")
+        raise PickglassError(f"cannot open {settings.address}", "check the camera, its address and its password")
     with container:
         clock, caught_up_at, caught_up, stamp = CameraClock(), math.inf, False, 0.0
         lacks_reference = tells_of_loss(log)  # of one of the frames that were read while it was opened
@@ -87,15 +87,15 @@ def _raw_frames(url: str, settings: StreamSettings) -> RawFrames:
                 caught_up_at = now + CAUGHT_UP
             ready = clock.soonest_arrival(stamp, now)
             caught_up |= now > caught_up_at
-            rejection = None if caught_up else _unsteady(settings.name)
+            rejection = None if caught_up else _unsteady(settings.address)
             lacks_reference &= not (caught_up and decoded.frame and decoded.frame.key_frame)
             if problem := decoded.problem or (lacks_reference and MISSING):
                 rejection = PickglassError(
-                    f"a frame of {settings.name} {problem}", "check its network, or lower its bit rate"
+                    f"a frame of {settings.address} {problem}", "check its network, or lower its bit rate"
                 )
             pixels = partial(decoded.pixels, settings.colour)
             yield RawFrame(ready - settings.latency, ready, pixels, rejection, ready - settings.least_latency)
-    raise no_frame_error(settings.name)
+    raise no_frame_error(settings.address)
 
 
 def _unsteady(name: str) -> PickglassError:

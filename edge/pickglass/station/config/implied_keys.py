@@ -20,6 +20,8 @@ def with_implied_keys(document: dict[str, Any]) -> dict[str, Any]:
         if isinstance(given := document.get(table, {}), dict):
             document[table] = keys | given
 
+    if camera.calibration is not None:
+        document["calibration"] = camera.calibration
     roll = document.get("roll")
     if isinstance(camera, VideoSettings) and isinstance(roll, dict) and "mm_per_frame" in roll:
         imply("camera", external_trigger=True)

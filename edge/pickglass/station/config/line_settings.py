@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from pickglass.devices.pins import Pin
-from pickglass.mqtt.messages import MAX_VIEWS, FourPoint
+from pickglass.mqtt.messages import MAX_VIEWS, FourPoint, RollWidth
 
 Positive = Annotated[float, Meta(gt=0, le=100_000)]
 Direction = Literal["up", "down", "left", "right"]
@@ -43,8 +43,9 @@ class BeltSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The [roll] table: the cloth's geometry, how its position is measured, and the four-point terms."""
 
-    width_mm: Annotated[float, Meta(ge=1, le=100_000)]
+    width_mm: RollWidth
     direction: Direction  # in which the cloth moves through the picture
+    guide: Literal["edge", "centre"] = "edge"  # what stays in place when a roll of another width runs
     mm_per_px: Annotated[float, Meta(ge=1e-4, le=100)] | None = None  # None: that of the profile, or of the model
     encoder_pin: Pin | None = None
     encoder_pin_b: Pin | None = None

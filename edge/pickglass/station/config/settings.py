@@ -15,11 +15,14 @@ from pickglass.devices.lamp import LightSettings
 from pickglass.devices.signals import OutputSettings
 from pickglass.errors import PickglassError
 from pickglass.io.files import read_capped
+from pickglass.labels import name_key
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import MAX_VIEWS, Context
 from pickglass.station.config.implied_keys import with_implied_keys
 from pickglass.station.config.line_settings import BeltSettings, ModbusSettings, RollSettings, TriggerSettings
+from pickglass.station.config.several_cameras import MOST_CAMERAS, check_cameras
+from pickglass.station.stops.settings import SeamSettings, StopSettings
 
 MAX_BYTES = 64 << 10
 CREDENTIAL = "credential:"
@@ -56,7 +59,7 @@ class SnapshotSettings(Table, frozen=True, kw_only=True):
 
 
 class StationFile(Table, frozen=True, kw_only=True):
-    """The whole station file, validated."""
+    """The whole station file, validated, with one of its cameras."""
 
     station: str
     model: Path | None = None  # None: it has none until one is deployed
@@ -71,6 +74,8 @@ class StationFile(Table, frozen=True, kw_only=True):
     outputs: OutputSettings | None = None
     modbus: ModbusSettings | None = None
     roll: RollSettings | None = None
+    stop: StopSettings | None = None
+    seam: SeamSettings = SeamSettings()
     belt: BeltSettings | None = None
     journal: JournalSettings = JournalSettings()
     snapshot: SnapshotSettings = SnapshotSettings()
@@ -78,6 +83,8 @@ class StationFile(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.trigger.kind == "modbus" and self.modbus is None:
             raise ValueError('a trigger of kind "modbus" needs a [modbus] table with its `host`')
+        if not self.roll and (self.stop or self.seam != SeamSettings()):
+            raise ValueError("[stop] and [seam] go by places on the cloth, so they need a [roll]")
         if self.roll and self.trigger.views > 1:
             raise ValueError("a [roll] is judged a frame at a time, so `views` must be 1")
         if self.belt and (self.roll or self.trigger.kind != "free" or self.trigger.views > 1):
@@ -112,9 +119,40 @@ class StationFile(Table, frozen=True, kw_only=True):
         return line_scan.mm_per_px if line_scan else profile.mm_per_px if profile else None
 
 
-def read_station_file(path: Path) -> StationFile:
-    """Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened."""
-    document = {"state_dir": "state", **with_implied_keys(_parsed(path))}
+def read_station_file(path: Path, camera: str | None = None) -> StationFile:
+    """The file with the named camera, or with its first. See `read_cameras`."""
+    each = read_cameras(path)
+    named = [one for one in each if camera is None or name_key(one.camera.name or "") == name_key(camera)]
+    if not named:
+        names = ", ".join(one.camera.name for one in each if one.camera.name)
+        raise PickglassError(f"{path} has no camera {camera!r}", f"choose among {names}" if names else "name none")
+    return named[0]
+
+
+def read_cameras(path: Path) -> list[StationFile]:
+    """The station file once for each of its cameras, with that camera and its profile.
+
+    Paths come back resolved, except the camera's, which are relative to `path.parent`. No other file is opened.
+    """
+    document = _parsed(path)
+    tables = document.get("camera")
+    if not isinstance(tables, list):
+        return [_converted(document, path, str(path))]
+    if not 0 < len(tables) <= MOST_CAMERAS:
+        raise PickglassError(f"{path} has {len(tables)} cameras", f"give it 1 to {MOST_CAMERAS}")
+    each = [
+        _converted(document | {"camera": table}, path, f"{path}, read for camera {number}")
+        for number, table in enumerate(tables, 1)
+    ]
+    try:
+        check_cameras(each)
+    except PickglassError as error:
+        raise PickglassError(f"{path}: {error.cause}", error.remedy) from None
+    return each
+
+
+def _converted(document: dict[str, Any], path: Path, where: str) -> StationFile:
+    document = {"state_dir": "state", **with_implied_keys(document)}
     convert = partial(msgspec.convert, dec_hook=lambda _, text: _resolved(text, path.parent))
     try:
         settings: StationFile = convert(document, StationFile)
@@ -124,9 +162,9 @@ def read_station_file(path: Path) -> StationFile:
         from pickglass.station.config.error_messages import explain
 
         cause, remedy = explain(document, StationFile, convert)
-        raise PickglassError(f"{path}: {cause}", remedy) from None
+        raise PickglassError(f"{where}: {cause}", remedy) from None
     except PickglassError as error:
-        raise PickglassError(f"{path}: {error.cause}", error.remedy) from None
+        raise PickglassError(f"{where}: {error.cause}", error.remedy) from None
     return settings
 
 

@@ -51,5 +51,5 @@ def _device_tables(station_file: Path) -> dict[str, object]:
         return {}
     tables = {name: msgspec.to_builtins(getattr(settings, name)) for name in TABLES}
     if isinstance(settings.camera, StreamSettings) and settings.camera.url:
-        tables["camera"]["url"] = settings.camera.name
+        tables["camera"]["url"] = settings.camera.address
     return tables

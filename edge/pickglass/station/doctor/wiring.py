@@ -60,6 +60,7 @@ class Wiring:
         trigger, outputs, roll = self._settings.trigger, self._settings.outputs, self._settings.roll
         numbers = [trigger.pin]
         numbers += [outputs.ready_pin, outputs.heartbeat_pin, outputs.pass_pin, outputs.reject_pin] if outputs else []
+        numbers += [outputs.stop_pin, outputs.run_pin] if outputs else []
         numbers += [roll.encoder_pin, roll.encoder_pin_b] if roll else []
         if not (names := [f"GPIO{number}" for number in numbers if number is not None]):
             return None

@@ -10,6 +10,7 @@ from msgspec import structs
 from pickglass import __version__
 from pickglass.codes import AlarmCode
 from pickglass.mqtt.messages import BELT, Status, timestamp
+from pickglass.station.health.alarms import AlarmSource
 from pickglass.station.link.session import STATUS_INTERVAL_S
 from pickglass.station.models.untaught import is_untaught
 
@@ -27,13 +28,16 @@ class StatusReporter:
 
     def __init__(self, station: "Station") -> None:
         self._station = station
+        self._polled = AlarmSource(station.alarms)
         self._started = time.monotonic()
         self._counts = deque([(self._started, 0)], maxlen=_RATE_SAMPLES)
 
     def refresh_alarms(self) -> None:
         """Brings the alarms up to date, for the log and `systemctl status`. They need no broker."""
         station = self._station
-        station.alarms.mirror(station.pipeline.drift.alarms() | station.line.alarms() | station.recorder.alarms())
+        self._polled.mirror(station.line.alarms() | station.recorder.alarms())
+        for pipeline in station.pipelines:
+            pipeline.refresh_alarms()
         alarms = ", ".join(alarm.name for alarm in station.alarms.raised()) or "none"
         station.notifier.send(f"STATUS={self._state()}; result {station.recorder.journal.last}; alarms: {alarms}")
 
@@ -76,6 +80,8 @@ class StatusReporter:
             model_name=station.model_store.name_of(model.sha256),
             article=model.card.article,
             labels=None if is_untaught(model) else model.card.labels,
+            cameras=[pipeline.name for pipeline in station.pipelines if pipeline.name],
+            stops=station.line.stops.held,
             camera_kind=station.settings.camera.kind,
             counters=structs.replace(counters, line=station.line.counters()),
             totals=tally.overall,

@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -13,7 +14,9 @@ from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, png_bytes
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
-from pickglass.station.inspection.triggers import Trigger
+from pickglass.station.inspection.camera_loops import CameraLoops
+from pickglass.station.inspection.pipeline import Pipeline
+from pickglass.station.inspection.triggers import Captured, Trigger
 from pickglass.station.link.queries import pieces
 
 CAPTURE_TIMEOUT_S = 20.0
@@ -46,36 +49,49 @@ def capture_without_station(camera: Camera, profile: Profile | None, patience: f
             return corrected(frame, profile)
 
 
+class _HeldShot(NamedTuple):
+    frames: list[bytes]  # a PNG file for each lamp
+    pipeline: Pipeline
+    along_mm: float | None
+
+
 class CaptureHandler:
     """Serves the `capture` request, on a worker's thread. It leaves no result and no signal."""
 
-    def __init__(self, submit: Callable[[Trigger], None], profile: Profile | None, mm_per_px: float | None) -> None:
-        self._submit, self._profile, self._mm_per_px = submit, profile, mm_per_px
-        self._held: OrderedDict[str, list[bytes]] = OrderedDict()
+    def __init__(self, loops: CameraLoops, pipelines: Sequence[Pipeline]) -> None:
+        self._loops, self._pipelines = loops, pipelines
+        self._held: OrderedDict[str, _HeldShot] = OrderedDict()
 
     def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
         """Takes a picture, or finds the held one that `shot` names, and gives a piece of its PNG file."""
-        shot = request.shot or self._take()
+        shot = request.shot or self._take(request.camera)
         if shot not in self._held:
             raise PickglassError("that picture is no longer held", "capture again")
-        frames = self._held[shot]
+        frames, pipeline, along_mm = self._held[shot]
         if request.lamp >= len(frames):
             raise PickglassError("the station has no such lamp", f"give one below {len(frames)}")
         png = frames[request.lamp]
         if request.offset + 1 > len(png):
             raise PickglassError("the offset is past the picture's end", f"give one below {len(png)}")
         for piece in pieces(request.transaction, png, request.offset):
-            yield CaptureResponse(**structs.asdict(piece), shot=shot, mm_per_px=self._mm_per_px, lamps=len(frames))
+            yield CaptureResponse(
+                **structs.asdict(piece),
+                shot=shot,
+                mm_per_px=pipeline.mm_per_px,
+                lamps=len(frames),
+                camera=pipeline.name,
+                along_mm=along_mm,
+            )
 
-    def _take(self) -> str:
-        taken: SimpleQueue[Frame] = SimpleQueue()
-        self._submit(Trigger(at=time.monotonic(), source="capture", views=1, on_capture=taken.put))
+    def _take(self, name: str | None) -> str:
+        taken: SimpleQueue[Captured] = SimpleQueue()
+        self._loops.submit_capture(Trigger(at=time.monotonic(), source="capture", views=1, on_capture=taken.put), name)
         try:
-            frame = taken.get(timeout=CAPTURE_TIMEOUT_S)
+            frame, camera, along_mm = taken.get(timeout=CAPTURE_TIMEOUT_S)
         except Empty:
             raise PickglassError("the station is too busy to take a picture", "try again") from None
-        shot = secrets.token_hex(8)
-        self._held[shot] = list(map(png_bytes, corrected(frame, self._profile)))
+        shot, pipeline = secrets.token_hex(8), self._pipelines[camera]
+        self._held[shot] = _HeldShot(list(map(png_bytes, corrected(frame, pipeline.profile))), pipeline, along_mm)
         while len(self._held) > _HELD:
             self._held.popitem(last=False)
         return shot

@@ -14,7 +14,8 @@ from pickglass.inspection.sighting import ObjectFinding
 from pickglass.io.pictures import Image
 from pickglass.labels import Grades
 from pickglass.mqtt.messages import Context, Counters
-from pickglass.station.health.alarms import Alarms
+from pickglass.station.config.settings import StationFile
+from pickglass.station.health.alarms import AlarmSource
 from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
 from pickglass.station.inspection.unrubbed import UnrubbedPieces
 
@@ -29,16 +30,19 @@ class Pipeline:
     def __init__(
         self,
         camera: Camera,
+        settings: StationFile,
         profile: Profile | None,
         model: Model,
-        alarms: Alarms,
+        alarms: AlarmSource,
         counters: Counters,
         unrubbed: UnrubbedPieces,
     ) -> None:
-        self._camera, self._profile, self._alarms, self._counters = camera, profile, alarms, counters
+        self._camera, self.profile, self._alarms, self._counters = camera, profile, alarms, counters
+        self.name, self.mm_per_px, self.is_live = settings.camera.name, settings.mm_per_px(profile), camera.live
         self._unrubbed = unrubbed
         self._frozen_frames = FrozenFrameDetector()
         self._model = model  # the one whose pictures `drift` follows
+        self._scaled: tuple[Model, Model] | None = None  # the station's model, and this camera's copy of it
         self.drift = DriftMonitor(model)
         self.ended = False  # the camera has given its last picture
         self.driver_hung: DriverHung | None = None  # only a new process can open the camera again
@@ -52,6 +56,18 @@ class Pipeline:
         """What is wrong with the camera just now."""
         fault = self._camera.fault
         return Reason("camera_fault", str(fault)) if fault else None
+
+    def scaled(self, model: Model) -> Model:
+        """The station's model at this camera's scale."""
+        if self.mm_per_px in (None, model.mm_per_px):
+            return model
+        if self._scaled is None or self._scaled[0] is not model:
+            self._scaled = model, model.at_scale(self.mm_per_px)
+        return self._scaled[1]
+
+    def refresh_alarms(self) -> None:
+        """Brings the alarms of slow drift up to date. One thread calls it."""
+        self._alarms.mirror(self.drift.alarms())
 
     def poll(self) -> None:
         """Keeps the camera's alarm up to date while no frame is taken."""
@@ -143,7 +159,7 @@ class Pipeline:
         frozen = self._frozen_frames.frozen(frame.pixels) if self._camera.live else None
         self._alarms.set("frozen", frozen and frozen.text)
         try:
-            views.append(self._profile.apply(frame.pixels) if self._profile else frame.pixels)
+            views.append(self.profile.apply(frame.pixels) if self.profile else frame.pixels)
         except PickglassError as error:
             return Reason("bad_picture", str(error))
         return damage or frozen

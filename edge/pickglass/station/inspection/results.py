@@ -37,13 +37,12 @@ class InspectionOutcome(NamedTuple):
 
 
 class ResultBuilder:
-    """For the inspection thread. Nothing here waits."""
+    """For one inspection thread at a time. Nothing here waits."""
 
     def __init__(
         self,
         settings: StationFile,
         instance: str,
-        mm_per_px: float | None,
         counters: Counters,
         recorder: ResultRecorder,
         originals: OriginalsStore,
@@ -52,11 +51,10 @@ class ResultBuilder:
     ) -> None:
         self._settings, self._instance, self.counters = settings, instance, counters
         self._recorder, self._originals, self._shadow_run, self._snapshots = recorder, originals, shadow_run, snapshots
-        self._mm_per_px = mm_per_px
         self.health: dict[str, float] = {}
         self.clock_synced = False
         self._clock_due = 0.0
-        self._invalid_run = 0
+        self._invalid_runs: dict[str | None, int] = {}  # by camera
         self._from_files = settings.camera.kind == "folder"
         self.tick()
 
@@ -93,7 +91,6 @@ class ResultBuilder:
             "source": shown(frames[0].source) if frames else None,
             "views": sum(len(frame.each_lamp) for frame in frames),
             "lamps": len(frames[0].each_lamp) if frames and frames[0].other_lamps else model.card.lamps,
-            "mm_per_px": self._mm_per_px,
             "reason": finding.reason and finding.reason.encode(errors="replace").decode(),  # it may quote a path
         }
         result = Result(**(structs.asdict(finding) | station_fields | fields))
@@ -116,8 +113,8 @@ class ResultBuilder:
 
     def _is_worth_keeping(self, result: Result) -> bool:
         is_repetitive = result.verdict == "invalid" and result.trigger == FREE and not self._from_files
-        self._invalid_run = self._invalid_run + 1 if is_repetitive else 0
+        run = self._invalid_runs[result.camera] = self._invalid_runs.get(result.camera, 0) + 1 if is_repetitive else 0
         if result.verdict != "pass":
-            return self._invalid_run <= _INVALID_RUN or self._invalid_run % _INVALID_SAMPLE == 0
+            return run <= _INVALID_RUN or run % _INVALID_SAMPLE == 0
         every = self._settings.journal.keep_pass_every
         return every > 0 and self.counters.verdicts["pass"] % every == 0

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from pickglass.finding import Finding
 from pickglass.inspection.model import MIN_SIDE, Model
 from pickglass.io.pictures import Image, jpeg_bytes
+from pickglass.mqtt.messages import Result
+from pickglass.mqtt.snapshot_tag import TAG_BYTES, tagged
 from pickglass.station.config.settings import SnapshotSettings
 from pickglass.station.link.outbox import Outbox
 from pickglass.station.worker import Worker
@@ -28,16 +29,16 @@ class Snapshots:
 
     def __init__(self, settings: SnapshotSettings, outbox: Outbox, worker: Worker, free_running: bool) -> None:
         self._settings, self._outbox = settings, outbox
-        self._latest: tuple[Model, Sequence[Image], Finding] | None = None
+        self._latest: tuple[Model, Sequence[Image], Result] | None = None
         # Holds the JPEG once it is drawn. Each result has its own list, so a late drawing is never repeated.
         self._repeat: list[bytes] = []
         self._shown_at = -float("inf")
         self._worker, self._free_running, self._drawing = worker, free_running, False
 
-    def note(self, model: Model, views: Sequence[Image], finding: Finding) -> None:
+    def note(self, model: Model, views: Sequence[Image], result: Result) -> None:
         """Takes the latest result. Without a picture, the last snapshot is out of date and no longer repeated."""
         self._repeat = []
-        self._latest = (model, views[: model.card.lamps], finding) if views and self._settings.interval_s else None
+        self._latest = (model, views[: model.card.lamps], result) if views and self._settings.interval_s else None
 
     def tick(self) -> None:
         """Draws the latest picture if a snapshot is due, or else repeats the last one now and then."""
@@ -59,13 +60,12 @@ class Snapshots:
         """Sends the last picture, if a snapshot is due."""
         self.tick()
 
-    def _draw(self, model: Model, view: Sequence[Image], finding: Finding, repeat: list[bytes]) -> None:
+    def _draw(self, model: Model, view: Sequence[Image], result: Result, repeat: list[bytes]) -> None:
         image, *others = view
         try:
             if min(image.shape[:2]) >= MIN_SIDE:
-                repeat.append(
-                    as_jpeg(model.overlay(image, finding, others=others), self._settings.side, self._outbox.limit)
-                )
+                canvas = model.overlay(image, result, others=others)
+                repeat.append(tagged(as_jpeg(canvas, self._settings.side, self._outbox.limit - TAG_BYTES), result.id))
                 self._outbox.show(repeat[0])
         finally:
             self._drawing = False

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -23,11 +24,20 @@ class TriggerTracking(Struct):
     followed_at: float = math.inf  # when the sensor or the PLC announced the next part
 
 
+class Captured(NamedTuple):
+    """A frame for teaching."""
+
+    frame: Frame
+    camera: int
+    along_mm: float | None  # the web position, on a station that inspects rolls
+
+
 class Trigger(Struct, frozen=True, kw_only=True):
     """A request for one inspection, from any source."""
 
     at: float  # on the clock of time.monotonic(); only frames exposed after it are judged
     source: str  # FREE, BELT, request, gpio or modbus
+    camera: int = 0  # its number, on a station with several
     context: Context = {}
     views: int | None = None  # None: as the station file says
     pictures: tuple[PushedPicture, ...] = ()  # one for each view, for a camera of kind "push"
@@ -39,4 +49,4 @@ class Trigger(Struct, frozen=True, kw_only=True):
     delay: float = 0.0  # s for which a stall may have held it up before `at`
     is_signalled: bool = True  # false: no moment at the ejector is its own, so the outputs say nothing of it
     tracking: TriggerTracking | None = None
-    on_capture: Callable[[Frame], None] | None = None  # takes the frame for `capture`: no verdict, no result
+    on_capture: Callable[[Captured], None] | None = None  # takes the frame for `capture`: no verdict, no result

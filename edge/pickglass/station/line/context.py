@@ -1,5 +1,8 @@
 """The context that is set once, such as the lot or the roll, and outlives a restart."""
 
+import math
+import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -10,9 +13,12 @@ from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
 from pickglass.labels import name_key
 from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context, ContextRequest, ContextResponse
+from pickglass.station.line import roll_terms
 
 FILE_NAME = "context.json"
 INSPECTION = "inspection"  # the key whose new value starts a roll again
+_OF_ONE_ROLL = (INSPECTION, *roll_terms.KEYS)  # naming the next roll removes them
+_REMEMBERED = 16  # earlier versions
 
 
 def key_of(context: Context, name: str) -> str:
@@ -43,17 +49,38 @@ class StandingContext:
             raise PickglassError(
                 f"cannot read {self._path}: {error}", "delete it, and set the context again"
             ) from error
-        self.keys = defaults | self._set  # replaced whole, so any thread may read it
+        # Each with the moment from which it stood. The list is replaced whole, so any thread may read it.
+        self._versions = [(-math.inf, defaults | self._set)]
+        self._lock = threading.Lock()
+
+    @property
+    def keys(self) -> Context:
+        """As it stands now."""
+        return self._versions[-1][1]
+
+    def at(self, moment: float) -> Context:
+        """As it stood at a recent moment of time.monotonic(), so that a frame that has waited keeps its roll."""
+        versions = self._versions
+        return next((keys for since, keys in reversed(versions) if since <= moment), versions[0][1])
 
     def serve(self, request: ContextRequest) -> Iterator[ContextResponse]:
         """On the link's thread, so that it holds for the very next trigger."""
-        asked = self._set | request.context
-        if INSPECTION not in request.context and key_of(asked, "roll") != key_of(self._set, "roll"):
-            asked.pop(INSPECTION, None)  # it was meant for the roll before
+        self.update(request.context)
+        return iter([ContextResponse(transaction=request.transaction, ok=True, context=self.keys)])
+
+    def update(self, given: Context) -> None:
+        """Sets these keys, and removes those whose value is empty. From any thread."""
+        with self._lock:
+            self._update(given)
+
+    def _update(self, given: Context) -> None:
+        asked = self._set | given
+        if key_of(asked, "roll") != key_of(self._set, "roll"):
+            asked = {key: value for key, value in asked.items() if key in given or key not in _OF_ONE_ROLL}
         changed: Context = {key: value for key, value in asked.items() if value not in (None, "")}
         if len(self._defaults | changed) > MAX_CONTEXT_KEYS:
             raise PickglassError(f"the context would have over {MAX_CONTEXT_KEYS} keys", "remove some, with null")
         if changed != self._set:
             write_whole(self._path, msgspec.json.encode(_Stored(1, changed)))
-            self._set, self.keys = changed, self._defaults | changed
-        return iter([ContextResponse(transaction=request.transaction, ok=True, context=self.keys)])
+            self._set = changed
+            self._versions = [*self._versions[-_REMEMBERED:], (time.monotonic(), self._defaults | changed)]

@@ -1,5 +1,6 @@
 """Joins the inspection loop to the production line: trigger sources, outputs, context and the roll."""
 
+import logging
 import math
 import threading
 import time
@@ -13,23 +14,26 @@ from pickglass.codes import AlarmCode, Reason
 from pickglass.devices.cameras import Frame
 from pickglass.devices.sensor import Sensor
 from pickglass.devices.signals import OutputSettings
+from pickglass.errors import PickglassError
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
-from pickglass.mqtt.messages import BELT, MAX_CONTEXT_KEYS, Context
+from pickglass.io.pictures import Image
+from pickglass.mqtt.messages import BELT, MAX_CONTEXT_KEYS, Cloth, Context
+from pickglass.station.config.line_settings import ModbusSettings
 from pickglass.station.config.settings import StationFile
 from pickglass.station.inspection.triggers import FREE, Trigger, TriggerTracking
 from pickglass.station.line.belt import BeltFollower, Passage
 from pickglass.station.line.context import StandingContext, key_of
 from pickglass.station.line.names import FirstResult, NameRegister
 from pickglass.station.line.outputs import Outputs
-from pickglass.station.line.roll_scale import NO_SCALE
-from pickglass.station.line.rolls import RollTracker
-from pickglass.station.line.slip import SlipCheck
-from pickglass.station.line.web_position import open_web_position
+from pickglass.station.line.web import Web
+from pickglass.station.stops.control import StopControl
 from pickglass.station.storage.recorder import ResultRecorder
 
 if TYPE_CHECKING:
     from pickglass.devices.modbus import ModbusServer
+
+log = logging.getLogger(__name__)
 
 MISS_ALARM_S = 60.0
 _TOO_MANY_KEYS = Reason(
@@ -43,13 +47,17 @@ _NEXT_PART_CAME = Reason(
 class LineController:
     """Sees each trigger before its inspection (`accept`), and each finding after it (`settle`)."""
 
-    def __init__(self, settings: StationFile, live: bool, recorder: ResultRecorder) -> None:
-        """`live`: the camera is real, so a late frame may show another part."""
-        self._settings, self._live, self._recorder = settings, live, recorder
+    def __init__(self, each_camera: Sequence[StationFile], live: bool, recorder: ResultRecorder) -> None:
+        """`live`: the cameras are real, so a late frame may show another part."""
+        self._settings = settings = each_camera[0]
+        self._live, self._recorder = live, recorder
+        self.lock = threading.RLock()  # a camera's loop holds it while it uses the roll, settles and records
         self.context = StandingContext(settings.state_dir, settings.context)
+        self._camera_names = [one.camera.name for one in each_camera]
+        self._has_passed = [False] * len(each_camera)  # each camera's last frame
         self._outputs: Outputs | None = None
         self._modbus: ModbusServer | None = None
-        self._roll: RollTracker | None = None
+        self._web: Web | None = None
         self.belt = BeltFollower(settings.belt.direction, settings.state_dir, live) if settings.belt else None
         self._submit: Callable[[Trigger], None] | None = None
         self._lock = threading.Lock()
@@ -59,14 +67,15 @@ class LineController:
         with ExitStack() as stack:
             self._register = stack.enter_context(closing(NameRegister(settings.state_dir)))
             if settings.roll:
-                position, last = open_web_position(settings.roll, live), recorder.journal.result(recorder.journal.last)
-                tracker = RollTracker(settings.roll, position, last, self._register, SlipCheck(settings.roll.direction))
-                self._roll = stack.enter_context(closing(tracker))
+                last, cameras = recorder.journal.result(recorder.journal.last), [one.camera for one in each_camera]
+                self._web = stack.enter_context(closing(Web(settings.roll, cameras, live, last, self._register)))
             if settings.outputs or settings.modbus:
                 self._outputs = Outputs(settings.outputs or OutputSettings())
-                if settings.modbus:
-                    self._open_modbus(stack, self._outputs)
-                stack.callback(self._outputs.close)  # first, so that a PLC can still read the last parts' signals
+                stack.callback(self._outputs.close)
+            stops = StopControl(settings.stop, settings.seam, self._camera_names, recorder, self._outputs)
+            self.stops = stack.enter_context(closing(stops))
+            if settings.modbus and self._outputs:
+                self._open_modbus(stack, settings.modbus, self._outputs)
             self.close = stack.pop_all().close
 
     def listen(self, submit: Callable[[Trigger], None]) -> ExitStack:
@@ -80,6 +89,10 @@ class LineController:
                 sources.enter_context(closing(sensor))
             return sources.pop_all()
 
+    def free_trigger(self, camera: int, at: float, exposed: float = math.inf) -> Trigger:
+        """The trigger of a free-running frame, with the context that stood when that was exposed."""
+        return Trigger(at=at, source=FREE, camera=camera, context=self.context.at(exposed))
+
     def accept(self, trigger: Trigger) -> Trigger:
         """Adds the standing context to a new trigger, numbers it, and starts its output timing.
 
@@ -91,7 +104,7 @@ class LineController:
             trigger = (
                 structs.replace(trigger, context=context) if fits else structs.replace(trigger, problem=_TOO_MANY_KEYS)
             )
-        if trigger.source == FREE or trigger.on_capture:
+        if trigger.on_capture:
             return trigger
         if self.belt and trigger.source != BELT:  # its pulse would hit whichever part went by
             return structs.replace(trigger, is_signalled=False)
@@ -106,40 +119,44 @@ class LineController:
                 self._last_part = tracking
         return structs.replace(trigger, tracking=tracking)
 
-    def should_judge(self, trigger: Trigger, frame: Frame) -> bool:
+    def should_judge(self, trigger: Trigger, frame: Frame, model: Model) -> bool:
         """Whether a free-running frame is to be judged."""
-        return not (self._roll and self._roll.is_unmoved(frame, trigger.context))
+        web = self._web
+        return not web or web.should_judge(trigger.camera, frame, trigger.context, web.scale(model.mm_per_px))
 
-    def deliver_capture(self, trigger: Trigger, frame: Frame) -> None:
-        """A frame that is taken for teaching is not judged, but the cloth has moved on by it."""
-        if self._roll and frame.pixels is not None:
-            self._roll.is_unmoved(frame, trigger.context)
-        if trigger.on_capture:
-            trigger.on_capture(frame)
+    def is_idle(self, camera: int) -> bool:
+        """Whether a camera looks past the edge of the running roll."""
+        return bool(self._web and camera in self._web.idle)
 
-    def has_unseen_cloth(self) -> bool:
+    def along_mm(self, trigger: Trigger, frame: Frame) -> float | None:
+        """The web position of a frame for teaching. It is not judged, but the cloth has moved on by it."""
+        return self._web.trackers[trigger.camera].along_mm(frame) if self._web and frame.pixels is not None else None
+
+    def has_unseen_cloth(self, camera: int) -> bool:
         """Whether cloth goes by a camera that has failed, which only a result can put on record."""
-        return bool(self._roll and self._roll.has_moved_on())
+        return bool(self._web and not self.is_idle(camera) and self._web.trackers[camera].has_moved_on())
 
-    def is_cloth_moving(self) -> bool:
+    def is_cloth_moving(self, camera: int) -> bool:
         """Whether a roll is running, so that a stop now would leave the rest of it unseen."""
-        return bool(self._roll and self._roll.is_moving())
+        return bool(self._web and self._web.trackers[camera].is_moving())
 
     def settle(
-        self, trigger: Trigger, frame: Frame | None, finding: Finding, model: Model
+        self, trigger: Trigger, frame: Frame | None, view: Image | None, finding: Finding, model: Model
     ) -> tuple[Finding, dict[str, Any]]:
-        """Signals a finding, or `invalid` if it is late or of the wrong part. Returns it, and fields for the result."""
-        tracking, roll = trigger.tracking, self._settings.roll
+        """Signals a finding, or `invalid` if it is late or of the wrong part. Returns it, and fields for the result.
+
+        `view` is the frame's picture as the model saw it.
+        """
+        tracking, web = trigger.tracking, self._web
         fields: dict[str, Any] = {"trigger_number": tracking.number} if tracking else {}
-        scale = (roll.mm_per_px or model.mm_per_px) if roll else None
+        scale = web.scale(model.mm_per_px) if web else None
         if finding.verdict != "invalid":
-            problem = self._wrong_part(trigger, frame) or (
-                Reason("no_scale", str(NO_SCALE)) if roll and not scale else None
-            )
+            problem = self._wrong_part(trigger, frame) or (web.problem(trigger.context, scale) if web else None)
             finding = model.refuse(problem) if problem else finding
+        self._has_passed[trigger.camera] = passes = finding.verdict == "pass"
         if self._outputs and not trigger.is_signalled:
             fields["missed"] = trigger.source == BELT
-        elif self._outputs:
+        elif self._outputs and (not passes or self._passes_everywhere()):
             part = (
                 tracking.part
                 if tracking and tracking.part
@@ -154,8 +171,9 @@ class LineController:
                     )
                 )
             fields["missed"] = part.missed
-        if self._roll and self._is_on_the_roll(trigger):
-            fields["cloth"] = self._roll.place(frame, finding, trigger.context, scale)
+        if web and self._is_on_the_roll(trigger):
+            cloth = web.place(trigger.camera, frame, view, finding, trigger.context, scale)
+            fields |= self._apply_stop_rules(trigger, finding, cloth)
         if (lot := key_of(trigger.context, "lot")) and lot not in self._register.names.lots:
             self._register.begin_lot(lot, FirstResult(self._recorder.journal.id, self._recorder.next_seq))
         return finding, fields
@@ -195,23 +213,34 @@ class LineController:
             alarms["late"] = "verdicts come too late for the outputs; slow the line, or see `delay_ms` under [outputs]"
         return alarms
 
-    def _open_modbus(self, stack: ExitStack, outputs: Outputs) -> None:
-        assert self._settings.modbus
-        host, port = self._settings.modbus.host, self._settings.modbus.port
-        try:
-            from pickglass.devices.modbus import ModbusServer
+    def _open_modbus(self, stack: ExitStack, modbus: ModbusSettings, outputs: Outputs) -> None:
+        from pickglass.devices.modbus import ModbusServer
 
-            on_trigger = self._on_trigger if self._settings.trigger.kind == "modbus" else None
-            server = ModbusServer(host, port, outputs.signals, on_trigger, self._settings.state_dir)
-            self._modbus = stack.enter_context(closing(server))
-        except BaseException:
-            outputs.close()
-            raise
+        on_trigger = self._on_trigger if self._settings.trigger.kind == "modbus" else None
+        on_coils = self.stops.acknowledge_by_plc, self.context.update
+        server = ModbusServer(
+            modbus.host, modbus.port, outputs.signals, on_trigger, self._settings.state_dir, *on_coils
+        )
+        self._modbus = stack.enter_context(closing(server))
+        stack.callback(outputs.close)  # before the server too, so that a PLC can still read the last parts' signals
 
     def _on_trigger(self, at: float, context: Context | None = None) -> bool:
         if submit := self._submit:
             submit(Trigger(at=at, source=self._settings.trigger.kind, context=context or {}))
         return submit is not None
+
+    def _apply_stop_rules(self, trigger: Trigger, finding: Finding, cloth: Cloth) -> dict[str, Any]:
+        outcome = self.stops.see(self._camera_names[trigger.camera], finding, cloth, trigger.context)
+        if outcome.next_roll:
+            try:
+                self.context.update(outcome.next_roll)
+            except PickglassError as error:  # the state folder has alarms of its own
+                log.warning("the seam did not start the next roll: %s", error)
+        return {"cloth": structs.replace(cloth, seams=outcome.seams), "stops": outcome.stops}
+
+    def _passes_everywhere(self) -> bool:
+        """The pass output speaks for the whole width, so one camera's pass is not enough."""
+        return all(passed or self.is_idle(camera) for camera, passed in enumerate(self._has_passed))
 
     def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
         """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""

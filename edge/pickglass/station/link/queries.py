@@ -61,7 +61,7 @@ def picture(
             first = request.view - request.view % live.card.lamps
             rest = (view for view in range(first, min(first + live.card.lamps, result.views)) if view != request.view)
             others = [decode_picture(originals.read(result, view), f"view {view}") for view in rest]
-            canvas = live.overlay(image, result, others=others)
+            canvas = live.at_scale(result.mm_per_px if result.camera else None).overlay(image, result, others=others)
         else:  # another model's evidence would mislead
             canvas = captioned(np.dstack([image] * 3) if image.ndim == 2 else image, result)
         content = as_jpeg(canvas, PREVIEW_SIDE, MAX_PIECE_BYTES)

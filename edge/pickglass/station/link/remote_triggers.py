@@ -13,7 +13,8 @@ from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import Result, Transaction, TriggerRequest, TriggerResponse
 from pickglass.station.config.settings import StationFile
 from pickglass.station.health.alarms import Alarms
-from pickglass.station.inspection.loop import MOST_WAITING, InspectionLoop
+from pickglass.station.inspection.camera_loops import CameraLoops
+from pickglass.station.inspection.loop import MOST_WAITING
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.link.delivery import shorter_results
 from pickglass.station.link.dispatcher import Dispatcher
@@ -44,7 +45,7 @@ class TriggerHandler:
     """Makes triggers idempotent: it remembers each transaction for `REMEMBER_S`, and repeats its answer."""
 
     def __init__(
-        self, settings: StationFile, loop: InspectionLoop, dispatcher: Dispatcher, journal: Journal, alarms: Alarms
+        self, settings: StationFile, loop: CameraLoops, dispatcher: Dispatcher, journal: Journal, alarms: Alarms
     ) -> None:
         self._loop, self._dispatcher, self._journal, self._alarms = loop, dispatcher, journal, alarms
         self._pushed = PushedPictures(settings)
@@ -53,6 +54,8 @@ class TriggerHandler:
 
     def serve(self, request: TriggerRequest) -> None:
         """Queues the trigger. The response follows once its result is in the journal."""
+        if self._loop.cameras > 1:  # one camera's pass would be read as the whole width's
+            raise PickglassError("a station with several cameras runs free, and takes no trigger", "read its results")
         now, transaction = time.monotonic(), request.transaction
         pictures = self._pushed.of(request)
         particulars = msgspec.json.encode([request.context, request.views], order="sorted")

@@ -14,7 +14,14 @@ class ArticleSelector:
 
     def __init__(self, model_store: ModelStore) -> None:
         self._model_store = model_store
+        self._standing: str | None = None
         self._refused: tuple[ModelIndex, str, Reason] | None = None  # so that a free run does not try on every frame
+
+    def follow(self, standing: Context) -> None:
+        """Switches as soon as the standing context names another article, so that the next frame need not wait."""
+        if (named := article_of(standing)) != self._standing:
+            self._standing = named
+            self.model_for(standing)
 
     def model_for(self, context: Context) -> tuple[Model, Reason | None]:
         """The model to judge with, which is live from now on; or the live one, and why it may not judge."""

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from pickglass.finding import Finding
 from pickglass.inspection.model import Model
+from pickglass.inspection.pass_rule import may_share_article
 from pickglass.inspection.sighting import box_of
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
+from pickglass.station.models.articles import article_of
 from pickglass.station.models.store import ModelStore
 from pickglass.station.storage.originals import IsKept, OriginalsStore
 from pickglass.station.worker import BACKGROUND, Worker
@@ -69,6 +71,8 @@ class ShadowRun:
         if candidate is None:
             self._candidate = None
             return kept
+        if not may_share_article(article_of(result.context), candidate.card.article):
+            return kept
         if candidate is not self._candidate or self._comparison.pair[0] != live.model:
             self._candidate, self._comparison = candidate, _Comparison((live.model, candidate.sha256))
         comparison = self._comparison
@@ -105,6 +109,8 @@ class ShadowRun:
 
 def _judged(candidate: Model, result: Result, views: Sequence[Image]) -> Finding:
     """The candidate's finding for what the result speaks of: the pictures, or one part in them."""
+    if result.mm_per_px != candidate.mm_per_px:  # another camera than the first
+        candidate = candidate.at_scale(result.mm_per_px)
     if result.focus is None:
         return candidate.inspect(*views)
     place, objects = box_of(result.focus), candidate.inspect_objects(views[0])[1]

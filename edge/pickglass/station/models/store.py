@@ -78,7 +78,7 @@ def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
     if settings.model is None:
         return StartingModel(_load_held(settings, live) if live else untaught_model(), False)
     try:
-        model = load(settings.model)
+        model = load(settings.model, savable=False)
         if model.sha256 != index.file or model.sha256 == live:
             return StartingModel(model, model.sha256 != index.file)
     except PickglassError as error:
@@ -171,7 +171,7 @@ class ModelStore:
         # It may go back to the scale that the station was set up with, even if the live model has left that.
         if going_back and self._settings.model:
             with suppress(PickglassError):
-                return self._scaled(model, load(self._settings.model))
+                return self._scaled(model, load(self._settings.model, savable=False))
         return self._scaled(model, self.live)
 
     def switch(self, verb: str, model: Model, key: str | None, name: str | None = None) -> None:
@@ -291,7 +291,7 @@ def held_path(state_dir: Path, sha256: str) -> Path:
 
 def _load_held(settings: StationFile, sha256: str) -> Model:
     path = held_path(settings.state_dir, sha256)
-    model = load(path)
+    model = load(path, savable=False)
     if model.sha256 != sha256:
         raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")
     return model

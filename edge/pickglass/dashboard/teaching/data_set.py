@@ -10,12 +10,12 @@ import shutil
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from pickglass.dashboard.teaching.sources import Sources
 from pickglass.errors import PickglassError
@@ -49,6 +49,10 @@ THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 320, 80
 Move = tuple[Path, Path]
 
 
+class NoRoom(PickglassError):
+    """The set or its disk can take no more, whatever the picture."""
+
+
 class NewPicture(NamedTuple):
     """A view to add."""
 
@@ -66,7 +70,8 @@ class Added(NamedTuple):
     """What came of adding a picture."""
 
     key: str
-    is_new: bool
+    label: str
+    is_changed: bool  # false: it was here already, and stays as it was
 
 
 class Picture(NamedTuple):
@@ -84,8 +89,8 @@ class Edit(Struct, frozen=True, kw_only=True):
     """What to do to some pictures. None leaves a field as it is, and empty text clears it."""
 
     label: str | None = None
-    group: str | None = None
-    article: str | None = None
+    group: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] | None = None
+    article: Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] | None = None
     delete: bool = False
 
 
@@ -104,7 +109,18 @@ def disk_errors(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = f"cannot change {shown(folder)}: {error.strerror}"
-        raise PickglassError(cause, "check that it is writable, and that the disk has space") from error
+        raise NoRoom(cause, "check that it is writable, and that the disk has space") from error
+
+
+def check_disk(folder: Path) -> None:
+    """Raises PickglassError if its disk has no room for more pictures."""
+    if shutil.disk_usage(folder).free < SPARE_BYTES:
+        raise NoRoom("the dashboard's disk is nearly full", "make room on it, then add the picture again")
+
+
+def revision_of(pictures: Iterable[Picture]) -> str:
+    """Changes whenever one of them does."""
+    return hashlib.sha256("".join(picture.id for picture in pictures).encode()).hexdigest()[:16]
 
 
 class DataSet:
@@ -156,7 +172,7 @@ class DataSet:
             label = self.spelt(new.label)
             old = next((picture for picture in self.pictures() if picture.key == digests[0]), None)
             if old and not (replace or (label and not old.label)):
-                return Added(old.key, False)
+                return Added(old.key, old.label, False)
             self._check_room(is_new=old is None)
             for digest, piece in zip(pieces, new.reference, strict=True):
                 if not (path := reference_path(self.data, digest)).exists():
@@ -168,10 +184,12 @@ class DataSet:
                 _write(path, content)
             for path in set(old.paths if old else ()) - set(paths):
                 path.unlink()
-            self._changed()
+            # Listing the folder anew for each picture would make a large upload quadratic.
+            pictures = [*(one for one in self._listed[1] if one is not old), self._picture(paths)]
+            self._listed = self._state(), sorted(pictures, key=lambda picture: self.sources.place(picture.key))
         with suppress(PickglassError, OSError):  # it is made again when it is asked for
             _write(self._thumbnail_path(digests[0]), _thumbnail(new.frames[0]))
-        return Added(digests[0], old is None)
+        return Added(digests[0], label, True)
 
     def remove(self, key: str) -> None:
         """Deletes the picture with that key, if it is here."""
@@ -208,7 +226,7 @@ class DataSet:
             self._steps.pop()  # even if it fails, so that it does not block those before it
             moves = [(target, source) for source, target in step.moves]
             present = {picture.key for picture in self.pictures()}
-            moves = [move for move in moves if self.data in move[0].parents or _key(move[1]) not in present]
+            moves = [move for move in moves if self.data in move[0].parents or key_of(move[1]) not in present]
             self._move(moves, "these pictures have changed since, so nothing was undone", "edit them by hand")
 
     def thumbnail(self, key: str) -> bytes:
@@ -229,7 +247,7 @@ class DataSet:
         raise PickglassError("that picture is no longer in the set", "load the page again")
 
     def copy_to(self, folder: Path) -> list[Picture]:
-        """A copy of DATA that later edits leave alone, by hard links where the disk has them."""
+        """A copy of DATA that later edits leave alone, by hard links where the disk has them. Gives its pictures."""
         with self._lock, disk_errors(folder):
             pictures = [picture for picture in self.pictures() if picture.label]
             for path in [*(path for one in pictures for path in one.paths), *(self.data / UNRUBBED).glob("*.png")]:
@@ -239,16 +257,13 @@ class DataSet:
                     target.hardlink_to(path.resolve())
                 except OSError:
                     shutil.copyfile(path, target)
-            return self.pictures()
+            return pictures
 
     def _state(self) -> object:
         """Changes whenever a file comes or goes."""
         with suppress(OSError):
             return [(folder, Path(folder).stat().st_mtime_ns) for folder, _, _ in os.walk(self.data)]
         return object()
-
-    def _changed(self) -> None:
-        self._listed = (None, [])  # a folder's time is too coarse to tell two quick edits apart
 
     def _list(self) -> list[Picture]:
         views = defaultdict(list)
@@ -259,7 +274,7 @@ class DataSet:
         return sorted(pictures, key=lambda picture: self.sources.place(picture.key))
 
     def _picture(self, paths: list[Path]) -> Picture:
-        path, key = paths[0], _key(paths[0])
+        path, key = paths[0], key_of(paths[0])
         *folders, name = path.parts[len(self.data.parts) :]
         origin = origin_of(path) or Origin(shown(folders[1]) if folders[1:] else None, None)
         source = self.sources.name(key) if origin_of(path) else shown(name)
@@ -270,7 +285,7 @@ class DataSet:
         changes = {name: tidy(value) or None for name, value in given.items() if value is not None}
         for path in picture.paths:
             if origin := origin_of(path):
-                digest = _key(path)
+                digest = key_of(path)
             else:  # it needs a name that can hold its group
                 origin, digest = picture.origin, picture_digest(read_picture(path))
                 self.sources.add(digest, picture.source)
@@ -294,16 +309,15 @@ class DataSet:
                 target.rename(source)
             raise
         finally:
-            self._changed()
+            self._listed = (None, [])  # a folder's time is too coarse to tell two quick edits apart
         for folder in {source.parent for source, _ in moves} - {self.data}:
             with suppress(OSError):  # unless it is empty
                 folder.rmdir()
 
     def _check_room(self, *, is_new: bool) -> None:
         if is_new and len(self.pictures()) >= MAX_PICTURES:
-            raise PickglassError(f"{self.name!r} holds {MAX_PICTURES:,} pictures", "delete some, or begin another set")
-        if shutil.disk_usage(self.folder).free < SPARE_BYTES:
-            raise PickglassError("the dashboard's disk is nearly full", "make room on it, then add the picture again")
+            raise NoRoom(f"{self.name!r} holds {MAX_PICTURES:,} pictures", "delete some, or begin another set")
+        check_disk(self.folder)
 
     def _empty_old_bins(self) -> None:
         for folder in self.folder.glob("deleted/*"):
@@ -314,7 +328,8 @@ class DataSet:
         return self.folder / "thumbnails" / f"{key}.jpg"
 
 
-def _key(path: Path) -> str:
+def key_of(path: Path) -> str:
+    """The hash of its pixels, if its name has that; or else of its path."""
     return path.name[len("pg1-") :][:16] if origin_of(path) else _digest(path)
 
 

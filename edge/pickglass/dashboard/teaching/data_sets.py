@@ -1,5 +1,6 @@
 """The dashboard's data sets: a folder each, which holds an ordinary DATA folder."""
 
+import secrets
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from pickglass.tasks import TASKS
 MAX_SETS = 200
 MAX_NAME_LENGTH = 60
 _CARD = "set.json"
+_DISCARDED = ".discarded"
 
 
 class _Card(msgspec.Struct):
@@ -95,6 +97,16 @@ class DataSets:
         """Takes a picture out again, if it is still there."""
         if found := self._find(name):
             found.remove(key)
+
+    def discard(self, name: str) -> None:
+        """Takes an empty set off the list. Its folder is only moved, since it may hold deleted pictures."""
+        with self._lock, disk_errors(self._folder):
+            if found := self._find(name):
+                if found.pictures():
+                    raise PickglassError(f"{found.name!r} holds pictures", "delete them first")
+                (self._folder / _DISCARDED).mkdir(exist_ok=True)
+                found.folder.rename(self._folder / _DISCARDED / secrets.token_hex(8))
+                del self._open[found.folder]
 
     def _find(self, name: str) -> DataSet | None:
         return next((found for found in self.all() if name_key(found.name) == name_key(name)), None)

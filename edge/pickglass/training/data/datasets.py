@@ -24,6 +24,7 @@ from pickglass.training.records import Dataset, Sample
 from pickglass.wording import count, some
 
 LABEL_FILES = ("labels.csv", "labels.xlsx")  # in order of preference
+UNGROUPED = "picture "  # and six digits: the group of a picture that was given none
 
 _TRAINING_HALVES = ("train", "training")
 _TEST_HALVES = ("test", "testing", "val", "valid", "validation")  # in order of preference
@@ -51,11 +52,20 @@ def read_dataset(
 
 
 def list_dataset(
-    data: Path, kind: type[Labels], mm_per_px: float | None = None, profile: Profile | None = None
+    data: Path,
+    kind: type[Labels],
+    mm_per_px: float | None = None,
+    profile: Profile | None = None,
+    *,
+    confined: bool = False,
 ) -> Dataset:
-    """DATA as it is written; only possible masks are opened. `mm_per_px` overrides the scale in the files' names."""
+    """DATA as it is written; only possible masks are opened. `mm_per_px` overrides the scale in the files' names.
+
+    `confined` is for an upload, whose label file may name no file outside it.
+    """
     notes: list[str] = []
-    rows = _folder_rows(data, kind, notes) if os.path.isdir(data) else _file_rows(data, kind, notes)  # noqa: PTH112 - never raises
+    read = _folder_rows if os.path.isdir(data) else _file_rows  # noqa: PTH112 - never raises
+    rows = read(data, kind, notes, confined)
     if not rows:
         raise PickglassError(
             f"{shown(data)} holds no pictures", "give a folder of class folders, or a CSV that lists some"
@@ -86,7 +96,7 @@ def dataset_of(
         samples = _with_articles(samples, notes)
     # The model must not depend on the order of the rows, on how a grade is spelt, or on where DATA lies.
     samples.sort(key=lambda sample: (sample.label, sample.path.stem, sample.path))
-    samples = [replace(s, group=s.group or f"picture {n + 1:06}", profile=profile) for n, s in enumerate(samples)]
+    samples = [replace(s, group=s.group or f"{UNGROUPED}{n + 1:06}", profile=profile) for n, s in enumerate(samples)]
     return Dataset(samples, mm_per_px or _scale(samples), notes, graders=graders)
 
 
@@ -100,14 +110,14 @@ def _with_articles(samples: list[Sample], notes: list[str]) -> list[Sample]:
     return samples
 
 
-def _file_rows(path: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
-    rows = read_rows(path, notes, with_graders=kind is Grades)
+def _file_rows(path: Path, kind: type[Labels], notes: list[str], confined: bool) -> list[Row]:
+    rows = read_rows(path, notes, with_graders=kind is Grades, confined=confined)
     if 0 < len(lone := [row.path.name for row in rows if not row.group]) < len(rows):
         notes.append(f"Taken as a specimen each, since their group is blank: {some(lone)}.")
     return rows
 
 
-def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row]:
+def _folder_rows(folder: Path, kind: type[Labels], notes: list[str], confined: bool) -> list[Row]:
     pictures, clutter, others = list_folder(folder)
     parts = {path: path.relative_to(folder).parts for path in pictures}
     label_file = next(
@@ -120,7 +130,7 @@ def _folder_rows(folder: Path, kind: type[Labels], notes: list[str]) -> list[Row
     rows = []
     if label_file:
         notes.append(f"The labels come from {label_file.name}.")
-        rows = _file_rows(label_file, kind, notes)
+        rows = _file_rows(label_file, kind, notes, confined)
         listed = {path.resolve() for row in rows for path in (row.path, row.reference) if path}
         pictures = [path for path in pictures if path.resolve() not in listed]
     else:
@@ -192,7 +202,7 @@ def _name_foreign_labels(others: Sequence[Path], kind: type[Labels]) -> None:
     """Raises the reader's own refusal if the labels lie beside the pictures in a format that it does not read."""
     for path in others:
         if (known := format_named(path)) and not known.holds_pictures:
-            read_rows(path, [], with_graders=kind is Grades)
+            read_rows(path, [], with_graders=kind is Grades, confined=True)
 
 
 def _spelt_alike(rows: Sequence[Row], kind: type[Labels], notes: list[str]) -> list[Row]:

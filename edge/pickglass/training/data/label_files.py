@@ -62,8 +62,11 @@ class _Columns(NamedTuple):
     graders: list[int]
 
 
-def read_rows(path: Path, notes: list[str], *, with_graders: bool) -> list[Row]:
-    """The rows below the header. `with_graders`: the labels are grades. Adds to `notes` what it had to interpret."""
+def read_rows(path: Path, notes: list[str], *, with_graders: bool, confined: bool = False) -> list[Row]:
+    """The rows below the header. Adds to `notes` what it had to interpret.
+
+    `with_graders`: the labels are grades. `confined`: only the files in its own folder and below can be found.
+    """
     name, remedy = shown(path), "give a folder of class folders, or a CSV or xlsx file that lists the pictures"
     content = read_capped(path, MAX_BYTES, name, remedy)
     if is_workbook(content) and len(content) <= MAX_BYTES:
@@ -74,7 +77,7 @@ def read_rows(path: Path, notes: list[str], *, with_graders: bool) -> list[Row]:
         unit, (columns, rows) = "line", _table(_text(content, name), name)
     if not with_graders:
         columns = columns._replace(roles={r: n for r, n in columns.roles.items() if r not in _OF_GRADES}, graders=[])
-    locate = _locator(path.parent)
+    locate = _locator(path.parent, confined)
     return [_row(cells, columns, f"{name}, {unit} {line}", locate) for line, cells in rows if cells != columns.header]
 
 
@@ -215,7 +218,7 @@ def _row(cells: list[str], columns: _Columns, place: str, locate: Callable[[str]
     return Row(place, path, "" if grader else label, group, given, article, unrubbed, lamp)
 
 
-def _locator(folder: Path) -> Callable[[str], Path | None]:
+def _locator(folder: Path, confined: bool) -> Callable[[str], Path | None]:
     """Finds a file as Windows would: by either slash, and in any case."""
 
     @cache
@@ -231,6 +234,8 @@ def _locator(folder: Path) -> Callable[[str], Path | None]:
 
     def locate(file: str) -> Path | None:
         if len(file) > MAX_PATH_LENGTH:
+            return None
+        if confined and (file.startswith(("/", "\\")) or ".." in re.split(r"[/\\]", file)):
             return None
         if is_file(folder / file):
             return folder / file

@@ -16,6 +16,7 @@ MOST_GOOD_STOPPED = 0.2
 LEAST_PARTS_NAMED = 0.9  # the first rung of the parts paper's ladder
 FEWEST_GOOD = 10  # specimens that should pass; fewer could hide that a third of them is stopped
 PROOF = 0.15  # the upper 95% confidence limit of the error must be below this
+THEN_EVALUATE = ", and run `pickglass evaluate` on them"
 
 Fitness = Literal["fit", "unproven", "unfit"]
 HEADLINES: dict[Fitness, str] = {
@@ -120,7 +121,7 @@ def _wanted(outcomes: Sequence[Outcome], figures: Metrics, labels: Labels) -> li
     counted = {s.group for s, _ in outcomes if _names_only(figures, labels) or not should_pass(s, labels)}
     if (lacking := specimens_to_show(PROOF) - len(counted)) > 0:
         kind = "" if _names_only(figures, labels) else " that should fail"
-        use = ", and run `pickglass evaluate` on them" if isinstance(labels, Flaws) and not counted else ""
+        use = THEN_EVALUATE if isinstance(labels, Flaws) and not counted else ""
         wanted.append(f"Collect at least {count(lacking, 'more specimen')}{kind}{use}.")
     if not _names_only(figures, labels) and (lacking := FEWEST_GOOD - _good_specimens(outcomes, labels)) > 0:
         wanted.append(f"Collect at least {count(lacking, 'more specimen')} that should pass.")

@@ -11,7 +11,7 @@ from pickglass.finding import Finding
 from pickglass.inspection.kit import kit_text
 from pickglass.inspection.model import Model
 from pickglass.inspection.tolerances import tolerances_in_words
-from pickglass.io.pictures import shown
+from pickglass.io.pictures import Image, shown
 from pickglass.labels import GOOD, Classes, Flaws, Grades, Labels
 from pickglass.training.evaluation import optimistic_bias, trained_on
 from pickglass.training.metrics import INVALID, Metrics, answer, error_of, is_right, measure, should_pass
@@ -106,7 +106,7 @@ def _page(
 ) -> bytes:
     labels = model.card.labels
     figures = measure(outcomes, labels)
-    misses = _misses(outcomes, labels)
+    misses, miss_count = worst_misses(outcomes, labels)
     return pages.render(
         "pickglass.training.report",
         "report.html",
@@ -122,8 +122,8 @@ def _page(
         good_only=isinstance(labels, Flaws) and set(figures.confusion) == {GOOD},
         matrix=_matrix(figures, labels),
         confusions=_confusions(figures, labels),
-        miss_count=len(misses),
-        misses=[_pictured(model, outcome) for outcome in _varied(misses)],
+        miss_count=miss_count,
+        misses=[_pictured(model, outcome) for outcome in misses],
         sections=[part for part in (among_graders(outcomes, dataset.graders), *sections, _copies(dataset)) if part],
         line_chart=line_chart,
         embedded=pages.embedded,
@@ -180,6 +180,21 @@ def _confusions(figures: Metrics, labels: Labels) -> list[tuple[str, ...]]:
     return [(label, said, f"{pictures} of {total}") for pictures, label, said, total in wrong[:MAX_ROWS]]
 
 
+def worst_misses(outcomes: Sequence[Outcome], labels: Labels) -> tuple[list[Outcome], int]:
+    """Those that a report shows, and how many misses there are in all."""
+    misses = _misses(outcomes, labels)
+    return _varied(misses), len(misses)
+
+
+def overlay_of(model: Model, outcome: Outcome) -> Image | None:
+    """The picture with its evidence drawn on it. None if it cannot be read: its finding's reason says why."""
+    try:
+        image, *others = outcome.sample.read_frames()
+        return model.overlay(image, outcome.finding, caption=False, others=others)
+    except PickglassError:
+        return None
+
+
 def _misses(outcomes: Sequence[Outcome], labels: Labels) -> list[Outcome]:
     """Worst first: false passes, then false rejects, then by the size of the error."""
 
@@ -212,11 +227,7 @@ def _varied(misses: Sequence[Outcome]) -> list[Outcome]:
 
 def _pictured(model: Model, outcome: Outcome) -> Miss:
     sample, finding = outcome
-    try:
-        image, *others = sample.read_frames()
-        picture = pages.embedded(model.overlay(image, finding, caption=False, others=others))
-    except PickglassError:
-        picture = None  # its reason says why
+    picture = None if (overlay := overlay_of(model, outcome)) is None else pages.embedded(overlay)
     return Miss(picture, sample.short_name, sample.label, answer(outcome), finding)
 
 

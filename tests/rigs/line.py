@@ -30,10 +30,14 @@ def station_file(folder, model, tables="", url=None, camera='kind = "simulated"'
 
 @contextmanager
 def running(path, source=None):
-    """A station on a thread of this process, where the mock pins are. `source` takes the place of its camera."""
+    """A station on a thread of this process, where the mock pins are. `source` takes the place of its camera.
+
+    For several cameras it is a list.
+    """
     with ExitStack() as stack:
         if source:
-            stack.enter_context(mock.patch("pickglass.station.service.open_camera", lambda *_: Camera(source)))
+            sources = iter(source if isinstance(source, list) else [source])
+            stack.enter_context(mock.patch("pickglass.devices.cameras.open_camera", lambda *_: Camera(next(sources))))
         station = Station(path)
         run = stack.enter_context(ThreadPoolExecutor(1)).submit(station.run)
         try:

@@ -19,8 +19,10 @@ def write_station_file(path, settings):
         return f"{key} = {json.dumps(value, default=str)}\n"
 
     tables = {name: keys for name, keys in settings.items() if isinstance(keys, dict)}
-    text = "".join(line(key, value) for key, value in settings.items() if key not in tables)
-    for name, keys in tables.items():
+    cameras = settings["camera"] if isinstance(settings.get("camera"), list) else []
+    top = {key: value for key, value in settings.items() if key not in tables and value is not cameras}
+    text = "".join(line(*pair) for pair in top.items())
+    for name, keys in [*tables.items(), *(("[camera]", keys) for keys in cameras)]:
         text += f"\n[{name}]\n" + "".join(line(*pair) for pair in keys.items())
     path.write_text(text)
     return path

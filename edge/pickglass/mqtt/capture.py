@@ -6,6 +6,8 @@ from pickglass.io.pictures import Image, decode_picture
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
 
+PATIENCE_S = 30.0  # a station waits 20 s for its camera, and then says why
+
 
 class Shot(NamedTuple):
     """One view, as the station's model would get it."""
@@ -20,7 +22,7 @@ def capture(client: StationClient, station: str, camera: str | None = None) -> S
     """From the named camera, or else from each in turn. Raises PickglassError."""
 
     def fetch(request: CaptureRequest) -> tuple[Image, CaptureResponse]:
-        piece = client.call(station, "capture", request, CaptureResponse)
+        piece = client.call(station, "capture", request, CaptureResponse, PATIENCE_S)
         png = bytearray(piece.data)
         while piece.data and len(png) < piece.size:
             rest = CaptureRequest(shot=piece.shot, offset=len(png), lamp=request.lamp)

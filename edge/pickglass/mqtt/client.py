@@ -27,6 +27,7 @@ from pickglass.mqtt.messages import PictureRequest, PictureResponse, Request, Re
 
 Answer = TypeVar("Answer", bound=Response)
 
+_UNSUPPORTED_VERSION = "Unsupported protocol version"  # the name of the reason code 0x84
 _PICTURE_TIMEOUTS = 30  # all the pieces of a picture may take this many timeouts together
 
 
@@ -48,12 +49,7 @@ class StationClient:
         self.timeout = timeout
         self.payload_limit = payload_limit(settings, None)
         self._settings = settings
-        self._mqtt = make_client(settings, f"pickglass-caller-{secrets.token_hex(6)}")
-        self._mqtt.on_connect = self._on_connect
-        self._mqtt.on_disconnect = self._on_disconnect
-        self._mqtt.on_message = self._on_response
-        self._mqtt.on_publish = self._on_publish
-        self._mqtt.on_subscribe = self._on_subscribe
+        self._mqtt = self._new_client()
         self._first_outcome: SimpleQueue[ReasonCode | None] = SimpleQueue()  # of connecting; None: it succeeded
         self._subscriptions: dict[str, int | None] = {}  # each pattern, with the mid that last asked for it
         self._waiting: dict[tuple[str, messages.Transaction], SimpleQueue[bytes]] = {}
@@ -78,7 +74,12 @@ class StationClient:
             fault = "it does not answer"
         if fault is not None:
             self.close()
-            raise unreachable(self._settings, fault)
+            if not (fault == _UNSUPPORTED_VERSION and self._settings.version == "5"):
+                raise unreachable(self._settings, fault)
+            self._mqtt.loop_stop()
+            self._settings = msgspec.structs.replace(self._settings, version="3.1.1")  # as `pickglass start` speaks
+            self._mqtt, self._first_outcome = self._new_client(), SimpleQueue()
+            return self.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -153,6 +154,13 @@ class StationClient:
             if page.next is None or page.next <= first:
                 return found
             first = page.next
+
+    def _new_client(self) -> Client:
+        client = make_client(self._settings, f"pickglass-caller-{secrets.token_hex(6)}")
+        client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
+        client.on_message, client.on_publish = self._on_response, self._on_publish
+        client.on_subscribe = self._on_subscribe
+        return client
 
     def _fetch(self, station: str, verb: str, request: PictureRequest | messages.ModelFileRequest) -> bytes:
         content, deadline = bytearray(), time.monotonic() + _PICTURE_TIMEOUTS * self.timeout

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from pickglass.calibration.profile import Profile, load_profile
-from pickglass.devices.cameras import open_camera
+from pickglass.devices.cameras import open_cameras
 from pickglass.devices.pins import load_library_early
 from pickglass.errors import PickglassError
 from pickglass.finding import SEVERITY
@@ -164,8 +164,7 @@ class Station:
 
     def _assemble_inspection(self, base: Path, stack: ExitStack, profiles: list[Profile | None]) -> None:
         settings, enter = self.settings, stack.enter_context
-        cameras = [enter(open_camera(settings.camera, base, settings.light))]
-        cameras += [enter(open_camera(own.camera, base).lit_like(cameras[0])) for own in self._each_camera[1:]]
+        cameras = open_cameras(stack, [own.camera for own in self._each_camera], base, settings.light)
         if settings.trigger.kind != FREE:
             resume_folder(cameras[0], self.recorder.journal)
         live = all(camera.live for camera in cameras)

@@ -15,14 +15,16 @@ import numpy as np
 from pickglass.calibration import aid, fields, lens, line_fields
 from pickglass.calibration.profile import LEVEL, LINE_FORMAT, Profile, ProfileCard, load_profile
 from pickglass.calibration.target import RULER_MM, find_target
+from pickglass.cli.local.offsets import offsets
 from pickglass.cli.options.optics import Number
 from pickglass.cli.options.outputs import check_outputs
 from pickglass.devices.cameras import DriverHung, EndOfFrames, line_scan_of, open_camera
 from pickglass.devices.cameras.source import SensorSettings
 from pickglass.errors import PickglassError
+from pickglass.io.data_folders import folder_name
 from pickglass.io.files import write_whole
 from pickglass.io.pictures import Image, as_grey, find_pictures, read_picture, shown
-from pickglass.station.config.settings import StationFile, read_station_file
+from pickglass.station.config.settings import StationFile, read_cameras, read_station_file
 
 CAMERA_TIMEOUT_S = 15.0  # for a camera to come up
 TARGET_FRAMES = 500  # of a line-scan camera, in which its target must have gone by
@@ -31,6 +33,7 @@ REFRESH_S = 0.2  # between two displays of the aid, which a slow link can still 
 Measure = Callable[[Profile, fields.Mean], Profile]
 
 SOURCE = click.argument("source", type=click.Path(exists=True, path_type=Path))
+CAMERA = click.option("--camera", metavar="NAME", help="Which of a station's several cameras.")
 
 
 class OrderedGroup(click.Group):
@@ -51,13 +54,14 @@ def calibrate() -> None:
 
 @calibrate.command()
 @SOURCE
+@CAMERA
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many, and not only at Ctrl-C.")
-def focus(source: Path, frames: int | None) -> None:
+def focus(source: Path, camera: str | None, frames: int | None) -> None:
     """Show the view, its focus and its exposure, live."""
     best = (0.0,) * len(aid.ZONES)
     on_screen = sys.stdout.isatty()
     with suppress(KeyboardInterrupt):
-        for number, image in enumerate(islice(_pictures(source, _station(source), REFRESH_S), frames)):
+        for number, image in enumerate(islice(_pictures(source, _station(source, camera), REFRESH_S), frames)):
             reading = aid.measure(image)
             best = tuple(map(max, best, reading.focus))
             lines = aid.advice(reading, best)
@@ -85,13 +89,13 @@ def step(frames: int) -> Callable[[Callable[..., None]], click.Command]:
     line = click.option(
         "--line", is_flag=True, help="The pictures are a line-scan camera's. A station file says that itself."
     )
-    return lambda command: calibrate.command()(SOURCE(output(count(line(command)))))
+    return lambda command: calibrate.command()(SOURCE(CAMERA(output(count(line(command))))))
 
 
 @step(frames=16)
 def dark(source: Path, **options: Any) -> None:
     """Measure the black level and hot pixels: cap the lens."""
-    station = _station(source)
+    station = _station(source, options["camera"])
     if station and isinstance(station.camera, SensorSettings) and not station.camera.exposure_ms:
         raise PickglassError(
             "a capped camera would choose another exposure than it works at", "give `exposure_ms` under [camera]"
@@ -115,7 +119,7 @@ def flat(source: Path, **options: Any) -> None:
 )
 def target(source: Path, ruler_mm: float, **options: Any) -> None:
     """Measure the scale and the lens: lay a printed target in view."""
-    station = _station(source)
+    station = _station(source, options["camera"])
     if options["line"] or (station and line_scan_of(station.camera)):
         _print_line_scales(source, station, ruler_mm)
         return
@@ -134,6 +138,9 @@ def target(source: Path, ruler_mm: float, **options: Any) -> None:
         return fit.profile
 
     _add(measure, measure, source, **options)
+
+
+calibrate.add_command(offsets)
 
 
 @calibrate.command()
@@ -161,11 +168,15 @@ def _print_line_scales(source: Path, station: StationFile | None, ruler_mm: floa
     raise problem
 
 
-def _add(of_area: Measure, of_line: Measure, source: Path, output: Path | None, frames: int, line: bool) -> None:
-    station = _station(source)
+def _add(
+    of_area: Measure, of_line: Measure, source: Path, camera: str | None, output: Path | None, frames: int, line: bool
+) -> None:
+    station = _station(source, camera)
     line |= bool(station and line_scan_of(station.camera))
     named = station.calibration if station else None
-    output = output or named or (source.with_name("profile.npz") if station else Path("profile.npz"))
+    own = station.camera.name if station and camera else None
+    default = f"profile-{folder_name(own)}.npz" if own else "profile.npz"
+    output = output or named or (source.with_name(default) if station else Path(default))
     check_outputs([output], [source])
     earlier = load_profile(output) if output.exists() else None
     mean = fields.mean_of(islice(_pictures(source, station), frames))
@@ -183,7 +194,8 @@ def _add(of_area: Measure, of_line: Measure, source: Path, output: Path | None, 
     click.echo(f"Wrote {shown(output)}.", err=True)
     if station and not named:
         key = output.name if output.parent == source.parent else output.resolve()
-        click.echo(f'To use it, add this line at the top of {shown(source)}: calibration = "{key}"', err=True)
+        where = "under that [[camera]] in" if own else "at the top of"
+        click.echo(f'To use it, add this line {where} {shown(source)}: calibration = "{key}"', err=True)
 
 
 def _describe(profile: Profile) -> None:
@@ -202,8 +214,12 @@ def _describe(profile: Profile) -> None:
         click.echo(f"{name:<6}{fact}")
 
 
-def _station(source: Path) -> StationFile | None:
-    return read_station_file(source) if source.suffix.lower() == ".toml" else None
+def _station(source: Path, camera: str | None) -> StationFile | None:
+    if source.suffix.lower() != ".toml":
+        return None
+    if camera is None and len(read_cameras(source)) > 1:
+        raise PickglassError(f"{shown(source)} has several cameras", "name one with --camera")
+    return read_station_file(source, camera)
 
 
 def _pictures(source: Path, station: StationFile | None, gap: float = 0.0) -> Iterator[Image]:

@@ -1,5 +1,6 @@
 """`pickglass capture`."""
 
+import itertools
 import secrets
 import string
 import sys
@@ -13,19 +14,17 @@ from queue import Empty, SimpleQueue
 
 import click
 
-from pickglass.calibration.profile import load_profile
 from pickglass.cli.options.broker import broker_options, broker_was_named
-from pickglass.devices.cameras import open_camera
 from pickglass.errors import PickglassError
 from pickglass.io.data_folders import add_view, folder_name, label_of
 from pickglass.io.pictures import is_clutter
 from pickglass.mqtt import topics
-from pickglass.mqtt.capture import Shot
+from pickglass.mqtt.capture import PATIENCE_S, Shot
 from pickglass.mqtt.capture import capture as capture_remotely
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
-from pickglass.station.config.settings import read_station_file
-from pickglass.station.inspection.capture import CAPTURE_TIMEOUT_S, capture_without_station
+from pickglass.station.config.settings import read_cameras, read_station_file
+from pickglass.station.inspection.capture import open_for_capture
 
 Take = Callable[[], Shot]
 
@@ -41,6 +40,7 @@ _RETAINED_S = 2.0  # the wait for a retained message that may not exist
 @click.option("--group", help="The specimen or roll of all these pictures. Default: each key press is a new one.")
 @click.option("--count", type=click.IntRange(1), help="Take so many pictures of one --label, without keys.")
 @click.option("--every", type=click.IntRange(0, 3_600_000), default=500, show_default=True, help="With --count: ms.")
+@click.option("--camera", metavar="NAME", help="Which of a station's several cameras. Default: each in turn.")
 @broker_options
 def capture(
     station: str,
@@ -49,6 +49,7 @@ def capture(
     group: str | None,
     count: int | None,
     every: int,
+    camera: str | None,
     broker: BrokerSettings,
 ) -> None:
     """Gather labelled pictures from a station's camera into the folder DATA, a key for each label.
@@ -60,7 +61,7 @@ def capture(
         raise click.UsageError("--count needs exactly one --label")
     keys = _keys(labels or _folders(data))
     with ExitStack() as stack:
-        take = _camera(stack, station, broker)
+        take = _camera(stack, station, camera, broker)
         if not count:
             _by_keys(take, data, keys, group)
         for number in range(count or 0):
@@ -90,11 +91,13 @@ def _keys(labels: list[str]) -> dict[str, str]:
     return dict(sorted(keys.items(), key=lambda pair: pair[1]))
 
 
-def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
+def _camera(stack: ExitStack, station: str, name: str | None, broker: BrokerSettings) -> Take:
     if not station.lower().endswith(".toml"):
-        client = stack.enter_context(StationClient(broker, 1.5 * CAPTURE_TIMEOUT_S))
-        return partial(capture_remotely, client, topics.checked_name(station))
-    settings = read_station_file(Path(station))
+        client = stack.enter_context(StationClient(broker))
+        return partial(capture_remotely, client, topics.checked_name(station), name)
+    path = Path(station)
+    each = [read_station_file(path, name)] if name else read_cameras(path)
+    settings = each[0]
     with suppress(PickglassError, Empty):
         client = stack.enter_context(StationClient(broker if broker_was_named() else settings.mqtt, _RETAINED_S))
         states: SimpleQueue[bytes] = SimpleQueue()
@@ -103,12 +106,10 @@ def _camera(stack: ExitStack, station: str, broker: BrokerSettings) -> Take:
         )
         if states.get(timeout=_RETAINED_S) == topics.ONLINE:
             click.echo(f"{settings.station} is running, and will take the pictures.", err=True)
-            client.timeout = 1.5 * CAPTURE_TIMEOUT_S
-            return partial(capture_remotely, client, settings.station)
-    profile = load_profile(settings.calibration) if settings.calibration else None
-    camera = stack.enter_context(open_camera(settings.camera, Path(station).parent, settings.light))
-    patience = CAPTURE_TIMEOUT_S + (settings.light.warmup if settings.light else 0)
-    return lambda: Shot(capture_without_station(camera, profile, patience), settings.mm_per_px(profile))
+            client.timeout = PATIENCE_S
+            return partial(capture_remotely, client, settings.station, name)
+    turns = itertools.cycle(open_for_capture(stack, each, path.parent))
+    return lambda: next(turns)()
 
 
 def _by_keys(take: Take, data: Path, keys: dict[str, str], group: str | None) -> None:

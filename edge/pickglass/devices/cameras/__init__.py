@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -22,7 +22,16 @@ from pickglass.devices.cameras.v4l2 import V4l2Settings
 from pickglass.devices.lamp import Lamp, LightSettings
 from pickglass.errors import PickglassError
 
-__all__ = ["Camera", "CameraSettings", "DriverHung", "EndOfFrames", "Frame", "line_scan_of", "open_camera"]
+__all__ = [
+    "Camera",
+    "CameraSettings",
+    "DriverHung",
+    "EndOfFrames",
+    "Frame",
+    "line_scan_of",
+    "open_camera",
+    "open_cameras",
+]
 
 # A new kind of camera is one module and one entry here.
 CameraSettings = (
@@ -47,7 +56,7 @@ class Camera:
     def __init__(self, source: Source, lamp: Lamp | None = None) -> None:
         self.live = source.live
         self._source = source
-        self._lamp = lamp
+        self.lamp = lamp
         self._period = 1 / source.fps if source.fps else 0.0
         self._due = -math.inf
         self._closed = threading.Event()
@@ -55,13 +64,8 @@ class Camera:
     @property
     def fault(self) -> PickglassError | None:
         """What is wrong with the camera now, also while no frame is asked for."""
-        cold = self._lamp and time.monotonic() < self._lamp.warm_at
+        cold = self.lamp and time.monotonic() < self.lamp.warm_at
         return self._source.fault or (_warming_up() if cold else None)
-
-    def lit_like(self, other: "Camera") -> Self:
-        """Makes this camera wait for the other's steady lamp too."""
-        self._lamp = other._lamp
-        return self
 
     def take(self, after: float | None = None, timeout: float = TIMEOUT) -> Frame | None:
         """The first frame exposed after a moment of time.monotonic(), or without one the next of a free run.
@@ -72,11 +76,11 @@ class Camera:
         `EndOfFrames` follows the last picture.
         """
         if after is None:
-            if not self._wait_until(max(self._due, self._lamp.warm_at if self._lamp else 0), min(timeout, IDLE)):
+            if not self._wait_until(max(self._due, self.lamp.warm_at if self.lamp else 0), min(timeout, IDLE)):
                 return None
             self._due = max(self._due, time.monotonic() - self._period / 2) + self._period
             return self._lit_frame(-math.inf, timeout)
-        if self._lamp and not self._wait_until(self._lamp.warm_at, timeout):
+        if self.lamp and not self._wait_until(self.lamp.warm_at, timeout):
             raise _warming_up()
         # Frames that pass between triggers were not wanted, so they were not skipped.
         frame = self._lit_frame(after, timeout)
@@ -102,8 +106,8 @@ class Camera:
         """Releases the source, and switches the lamp off."""
         self._closed.set()
         self._source.close()
-        if self._lamp:
-            self._lamp.close()
+        if self.lamp:
+            self.lamp.close()
 
     def __enter__(self) -> Self:
         return self
@@ -112,11 +116,11 @@ class Camera:
         self.close()
 
     def _lit_frame(self, after: float, timeout: float) -> Frame | None:
-        if self._lamp is None:
+        if self.lamp is None:
             return self._exposed_after(after, timeout)
         frames = []
-        for lamp in range(self._lamp.count):
-            with self._lamp.shining(lamp) as since:
+        for lamp in range(self.lamp.count):
+            with self.lamp.shining(lamp) as since:
                 frame = self._exposed_after(max(after, since), timeout)
             if frame is None:
                 return None
@@ -165,3 +169,14 @@ def open_camera(settings: CameraSettings, base: Path, light: LightSettings | Non
         if lamp:
             lamp.close()
         raise
+
+
+def open_cameras(
+    stack: ExitStack, each: Sequence[CameraSettings], base: Path, light: LightSettings | None = None
+) -> list[Camera]:
+    """As `open_camera`, for cameras under one lamp. `stack` closes them."""
+    cameras = [stack.enter_context(open_camera(each[0], base, light))]
+    for settings in each[1:]:
+        cameras.append(stack.enter_context(open_camera(settings, base)))
+        cameras[-1].lamp = cameras[0].lamp
+    return cameras

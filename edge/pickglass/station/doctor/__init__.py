@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pickglass.devices.cameras.source import user_name
 from pickglass.errors import PickglassError
-from pickglass.station.config.settings import read_station_file
+from pickglass.station.config.settings import StationFile, read_cameras, read_station_file
+from pickglass.station.config.several_cameras import check_offsets
 from pickglass.station.doctor.camera_trial import CameraTrial
 from pickglass.station.doctor.checks import Checks
 from pickglass.station.doctor.diagnosis import Diagnosis, Figures, checked
@@ -27,7 +28,8 @@ def run_checks(
     """
     path = path.absolute()
     try:
-        settings = read_station_file(path)
+        settings, *others = read_cameras(path)
+        check_offsets([settings, *others])
     except PickglassError as error:
         yield Diagnosis("station file", "fault", str(error))
         return
@@ -39,21 +41,42 @@ def run_checks(
         yield from checked(
             lambda: ("ok", f"{read_station_file(path).station}, checked as {user}"), subject="station file"
         )
-        yield from checked(checks.disk, checks.journal, checks.clock, checks.calibration, checks.model, checks.keys)
+        yield from checked(checks.disk, checks.journal, checks.clock)
+        yield from _named(settings, checked(checks.calibration))
+        yield from checked(checks.model, checks.keys)
         if checks.running:
             yield from checked(checks.station)
             if hardware is not None:
                 yield Diagnosis("hardware", "fault", "the station is running and holds it; stop it, and check again")
             return
-        yield from checked(wiring.pins, checks.light, checks.camera, checks.picture)
+        yield from checked(wiring.pins, checks.light)
+        yield from _named(settings, _camera_checks(checks, settings, path, hardware, ask))
+        for other in others:
+            own, figures = Checks(path, other), None if hardware is None else Figures()
+            own.lamp = checks.lamp
+            yield from _named(other, checked(own.calibration, own.model))
+            yield from _named(other, _camera_checks(own, other, path, figures, ask))
+            if hardware is not None:
+                hardware[f"camera {other.camera.name}"] = figures
         if hardware is None:
             return
-        if checks.has_live_camera:
-            ask("Keep a specimen still in view. The lamp may flash.")
-            trial = CameraTrial(settings, path.parent, checks.lamp, hardware)
-            yield from checked(trial.frames, trial.brightness, trial.tone, trial.delay)
         wiring.watch(ask, hardware)
         yield from checked(wiring.sensor, wiring.encoder, wiring.plc)
+
+
+def _camera_checks(
+    checks: Checks, settings: StationFile, path: Path, hardware: Figures | None, ask: Callable[[str], None]
+) -> Iterator[Diagnosis]:
+    yield from checked(checks.camera, checks.picture)
+    if hardware is not None and checks.has_live_camera:
+        ask("Keep a specimen still in view. The lamp may flash.")
+        trial = CameraTrial(settings, path.parent, checks.lamp, hardware)
+        yield from checked(trial.frames, trial.brightness, trial.tone, trial.delay)
+
+
+def _named(settings: StationFile, diagnoses: Iterator[Diagnosis]) -> Iterator[Diagnosis]:
+    name = settings.camera.name
+    return (each._replace(text=f"{name}: {each.text}") if name else each for each in diagnoses)
 
 
 def _become_owner(state_dir: Path) -> str:

@@ -3,17 +3,21 @@
 import secrets
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
 from msgspec import structs
 
-from pickglass.calibration.profile import Profile
-from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame
+from pickglass.calibration.profile import Profile, load_profile
+from pickglass.devices.cameras import Camera, DriverHung, EndOfFrames, Frame, open_cameras
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, png_bytes
+from pickglass.mqtt.capture import Shot
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
+from pickglass.station.config.settings import StationFile
 from pickglass.station.inspection.camera_loops import CameraLoops
 from pickglass.station.inspection.pipeline import Pipeline
 from pickglass.station.inspection.triggers import Captured, Trigger
@@ -31,6 +35,20 @@ def corrected(frame: Frame, profile: Profile | None) -> list[Image]:
             raise PickglassError(own.problem or "the camera gave no picture", "try again")
         images.append(profile.apply(own.pixels) if profile else own.pixels)
     return images
+
+
+def open_for_capture(stack: ExitStack, each_camera: Sequence[StationFile], base: Path) -> list[Callable[[], Shot]]:
+    """Opens the cameras of a station that is not running, and gives for each a function that takes a view."""
+    light = each_camera[0].light
+    patience = CAPTURE_TIMEOUT_S + (light.warmup if light else 0)
+
+    def taker(settings: StationFile, camera: Camera) -> Callable[[], Shot]:
+        profile = load_profile(settings.calibration) if settings.calibration else None
+        return lambda: Shot(
+            capture_without_station(camera, profile, patience), settings.mm_per_px(profile), settings.camera.name
+        )
+
+    return list(map(taker, each_camera, open_cameras(stack, [own.camera for own in each_camera], base, light)))
 
 
 def capture_without_station(camera: Camera, profile: Profile | None, patience: float) -> list[Image]:

@@ -17,11 +17,13 @@ MIN_ROUGHNESS_RATIO = 2.0  # of the cloth to the background
 NOISE = 0.5  # grey levels, added to the background's roughness, since a clipped one has none
 
 
-def find_edges(picture: Image, sideways: bool, left: bool, right: bool) -> tuple[int | None, int | None]:
-    """The first column of cloth and the first past it, for the sides that are asked for. None: it is not in view."""
-    along_rows = picture.swapaxes(0, 1) if sideways else picture
-    top = max(0, (len(along_rows) - ROWS) // 2)
-    band = as_grey(np.ascontiguousarray(along_rows[top : top + ROWS]))
+def find_edges(picture: Image, left: bool, right: bool) -> tuple[int | None, int | None]:
+    """The first column of cloth and the first past it, for the sides that are asked for. None: it is not in view.
+
+    The cloth moves along the picture's columns.
+    """
+    top = max(0, (len(picture) - ROWS) // 2)
+    band = as_grey(np.ascontiguousarray(picture[top : top + ROWS]))
     roughness = np.asarray(cv2.absdiff(band[2:], band[:-2])).mean(axis=0)
     first = _first_rough(roughness) if left else None
     from_end = _first_rough(roughness[::-1]) if right else None

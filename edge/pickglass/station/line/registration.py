@@ -48,9 +48,15 @@ class Strips:
             left = round(place * (self.pixels.shape[1] - columns))
             grey = as_grey(np.ascontiguousarray(self.pixels[:rows, left : left + columns])).astype(np.float32)
             padded = np.zeros((cv2.getOptimalDFTSize(2 * self.length), self.width), np.float32)
-            padded[: self.length] = _whitened(cv2.resize(grey, (self.width, self.length), interpolation=cv2.INTER_AREA))
+            padded[: self.length] = whitened(cv2.resize(grey, (self.width, self.length), interpolation=cv2.INTER_AREA))
             self._spectra[place] = np.asarray(cv2.dft(padded, nonzeroRows=self.length), np.float32)
         return self._spectra[place]
+
+
+def moving_up(pixels: Image, direction: str) -> Image:
+    """A view of the picture in which the cloth moves up, and the roll's edge is on the left."""
+    along_rows = pixels.swapaxes(0, 1) if direction in ("left", "right") else pixels
+    return along_rows[::-1] if direction in ("down", "right") else along_rows
 
 
 def find_shift(before: Strips, after: Strips, expected: float, tolerance: float, may_rest: bool) -> float | None:
@@ -81,7 +87,7 @@ def find_shift(before: Strips, after: Strips, expected: float, tolerance: float,
     return expected if 2 * resting > len(STRIP_PLACES) else None
 
 
-def _whitened(grey: cv2.typing.MatLike) -> NDArray[np.float32]:
+def whitened(grey: cv2.typing.MatLike) -> NDArray[np.float32]:
     """The strip's irregular texture, at unit variance. What repeats would match at every thread, and is damped."""
     spectrum = np.asarray(cv2.dft(grey, flags=cv2.DFT_COMPLEX_OUTPUT), np.float32)
     power = cv2.blur(spectrum[..., 0] ** 2 + spectrum[..., 1] ** 2, (3, 3)) + 1e-3

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pickglass.io.pictures import Image
-from pickglass.station.line.registration import Strips, find_shift
+from pickglass.station.line.registration import Strips, find_shift, moving_up
 from pickglass.station.line.web_position import MIN_COMPARED_MM
 
 # The measure stands unless the pictures differ from it by more than both of these.
@@ -35,8 +35,7 @@ class SlipCheck:
 
     def slip(self, pixels: Image, position: float) -> float | None:
         """The mm by which a frame lies beyond its measured position. None if it should overlap, but has no match."""
-        along_rows = pixels.swapaxes(0, 1) if self._direction in ("left", "right") else pixels
-        self._strips = Strips(along_rows[::-1] if self._direction in ("down", "right") else along_rows)
+        self._strips = Strips(moving_up(pixels, self._direction))
         self._is_matched, key = False, self._keyframe
         if key and abs(position - key.position) > KEYFRAME_SHARE * key.length_mm:
             key = self._last

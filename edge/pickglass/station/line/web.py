@@ -13,6 +13,7 @@ from pickglass.mqtt.messages import Cloth, Context, Result
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.cloth_edges import SEARCHED_MM, find_edges
 from pickglass.station.line.names import NameRegister
+from pickglass.station.line.registration import moving_up
 from pickglass.station.line.roll_book import RollBook
 from pickglass.station.line.roll_scale import NO_SCALE
 from pickglass.station.line.roll_terms import terms_of
@@ -85,7 +86,7 @@ class Web:
             return cloth
         first, last = (
             None if column is None else round(start + column * mm_per_px, 1)
-            for column in find_edges(view, self._sideways, left, right)
+            for column in find_edges(moving_up(view, self._settings.direction), left, right)
         )
         return structs.replace(cloth, edges_mm=(first, last))
 

@@ -19,6 +19,11 @@ def end_of(mark: Mark) -> float:
     return mark.along_mm + mark.length_mm
 
 
+def gap_along(one: Mark, other: Mark) -> float:
+    """Negative if they overlap along the roll."""
+    return max(one.along_mm - end_of(other), other.along_mm - end_of(one))
+
+
 def gap_across(one: Mark, other: Mark) -> float:
     """Negative if they overlap across the roll."""
     return max(one.across_mm - other.across_mm - other.width_mm, other.across_mm - one.across_mm - one.width_mm)
@@ -26,7 +31,7 @@ def gap_across(one: Mark, other: Mark) -> float:
 
 def are_joined(one: Mark, other: Mark) -> bool:
     """Whether two marks are so near that they are one defect."""
-    along, across = max(one.along_mm - end_of(other), other.along_mm - end_of(one)), gap_across(one, other)
+    along, across = gap_along(one, other), gap_across(one, other)
     if across > 0 or along <= JOIN_MM:
         return max(along, across) <= JOIN_MM
     return along <= STREAK_JOIN_MM and any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (one, other))

@@ -61,6 +61,7 @@ class Wiring:
         numbers = [trigger.pin]
         numbers += [outputs.ready_pin, outputs.heartbeat_pin, outputs.pass_pin, outputs.reject_pin] if outputs else []
         numbers += [outputs.stop_pin, outputs.run_pin] if outputs else []
+        numbers += [stop.acknowledge_pin] if (stop := self._settings.stop) else []
         numbers += [roll.encoder_pin, roll.encoder_pin_b] if roll else []
         if not (names := [f"GPIO{number}" for number in numbers if number is not None]):
             return None
@@ -75,6 +76,12 @@ class Wiring:
             if trigger.pin is not None:
                 enter(closing(Sensor(trigger.pin, trigger.active_high, trigger.debounce_ms / 1000, note_lag)))
                 self._trigger_lags = lags
+            if stop and stop.acknowledge_pin is not None:
+                enter(
+                    closing(
+                        Sensor(stop.acknowledge_pin, stop.acknowledge_active_high, 0, lambda _: None, "acknowledging")
+                    )
+                )
             if roll and roll.encoder_pin is not None and roll.mm_per_pulse:
                 self._encoder = enter(closing(Encoder(roll.encoder_pin, roll.encoder_pin_b, roll.mm_per_pulse)))
         except ModuleNotFoundError as error:

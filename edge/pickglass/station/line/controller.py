@@ -230,7 +230,8 @@ class LineController:
         return submit is not None
 
     def _apply_stop_rules(self, trigger: Trigger, finding: Finding, cloth: Cloth) -> dict[str, Any]:
-        outcome = self.stops.see(self._camera_names[trigger.camera], finding, cloth, trigger.context)
+        idle = [name for camera, name in enumerate(self._camera_names) if self.is_idle(camera)]
+        outcome = self.stops.see(self._camera_names[trigger.camera], finding, cloth, trigger.context, idle)
         if outcome.next_roll:
             try:
                 self.context.update(outcome.next_roll)

@@ -1,7 +1,7 @@
 """What the line controller calls: the rules of the running roll, the latch, and the ways to acknowledge."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -19,8 +19,6 @@ from pickglass.station.stops.watch import RollWatch
 from pickglass.station.storage.recorder import ResultRecorder
 
 NEXT_ROLL = "next_roll"  # the context key that names the roll after the next seam
-# These are choices.
-LEAST_ROLL_MM = 2000.0  # a seam before this is the one by which the roll was sewn on, and starts no other
 BUTTON_DEBOUNCE_S = 0.05
 MOST_NAME = 240  # characters of a roll's name before its count, within the 256 of a context's value
 
@@ -48,7 +46,6 @@ class StopControl:
         self.on_change: Callable[[], None] = lambda: None  # of `held`; it must not block
         self._rules, self._seams, self._cameras, self._outputs = rules, seams, cameras, outputs
         self._watches: dict[tuple[str, str], RollWatch] = {}  # of this roll, and of the last for its late frames
-        self._seam_ends_mm: float | None = None  # of the seam that will start the next roll
         with ExitStack() as stack:
             self._latch = stack.enter_context(closing(StopLatch(recorder, self._show)))
             if rules and rules.acknowledge_pin is not None:
@@ -68,15 +65,19 @@ class StopControl:
         self._latch.retry()
         return self._latch.held
 
-    def see(self, camera: str | None, finding: Finding, cloth: Cloth, context: Context) -> Outcome:
-        """Takes each placed frame. A stop is on the outputs before this returns."""
+    def see(
+        self, camera: str | None, finding: Finding, cloth: Cloth, context: Context, idle: Collection[str | None] = ()
+    ) -> Outcome:
+        """Takes each placed frame. A stop is on the outputs before this returns. `idle` cameras are not waited for."""
         key = key_of(context, "roll"), cloth.began
-        watch = self._watches.get(key)
-        stops = [] if watch else self._begin(key, cloth, context)
-        watch = self._watches[key]
+        stops = [] if key in self._watches else self._begin(key, cloth, context)
+        self._watches[key] = watch = self._watches.pop(key)  # the latest last
         watch.release(self._latch.released)
-        raised, seams = watch.see(camera, finding, cloth)
-        return Outcome(stops + raised, seams, self._next_roll(watch, seams, context))
+        raised, seams = watch.see(camera, finding, cloth, idle)
+        next_roll: Context | None = None
+        if self._seams.starts_roll and watch.has_ended(seams):
+            next_roll = {"roll": context.get(NEXT_ROLL) or name_after(str(context.get("roll") or "")), NEXT_ROLL: None}
+        return Outcome(stops + raised, seams, next_roll)
 
     def serve(self, request: AcknowledgeRequest) -> Iterator[Response]:
         """Answers once the acknowledgement is on the disk, if that can be written."""
@@ -109,17 +110,8 @@ class StopControl:
             self._watches = {last_key: last}
         else:
             watch.inherit([_fault_of(stop, stop.place) for stop in self._latch.held if stop.place], 0)
-        self._watches[key], self._seam_ends_mm = watch, None
+        self._watches[key] = watch
         return stops
-
-    def _next_roll(self, watch: RollWatch, seams: Sequence[Mark], context: Context) -> Context | None:
-        ends = [end_of(seam) for seam in seams if seam.along_mm >= LEAST_ROLL_MM]
-        if ends and self._seams.starts_roll:
-            self._seam_ends_mm = max(ends)
-        if self._seam_ends_mm is None or watch.progress.passed_mm < self._seam_ends_mm:
-            return None
-        self._seam_ends_mm = None
-        return {"roll": context.get(NEXT_ROLL) or name_after(str(context.get("roll") or "")), NEXT_ROLL: None}
 
 
 def name_after(roll: str) -> str:

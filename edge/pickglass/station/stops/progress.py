@@ -1,7 +1,7 @@
 """How far along the roll each camera has seen, and how much has gone by it unjudged."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pickglass.mqtt.messages import Cloth, Mark
@@ -34,8 +34,10 @@ class Progress:
         self.strips = {camera: Strip(start_mm, start_mm, start_mm) for camera in cameras}
         self.leading_mm = start_mm
 
-    def add(self, camera: str | None, cloth: Cloth, why_unjudged: str | None) -> None:
-        """Notes a frame."""
+    def add(self, camera: str | None, cloth: Cloth, why_unjudged: str | None, idle: Collection[str | None]) -> None:
+        """Notes a frame. The `idle` cameras look past the edge of this roll."""
+        for name in idle:
+            self.strips.pop(name, None)
         strip = self.strips.setdefault(camera, Strip(cloth.from_mm, cloth.to_mm, cloth.from_mm))
         strip.from_mm, strip.to_mm = max(strip.from_mm, cloth.from_mm), max(strip.to_mm, cloth.to_mm)
         self.leading_mm = max(self.leading_mm, cloth.to_mm)

@@ -15,9 +15,10 @@ from pickglass.station.stops.settings import StopSettings
 
 # These are choices, which no real line has set.
 LANE_MM = 8.0  # by which the middles of two repeats may differ across the roll, as the cloth wanders
-PITCH_SHARE, PITCH_MM = 0.02, 4.0  # by which a gap may differ from the pitch: the larger of the two
+PITCH_SHARE, PITCH_MM = 0.03, 5.0  # by which a gap may differ from the pitch: the larger of the two
 LEAST_PITCH_MM = 2 * JOIN_MM
 NAMING_SHARE = 0.03  # by which a pitch may differ from a listed one
+STILL_MM = 2.0  # within which dirt on the lens stays in the picture
 CHANCE = 1e-5  # that a speck ends such a chain by accident
 MOST_PROPOSALS = 6
 MOST_IN_LANE = 48
@@ -81,7 +82,7 @@ class RepeatingRule:
         remedy = f"look for a roller of {pitch / math.pi:.0f} mm diameter, or a needle or feeder with that period"
         if names:
             remedy = "check " + " or ".join(f"{name} ({listed[name]:g} mm)" for name in names[:3])
-        if max(in_frames) - min(in_frames) < PITCH_MM / 2 and len({link.frame_mm for link in chain}) > 1:
+        if max(in_frames) - min(in_frames) < STILL_MM and len({link.frame_mm for link in chain}) > 1:
             remedy = f"it is at one place in each picture, so clean the lens and the lamp, or else {remedy}"
         message = f"a repeating fault: {latest.label} every {pitch:.0f} mm, {len(chain)} times {where(box)}; {remedy}"
         return Cause("repeating", message, box, latest.mark, latest.label, round(pitch, 1))

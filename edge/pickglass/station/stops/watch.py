@@ -1,7 +1,7 @@
 """Applies the stop rules to the frames of one roll. It has no clock, thread or file."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import structs
 
@@ -19,6 +19,7 @@ from pickglass.station.stops.running import RunningRule
 from pickglass.station.stops.seams import SeamFinder
 from pickglass.station.stops.settings import SeamSettings, StopSettings
 
+LEAST_ROLL_MM = 2000.0  # a seam before this is the one by which the roll was sewn on. It is a choice
 MOST_KNOWN = 128  # faults
 MOST_REASON = 400  # characters of a finding's reason in a message
 
@@ -33,19 +34,34 @@ class RollWatch:
     ) -> None:
         self._rules, self._stop, self._cloth = rules, stop, first
         self.progress = Progress(cameras, first.from_mm)
+        self._seam_ends_mm: float | None = None  # of the seam that will end the roll
+        self._ends_after_mm = LEAST_ROLL_MM
         self.known: list[KnownFault] = []
-        self._seams, self._recent = SeamFinder(seams), RecentDefects()
         self._kinds = set(map(name_key, rules.kinds)) if rules else set()
+        self._seams, self._recent = SeamFinder(seams, self._kinds), RecentDefects()
         self._running = RunningRule(rules.running_mm) if rules and rules.running_mm else None
         self._repeating = RepeatingRule(rules, self._recent) if rules and rules.repeats else None
 
-    def see(self, camera: str | None, finding: Finding, cloth: Cloth) -> tuple[list[Stop], list[Mark]]:
+    def see(
+        self, camera: str | None, finding: Finding, cloth: Cloth, idle: Collection[str | None] = ()
+    ) -> tuple[list[Stop], list[Mark]]:
         """The stops that a frame raises, and the seams that it completes."""
         self._cloth = cloth
         is_explained = any(not region.allowed for region in finding.regions)
         is_unjudged = finding.verdict == "invalid" or (finding.verdict == "review" and not is_explained)
-        self.progress.add(camera, cloth, (finding.reason or finding.verdict)[:MOST_REASON] if is_unjudged else None)
+        why = (finding.reason or finding.verdict)[:MOST_REASON] if is_unjudged else None
+        self.progress.add(camera, cloth, why, idle)
         return self._advance(list(_detections(finding, cloth)), self.progress.seen_mm)
+
+    def has_ended(self, seams: Sequence[Mark]) -> bool:
+        """Given each frame's seams, it is true once for each: when that has left the view of every camera."""
+        if ends := [end_of(seam) for seam in seams if seam.along_mm >= self._ends_after_mm]:
+            self._seam_ends_mm = max(ends)
+        if self._seam_ends_mm is None or self.progress.passed_mm < self._seam_ends_mm:
+            return False
+        self._ends_after_mm = self._seam_ends_mm + LEAST_ROLL_MM
+        self._seam_ends_mm = None
+        return True
 
     def finish(self) -> list[Stop]:
         """Judges the marks that still wait, at the end of the roll."""

@@ -1,35 +1,31 @@
-"""The demo's model and its three stations, which run as `pickglass run` does anywhere."""
+"""The demo's three stations, one for each task, which are taught and run by the commands that anyone would use."""
 
+import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from pickglass.errors import PickglassError
-from pickglass.io.files import write_whole
-from pickglass.labels import Grades
+from pickglass.io.pictures import png_bytes
 from pickglass.mqtt.connection import BrokerSettings
+from pickglass.simulation import belt, weave
 from pickglass.simulation.knit import draw_knit, write_knits
-from pickglass.tasks.teaching import teach
-from pickglass.training.data.datasets import read_dataset
+from pickglass.station.worker import BACKGROUND
 
 SIDE = 384  # px
-SPECIMENS = 30
-CAMERAS = {
-    "line-1": "seed = 1\ngrades = [5, 4, 5, 5, 4, 3, 5, 4, 5, 4, 2, 5]",
-    "line-2": "seed = 2\ngrades = [4, 3, 4, 2, 5, 4, 3, 1, 4, 5, 3, 4]",
-    "line-3": 'grades = [5, 4, 4, 5]\nfault = "defocus"\nfault_after = 30\nfault_over = 120\nfault_strength = 0.5',
-}
+KNITS, WEAVES, OF_EACH_PART = 30, 16, 8  # pictures that teach
+PARTS, PARTS_SIZE = ("bolt", "nut", "washer"), (440, 330)
 STATION = """\
 station = "{name}"
-model = "pilling.npz"
+model = "{name}.npz"
 state_dir = "{name}"
 
 [camera]
 kind = "simulated"
-width = {side}
-height = {side}
 fps = 2
 {camera}
 
@@ -40,43 +36,101 @@ interval_s = 0.1
 [journal]
 commit_ms = 0
 
+[updates]
+trusted_keys = ["{key}"]
+
 [mqtt]
 url = "{broker.url}"
 version = "{broker.version}"
 """
 
-Stations = dict[Path, subprocess.Popen[bytes]]  # by the file that holds its log
+
+def _draw_knits(data: Path) -> None:
+    grades = [seed % 5 + 1 for seed in range(KNITS)]
+    write_knits(data, ((grade, draw_knit(seed, grade, size=(SIDE, SIDE))) for seed, grade in enumerate(grades)))
 
 
-def train_model(folder: Path) -> None:
-    """Trains `pilling.npz` in the folder, on simulated knit."""
-    grades = [seed % 5 + 1 for seed in range(SPECIMENS)]
-    data = write_knits(folder / "data", ((g, draw_knit(seed, g, size=(SIDE, SIDE))) for seed, g in enumerate(grades)))
-    write_whole(folder / "pilling.npz", teach("pilling", read_dataset(data, Grades)).content)
+def _draw_weaves(data: Path) -> None:
+    (data / "good").mkdir(parents=True)
+    rng = np.random.default_rng(0)
+    for number in range(WEAVES):
+        (data / "good" / f"{number:02}.png").write_bytes(png_bytes(weave.cloth(rng, SIDE, SIDE * 2 // 3)))
 
 
-@contextmanager
-def running_stations(folder: Path, broker: BrokerSettings) -> Iterator[Stations]:
-    """Starts each station as a process, and stops them all on leaving."""
-    stations: Stations = {}
-    try:
-        for name, camera in CAMERAS.items():
-            file, log = folder / f"{name}.toml", folder / f"{name}.log"
-            file.write_text(STATION.format(name=name, side=SIDE, camera=camera, broker=broker))
-            with log.open("wb") as output:
-                command = [sys.executable, "-m", "pickglass", "run", str(file)]
-                stations[log] = subprocess.Popen(command, stdout=output, stderr=output, cwd=folder)
-        yield stations
-    finally:
-        for process in stations.values():
+class Line(NamedTuple):
+    """A station of the demo."""
+
+    name: str
+    task: str
+    draw: Callable[[Path], object]  # writes the pictures that teach it
+    camera: str
+    options: tuple[str, ...] = ()
+
+
+LINES = (
+    Line(
+        "line-1",
+        "pilling",
+        _draw_knits,
+        f"width = {SIDE}\nheight = {SIDE}\nseed = 1\ngrades = [5, 4, 5, 5, 4, 3, 5, 4, 5, 4, 2, 5]",
+    ),
+    Line(
+        "line-2",
+        "defects",
+        _draw_weaves,
+        f'scene = "weave"\nwidth = {SIDE}\nheight = {SIDE * 2 // 3}\n'
+        'labels = ["good", "good", "hole", "good", "good", "good", "stain", "good", "good", "good", "knot", "good"]',
+    ),
+    Line(
+        "line-3",
+        "parts",
+        lambda data: belt.write_set(data, PARTS, OF_EACH_PART, size=PARTS_SIZE),
+        f'scene = "parts"\nwidth = {PARTS_SIZE[0]}\nheight = {PARTS_SIZE[1]}\n'
+        'labels = ["bolt", "nut", "bolt", "nut", "bolt", "washer"]\n'
+        'fault = "defocus"\nfault_after = 60\nfault_over = 120\nfault_strength = 0.5',
+        ("--expect", "bolt", "--expect", "nut"),
+    ),
+)
+
+
+class Mill:
+    """Each station starts as soon as its model is taught. The first is given the processor before the others."""
+
+    def __init__(self, folder: Path, public_key: Path) -> None:
+        self._folder, self._key = folder, public_key.relative_to(folder)
+        self._training: dict[Line, subprocess.Popen[bytes]] = {}
+        self._running: dict[Line, subprocess.Popen[bytes]] = {}
+
+    def teach(self) -> None:
+        """Draws the pictures, and starts the trainings."""
+        for line in LINES:
+            line.draw(self._folder / f"{line.name}-data")
+            arguments = "train", line.task, f"{line.name}-data", "-o", f"{line.name}.npz", *line.options
+            self._training[line] = process = self._pickglass(line, *arguments)
+            if line is not LINES[0]:
+                os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + BACKGROUND)
+
+    def poll(self, broker: BrokerSettings) -> None:
+        """Starts the stations that are due. Raises PickglassError, with the last line of its log, if one has failed."""
+        for line, process in [*self._training.items(), *self._running.items()]:
+            if process.poll():
+                last = (self._folder / f"{line.name}.log").read_text().strip().rpartition("\n")[2]
+                raise PickglassError(f"{line.name} stopped: {last}", "mend that, and start the demo again")
+        for line in [line for line, process in self._training.items() if process.returncode == 0]:
+            del self._training[line]
+            file = self._folder / f"{line.name}.toml"
+            file.write_text(STATION.format(name=line.name, camera=line.camera, key=self._key, broker=broker))
+            self._running[line] = self._pickglass(line, "run", file.name)
+
+    def close(self) -> None:
+        """Stops every process."""
+        processes = [*self._training.values(), *self._running.values()]
+        for process in processes:
             process.terminate()
-        for process in stations.values():
+        for process in processes:
             process.wait()
 
-
-def check_alive(stations: Stations) -> None:
-    """Raises PickglassError, with the last line of its log, if a station has failed."""
-    for log, process in stations.items():
-        if process.poll():
-            last = log.read_text().strip().rpartition("\n")[2]
-            raise PickglassError(f"the station {log.stem} stopped: {last}", "mend that, and start the demo again")
+    def _pickglass(self, line: Line, *arguments: str) -> subprocess.Popen[bytes]:
+        with (self._folder / f"{line.name}.log").open("wb") as log:
+            command = [sys.executable, "-m", "pickglass", *arguments]
+            return subprocess.Popen(command, stdout=log, stderr=log, cwd=self._folder)

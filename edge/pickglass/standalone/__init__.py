@@ -1,0 +1,1 @@
+"""A broker, a station and the dashboard on one machine: what `pickglass start` runs."""

@@ -32,13 +32,16 @@ from tests.rigs.web import Patch, Web, levelled, quilt
 MM_PER_PX, SHAPE, MM_PER_S = 0.25, (1080, 1920), 40_000 / 60
 FPS = MM_PER_S / (0.75 * SHAPE[0] * MM_PER_PX)  # so that frames overlap by a quarter
 WIDTH_MM, OFFSETS_MM = 1800, (0, 440, 880, 1320)
+SHARP_COLUMNS = 1500, 2400
 BAND_ROWS = 8  # of tiles
 SMALL_PX = 120  # a defect within this size fits into an overlap
 PLAIN_CHANGE = 40  # grey levels, by which a defect must differ from its cloth
 
 
-def _tiles(folder):
-    return [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("*.png"))]
+def tiles_of(strips):
+    """From the sharp middle of whole strips."""
+    pictures = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in strips]
+    return [picture[:, left : left + len(picture)] for picture in pictures for left in range(*SHARP_COLUMNS, 64)]
 
 
 def web_of(tiles, seed, patches=()):
@@ -46,11 +49,11 @@ def web_of(tiles, seed, patches=()):
     return Web(band, list(patches), SHAPE, MM_PER_PX, MM_PER_S, FPS)
 
 
-def taught(data, folder):
-    """A model's bytes, from twelve frames of a web of the training tiles."""
+def taught(tiles, folder):
+    """A model's bytes, from twelve frames of a web of these tiles."""
     rng = np.random.default_rng(0)
     for seed in range(3):
-        web = web_of(_tiles(data / "train" / "good"), seed)
+        web = web_of(tiles, seed)
         for offset in OFFSETS_MM:
             add_picture(folder / "cloth", web.picture(rng, 0, round(offset / MM_PER_PX)), "good")
     pickglass.train("defects", folder / "cloth", mm_per_px=MM_PER_PX, per_100m=1).save(folder / "cloth.npz")
@@ -186,8 +189,9 @@ def main(seconds=600, failing_seconds=600):
         def fresh():
             return Path(tempfile.mkdtemp(dir=scratch))
 
-        model, rng, changes = taught(data, fresh()), np.random.default_rng(1), small_defects(data)
-        web = web_of(_tiles(data / "train" / "good"), 100)
+        strips = sorted((data.parent / "strips" / "good").glob("*.png"))  # two to teach on, and two to run
+        model, rng, changes = taught(tiles_of(strips[:2]), fresh()), np.random.default_rng(1), small_defects(data)
+        web = web_of(tiles_of(strips[2:]), 100)
         patches = scattered(rng, changes, 60, seconds * MM_PER_S / 1000)
         figures, rows, origin = run(fresh(), model, web._replace(patches=patches), seconds)
         header("run", *figures)

@@ -18,6 +18,8 @@ from pickglass.devices.cameras import Camera
 from pickglass.devices.cameras.live import LiveSource, RawFrame
 
 FEATHER = 32  # px over which two tiles blend
+SLACK = 16  # px by which a tile may be shifted
+CANDIDATES = 3  # tiles that are tried for each place
 ROLLER = 70  # the grey level beside the cloth
 
 
@@ -36,18 +38,21 @@ def levelled(tile, level=128.0):
 
 
 def quilt(rng, tiles, width, rows, level=128.0):
-    """A band of `rows` rows of tiles whose end joins its start. The blend keeps the weave's contrast."""
+    """A band of `rows` rows of tiles whose end joins its start. Each tile is shifted to continue its neighbours."""
     flat = [levelled(tile, level) for tile in tiles]
-    contrast, side = np.median([tile.std() for tile in flat]), len(tiles[0])
+    side = len(tiles[0]) - SLACK
     step, ramp = side - FEATHER, np.ones(side, np.float32)
-    ramp[:FEATHER] = np.sin(np.pi / 2 * (np.arange(FEATHER) + 0.5) / FEATHER)
+    ramp[:FEATHER] = np.sin(np.pi / 2 * (np.arange(FEATHER) + 0.5) / FEATHER) ** 1.5
     window = np.outer(*[ramp * ramp[::-1]] * 2)
-    band = np.zeros((rows * step + FEATHER, width + 2 * side), np.float32)
+    band = np.zeros((rows * step, width + 2 * side), np.float32)
     for top, left in itertools.product(range(0, rows * step, step), range(0, width + FEATHER, step)):
-        tile = flat[rng.integers(len(flat))]
-        band[top : top + side, left : left + side] += window * tile * (contrast / tile.std())
-    band[:FEATHER] += band[-FEATHER:]
-    return np.clip(band[:-FEATHER, FEATHER : FEATHER + width] + level, 0, 255).round().astype(np.uint8)
+        place = (top + np.arange(side)) % len(band), slice(left, left + side)
+        offered = [flat[number] for number in rng.choice(len(flat), CANDIDATES)]
+        fits = [cv2.minMaxLoc(cv2.matchTemplate(tile, window * band[place], cv2.TM_CCORR)) for tile in offered]
+        best = int(np.argmax([fit[1] for fit in fits]))
+        x, y = fits[best][3]
+        band[place] += window * offered[best][y : y + side, x : x + side]
+    return np.clip(band[:, FEATHER : FEATHER + width] + level, 0, 255).round().astype(np.uint8)
 
 
 class Web(NamedTuple):

@@ -117,7 +117,11 @@ class ModelStore:
         history = self.index.history
         if history and history[-1] != self.live.sha256:
             return self.live.sha256
-        return history[-2] if len(history) > 1 else None
+        if len(history) < 2:
+            return None
+        # A model that its article chose has replaced none, and going back would leave that article without a model.
+        articles, was_chosen = self.index.article_keys(), bool(self.changes) and self.changes[-1].verb == ARTICLE
+        return None if was_chosen and articles.get(history[-2]) != articles.get(history[-1]) else history[-2]
 
     def name_of(self, sha256: str) -> str:
         """The name under which a model was deployed; "" if it is not held."""

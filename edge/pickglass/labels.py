@@ -38,6 +38,10 @@ class Flaws(Struct, frozen=True, tag="flaws", tag_field="kind", omit_defaults=Tr
     min_size_mm: Annotated[float, Meta(gt=0, le=MAX_MIN_SIZE_MM)] | None = None
     allowed: tuple[str, ...] = ()
 
+    def min_size_px(self, mm_per_px: float | None) -> float:
+        """0 without a least size or without a scale."""
+        return round(self.min_size_mm / mm_per_px, 6) if self.min_size_mm and mm_per_px else 0
+
 
 class Classes(Struct, frozen=True, tag="classes", tag_field="kind", omit_defaults=True):
     """`label` is one of `names`, and passes if it is one of `passing`. With a `kit`, `counts` must equal it too."""

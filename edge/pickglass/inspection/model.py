@@ -83,6 +83,21 @@ class DrawsCoverage(Protocol):
 
 
 @runtime_checkable
+class DrawsToScale(Protocol):
+    """A judge whose verdicts, and so its drawing, depend on sizes in millimetres."""
+
+    def drawing_at(self, mm_per_px: float | None) -> Judge: ...
+
+
+@runtime_checkable
+class FillsMask(Protocol):
+    """A judge with a mask that the picture gate and the coverage rule were not taught with."""
+
+    def filled(self, image: Image) -> Image:
+        """The picture with cloth in place of whatever is under that mask."""
+
+
+@runtime_checkable
 class MeasuresParts(Protocol):
     """A judge that measures in the picture as it was given, which may be finer than the taught scale."""
 
@@ -183,6 +198,7 @@ class Model:
                 cast(SpecimenJudge, self.judge).draw_frames(frames, canvas)
         elif finding.verdict != "invalid":
             judge = self.judge.with_limits(self.card.coverage) if isinstance(self.judge, DrawsCoverage) else self.judge
+            judge = judge.drawing_at(self._judged_scale) if isinstance(judge, DrawsToScale) else judge
             self._measuring(judge, image).draw(scaled, canvas)
         if scaled is not image:
             canvas = np.asarray(cv2.resize(canvas, image.shape[1::-1]), np.uint8)
@@ -209,6 +225,11 @@ class Model:
         zoom = self.mm_per_px / self.card.mm_per_px if self.mm_per_px and self.card.mm_per_px else 1.0
         return 1.0 if math.isclose(zoom, 1, abs_tol=SAME_SCALE) else zoom
 
+    @property
+    def _judged_scale(self) -> float | None:
+        """The millimetres per pixel of the pictures that the judge gets."""
+        return self.mm_per_px and self.mm_per_px / self._zoom
+
     def _at_taught_scale(self, image: Image) -> Image:
         zoom = self._zoom
         if zoom == 1:
@@ -229,10 +250,9 @@ class Model:
         return lamps.lamp_fault(frames) or frames
 
     def _judgement(self, judge: Judge, frames: Sequence[Image]) -> Judgement:
-        mm_per_px = self.mm_per_px and self.mm_per_px / self._zoom
         if len(frames) == 1:
-            return judge.judge(frames[0], mm_per_px)
-        return cast(SpecimenJudge, judge).judge_frames(frames, mm_per_px)
+            return judge.judge(frames[0], self._judged_scale)
+        return cast(SpecimenJudge, judge).judge_frames(frames, self._judged_scale)
 
     def _reference(self, given: Sequence[Image]) -> Reference | Reason:
         frames = self._view(given)
@@ -274,6 +294,8 @@ class Model:
         image, zoom = frames[0], self._zoom
         judge = self._parts.judge if zoom == 1 else self._measuring(self._parts.judge, checked_image(given[0]))
         finding, region, covered, blocks, _ = judgement = self._judgement(judge, frames)
+        if fill := self._fill_mask:
+            frames = [image := fill(image)]
         healths = [gate.measure(frame, region) for frame in frames]
         gated = [self._gated(frame, health, judgement) for frame, health in zip(frames, healths, strict=True)]
         finding = gated[0] if len(gated) == 1 else other_cloth.of_all_frames(finding, gated)
@@ -303,6 +325,10 @@ class Model:
 
     def _measuring(self, judge: Judge, given: Image) -> Judge:
         return judge.measuring_in(given, self.mm_per_px) if isinstance(judge, MeasuresParts) else judge
+
+    @cached_property
+    def _fill_mask(self) -> Callable[[Image], Image] | None:
+        return self.judge.filled if isinstance(self.judge, FillsMask) else None
 
     @cached_property
     def _parts(self) -> Reference:

@@ -37,7 +37,7 @@ def options_like(card: Card) -> dict[str, Any]:
         case Grades(limit=limit):
             options["pass_grade"] = limit
         case Flaws() as labels if card.method != "paper":  # the paper's limit is fixed
-            options["false_alarms"] = _false_alarms(labels)
+            options["false_alarms"], options["speed_range"] = _false_alarms(labels), _speed_range(card)
             if (reviews := _reviews(card, labels)) is not None:
                 options["reviews"] = reviews
             options |= {"per_100m": labels.per_100m, "min_size": labels.min_size_mm, "allow": labels.allowed or None}
@@ -91,6 +91,8 @@ def rule_changes(old: Card, new: Card) -> list[RuleChange]:
     if before is not None and after is not None and before != after:
         text = f"the share of good frames that may go to review goes from {before:g} to {after:g}"
         changes.append(RuleChange(text, after < before))
+    if (was := _speed_range(old)) and (now := _speed_range(new)) and was != now:
+        changes.append(RuleChange(f"the range of line speeds that pass goes from {was:g} to {now:g} times", now > was))
     return changes
 
 
@@ -213,6 +215,10 @@ def _false_alarms(labels: Flaws) -> float:
     """The roundest share that gives the limit, which is its logarithm to four places."""
     shares = [float(f"{10**-labels.limit:.{digits}g}") for digits in range(1, 7)]
     return next((share for share in shares if share and round(-math.log10(share), 4) == labels.limit), shares[-1])
+
+
+def _speed_range(card: Card) -> float | None:
+    return (card.settings.get("optics") or {}).get("speed_range")
 
 
 def _reviews(card: Card, labels: Flaws) -> float | None:

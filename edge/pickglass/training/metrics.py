@@ -80,7 +80,7 @@ def measure(outcomes: Sequence[Outcome], labels: Labels) -> Metrics:
         case Flaws():
             scores: dict[bool, list[float]] = {True: [], False: []}
             for sample, finding in outcomes:  # the line rejects an invalid picture, so it ranks above every score
-                scores[sample.label == GOOD].append(math.inf if finding.score is None else finding.score)
+                scores[should_pass(sample, labels)].append(math.inf if finding.score is None else finding.score)
             return FlawMetrics(**common, auroc=auroc(scores[False], scores[True]))
         case Classes():
             taught = set(map(folded, labels.names))
@@ -95,7 +95,7 @@ def should_pass(sample: Sample, labels: Labels) -> bool:
         case Grades():
             return (sample.grade or 0) >= labels.limit
         case Flaws():
-            return sample.label == GOOD
+            return sample.label == GOOD or folded(sample.label) in map(folded, labels.allowed)
         case Classes():
             return folded(sample.label) in map(folded, labels.passing)
 
@@ -110,6 +110,8 @@ def answer(outcome: Outcome) -> str:
 
 def is_right(label: str, said: str, labels: Labels) -> bool:
     """Whether the answer `said` agrees with the label."""
+    if isinstance(labels, Flaws) and said == GOOD and folded(label) in map(folded, labels.allowed):
+        return True  # a picture that passes is called good
     if isinstance(labels, Flaws) and label != GOOD and folded(label) not in map(folded, labels.names):
         return said == DEFECT or said in labels.names  # a model cannot name a kind that it was not taught
     return said != INVALID and folded(said) == folded(label)

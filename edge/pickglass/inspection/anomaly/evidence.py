@@ -25,6 +25,7 @@ FEATURES: dict[Source, Feature] = {
 }
 LOWEST = -(1 << 30)  # of a cell that is left out
 MAX_SPOTS = 100  # of each test
+GUARD_CELLS = 1  # beside an untaught mask, at each level
 
 
 class Test(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,14 +54,27 @@ class Spot(NamedTuple):
 
 
 class Evidence:
-    """What every test says of the `area` of a picture. `judged` masks that area, if some of it does not count."""
+    """What every test says of the `area` of a picture. `judged` masks that area, if some of it does not count.
 
-    def __init__(self, maps: Maps, tests: Sequence[Test], pyramid: Pyramid, area: Box, judged: Image | None) -> None:
+    `untaught` is the part of that mask which the detector was not taught with, and whose edge would stand out.
+    """
+
+    def __init__(
+        self,
+        maps: Maps,
+        tests: Sequence[Test],
+        pyramid: Pyramid,
+        area: Box,
+        judged: Image | None,
+        untaught: Image | None = None,
+    ) -> None:
         self.area, self._tests = area, tests
         self._sizes = [pyramid.cell_size(test.level) for test in tests]
         self._values = [test.values(maps) for test in tests]
         if judged is not None:
             kept = _touched_cells(judged, pyramid)
+            for own, near in zip(kept, () if untaught is None else _touched_cells(untaught, pyramid), strict=False):
+                own &= cv2.dilate(near.view(np.uint8), np.ones((2 * GUARD_CELLS + 1,) * 2, np.uint8)) == 0
             self._values = [
                 np.where(kept[test.level], values, np.int32(LOWEST))
                 for test, values in zip(tests, self._values, strict=True)

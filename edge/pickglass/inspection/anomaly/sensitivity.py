@@ -28,4 +28,4 @@ class Sensitivity(Struct, frozen=True, forbid_unknown_fields=True):
             if score <= limit:
                 break
             smallest = size
-        return smallest and max(smallest, math.ceil(round(min_size, 6)))
+        return smallest and max(smallest, math.ceil(min_size))

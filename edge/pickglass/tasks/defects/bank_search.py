@@ -36,7 +36,7 @@ class BankSearch:
         """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`."""
         places: list[ScoredBox] = []
         max_distance = 0.0
-        log_tests = log_test_count(view.clear_cloth, self.settings.window_area) if windows else 0.0
+        log_tests = log_test_count(view.taught_windows, self.settings.window_area) if windows else 0.0
         for box in windows:
             most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_PLACES else 1
             found, distance = self._judge_window(view.image, box, log_tests, most)
@@ -48,7 +48,7 @@ class BankSearch:
         """Raises the heat map to the filter bank's."""
         settings, config = self.settings, self.settings.config
         for box in view.clear_cloth:
-            log_tests = log_test_count(view.clear_cloth, settings.window_area)
+            log_tests = log_test_count(view.taught_windows, settings.window_area)
             z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
             responses = filter_window(box.of(view.image), config.max_shift, config.colour)
             features = window_features(responses, config.max_shift)
@@ -82,7 +82,6 @@ class BankSearch:
         found = [first] if all_over or not fails(first) else [first, *takewhile(fails, islice(anomalies, most - 1))]
         places = [scorer.place(image, window, each, neg_log_p(each.z_score), log_tests, is_main) for each in found]
         top = places[0].scored
-        places[0] = ScoredBox(
-            ScoredLabel(max(top.score, by_article.score), top.label), window if all_over else first.box
-        )
+        scored = ScoredLabel(max(top.score, by_article.score), top.label)
+        places[0] = ScoredBox(scored, window) if all_over else places[0]._replace(scored=scored)
         return places, distance

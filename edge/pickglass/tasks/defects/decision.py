@@ -8,7 +8,7 @@ import numpy as np
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, reviewed
-from pickglass.inspection.anomaly.false_alarms import frame_score
+from pickglass.inspection.anomaly.false_alarms import frame_score, score_limit
 from pickglass.io.pictures import Image
 from pickglass.labels import DEFECT, GOOD, Flaws
 from pickglass.tasks.defects.classifier import Network
@@ -19,6 +19,7 @@ from pickglass.tasks.defects.settings import DefectSettings, FeatureConfig, Kind
 from pickglass.vision.boxes import Box
 
 SCORE_STEP = 1e-4  # scores have four decimals
+HUNDRED_METRES = 100_000  # mm
 
 
 class ScoredLabel(NamedTuple):
@@ -33,6 +34,8 @@ class ScoredBox(NamedTuple):
 
     scored: ScoredLabel
     box: Box
+    kinds: tuple[float, ...] = ()  # the probability of each taught kind, if the network named it
+    z_score: float = 0.0  # that the network was given
 
 
 def defect_logit(outputs: Floats) -> Floats:
@@ -68,10 +71,11 @@ class Scorer:
         self, image: Image, window: Box, anomaly: Anomaly, neg_log_p: float, log_tests: float, is_main: bool
     ) -> ScoredBox:
         """The anomaly's box, scored and named."""
-        outputs = None
-        if self.network:
-            outputs = self.network.outputs(patch_features(image, window, anomaly, self.config), relu=True)
-        return ScoredBox(self.score(neg_log_p, log_tests, outputs, is_main), anomaly.box)
+        if not self.network:
+            return ScoredBox(self.score(neg_log_p, log_tests), anomaly.box)
+        outputs = self.network.outputs(patch_features(image, window, anomaly, self.config), relu=True)
+        kinds = tuple(np.exp(outputs[1:] - np.logaddexp.reduce(outputs)).tolist())
+        return ScoredBox(self.score(neg_log_p, log_tests, outputs, is_main), anomaly.box, kinds, anomaly.z_score)
 
     def failing_neg_log_p(self, log_tests: float, share: float) -> float:
         """About where a detector with that share of the false alarms fails a frame."""
@@ -96,10 +100,17 @@ def passing_limit(settings: DefectSettings, labels: Flaws) -> float:
     return min(settings.kinds.review_limit, labels.limit) if settings.kinds else labels.limit
 
 
-def finding_of(worst: ScoredLabel, settings: DefectSettings, labels: Flaws) -> Finding:
+def failing_limit(labels: Flaws, frame_mm: float | None) -> float:
+    """The score above which a frame fails, if it shows that length of a roll."""
+    if not (labels.per_100m and frame_mm):
+        return labels.limit
+    return max(labels.limit, score_limit(labels.per_100m * frame_mm / HUNDRED_METRES))
+
+
+def finding_of(worst: ScoredLabel, settings: DefectSettings, labels: Flaws, frame_mm: float | None = None) -> Finding:
     """The verdict, the label and the score of a frame whose worst place is this."""
     if worst.score <= passing_limit(settings, labels):
         return Finding(verdict="pass", label=GOOD, score=worst.score)
     finding = Finding(verdict="fail", label=worst.label, score=worst.score)
     faint = Reason("faint_defect", f"faint: this may be {worst.label}, though some good cloth looks as bad")
-    return finding if worst.score > labels.limit else reviewed(finding, faint)
+    return finding if worst.score > failing_limit(labels, frame_mm) else reviewed(finding, faint)

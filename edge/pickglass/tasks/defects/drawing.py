@@ -59,15 +59,15 @@ def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:
 
 def draw_regions(canvas: Image, finding: Finding) -> None:
     """Boxes each region, and tags it with its label and score if the tag fits."""
-    colour = COLOURS[finding.verdict]
     height, width = canvas.shape[:2]
     scale = max(0.4, min(height, width) / 1600)
     thickness = max(1, round(2 * scale))
     for region in finding.regions:
+        colour = COLOURS["pass" if region.allowed else finding.verdict]
         left, top = max(region.x - 3, 0), max(region.y - 3, 0)
         right, bottom = min(region.x + region.width + 2, width - 1), min(region.y + region.height + 2, height - 1)
         cv2.rectangle(canvas, (left, top), (right, bottom), colour, thickness)
-        text = f"{region.label} {region.score:.1f}"
+        text = f"{region.label} {region.score:.1f}" + " allowed" * region.allowed
         wide, tall = tag_size(text, scale)
         if 2 * wide < width:
             draw_tag(canvas, text, (left, bottom if bottom + tall < height else top - tall), colour, scale)

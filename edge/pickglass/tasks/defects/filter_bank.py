@@ -83,7 +83,7 @@ class FilterPlan:
     colours: tuple[Plane, ...]  # red and blue, which the caller fills
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)  # a mask cuts windows of many sizes
 def plan_for(height: int, width: int, colour: bool) -> FilterPlan:
     """The plan for a window of this size in px."""
     if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):

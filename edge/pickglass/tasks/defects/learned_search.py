@@ -53,7 +53,7 @@ class LearnedSearch:
             if finer := [
                 place for place in failing if spot.box.is_within(place.box.grown(ECHO_CELLS * cell, evidence.area))
             ]:
-                places.append(ScoredBox(ScoredLabel(score, max(finer).scored.label), max(finer).box))
+                places.append(max(finer)._replace(scored=ScoredLabel(score, max(finer).scored.label)))
             else:
                 failing.append(self.place(view, evidence, spot))
                 places.append(failing[-1])
@@ -92,7 +92,8 @@ def area_of(view: View, is_broad: bool) -> Box:
 def evidence_of(view: View, detector: Detector, tests: Sequence[Test], is_broad: bool) -> Evidence:
     area = area_of(view, is_broad)
     judged = None if view.judged is None else area.of(view.judged)
-    return Evidence(detector.maps(area.of(view.image)), tests, detector.scene.pyramid, area, judged)
+    untaught = area.of(view.added.area) if view.added else None
+    return Evidence(detector.maps(area.of(view.image)), tests, detector.scene.pyramid, area, judged, untaught)
 
 
 @lru_cache

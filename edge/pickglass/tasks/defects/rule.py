@@ -1,6 +1,5 @@
 """The options that say which defects fail. `train` and `tune` both put them into a model's labels here."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -39,7 +38,7 @@ def with_rule(labels: Flaws, per_100m: float, min_size: float, allow: Sequence[s
 
 def restated(sensitivity: Sequence[Sensitivity], labels: Flaws, mm_per_px: float | None) -> list[Sensitivity]:
     """With the smallest sizes that do not pass under these labels."""
-    min_size = (labels.min_size_mm or 0) / (mm_per_px or math.inf)
+    min_size = labels.min_size_px(mm_per_px)
     return [structs.replace(own, smallest=own.smallest_above(labels.limit, min_size)) for own in sensitivity]
 
 

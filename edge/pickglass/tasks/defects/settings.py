@@ -21,6 +21,8 @@ class FeatureConfig(Struct, frozen=True, forbid_unknown_fields=True):
     colour: bool
     cells: bool = False  # whether the network of kinds also gets the learned detector's features
     exclusions: Exclusions | None = None
+    # Training allowed for the web running so many times faster or slower past a line camera. None in format 1.
+    speed_range: Annotated[float, Meta(ge=1, le=8)] | None = None
 
 
 class KindLimits(Struct, frozen=True, forbid_unknown_fields=True):

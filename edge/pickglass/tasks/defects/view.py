@@ -1,7 +1,7 @@
 """What a frame shows to the detectors: its cloth, less what the user masked and what stood still in teaching."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -11,12 +11,13 @@ from msgspec import Meta, Struct
 
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, decode_picture
+from pickglass.tasks.defects.masks import MAX_IGNORED as MAX_IGNORED
+from pickglass.tasks.defects.masks import AddedMask
 from pickglass.tasks.defects.segmentation import MIN_WINDOW, WindowLayout, windows
 from pickglass.vision.boxes import Box, bounding_box, boxes_beside, frame_of
 
 MASK_CELL = 8  # px
 MAX_OBSTACLES = 16  # more parts of a mask than this are taken as one, for the filter bank
-MAX_IGNORED = 0.95  # of the frame
 
 _Side = Annotated[int, Meta(ge=1, le=1 << 16)]
 
@@ -29,16 +30,36 @@ class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     ignored: bytes = b""  # a PNG whose white is not judged at all
     # What stood still in the taught pictures. The filter bank keeps clear of it, and the learned detector judges it.
     fixed: Annotated[tuple[Box, ...], Meta(max_length=MAX_OBSTACLES)] = ()
+    added: bytes = b""  # like `ignored`, but from `pickglass tune`, so the detectors were not taught with it
 
     def __post_init__(self) -> None:
         if not all(min(box[2:]) > 0 and box.is_within(Box(0, 0, self.width, self.height)) for box in self.fixed):
             raise ValueError("a fixed thing lies outside the frame")
 
+    def fit(self, image: Image) -> bool:
+        """Whether the frame is of their size."""
+        return image.shape[:2] == (self.height, self.width)
+
     @cached_property
     def mask(self) -> Image | None:
         """1 where it is ignored. Raises ValueError if the PNG is not such a mask."""
+        return self._decoded(self.ignored)
+
+    @cached_property
+    def added_mask(self) -> AddedMask | None:
+        """Raises ValueError likewise."""
+        painted = self._decoded(self.added)
+        return None if painted is None else AddedMask(painted)
+
+    @cached_property
+    def judged(self) -> Image | None:
+        """0 under either mask."""
+        masks = [mask for mask in (self.mask, self.added_mask and self.added_mask.area) if mask is not None]
+        return np.asarray(1 - np.maximum.reduce(masks), np.uint8) if masks else None
+
+    def _decoded(self, png: bytes) -> Image | None:
         try:
-            mask = decode_picture(self.ignored, "the mask") if self.ignored else None
+            mask = decode_picture(png, "the mask") if png else None
         except PickglassError as error:
             raise ValueError("its mask cannot be read") from error
         if mask is not None and (mask.shape != (self.height, self.width) or np.mean(mask > 0) > MAX_IGNORED):
@@ -70,12 +91,30 @@ class View:
         """Windows that cover the cloth."""
         return windows(self.image, self.layout)
 
+    @property
+    def added(self) -> AddedMask | None:
+        """The mask that came after teaching."""
+        return self.exclusions.added_mask if self.exclusions else None
+
     @cached_property
-    def clear_cloth(self) -> list[Box]:
-        """The same, cut back from the mask and the fixed things."""
+    def taught_windows(self) -> list[Box]:
+        """The cloth's windows, cut back from the taught mask and the fixed things. They share the false alarms."""
         if not self.exclusions:
             return self.cloth
         return [part for box in self.cloth for part in boxes_beside(box, self.exclusions.obstacles, MIN_WINDOW)]
+
+    @cached_property
+    def clear_cloth(self) -> list[Box]:
+        """The same, cut back from an added mask too."""
+        if not self.added:
+            return self.taught_windows
+        return [part for box in self.taught_windows for part in self.added.windows_within(box)]
+
+    def showing(self, image: Image) -> "View":
+        """The same windows on a retouched copy of the picture."""
+        other = replace(self, image=image)
+        vars(other)["cloth"] = self.cloth
+        return other
 
     def cloth_cells(self) -> Image | None:
         """The cells of MASK_CELL px that show cloth, or None for the whole frame."""
@@ -93,15 +132,15 @@ class View:
 
 def view_of(image: Image, layout: WindowLayout, exclusions: Exclusions | None) -> View:
     """An ignored place gets the mean colour of the rest, so that nothing in it can sway its neighbours."""
-    height, width = image.shape[:2]
-    if not exclusions or (height, width) != (exclusions.height, exclusions.width):
+    if not exclusions or not exclusions.fit(image):
         return View(image, layout)
-    judged = None
+    if exclusions.added_mask:
+        image = exclusions.added_mask.filled(image)
     if exclusions.mask is not None:
         judged = np.asarray(1 - exclusions.mask, np.uint8)
         plain = cv2.add(np.zeros_like(image), tuple(map(round, cv2.mean(image, judged))))
         image = np.asarray(cv2.copyTo(image, judged, plain), np.uint8)
-    return View(image, layout, exclusions, judged)
+    return View(image, layout, exclusions, exclusions.judged)
 
 
 def cells_under(boxes: Sequence[Box], image: Image) -> Image | None:

@@ -1,6 +1,6 @@
 """The pilling task's settings in a model file."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, field
 
@@ -16,6 +16,14 @@ TextureRanges = tuple[Range, Range, Range, Range]  # of `ClothPyramid.texture`
 Threshold = Annotated[int, Meta(ge=1, le=4095)]
 HalfWidth = Annotated[float, Meta(ge=0, le=MAX_HALF_WIDTH)]
 Template = Annotated[tuple[Annotated[int, Meta(ge=-1024, le=1023)], ...], Meta(min_length=SIDE**2, max_length=SIDE**2)]
+
+
+class TaughtGrade(NamedTuple):
+    """A grade, and the least and the greatest sum of all features among its taught pictures."""
+
+    grade: Annotated[float, Meta(ge=1, le=5)]
+    low: Annotated[int, Meta(ge=-(2**31), le=2**31)]
+    high: Annotated[int, Meta(ge=-(2**31), le=2**31)]
 
 
 class EnsembleMember(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -42,6 +50,8 @@ class PillingSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defa
     half_width: HalfWidth = field(name="reach")
     # If a grade beside the pass grade was not taught: the range in which the sum of all its features may lie.
     untaught_range: Range | None = field(name="untaught", default=None)
+    # From which tuning finds that range for another pass grade. Format 1 has none.
+    taught_grades: tuple[TaughtGrade, ...] = ()
     # The mean taught pill, for the matched filter: its contrast at each tap, in reading order.
     template: Template | None = None
     # The cloth is not segmented, since the light squares of a check would pass for background.

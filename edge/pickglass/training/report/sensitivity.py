@@ -44,7 +44,11 @@ def sections(card: Card, examples: Sequence[Image]) -> list[Section]:
 
 
 def _scope(card: Card) -> str:
-    return "at each --false-alarms" if isinstance(card.labels, Flaws) else "on each part that is checked"
+    if not isinstance(card.labels, Flaws):
+        return "on each part that is checked"
+    size, kinds = card.labels.min_size_mm, " or ".join(card.labels.allowed)
+    caveats = [f"from {size:g} mm up" if size else "", f"unless it is taken for {kinds}" if kinds else ""]
+    return ", ".join([*filter(None, caveats), "at each --false-alarms"])
 
 
 def _table(card: Card) -> list[Sequence[str]]:
@@ -56,8 +60,10 @@ def _table(card: Card) -> list[Sequence[str]]:
     rates = sorted({*RATES, chosen}, reverse=True)
     limits = [card.labels.limit if rate == chosen else -math.log10(rate) for rate in rates]
     header = ["defect", *(f"{rate:g}" + " (chosen)" * (rate == chosen) for rate in rates)]
+    min_size = card.labels.min_size_px(card.mm_per_px)
     rows = [
-        [_name(own), *(_size(own, own.smallest_above(limit), card) for limit in limits)] for own in card.sensitivity
+        [_name(own), *(_size(own, own.smallest_above(limit, min_size), card) for limit in limits)]
+        for own in card.sensitivity
     ]
     return [header, *rows]
 

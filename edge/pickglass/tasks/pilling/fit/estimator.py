@@ -18,6 +18,7 @@ from pickglass.tasks.pilling.fit.selection import SelectedDetector, counting_thr
 from pickglass.tasks.pilling.fit.training_set import WeightedGrades
 from pickglass.tasks.pilling.judge import PillingFeatures, PillingJudge
 from pickglass.tasks.pilling.settings import EnsembleMember, PillingSettings
+from pickglass.tasks.pilling.untaught import untaught_range
 from pickglass.training.records import Indices, Outcome
 
 # Data augmentation: steps from the selected threshold, and their sample weights, which were set by trial.
@@ -54,13 +55,15 @@ class PillingEstimator:
         has_template = any(member.detector.cue in TEMPLATE_CUES for member in members)
         carries_over = table.is_general and first.detector.cue in NETWORK_CUES
         margins = novelty.ANY_CLOTH_MARGINS if carries_over else novelty.TEXTURE_MARGINS
+        taught = novelty.taught_grades(features, targets.grades)
         settings = PillingSettings(
             members=members,
             counting_threshold=counting_threshold(table, pictures, selected[0]) if self.monotonic else first.threshold,
             texture_ranges=novelty.texture_ranges(textures, margins),
             fills_frame=bool(table.fills_frame[pictures].mean() > 0.5),
             half_width=0.0,
-            untaught_range=novelty.untaught_range(features, targets.grades, self.labels.limit),
+            untaught_range=untaught_range(taught, members, self.labels.limit),
+            taught_grades=taught,
             template=table.look.templates[first.detector.cell, first.detector.passes] if has_template else None,
             is_unsegmented=table.is_unsegmented,
             article_textures=novelty.article_textures(textures, [table.samples[k].article for k in pictures]),

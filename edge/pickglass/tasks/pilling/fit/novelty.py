@@ -7,14 +7,13 @@ import numpy as np
 from pickglass.tasks.pilling.classifier import Ints
 from pickglass.tasks.pilling.detectors import OCTAVE
 from pickglass.tasks.pilling.fit.training_set import Floats
-from pickglass.tasks.pilling.settings import MAX_ARTICLES, Range, TextureRanges
+from pickglass.tasks.pilling.settings import MAX_ARTICLES, Range, TaughtGrade, TextureRanges
 
 # Margins beyond the training range, in octaves. They were set by trial on simulated cloth and the training halves.
 TEXTURE_MARGINS = np.array([0.8, 0.55, 0.5, 0.3])  # the shade, which must allow 0.7 times the light; then the textures
 ANY_CLOTH_MARGINS = np.array([1.5, 1.5, 1.5, 1.0])  # likewise, for the network once it was taught several cloths
 ARTICLE_MARGINS = np.array([0.8, 0.1, 0.1, 0.05])  # likewise, within which cloth counts as a taught article
 MIN_FEATURE_MARGIN = 0.7
-GRADE_MARGIN = 0.3  # beyond the specimens of a grade whose neighbour was not taught
 RANGE_PER_MARGIN = 3  # a pilling feature's range is widened by a third on each side, if that is more than the least
 PICTURES_PER_OUTLIER = 100  # one picture in so many is trimmed from each end of a range
 
@@ -38,23 +37,13 @@ def feature_ranges(features: Ints) -> tuple[Range, ...]:
     return _trimmed_ranges(features, margins)
 
 
-def untaught_range(features: Ints, grades: Floats, pass_grade: float) -> Range | None:
-    """The sums of all (member, feature, picture) features that a missing grade beside the pass grade may have.
-
-    Its specimens would score as the nearest taught grade does. None if no such grade is missing.
-    """
-    passing, sums = grades >= pass_grade, features.sum((0, 1))
-    margin = OCTAVE * GRADE_MARGIN * features.shape[0] * features.shape[1]
-    if passing.all():
-        return int(sums.max() + margin), 2**31
-    if not passing.any():
-        return 0, int(sums.min() - margin)
-    grade_gap = grades[passing].min() - grades[~passing].max()
-    if grade_gap <= 1:
-        return None
-    low, high = sums[passing].max(), sums[~passing].min()
-    # Nearly clean cloth varies most, since one pill doubles its features, so its margin is at least half a grade.
-    return int(low + max(margin, (high - low) / grade_gap / 2)), int(high - margin)
+def taught_grades(features: Ints, grades: Floats) -> tuple[TaughtGrade, ...]:
+    """For each grade, the range of the sums of its pictures' (member, feature, picture) features."""
+    sums = features.sum((0, 1))
+    return tuple(
+        TaughtGrade(grade, int(sums[grades == grade].min()), int(sums[grades == grade].max()))
+        for grade in np.unique(grades).tolist()
+    )
 
 
 def _trimmed_ranges(values: Ints, margins: Floats) -> tuple[Range, ...]:

@@ -25,7 +25,7 @@ FEATURES: dict[Source, Feature] = {
 }
 LOWEST = -(1 << 30)  # of a cell that is left out
 MAX_SPOTS = 100  # of each test
-GUARD_CELLS = 1  # beside an untaught mask, at each level
+GUARD_CELLS = 2  # left out beside an untaught mask, at each level; with one, real checks and prints raised alarms
 
 
 class Test(Struct, frozen=True, forbid_unknown_fields=True):

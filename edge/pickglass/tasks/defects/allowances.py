@@ -10,7 +10,7 @@ import numpy as np
 
 from pickglass.codes import Reason
 from pickglass.io.pictures import Image, as_grey
-from pickglass.labels import Flaws
+from pickglass.labels import DEFECT, Flaws
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.patch_features import PATCH_SIDE
 from pickglass.tasks.defects.regions import Anomaly, merge_boxes
@@ -18,15 +18,17 @@ from pickglass.tasks.defects.segmentation import tiles
 from pickglass.tasks.defects.view import View
 from pickglass.vision.boxes import Box, frame_of
 
-MAX_DEFECT_SHARE = 0.3  # of the cloth, set by trial; anything larger may as well be a fault of the picture
+MAX_SHARE = 0.5  # of the frame; beyond it, too little is left to judge
 CHAIN_MM = 10  # pieces as close as this are one defect on a roll's sheet
 # Set by trial, on defects planted in the training halves of the real sets and in simulated cloth.
-MIN_CONFIDENCE = 0.95  # that a defect is of an allowed kind and of no other
+MIN_CONFIDENCE = 0.99  # that a defect is of an allowed kind and of no other
+MAX_SPREAD = 2.2  # the length of a defect of one kind over that of its strongest place
 MAX_CHAIN = 3  # pieces
 MIN_NAMED_SIDE = 24  # px of a cut defect that must be in view, for its kind to be trusted
 EDGE_GAP = 2  # px: a box as close as this to the edge of what is judged may be cut by it
 SLANT = 0.6  # the correlation of x and y from which a defect lies along its box's diagonal
 PATCH_MARGIN, RING, SEARCH = 6, 6, 40  # px: round a box that is patched, that must match, and in which cloth is sought
+MIN_PIECE = 12  # px, of a patch
 
 
 def _unsure(cause: str) -> Reason:
@@ -71,8 +73,13 @@ class Allowance:
         """From the places that do not pass by their scores."""
         defects = self._chained([self._judged(defect, own) for defect, own in defects_of(places)])
         area = sum(one.box.width * one.box.height for one in defects if one.is_allowed)
-        is_too_much = area > MAX_DEFECT_SHARE * math.prod(self.view.image.shape[:2])
+        is_too_much = area > MAX_SHARE * math.prod(self.view.image.shape[:2])
         return in_doubt(defects, _unsure("it covers much of the frame")) if is_too_much else defects
+
+    def renamed(self, place: ScoredBox, covered: Sequence[Box]) -> ScoredBox:
+        """What juts out from under a patch is named in the picture as it is, where all of it shows."""
+        is_beside = any(place.box.overlaps(box.grown(EDGE_GAP, frame_of(self.view.image))) for box in covered)
+        return self._named(place, place.box) if is_beside and place.kinds and place.scored.label == DEFECT else place
 
     @property
     def _labels(self) -> Flaws:
@@ -90,6 +97,8 @@ class Allowance:
             )
         if is_cut and max(defect.box[2:]) < MIN_NAMED_SIDE:
             return defect._replace(doubt=CUT)
+        if MAX_SPREAD * max(max(places).box[2:]) < min(max(defect.box[2:]), 2 * PATCH_SIDE):
+            return defect._replace(doubt=_unsure("a stronger spot lies in it, which may be of another kind"))
         is_sure = all(self._allowed_share(place.kinds) >= MIN_CONFIDENCE for place in places)
         if is_sure and not self._holds_another_kind(defect.box, max(places)):
             return defect._replace(is_allowed=True)
@@ -104,15 +113,16 @@ class Allowance:
         """The network saw only a patch of a long defect, so it is asked about the rest."""
         if max(box[2:]) <= PATCH_SIDE:
             return False
-        image, rows, columns = (
-            self.view.image,
-            tiles(box.y, box.bottom, PATCH_SIDE),
-            tiles(box.x, box.right, PATCH_SIDE),
-        )
-        middles = [(x + width // 2, y + height // 2) for y, height in rows for x, width in columns]
-        anomalies = (Anomaly(worst.box, middle, worst.z_score, True) for middle in middles)
-        named = (self.scorer.place(image, frame_of(image), one, 0, 0, is_main=False).kinds for one in anomalies)
+        rows, columns = tiles(box.y, box.bottom, PATCH_SIDE), tiles(box.x, box.right, PATCH_SIDE)
+        named = (self._named(worst, Box(x, y, width, height)).kinds for y, height in rows for x, width in columns)
         return any(sum(kinds) * (1 - self._allowed_share(kinds)) > 0.5 for kinds in named)
+
+    def _named(self, place: ScoredBox, around: Box) -> ScoredBox:
+        """The place as the network names the patch in the middle of that box."""
+        image, middle = self.view.image, (around.x + around.width // 2, around.y + around.height // 2)
+        anomaly = Anomaly(place.box, middle, place.z_score, True)
+        named = self.scorer.place(image, frame_of(image), anomaly, 0, 0, is_main=False)
+        return named._replace(scored=ScoredLabel(place.scored.score, named.scored.label))
 
     def _is_small(self, box: Box) -> bool:
         """Its size is the longer side of its box, or the diagonal if it lies along that."""
@@ -147,23 +157,39 @@ class Allowance:
 def patched(image: Image, boxes: Sequence[Box]) -> tuple[Image, list[Box]]:
     """A copy with each box covered by the nearby cloth that best continues its surroundings, and what was covered.
 
-    This is exemplar-based inpainting (Criminisi et al., 2004), with one exemplar for a box. Where no clear cloth is
-    near, the box stays as it is, and is not among those covered.
+    This is exemplar-based inpainting (Criminisi et al., 2004). Where no clear cloth is near, the box stays as it is,
+    and is not among those covered.
     """
     frame, grey, copy = frame_of(image), as_grey(image), image.copy()
     holes = [box.grown(PATCH_MARGIN, frame) for box in boxes]
     covered = []
     for hole in holes:
-        if source := _best_source(grey, hole, holes):
-            hole.of(copy)[:] = source.of(image)
+        if pieces := _pieces(grey, hole, hole.grown(RING + SEARCH + min(hole[2:]), frame), holes):
+            for piece, source in pieces:
+                piece.of(copy)[:] = source.of(image)
             covered.append(hole)
     return copy, covered
 
 
-def _best_source(grey: Image, hole: Box, holes: Sequence[Box]) -> Box | None:
+def _pieces(grey: Image, hole: Box, search: Box, holes: Sequence[Box]) -> list[tuple[Box, Box]]:
+    """Each piece of the hole with its source. It is halved until the pieces fit in the clear cloth, if they ever do."""
+    if source := _best_source(grey, hole, search, holes):
+        return [(hole, source)]
+    if max(hole[2:]) < 2 * MIN_PIECE:
+        return []
+    x, y, width, height = hole
+    if width > height:
+        halves = Box(x, y, width // 2, height), Box(x + width // 2, y, width - width // 2, height)
+    else:
+        halves = Box(x, y, width, height // 2), Box(x, y + height // 2, width, height - height // 2)
+    first = _pieces(grey, halves[0], search, holes)
+    second = first and _pieces(grey, halves[1], search, holes)
+    return first + second if second else []
+
+
+def _best_source(grey: Image, hole: Box, search: Box, holes: Sequence[Box]) -> Box | None:
     """The box of the hole's size, clear of all holes, whose surroundings differ least from the hole's."""
     outer = hole.grown(RING, frame_of(grey))
-    search = outer.grown(SEARCH + min(outer[2:]), frame_of(grey))
     area, left, top = search.of(grey), hole.x - outer.x, hole.y - outer.y
     costs = np.asarray(cv2.matchTemplate(area, outer.of(grey), cv2.TM_SQDIFF), np.float32)
     costs -= cv2.matchTemplate(area, hole.of(grey), cv2.TM_SQDIFF)[top:, left:][: len(costs), : costs.shape[1]]

@@ -37,24 +37,28 @@ class BankSearch:
         places: list[ScoredBox] = []
         max_distance = 0.0
         log_tests = log_test_count(view.taught_windows, self.settings.window_area) if windows else 0.0
+        # A check or a print may be larger than a cut window, and then the learned detector tells the article.
+        signed = view.signed_windows(are_cut_ones_too=self.settings.bank_is_main)
         for box in windows:
             most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_PLACES else 1
-            found, distance = self._judge_window(view.image, box, log_tests, most)
+            found, distance = self._judge_window(view.image, box, log_tests, most, box in signed)
             places += found
             max_distance = max(max_distance, distance)
         return places, max_distance
 
-    def add_heat(self, view: View, heat: NDArray[np.int16]) -> None:
+    def add_heat(self, view: View, windows: Sequence[Box], heat: NDArray[np.int16]) -> None:
         """Raises the heat map to the filter bank's."""
         settings, config = self.settings, self.settings.config
-        for box in view.clear_cloth:
+        for box in windows:
             log_tests = log_test_count(view.taught_windows, settings.window_area)
             z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
             responses = filter_window(box.of(view.image), config.max_shift, config.colour)
             features = window_features(responses, config.max_shift)
             np.maximum(box.of(heat), heat_of(responses, features, self.normal, z_limit, box), out=box.of(heat))
 
-    def _judge_window(self, image: Image, window: Box, log_tests: float, most: int) -> tuple[list[ScoredBox], float]:
+    def _judge_window(
+        self, image: Image, window: Box, log_tests: float, most: int, is_signed: bool
+    ) -> tuple[list[ScoredBox], float]:
         """Its worst place, even if that passes, then others that fail, `most` in all; and its `relative_distance`."""
         settings, config, scorer, limit = self.settings, self.settings.config, self.scorer, self.scorer.labels.limit
 
@@ -67,7 +71,7 @@ class BankSearch:
         responses = filter_window(window.of(image), config.max_shift, config.colour)
         features = window_features(responses, config.max_shift)
         distances = self.normal.mahalanobis(features.signature)
-        distance = decision.relative_distance(distances, window.width * window.height, settings)
+        distance = decision.relative_distance(distances, window.width * window.height, settings) * is_signed
         by_article = decision.score_article(distance, scorer.labels)
         z_score = float(window_z_score(self.normal.z_scores(features.peaks, features.spreads)))
         by_z_score = scorer.score(neg_log_p(z_score), log_tests)

@@ -20,7 +20,7 @@ from pickglass.io.npz import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import DEFECT, GOOD, Flaws, Labels
 from pickglass.tasks.defects import decision
-from pickglass.tasks.defects.allowances import MANY, MAX_DEFECT_SHARE, Allowance, Defect, defects_of, in_doubt, patched
+from pickglass.tasks.defects.allowances import MANY, Allowance, Defect, defects_of, in_doubt, patched
 from pickglass.tasks.defects.bank_search import BankSearch
 from pickglass.tasks.defects.classifier import Network, open_network
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
@@ -40,6 +40,7 @@ OTHER_SIZE = Reason(
     "another size of frame: the model's mask or fixed things do not fit it; use the taught size, or teach again",
 )
 MAX_REGIONS = 100
+MAX_DEFECT_SHARE = 0.3  # of the cloth, set by trial; anything larger may as well be a fault of the picture
 MAX_SEARCHES = 4  # of a frame with its allowed defects patched; each finds at least one more
 
 
@@ -118,8 +119,7 @@ class DefectJudge:
         """Draws the heat map and the regions."""
         view, finding = self.view(image), self.judge(image, self.drawing_scale).finding
         heat = np.full(image.shape[:2], -1, np.int16)
-        if self.settings.bank_share:
-            self._bank.add_heat(view, heat)
+        self._bank.add_heat(view, self._bank_windows(view), heat)
         # On plain cloth its coarse cells would blot out a small defect that the filter bank has outlined.
         if self._learned and not (self.settings.bank_is_main and heat.max() >= FAILING_HEAT):
             self._learned.add_heat(view, heat)
@@ -163,7 +163,8 @@ class DefectJudge:
             rest = max(rest, _worst_within(places, limit))
             if not new:
                 return defects, rest, max_distance
-            defects = allowance.defects(flawed := flawed + new)
+            flawed += [allowance.renamed(place, covered) for place in new]
+            defects = allowance.defects(flawed)
         return in_doubt(defects, MANY), rest, max_distance
 
     def _finding(self, defects: Sequence[Defect], rest: ScoredLabel, frame_mm: float | None) -> Finding:
@@ -177,7 +178,12 @@ class DefectJudge:
         return finding
 
     def _bank_windows(self, view: View) -> Sequence[Box]:
-        return view.clear_cloth if self.settings.bank_share else ()
+        """A narrow window beside an added mask cannot show a long repeat, so it is left to the learned detector."""
+        if not view.added or self.settings.bank_is_main:
+            return view.clear_cloth if self.settings.bank_share else ()
+        whole, narrowest = view.signed_windows(are_cut_ones_too=False), 4 * self.settings.config.max_shift
+        boxes = view.clear_cloth if self.settings.bank_share else ()
+        return [box for box in boxes if box in whole or min(box[2:]) >= narrowest]
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -20,6 +20,8 @@ MAX_IGNORED = 0.95  # of the frame
 STEP = 8  # px: the height of the steps in which a slanting edge is followed
 MAX_BOXES = 96  # a mask that needs more is followed in higher steps
 MIN_GAP = 16  # px: the narrowest window that the filter bank can judge
+CONTEXT = 32  # px by which a window overlaps those before it
+MAX_BOXED = 0.6  # of the frame: up to this, the mask's parts are filled as whole rectangles, which keeps the weave
 
 
 def read_mask(path: Path) -> Mask:
@@ -83,15 +85,18 @@ class AddedMask:
         return boxes
 
     def _windows_within(self, window: Box) -> Sequence[Box]:
-        """The largest rectangles beside the mask, less those that add nothing."""
+        """Rectangles beside the mask, the largest first. Each later one is only as large as what it adds needs."""
         obstacles = [box for box in self._boxes if box.overlaps(window)]
         parts = sorted(boxes_beside(window, obstacles, MIN_GAP), key=lambda box: (-box.width * box.height, box))
         covered, kept = np.zeros((window.height, window.width), bool), []
         for part in parts:
-            own = part._replace(x=part.x - window.x, y=part.y - window.y).of(covered)
-            if not own.all():
-                own[:] = True
-                kept.append(part)
+            own = part._replace(x=part.x - window.x, y=part.y - window.y)
+            x, y, width, height = cv2.boundingRect((~own.of(covered)).view(np.uint8))
+            if width:
+                (x, width), (y, height) = _span(x, width, own.width), _span(y, height, own.height)
+                own = Box(own.x + x, own.y + y, width, height)
+                own.of(covered)[:] = True
+                kept.append(own._replace(x=own.x + window.x, y=own.y + window.y))
         return kept
 
     @cached_property
@@ -99,12 +104,23 @@ class AddedMask:
         """For each part of the mask, the (x, y) that each pixel of its box is copied from."""
         height, width = self.area.shape
         sources = np.dstack(np.meshgrid(np.arange(width, dtype=np.int16), np.arange(height, dtype=np.int16)))
-        is_known = self.area == 0
+        boxes = [Box(*row[:4]) for row in cv2.connectedComponentsWithStats(self.area)[2][1:].tolist()]
+        own, is_known = sources.copy(), np.ones((height, width), bool)
+        for box in boxes:
+            box.of(is_known)[:] = False
+        if 1 - is_known.mean() > MAX_BOXED:
+            is_known = self.area == 0
         while is_known.any() and not is_known.all():
             _reflect(sources, is_known)
             _reflect(sources.swapaxes(0, 1), is_known.T)
-        boxes = [Box(*row[:4]) for row in cv2.connectedComponentsWithStats(self.area)[2][1:].tolist()]
+        sources = np.where(self.area[..., None], sources, own)
         return [(box, np.ascontiguousarray(box.of(sources))) for box in boxes]
+
+
+def _span(start: int, length: int, whole: int) -> tuple[int, int]:
+    """The stretch with CONTEXT on either side, within the whole. Few lengths occur, so that filter plans are reused."""
+    longer = min(-(-length // CONTEXT) * CONTEXT + 2 * CONTEXT, whole)
+    return min(max(start - CONTEXT, 0), whole - longer), longer
 
 
 def _steps(mask: Image, step: int) -> list[Box]:
@@ -124,7 +140,7 @@ def _steps(mask: Image, step: int) -> list[Box]:
 
 
 def _reflect(sources: NDArray[np.int16], is_known: Mask) -> None:
-    """Along each row, gives an unknown pixel the source of its mirror image in the nearest known one, if that has one."""
+    """Along each row, an unknown pixel takes the source of its mirror image in the nearest known one, if it can."""
     rows = np.flatnonzero(is_known.any(axis=1) & ~is_known.all(axis=1))
     known, width = is_known[rows], is_known.shape[1]
     x = np.arange(width, dtype=np.int32)

@@ -105,10 +105,18 @@ class View:
 
     @cached_property
     def clear_cloth(self) -> list[Box]:
-        """The same, cut back from an added mask too."""
+        """The same, cut back from an added mask too. An odd last row or column would look like a thread fault."""
+        boxes = self.taught_windows
+        if self.added:
+            boxes = [part for box in boxes for part in self.added.windows_within(box)]
+        return list(map(_even, boxes))
+
+    def signed_windows(self, are_cut_ones_too: bool) -> set[Box]:
+        """Those whose signature can tell the article: not the strips beside an added mask, but for the largest."""
         if not self.added:
-            return self.taught_windows
-        return [part for box in self.taught_windows for part in self.added.windows_within(box)]
+            return set(self.clear_cloth)
+        parts = {box: self.added.windows_within(box) for box in self.taught_windows}
+        return {_even(own[0]) for box, own in parts.items() if own and (are_cut_ones_too or own[0] == box)}
 
     def showing(self, image: Image) -> "View":
         """The same windows on a retouched copy of the picture."""
@@ -161,6 +169,10 @@ def _inner_box(cells: Image) -> Box:
     if not len(columns):
         return Box(0, 0, 0, 0)
     return Box(int(columns[0]), int(rows[0]), int(columns[-1] - columns[0]) + 1, int(rows[-1] - rows[0]) + 1)
+
+
+def _even(box: Box) -> Box:
+    return Box(box.x, box.y, box.width - box.width % 2, box.height - box.height % 2)
 
 
 def _area(box: Box) -> int:

@@ -32,7 +32,7 @@ def test_a_tile_counts_each_result_once(broker, site):
     line.report(rate=2.5, alarms=[Alarm("lamp", "the lamp is fading; replace it", timestamp())])
     tile = site.tile(rate=2.5)
     assert (tile["state"], tile["passed"], tile["counted"], tile["last"]["verdict"]) == ("running", 3, 4, "fail")
-    assert tile["alarms"] == ["the lamp is fading; replace it"]
+    assert [each["text"] for each in tile["alarms"]] == ["the lamp is fading; replace it"]
     assert numbers(site) == [1, 2, 3, 4]
 
 
@@ -175,8 +175,9 @@ def test_the_station_page_adds_up(broker, site):
 
 def test_a_long_trend_keeps_its_one_bad_grade():
     where = {"id": "", "station": "a", "time": timestamp(), "verdict": "pass"}
-    trend = detail.trend([Result(seq=seq, grade=1.0 if seq == 777 else 5.0, **where) for seq in range(2000)], "", None)
+    trend = detail.trend([Result(seq=seq, grade=1.0 if seq == 777 else 5.0, **where) for seq in range(2000)], "", {})
     assert (len(trend["seq"]), trend["low"].count(1.0), min(trend["mean"])) == (400, 1, pytest.approx(4.2))
+    assert trend["seq"][trend["value"].index(1.0)] == 777
 
 
 def test_the_export_keeps_text_as_text(broker, site):

@@ -1,5 +1,5 @@
 import json
-import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ from pickglass.dashboard.server import serving
 from pickglass.history import database
 from pickglass.io.data_folders import origin_of
 from pickglass.io.pictures import find_pictures, read_picture
-from pickglass.labels import Classes, Grades
+from pickglass.labels import Classes, Flaws, Grades
 from pickglass.reports.lot import lot_report
 from pickglass.reports.sources import open_records
+from pickglass.station.config.settings import read_station_file
+from pickglass.station.storage.journal import Journal
 from pickglass.training.data.datasets import read_dataset
 from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
@@ -37,23 +39,34 @@ def test_a_review_saves_the_original_and_a_second_one_moves_it(broker, site):
     show(site, line)
     case = site.post("next")
     assert case["suggested"] == "2"
-    site.post("reviews", id=case["result"]["id"], label="2")
-    data = Path(site.post("reviews", id=case["result"]["id"], label="3.5")["folder"])
+    first = site.post("reviews", id=case["result"]["id"], label="2")["reviewed"]
+    data = Path(site.post("reviews", id=case["result"]["id"], label="3.5", replaces=first["time"])["folder"])
     saved = find_pictures(data)
     assert [path.parent.name for path in saved] == ["3.5", "3.5"]
     assert {read_picture(path).tobytes() for path in saved} == {picture(1, view).tobytes() for view in (0, 1)}
-    assert {origin_of(path)[:2] for path in saved} == {("specimen S7", 0.05)}
+    assert {origin_of(path)[:2] for path in saved} == {("specimen s7", 0.05)}
     assert site.post("next") is None
     assert site.rows()[0]["reviewed_as"] == "3.5"
     assert "is not a grade" in refusal(site, id=case["result"]["id"], label="good")
 
 
-def test_a_review_reaches_the_sheets_of_the_history_and_of_the_station(broker, site, tmp_path, pilling_model):
+def test_a_review_reaches_both_sheets_and_a_withdrawn_one_neither(broker, site, tmp_path, pilling_model):
     tables = '[context]\nlot = "A7"\n[journal]\nkeep_pass_every = 1'
     path = station_file(tmp_path, pilling_model, tables, broker.url, 'kind = "simulated"\nfps = 2\ngrades = [5]')
     with running(path):
         case = wait_until(lambda: site.post("next", passes=True), "a picture to review")
-        assert site.post("reviews", id=case["result"]["id"], label="2")["warning"] is None
+        slip = wait_until(lambda: site.post("next", passes=True, skipped=[case["result"]["id"]]))["result"]["id"]
+        assert site.post("reviews", id=case["result"]["id"], label="2", by="QA")["warning"] is None
+        time = site.post("reviews", id=slip, label="1", by="QA")["reviewed"]["time"]
+        assert site.post("withdraw", id=slip, replaces=time, by="Lab")["warning"] is None
+    assert [each.parent.name for each in find_pictures(site.folder / "reviewed")] == ["2"]
+    assert [row["reviewed_by"] for row in site.rows() if row["reviewed_by"]] == ["QA"]
+    with Journal(read_station_file(path).state_dir) as journal:
+        assert [json.loads(each.json)["by"] for each in journal.events() if each.kind == "review"] == [
+            "QA",
+            "QA",
+            "Lab",
+        ]
     for source in (path, site.folder):
         with open_records(source, None, None) as records:
             assert "1 corrected by a person, lowest grade 2; failed" in lot_report(records, "lot", "A7").summary
@@ -76,14 +89,20 @@ def test_a_review_is_sent_again_until_its_station_takes_it(broker, tmp_path, mon
     with serving(broker.settings, tmp_path / "history") as url:
         site = Site(url).listening()
         line.inspect("fail")
+        line.inspect("fail")
         show(site, line)
-        site.post("reviews", id=site.post("next")["result"]["id"], label="1")
+        site.post("reviews", id="1-1", label="1")
+        site.post("withdraw", id="1-2", replaces=site.post("reviews", id="1-2", label="5")["reviewed"]["time"])
+        assert site.post("next")["result"]["seq"] == 2
     line.takes_reviews = True
     with serving(broker.settings, tmp_path / "history") as url, database.reading(tmp_path / "history") as connection:
-        assert len(database.unsent_reviews(connection)) == 1
+        assert len(database.unsent_reviews(connection)) == 2
         show(Site(url).listening(), line)
         wait_until(lambda: not database.unsent_reviews(connection), "the review to be taken")
-    assert heard.json("pickglass/line-1/request/review", 2)[-1]["label"] == "1"
+    last = {
+        each["seq"]: (each["label"], each["withdrawn"]) for each in heard.json("pickglass/line-1/request/review", 5)
+    }
+    assert last == {1: ("1", False), 2: (None, True)}
 
 
 def test_doubts_come_first_and_passes_apart(broker, site):
@@ -107,9 +126,9 @@ def test_a_picture_confirmed_as_invalid_teaches_nothing(broker, site):
     line.inspect("invalid", reason="dark")
     show(site, line)
     key = site.post("next")["result"]["id"]
-    data = Path(site.post("reviews", id=key, label="4")["folder"])
-    assert site.post("reviews", id=key, label=None)["folder"] is None
-    assert find_pictures(data) == []
+    first = site.post("reviews", id=key, label="4")
+    assert site.post("reviews", id=key, label=None, replaces=first["reviewed"]["time"])["folder"] is None
+    assert find_pictures(Path(first["folder"])) == []
 
 
 @pytest.mark.parametrize("label", ["../../escaped", "M6/M8 <b>"])
@@ -129,6 +148,7 @@ def test_no_name_leads_out_of_the_folder_and_each_reads_back(broker, site, label
 def test_a_number_of_a_lost_journal_never_gets_the_new_journals_picture(broker, site):
     line = Pretender(broker, labels=Grades((2.0, 4.0), 3.0))
     line.inspect("fail")
+    line.without_picture.add(1)  # so that no copy is made
     show(site, line)
     key = site.get("station", station="line-1")["gallery"][0]["id"]
     line.journal, line.seq = "second", 0
@@ -139,23 +159,31 @@ def test_a_number_of_a_lost_journal_never_gets_the_new_journals_picture(broker, 
     assert not (site.folder / "reviewed").exists()
 
 
-def test_the_page_prints_a_whole_command_that_keeps_the_live_rule(broker, site, page):
-    line = Pretender(broker)
-    line.inspect("fail")
-    line.report(rate=1.0, article="Men's rib $1", model_name="rib (2).npz")
-    site.tile(rate=1.0, counted=1)
-    page.goto(site.url + "#review")
-    page.get_by_role("button", name="Confirm").click()
-    folder = site.folder / "reviewed" / "line-1" / "pilling Men's rib $1"
-    command = page.locator(".receipt code").text_content()
-    assert shlex.split(command) == [
-        "pickglass",
-        "train",
-        "pilling",
-        str(folder),
-        "--like",
-        "rib (2).npz",
-        "-o",
-        "next.npz",
-    ]
-    assert len(find_pictures(folder)) == 1
+def test_one_name_is_not_given_to_a_picture_of_several_parts(broker, site):
+    line = Pretender(broker, labels=Classes(("bolt", "nut"), ("nut",)), task="parts")
+    line.inspect("fail", label="bolt", counts={"bolt": 1, "nut": 2})
+    line.inspect("fail", label="bolt", trigger="belt")
+    show(site, line)
+    assert [site.post("reviews", id=key, label="nut")["folder"] for key in ("1-1", "1-2")] == [None, None]
+    assert [row["reviewed_as"] for row in site.rows()] == ["nut", "nut"]
+    assert not (site.folder / "reviewed").exists()
+
+
+def test_articles_do_not_mix_under_a_model_that_names_none(broker, site):
+    line = Pretender(broker, labels=Flaws((), 1.0), task="defects")
+    for article in "Rib", "twill", "rib ":
+        line.inspect("fail", label="defect", context={"article": article})
+    show(site, line)
+    for seq in 1, 2, 3:
+        site.post("reviews", id=f"1-{seq}", label="OK")
+    folders = [path.parts[-3:-1] for path in find_pictures(site.folder / "reviewed")]
+    assert folders == [("defects Rib", "good")] * 2 + [("defects twill", "good")]
+
+
+def test_a_review_of_format_1_can_be_withdrawn(broker, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "history-1", tmp_path / "history")
+    (entry,) = (each for each in database.read_entries(folder) if each.reviewed_at)
+    with serving(broker.settings, folder) as url:
+        receipt = Site(url).post("withdraw", id=entry.key, replaces=entry.reviewed_at)
+    assert "may still lie in" in receipt["warning"]  # Its station is away, so its file's name cannot be known.
+    assert not any(each.reviewed_at for each in database.read_entries(folder))

@@ -1,7 +1,10 @@
 import pytest
 
-from pickglass.dashboard.station_state import StationState
+from pickglass.dashboard.station_state import Notice, StationState
+from pickglass.io.pictures import decode_picture, jpeg_bytes
 from pickglass.mqtt.messages import Result, Status, timestamp
+from pickglass.mqtt.snapshot_tag import tagged, tagged_id
+from tests.rigs.pretend import picture
 
 CONNECTED = -1000.0
 
@@ -54,4 +57,32 @@ def test_a_run_of_invalid_results_calls_for_attention(station):
         where = {"id": str(seq), "station": "line-1", "seq": seq, "time": timestamp(100)}
         station.add_result(Result(verdict="invalid", reason="dark; check the lamp", **where))
         alarms += station.tile(100, CONNECTED).alarms
-    assert alarms == ["dark; check the lamp"]
+    assert alarms == [Notice("dark; check the lamp")]
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "said"),
+    [
+        (["fail", "review"] * 5, "none of the last 10 results passed"),
+        (["fail", "fail", "fail", "pass"] * 10, "only 10 of the last 40 results passed"),
+        (["fail", "pass"] * 20, None),
+    ],
+)
+def test_one_camera_that_passes_little_calls_for_attention(station, verdicts, said):
+    report(station, 100, cameras=["left", "right"])
+    where = {"id": "", "station": "line-1", "seq": 101, "time": timestamp(100)}
+    for verdict in verdicts:
+        station.add_result(Result(verdict=verdict, camera="left", **where))
+        station.add_result(Result(verdict="pass", camera="right", **where))
+    alarms = station.tile(100, CONNECTED).alarms
+    assert [(each.camera, each.text.split(";")[0]) for each in alarms] == ([("left", said)] if said else [])
+
+
+def test_a_snapshot_waits_for_its_result(station):
+    jpeg = jpeg_bytes(picture(1), 64, 80)
+    for result_id in "99", "101":
+        station.add_snapshot(tagged(jpeg, result_id))
+    tile = station.tile(100, CONNECTED)
+    assert (tile.pictured.seq, tagged_id(station.snapshot(tile.snapshot))) == (99, "99")
+    assert (decode_picture(station.snapshot(), "it") == decode_picture(jpeg, "it")).all()
+    assert tagged_id(jpeg) is None

@@ -1,4 +1,5 @@
 import random
+import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.errors import PickglassError
-from pickglass.history import database
+from pickglass.history import database, repair
 from pickglass.history.recorder import HistoryWriter, MissingRange
 from pickglass.mqtt.messages import Change, Result, Status, timestamp
 from tests.rigs.broker import wait_until
@@ -99,7 +100,7 @@ def test_two_dashboards_cannot_share_a_history(recorder):
 
 @pytest.mark.parametrize(
     ("spoil", "cause"),
-    [("user_version = 2", "format version 2, not 1; upgrade"), ("application_id = 7", "is not a dashboard")],
+    [("user_version = 3", "format version 3, not 2; upgrade"), ("application_id = 7", "is not a dashboard")],
 )
 def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
     HistoryWriter(tmp_path, ROOMY).close()
@@ -113,11 +114,45 @@ def test_a_file_of_another_format_is_left_alone(tmp_path, spoil, cause):
     assert path.read_bytes() == before
 
 
+def layout(path):
+    with closing(sqlite3.connect(path)) as connection:
+        tables = connection.execute("SELECT name FROM sqlite_schema ORDER BY name").fetchall()
+        columns = [connection.execute(f"PRAGMA table_info({name})").fetchall() for (name,) in tables]
+        return tables, columns, connection.execute("PRAGMA user_version").fetchone()
+
+
+@pytest.mark.parametrize("by_repair", [False, True])
+def test_format_1_is_read_as_it_is_and_upgraded_whole(recorder, tmp_path, by_repair):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "history-1", tmp_path / "old")
+    path = folder / database.FILE_NAME
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE results SET urgency = -1 WHERE reviewed_at IS NOT NULL")  # it was yet to be sent
+    stored, entries = path.read_bytes(), list(database.read_entries(path))
+    assert path.read_bytes() == stored and [each.reviewed_as for each in entries if each.reviewed_at] == ["1.5"]
+    if by_repair:
+        repair.rebuild(path, path := tmp_path / "rebuilt.sqlite")
+    else:
+        HistoryWriter(folder, ROOMY).close()
+    assert (list(database.read_entries(path)), layout(path)) == (entries, layout(recorder.path))
+    with database.reading(path) as connection:
+        assert [each.reviewed_as for each in database.unsent_reviews(connection)] == ["1.5"]
+
+
+def test_an_upgrade_that_fails_leaves_format_1(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "history-1", tmp_path / "old")
+    before = layout(folder / database.FILE_NAME)
+    full_disk = "PRAGMA max_page_count = 1; INSERT INTO models VALUES ('', zeroblob(99999));"
+    monkeypatch.setattr(database, "UPGRADE", database.UPGRADE + full_disk)
+    with pytest.raises(PickglassError, match="cannot open the history"):
+        HistoryWriter(folder, ROOMY)
+    assert layout(folder / database.FILE_NAME) == before
+
+
 def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_again(tmp_path):
     results = [result(seq) for seq in range(1, 61)]
     with closing(HistoryWriter(tmp_path, ROOMY)) as recorder:
         recorder.add(results)
-        recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2")
+        recorder.mark_reviewed(next(database.read_entries(tmp_path)), "2", "QA", ["pg1-0"])
     sound = (tmp_path / database.FILE_NAME).read_bytes()
     for start in range(0, len(sound), 4096):
         page, path = sound[start : start + 4096], tmp_path / str(start) / database.FILE_NAME
@@ -128,7 +163,7 @@ def test_any_damaged_page_costs_only_its_own_results_and_those_are_asked_for_aga
             entries = list(database.read_entries(path))
             lost = [each for each in results if msgspec.json.encode(each)[:-1] in page]
             assert [entry.result for entry in entries] == [each for each in results if each not in lost]
-            assert entries[0].reviewed_as == "2" or results[0] in lost
+            assert entries[0][3:] == ("2", "QA", ("pg1-0",)) or results[0] in lost
             assert recorder.gaps() == ([MissingRange("line-1", "a", lost[0].seq, lost[-1].seq)] if lost else [])
             assert recorder.add(results) == lost
             assert "was damaged" in str(recorder.unacknowledged_damage())

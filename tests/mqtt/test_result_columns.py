@@ -17,11 +17,12 @@ def check(rows, columns):
     ]
 
 
-def test_the_export_ends_with_the_code():
+def test_the_export_keeps_its_columns_in_place():
     check(
         export.rows(Entry(1, each, None, None) for each in (DARK, GRADED)),
         "station seq time verdict grade label score reason band_low band_high lot roll article specimen rubs"
-        " reviewed_as reviewed_at task model trigger source clock_synced id regions measures context code",
+        " reviewed_as reviewed_at task model trigger source clock_synced id regions measures context code"
+        " reviewed_by camera",
     )
 
 

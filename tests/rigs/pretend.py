@@ -49,6 +49,10 @@ class Pretender:
         payload = content if isinstance(content, bytes) else msgspec.json.encode(content)
         self.link.publish(topics.topic(self.name, leaf), payload, retain)
 
+    def send_soon(self, result):
+        """Does not wait for the broker."""
+        self.link.client.publish(topics.topic(self.name, topics.RESULT), msgspec.json.encode(result), qos=1)
+
     def _answer(self, message):
         verb = topics.parse(message.topic).verb
         asked = msgspec.json.decode(message.payload, type=messages.VERBS[verb].request)

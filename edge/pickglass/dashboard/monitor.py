@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from queue import Queue
 from typing import Any, NamedTuple
 
@@ -42,6 +43,11 @@ class ReceivedMessage(NamedTuple):
     at: float  # `time.monotonic`
 
 
+@lru_cache(MAX_STATIONS)
+def _natural_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
+
+
 class StationMonitor:
     """Subscribes to every station, and keeps the history and each StationState up to date.
 
@@ -51,6 +57,7 @@ class StationMonitor:
     def __init__(self, broker: BrokerSettings, recorder: HistoryWriter) -> None:
         self.skipped = 0  # malformed messages
         self.problems: dict[str, str] = {}  # the dashboard's own, by subject
+        self.folder = recorder.path.parent  # the dashboard's state
         self._broker = broker
         self._recorder = recorder
         self._connected_at: float | None = None
@@ -94,7 +101,16 @@ class StationMonitor:
         now = time.monotonic()
         with self._lock:
             tiles = [each.tile(now, self._connected_at) for each in list(self._stations.values()) if not each.hidden]
-        return sorted(tiles, key=lambda tile: re.sub(r"\d+", lambda digits: digits[0].zfill(20), tile.name.casefold()))
+        return sorted(tiles, key=lambda tile: _natural_order(tile.name))
+
+    def tile(self, name: str) -> Tile:
+        """Of one station, hidden or not."""
+        with self._lock:
+            return self.station(name).tile(time.monotonic(), self._connected_at)
+
+    def names(self) -> list[str]:
+        """Of all stations, hidden or not, in natural order."""
+        return sorted(self._stations.copy(), key=_natural_order)
 
     def station(self, name: str) -> StationState:
         """Raises PickglassError for a name that has never been heard."""
@@ -143,19 +159,20 @@ class StationMonitor:
                 except PickglassError as problem:
                     failure = problem
             if damage := failure or self._recorder.unacknowledged_damage():
-                self._report("damage", damage)
+                self.report("damage", damage)
             else:
                 self.problems.pop("damage", None)
             self._stopping.wait(_RETRY_S)
 
-    def _report(self, subject: str, problem: PickglassError) -> None:
+    def report(self, subject: str, problem: PickglassError) -> None:
+        """Logs a problem of the dashboard's own, and shows it until it is taken out of `problems`."""
         if self.problems.get(subject) != str(problem) and not self._stopping.is_set():
             log.warning("%s", problem)
             self.problems[subject] = str(problem)
 
     def _report_disconnection(self, fault: object) -> None:
         self._connected_at = None
-        self._report("broker", unreachable(self._broker, fault))
+        self.report("broker", unreachable(self._broker, fault))
 
     def _on_connect(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
         if reason.is_failure:
@@ -165,7 +182,7 @@ class StationMonitor:
 
     def _on_subscribe(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
         if refusal := next((reason for reason in reasons if reason.is_failure), None):
-            self._report("broker", PickglassError(f"the broker refused a subscription: {refusal}", "check its ACL"))
+            self.report("broker", PickglassError(f"the broker refused a subscription: {refusal}", "check its ACL"))
             return
         self._connected_at = time.monotonic()
         if self.problems.pop("broker", None):
@@ -189,8 +206,8 @@ class StationMonitor:
         name, leaf, _ = address
         content: Result | Status | bytes = payload
         if leaf == topics.SNAPSHOT:
-            snapshot, station = validation.parse_snapshot(payload), self._find_or_add(name)
-            station.snapshot, station.snapshot_number = snapshot, time.time_ns() // 1000
+            snapshot = validation.parse_snapshot(payload)
+            self._find_or_add(name).add_snapshot(snapshot)
             return
         if leaf == topics.RESULT:
             content = validation.parse_result(name, payload)
@@ -220,7 +237,7 @@ class StationMonitor:
         except Exception as error:  # if this thread ended, every tile would go stale and the broker would be held up
             if "history" not in self.problems:
                 log.exception("Messages could not be recorded")
-            self._report("history", PickglassError(f"recording failed: {error!r}", "report it, with the log"))
+            self.report("history", PickglassError(f"recording failed: {error!r}", "report it, with the log"))
 
     def _record_batch(self) -> None:
         batch = [self._inbox.get() for _ in range(self._inbox.qsize())]
@@ -237,7 +254,7 @@ class StationMonitor:
                     each.station.hidden = False
             self.problems.pop("history", None)
         except PickglassError as problem:  # The tiles are updated all the same.
-            self._report("history", problem)
+            self.report("history", problem)
         new = set(map(id, results))
         with self._lock:
             for station, content, retained, at in batch:

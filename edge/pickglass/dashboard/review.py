@@ -2,37 +2,34 @@
 
 import itertools
 import random
-import string
+import sqlite3
 import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from pickglass.dashboard import reviewed_folder
 from pickglass.dashboard.monitor import StationMonitor
-from pickglass.dashboard.picture_cache import PictureCache
+from pickglass.dashboard.picture_cache import PictureCache, views_of
+from pickglass.dashboard.picture_copier import PictureCopier
 from pickglass.dashboard.web.detail import with_key
 from pickglass.errors import PickglassError
-from pickglass.history import database
-from pickglass.history.recorder import URGENCY, HistoryWriter, model_facts
-from pickglass.inspection import MAX_LAMPS
-from pickglass.io.data_folders import add_view, folder_name
+from pickglass.history import database, waiting
+from pickglass.history.recorder import HistoryWriter, model_facts, urgency_of
+from pickglass.io.data_folders import folder_name
 from pickglass.io.pictures import decode_picture
 from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
 from pickglass.mqtt.client import Refused, StationClient
-from pickglass.mqtt.messages import MAX_VIEWS, Response, Result, ReviewRequest
+from pickglass.mqtt.messages import Response, Result, ReviewRequest
+from pickglass.training.data.spelling import MAX_LABEL_LENGTH, folded, means_good, tidy
 
-FOLDER_NAME = "reviewed"
 # Each half grade has the letter that lies between its two digits on a keyboard.
-_GRADE_KEYS = {1.0: "1", 1.5: "q", 2.0: "2", 2.5: "w", 3.0: "3", 3.5: "e", 4.0: "4", 4.5: "r", 5.0: "5"}
-_NAME_KEYS = "1234567890" + string.ascii_lowercase
-_GROUPS = ("specimen", "roll", "lot")  # the keys of a context that say which pictures show the same cloth
+GRADE_KEYS = {1.0: "1", 1.5: "q", 2.0: "2", 2.5: "w", 3.0: "3", 3.5: "e", 4.0: "4", 4.5: "r", 5.0: "5"}
+_NAME_KEYS = "1234567890"  # A letter starts a typed name.
 _RESEND_S = 10.0  # as for a gap in the history
 _TRIES = 10  # results whose pictures are tried in one search for the next item
-_RETRY_S = 60  # before a picture that was refused is asked for once more: the station may only have been busy
-_FORGET_S = 10 * _RETRY_S  # after this, a refusal no longer counts as the first of two
 
 
 class LabelOption(msgspec.Struct):
@@ -42,13 +39,12 @@ class LabelOption(msgspec.Struct):
     key: str | None
 
 
-class SavedReview(msgspec.Struct):
-    """A review, and the DATA folder that its picture went into."""
+class Review(msgspec.Struct):
+    """A person's word on a result."""
 
-    label: str | None
-    task: str = ""
-    folder: str | None = None
-    warning: str | None = None  # it is saved here, but the station did not take it
+    label: str | None  # None: it cannot be judged
+    by: str
+    time: str
 
 
 class ReviewItem(msgspec.Struct):
@@ -58,7 +54,23 @@ class ReviewItem(msgspec.Struct):
     suggested: str | None  # None: it cannot be judged
     choices: list[LabelOption]
     open: bool  # any other name may be given
-    reviewed: SavedReview | None
+    reviewed: Review | None
+    not_taught: str | None  # why its picture is not saved for teaching
+
+
+class Receipt(msgspec.Struct):
+    """What became of a decision or a withdrawal."""
+
+    reviewed: Review | None
+    folder: str | None  # the DATA folder that its picture went into
+    warning: str | None
+
+
+class Backlog(msgspec.Struct):
+    """How many results wait for review."""
+
+    ready: int  # their pictures can be had now
+    away: dict[str, int]  # the others, by the station that has their pictures and is not live
 
 
 def label_of(result: Result) -> str | None:
@@ -66,16 +78,20 @@ def label_of(result: Result) -> str | None:
     return result.label if result.grade is None else f"{result.grade:g}"
 
 
-def choices_for(result: Result, labels: Labels | None) -> list[LabelOption]:
-    """The labels to offer: the model's or, if those are not known, what the result implies."""
+def choices_for(result: Result, labels: Labels | None, given: Sequence[str] = ()) -> list[LabelOption]:
+    """The labels to offer: the model's or, if those are not known, what the result implies; then those `given`.
+
+    The latter have no key, since a new one would move the others'.
+    """
     if isinstance(labels, Grades) or result.grade is not None:
         taught = labels.steps if isinstance(labels, Grades) else ()
-        return [LabelOption(f"{grade:g}", _GRADE_KEYS.get(grade)) for grade in sorted({*_GRADE_KEYS, *taught})]
+        return [LabelOption(f"{grade:g}", GRADE_KEYS.get(grade)) for grade in sorted({*GRADE_KEYS, *taught})]
     if isinstance(labels, Flaws):
         names = [GOOD, *labels.names, DEFECT]
     else:
         names = list(labels.names) if isinstance(labels, Classes) else [result.label] if result.label else []
-    return list(map(LabelOption, dict.fromkeys(names), itertools.chain(_NAME_KEYS, itertools.repeat(None))))
+    keyed = map(LabelOption, dict.fromkeys(names), itertools.chain(_NAME_KEYS, itertools.repeat(None)))
+    return [*keyed, *(LabelOption(name, None) for name in given if folded(name) not in map(folded, names))]
 
 
 class ReviewQueue:
@@ -88,68 +104,110 @@ class ReviewQueue:
         self._monitor = monitor
         self._recorder = recorder
         self._pictures = pictures
-        self._refused_at: dict[str, float] = {}
-        self._saving = threading.Lock()
+        self._copier = PictureCopier(monitor, recorder, pictures)
+        self._saving = threading.Lock()  # so that the history, the folder and the station end with the same review
 
-    def find_item(self, key: str) -> ReviewItem:
+    def find(self, key: str) -> database.Entry:
         """The result with that `Entry.key`."""
         with database.reading(self._recorder.path) as connection:
-            entry = database.find(connection, key)
-            labels = model_facts(connection, entry.result.model).labels
-        graded = isinstance(labels, Grades) or entry.result.grade is not None
-        reviewed = SavedReview(entry.reviewed_as) if entry.reviewed_at else None
-        return ReviewItem(
-            with_key(entry), label_of(entry.result), choices_for(entry.result, labels), not graded, reviewed
-        )
+            return database.find(connection, key)
+
+    def find_item(self, key: str) -> ReviewItem:
+        """Likewise for the page, with the key as its `id`."""
+        entry = self.find(key)
+        result, (labels, data) = entry.result, self._subject(entry.result)
+        graded = isinstance(labels, Grades) or result.grade is not None
+        choices = choices_for(result, labels, [] if graded else reviewed_folder.labels_in(data))
+        not_taught = reviewed_folder.why_not_taught(result)
+        return ReviewItem(with_key(entry), label_of(result), choices, not graded, _review_of(entry), not_taught)
 
     def next_item(self, station: str | None, passes: bool, skipped: Sequence[str]) -> ReviewItem | None:
         """The most urgent, then the newest, whose picture can be had."""
-        for key, refused_at in list(self._refused_at.items()):
-            if time.monotonic() - refused_at > _FORGET_S:
-                self._refused_at.pop(key, None)
-        postponed = [key for key, at in list(self._refused_at.items()) if time.monotonic() - at < _RETRY_S]
-        for entry in self._pending(station, passes, {*skipped, *postponed}):
+        failures: dict[str, PickglassError] = {}  # by station: one that does not answer must not hold up the others
+        for _ in range(_TRIES):
+            if (entry := self._first(station, passes, set(skipped), set(failures))) is None:
+                break
             try:
                 self._pictures.read(entry.result)
             except Refused:
-                if self._refused_at.pop(entry.key, None) is None:
-                    self._refused_at[entry.key] = time.monotonic()
-                else:
-                    self._recorder.mark_pictureless(entry)
+                self._copier.note_refusal(entry)
+                skipped = [*skipped, entry.key]
+            except PickglassError as error:
+                failures[entry.result.station] = error
             else:
                 return self.find_item(entry.key)
+        for error in failures.values():
+            raise error
         return None
 
-    def decide(self, key: str, label: str | None) -> SavedReview:
-        """A second decision on a result replaces the first."""
+    def backlog(self, station: str | None, passes: bool) -> Backlog:
+        """A result of a journal that its station has lost counts only if its picture is held here."""
+        backlog, urgencies = Backlog(0, {}), waiting.PASSED if passes else waiting.NOT_PASSED
+        live = self._monitor.live_statuses()
+        with database.reading(self._recorder.path) as connection:
+            runs = waiting.runs(connection, station)
+            newest = {run.station: run for run in runs}
+            for run in runs:
+                if run.station in live and live[run.station].journal == run.journal:
+                    backlog.ready += waiting.count(connection, run.number, urgencies)
+                    continue
+                backlog.ready += (held := sum(1 for _ in self._held(connection, run, urgencies)))
+                is_away = run.station not in live and run == newest[run.station]
+                if is_away and (rest := waiting.count(connection, run.number, urgencies) - held):
+                    backlog.away[run.station] = rest
+        return backlog
+
+    def decide(self, key: str, label: str | None, by: str = "", replaces: str | None = None) -> Receipt:
+        """Saves a review. It takes the place of an earlier one only if `replaces` is that one's time."""
         item = self.find_item(key)
-        if label is None and item.suggested is not None:
-            raise PickglassError("the review has no label", "choose one")
-        if label is not None:
-            known = {choice.label.casefold(): choice.label for choice in item.choices}
-            label = label if label in known.values() else known.get(label.strip().casefold(), label.strip())
-            if not item.open and label not in {*known.values(), item.suggested}:
-                raise PickglassError(f"{label[:40]!r} is not a grade", "choose one of those shown")
-            folder_name(label)
+        label = None if label is None else self._spelt(label, item)
+        with self._saving:
+            entry = self.find(key)
+            data = self._subject(entry.result)[1]
+            is_taught = label is not None and not item.not_taught
+            if entry.reviewed_at not in (None, replaces):
+                if entry.reviewed_as != label:
+                    raise _overtaken(entry)
+                return Receipt(_review_of(entry), str(data) if entry.filed else None, None)  # said twice
+            if label is not None and is_taught:
+                filed, warning = self._file(data, entry.result, label), None
+            else:
+                filed, warning = [], self._unfile(data, entry)
+            self._recorder.mark_reviewed(entry, label, by.strip(), filed)
+            entry, unsent = self._settle(entry.result)
+        return Receipt(_review_of(entry), str(data) if is_taught else None, warning or unsent)
+
+    def withdraw(self, key: str, by: str = "", replaces: str | None = None) -> Receipt:
+        """Takes back the review of that time. The station's verdict counts again, and waits for review."""
+        with self._saving:
+            entry = self.find(key)
+            if entry.reviewed_at is None:
+                return Receipt(None, None, None)
+            if entry.reviewed_at != replaces:
+                raise _overtaken(entry)
+            warning = self._unfile(self._subject(entry.result)[1], entry)
+            self._recorder.mark_withdrawn(entry, by.strip())
+            _, unsent = self._settle(entry.result)
+        return Receipt(None, None, warning or unsent)
+
+    def record(self, result: Result, label: str | None, by: str, *, withdrawn: bool = False) -> None:
+        """For a screen that keeps its own pictures: replaces any review, and saves no picture.
+
+        Raises PickglassError if the history does not hold the result yet.
+        """
         with self._saving:
             with database.reading(self._recorder.path) as connection:
-                entry = database.find(connection, key)
-                article = model_facts(connection, entry.result.model).article
-            result = entry.result
-            # A folder for each thing that is taught, so that `train` never meets another model's labels.
-            subject = " ".join(filter(None, (result.task, article))) or "pictures"
-            data = self._recorder.path.absolute().parent / FOLDER_NAME / result.station / folder_name(subject)
-            if label is not None:
-                self._save(result, label, data)
-            elif entry.reviewed_as is not None:
-                for path in self._save(result, entry.reviewed_as, data):
-                    path.unlink(missing_ok=True)
-            self._recorder.mark_reviewed(entry, label)
-            warning = self._tell_station(entry, label)  # under the lock, so that both end with the same review
-        return SavedReview(label, result.task, None if label is None else str(data), warning)
+                entry = database.find_result(connection, result)
+            reviewed_folder.remove_pictures(self._subject(result)[1], entry.filed)
+            if withdrawn:
+                self._recorder.mark_withdrawn(entry, by)
+            else:
+                self._recorder.mark_reviewed(entry, label, by)
+            self._settle(result)
 
     def resend_until(self, stopping: threading.Event) -> None:
-        """Sends each live station the reviews that it has not taken, again and again."""
+        """Sends each live station the reviews that it has not taken, and copies its pictures, again and again."""
+        threading.Thread(target=self._copier.run, args=(stopping,), name="pictures", daemon=True).start()
         while not stopping.wait(_RESEND_S):
             with suppress(PickglassError):  # the monitor reports a history that cannot be read
                 with database.reading(self._recorder.path) as connection:
@@ -157,57 +215,99 @@ class ReviewQueue:
                 live = self._monitor.live_statuses()
                 for entry in random.sample(unsent, len(unsent)):  # so that one refusal cannot hold up the rest
                     status = live.get(entry.result.station)
-                    is_held = status and status.journal == entry.result.journal and status.oldest <= entry.result.seq
-                    if is_held and not self._resend(entry.key):
-                        del live[entry.result.station]  # its other reviews wait for the next round
+                    if status and status.journal == entry.result.journal and status.oldest <= entry.result.seq:
+                        with self._saving:
+                            if self._settle(entry.result)[1]:
+                                del live[entry.result.station]  # its other reviews wait for the next round
 
-    def _resend(self, key: str) -> bool:
-        with self._saving:
-            with database.reading(self._recorder.path) as connection:
-                entry = database.find(connection, key)  # a person may have changed it meanwhile
-            return self._tell_station(entry, entry.reviewed_as) is None
+    def _subject(self, result: Result) -> tuple[Labels | None, Path]:
+        """The labels of the result's model, and the DATA folder for its picture."""
+        with database.reading(self._recorder.path) as connection:
+            facts = model_facts(connection, result.model)
+        return facts.labels, reviewed_folder.data_folder(self._monitor.folder, result, facts.article)
 
-    def _tell_station(self, entry: database.Entry, label: str | None) -> str | None:
-        """Returns a warning if the sheets that are made from the station's journal lack the review for now."""
-        result = entry.result
-        try:
-            request = ReviewRequest(id=result.id, seq=result.seq, label=label)
-            self._client.call(result.station, "review", request, Response)
-        except PickglassError as error:
-            return (
-                f"The review of no. {result.seq} is saved here, but {result.station} did not take it ({error.cause})."
-                " It will be sent again; meanwhile make its sheets from the dashboard's history. Check that the"
-                " station is live and up to date, and that the broker's ACL allows request/review."
-            )
-        self._recorder.mark_sent(entry)
+    def _spelt(self, label: str, item: ReviewItem) -> str:
+        """A typed label as the model or an earlier review spells it."""
+        known = [choice.label for choice in item.choices]
+        if label not in (*known, item.suggested):
+            if isinstance(self._subject(item.result)[0], Flaws) and means_good(label):
+                return GOOD  # Training reads it so, and the sheets must agree.
+            label = next((each for each in known if folded(each) == folded(label)), tidy(label))
+            if not item.open and label not in known:
+                raise PickglassError(f"{label[:40]!r} is not a grade", "choose one of those shown")
+            if len(label) > MAX_LABEL_LENGTH:
+                raise PickglassError("that name is too long", f"give one of at most {MAX_LABEL_LENGTH} letters")
+        folder_name(label)
+        return label
+
+    def _file(self, data: Path, result: Result, label: str) -> list[str]:
+        name = f"picture {result.seq} of {result.station}"
+        images = [decode_picture(self._pictures.read(result, view), name) for view in views_of(result)]
+        return reviewed_folder.file_pictures(data, result, images, label)
+
+    def _unfile(self, data: Path, entry: database.Entry) -> str | None:
+        """Deletes the pictures of an earlier review. Returns a warning if they cannot be found."""
+        filed = list(entry.filed)
+        if entry.reviewed_as is not None and not filed and not reviewed_folder.why_not_taught(entry.result):
+            try:  # Format 1 did not note their names, which come from their pixels.
+                filed = self._file(data, entry.result, entry.reviewed_as)
+            except PickglassError:
+                return f"Its picture may still lie in {data}, under {entry.reviewed_as}: delete it there."
+        reviewed_folder.remove_pictures(data, filed)
         return None
 
-    def _save(self, result: Result, label: str, data: Path) -> list[Path]:
-        views, name = range(max(1, min(result.views, MAX_VIEWS))), f"picture {result.seq} of {result.station}"
-        images = [decode_picture(self._pictures.read(result, view), name) for view in views]
-        named = next((f"{key} {result.context[key]}" for key in _GROUPS if result.context.get(key) is not None), None)
-        group = named or (result.id if len(images) > 1 else None)
-        lamps = result.lamps if 1 < result.lamps <= MAX_LAMPS else 1
-        article = str(result.context.get("article") or "") if result.task == "pilling" else None
-        return [
-            path
-            for view in zip(*[iter(images)] * lamps, strict=False)
-            for path in add_view(data, view, label, group=group, mm_per_px=result.mm_per_px, article=article)
-        ]
-
-    def _pending(self, station: str | None, passes: bool, left_out: set[str]) -> list[database.Entry]:
-        live = self._monitor.live_statuses()
-        low, high = (URGENCY["pass"],) * 2 if passes else (URGENCY["pass"] + 1, max(URGENCY.values()))
+    def _settle(self, result: Result) -> tuple[database.Entry, str | None]:
+        """Passes on what the history says of a result. Returns that, and a warning if a live station refused it."""
         with database.reading(self._recorder.path) as connection:
-            runs = [
-                run
-                for run, name, journal in connection.execute("SELECT run, station, journal FROM runs")
-                if station in (None, name) and name in live and live[name].journal == journal
-            ]
-            rows = connection.execute(
-                f"SELECT {database.ENTRY_COLUMNS} FROM results INDEXED BY to_review"
-                " WHERE urgency > 0 AND urgency BETWEEN ? AND ? AND run IN (SELECT value FROM json_each(?))"
-                " ORDER BY urgency DESC, arrival DESC LIMIT ?",
-                (low, high, str(runs), _TRIES + len(left_out)),
+            entry = database.find_result(connection, result)
+        withdrawn = entry.reviewed_at is None
+        self._pictures.store.set_urgency(result, urgency_of(result) if withdrawn else 0)
+        if result.station not in self._monitor.live_statuses():
+            return entry, None
+        request = ReviewRequest(
+            id=result.id, seq=result.seq, label=entry.reviewed_as, withdrawn=withdrawn, by=entry.reviewed_by
+        )
+        try:
+            self._client.call(result.station, "review", request, Response)
+        except PickglassError as error:
+            return entry, (
+                f"The {'withdrawal' if withdrawn else 'review'} of no. {result.seq} is saved here,"
+                f" but {result.station} did not take it ({error.cause})."
+                " It will be sent again; meanwhile make its sheets from the dashboard's history. Check that the"
+                " station is up to date, and that the broker's ACL allows request/review."
             )
-            return [entry for entry in map(database.entry, rows) if entry.key not in left_out][:_TRIES]
+        self._recorder.mark_sent(entry)
+        return entry, None
+
+    def _first(self, station: str | None, passes: bool, skipped: set[str], silent: set[str]) -> database.Entry | None:
+        live, firsts = self._monitor.live_statuses(), []
+        urgencies = waiting.PASSED if passes else waiting.NOT_PASSED
+        with database.reading(self._recorder.path) as connection:
+            for run in waiting.runs(connection, station):
+                if run.station in live.keys() - silent and live[run.station].journal == run.journal:
+                    queue = waiting.in_order(connection, run.number, urgencies)
+                else:
+                    queue = self._held(connection, run, urgencies)
+                left = (each for each in queue if each.key not in skipped and not self._copier.was_refused(each.key))
+                firsts += [database.find(connection, each.key) for each in itertools.islice(left, 1)]
+        return max(firsts, key=lambda each: (urgency_of(each.result), each.result.time), default=None)
+
+    def _held(
+        self, connection: sqlite3.Connection, run: waiting.Run, urgencies: waiting.Urgencies
+    ) -> Iterator[waiting.Waiting]:
+        """Those whose pictures have been copied here."""
+        store = self._pictures.store
+        queue = waiting.in_order(connection, run.number, urgencies) if store.count(run.station) else ()
+        return (each for each in queue if store.holds(run.station, each.id))
+
+
+def _review_of(entry: database.Entry) -> Review | None:
+    return Review(entry.reviewed_as, entry.reviewed_by, entry.reviewed_at) if entry.reviewed_at else None
+
+
+def _overtaken(entry: database.Entry) -> PickglassError:
+    said = "unusable" if entry.reviewed_as is None else entry.reviewed_as
+    return PickglassError(
+        f"{entry.reviewed_by or 'someone'} has meanwhile reviewed no. {entry.result.seq} as {said}, and that stands",
+        "choose again to replace it",
+    )

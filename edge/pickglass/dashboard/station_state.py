@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from pickglass.finding import Verdict, cause_of
-from pickglass.mqtt.messages import Result, Status
+from pickglass.history.recorder import is_untaught
+from pickglass.mqtt.messages import MALFORMED, Result, Status
+from pickglass.mqtt.snapshot_tag import tagged_id
 
 # These are choices, not measurements.
 RECENT = 200  # results behind a tile's yield
@@ -20,9 +23,14 @@ LONGEST_SILENCE_S = 60.0  # whatever interval it claims
 DEFAULT_INTERVAL_S = 2.0  # between statuses, until one states its own
 # A free-running station is stalled after this long, plus this many of its usual intervals, without a result.
 STALL_S, STALL_INTERVALS = 15.0, 3
-INVALID_STREAK = 10  # invalid results in a row call for attention, even if the station raises no alarm
+# Even if the station raises no alarm, a camera needs attention when so many results in a row do not pass,
+# or when no more than that share of its last STRIP do.
+STREAK, LOW_YIELD = 10, 0.25
+SNAPSHOTS = 3  # that are held: one may come before its result, and a page may still ask for the one before
+MOST_CAMERAS = 16
 LONGEST_TEXT = 400
 MOST_ALARMS = 10
+_LOOK = "check the product, the camera and the model"
 
 
 class LastResult(Struct):
@@ -33,6 +41,23 @@ class LastResult(Struct):
     grade: float | None
     label: str | None
     cause: str | None  # of a `review` or an `invalid`, in a few words
+    camera: str | None
+
+
+class Notice(Struct):
+    """An alarm or a stop."""
+
+    text: str
+    camera: str | None = None
+    age: int | None = None  # seconds
+
+
+class Snapshot(NamedTuple):
+    """A picture that a station sent unasked."""
+
+    number: int
+    result_id: str | None  # None from a station of the first release
+    content: bytes
 
 
 class Tile(Struct):
@@ -48,8 +73,14 @@ class Tile(Struct):
     counted: int
     rate: float | None
     recent: list[Verdict]
-    alarms: list[str]
+    alarms: list[Notice]
+    stops: list[Notice]  # those that hold the machine
     snapshot: int  # changes with the picture; 0: there is none
+    pictured: LastResult | None  # the snapshot's result, if it names one
+    task: str
+    model: str | None  # empty: it has none yet. None: it has not said
+    cameras: list[str]
+    camera_kind: str
 
 
 @dataclass
@@ -65,8 +96,10 @@ class StationState:
     verdicts: deque[Verdict] = field(default_factory=lambda: deque(maxlen=RECENT))
     times: deque[float] = field(default_factory=lambda: deque(maxlen=STRIP))  # by the station's clock
     clock_ahead: float = field(default_factory=lambda: time.time() - time.monotonic())  # its clock minus ours
-    snapshot: bytes = b""
-    snapshot_number: int = 0
+    by_camera: dict[str | None, deque[Verdict]] = field(default_factory=dict)
+    reasons: dict[str | None, str | None] = field(default_factory=dict)  # of each camera's last result
+    summaries: deque[tuple[str, LastResult]] = field(default_factory=lambda: deque(maxlen=RECENT))  # with their ids
+    snapshots: tuple[Snapshot, ...] = ()  # newest first
 
     def mark_heard(self, now: float) -> None:
         """Notes a message that was not retained, which proves the station alive."""
@@ -82,13 +115,31 @@ class StationState:
     def add_result(self, result: Result) -> None:
         """Takes the newest result."""
         self.last = result
-        self.verdicts.append(result.verdict)
         self.times.append(_seconds(result.time))
+        camera, cause = _short(result.camera), _short(cause_of(result)) if result.reason else None
+        summary = LastResult(result.seq, result.verdict, result.grade, _short(result.label), cause, camera)
+        self.summaries.append((result.id[:LONGEST_TEXT], summary))
+        if is_untaught(result):
+            return
+        self.verdicts.append(result.verdict)
+        if camera not in self.by_camera and len(self.by_camera) < MOST_CAMERAS:
+            self.by_camera[camera] = deque(maxlen=STRIP)
+        if camera in self.by_camera:
+            self.by_camera[camera].append(result.verdict)
+            self.reasons[camera] = _short(result.reason)
+
+    def add_snapshot(self, content: bytes) -> None:
+        """Takes the newest snapshot. Any thread may read `snapshots` meanwhile."""
+        self.snapshots = (Snapshot(time.time_ns() // 1000, tagged_id(content), content), *self.snapshots)[:SNAPSHOTS]
+
+    def snapshot(self, number: int | None = None) -> bytes | None:
+        """The one with that number while it is held, or the newest."""
+        return next((each.content for each in self.snapshots if number in (None, each.number)), None)
 
     def restore(self, newest_first: Sequence[Result]) -> None:
         """Replaces the recent results with these from the history."""
-        self.verdicts.clear()
-        self.times.clear()
+        for held in self.verdicts, self.times, self.by_camera, self.summaries:
+            held.clear()
         for result in reversed(newest_first):
             self.add_result(result)
 
@@ -100,27 +151,59 @@ class StationState:
     def tile(self, now: float, connected_at: float | None) -> Tile:
         """`connected_at` is when the dashboard subscribed; None while the broker is away."""
         live = connected_at is not None and self.is_live(now)
-        last, status = self.last, self.status
-        idle = max(0.0, now + self.clock_ahead - self.times[-1]) if self.times else None
-        alarms = [alarm.message[:LONGEST_TEXT] for alarm in status.alarms[:MOST_ALARMS]] if status else []
-        recent = list(self.verdicts)[-STRIP:]
-        if live and last and not alarms and recent[-INVALID_STREAK:] == ["invalid"] * INVALID_STREAK:
-            alarms.append(_short(last.reason) or "the pictures cannot be judged")
-        cause = _short(cause_of(last)) if last and last.reason else None
+        status, clock = self.status, now + self.clock_ahead
+        idle = max(0.0, clock - self.times[-1]) if self.times else None
+        raised, stops = (status.alarms[:MOST_ALARMS], status.stops[:MOST_ALARMS]) if status else ([], [])
+        alarms = [Notice(each.message[:LONGEST_TEXT], _short(each.camera), _age(each.since, clock)) for each in raised]
+        if live:
+            alarms += self._poor_yields(explained={each.camera for each in alarms})
+        snapshot, pictured = self._pictured()
         return Tile(
             name=self.name,
             state=self._state(now, connected_at, idle),
             live=live,
             quiet=None if self.last_heard is None else round(now - self.last_heard),
-            last=LastResult(last.seq, last.verdict, last.grade, _short(last.label), cause) if last else None,
+            last=self.summaries[-1][1] if self.summaries else None,
             idle=None if idle is None else round(idle),
             passed=self.verdicts.count("pass"),
             counted=len(self.verdicts),
             rate=status.rate if status else (1 / interval if (interval := self._result_interval()) > 0 else None),
-            recent=recent,
+            recent=list(self.verdicts)[-STRIP:],
             alarms=alarms,
-            snapshot=self.snapshot_number,
+            stops=[Notice(each.message[:LONGEST_TEXT], age=_age(each.time, clock)) for each in stops],
+            snapshot=snapshot,
+            pictured=pictured,
+            task=status.task[:LONGEST_TEXT] if status else "",
+            model=status and status.model[:LONGEST_TEXT],
+            cameras=[name[:LONGEST_TEXT] for name in status.cameras[:MOST_CAMERAS]] if status else [],
+            camera_kind=status.camera_kind[:LONGEST_TEXT] if status else "",
         )
+
+    def _pictured(self) -> tuple[int, LastResult | None]:
+        """The number of the newest snapshot whose result has come, and that result."""
+        for number, result_id, _ in self.snapshots:
+            if result_id is None:
+                return number, None
+            if found := next((each for name, each in reversed(self.summaries) if name == result_id), None):
+                return number, found
+        return 0, None
+
+    def _poor_yields(self, explained: set[str | None]) -> list[Notice]:
+        """`explained` are the cameras that have an alarm, which gives the cause of `invalid` results better."""
+        notices = []
+        in_use = (self.status and self.status.cameras) or [self.summaries[-1][1].camera if self.summaries else None]
+        for camera, verdicts in self.by_camera.items():
+            if camera not in in_use or len(verdicts) < STREAK:
+                continue
+            streak, passed = set(islice(reversed(verdicts), STREAK)), verdicts.count("pass")
+            if streak == {"invalid"}:
+                if not explained & {None, camera}:
+                    notices.append(Notice(self.reasons[camera] or "the pictures cannot be judged", camera))
+            elif "pass" not in streak:
+                notices.append(Notice(f"none of the last {STREAK} results passed; {_LOOK}", camera))
+            elif len(verdicts) == STRIP and passed <= LOW_YIELD * STRIP:
+                notices.append(Notice(f"only {passed} of the last {STRIP} results passed; {_LOOK}", camera))
+        return notices
 
     def _state(self, now: float, connected_at: float | None, idle: float | None) -> str:
         if connected_at is None:
@@ -150,6 +233,13 @@ class StationState:
 
 def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def _age(since: str, clock: float) -> int | None:
+    try:
+        return max(0, round(clock - _seconds(since)))
+    except MALFORMED:
+        return None
 
 
 def _short(text: str | None) -> str | None:

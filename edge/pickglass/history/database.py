@@ -19,13 +19,27 @@ from pickglass.mqtt.messages import Change, Result
 
 FILE_NAME = "history.sqlite"
 APPLICATION_ID = int.from_bytes(b"PGdh")
-VERSION = 1
+VERSION = 2
 WAIT_S = 30  # for a writer that is pruning the file
-# The first release's files lack these, and its dashboard ignores them.
-ADDITIONS = """CREATE TABLE IF NOT EXISTS statuses (
+# Turns format 1 into format 2. Some files of format 1 have `statuses`, and mark an unsent review by `urgency`.
+UPGRADE = f"""
+CREATE TABLE IF NOT EXISTS statuses (
     station TEXT PRIMARY KEY, journal TEXT NOT NULL, seq INTEGER NOT NULL, stopped INTEGER NOT NULL,
     heard_at REAL NOT NULL, context BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS unsent_reviews ON results (run) WHERE urgency < 0;"""
+ALTER TABLE results ADD reviewed_by TEXT NOT NULL DEFAULT '';
+-- The station has yet to take the review, or its withdrawal.
+ALTER TABLE results ADD unsent INTEGER NOT NULL DEFAULT 0;
+-- How the names of its pictures in the reviewed folder begin, with spaces between.
+ALTER TABLE results ADD filed TEXT NOT NULL DEFAULT '';
+UPDATE results SET urgency = 0, unsent = 1 WHERE urgency < 0;
+DROP INDEX IF EXISTS unsent_reviews;
+DROP INDEX to_review;
+CREATE INDEX unsent_reviews ON results (run) WHERE unsent;
+CREATE INDEX to_review ON results (run, urgency, seq, id) WHERE urgency > 0;
+PRAGMA user_version = {VERSION};
+"""
+# A reader may not upgrade a file, so it sees format 1 through this.
+_AS_FORMAT_2 = "CREATE TEMP VIEW results AS SELECT *, '' AS reviewed_by, 0 AS unsent, '' AS filed FROM main.results"
 SCHEMA = f"""
 CREATE TABLE stations (station TEXT PRIMARY KEY, hidden INTEGER NOT NULL DEFAULT 0);
 -- A run is one journal of one station. Every seq up to `high` is held, in a gap, lost, or dropped for the quota.
@@ -41,11 +55,10 @@ CREATE INDEX not_passed ON results (run, seq) WHERE verdict != 'pass';
 CREATE INDEX to_review ON results (urgency) WHERE urgency > 0;
 CREATE TABLE changes (entry INTEGER PRIMARY KEY, station TEXT NOT NULL, body BLOB NOT NULL, UNIQUE (station, body));
 CREATE TABLE models (model TEXT PRIMARY KEY, body BLOB NOT NULL);
-{ADDITIONS}
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
+{UPGRADE}
 """
-ENTRY_COLUMNS = "run, body, reviewed_at, reviewed_as"
+ENTRY_COLUMNS = "run, body, reviewed_at, reviewed_as, reviewed_by, filed"
 _PAGE = 2000  # rows in one read: a long read would keep the write-ahead log from being reused
 
 _results = msgspec.json.Decoder(Result)
@@ -56,8 +69,10 @@ class Entry(NamedTuple):
 
     run: int
     result: Result
-    reviewed_at: str | None
-    reviewed_as: str | None  # None once reviewed: the person agreed that it cannot be judged
+    reviewed_at: str | None  # None: it has no review, or that was withdrawn
+    reviewed_as: str | None  # None once reviewed: the person found that it cannot be judged
+    reviewed_by: str = ""  # or who withdrew the review
+    filed: tuple[str, ...] = ()  # how the names of its pictures in the reviewed folder begin
 
     @property
     def key(self) -> str:
@@ -70,9 +85,9 @@ def decode_result(body: bytes) -> Result:
     return _results.decode(unsealed(body))
 
 
-def entry(row: tuple[int, bytes, str | None, str | None]) -> Entry:
+def entry(row: tuple[int, bytes, str | None, str | None, str, str]) -> Entry:
     """From ENTRY_COLUMNS."""
-    return Entry(row[0], decode_result(row[1]), row[2], row[3])
+    return Entry(row[0], decode_result(row[1]), row[2], row[3], row[4], tuple(row[5].split()))
 
 
 def default_folder(broker: BrokerSettings) -> Path:
@@ -89,6 +104,11 @@ def check_format(connection: sqlite3.Connection, path: Path) -> None:
     sqlite.check_version(connection, path, VERSION)
 
 
+def is_format_1(connection: sqlite3.Connection) -> bool:
+    """Whether the file has yet to be upgraded."""
+    return bool(connection.execute("PRAGMA user_version").fetchone()[0] == 1)
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """`path` is the history file, or the dashboard's folder."""
@@ -96,6 +116,8 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite.connect(path, "ro", WAIT_S)) as connection:
             check_format(connection, path)
+            if is_format_1(connection):
+                connection.execute(_AS_FORMAT_2)
             yield connection
     except (sqlite3.Error, Damaged, msgspec.MsgspecError) as error:
         remedy = "run the dashboard, which repairs it" if is_damage(error) else "name the dashboard's --state-dir"
@@ -167,8 +189,8 @@ def latest(connection: sqlite3.Connection, station: str, count: int, *, not_pass
 
 
 def unsent_reviews(connection: sqlite3.Connection) -> list[Entry]:
-    """The results whose review their station has yet to take."""
-    query = f"SELECT {ENTRY_COLUMNS} FROM results INDEXED BY unsent_reviews WHERE urgency < 0"
+    """The results whose review, or its withdrawal, their station has yet to take."""
+    query = f"SELECT {ENTRY_COLUMNS} FROM results INDEXED BY unsent_reviews WHERE unsent"
     return list(map(entry, connection.execute(query)))
 
 
@@ -178,4 +200,12 @@ def find(connection: sqlite3.Connection, key: str) -> Entry:
     query = f"SELECT {ENTRY_COLUMNS} FROM results WHERE run = ? AND seq = ? ORDER BY arrival DESC"
     if (row := connection.execute(query, (run, seq)).fetchone()) is None:
         raise PickglassError("the history does not hold that result", "choose a later one")
+    return entry(row)
+
+
+def find_result(connection: sqlite3.Connection, result: Result) -> Entry:
+    """The entry of that very result, or PickglassError."""
+    query = f"SELECT {ENTRY_COLUMNS} FROM results JOIN runs USING (run) WHERE (station, journal, seq, id) = (?,?,?,?)"
+    if (row := connection.execute(query, (result.station, result.journal, result.seq, result.id)).fetchone()) is None:
+        raise PickglassError("the history does not hold that result yet", "try again in a moment")
     return entry(row)

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # The order in which kept pictures are offered for review, highest first.
 URGENCY: dict[Verdict, int] = {"pass": 1, "invalid": 2, "fail": 3, "review": 4}
 MAX_CHANGES = 1000  # of one station
+_SET_REVIEW = "unsent = 1, urgency = ?, reviewed_at = ?, reviewed_as = ?, reviewed_by = ?, filed = ?"
 
 
 class ModelFacts(msgspec.Struct, frozen=True):
@@ -43,6 +44,16 @@ class MissingRange(NamedTuple):
     journal: str
     first: int
     last: int
+
+
+def is_untaught(result: Result) -> bool:
+    """Whether it comes from a station that had no model yet, and so is no verdict on anything."""
+    return result.code == "no_model"
+
+
+def urgency_of(result: Result) -> int:
+    """Its place in the review queue while it has no review; 0: it does not wait there."""
+    return URGENCY[result.verdict] if result.kept and not is_untaught(result) else 0
 
 
 def model_facts(connection: sqlite3.Connection, model: str) -> ModelFacts:
@@ -147,13 +158,17 @@ class HistoryWriter:
             lost = sum(min(last, gap.last) - max(first, gap.first) + 1 for first, last in cut)
             self._connection.execute("UPDATE runs SET lost = lost + ? WHERE run = ?", (lost, run))
 
-    def mark_reviewed(self, entry: database.Entry, label: str | None) -> None:
+    def mark_reviewed(self, entry: database.Entry, label: str | None, by: str = "", filed: Iterable[str] = ()) -> None:
         """Stores a review, and takes the result off the review queue. It is unsent until `mark_sent`."""
-        self._update(entry, "urgency = -1, reviewed_at = ?, reviewed_as = ?", timestamp(), label)
+        self._update(entry, _SET_REVIEW, 0, timestamp(), label, by, " ".join(filed))
+
+    def mark_withdrawn(self, entry: database.Entry, by: str) -> None:
+        """Takes a review back, and returns the result to the queue. That is unsent until `mark_sent`."""
+        self._update(entry, _SET_REVIEW, urgency_of(entry.result), None, None, by, "")
 
     def mark_sent(self, entry: database.Entry) -> None:
-        """The result's station has taken its review."""
-        self._update(entry, "urgency = 0")
+        """The result's station has taken its review, or its withdrawal."""
+        self._update(entry, "unsent = 0")
 
     def mark_pictureless(self, entry: database.Entry) -> None:
         """Takes a result off the review queue, since its station no longer has the picture."""
@@ -199,7 +214,10 @@ class HistoryWriter:
         if not self._connection.execute("SELECT 1 FROM sqlite_schema").fetchone():
             self._connection.executescript(f"PRAGMA auto_vacuum = FULL; BEGIN; {database.SCHEMA} COMMIT;")
         database.check_format(self._connection, self.path)
-        self._connection.executescript(database.ADDITIONS)
+        if database.is_format_1(self._connection):
+            log.info("Upgrading the history %s to format %d", self.path, database.VERSION)
+            with self._connection:  # A failure leaves format 1 whole.
+                self._connection.executescript(f"BEGIN; {database.UPGRADE} COMMIT;")
         # NORMAL may lose the last commits at a power cut. They then form a gap, and are fetched again.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"
@@ -215,11 +233,10 @@ class HistoryWriter:
 
     def _add_result(self, result: Result) -> bool:
         run, high = self._run(result.station, result.journal)
-        urgency = URGENCY[result.verdict] if result.kept else 0
         body = sealed(msgspec.json.encode(result))
         inserted = self._connection.execute(
             "INSERT OR IGNORE INTO results (run, seq, id, time, verdict, urgency, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (run, result.seq, result.id, result.time, result.verdict, urgency, body),
+            (run, result.seq, result.id, result.time, result.verdict, urgency_of(result), body),
         ).rowcount
         if result.seq > high:
             self._advance(run, high, missing_to=result.seq - 1, seq=result.seq)

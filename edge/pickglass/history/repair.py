@@ -60,10 +60,12 @@ def rebuild(path: Path, draft: Path) -> int:
 
 def _copy(new: sqlite3.Connection, rowid: int, values: list[object]) -> None:
     match values:
-        case [None, int(run), _, _, _, _, int(urgency), str() | None as at, str() | None as label, bytes(body)]:
+        case [None, int(), _, _, _, _, int(urgency), _, _, bytes()]:  # as format 1 wrote it
+            _copy(new, rowid, [*values[:6], max(urgency, 0), *values[7:], "", int(urgency < 0), ""])
+        case [None, int(run), _, _, _, _, int(), str() | None, str() | None, bytes(body), str(), 0 | 1, str()]:
             result = database.decode_result(body)
-            row = rowid, run, result.seq, result.id, result.time, result.verdict, urgency, at, label, body
-            new.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            row = rowid, run, result.seq, result.id, result.time, result.verdict, *values[6:]
+            new.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         case [None, str(station), str(journal), int(high), int()]:  # what is lost for good is counted again
             new.execute("INSERT INTO runs VALUES (?, ?, ?, ?, 0)", (rowid, station, journal, high))
         case [None, str(station), bytes(body)]:

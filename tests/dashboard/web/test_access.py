@@ -14,7 +14,8 @@ from tests.rigs.dashboard import Site
 
 PASSWORD = "wörk and weft"
 READS = ["fleet", "station?station=a", "snapshot?station=a", "picture?id=1-1", "case?id=1-1", "results.csv"]
-WRITES = ["next", "reviews", "hide"]
+READS += ["stations", "waiting"]
+WRITES = ["next", "reviews", "withdraw", "hide"]
 
 
 def statuses(site, **headers):

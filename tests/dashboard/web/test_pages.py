@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 
 from pickglass.dashboard.server import ServerSettings, serving
 from pickglass.finding import Region
-from pickglass.io.pictures import find_pictures
 from pickglass.labels import Classes
 from pickglass.mqtt import topics
 from pickglass.mqtt.messages import Alarm, Change, timestamp
@@ -71,41 +70,6 @@ def test_the_station_page_works_without_internet(page, broker, site):
         page.get_by_role("button", name="Download CSV").click()
     assert len(download.value.path().read_text().splitlines()) == 5
     assert all(url.startswith(site.url) for url in requests)
-
-
-def test_one_key_confirms_or_corrects(page, broker, site):
-    def press(key, on):
-        expect(page.locator(f".case[data-id='1-{on}'][aria-busy=false]")).to_be_visible()
-        page.keyboard.press(key)
-
-    line = Pretender(broker)
-    for _ in range(3):
-        line.inspect("fail")
-    line.report()
-    site.tile(counted=3)
-    page.goto(site.url)
-    page.get_by_role("link", name="Review").click()
-    press("Enter", on=3)
-    press("5", on=2)
-    press("ArrowLeft", on=1)
-    press("e", on=2)
-    press("ArrowRight", on=1)
-    expect(page.get_by_text("Nothing to review")).to_be_visible()
-    assert [path.parent.name for path in find_pictures(site.folder / "reviewed")] == ["2", "3.5"]
-    assert [row["reviewed_as"] for row in site.rows()] == ["", "3.5", "2"]
-
-
-def test_a_review_that_the_station_refuses_shows_a_warning(page, broker, site):
-    line = Pretender(broker)
-    line.takes_reviews = False
-    line.inspect("fail")
-    line.inspect("fail")
-    line.report()
-    site.tile(counted=2)
-    page.goto(f"{site.url}#review")
-    expect(page.locator(".case[aria-busy=false]")).to_be_visible()
-    page.keyboard.press("4")
-    expect(page.get_by_text("no. 2 is saved here, but line-1 did not take it")).to_be_in_viewport()
 
 
 def test_text_from_the_broker_stays_text_and_fits_a_phone(page, broker, site):

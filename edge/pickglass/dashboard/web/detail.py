@@ -1,6 +1,5 @@
 """What the page of one station shows, worked out from its latest results."""
 
-import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,18 +9,17 @@ from typing import Any
 import msgspec
 
 from pickglass.dashboard.station_state import StationState
-from pickglass.finding import SEVERITY
-from pickglass.history import database
-from pickglass.history.recorder import ModelFacts, model_facts
-from pickglass.labels import Flaws, Grades, Labels
+from pickglass.dashboard.web.trend import bounded, trend
+from pickglass.finding import SEVERITY, cause_of
+from pickglass.history import database, waiting
+from pickglass.history.recorder import ModelFacts, is_untaught, model_facts
+from pickglass.labels import Grades, Labels
 from pickglass.mqtt.messages import Result
 
 MAX_WINDOW = 20_000  # results
 GALLERY = 12
-_POINTS = 400  # of a trend
 _BARS = 12
 _READINGS = 20
-_LARGEST = 1e100  # sums of such numbers stay finite
 
 
 def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
@@ -30,8 +28,16 @@ def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
     model = status.model if status else last.model if last else ""
     with database.reading(path) as connection:
         results = [each.result for each in reversed(database.latest(connection, station.name, window))]
+        results = [result for result in results if not is_untaught(result)]
         rejects = database.latest(connection, station.name, GALLERY, not_passed=True)
+        rejects = [each for each in rejects if not is_untaught(each.result)]
+        # A long fault keeps few pictures, and must not push those out.
+        kept = [each for each in rejects if each.result.kept]
+        if len(kept) < len(rejects):
+            kept += waiting.latest_not_passed(connection, station.name, GALLERY)
+        kept = sorted({each.key: each for each in kept}.values(), key=lambda e: (e.run, e.result.seq), reverse=True)
         facts = model_facts(connection, model)
+        rules = {name: model_facts(connection, name).labels for name in {model, *(each.model for each in results)}}
         # A gap in a journal that the station no longer has can never be filled.
         missing, stranded, lost = connection.execute(
             "SELECT total(size * current), total(size * NOT current), total(lost) FROM (SELECT lost,"
@@ -52,11 +58,12 @@ def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
         "missing": int(missing),
         "lost": int(lost + stranded),
         "verdicts": dict.fromkeys(SEVERITY, 0) | Counter(result.verdict for result in results),
-        "trend": trend(results, model, facts.labels),
+        "trend": trend(results, model, rules),
         "distribution": distribution(results, facts.labels),
         "health": health(results),
         "changes": database.read_changes(path, station.name)[:-51:-1],
-        "gallery": [with_key(each) for each in rejects],
+        "gallery": [with_key(each) for each in kept[:GALLERY]],
+        "unkept": [_unkept(each.result) for each in rejects if not each.result.kept],
     }
 
 
@@ -65,25 +72,8 @@ def with_key(entry: database.Entry) -> Result:
     return msgspec.structs.replace(entry.result, id=entry.key)
 
 
-def trend(results: Sequence[Result], model: str, labels: Labels | None) -> dict[str, Any]:
-    """A point stands for one result or, in a long window, several; their extremes are kept."""
-    graded = isinstance(labels, Grades) or (labels is None and any(result.grade is not None for result in results))
-    if not graded:  # A grade means the same whatever gave it, but each model has its own scale of scores.
-        results = [result for result in results if result.model == model]
-    size = math.ceil(len(results) / _POINTS) or 1
-    groups = [results[start : start + size] for start in range(0, len(results), size)]
-    values = [[_bounded(v) for r in group if (v := r.grade if graded else r.score) is not None] for group in groups]
-    return {
-        "name": "Grade" if graded else "Score",
-        "limit": labels.limit if isinstance(labels, Grades | Flaws) else None,
-        "fails": "below" if graded else "above",
-        "span": [1, 5] if graded else [],
-        "seq": [group[-1].seq for group in groups],
-        "time": [group[-1].time for group in groups],
-        "mean": [statistics.fmean(group) if group else None for group in values],
-        "low": [min(group, default=None) for group in values],
-        "high": [max(group, default=None) for group in values],
-    }
+def _unkept(result: Result) -> dict[str, Any]:
+    return {"seq": result.seq, "time": result.time, "verdict": result.verdict, "cause": cause_of(result)}
 
 
 def distribution(results: Sequence[Result], labels: Labels | None) -> list[dict[str, Any]]:
@@ -111,12 +101,8 @@ def distribution(results: Sequence[Result], labels: Labels | None) -> list[dict[
 def health(results: Sequence[Result]) -> list[dict[str, Any]]:
     """The picture gate's readings: the latest beside the window's."""
     names = list(next((result.health for result in reversed(results) if result.health), {}))[:_READINGS]
-    readings = {name: [_bounded(r.health[name]) for r in results if name in r.health] for name in names}
+    readings = {name: [bounded(r.health[name]) for r in results if name in r.health] for name in names}
     return [
         {"name": name, "now": values[-1], "median": statistics.median(values), "low": min(values), "high": max(values)}
         for name, values in readings.items()
     ]
-
-
-def _bounded(value: float) -> float:
-    return max(-_LARGEST, min(value, _LARGEST))

@@ -1,8 +1,6 @@
 """The addresses that the page uses. Whatever waits for a disk or a station runs in a thread."""
 
 import asyncio
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +8,15 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from pickglass.dashboard import validation
 from pickglass.dashboard.services import Services
 from pickglass.dashboard.web import bench, detail, export, rolls, setup, teach, tune
 from pickglass.dashboard.web.requests import json_response, read_parameters
 from pickglass.errors import PickglassError
-from pickglass.history import database
-from pickglass.io.spreadsheets import csv_lines
-from pickglass.mqtt.messages import MALFORMED, Text
+from pickglass.mqtt.messages import MAX_VIEWS, Text
 
 PAGE = Path(__file__).with_name("page")
 MAX_BODY_BYTES = 256 << 10
-SCREENS = (bench, rolls, setup, teach, tune)
+SCREENS = (bench, export, rolls, setup, teach, tune)
 
 
 class StationQuery(msgspec.Struct):
@@ -31,11 +26,19 @@ class StationQuery(msgspec.Struct):
     last: Annotated[int, msgspec.Meta(ge=1, le=detail.MAX_WINDOW)] = 200
 
 
+class SnapshotQuery(msgspec.Struct):
+    """A station's snapshot: the newest, or the one that its tile names."""
+
+    station: Text
+    n: int | None = None
+
+
 class ResultQuery(msgspec.Struct):
     """A result by its key; `original` asks for the lossless picture."""
 
     id: Text
     original: bool = False
+    view: Annotated[int, msgspec.Meta(ge=0, lt=MAX_VIEWS)] = 0
 
 
 class NextItemQuery(msgspec.Struct):
@@ -46,19 +49,18 @@ class NextItemQuery(msgspec.Struct):
     skipped: list[Text] = []
 
 
-class ReviewBody(msgspec.Struct):
-    """A reviewer's label; None says that the picture cannot be judged."""
+class WithdrawalBody(msgspec.Struct, kw_only=True):
+    """`replaces` is the time of the review that the person has seen on this result, if there is one."""
 
     id: Text
+    by: Text = ""
+    replaces: Text | None = None
+
+
+class ReviewBody(WithdrawalBody, kw_only=True):
+    """A reviewer's label; None says that the picture cannot be judged."""
+
     label: Text | None
-
-
-class ExportQuery(msgspec.Struct):
-    """Which results to export. The times are ISO 8601."""
-
-    station: Text | None = None
-    since: Text | None = None
-    until: Text | None = None
 
 
 def application(services: Services) -> web.Application:
@@ -75,19 +77,25 @@ def application(services: Services) -> web.Application:
 
     @routes.get("/api/fleet")
     async def overview(request: web.Request) -> web.Response:
+        local = services.local and services.local.state()
         state = {
             "connected": monitor.connected,
-            "problems": list(monitor.problems.values()),
+            "problems": [*monitor.problems.values(), *([local.problem] if local and local.problem else [])],
             "skipped": monitor.skipped,
+            "setup": local and local.stage,
         }
         return json_response(state | {"login": has_login, "stations": monitor.tiles()})
 
     @routes.get("/api/station")
     async def station(request: web.Request) -> web.Response:
         parameters = await read_parameters(request, StationQuery)
-        return json_response(
-            await asyncio.to_thread(detail.detail, path, monitor.station(parameters.station), parameters.last)
-        )
+        state = monitor.station(parameters.station)
+        shown = await asyncio.to_thread(detail.detail, path, state, parameters.last)
+        return json_response(shown | {"hidden": state.hidden, "tile": monitor.tile(state.name)})
+
+    @routes.get("/api/stations")
+    async def stations(request: web.Request) -> web.Response:
+        return json_response(monitor.names())
 
     @routes.post("/api/hide")
     async def hide(request: web.Request) -> web.Response:
@@ -96,14 +104,16 @@ def application(services: Services) -> web.Application:
 
     @routes.get("/api/snapshot")
     async def snapshot(request: web.Request) -> web.Response:
-        content = monitor.station((await read_parameters(request, StationQuery)).station).snapshot
+        parameters = await read_parameters(request, SnapshotQuery)
+        content = monitor.station(parameters.station).snapshot(parameters.n)
         return web.Response(body=content, content_type="image/jpeg") if content else web.Response(status=404)
 
     @routes.get("/api/picture")
     async def picture(request: web.Request) -> web.Response:
         parameters = await read_parameters(request, ResultQuery)
-        result = (await asyncio.to_thread(reviews.find_item, parameters.id)).result
-        content = await asyncio.wrap_future(station_pool.submit(pictures.read, result, preview=not parameters.original))
+        result = (await asyncio.to_thread(reviews.find, parameters.id)).result
+        work = station_pool.submit(pictures.read, result, parameters.view, preview=not parameters.original)
+        content = await asyncio.wrap_future(work)
         return web.Response(body=content, content_type="image/png" if parameters.original else "image/jpeg")
 
     @routes.get("/api/case")
@@ -118,28 +128,22 @@ def application(services: Services) -> web.Application:
         work = station_pool.submit(reviews.next_item, parameters.station, parameters.passes, parameters.skipped)
         return json_response(await asyncio.wrap_future(work))
 
+    @routes.get("/api/waiting")
+    async def waiting(request: web.Request) -> web.Response:
+        parameters = await read_parameters(request, NextItemQuery)
+        return json_response(await asyncio.to_thread(reviews.backlog, parameters.station, parameters.passes))
+
     @routes.post("/api/reviews")
     async def decide(request: web.Request) -> web.Response:
-        parameters = await read_parameters(request, ReviewBody)
-        return json_response(
-            await asyncio.wrap_future(station_pool.submit(reviews.decide, parameters.id, parameters.label))
-        )
+        body = await read_parameters(request, ReviewBody)
+        work = station_pool.submit(reviews.decide, body.id, body.label, body.by, body.replaces)
+        return json_response(await asyncio.wrap_future(work))
 
-    @routes.get("/api/results.csv")
-    async def results(request: web.Request) -> web.StreamResponse:
-        parameters = await read_parameters(request, ExportQuery)
-        try:
-            since, until = (text and validation.utc(text) for text in (parameters.since, parameters.until))
-        except MALFORMED:
-            raise web.HTTPBadRequest(text="A time is malformed; write it as 2026-03-01T06:00:00Z") from None
-        lines = csv_lines(export.rows(database.read_entries(path, parameters.station or None, since, until)))
-        response = web.StreamResponse(headers={"Content-Disposition": 'attachment; filename="pickglass-results.csv"'})
-        response.content_type, response.charset = "text/csv", "utf-8"
-        await response.prepare(request)
-        with suppress(ConnectionError):  # The download was cancelled.
-            while block := await asyncio.to_thread(lambda: b"".join(islice(lines, 1000))):
-                await response.write(block)
-        return response
+    @routes.post("/api/withdraw")
+    async def withdraw(request: web.Request) -> web.Response:
+        body = await read_parameters(request, WithdrawalBody)
+        work = station_pool.submit(reviews.withdraw, body.id, body.by, body.replaces)
+        return json_response(await asyncio.wrap_future(work))
 
     app = web.Application(middlewares=[_errors_as_text], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)

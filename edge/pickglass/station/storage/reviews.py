@@ -19,7 +19,7 @@ def serve(recorder: ResultRecorder, request: ReviewRequest) -> Iterator[Response
     result = recorder.journal.result(request.seq)
     if result is None or result.id != request.id:
         raise PickglassError(f"the journal holds no result {request.seq} with that id", "check its `seq` and `id`")
-    review = {"id": request.id, "seq": request.seq, "label": request.label}
+    review = {name: getattr(request, name) for name in ("id", "seq", "label", "withdrawn", "by")}
     event = Event(timestamp(), KIND, msgspec.json.encode(review))
     try:
         recorder.with_room(lambda: recorder.journal.write(events=[event]))
@@ -39,6 +39,7 @@ def reviews_lost_at(journal: Journal) -> str:
 
 
 def read_reviews(journal: Journal) -> dict[str, str | None]:
-    """The latest label that a person gave each result, by the result's id."""
+    """The latest label that a person gave each result, by the result's id, unless it was withdrawn."""
     stored = (msgspec.json.decode(event.json, type=ReviewRequest) for event in journal.events() if event.kind == KIND)
-    return {review.id: review.label for review in stored}
+    latest = {review.id: review for review in stored}
+    return {review.id: review.label for review in latest.values() if not review.withdrawn}

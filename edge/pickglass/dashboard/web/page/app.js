@@ -18,7 +18,7 @@ import { needsAttention } from "./tile.js";
 const VIEWS = { overview, station, review, setup, teach, tune, bench, rolls, export: exporter };
 const LINKS = { overview: "Stations", review: "Review", teach: "Teach", tune: "Tune", bench: "Bench", rolls: "Reports", export: "Export" };
 // The link that stands for a view without one of its own.
-const PARENTS = { station: "overview", setup: "overview" };
+const PARENTS = { station: "overview" };
 const PAUSE = 250;
 const PATIENCE_SECONDS = 5;
 
@@ -36,13 +36,14 @@ function content() {
 
 function redraw() {
   if (!fleet || !view) return;
+  if (fleet.setup === "needed" && place === "overview") return location.replace("#setup");
   const link = ([name, text]) => html`<a href="#${name}" aria-current=${name === (PARENTS[place] ?? place)}>${text}</a>`;
   const attention = fleet.stations.filter(needsAttention).length;
   document.title = attention ? `(${attention}) Pickglass` : "Pickglass";
   render(html`
     <header class="top">
       <a class="brand" href="#overview"><img src="page/logo.svg" alt=""><span>Pickglass</span></a>
-      <nav aria-label="Screens">${Object.entries(LINKS).map(link)}</nav>
+      <nav aria-label="Screens">${Object.entries(LINKS).map(link)}${fleet.setup ? link(["setup", "Set-up"]) : nothing}</nav>
       <span class="link ${fleet.connected ? "pass" : "fail"}">${icon(fleet.connected ? "pass" : "fail")}<span>${fleet.connected ? "Connected" : "Not connected"}</span></span>
     </header>
     <main>${fleet.problems.map(alarm)}${content()}</main>
@@ -71,6 +72,11 @@ const cutOff = () => ({
   problems: ["The dashboard's server does not answer. Trying again."],
   stations: (fleet?.stations ?? []).map((each) => ({ ...each, live: false, state: "unknown" })),
 });
+
+// The screen that was asked for before signing in, which login.js has noted.
+const wanted = sessionStorage.getItem("pickglass-wanted");
+sessionStorage.removeItem("pickglass-wanted");
+if (wanted) history.replaceState(null, "", wanted);
 
 addEventListener("hashchange", route);
 route();

@@ -2,13 +2,18 @@ import { html } from "./vendor/lit-html.js";
 import { count, figure, percent, rate } from "./parts.js";
 import { needsAttention, tile } from "./tile.js";
 
-// Above this many stations the tiles shrink, and those that need attention come first.
+// Above so many stations the tiles shrink; above so many, or on a narrow screen, they show no picture.
 const ROOMY = 8;
+const PICTURED = 4;
+const narrow = matchMedia("(max-width: 900px)");
 
 const empty = html`<div class="empty">
   <h1>No station yet</h1>
   <p>Start one with <code>pickglass run station.toml</code>, on the same broker. It appears here by itself.</p>
 </div>`;
+
+// A machine that is held comes first, then a live station with an alarm, then one that is away.
+const trouble = (station) => needsAttention(station) * (1 + station.live + (station.stops.length > 0));
 
 export function overview() {
   return ({ stations }) => {
@@ -16,7 +21,8 @@ export function overview() {
     const roomy = stations.length <= ROOMY;
     const live = stations.filter((station) => station.live);
     const total = (key) => live.reduce((sum, station) => sum + (station[key] ?? 0), 0);
-    const ordered = roomy ? stations : [...stations].sort((a, b) => needsAttention(b) - needsAttention(a));
+    const pictured = stations.length <= PICTURED && !narrow.matches;
+    const ordered = [...stations].sort((a, b) => trouble(b) - trouble(a));
     return html`
       <div class="title">
         <h1>Overview</h1>
@@ -27,6 +33,6 @@ export function overview() {
           ${figure("Rate", rate(total("rate")))}
         </dl>
       </div>
-      <div class="tiles ${roomy ? "roomy" : "dense"}">${ordered.map((station) => tile(station, roomy))}</div>`;
+      <div class="tiles ${roomy ? "roomy" : "dense"}">${ordered.map((station) => tile(station, roomy, pictured))}</div>`;
   };
 }

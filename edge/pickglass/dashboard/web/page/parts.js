@@ -8,6 +8,7 @@ const SHAPES = {
   review: svg`<path d="M12 1.2 22.8 12 12 22.8 1.2 12Z"/><path d="M9.7 9.8a2.3 2.3 0 1 1 2.3 2.6v.8m0 3v.1"/>`,
   invalid: svg`<circle cx="12" cy="12" r="10"/><path d="M5 19 19 5"/>`,
   alarm: svg`<path d="M12 3 22.5 21h-21Z"/><path d="M12 10v4.5m0 3v.1"/>`,
+  untaught: svg`<circle cx="12" cy="12" r="10"/><path d="M12 7.5v9M7.5 12h9"/>`,
   quiet: svg`<circle cx="12" cy="12" r="10" stroke-dasharray="2.5 4.5"/><path d="M8 12h8"/>`,
 };
 
@@ -24,10 +25,16 @@ export const number = (value) => value?.toLocaleString(undefined, { maximumSigni
 export const words = (name) => name.replaceAll("_", " ");
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
 export const moment = (time) => `${new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" })}, ${clock(time)}`;
+// The time of day, with its date unless that is today's.
+export const when = (time) => (new Date(time).toDateString() === new Date().toDateString() ? clock(time) : moment(time));
 export const answer = (finding) => (finding.grade != null ? `Grade ${finding.grade}` : (finding.label ?? ""));
 
-// Rounded down, so that 100% means that all passed.
-export const percent = (part, whole) => (whole ? `${Math.floor((1000 * part) / whole) / 10}%` : "–");
+// Rounded down, so that 100% means all; and 0% means none.
+export function percent(part, whole) {
+  if (!whole) return "–";
+  const tenths = Math.floor((1000 * part) / whole);
+  return part && !tenths ? "<0.1%" : `${tenths / 10}%`;
+}
 
 export function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];

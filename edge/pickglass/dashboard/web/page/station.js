@@ -1,11 +1,12 @@
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, repeat } from "./api.js";
-import { alarm, answer, badge, clock, count, figure, moment, number, panel, percent, words } from "./parts.js";
-import { figures, headline, isStill, livePicture } from "./tile.js";
+import { Refusal, address, get, post, repeat, worker } from "./api.js";
+import { alarm, answer, badge, count, figure, moment, number, panel, percent, when, words } from "./parts.js";
+import { figures, invitation, isStill, isUntaught, notices, verdictAndPicture } from "./tile.js";
 import "./trend.js";
 
 // How many results the page covers: milliseconds between two readings of them.
 const WINDOWS = { 200: 700, 2000: 2000, 20000: 10000 };
+const VERDICTS = ["pass", "review", "fail", "invalid"];
 const GALLERY_PAUSE = 5000;
 // The gate's readings that a line engineer can act on. The others are a click away.
 const READINGS = { brightness: "Brightness", sharpness: "Sharpness", clipped: "Glare", streak: "Streaking" };
@@ -15,6 +16,8 @@ const none = (text) => html`<p class="dim">${text}</p>`;
 const trend = (trend) =>
   panel("trend", `${trend.name} trend`, html`<pg-trend role="img" aria-label="${trend.name} of the latest results" .trend=${trend}></pg-trend>`,
     html`<p class="legend"><span class="mean">Running mean</span>
+      ${["fail", "review", "invalid"].map((verdict) =>
+        (verdict === "invalid" ? trend.invalid.some(Boolean) : trend.verdict.includes(verdict)) ? html`<span class="mark ${verdict}">${verdict}</span>` : nothing)}
       ${trend.limit == null ? nothing : html`<span class="limit">Fails ${trend.fails} ${number(trend.limit)}</span>`}</p>`);
 
 function distribution({ distribution: rows, verdicts }) {
@@ -25,7 +28,7 @@ function distribution({ distribution: rows, verdicts }) {
     <table class="bars">${rows.map((row) => html`<tr>
       <th>${row.name}</th><td><div>${Object.keys(row.verdicts).map((verdict) => share(row, verdict))}</div></td><td>${count(row.count)}</td>
     </tr>`)}</table>
-    <div class="shares">${Object.entries(verdicts).map(([verdict, n]) => html`<span>${badge(verdict)} ${percent(n, total)}</span>`)}</div>`);
+    <div class="shares">${Object.entries(verdicts).map(([verdict, n]) => html`<span title=${count(n)}>${badge(verdict)} ${percent(n, total)}</span>`)}</div>`);
 }
 
 function health({ health: readings }) {
@@ -54,14 +57,19 @@ const model = (detail) => panel("model", "Model and changes", html`
   </dl>
   ${detail.changes.length ? html`<ol class="changes">${detail.changes.map((change) => html`<li>
       <b>${change.verb}</b> ${change.name} ${hash(change.model)}
-      <span class="dim">${moment(change.time)}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
+      <span class="dim">${moment(change.time)}${change.by ? ` · ${change.by}` : ""}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
 
-const gallery = (station, results) => panel("gallery", "Did not pass", results.length
-  ? html`<div>${results.map((result) => html`<a href=${address("#review", { station, id: result.id })} title=${result.reason ?? ""}>
-      ${result.thumbnail ?? html`<div class="picture absent" data-absent=${result.absent ?? (result.kept ? "…" : "Not kept")}></div>`}
-      <p>${badge(result.verdict)}<span>${answer(result)}</span></p>
-      <p class="dim">No. ${count(result.seq)} · ${clock(result.time)}</p></a>`)}</div>`
-  : none("Every result held here passed."), html`<a class="button" href=${address("#review", { station })}>Review</a>`);
+// Those of the latest rejects that have no picture.
+const unkept = (results) => html`<p class="dim unkept">No picture was kept of ${results.length === 1 ? "one recent result:" : `${results.length} recent results. The last:`}
+  no. ${count(results[0].seq)}, ${when(results[0].time)}, ${[...new Set([results[0].verdict, results[0].cause])].join(", ")}.</p>`;
+
+const gallery = (station, results, others) => panel("gallery", "Did not pass", html`
+  ${others.length ? unkept(others) : results.length ? nothing : none("Every result held here passed.")}
+  <div>${results.map((result) => html`<a href=${address("#review", { station, id: result.id })} title=${result.reason ?? ""}>
+    ${result.thumbnail ?? html`<div class="picture absent" data-absent=${result.absent ?? "…"}></div>`}
+    <p>${badge(result.verdict)}<span>${answer(result)}</span></p>
+    <p class="dim">No. ${count(result.seq)} · ${when(result.time)}${result.camera ? ` · camera ${result.camera}` : ""}</p></a>`)}</div>`,
+  html`<a class="button" href=${address("#review", { station })}>Review</a>`);
 
 // One at a time: a browser has few connections, and a slow station must not take those that the tiles need.
 async function thumbnail({ id, seq }) {
@@ -69,11 +77,10 @@ async function thumbnail({ id, seq }) {
   return image.decode().then(() => html`<div class="picture">${image}</div>`, () => null);
 }
 
-function notes({ missing, lost, backlog, clock_synced, context, totals }) {
+function notes({ missing, lost, backlog, clock_synced, context }, { cameras }) {
   const notes = [
+    cameras.length > 1 && `Cameras: ${cameras.join(", ")}`,
     Object.entries(context).map(([key, value]) => `${key} ${value}`).join(" · "),
-    ...totals.map(({ lot, parts, since, verdicts }) =>
-      `${lot == null ? "" : `Lot ${lot}: `}${count(parts)} parts since ${moment(since)}, ${count(verdicts.pass ?? 0)} passed.`),
     !clock_synced && "The station's clock is not synchronised: its times may be wrong.",
     backlog > 10 && `${count(backlog)} results wait at the station.`,
     missing > 0 && `${count(missing)} results are not here yet: they are fetched from the station's journal.`,
@@ -81,6 +88,16 @@ function notes({ missing, lost, backlog, clock_synced, context, totals }) {
   ].filter(Boolean);
   return notes.length ? html`<p class="dim notes">${notes.map((note) => html`<span>${note}</span>`)}</p>` : nothing;
 }
+
+// The parts that went along a belt: in all, and of the present lot.
+const belt = (totals) => panel("belt", "Parts counted", html`<div class="scrolls"><table class="rows">
+  <tr><th></th><th>Parts</th>${VERDICTS.map((verdict) => html`<th>${badge(verdict)}</th>`)}</tr>
+  ${totals.map(({ lot, parts, since, verdicts }) => html`<tr>
+    <th>${lot == null ? "All" : `Lot ${lot}`} <small>since ${when(since)}</small></th><td><b>${count(parts)}</b></td>
+    ${VERDICTS.map((verdict) => html`<td>${count(verdicts[verdict] ?? 0)}</td>`)}</tr>`)}</table></div>`);
+
+const welcome = (station) => panel("welcome", "It has no model yet", html`
+  <p>Show it some pictures and say what they are. It judges nothing, and passes nothing, until it has been taught.</p>${invitation(station)}`);
 
 export function station(query, redraw, signal) {
   const name = query.get("station");
@@ -105,34 +122,43 @@ export function station(query, redraw, signal) {
     const [begun, fresh] = [performance.now(), due ? detail.gallery : rejects];
     for (const result of fresh) {
       result.thumbnail ??= rejects.find(({ id }) => id === result.id)?.thumbnail;
-      if (result.kept && !signal.aborted) result.thumbnail ??= await thumbnail(result);
-      if (result.kept && !result.thumbnail) result.absent = "Not available";
+      if (!signal.aborted) result.thumbnail ??= await thumbnail(result);
+      if (!result.thumbnail) result.absent = "Not available";
     }
     if (!document.querySelector(".gallery a:hover")) rejects = fresh;
     due = performance.now() + GALLERY_PAUSE + 3 * (performance.now() - begun);
   }, 200, signal);
 
-  const hide = () => post("hide", { station: name }).then(() => (location.hash = "#overview"));
+  const hiding = worker(redraw);
+  const hide = () => hiding.run(async () => {
+    await post("hide", { station: name });
+    location.hash = "#overview";
+  });
 
   const windows = Object.keys(WINDOWS).map((size) =>
     html`<a href=${address("#station", { station: name, last: size })} aria-current=${size === last}>${count(+size)}</a>`);
 
   return ({ stations }) => {
-    const now = stations.find((each) => each.name === name);
-    if (!now || !detail) return refusal ? alarm(refusal) : nothing;
+    if (!detail) return refusal ? alarm(refusal) : nothing;
+    // A hidden station is not in the fleet, and is never live.
+    const now = stations.find((each) => each.name === name) ?? { ...detail.tile, live: false, state: "hidden" };
+    const untaught = isUntaught(now);
     return html`
       <div class="title">
-        <h1>${name} <span class="state">${words(now.state)}</span></h1>
+        <h1>${name} <span class="state">${untaught ? "ready" : words(now.state)}</span></h1>
         <div class="actions">
-          <span class="dim">Last</span><nav class="choice" aria-label="Results shown">${windows}</nav>
+          ${untaught ? nothing : html`<span class="dim">Last</span><nav class="choice" aria-label="Results shown">${windows}</nav>`}
+          ${now.camera_kind === "push" ? html`<a class="button" href=${address("#setup", { station: name })}>Judge a photograph</a>` : nothing}
           <a class="button" href=${address("#export", { station: name })}>Export</a>
-          ${now.live ? nothing : html`<button title="Until it is heard again. Its results stay." @click=${hide}>Hide station</button>`}
+          ${now.live || now.state === "hidden" ? nothing : html`<button title="Until it is heard again. Its results stay." @click=${hide}>Hide station</button>`}
         </div>
       </div>
-      ${refusal ? alarm(refusal) : nothing}${now.alarms.map(alarm)}${notes(detail)}
+      ${[refusal, hiding.problem].filter(Boolean).map(alarm)}${notices(now)}${notes(detail, now)}
       <div class="station">
-        <section class="card tile now ${isStill(now) ? "still" : ""}">${headline(now)}${livePicture(now)}${figures(now)}</section>
-        ${trend(detail.trend)}${distribution(detail)}${health(detail)}${model(detail)}${gallery(name, rejects)}
+        <section class="card tile now ${isStill(now) ? "still" : ""}">${verdictAndPicture(now)}${untaught ? nothing : figures(now)}</section>
+        ${untaught ? welcome(now) : html`
+          ${trend(detail.trend)}${detail.totals.length ? belt(detail.totals) : nothing}
+          ${distribution(detail)}${health(detail)}${model(detail)}${gallery(name, rejects, detail.unkept)}`}
       </div>`;
   };
 }

@@ -1,9 +1,11 @@
 // A station at a glance.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address } from "./api.js";
-import { alarm, answer, count, duration, figure, icon, percent, picture, rate, words } from "./parts.js";
+import { answer, count, duration, figure, icon, percent, rate, words } from "./parts.js";
+import { inStep } from "./snapshot.js";
 
 const WHY_QUIET = {
+  hidden: "Until heard again",
   silent: "Not heard",
   offline: "Link lost",
   stopped: "Shut down",
@@ -13,30 +15,54 @@ const WHY_QUIET = {
 };
 // A result older than this is shown with its age.
 const FRESH_SECONDS = 5;
+// A longer name is set smaller, and wraps.
+const SHORT_NAME = 16;
 
+// It is there, and waits for its first model.
+export const isUntaught = (station) => station.live && station.model === "";
 // A picture carries its verdict, so it is shown only while results come.
-export const isStill = (station) => station.state !== "running";
-export const needsAttention = (station) => isStill(station) || station.alarms.length > 0;
+export const isStill = (station) => station.state !== "running" && !isUntaught(station);
+export const isAlarmed = (station) => station.alarms.length + station.stops.length > 0;
+export const needsAttention = (station) => isStill(station) || isAlarmed(station);
 
-export function headline({ state, last, quiet, idle }) {
+const unbroken = (text) => text.replaceAll(" ", "\u00a0");
+
+function headline(station, result) {
+  const { state, quiet, idle } = station;
   let [kind, word, detail] = [state === "fault" ? "alarm" : "quiet", state, WHY_QUIET[state] ?? "No result yet"];
-  if (state === "running" && last) {
-    [kind, word] = [last.verdict, last.verdict];
-    detail = last.verdict === "invalid" ? last.cause : answer(last);
-    if (idle > FRESH_SECONDS) detail = `${detail}, ${`${duration(idle)} ago`.replaceAll(" ", "\u00a0")}`;
+  if (station.live && station.stops.length) {
+    [kind, word, detail] = ["alarm", "stop", "The machine is held"];
+  } else if (isUntaught(station)) {
+    [kind, word, detail] = ["untaught", "new", "No model yet"];
+  } else if (state === "running" && result) {
+    [kind, word] = [result.verdict, result.verdict];
+    detail = [result.verdict === "invalid" ? result.cause : answer(result), result.camera && `camera ${result.camera}`,
+      idle > FRESH_SECONDS && unbroken(`${duration(idle)} ago`)].filter(Boolean).join(", ");
   } else if (state === "silent" && quiet != null) {
     detail = `for ${duration(quiet)}`;
   }
   return html`<div class="headline ${kind}">${icon(kind)}<strong>${words(word)}</strong><span>${detail}</span></div>`;
 }
 
+// The verdict above its own picture.
+export function verdictAndPicture(station) {
+  const { result, image, absent } = inStep(station);
+  return html`${headline(station, result)}<div class="picture ${image ? "" : "absent"}" data-absent=${absent}>${image ?? nothing}</div>`;
+}
+
+// Its stops and alarms, each with its age.
+export function notices({ name, stops, alarms }) {
+  const notice = (kind, { text, camera, age }, action = nothing) => html`<p class="notice ${kind}">${icon("alarm")}
+    <span>${camera ? `Camera ${camera}: ` : ""}${text}${age == null ? nothing : html` <time>${unbroken(`for ${duration(age)}`)}</time>`} ${action}</span></p>`;
+  const release = html`<a href=${address("#rolls", { station: name })}>See it and acknowledge</a>`;
+  return html`${stops.map((each) => notice("stop", each, release))}${alarms.map((each) => notice("", each))}`;
+}
+
+export const invitation = (station) => html`<p class="invitation">
+  <a class="button primary" href=${address("#teach", { station: station.name })}>Teach it a model</a></p>`;
+
 // The latest verdicts, oldest first. A mark's height and filling tell its verdict.
 const strip = (recent) => html`<div class="strip" aria-hidden="true">${recent.map((verdict) => html`<i class=${verdict}></i>`)}</div>`;
-
-export const livePicture = (station) =>
-  station.snapshot
-    ? picture(address("api/snapshot", { station: station.name, n: station.snapshot }), "Live picture", "No live picture")
-    : html`<div class="picture absent" data-absent="No live picture"></div>`;
 
 export const figures = (station) => html`<dl class="figures">
   ${figure("Yield", percent(station.passed, station.counted))}
@@ -44,12 +70,14 @@ export const figures = (station) => html`<dl class="figures">
   ${figure("Inspected", count(station.last?.seq ?? 0))}
 </dl>`;
 
-export const tile = (station, roomy) => html`
-  <a class="card tile ${isStill(station) ? "still" : ""} ${station.alarms.length ? "alarmed" : ""}"
-     href=${address("#station", { station: station.name })} data-station=${station.name}>
-    <header><h2>${station.name}</h2><span class="state">${words(station.state)}</span></header>
-    ${headline(station)}
-    ${roomy ? html`${livePicture(station)}${strip(station.recent)}` : nothing}
-    ${figures(station)}
-    ${station.alarms.map(alarm)}
-  </a>`;
+// The name's link covers the whole tile, below its other links.
+export const tile = (station, roomy, pictured) => html`
+  <article class="card tile ${isStill(station) ? "still" : ""} ${isAlarmed(station) ? "alarmed" : ""}" data-station=${station.name}>
+    <header>
+      <h2 class=${station.name.length > SHORT_NAME ? "long" : ""}><a href=${address("#station", { station: station.name })}>${station.name}</a></h2>
+      <span class="state">${isUntaught(station) ? "ready" : words(station.state)}</span>
+    </header>
+    ${isAlarmed(station) ? notices(station) : nothing}
+    ${pictured ? verdictAndPicture(station) : headline(station, station.last)}
+    ${isUntaught(station) ? invitation(station) : html`${roomy ? strip(station.recent) : nothing}${figures(station)}`}
+  </article>`;

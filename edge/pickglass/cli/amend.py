@@ -21,6 +21,7 @@ from pickglass.reports.amendments import Action, amendments_for
 from pickglass.reports.roll import find_roll, roll_summary
 from pickglass.reports.roll_map import RollOptions, places_text
 from pickglass.reports.sources import is_history, open_roll
+from pickglass.station.config.settings import read_station_file
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ def amend(
     """Dismiss, rename or restore defects of a roll, by their numbers N on its sheet. Each option may be repeated.
 
     SOURCE and NAME are as for `pickglass report roll`. A journal's station must be running, and is told through
-    --broker. A dashboard's folder takes the change at once, and the dashboard hands it on.
+    --broker or its file's. A dashboard's folder takes the change at once, and the dashboard hands it on.
     """
     wishes: list[tuple[int, Action, str | None]] = [(number, "rename", label) for number, label in rename]
     wishes += [(number, "dismiss", None) for number in dismiss]
@@ -69,6 +70,9 @@ def amend(
         lines.append(
             f"defect {number} ({defect.label}, {defect.size_mm:.0f} mm, at {places_text([defect.along_mm])}): {deed}"
         )
+    files = [path for path in sources if path.suffix.lower() == ".toml"]
+    if files and not (broker_was_named() or broker.username):
+        broker = read_station_file(files[0]).mqtt
     _store(amendments, sources, broker)
     amended = found.amended(amendments)
     for line in (*lines, roll_summary(amended, amended.roll_map(), RollOptions())):

@@ -4,7 +4,7 @@ They have a small file of their own, since no quota may drop them, and `pickglas
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -90,7 +90,7 @@ class DecisionStore:
         with self._connected("rw") as connection:
             yield connection.execute(query, values) if _has_tables(connection) else ()
 
-    def _write(self, statement: str, rows: list[tuple[object, ...]]) -> None:
+    def _write(self, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
         if rows:
             with self._connected("rwc") as connection:
                 if not _has_tables(connection):

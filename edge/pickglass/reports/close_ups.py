@@ -23,13 +23,13 @@ def close_up(records: Mapping[str, Records], detections: list[RollDetection]) ->
     """Of the first detection whose picture can be had. `records` are by station."""
     for detection in [each for each in detections if each.result.kept][:MOST_TRIED]:
         if (image := records[detection.result.station].picture(detection.result)) is not None:
-            whole = Region(x=0, y=0, width=image.shape[1], height=image.shape[0])
-            return _outlined_crop(image, detection.region or whole)
+            return outlined_crop(image, detection.region)
     return None
 
 
-def _outlined_crop(image: Image, region: Region) -> Image:
-    """The region amid some of its cloth, outlined clear of the defect itself."""
+def outlined_crop(image: Image, region: Region | None) -> Image:
+    """The region amid some of its cloth, outlined clear of the defect itself. None is the whole picture."""
+    region = region or Region(x=0, y=0, width=image.shape[1], height=image.shape[0])
     zoom = min(MOST_ZOOM, CLOSE_UP[0] / (SURROUND * region.width + 1), CLOSE_UP[1] / (SURROUND * region.height + 1))
     width, height = (min(side, round(shown / zoom)) for side, shown in zip(image.shape[1::-1], CLOSE_UP, strict=True))
     left = min(max(0, region.x + (region.width - width) // 2), image.shape[1] - width)

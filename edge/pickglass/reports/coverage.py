@@ -8,7 +8,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from pickglass.mqtt.messages import Cloth, Result
@@ -132,12 +132,13 @@ class PlacedTrack(NamedTuple):
 def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: float | None) -> Coverage:
     """The coverage of a roll of that width. `length_mm` is the length on its ticket."""
     cameras = [_Camera(each, _view_of(each, placed, width_mm)) for each in placed]
-    ends = [each for camera in cameras for each in (*camera.judged, *camera.unjudged)]
-    first = min(each.from_mm for each in ends)
+    frames = [each[:2] for camera in cameras for each in camera.judged]
+    frames += [each[:2] for camera in cameras for each in camera.unjudged]
+    first = min(frames)[0]
     last_judged = max((each.to_mm for camera in cameras for each in camera.judged), default=first)
     start = min(0.0, first)
     # If the roll's length is known, unjudged pictures beyond it show the empty machine, and do not count.
-    end = max(start + (length_mm or 0), last_judged if length_mm else max(each.to_mm for each in ends))
+    end = max(start + (length_mm or 0), last_judged if length_mm else max(ends for _, ends in frames))
     for camera in cameras if len(cameras) > 1 else ():
         camera.even_out_ends(first, last_judged)
 
@@ -160,10 +161,10 @@ def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: 
 
     area = length = 0.0
     partly = [each for camera in cameras for each in camera.partly_judged]
-    for begins, ends_at, spans in _slabs(judged + partly, start, end):
+    for begins, ends, spans in _slabs(judged + partly, start, end):
         if spans:
-            area += (ends_at - begins) * (width_mm - _total(_uncovered([*spans, *selvedges], width_mm)))
-            length += ends_at - begins
+            area += (ends - begins) * (width_mm - _total(_uncovered([*spans, *selvedges], width_mm)))
+            length += ends - begins
     return Coverage(start, end, sorted(gaps), sorted(strips), area, length)
 
 
@@ -241,7 +242,8 @@ def _holes(
 ) -> Iterator[Rectangle]:
     """What is in view but was not judged. Where nothing was, the hole is infinitely wide."""
     began: dict[Span, float] = {}
-    for begins, _, spans in (*_slabs(judged, start, end), (end, end, [(0, width_mm)])):
+    whole: list[Span] = [(0, width_mm)]
+    for begins, _, spans in chain(_slabs(judged, start, end), [(end, end, whole)]):
         now = _uncovered([*spans, *out_of_view], width_mm) if spans else [(0, math.inf)]
         for span in [span for span in began if span not in now]:
             if begins - (since := began.pop(span)) > SLACK_MM:

@@ -1,7 +1,7 @@
 """Finds the results that a source no longer holds, and says which of them a lot or a roll may have had."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pickglass.mqtt.messages import Result
@@ -87,7 +87,7 @@ class SequenceAudit:
 
         A gap is ruled out if results of other names separate it from the span, unless they interleave with the span's.
         """
-        start, stop = _overlapping(own, self.spans)
+        start, stop = overlapping(own, self.spans.values())
         start, stop = 0 if or_earlier else start, self.position if or_later else stop
         doubts = []
         if losses := [loss for loss in self.losses if start <= loss.position <= stop]:
@@ -130,10 +130,10 @@ def gaps_text(losses: list[SequenceGap]) -> str:
     return f"{count(sum(loss.last - loss.first + 1 for loss in losses), 'result')}: no. {short_list(ranges)}"
 
 
-def _overlapping(own: Span, spans: Mapping[str, Span]) -> Span:
+def overlapping(own: Span, spans: Iterable[Span]) -> Span:
     """The span, widened by all that overlap it, directly or through others."""
     start = stop = 0
-    for span in sorted([own, *spans.values()]):
+    for span in sorted([own, *spans]):
         if span.start >= stop:
             if stop > own.start:
                 break

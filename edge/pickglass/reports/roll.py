@@ -67,7 +67,7 @@ def inspection_report(inspection: RollInspection, options: RollOptions) -> Repor
             uninspected=uninspected_tile(roll),
             strips=map_layout(roll),
             shapes=map_shapes(roll, roll.from_mm, roll.to_mm),
-            unseen=sorted([*roll.gaps, *roll.strips], key=lambda part: part.from_mm),
+            unseen=sorted([*roll.gaps, *roll.strips], key=lambda part: part[:2]),
             listed=sorted(gravest[:MOST_DEFECTS], key=lambda pair: pair[0]),
             pictures=_pictures(inspection, roll, [number for number, _ in gravest[:MOST_PICTURES]]),
             local_time=local_time,

@@ -44,7 +44,7 @@ def map_layout(roll: RollMap) -> MapLayout:
     return MapLayout([first + number * length for number in range(count)], length, length / 10)
 
 
-def map_shapes(roll: RollMap, from_mm: float, to_mm: float) -> list[Shape]:
+def map_shapes(roll: RollMap, from_mm: float, to_mm: float, cells: tuple[int, int] = CELLS) -> list[Shape]:
     """What to draw of that stretch, from the back to the front. Their number is bounded, however long the roll."""
     width = roll.width_mm
     shapes = [Shape("unseen", gap.from_mm, gap.to_mm, 0, width) for gap in roll.gaps]
@@ -62,7 +62,7 @@ def map_shapes(roll: RollMap, from_mm: float, to_mm: float) -> list[Shape]:
             )
     within = (shape for shape in shapes if shape.to_mm >= from_mm and shape.from_mm <= to_mm)
     return _distinct(
-        (_on_cloth(shape, width) for shape in within), max(to_mm - from_mm, 1) / CELLS[0], width / CELLS[1]
+        (_on_cloth(shape, width) for shape in within), max(to_mm - from_mm, 1) / cells[0], width / cells[1]
     )
 
 

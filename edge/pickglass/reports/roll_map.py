@@ -305,9 +305,9 @@ def _strictest_terms(parts: Sequence[StationPart], given: Mapping[str, float]) -
 
 def _tracks(part: StationPart, is_alone: bool, width_mm: float) -> Iterator[PlacedTrack]:
     tracks = dict(part.frames.tracks)
-    for camera, view in part.cameras.items() if tracks.keys() - {None} else ():
-        if view[0] < width_mm and view[1] > 0 and not (camera in tracks and tracks[camera].view):
-            tracks[camera] = tracks.get(camera, CameraTrack()).with_view(view)
+    for known, view in part.cameras.items() if tracks.keys() - {None} else ():
+        if view[0] < width_mm and view[1] > 0 and not (known in tracks and tracks[known].view):
+            tracks[known] = tracks.get(known, CameraTrack()).with_view(view)
     station = "" if is_alone else part.frames.station
     for camera, track in tracks.items():
         # A station with several cameras names none in a result that concerns them all.

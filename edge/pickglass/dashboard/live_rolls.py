@@ -1,0 +1,129 @@
+"""The rolls that people are looking at. Each is read from the history once, and then only its new results."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pickglass.history.last_status import PATIENCE_S, await_results, read_last_status
+from pickglass.history.name_index import END, START, Extent, NameIndex, Position, StationRange, Tally
+from pickglass.labels import name_key
+from pickglass.reports.common import Records, not_found
+from pickglass.reports.inspections import RollInspection
+from pickglass.reports.losses import Span, overlapping
+from pickglass.reports.roll_log import RollLog
+from pickglass.reports.roll_map import RollMap
+from pickglass.reports.sources import PictureReader, as_reviewed, station_history
+
+MOST_HELD = 4  # rolls
+REST_FACTOR = 4  # a map is made again only after so many times as long as the last took
+LEAD_IN = 64  # results before a roll's, which name a camera that gave none on it
+
+
+class Snapshot(NamedTuple):
+    """A roll at one moment."""
+
+    inspection: RollInspection
+    roll: RollMap
+
+
+class _Follower:
+    """One station's log of a roll, and how far into the history it has read."""
+
+    def __init__(self, path: Path, station: str, key: str) -> None:
+        self._range, self._key = StationRange(path, station), key
+        self._log: RollLog | None = None
+        self._first, self._last, self._tally = START, START, Tally()
+
+    def read_on(self, records: Records, extents: dict[str, Extent]) -> RollLog:
+        """`extents` are those of all the station's rolls."""
+        first, last = self._window(extents)
+        log, self._log = self._log, None  # after an error, it starts again
+        is_same = log and first == self._first and list(log.records.last_seqs) == list(records.last_seqs)
+        if not (log and is_same and self._range.tally(first, self._last) == self._tally):
+            log, self._first, self._last, self._tally = RollLog(records, self._key), first, START, Tally()
+        log.records = records
+        for entry in self._range.entries(max(first, (self._last[0], self._last[1] + 1)), last):
+            if entry.result.seq > records.last_seqs.get(entry.result.journal, 0):  # it came after the records were opened
+                break
+            log.add(as_reviewed(entry, records.labels))
+            self._last, self._tally = (entry.run, entry.result.seq), self._tally.plus(entry)
+        self._log = log
+        return log
+
+    def _window(self, extents: dict[str, Extent]) -> tuple[Position, Position]:
+        """All that bears on the roll: the rolls that interleave with it, and results on either side of those."""
+        named = [extent for key, extent in extents.items() if key or key == self._key]
+        positions = sorted({position for extent in named for position in (extent.first, extent.last)})
+        rank = {position: number for number, position in enumerate(positions)}
+
+        def span(extent: Extent) -> Span:
+            return Span(rank[extent.first], rank[extent.last] + 1)
+
+        start, stop = overlapping(span(extents[self._key]), map(span, named))
+        first, last = positions[start], positions[stop - 1]
+        # Results may have come since the index was read, so the end is open until another name follows.
+        is_followed = any(extent.first > last for extent in extents.values())
+        return self._range.neighbour(first, -LEAD_IN), self._range.neighbour(last, 1) if is_followed else END
+
+
+class _HeldRoll:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.followers: dict[str, _Follower] = {}
+        self.snapshots: dict[tuple[str, int | None], tuple[Snapshot, float]] = {}  # each with when it is due again
+
+
+class LiveRolls:
+    """Thread-safe. `png` fetches a result's picture."""
+
+    def __init__(self, path: Path, png: PictureReader) -> None:
+        self.index = NameIndex(path)
+        self._path, self._png = path, png
+        self._held: OrderedDict[str, _HeldRoll] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def looking_at(self, station: str, name: str, number: int | None, *, fresh: bool = False) -> Iterator[Snapshot]:
+        """A roll's inspection with that number, or its latest. Nobody else reads or amends that roll meanwhile."""
+        with self._lock:
+            held = self._held[name_key(name)] = self._held.pop(name_key(name), None) or _HeldRoll()
+            for key in [key for key, each in self._held.items() if not each.lock.locked()][:-MOST_HELD]:
+                del self._held[key]
+        with held.lock:
+            snapshot, due = held.snapshots.get((station, number), (None, 0.0))
+            if snapshot is None or fresh or time.monotonic() >= due:
+                logs = self._logs(station, name, held.followers, None)
+                began = time.monotonic()
+                inspection = RollInspection(logs, number)
+                snapshot = Snapshot(inspection, inspection.roll_map())
+                due = time.monotonic() + REST_FACTOR * (time.monotonic() - began)
+                held.snapshots = {} if fresh else held.snapshots | {(station, number): (snapshot, due)}
+            yield snapshot
+
+    def for_sheet(self, station: str, name: str, number: int | None) -> RollInspection:
+        """As `pickglass report` reads it, which waits until the history has all that the stations have announced."""
+        return RollInspection(self._logs(station, name, {}, time.time()), number)
+
+    def _logs(self, station: str, name: str, followers: dict[str, _Follower], since: float | None) -> list[RollLog]:
+        self.index.refresh()
+        key, extents = name_key(name), self.index.extents("roll")
+        if not (key in extents.get(station, {}) and extents[station][key].is_placed):
+            raise not_found("roll", name, (each.name for each in extents.get(station, {}).values()))
+        logs = []
+        for each in (station, *sorted(other for other in extents if key and other != station and key in extents[other])):
+            follower = followers.setdefault(each, _Follower(self._path, each, key))
+            logs.append(follower.read_on(self._records(each, since), extents[each]))
+        if not logs[0].passes:  # they have just been dropped for the quota
+            raise not_found("roll", name, ())
+        return logs
+
+    def _records(self, station: str, since: float | None) -> Records:
+        if since is not None:
+            return station_history(self._path, station, *await_results(self._path, station, since), self._png)
+        status = read_last_status(self._path, station)
+        is_current = status.stopped or time.time() - status.heard_at < PATIENCE_S
+        return station_history(self._path, station, status, is_current, self._png)

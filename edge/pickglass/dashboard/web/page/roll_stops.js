@@ -1,0 +1,33 @@
+// The stops that hold a machine, and their acknowledgement.
+import { html, nothing } from "./vendor/lit-html.js";
+import { address, post, worker } from "./api.js";
+import { alarm, clock, icon, single } from "./parts.js";
+import { person, personField } from "./person.js";
+
+// Returns a function from stations to their standing stops.
+export function standingStops(redraw) {
+  const job = worker(redraw);
+  let asked;
+
+  // The number is that of the latest stop on the screen, so that a newer one is not released unseen.
+  const acknowledge = (station, number) => job.run(() => {
+    asked = station;
+    return post("rolls/acknowledge", { station, number, by: person() });
+  });
+
+  const card = ({ name, live, stops }) => html`<section class="card panel roll-stop" role="alert">
+    <h2>${icon("alarm")} ${name} has stopped its machine</h2>
+    <ul>${stops.map(({ number, message, time, roll, place }) => html`<li>
+      <p class="reason">${message}</p>
+      <p class="dim">Stop ${number} · ${clock(time)}${place ? ` · at ${(place.along_mm / 1000).toFixed(2)} m` : ""}
+        ${roll ? html`· <a href=${address("#rolls", { station: name, roll })}>roll ${roll}</a>` : nothing}</p></li>`)}</ul>
+    ${job.problem && asked === name ? alarm(job.problem) : nothing}
+    <div class="buttons">
+      ${personField(redraw)}
+      <button class="primary" ?disabled=${!live} aria-busy=${job.busy} @click=${single(() => acknowledge(name, stops.at(-1).number))}>Acknowledge</button>
+      <span class="dim">${live ? "This lets the machine run again." : "The station is not live."}</span>
+    </div>
+  </section>`;
+
+  return (stations) => stations.filter(({ stops }) => stops?.length).map(card);
+}

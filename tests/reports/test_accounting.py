@@ -19,6 +19,7 @@ from pickglass.reports.sources import open_records
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.line.context import StandingContext
 from pickglass.station.line.names import FirstResult, NameRegister
+from pickglass.station.line.roll_book import RollBook
 from pickglass.station.line.rolls import RollTracker
 from pickglass.station.link.delivery import shorter_results
 from tests.rigs.cloth import Flaw, Scripted, inspected, records, result
@@ -65,7 +66,9 @@ class Frame:
             self._register.close()
         self._register, self._travel = self._folder and NameRegister(self._folder), Scripted()
         settings = RollSettings(width_mm=self._width, direction="up", mm_per_frame=1)
-        self._roll = RollTracker(settings, self._travel, self.results[-1] if self.results else None, self._register)
+        self._roll = RollTracker(
+            settings, self._travel, RollBook(self.results[-1] if self.results else None, self._register)
+        )
         return self
 
     def run(self, name, mm, **context):

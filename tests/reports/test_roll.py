@@ -13,8 +13,9 @@ from pickglass.reports.roll import roll_report
 from pickglass.reports.roll_map import map_roll
 from pickglass.simulation.knit import FABRICS, draw_knit
 from pickglass.station.config.line_settings import RollSettings
+from pickglass.station.line.roll_book import RollBook
 from pickglass.station.line.rolls import RollTracker
-from pickglass.station.line.web_position import open_web_position
+from pickglass.station.line.web_position import open_web_positions
 from pickglass.station.link.delivery import shorter_results
 from tests.rigs.cloth import INCH, YARD, Flaw, Scripted, inspected, journey, known_points, records, result
 
@@ -23,7 +24,7 @@ VIEW = (200, 1524)  # px of 1 mm: 60 in wide
 
 def run(places, flaws=(), direction="up", width_mm=1524, last=None, **options):
     travel = Scripted()
-    roll = RollTracker(RollSettings(width_mm=width_mm, direction=direction, mm_per_frame=1), travel, last)
+    roll = RollTracker(RollSettings(width_mm=width_mm, direction=direction, mm_per_frame=1), travel, RollBook(last))
     return inspected(roll, travel, places, flaws, VIEW, direction, **options)
 
 
@@ -146,7 +147,7 @@ def test_at_a_set_speed_the_picture_tells_a_stop_but_a_frozen_camera_is_none(fab
     rng = np.random.default_rng(0)
     strip = draw_knit(0, 5, FABRICS[fabric], size=(128, 2000))
     settings = RollSettings(width_mm=128, direction="up", speed_m_per_min=6)  # 100 mm a second
-    roll = RollTracker(settings, open_web_position(settings, live=True), None)
+    roll = RollTracker(settings, open_web_positions(settings, live=True)[0], None)
 
     def view(row):
         return np.clip(strip[row : row + 128] + rng.normal(0, 1.5, strip[:128].shape), 0, 255).astype(np.uint8)

@@ -47,7 +47,9 @@ class _Follower:
             log, self._first, self._last, self._tally = RollLog(records, self._key), first, START, Tally()
         log.records = records
         for entry in self._range.entries(max(first, (self._last[0], self._last[1] + 1)), last):
-            if entry.result.seq > records.last_seqs.get(entry.result.journal, 0):  # it came after the records were opened
+            if entry.result.seq > records.last_seqs.get(
+                entry.result.journal, 0
+            ):  # it came after the records were opened
                 break
             log.add(as_reviewed(entry, records.labels))
             self._last, self._tally = (entry.run, entry.result.seq), self._tally.plus(entry)
@@ -114,7 +116,10 @@ class LiveRolls:
         if not (key in extents.get(station, {}) and extents[station][key].is_placed):
             raise not_found("roll", name, (each.name for each in extents.get(station, {}).values()))
         logs = []
-        for each in (station, *sorted(other for other in extents if key and other != station and key in extents[other])):
+        for each in (
+            station,
+            *sorted(other for other in extents if key and other != station and key in extents[other]),
+        ):
             follower = followers.setdefault(each, _Follower(self._path, each, key))
             logs.append(follower.read_on(self._records(each, since), extents[each]))
         if not logs[0].passes:  # they have just been dropped for the quota

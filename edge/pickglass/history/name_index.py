@@ -13,6 +13,7 @@ from pickglass.labels import name_key
 
 _ARRIVALS = 20_000  # indexed in one query
 _PAGE = 2000  # rows in one read, as in `database`
+_ENDS = "SELECT (SELECT coalesce(min(arrival), 1) FROM results), (SELECT coalesce(max(arrival), 0) FROM results)"
 _NAMES = """
 SELECT station, run, names, min(seq), max(seq), min(time), max(time), max(arrival) FROM (
     SELECT run, seq, time, arrival,
@@ -51,8 +52,7 @@ class NameIndex:
         """Reads on for about so long at most. Returns the share of the history that is indexed, up to 1."""
         deadline = time.monotonic() + seconds
         with self._lock, database.reading(self._path) as connection:
-            query = "SELECT (SELECT coalesce(min(arrival), 1) FROM results), (SELECT coalesce(max(arrival), 0) FROM results)"
-            oldest, newest = connection.execute(query).fetchone()
+            oldest, newest = connection.execute(_ENDS).fetchone()
             if (inode := self._path.stat().st_ino) != self._inode or newest < self._arrival:  # it was repaired
                 self._extents, self._arrival, self._inode = {}, 0, inode
             self._arrival = max(self._arrival, oldest - 1)

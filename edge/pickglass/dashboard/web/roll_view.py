@@ -18,7 +18,9 @@ MOST_KINDS = 40
 SCREEN_CELLS = (300, 8)  # of the map, along it and across it
 
 
-def roll_view(inspection: RollInspection, roll: RollMap, stretch: tuple[float, float], before: int | None) -> dict[str, Any]:
+def roll_view(
+    inspection: RollInspection, roll: RollMap, stretch: tuple[float, float], before: int | None
+) -> dict[str, Any]:
     """The roll's figures, the map of that stretch, and a page of its defects: the last ones with a number `before`."""
     start, end = stretch
     shown = [

@@ -144,7 +144,10 @@ class RollsScreen:
             roll["stations"].append(station)
             roll["is_running"] = roll.get("is_running") or self._is_running(station, key)
         lots = sorted(index.extents("lot").get(query.station, {}).values(), key=lambda each: each.last, reverse=True)
-        listed = {"rolls": list(rolls.values())[:MOST_LISTED], "lots": [each.name for each in lots[:MOST_LISTED] if each.name]}
+        listed = {
+            "rolls": list(rolls.values())[:MOST_LISTED],
+            "lots": [each.name for each in lots[:MOST_LISTED] if each.name],
+        }
         return json_response({"indexed": indexed, "found": len(rolls), **listed})
 
     def map(self, query: MapQuery) -> web.Response:
@@ -188,6 +191,16 @@ class RollsScreen:
                 _require_repeat(roll, body, by)
         self.exchange.exchange(name for name in stations if name not in self.exchange.problems)
         return json_response(None)
+
+    def standing_stops(self) -> list[dict[str, Any]]:
+        """Of each station whose last status had any. It waits for nothing."""
+        monitor = self._services.monitor
+        statuses = ((tile, monitor.station(tile.name).status) for tile in monitor.tiles())
+        return [
+            {"name": tile.name, "live": tile.live, "stops": status.stops[:MOST_LISTED]}
+            for tile, status in statuses
+            if status and status.stops
+        ]
 
     def acknowledge(self, body: AcknowledgeBody) -> web.Response:
         """Only a live station can release its machine, so nothing is kept for later."""
@@ -248,7 +261,11 @@ def add_routes(app: web.Application, services: Services) -> None:
     sheets, maps = ThreadPoolExecutor(2, "sheets"), ThreadPoolExecutor(4, "rolls")
 
     def route(
-        method: str, name: str, kind: type[Parameters], answer: Callable[[Parameters], web.Response], pool: ThreadPoolExecutor
+        method: str,
+        name: str,
+        kind: type[Parameters],
+        answer: Callable[[Parameters], web.Response],
+        pool: ThreadPoolExecutor,
     ) -> None:
         async def handle(request: web.Request) -> web.Response:
             return await asyncio.wrap_future(pool.submit(answer, await read_parameters(request, kind)))
@@ -262,6 +279,11 @@ def add_routes(app: web.Application, services: Services) -> None:
     route("GET", "/sheet", SheetQuery, screen.sheet, sheets)
     route("POST", "/amend", AmendBody, screen.amend, services.station_pool)
     route("POST", "/acknowledge", AcknowledgeBody, screen.acknowledge, services.station_pool)
+
+    async def standing_stops(request: web.Request) -> web.Response:
+        return json_response(screen.standing_stops())
+
+    app.router.add_get("/api/rolls/stops", standing_stops)
 
     async def in_background(app: web.Application) -> AsyncIterator[None]:
         stopping = threading.Event()
@@ -293,4 +315,6 @@ def _require_repeat(roll: RollMap, body: AmendBody, by: str) -> None:
     if change is None or change.effect != "holds":
         raise PickglassError("nothing was saved, since the defect has changed meanwhile", "look at it again")
     if (change.request.action, change.request.label, change.request.by) != (body.action, label, by):
-        raise PickglassError(f"nothing was saved, since it has changed meanwhile: it was {change.text}", "look at it again")
+        raise PickglassError(
+            f"nothing was saved, since it has changed meanwhile: it was {change.text}", "look at it again"
+        )

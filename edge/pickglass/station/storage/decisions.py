@@ -25,6 +25,7 @@ from pickglass.station.storage.recorder import ResultRecorder
 
 AMEND, ACKNOWLEDGE = "amend", "acknowledge"  # the kinds of the journal's events
 _PAGE = 200  # decisions in one response
+_LATER_S = 0.01  # more than a time loses by its rounding
 
 
 def amend(recorder: ResultRecorder, request: AmendRequest) -> Iterator[Response]:
@@ -64,7 +65,7 @@ def completed(request: AmendRequest, earlier: Iterable[AmendRequest], last_seq: 
 def next_time(earlier: Iterable[AmendRequest]) -> str:
     """Now, or else just after the latest of these: a clock that is behind must not undo a person's last word."""
     latest = max((each.time for each in earlier), default="")
-    return max(timestamp(), timestamp(datetime.fromisoformat(latest).timestamp() + 0.002) if latest else "")
+    return max(timestamp(), timestamp(datetime.fromisoformat(latest).timestamp() + _LATER_S) if latest else "")
 
 
 def serve(journal: Journal, request: DecisionsRequest) -> Iterator[DecisionsResponse]:

@@ -65,7 +65,7 @@ export function roll(query, redraw, signal) {
   }
   repeat(read, PAUSE, signal);
 
-  const stops = standingStops(redraw);
+  const stops = standingStops(redraw, signal);
   const desk = defectDesk(() => ({ station, roll: name, inspection: now.inspection }), redraw, (sentence) => {
     saved = sentence;
     return read();
@@ -101,7 +101,7 @@ export function roll(query, redraw, signal) {
   const inspections = () => Array.from({ length: Math.min(now.inspections, 9) }, (_, index) => now.inspections - index).reverse().map((number) =>
     html`<a href=${address("#rolls", { station, roll: name, inspection: number })} aria-current=${number === now.inspection}>${number}</a>`);
 
-  return ({ stations }) => {
+  return () => {
     const isRead = now?.indexed === 1, own = isRead ? now.stations : [station];
     return html`
       <div class="title">
@@ -113,7 +113,7 @@ export function roll(query, redraw, signal) {
           <a class="button" href="#rolls">All rolls</a>
         </div>
       </div>
-      ${stops(stations.filter((each) => own.includes(each.name)))}${refusal ? alarm(refusal) : nothing}
+      ${stops(own)}${refusal ? alarm(refusal) : nothing}
       ${!isRead ? (refusal ? nothing : indexing(now?.indexed ?? 0)) : html`
         ${Object.entries(now.problems).map(([other, problem]) => alarm(`Changes to defects cannot be exchanged with ${other}: ${problem}`))}
         ${now.undelivered.length ? html`<p class="dim">Changes are saved here, and go to ${now.undelivered.join(" and ")} as soon as it answers.</p>` : nothing}

@@ -1,13 +1,26 @@
 // The stops that hold a machine, and their acknowledgement.
 import { html, nothing } from "./vendor/lit-html.js";
-import { address, post, worker } from "./api.js";
+import { address, get, post, repeat, worker } from "./api.js";
 import { alarm, clock, icon, single } from "./parts.js";
 import { person, personField } from "./person.js";
 
-// Returns a function from stations to their standing stops.
-export function standingStops(redraw) {
-  const job = worker(redraw);
-  let asked;
+const PAUSE = 500;
+const SETTLE = 1000; // ms for which a stop must have been on the screen, so that a click was meant for it
+
+// Returns a function that shows the standing stops of the named stations, or of all.
+export function standingStops(redraw, signal) {
+  const job = worker(redraw), shownAt = new Map();
+  let stations = [], asked;
+  repeat(async () => {
+    stations = await get("rolls/stops");
+    redraw();
+  }, PAUSE, signal);
+
+  function isSettled(name, { number, time }) {
+    const key = JSON.stringify([name, number, time]);
+    if (!shownAt.has(key)) shownAt.set(key, performance.now());
+    return performance.now() > shownAt.get(key) + SETTLE;
+  }
 
   // The number is that of the latest stop on the screen, so that a newer one is not released unseen.
   const acknowledge = (station, number) => job.run(() => {
@@ -24,10 +37,10 @@ export function standingStops(redraw) {
     ${job.problem && asked === name ? alarm(job.problem) : nothing}
     <div class="buttons">
       ${personField(redraw)}
-      <button class="primary" ?disabled=${!live} aria-busy=${job.busy} @click=${single(() => acknowledge(name, stops.at(-1).number))}>Acknowledge</button>
+      <button class="primary" ?disabled=${!isSettled(name, stops.at(-1)) || !live} aria-busy=${job.busy} @click=${single(() => acknowledge(name, stops.at(-1).number))}>Acknowledge</button>
       <span class="dim">${live ? "This lets the machine run again." : "The station is not live."}</span>
     </div>
   </section>`;
 
-  return (stations) => stations.filter(({ stops }) => stops?.length).map(card);
+  return (names) => stations.filter(({ name }) => !names || names.includes(name)).map(card);
 }

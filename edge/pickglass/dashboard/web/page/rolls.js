@@ -22,7 +22,7 @@ function table({ rolls, found }, find) {
 
 export function rolls(query, redraw, signal) {
   if (query.has("station") && !query.has("sheet")) return roll(query, redraw, signal);
-  const stops = standingStops(redraw);
+  const stops = standingStops(redraw, signal);
   let listing, refusal, find = "", asked = 0;
 
   async function read() {
@@ -42,7 +42,7 @@ export function rolls(query, redraw, signal) {
     @input=${(event) => { find = event.target.value; read(); }}>`;
   return ({ stations }) => html`
     <div class="title"><h1>Reports</h1></div>
-    ${stops(stations)}${refusal ? alarm(refusal) : nothing}
+    ${stops()}${refusal ? alarm(refusal) : nothing}
     <div class="roll-home">
       ${panel("", "Rolls", !listing ? nothing : listing.indexed < 1 ? indexing(listing.indexed) : table(listing, find), search)}
       ${sheets.view(stations, listing?.lots ?? [])}

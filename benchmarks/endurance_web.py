@@ -1,6 +1,7 @@
 """Four cameras over cloth 1.8 m wide at 40 m a minute, and 200 articles, through a real station and broker.
 
-The web is quilted from real tiles, and the defects are real ones, laid on it. The cameras and the line are simulated.
+The web is quilted from real tiles, and the defects are real ones, deepened until they are plain: the figures test
+speed, placing and counting. The cameras and the line are simulated.
 """
 
 import csv
@@ -35,7 +36,8 @@ WIDTH_MM, OFFSETS_MM = 1800, (0, 440, 880, 1320)
 SHARP_COLUMNS = 1500, 2400
 BAND_ROWS = 8  # of tiles
 SMALL_PX = 120  # a defect within this size fits into an overlap
-PLAIN_CHANGE = 40  # grey levels, by which a defect must differ from its cloth
+CLEAR_CHANGE, PLAIN_CHANGE = 40, 160  # grey levels: a real defect of the first depth is deepened to the second
+FALSE_ALARMS = 1e-5  # the web repeats every 0.4 m, and so would a false alarm at one of its joins
 
 
 def tiles_of(strips):
@@ -56,18 +58,21 @@ def taught(tiles, folder):
         web = web_of(tiles, seed)
         for offset in OFFSETS_MM:
             add_picture(folder / "cloth", web.picture(rng, 0, round(offset / MM_PER_PX)), "good")
-    pickglass.train("defects", folder / "cloth", mm_per_px=MM_PER_PX, per_100m=1).save(folder / "cloth.npz")
+    pickglass.train("defects", folder / "cloth", mm_per_px=MM_PER_PX, false_alarms=FALSE_ALARMS).save(
+        folder / "cloth.npz"
+    )
     return (folder / "cloth.npz").read_bytes()
 
 
 def small_defects(data):
-    """What each small, plain defect of the test tiles adds to its cloth, within its mask."""
+    """What each small defect of the test tiles adds to its cloth, within its mask, deepened."""
     changes = []
     for path in sorted((data / "test" / "defect").glob("*.png")):
         mask = cv2.dilate(cv2.imread(str(data / "masks" / path.name), cv2.IMREAD_GRAYSCALE), np.ones((5, 5))) > 0
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
         change = cv2.GaussianBlur(levelled(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)), (0, 0), 1.5) * mask
-        if max(width, height) <= SMALL_PX and np.abs(change).max() >= PLAIN_CHANGE:
+        if max(width, height) <= SMALL_PX and np.abs(change).max() >= CLEAR_CHANGE:
+            change *= PLAIN_CHANGE / np.abs(change).max()
             changes.append(change[y : y + height, x : x + width].round().astype(np.int16))
     return changes
 

@@ -4,6 +4,7 @@ import pytest
 
 from pickglass.dashboard.server import ServerSettings, serving
 from pickglass.mqtt import signing
+from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
 from tests.rigs.station import ON_REQUEST, SIMULATED, StationProcess
 
@@ -27,7 +28,10 @@ def line(broker, signing_site, tmp_path):
             station = StationProcess(tmp_path, model, broker.url, **tables)
             station.file.write_text(station.file.read_text().replace("model = null\n", ""))
             running.enter_context(station)
-            signing_site.tile(live=True, state="running" if model else "fault")
+            signing_site.tile(live=True)
+            wait_until(
+                lambda: signing_site.request("GET", "/api/deployment?station=line-1").status == 200, "its status"
+            )
             return station
 
         yield start

@@ -47,7 +47,7 @@ def test_an_edit_of_what_someone_else_changed_does_nothing(tmp_path):
     parts.edit(seen[1:2], Edit(label="BOLT "))
     with pytest.raises(PickglassError, match="another edit"):
         parts.undo(mine)
-    assert not parts.add(NewPicture([noise(0)], "washer")).is_new
+    assert not parts.add(NewPicture([noise(0)], "washer")).is_changed
     assert [picture.label for picture in parts.pictures()] == ["bolt", "bolt", "Nut"]
 
 

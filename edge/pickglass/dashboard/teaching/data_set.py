@@ -196,6 +196,7 @@ class DataSet:
         with self._lock:
             if ids := [picture.id for picture in self.pictures() if picture.key == key]:
                 self.edit(ids, Edit(delete=True))
+                self._steps.pop()  # it is not the gallery's to undo
 
     def edit(self, ids: Sequence[str], edit: Edit) -> None:
         """All or nothing."""

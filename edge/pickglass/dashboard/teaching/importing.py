@@ -170,8 +170,11 @@ def _by_folder(data_set: DataSet, root: Path, pictures: Sequence[Path], label: s
 
 
 def _label_file(root: Path, listing: Listing) -> Path | None:
+    """As in DATA; or a spreadsheet of any name, where no two folders could be labels instead."""
     tables = [path for path in listing.others if path.parent == root and path.suffix.lower() in _LABEL_SUFFIXES]
     named = [path for name in LABEL_FILES for path in tables if path.name.lower() == name]
+    if not named and len({path.relative_to(root).parts[0] for path in listing.pictures if path.parent != root}) > 1:
+        return None
     if len(tables) > 1 and not named:
         raise PickglassError("there are several spreadsheets among these files", "name the label file labels.csv")
     return next(iter(named or tables), None)

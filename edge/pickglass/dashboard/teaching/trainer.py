@@ -119,6 +119,12 @@ class Trainer:
             raise PickglassError("there is a newer model of these pictures", "read what the page now says of it")
         return data_set.folder / "training" / run, state.result
 
+    def end_orphans(self) -> None:
+        """Ends the runs whose data set has been removed."""
+        with self._lock:
+            for run in [run for run in self._processes if not run.exists()]:
+                self._end(run)
+
     def close(self) -> None:
         """Ends every run."""
         with self._lock:
@@ -139,7 +145,7 @@ class Trainer:
         for run, own in list(self._processes.items()):
             if (status := own.process.poll()) is not None:
                 self._end(run)
-                if status and not (run / run_files.FAILURE).exists():
+                if status and run.exists() and not (run / run_files.FAILURE).exists():
                     run_files.write(run / run_files.FAILURE, _crash(run, status))
 
 

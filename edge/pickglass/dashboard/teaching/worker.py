@@ -60,7 +60,8 @@ class Run:
         options = msgspec.to_builtins(job.rules) | {"like": like if job.like else None}
         plan = plan_training(job.task, self._data, output=self._folder / run_files.MODEL, **options)
         samples = [replace(sample, name=self._known(sample)[1]) for sample in plan.dataset.samples]
-        return replace(plan, dataset=replace(plan.dataset, samples=samples))
+        kept = {name: value for name, value in plan.kept.items() if name not in options}  # a scale that was cleared
+        return replace(plan, dataset=replace(plan.dataset, samples=samples), kept=kept)
 
     def _known(self, sample: Sample) -> tuple[str, str]:
         return self._job.pictures.get(shown(sample.path.relative_to(self._data)), ("", ""))

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +28,7 @@ from pickglass.inspection.model_file import read_bytes
 from pickglass.io.data_folders import label_of
 from pickglass.io.pictures import jpeg_bytes, read_picture, shown
 from pickglass.mqtt.capture import capture
-from pickglass.mqtt.messages import Sha256, Text, timestamp
+from pickglass.mqtt.messages import Sha256, Text
 
 LARGE_SIDE, LARGE_QUALITY = 2000, 92
 REVIEWED = "reviewed"
@@ -124,6 +125,7 @@ class Screen:
 
     def discard(self, body: _Set) -> None:
         self._sets.discard(body.set)
+        self.trainer.end_orphans()
 
     def look(self, query: _Look) -> object:
         data_set = self._sets.open(query.set)
@@ -184,7 +186,7 @@ class Screen:
     def capture(self, body: _Capture) -> object:
         data_set, station = self._sets.open(body.set), self._services.monitor.station(body.station).name
         label, shot = data_set.spelt(body.label), capture(self._services.client, station, body.camera)
-        source = f"{shot.camera or station} {timestamp()[5:19].replace('T', ' ')}"
+        source = f"{shot.camera or station} {datetime.now().astimezone():%d %b %H:%M:%S}"
         return data_set.add(
             NewPicture(shot.frames, label, body.group, mm_per_px=shot.mm_per_px, source=source)
         )._asdict()

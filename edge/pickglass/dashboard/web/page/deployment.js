@@ -38,7 +38,8 @@ const changeLog = (changes) => changes.length ? html`<details><summary>Change lo
     <span class="dim">${moment(time)}${key ? ` · key ${key}` : ""}</span></li>`)}</ol></details>` : nothing;
 
 // Gives `state`, which is the server's StationModels or null, and `view(offer)`, which is the panel.
-// An offer is a new model: { model: its hash if known, basedOn: the hash that it was made from, send: (order) => the server's answer }.
+// An offer is a new model: { model: its hash if known, basedOn: the hash that it was made from, caution: a sentence, if any,
+// send: (order) => the server's answer }.
 export function deployment(station, redraw, signal) {
   const job = worker(redraw);
   // `known` is what this person has taken note of. Each order carries it, and is refused if the station has moved on.
@@ -92,6 +93,7 @@ export function deployment(station, redraw, signal) {
         <div class="buttons"><button @click=${settle(() => { [known, question, done] = [seen, null, null]; })}>I have seen it</button></div>` : nothing}
       ${isNew && offer.basedOn != null && seen.live && offer.basedOn !== seen.live
         ? alarm(`The new model was not made from ${live?.name ?? "the live model"}, so it may lack that one's rules.`) : nothing}
+      ${offer?.caution && offer.model !== seen.live ? alarm(offer.caution) : nothing}
       ${question && !isOvertaken ? html`${alarm(`Nothing has changed yet. More would pass, since ${question.looser}.`)}
         <div class="buttons">
           <button @click=${settle(() => { question = null; })}>Keep the live model</button>

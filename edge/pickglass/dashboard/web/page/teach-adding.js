@@ -1,6 +1,6 @@
 // Adding pictures to a set: from the station's camera, from files and folders, and from the review queue.
 import { html, nothing } from "./vendor/lit-html.js";
-import { NoAnswer, get, post, repeat, worker } from "./api.js";
+import { NoAnswer, address, get, post, repeat, worker } from "./api.js";
 import { alarm, count, panel, single, success } from "./parts.js";
 import { chosenFiles, droppedFiles, newBatch, sendFiles, sorted, takeIn } from "./teach-files.js";
 import { TASKS, counted, labelChoices, labelText, shortLabel } from "./teach-words.js";
@@ -70,8 +70,8 @@ export function adder(shared) {
 
   const capture = (camera) => single(() => run(async () => {
     const added = await post("teach/capture", { set: name, station, camera, label: label(), group: group.trim() }, CAPTURE_SECONDS);
-    const text = added.is_changed ? `Captured: ${labelText(shared.set.task, added.label)}.` : "The camera gave a picture that is here already.";
-    return { text, isWhole: added.is_changed, notes: [] };
+    const text = added.label ? `Captured as ${labelText(shared.set.task, added.label)}.` : "Captured. Give it its label below.";
+    return { text: added.is_changed ? text : "The camera gave a picture that is here already.", isWhole: added.is_changed, notes: [], key: added.key };
   }));
 
   const addReviewed = (id) => single(() => run(async () => {
@@ -122,7 +122,9 @@ export function adder(shared) {
       ${job.problem && !job.busy ? alarm(job.problem) : nothing}
       ${wasTooSoon ? alarm("The last files that you dropped were not added, since others were on their way. Drop them again.") : nothing}
       ${again ? html`<div class="buttons"><button @click=${again}>Try again</button></div>` : nothing}
-      ${outcome ? (outcome.isWhole ? success : alarm)(outcome.text) : nothing}
+      ${outcome ? html`<div class="teach-outcome">
+        ${outcome.key ? html`<img alt="The captured picture" src=${address("api/teach/picture", { set: name, key: outcome.key })}>` : nothing}
+        ${(outcome.isWhole ? success : alarm)(outcome.text)}</div>` : nothing}
       ${outcome?.notes.length ? html`<ul class="teach-list dim">${outcome.notes.map((note) => html`<li>${note}</li>`)}</ul>` : nothing}`);
   };
 }

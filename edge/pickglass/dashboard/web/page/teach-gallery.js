@@ -63,6 +63,7 @@ export function gallery(shared) {
     if (!shared.set || large || event.repeat || event.target.matches("input, select, textarea")) return;
     if (event.key === "Escape") select(selection(), false);
     else if (event.key === "Delete" && selection().length) edit({ delete: true });
+    else if (event.key === "l" && !event.ctrlKey && !event.metaKey) document.querySelector(".teach-bar button")?.focus();
     else if (event.key === "z" && (event.ctrlKey || event.metaKey)) undo();
   }, { signal });
 
@@ -98,7 +99,7 @@ export function gallery(shared) {
     html`<button class=${kind} ?disabled=${job.busy} @click=${single(() => edit(what(), pictures))}>${text}</button>`;
 
   const labelButtons = (pictures) => html`<div class="teach-labels" role="group" aria-label="Give a label">
-    <span class="dim">${shared.set.task === "pilling" ? "Grade" : "Label"}</span>
+    <span class="dim">${shared.set.task === "pilling" ? "Grade" : "Label"}${large ? nothing : html` <kbd>L</kbd>`}</span>
     ${grouped.choices.map((label) => html`<button ?disabled=${job.busy} aria-pressed=${pictures.every((each) => each.label === label)}
       @click=${single(() => edit({ label }, pictures))}>${shortLabel(shared.set.task, label)}</button>`)}
     ${shared.set.task === "pilling" ? nothing : entry("label", "Another label", "Give it", pictures)}

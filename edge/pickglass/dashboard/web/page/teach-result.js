@@ -12,9 +12,9 @@ export function resultPanel({ name, set }, enlarge) {
   const list = (lines, kind = "") => lines.length ? html`<ul class="teach-list ${kind}">${lines.map((line) => html`<li>${line}</li>`)}</ul>` : nothing;
 
   function miss({ key, name: source, label, answer, verdict, reason }, number) {
-    const said = `You said ${shortLabel(set.task, label)}, it said ${shortLabel(set.task, answer)}`;
-    return html`<button title=${source} @click=${() => enlarge(key, link("miss", { number }), `${said}: ${verdict}${reason ? `, ${reason}` : ""}.`)}>
-      <img alt="" src=${link("miss", { number })}>${badge(verdict)}<small>${said}</small></button>`;
+    const [yours, its] = [`You said ${shortLabel(set.task, label)}`, `It said ${shortLabel(set.task, answer)}`];
+    return html`<button title=${source} @click=${() => enlarge(key, link("miss", { number }), `${yours}. ${its}: ${verdict}${reason ? `, ${reason}` : ""}.`)}>
+      <img alt="" src=${link("miss", { number })}>${badge(verdict)}<small>${yours}<br>${its}</small></button>`;
   }
 
   return panel("teach-result", "4. Read the result", html`

@@ -29,6 +29,15 @@ export function trainer(shared) {
   const rules = () => ({ ...DEFAULTS[shared.set.task], ...(base() ?? shared.set.training.result)?.rules, ...draft.rules });
   const statedScale = () => shared.set.pictures.find(({ label, mm_per_px }) => label && mm_per_px)?.mm_per_px;
 
+  // Once the station has a rule that was typed here, it must not undo what someone sets there later.
+  function forgetWhatIsLive() {
+    const { result } = shared.set.training;
+    if (!result || shared.line?.base?.model !== result.model || draft.settled === result.model) return;
+    for (const [field, value] of Object.entries(draft.rules)) if (value === (result.rules[field] ?? null)) delete draft.rules[field];
+    Object.assign(draft, { keeps: true, settled: result.model });
+    sessionStorage.setItem(storageKey, JSON.stringify(draft));
+  }
+
   function train(event) {
     event.preventDefault();
     job.run(async () => {
@@ -38,6 +47,7 @@ export function trainer(shared) {
       if (given.expect === "") throw new Error("The kit is empty. Give the number of at least one part.");
       await post("teach/train", { set: name, station: station ?? "", like: base()?.model ?? null, rules: given }, 180);
       await shared.refresh();
+      document.querySelector(".teach-train")?.scrollIntoView({ block: "nearest" });
     });
   }
   const cancel = (run) => single(() => job.run(async () => {
@@ -47,12 +57,12 @@ export function trainer(shared) {
 
   const field = (text, control) => html`<label class="field"><span class="dim">${text}</span>${control}</label>`;
 
-  const passGrade = ({ pass_grade }) => field("The lowest grade that passes", html`<select @change=${setting("pass_grade", Number)}>
+  const passGrade = ({ pass_grade }) => field("Lowest passing grade", html`<select @change=${setting("pass_grade", Number)}>
     ${[...new Set([...PASS_GRADES, pass_grade])].sort().map((grade) =>
       html`<option value=${grade} .selected=${grade === pass_grade}>${shortLabel("pilling", `${grade}`)}</option>`)}</select>`);
 
   // Numbers are read when the field is left, so that a redraw does not rewrite "0.0" while it is being typed.
-  const falseAlarms = ({ false_alarms }) => field("Good pictures that may fail, in %", html`
+  const falseAlarms = ({ false_alarms }) => field("False alarms allowed, %", html`
     <input type="number" required min="0.0000001" max="50" step="any" .value=${`${Number((100 * false_alarms).toPrecision(6))}`}
       @change=${setting("false_alarms", (text) => Number((text / 100).toPrecision(6)))}>`);
 
@@ -69,8 +79,8 @@ export function trainer(shared) {
   }
 
   const common = ({ article, mm_per_px }) => html`
-    ${field("Article, if it is for one only", html`<input maxlength="200" .value=${article ?? ""} @change=${setting("article", (text) => text.trim() || null)}>`)}
-    ${field(statedScale() ? "mm per pixel, from the camera" : "mm per pixel, if you know it", html`
+    ${field("Article (optional)", html`<input maxlength="200" .value=${article ?? ""} @change=${setting("article", (text) => text.trim() || null)}>`)}
+    ${field(statedScale() ? "mm per pixel (measured)" : "mm per pixel (optional)", html`
       <input type="number" min="0.0001" max="1000" step="any" ?disabled=${Boolean(statedScale())} .value=${`${statedScale() ?? mm_per_px ?? ""}`}
         @change=${setting("mm_per_px", (text) => Number(text) || null)}>`)}`;
 
@@ -88,6 +98,7 @@ export function trainer(shared) {
     const { set: { task, missing, advice, training: { running, failure, result } }, line } = shared;
     const problem = job.problem ? alarm(job.problem) : nothing;
     if (running) return panel("teach-train", "3. Training…", html`${progress(running)}${problem}`);
+    forgetWhatIsLive();
     const now = rules();
     return panel("teach-train", "3. Train", html`<form @submit=${train}>
       ${line?.base ? html`<label class="check"><input type="checkbox" .checked=${draft.keeps} @change=${remember((box) => { draft.keeps = box.checked; })}>

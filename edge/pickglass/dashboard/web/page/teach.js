@@ -54,6 +54,11 @@ function chooser(station, go, redraw, signal) {
       ${job.problem ? alarm(job.problem) : nothing}`)}`;
 }
 
+function isInView(selector) {
+  const box = document.querySelector(selector)?.getBoundingClientRect();
+  return box && box.bottom > 0 && box.top < innerHeight;
+}
+
 function workplace(name, station, redraw, signal) {
   // What the parts of the screen share. `set` and `line` are the server's latest word on the pictures and the station.
   const shared = { name, station, redraw, signal, set: null, line: null, refresh };
@@ -65,7 +70,13 @@ function workplace(name, station, redraw, signal) {
       const before = shared.set;
       const set = await get("teach/set", { set: name, known: before?.revision });
       if (turn < shown) return;
+      const isFinished = shared.set?.training.running && set.training.run === shared.set.training.running.run;
+      const wasWatched = isFinished && isInView(".teach-train");
       [shown, refusal, shared.set] = [turn, null, { ...set, pictures: set.pictures ?? before.pictures }];
+      if (wasWatched && !signal.aborted) {
+        redraw();
+        document.querySelector(".teach-result").scrollIntoView({ block: "nearest" });
+      }
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       refusal = error.message;
@@ -89,6 +100,7 @@ function workplace(name, station, redraw, signal) {
     const offer = result && !running && {
       model: result.model,
       basedOn: result.like ?? "",
+      caution: result.fitness === "unfit" && "Training found this model not fit for the line.",
       send: (order) => post("teach/send", { set: name, run, order }, PATIENCE_SECONDS),
     };
     const isLive = result && models?.state?.seen.live === result.model;

@@ -70,7 +70,7 @@ def test_from_no_model_to_a_live_one_and_a_second(page, signing_site, line, brok
     assert station.ask(heard, "trigger", {})["result"]["verdict"] == "pass"
     with page.expect_popup() as report:
         page.get_by_role("link", name="Open the full report").click()
-    expect(report.value.locator("h1")).to_have_text("Pilling training report")
+    expect(report.value.locator("h1")).to_have_text("Pilling training report: Jersey <b>")
     report.value.close()
 
     page.evaluate("sessionStorage.clear()")

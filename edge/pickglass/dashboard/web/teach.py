@@ -8,7 +8,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
@@ -22,6 +21,7 @@ from pickglass.dashboard.teaching.rules import base_model
 from pickglass.dashboard.teaching.trainer import OldModel, Trainer
 from pickglass.dashboard.teaching.uploads import MAX_FILE_BYTES, MAX_FILES, Uploads
 from pickglass.dashboard.web.deployment import answer_order
+from pickglass.dashboard.web.file_requests import read_file, read_query
 from pickglass.dashboard.web.requests import json_response, read_parameters
 from pickglass.errors import PickglassError
 from pickglass.inspection.model_file import read_bytes
@@ -246,15 +246,9 @@ def add_routes(app: web.Application, services: Services) -> None:
         app.router.add_route(method, f"/api/teach/{name}", handle)
 
     async def upload(request: web.Request) -> web.Response:
-        try:
-            query = msgspec.convert(dict(request.query), _File)
-        except msgspec.ValidationError as error:
-            raise web.HTTPBadRequest(text=f"The request is malformed: {error}") from None
-        if request.content_type != "application/octet-stream":  # which no other site's form can send
-            raise web.HTTPUnsupportedMediaType(text="Send application/octet-stream")
-        if (request.content_length or 0) > MAX_FILE_BYTES:
-            raise PickglassError(f"{query.name[:100]} has more than {MAX_FILE_BYTES // 10**6} MB", "save it smaller")
-        content = await request.clone(client_max_size=MAX_FILE_BYTES + 1).read()
+        query = read_query(request, _File)
+        too_large = PickglassError(f"{query.name[:100]} has more than {MAX_FILE_BYTES // 10**6} MB", "save it smaller")
+        content = await read_file(request, MAX_FILE_BYTES, too_large)
         await asyncio.to_thread(screen.save_file, query, content)
         return json_response(None)
 

@@ -117,7 +117,7 @@ class WebStation(StationProcess):
 
 
 def run(folder, model, web, seconds):
-    """The station's figures over that time, the rows of its roll report, and the place on the web of the roll's start."""
+    """The station's figures over that time, the rows of its roll report, and where on the web the roll began."""
     with Mosquitto(folder / "broker") as broker, WebStation(folder, model, broker.url, web) as station:
         listener = broker.listen(station.topic("status"))
         station.logged("is running")

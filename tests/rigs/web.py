@@ -14,6 +14,7 @@ from unittest import mock
 import cv2
 import numpy as np
 
+from pickglass import cli
 from pickglass.devices.cameras import Camera
 from pickglass.devices.cameras.live import LiveSource, RawFrame
 
@@ -90,8 +91,6 @@ class Web(NamedTuple):
 
 def main(station_file):
     """`web.pickle` lies beside the station file. The Unix time at which the web began is written to `began`."""
-    from pickglass.cli.local.run import run_station
-
     web, began = Web(*pickle.loads(station_file.with_name("web.pickle").read_bytes())), time.monotonic()
     web = web._replace(patches=[Patch(*patch) for patch in web.patches])
     station_file.with_name("began").write_text(repr(time.time()))
@@ -101,7 +100,8 @@ def main(station_file):
         return Camera(LiveSource(settings.name, lambda: web.raw_frames(left, began)))
 
     with mock.patch("pickglass.devices.cameras.open_camera", open_camera):
-        run_station(station_file)
+        sys.argv[1:] = "run", str(station_file)
+        cli.main()
 
 
 if __name__ == "__main__":

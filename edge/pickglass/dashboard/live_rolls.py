@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from pickglass.errors import PickglassError
 from pickglass.history.last_status import PATIENCE_S, await_results, read_last_status
 from pickglass.history.name_index import END, START, Extent, NameIndex, Position, StationRange, Tally
 from pickglass.labels import name_key
@@ -18,7 +19,7 @@ from pickglass.reports.roll_log import RollLog
 from pickglass.reports.roll_map import RollMap
 from pickglass.reports.sources import PictureReader, as_reviewed, station_history
 
-MOST_HELD = 4  # rolls
+MOST_HELD = 8  # rolls
 REST_FACTOR = 4  # a map is made again only after so many times as long as the last took
 LEAD_IN = 64  # results before a roll's, which name a camera that gave none on it
 
@@ -89,8 +90,11 @@ class LiveRolls:
         self._lock = threading.Lock()
 
     @contextmanager
-    def looking_at(self, station: str, name: str, number: int | None, *, fresh: bool = False) -> Iterator[Snapshot]:
+    def looking_at(
+        self, station: str, name: str | None, number: int | None, *, fresh: bool = False
+    ) -> Iterator[Snapshot]:
         """A roll's inspection with that number, or its latest. Nobody else reads or amends that roll meanwhile."""
+        name = self._latest(station) if name is None else name
         with self._lock:
             held = self._held[name_key(name)] = self._held.pop(name_key(name), None) or _HeldRoll()
             for key in [key for key, each in self._held.items() if not each.lock.locked()][:-MOST_HELD]:
@@ -106,9 +110,19 @@ class LiveRolls:
                 held.snapshots = {} if fresh else held.snapshots | {(station, number): (snapshot, due)}
             yield snapshot
 
-    def for_sheet(self, station: str, name: str, number: int | None) -> RollInspection:
+    def for_sheet(self, station: str, name: str | None, number: int | None) -> RollInspection:
         """As `pickglass report` reads it, which waits until the history has all that the stations have announced."""
+        name = self._latest(station) if name is None else name
         return RollInspection(self._logs(station, name, {}, time.time()), number)
+
+    def _latest(self, station: str) -> str:
+        self.index.refresh()
+        placed = [each for each in self.index.extents("roll").get(station, {}).values() if each.is_placed]
+        if not placed:
+            raise PickglassError(
+                f"no result of {station} has a place on a roll", "give its station file a [roll] table"
+            )
+        return max(placed, key=lambda each: each.last).name
 
     def _logs(self, station: str, name: str, followers: dict[str, _Follower], since: float | None) -> list[RollLog]:
         self.index.refresh()

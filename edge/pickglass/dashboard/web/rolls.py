@@ -50,10 +50,10 @@ class ListQuery(Struct):
 
 
 class RollQuery(Struct, kw_only=True):
-    """A roll at a station. Without `inspection`, its latest."""
+    """A roll at a station, or its latest. Without `inspection`, the latest of those."""
 
     station: Text
-    roll: Text = ""
+    roll: Text | None = None
     inspection: Number | None = None
 
 
@@ -158,7 +158,7 @@ class RollsScreen:
             view = roll_view(inspection, roll, _stretch(roll, query), query.before)
         stations, made = list(inspection.records), {change.request.id for change in roll.changes}
         is_running = inspection.number == inspection.count and any(
-            self._is_running(station, name_key(query.roll)) for station in stations
+            self._is_running(station, name_key(inspection.name)) for station in stations
         )
         return json_response(
             view
@@ -231,7 +231,7 @@ class RollsScreen:
         if query.kind == "roll":
             terms = {key: value for key in ("limit", "hole_points") if (value := getattr(query, key)) is not None}
             options = RollOptions(terms, query.length and 1000 * query.length, holes_named=query.no_holes)
-            return inspection_report(self._rolls.for_sheet(station, query.name or "", query.inspection), options)
+            return inspection_report(self._rolls.for_sheet(station, query.name, query.inspection), options)
         records = history_records(self._path, station, self._services.pictures.read)
         if query.kind == "shift":
             try:

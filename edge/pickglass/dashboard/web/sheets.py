@@ -11,7 +11,7 @@ from pickglass.reports.common import Report
 Form = Literal["html", "csv"]
 
 # A sheet is one file with its styles and pictures inside. It runs no script and fetches nothing.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"
+SHEET_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"
 _LONGEST_STEM = 80
 
 
@@ -21,5 +21,5 @@ def sheet_response(report: Report, form: Form, file_stem: str) -> web.Response:
     if form == "csv":
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return web.Response(body=csv_bytes(report.rows()), content_type="text/csv", charset="utf-8", headers=headers)
-    headers = {"Content-Disposition": f'inline; filename="{name}"', "Content-Security-Policy": _POLICY}
+    headers = {"Content-Disposition": f'inline; filename="{name}"', "Content-Security-Policy": SHEET_POLICY}
     return web.Response(body=report.page(), content_type="text/html", charset="utf-8", headers=headers)

@@ -5,7 +5,7 @@ import { alarm, count, figure, icon, moment, panel } from "./parts.js";
 import { defectDesk } from "./roll_defect.js";
 import { rollMap } from "./roll_map.js";
 import { standingStops } from "./roll_stops.js";
-import { rollSheet } from "./sheets.js";
+import { rollKey, rollSheet, rollSheetAddress } from "./sheets.js";
 
 const PAUSE = 700;
 const ZOOM = 4;
@@ -29,7 +29,7 @@ function summary(roll, isCurrent) {
     <div class="roll-head">
       <p class="roll-outcome" role="status">${icon(tone)}<span class="reason">${word}</span></p>
       <dl class="figures">
-        ${figure("Score", html`${score?.toFixed(1) ?? "–"}<small> of ${limit}</small>`)}${figure("Points", count(roll.points))}
+        ${figure(`Score, limit ${limit}`, score?.toFixed(1) ?? "–")}${figure("Points", count(roll.points))}
         ${figure("Defects", count((counts.defect ?? 0) + (counts.unconfirmed ?? 0)))}
         ${figure("Length", html`${metres(roll.to_mm - roll.from_mm)}<small> m</small>`)}
         ${figure(width ? `Width, ${whole(width.least)} to ${whole(width.most)}` : "Stated width", html`${whole(width?.mean ?? roll.width_mm)}<small> mm</small>`)}
@@ -49,7 +49,8 @@ const stopEntry = ({ stop, acknowledgement: released }) => [stop.message, `${mom
 const changeEntry = ({ number, text, time }) => [number ? `Defect ${number}: ${text}` : text, moment(time)];
 
 export function roll(query, redraw, signal) {
-  const station = query.get("station"), name = query.get("roll") ?? "", inspection = Number(query.get("inspection")) || null;
+  // Without a name, the screen goes on from each roll to the next.
+  const station = query.get("station"), name = query.get("roll"), inspection = Number(query.get("inspection")) || null;
   // The stretch on the map and the page of defects. Without `end_mm` and `before`, they follow the roll's end.
   let looking = {}, now, refusal, isCurrent = false, saved = "", asked = 0;
 
@@ -57,7 +58,9 @@ export function roll(query, redraw, signal) {
     const mine = ++asked;
     try {
       const answer = await get("rolls/map", { station, roll: name, inspection, ...looking }, 60);
-      if (mine === asked) [now, refusal, isCurrent] = [answer, null, true];
+      if (mine !== asked) return;
+      if (now?.name !== answer.name) [looking, saved] = [{}, ""];
+      [now, refusal, isCurrent] = [answer, null, true];
     } catch (error) {
       [refusal, isCurrent] = [error instanceof Refusal ? error.message : null, false]; // A lost server has its own notice.
     }
@@ -66,7 +69,7 @@ export function roll(query, redraw, signal) {
   repeat(read, PAUSE, signal);
 
   const stops = standingStops(redraw, signal);
-  const desk = defectDesk(() => ({ station, roll: name, inspection: now.inspection }), redraw, (sentence) => {
+  const desk = defectDesk(() => ({ station, roll: rollKey(now.name), inspection: now.inspection }), redraw, (sentence) => {
     saved = sentence;
     return read();
   });
@@ -97,20 +100,21 @@ export function roll(query, redraw, signal) {
       <span class="dim">No. ${count(defects[0].number)} to ${count(defects.at(-1).number)}</span>${page("Later", later)}${page("Earlier", earlier)}</div>` : nothing);
   }
 
-  const link = (text, changes) => html`<a class="button" href=${address("#rolls", { station, roll: name, ...changes })}>${text}</a>`;
+  const link = (text, changes) => html`<a class="button" href=${address("#rolls", { station, roll: rollKey(now.name), ...changes })}>${text}</a>`;
   const inspections = () => Array.from({ length: Math.min(now.inspections, 9) }, (_, index) => now.inspections - index).reverse().map((number) =>
-    html`<a href=${address("#rolls", { station, roll: name, inspection: number })} aria-current=${number === now.inspection}>${number}</a>`);
+    html`<a href=${address("#rolls", { station, roll: rollKey(now.name), inspection: number })} aria-current=${number === now.inspection}>${number}</a>`);
 
   return () => {
     const isRead = now?.indexed === 1, own = isRead ? now.stations : [station];
     return html`
       <div class="title">
-        <h1>${name ? `Roll ${isRead ? now.name : name}` : "Roll without a name"} ${now?.is_running ? html`<span class="state">Running</span>` : nothing}</h1>
+        <h1>${isRead && !now.name ? "Roll without a name" : `Roll ${isRead ? now.name : name ?? ""}`} ${now?.is_running ? html`<span class="state">Running</span>` : nothing}</h1>
         <div class="actions">
           <span class="dim">${own.join(", ")}</span>
           ${isRead && now.inspections > 1 ? html`<span class="dim">Inspection</span><nav class="choice" aria-label="Inspection">${inspections()}</nav>` : nothing}
           ${isRead ? now.elsewhere.map((other) => link(`Also at ${other}`, { station: other })) : nothing}
           <a class="button" href="#rolls">All rolls</a>
+          ${isRead ? html`<a class="button" href=${rollSheetAddress(station, now.name, now.inspection)} target="_blank">Sheet</a>` : nothing}
         </div>
       </div>
       ${stops(own)}${refusal ? alarm(refusal) : nothing}

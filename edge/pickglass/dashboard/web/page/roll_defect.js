@@ -33,10 +33,10 @@ export function defectDesk(roll, redraw, saved) {
   const closeUp = closeUps(redraw), job = worker(redraw);
   const dialog = () => document.querySelector(".roll-dialog");
   // The defect as the person was shown it. It stays so while the roll runs on, and the server checks its version.
-  let shown;
+  let shown, itsRoll;
 
   function open(defect) {
-    [shown, job.problem] = [defect, null];
+    [shown, itsRoll, job.problem] = [defect, roll(), null];
     redraw();
     dialog().querySelector("[name=kind]").value = "";
     if (!dialog().open) dialog().showModal();
@@ -45,9 +45,9 @@ export function defectDesk(roll, redraw, saved) {
   const decide = (action, label) => job.run(async () => {
     const { number, version } = shown;
     try {
-      await post("rolls/amend", { ...roll(), number, version, action, label, by: person() }, 30);
+      await post("rolls/amend", { ...itsRoll, number, version, action, label, by: person() }, 30);
     } catch (error) {
-      if (error instanceof Refusal) shown = await get("rolls/defect", { ...roll(), number }).catch(() => shown);
+      if (error instanceof Refusal) shown = await get("rolls/defect", { ...itsRoll, number }).catch(() => shown);
       throw error;
     }
     await saved(`Defect ${number} is ${{ dismiss: "dismissed", rename: `now named ${label}`, restore: "restored" }[action]}.`);
@@ -64,6 +64,7 @@ export function defectDesk(roll, redraw, saved) {
     ${closeUp(defect)}
     <div>
       <p><b>${points(defect)}</b> · ${place(defect)} · ${defect.across_mm.toFixed(0)} mm from the edge${defect.camera ? ` · camera ${defect.camera}` : ""}</p>
+      ${defect.standing === "defect" && defect.counted < defect.points ? html`<p class="dim">Alone it would count ${defect.points}, but no yard counts more than 4.</p>` : nothing}
       ${defect.change ? html`<p class="dim reason">${defect.change}</p>` : nothing}
     </div>
     ${job.problem ? alarm(job.problem) : nothing}

@@ -3,7 +3,7 @@ import { html, nothing, svg } from "./vendor/lit-html.js";
 
 const KEYS = { defect: "Defect", unconfirmed: "To be confirmed", allowed: "Allowed", dismissed: "Dismissed", seam: "Seam", stop: "Stopped the machine", unseen: "Not inspected" };
 const TICKS = 5;
-const MOST_NUMBERED = 60;
+const ROOM = 22; // px of the window's width for each defect, with less of which their numbers would hide each other
 const REACH = 24; // px from a defect, within which a click chooses it
 
 function ticks(start, end) {
@@ -43,7 +43,7 @@ export function rollMap({ stretch: [start, far], width_mm: width, shapes, camera
     <svg role="img" aria-label="Map of the roll. Its defects are listed below." @click=${click}>
       <pattern id="map-hatch" width="8" height="8" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="2.5" height="8"/></pattern>
       ${marks.map((mm) => svg`<line x1="${along(mm)}%" x2="${along(mm)}%" y2="100%"/>`)}
-      ${boxes.map(box)}${defects.length <= MOST_NUMBERED ? defects.map(number) : nothing}${[...longest.values()].map(name)}
+      ${boxes.map(box)}${defects.length * ROOM <= innerWidth ? defects.map(number) : nothing}${[...longest.values()].map(name)}
     </svg>
     <div class="roll-axis" aria-hidden="true">${marks.map((mm) => html`<span .style=${`left: ${along(mm)}%; translate: -${along(mm)}%`}>${(mm / 1000).toLocaleString()} m</span>`)}</div>
   </div>

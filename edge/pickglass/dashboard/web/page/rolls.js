@@ -4,7 +4,7 @@ import { Refusal, address, get, repeat } from "./api.js";
 import { alarm, count, moment, panel } from "./parts.js";
 import { indexing, roll, rollName } from "./roll.js";
 import { standingStops } from "./roll_stops.js";
-import { sheetChooser } from "./sheets.js";
+import { rollKey, rollSheetAddress, sheetChooser } from "./sheets.js";
 
 const PAUSE = 1000;
 
@@ -13,10 +13,11 @@ function table({ rolls, found }, find) {
     return html`<p class="dim">${find ? "No roll has that name." : html`No station has inspected a roll yet. One does once its file has a <code>[roll]</code> table.`}</p>`;
   }
   return html`<ul class="roll-list">${rolls.map(({ name, stations, time, is_running }) => html`<li>
-      <a href=${address("#rolls", { station: stations[0], roll: name })}>
+      <a href=${address("#rolls", { station: stations[0], roll: rollKey(name) })}>
         <b>${rollName(name)} ${is_running ? html`<span class="state">Running</span>` : nothing}</b>
         <span class="dim">${stations.toSorted().join(", ")}</span><span class="dim">${moment(time)}</span>
-      </a></li>`)}</ul>
+      </a>
+      <a class="button" href=${rollSheetAddress(stations[0], name)} target="_blank" aria-label="Sheet of ${rollName(name)}">Sheet</a></li>`)}</ul>
     ${found > rolls.length ? html`<p class="dim">The latest ${rolls.length} of ${count(found)}. Find an older one by its name.</p>` : nothing}`;
 }
 

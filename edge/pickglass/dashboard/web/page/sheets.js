@@ -5,6 +5,10 @@ import { panel, stationChoice } from "./parts.js";
 
 const KINDS = { lot: "Lot", specimen: "Specimen", shift: "Shift" };
 
+// An address leaves out what is empty, and spacing does not count in a name.
+export const rollKey = (name) => name || " ";
+export const rollSheetAddress = (station, name, inspection) => address("api/rolls/sheet", { kind: "roll", station, name: rollKey(name), inspection });
+
 const field = (text, input) => html`<label class="field">${text}${input}</label>`;
 const numeric = (text, name, least, most, step, placeholder) =>
   field(text, html`<input type="number" name=${name} min=${least} max=${most} step=${step} placeholder=${placeholder}>`);
@@ -20,7 +24,7 @@ const form = (fixed, fields) => html`<form class="sheet-form" @submit=${(event) 
   <div class="buttons"><button class="primary" value="html">Open sheet</button><button value="csv">Download CSV</button></div>
 </form>`;
 
-export const rollSheet = (station, { name, inspection, limit }) => panel("", "Sheet", form({ kind: "roll", station, name, inspection }, html`
+export const rollSheet = (station, { name, inspection, limit }) => panel("", "Sheet", form({ kind: "roll", station, name: rollKey(name), inspection }, html`
   <div class="fields">
     ${numeric("Length on its ticket, m", "length", 0, 1e6, "any", "not known")}
     ${numeric("Limit", "limit", 0, 10000, "any", limit)}${numeric("Points for a hole", "hole_points", 1, 4, 1, "the station's")}

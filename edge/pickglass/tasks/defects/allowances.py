@@ -21,7 +21,7 @@ from pickglass.vision.boxes import Box, frame_of
 MAX_SHARE = 0.5  # of the frame; beyond it, too little is left to judge
 CHAIN_MM = 10  # pieces as close as this are one defect on a roll's sheet
 # Set by trial, on defects planted in the training halves of the real sets and in simulated cloth.
-MIN_CONFIDENCE = 0.99  # that a defect is of an allowed kind and of no other
+MIN_CONFIDENCE = 0.95  # that a defect is of an allowed kind and of no other
 MAX_SPREAD = 2.2  # the length of a defect of one kind over that of its strongest place
 MAX_CHAIN = 3  # pieces
 MIN_NAMED_SIDE = 24  # px of a cut defect that must be in view, for its kind to be trusted

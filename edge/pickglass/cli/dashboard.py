@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from pickglass.cli.options.broker import broker_options
+from pickglass.dashboard import picture_store
 from pickglass.dashboard.server import QUOTA_MB, ServerSettings, serving
 from pickglass.history.database import default_folder
 from pickglass.mqtt.connection import BrokerSettings, read_password
@@ -33,6 +34,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--history-mb", type=click.IntRange(1, 10**9), default=QUOTA_MB, help="The oldest results go beyond this."
+)
+@click.option(
+    "--pictures-mb",
+    type=click.IntRange(0, 10**9),
+    default=picture_store.QUOTA_MB,
+    help="For copies of the pictures that wait for review. 0: none.",
 )
 def dashboard(
     broker: BrokerSettings,

@@ -27,8 +27,8 @@ def views_of(result: Result) -> range:
 class PictureCache:
     """A least-recently-used cache. Thread-safe."""
 
-    def __init__(self, monitor: StationMonitor, client: StationClient, store: PictureStore | None = None) -> None:
-        self.store = store or PictureStore(monitor.folder)
+    def __init__(self, monitor: StationMonitor, client: StationClient, store: PictureStore) -> None:
+        self.store = store
         self._monitor = monitor
         self._client = client
         self._cache: OrderedDict[tuple[str, str, int, bool], bytes] = OrderedDict()

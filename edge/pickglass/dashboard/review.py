@@ -205,7 +205,7 @@ class ReviewQueue:
                 self._recorder.mark_reviewed(entry, label, by)
             self._settle(result)
 
-    def resend_until(self, stopping: threading.Event) -> None:
+    def work_until(self, stopping: threading.Event) -> None:
         """Sends each live station the reviews that it has not taken, and copies its pictures, again and again."""
         threading.Thread(target=self._copier.run, args=(stopping,), name="pictures", daemon=True).start()
         while not stopping.wait(_RESEND_S):

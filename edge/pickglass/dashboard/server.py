@@ -14,6 +14,7 @@ from pathlib import Path
 from aiohttp import web
 from msgspec import Struct
 
+from pickglass.dashboard import picture_store
 from pickglass.dashboard.backfill import backfill
 from pickglass.dashboard.deployment import Deployment
 from pickglass.dashboard.local_station import LocalStation
@@ -45,6 +46,7 @@ class ServerSettings(Struct, frozen=True, kw_only=True):
     tls_key: Path | None = None
     allow_http: bool = False
     server_names: tuple[str, ...] = ()
+    pictures_mb: float = picture_store.QUOTA_MB  # for copies of the pictures that wait for review
     secret_key: bytes | None = None  # with it, whoever may use the pages may change the stations' models
 
 
@@ -78,10 +80,10 @@ def serving(
         threading.Thread(target=backfill, args=(monitor, recorder, client, stopping), name="gaps", daemon=True).start()
         running.callback(stopping.set)
 
-        pictures = PictureCache(monitor, client)
+        pictures = PictureCache(monitor, client, picture_store.PictureStore(folder, settings.pictures_mb))
         login = None if settings.password is None else Login(settings.password, folder / "sessions.json")
         reviews = ReviewQueue(monitor, recorder, pictures, client)
-        threading.Thread(target=reviews.resend_until, args=(stopping,), name="reviews", daemon=True).start()
+        threading.Thread(target=reviews.work_until, args=(stopping,), name="reviews", daemon=True).start()
         pool = ThreadPoolExecutor(STATION_CALLS)
         running.callback(pool.shutdown, wait=False, cancel_futures=True)
         services = Services(

@@ -85,6 +85,11 @@ def test_reviewed_pictures_come_once_and_again_if_corrected(tmp_path):
     os.utime(corrected, (time.time() + 1,) * 2)
     assert take() == {"bolt": 1}
     assert [picture.label for picture in parts.pictures()] == ["washer", "bolt"]
+    corrected.rename(aside := tmp_path / "withdrawn")
+    assert (take(), len(parts.pictures())) == ({}, 1)
+    aside.rename(corrected)
+    parts = DataSets(tmp_path / "sets").open("set")
+    assert take() == {"bolt": 1}
 
 
 @pytest.mark.parametrize(

@@ -192,11 +192,12 @@ class DataSet:
         return Added(digests[0], label, True)
 
     def remove(self, key: str) -> None:
-        """Deletes the picture with that key, if it is here."""
-        with self._lock:
+        """Deletes the picture with that key, if it is here. It may come again as a new one."""
+        with self._lock, disk_errors(self.folder):
             if ids := [picture.id for picture in self.pictures() if picture.key == key]:
                 self.edit(ids, Edit(delete=True))
                 self._steps.pop()  # it is not the gallery's to undo
+                self.sources.forget(key)
 
     def edit(self, ids: Sequence[str], edit: Edit) -> None:
         """All or nothing."""

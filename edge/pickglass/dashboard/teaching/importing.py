@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from pickglass.dashboard.teaching.data_set import DataSet, NewPicture, NoRoom, key_of
+from pickglass.dashboard.teaching.sources import MAX_NAME_LENGTH
 from pickglass.errors import PickglassError
 from pickglass.io.data_folders import origin_of
 from pickglass.io.picture_headers import JPEG_START
@@ -34,6 +35,7 @@ class ImportState(Struct):
     added: dict[str, int]  # by label
     known: int  # were in the set already
     refused: int
+    removed: int
     notes: list[str]
 
 
@@ -46,6 +48,7 @@ class Import:
     samples: Sequence[Sample]
     notes: list[str]
     replaces: bool = False
+    withdrawn: Sequence[str] = ()  # the keys of pictures to take out
     _added: Counter[str] = field(default_factory=Counter)
     _known: int = 0
     _refusals: list[str] = field(default_factory=list)
@@ -56,6 +59,8 @@ class Import:
     def step(self) -> ImportState:
         """Adds the next few. A picture that cannot be read is noted, and does not stop the others."""
         deadline = time.monotonic() + STEP_S
+        for key in self.withdrawn:
+            self.data_set.remove(key)
         while self._waiting and time.monotonic() < deadline:
             try:
                 self._add(self._waiting[0])
@@ -65,7 +70,15 @@ class Import:
                 self._refusals.append(f"{error}.")
             self._waiting.popleft()
         notes = [without_folder(note, self.root) for note in [*self._refusals[:MAX_NOTES], *self.notes]]
-        return ImportState(len(self.samples), len(self._waiting), self._added, self._known, len(self._refusals), notes)
+        return ImportState(
+            len(self.samples),
+            len(self._waiting),
+            self._added,
+            self._known,
+            len(self._refusals),
+            len(self.withdrawn),
+            notes,
+        )
 
     def _add(self, sample: Sample) -> None:
         frames, origin = sample.read_frames(), origin_of(sample.path)
@@ -120,7 +133,8 @@ def import_upload(data_set: DataSet, upload: Path, label: str, group: str) -> Im
 
 
 def import_reviewed(data_set: DataSet, folder: Path) -> Import:
-    """Those that the set has never held, and those whose review was changed after they came."""
+    """Those that the set has never held, and those whose review was changed or withdrawn after they came."""
+    name = shown(f"Reviewed at {folder.parent.name}, {folder.name}")[-MAX_NAME_LENGTH:]
     present = {picture.key: picture for picture in data_set.pictures()}
 
     def is_due(sample: Sample) -> bool:
@@ -134,8 +148,10 @@ def import_reviewed(data_set: DataSet, folder: Path) -> Import:
 
     # Any scale will do here: each picture keeps its own.
     samples = list_dataset(folder, TASKS[data_set.task].labels, 1.0).samples if find_pictures(folder) else []
-    due = [replace(sample, name="Reviewed") for sample in samples if is_due(sample)]
-    return Import(data_set, folder, due, [], replaces=True)
+    due = [replace(sample, name=name) for sample in samples if is_due(sample)]
+    standing = {key_of(sample.path) for sample in samples}
+    withdrawn = [key for key, picture in present.items() if picture.source == name and key not in standing]
+    return Import(data_set, folder, due, [], replaces=True, withdrawn=withdrawn)
 
 
 def _data_root(data_set: DataSet, upload: Path) -> Path:

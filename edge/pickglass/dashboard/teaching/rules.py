@@ -10,7 +10,7 @@ from pickglass.dashboard.teaching.run_files import Rules
 from pickglass.errors import PickglassError
 from pickglass.inspection.model_file import Card
 from pickglass.inspection.pass_rule import mask_of, may_share_article, options_like, rule_in_words
-from pickglass.labels import name_key
+from pickglass.labels import Flaws, name_key
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.deploy import fetch_models
 
@@ -52,4 +52,7 @@ def fields_of(card: Card) -> dict[str, Any]:
 
 def rule_of(card: Card) -> str:
     """What passes, as a phrase."""
-    return rule_in_words(card.labels) + ("" if mask_of(card) is None else ", and leaves out what its mask covers")
+    words = rule_in_words(card.labels)
+    if isinstance(card.labels, Flaws) and not card.labels.per_100m and (share := fields_of(card).get("false_alarms")):
+        words += f" (set so that about {100 * share:.2g}% of good pictures fail)"
+    return words + ("" if mask_of(card) is None else ", and leaves out what its mask covers")

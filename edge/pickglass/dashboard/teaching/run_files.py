@@ -76,6 +76,7 @@ class Result(Struct, frozen=True, kw_only=True):
     collect: list[str]
     basis: str
     figures: list[tuple[str, str, str]]  # a name, its value and a remark
+    sensitivity: tuple[str, list[list[str]]] | None  # what it can see: the explanation and the table
     differences: list[str]  # from the model whose rules were kept
     notes: list[str]
     misses: list[Miss]

@@ -21,7 +21,7 @@ from pickglass.tasks.api import TrainedModel, TrainingPlan, plan_training
 from pickglass.training.metrics import answer
 from pickglass.training.parallel import Progress, reporting_to
 from pickglass.training.records import Sample
-from pickglass.training.report import summary
+from pickglass.training.report import sensitivity, summary
 from pickglass.training.report.conclusion import THEN_EVALUATE
 from pickglass.training.report.page import overlay_of, worst_misses
 
@@ -100,6 +100,13 @@ class Run:
             collect=list(map(self._readable, conclusion.collect)),
             basis=summary.extent(figures) if figures else "",
             figures=[*summary.agreement(figures), *summary.verdicts(figures)] if figures else [],
+            sensitivity=next(
+                (
+                    (one.text.replace("--false-alarms", "share of false alarms"), list(map(list, one.table)))
+                    for one in sensitivity.sections(card, ())
+                ),
+                None,
+            ),
             differences=[f"{'Looser' if change.is_looser else 'Stricter'}: {change.text}." for change in changes],
             notes=list(map(self._readable, training.notes)),
             misses=[

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from pickglass.dashboard import reviewed_folder
 from pickglass.dashboard.deployment import Order
 from pickglass.dashboard.services import Services
 from pickglass.dashboard.teaching import run_files
@@ -23,6 +24,7 @@ from pickglass.dashboard.teaching.uploads import MAX_FILE_BYTES, MAX_FILES, Uplo
 from pickglass.dashboard.web.deployment import answer_order
 from pickglass.dashboard.web.file_requests import read_file, read_query
 from pickglass.dashboard.web.requests import json_response, read_parameters
+from pickglass.dashboard.web.sheets import SHEET_POLICY
 from pickglass.errors import PickglassError
 from pickglass.inspection.model_file import read_bytes
 from pickglass.io.data_folders import label_of
@@ -31,9 +33,6 @@ from pickglass.mqtt.capture import capture
 from pickglass.mqtt.messages import Sha256, Text
 
 LARGE_SIDE, LARGE_QUALITY = 2000, 92
-REVIEWED = "reviewed"
-# The report is one file with its styles and pictures inside. It runs no script and fetches nothing.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'"
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f-]{8,32}\Z")]
 Short = Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)]
@@ -153,9 +152,11 @@ class Screen:
         data_set, offers = self._sets.open(query.set), []
         for name, folder in self._reviewed_folders(data_set).items():
             with suppress(PickglassError):  # such as a folder that someone is changing by hand
-                if due := len(import_reviewed(data_set, folder).samples):
+                due = import_reviewed(data_set, folder)
+                if due.samples or due.withdrawn:
                     article = label_of(folder.name).removeprefix(data_set.task).strip()
-                    offers.append({"id": name, "station": folder.parent.name, "article": article, "pictures": due})
+                    numbers = {"pictures": len(due.samples), "withdrawn": len(due.withdrawn)}
+                    offers.append({"id": name, "station": folder.parent.name, "article": article} | numbers)
         return offers
 
     def at_station(self, query: _AtStation) -> object:
@@ -211,7 +212,7 @@ class Screen:
         return web.FileResponse(run_files.miss_picture(self._folder_of(query)[0], query.number))
 
     def report(self, query: _Run) -> web.StreamResponse:
-        headers = {"Content-Security-Policy": _POLICY, "Content-Type": "text/html; charset=utf-8"}
+        headers = {"Content-Security-Policy": SHEET_POLICY, "Content-Type": "text/html; charset=utf-8"}
         return web.FileResponse(self._folder_of(query)[0] / run_files.REPORT, headers=headers)
 
     def download(self, query: _Run) -> web.StreamResponse:
@@ -229,7 +230,7 @@ class Screen:
         return self.trainer.folder_of(self._sets.open(query.set), query.run)
 
     def _reviewed_folders(self, data_set: DataSet) -> dict[str, Path]:
-        root = self._services.folder.absolute() / REVIEWED
+        root = self._services.folder.absolute() / reviewed_folder.FOLDER_NAME
         return {shown(path.relative_to(root)): path for path in sorted(root.glob(f"*/{data_set.task}*/"))}
 
 

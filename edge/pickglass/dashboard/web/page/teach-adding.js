@@ -8,6 +8,11 @@ import { TASKS, counted, labelChoices, labelText, shortLabel } from "./teach-wor
 const REVIEWED_PAUSE = 10000;
 const CAPTURE_SECONDS = 60;
 
+const reviewedText = ({ pictures, withdrawn }) => [
+  pictures && `Add ${counted(pictures, "reviewed picture")}`,
+  withdrawn && `${pictures ? "take" : "Take"} out ${counted(withdrawn, "withdrawn review")}`,
+].filter(Boolean).join(" and ");
+
 export function adder(shared) {
   const { name, station, redraw, signal } = shared;
   const job = worker(redraw);
@@ -29,12 +34,13 @@ export function adder(shared) {
   const show = (text, done, total) => { progress = { text, done, total }; redraw(); };
 
   async function imported(body, notes = []) {
-    const { added, known, refused, notes: more } = await takeIn({ set: name, ...body }, ({ total, left }) => show("Reading", total - left, total));
+    const { added, known, refused, removed, notes: more } = await takeIn({ set: name, ...body }, ({ total, left }) => show("Reading", total - left, total));
     const byLabel = Object.entries(added).map(([own, number]) => `${labelText(shared.set.task, own)} (${count(number)})`);
     const total = Object.values(added).reduce((sum, each) => sum + each, 0);
     const text = [
       total ? `Added ${counted(total, "picture")}: ${byLabel.slice(0, 9).join(", ")}${byLabel.length > 9 ? "…" : "."}` : "Nothing was added.",
       known && `${count(known)} ${known === 1 ? "was here already, and keeps its label" : "were here already, and keep their labels"}.`,
+      removed && `Took out ${counted(removed, "picture")} whose review was withdrawn.`,
       refused && `${count(refused)} could not be added.`,
     ];
     return { text: text.filter(Boolean).join(" "), isWhole: !refused && !notes.length, notes: [...notes, ...more] };
@@ -115,8 +121,8 @@ export function adder(shared) {
       </div>
       <p class="dim">You can also drop pictures or folders here. ${TASKS[set.task].folders}
         At most ${set.limits.file_bytes / 1e6} MB a file, and ${count(set.limits.files)} pictures in all.</p>
-      ${reviewed.length ? html`<div class="buttons">${reviewed.map(({ id, station: from, article, pictures }) => html`
-        <button ?disabled=${job.busy} @click=${addReviewed(id)}>Add ${counted(pictures, "reviewed picture")}${article ? ` of ${article}` : ""} from ${from}</button>`)}</div>` : nothing}
+      ${reviewed.length ? html`<div class="buttons">${reviewed.map(({ id, station: from, article, ...numbers }) => html`
+        <button ?disabled=${job.busy} @click=${addReviewed(id)}>${reviewedText(numbers)}${article ? ` of ${article}` : ""} from ${from}</button>`)}</div>` : nothing}
       ${progress ? html`<label role="status">${progress.text} ${count(progress.done)} of ${count(progress.total)}
         <progress max=${progress.total} value=${progress.done}></progress></label>` : nothing}
       ${job.problem && !job.busy ? alarm(job.problem) : nothing}

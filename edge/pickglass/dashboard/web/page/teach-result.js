@@ -12,7 +12,7 @@ export function resultPanel({ name, set }, enlarge) {
   const list = (lines, kind = "") => lines.length ? html`<ul class="teach-list ${kind}">${lines.map((line) => html`<li>${line}</li>`)}</ul>` : nothing;
 
   function miss({ key, name: source, label, answer, verdict, reason }, number) {
-    const [yours, its] = [`You said ${shortLabel(set.task, label)}`, `It said ${shortLabel(set.task, answer)}`];
+    const [yours, its] = [`You said ${shortLabel(set.task, label)}`, verdict === "invalid" ? "It could not judge" : `It said ${shortLabel(set.task, answer)}`];
     return html`<button title=${source} @click=${() => enlarge(key, link("miss", { number }), `${yours}. ${its}: ${verdict}${reason ? `, ${reason}` : ""}.`)}>
       <img alt="" src=${link("miss", { number })}>${badge(verdict)}<small>${yours}<br>${its}</small></button>`;
   }
@@ -26,6 +26,9 @@ export function resultPanel({ name, set }, enlarge) {
       <div class="teach-misses">${result.misses.map(miss)}</div>` : nothing}
     ${result.figures.length ? html`<details><summary>Figures, on ${result.basis} that were held out</summary><table class="rows teach-figures">
       ${result.figures.map(([figure, value, remark]) => html`<tr><th>${figure}<br><small>${remark}</small></th><td><b>${value}</b></td></tr>`)}</table></details>` : nothing}
+    ${result.sensitivity ? html`<details><summary>What it can see</summary><p class="dim">${result.sensitivity[0]}</p>
+      <div class="scrolls"><table class="rows teach-sizes">${result.sensitivity[1].map(([first, ...cells]) =>
+        html`<tr><th>${first}</th>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`)}</table></div></details>` : nothing}
     ${result.notes.length ? html`<details><summary>Notes from training (${result.notes.length})</summary>${list(result.notes, "dim")}</details>` : nothing}
     <div class="buttons">
       ${report === "ready" ? html`<a class="button" target="_blank" href=${link("report")}>Open the full report</a>`

@@ -139,7 +139,7 @@ def cost():
         places = np.random.default_rng(0).uniform((0, 0, 1, 1), (24_000, 1800, 6, 6), (300 * count, 4))
         shown = list(marked_web.frames([Mark(*place) for place in places.tolist()], 24_000))
         began = time.process_time()
-        marked_web.watched(shown, points=400, unjudged_mm=5000)
+        marked_web.watched(shown, points=40, unjudged_mm=5000)
         row(count, f"{1000 * (time.process_time() - began) / len(shown):.2f}")
 
 

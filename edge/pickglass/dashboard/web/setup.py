@@ -39,11 +39,10 @@ class ChoiceBody(msgspec.Struct):
 
 
 class JudgeQuery(msgspec.Struct):
-    """The station, and the file's name. A `transaction` that is sent again acts once."""
+    """The station, and the file's name."""
 
     station: Text
     name: Text | None = None
-    transaction: Text | None = None
 
 
 class PreviewQuery(msgspec.Struct):
@@ -87,7 +86,6 @@ def add_routes(app: web.Application, services: Services) -> None:
         except msgspec.ValidationError as error:
             raise web.HTTPBadRequest(text=f"The request is malformed: {error}") from None
         trigger = TriggerRequest(
-            transaction=query.transaction,
             timeout_ms=1000 * JUDGING_S,
             picture=await _read_picture(request) or None,
             picture_name=query.name,

@@ -6,7 +6,7 @@ Each run keeps a cumulative sum (CUSUM): marked cloth adds its length, and a gap
 from dataclasses import dataclass
 
 from pickglass.mqtt.messages import Mark
-from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, gap_across
+from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of
 from pickglass.station.stops.records import Cause, Detection, where
 
 GAP_COST = 0.25  # so specks that cover under a fifth of a line never add up. It is a choice
@@ -24,8 +24,7 @@ class _Run:
         return self.sum_mm - GAP_COST * max(along_mm - end_of(self.box) - JOIN_MM, 0)
 
     def takes(self, mark: Mark) -> bool:
-        is_near = end_of(mark) >= self.box.along_mm - JOIN_MM and self.sum_at(mark.along_mm) > 0
-        return is_near and gap_across(mark, self.latest) <= JOIN_MM
+        return end_of(mark) >= self.box.along_mm - JOIN_MM and self.sum_at(mark.along_mm) > 0
 
     def add(self, mark: Mark) -> None:
         before = max(min(self.box.along_mm, end_of(mark)) - mark.along_mm, 0)
@@ -49,7 +48,9 @@ class RunningRule:
     def add(self, detection: Detection) -> Cause | None:
         """Takes the marks roughly in order along the roll."""
         mark = detection.mark
-        joined = [run for run in self._runs if run.takes(mark)]
+        left, right = mark.across_mm - JOIN_MM, mark.across_mm + mark.width_mm + JOIN_MM
+        in_lane = (run for run in self._runs if left - run.latest.width_mm <= run.latest.across_mm <= right)
+        joined = [run for run in in_lane if run.takes(mark)]
         for run in joined:
             run.add(mark)
         # A streak that begins in a bar needs a lane of its own.

@@ -2,10 +2,10 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { address, get, post, repeat, upload, worker } from "./api.js";
 import { alarm, answer, badge, panel, picture, single, success } from "./parts.js";
+import { notices } from "./tile.js";
 
 const PAUSE = 500;
-const MOST_FILES = 100; // in one drop
-const MOST_SHOWN = 12;
+const MOST_FILES = 100; // in one drop, and on the screen
 const LONGEST_NAME = 200;
 const PACES = {
   request: ["On request", "A bench: one picture each time you ask."],
@@ -13,7 +13,8 @@ const PACES = {
 };
 
 export function setup(query, redraw, left) {
-  let known, found, draft, dragging = false, progress = null, judged = [], refused = [];
+  let known, found, draft, dragging = false, progress = null, refused = [];
+  const judged = [];
   const [searching, choosing, judging] = [worker(redraw), worker(redraw), worker(redraw)];
 
   const search = (industrial) => searching.run(async () => (found = await post("setup/search", { industrial }, 45)));
@@ -67,7 +68,8 @@ export function setup(query, redraw, left) {
           if (file?.size > known.most_bytes) throw new Error(`it has over ${known.most_bytes / 1e6} MB; save it smaller, or as JPEG`);
           if (file?.size === 0) throw new Error("it is empty, or a folder");
           const name = file && [...file.name].slice(-LONGEST_NAME).join("");
-          judged = [await upload("setup/judge", { station, name }, file ?? new Blob()), ...judged].slice(0, MOST_SHOWN);
+          judged.push(await upload("setup/judge", { station, name }, file ?? new Blob()));
+          if (judged.length > MOST_FILES) judged[judged.length - MOST_FILES - 1] = null;
         } catch (error) {
           refused = [...refused, file ? `Not judged, ${file.name}: ${error.message}` : error.message];
         }
@@ -104,7 +106,7 @@ export function setup(query, redraw, left) {
     if (draft) return choices(local);
     const pace = local.camera?.id === "push" ? local.camera.detail : `${local.camera?.detail}. ${PACES[local.pace][0]}`;
     return html`<div class="actions">
-        <p><strong>${local.camera?.name}</strong> <span class="dim">${pace}</span></p>
+        <p class="setup-chosen"><strong>${local.camera?.name}</strong><small>${pace}</small></p>
         <button @click=${single(edit)}>Change</button>
       </div>
       ${local.note ? success(local.note) : nothing}`;
@@ -124,14 +126,14 @@ export function setup(query, redraw, left) {
     return html`<label class="setup-drop ${dragging ? "over" : ""}" @dragover=${drag(true)} @dragleave=${drag(false)} @drop=${drag(false)}>
       <input type="file" accept="image/*" multiple @change=${picked}>
       <strong role="status">${progress ?? "Drop photographs here, or choose them"}</strong>
-      <small>JPEG, PNG, BMP or TIFF. Up to ${MOST_FILES} at a time, of ${known.most_bytes / 1e6} MB each.</small>
+      <small>JPEG, PNG, WebP, BMP or TIFF. Up to ${MOST_FILES} at a time, of ${known.most_bytes / 1e6} MB each.</small>
     </label>`;
   }
 
-  // Without a model every verdict is `invalid`, which is no fault of the picture.
-  const verdict = (result) => html`<li class="card">
-    ${picture(address("api/setup/preview", { id: result.id }), "The picture", "No picture")}
+  // Each result keeps its own element, so that no verdict is shown with the picture of another. The newest is put first.
+  const verdict = (result, number) => result && html`<li class="card" .style=${`order: ${-number}`}>
     <p>${badge(result.verdict)} <strong>${answer(result)}</strong></p>
+    ${result.kept ? picture(address("api/setup/preview", { id: result.id }), "The picture", "No picture") : nothing}
     ${result.reason ? html`<p class="reason">${result.code === "no_model" ? "Not judged: there is no model yet." : result.reason}</p>` : nothing}
     <small>${result.source}</small>
   </li>`;
@@ -140,8 +142,8 @@ export function setup(query, redraw, left) {
     if (!isReady) return html`<p class="dim" role="status">Waiting for the station…</p>`;
     const take = html`<div class="buttons"><button ?disabled=${judging.busy} @click=${single(() => judge(station.name, [null]))}>Take a picture</button></div>`;
     return html`${station.camera_kind === "push" ? dropZone(station.name) : take}
-      ${[...station.alarms, ...refused].map(alarm)}
-      ${judged.length ? html`<ul class="setup-results" aria-label="Verdicts, the newest first">${judged.map(verdict)}</ul>` : nothing}`;
+      ${notices(station)}${refused.map(alarm)}
+      ${judged.length ? html`<ul class="setup-results" aria-label="Verdicts" aria-live="polite">${judged.map(verdict)}</ul>` : nothing}`;
   }
 
   function onward({ name, model }) {

@@ -135,7 +135,9 @@ def test_a_stop_outlives_a_kill_and_the_commands_show_and_release_it(tmp_path, m
 
 def test_a_seam_scores_nothing_and_starts_the_next_roll_but_a_weft_bar_scores(tmp_path, model):
     loom = Loom()
-    path = station_file(tmp_path, model, f"{TABLES}[stop]\npoints = 3\n[seam]\nstarts_roll = true")
+    path = station_file(
+        tmp_path, model, f"{TABLES}[stop]\npoints = 3\n[seam]\nlength_mm = [10, 30]\nstarts_roll = true"
+    )
     with running(path, loom) as station:
         results = loom.weave(station, *[None] * 12, "seam", None, None, None, None)
         assert not stops_in(results)

@@ -10,6 +10,7 @@ from pickglass.station.stops.settings import SeamSettings
 from tests.rigs.marked_web import FRAME_MM, WIDTH_MM, Spot, frames, tally, trial, watched
 
 BAND = Mark(3000, 0, 20, WIDTH_MM)
+SEAMS = SeamSettings(length_mm=(10, 60))
 
 
 def rules_of(outcome):
@@ -137,7 +138,7 @@ def test_a_seam_is_found_in_its_pieces_and_stops_nothing(seed):
     skewed = [Spot(Mark(3000 + 7 * n + 47 * seed, 300 * n, 20, 300), "Seam") for n in range(6)]
     stitch = Spot(Mark(3020 + 47 * seed, 700, 3, 3), "hole")
     shown = list(frames([*skewed, stitch], 5000, np.random.default_rng(seed)))
-    outcome = watched(shown, points=1, kinds=("hole",))
+    outcome = watched(shown, seam=SEAMS, points=1, kinds=("hole",))
     assert not outcome.stops
     assert all(is_in_seam(mark, outcome.seams) for *_, cloth in shown for mark in cloth.marks)
     assert not is_in_seam(Mark(3400, 700, 3, 3), outcome.seams)
@@ -146,12 +147,13 @@ def test_a_seam_is_found_in_its_pieces_and_stops_nothing(seed):
 @pytest.mark.parametrize(
     ("spot", "seam", "is_seam"),
     [
-        (Spot(BAND), SeamSettings(), False),
-        (Spot(BAND, "weft bar"), SeamSettings(), False),
-        (Spot(Mark(3000, 0, 20, 900), "seam"), SeamSettings(), False),
-        (Spot(Mark(3000, 0, 150, WIDTH_MM), "seam"), SeamSettings(), False),
-        (Spot(BAND), SeamSettings(any_band_mm=10), True),
-        (Spot(Mark(3000, 0, 3, WIDTH_MM)), SeamSettings(any_band_mm=10), False),
+        (Spot(BAND, "seam"), SeamSettings(), False),
+        (Spot(BAND), SEAMS, False),
+        (Spot(BAND, "weft bar"), SEAMS, False),
+        (Spot(Mark(3000, 0, 20, 900), "seam"), SEAMS, False),
+        (Spot(Mark(3000, 0, 150, WIDTH_MM), "seam"), SEAMS, False),
+        (Spot(Mark(3000, 0, 3, WIDTH_MM), "seam"), SEAMS, False),
+        (Spot(BAND), structs.replace(SEAMS, any_band=True), True),
     ],
 )
 def test_what_is_no_seam_scores(spot, seam, is_seam):
@@ -160,8 +162,14 @@ def test_what_is_no_seam_scores(spot, seam, is_seam):
 
 
 def test_a_streak_through_a_seam_still_stops():
-    outcome = watched(frames([Spot(BAND, "seam"), Mark(2700, 100, 700, 2)], 5000))
+    outcome = watched(frames([Spot(BAND, "seam"), Mark(2700, 100, 700, 2)], 5000), seam=SEAMS)
     assert (len(outcome.seams), rules_of(outcome)) == (1, ["running"])
+
+
+def test_bars_that_follow_a_seam_closely_are_no_seams_whatever_their_label():
+    bars = [Spot(mark, "seam") for mark in repeats(700, 6, across=0, size=(20, WIDTH_MM))]
+    outcome = watched(frames(bars, 6000), seam=SEAMS)
+    assert (len(outcome.seams), rules_of(outcome)) == (1, ["repeating"])
 
 
 def test_the_roll_after_a_seam_takes_no_other_rolls_name():

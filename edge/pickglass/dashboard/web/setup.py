@@ -8,6 +8,7 @@ from aiohttp import web
 
 from pickglass.dashboard.local_station import LocalStation, Pace
 from pickglass.dashboard.services import Services
+from pickglass.dashboard.web.file_requests import read_file, read_query
 from pickglass.dashboard.web.requests import json_response, read_parameters
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import (
@@ -81,13 +82,10 @@ def add_routes(app: web.Application, services: Services) -> None:
     @routes.post("/api/setup/judge")
     async def judge(request: web.Request) -> web.Response:
         """The body is a picture's file, or empty for a station that has a camera."""
-        try:
-            query = msgspec.convert(dict(request.query), JudgeQuery)
-        except msgspec.ValidationError as error:
-            raise web.HTTPBadRequest(text=f"The request is malformed: {error}") from None
+        query = read_query(request, JudgeQuery)
         trigger = TriggerRequest(
             timeout_ms=1000 * JUDGING_S,
-            picture=await _read_picture(request) or None,
+            picture=await read_file(request, MAX_PUSHED_BYTES, PickglassError(*PUSHED_TOO_MUCH)) or None,
             picture_name=query.name,
             keep=True,
         )
@@ -110,11 +108,3 @@ def add_routes(app: web.Application, services: Services) -> None:
         return web.Response(body=content, content_type="image/jpeg")
 
     app.add_routes(routes)
-
-
-async def _read_picture(request: web.Request) -> bytes:
-    if request.content_type != "application/octet-stream":  # which no other site's form can send
-        raise web.HTTPUnsupportedMediaType(text="Send application/octet-stream")
-    if (request.content_length or 0) > MAX_PUSHED_BYTES:
-        raise PickglassError(*PUSHED_TOO_MUCH)
-    return await request.clone(client_max_size=MAX_PUSHED_BYTES + 1).read()

@@ -47,7 +47,8 @@ class StopControl:
         self._rules, self._seams, self._cameras, self._outputs = rules, seams, cameras, outputs
         self._watches: dict[tuple[str, str], RollWatch] = {}  # of this roll, and of the last for its late frames
         with ExitStack() as stack:
-            self._latch = stack.enter_context(closing(StopLatch(recorder, self._show)))
+            self._latch = stack.enter_context(closing(StopLatch(recorder, recorder.journal.path.parent, self._show)))
+            self._latch.on_change = lambda: self.on_change()
             if rules and rules.acknowledge_pin is not None:
                 button = Sensor(
                     rules.acknowledge_pin,
@@ -95,7 +96,6 @@ class StopControl:
     def _show(self, held: Sequence[Stop]) -> None:
         if self._outputs:
             self._outputs.hold(held[-1] if held else None)
-        self.on_change()
 
     def _begin(self, key: tuple[str, str], cloth: Cloth, context: Context) -> list[Stop]:
         """Starts to watch a roll. Returns the stops of the last marks of the one before."""

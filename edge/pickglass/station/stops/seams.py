@@ -30,6 +30,7 @@ class SeamFinder:
         """A single mark of `stopping_kinds` (name keys) would stop the machine, so it always waits."""
         self._slow_kinds = {*stopping_kinds, *map(name_key, settings.kinds)}
         self._settings, self._kinds = settings, set(map(name_key, settings.kinds))
+        self._least_mm, self._most_mm = settings.length_mm or (0.0, 0.0)
         self._waiting: list[Detection] = []
         self._bands: deque[Mark] = deque(maxlen=REMEMBERED_SEAMS)
         self._too_long: deque[Mark] = deque(maxlen=REMEMBERED_SEAMS)  # a later frame may show only the end of one
@@ -39,9 +40,9 @@ class SeamFinder:
 
         Every camera has shown the cloth up to `seen_mm`, and they watch `width_mm` of it.
         """
-        waiting, longest = sorted([*self._waiting, *new], key=lambda one: one.mark.along_mm), self._settings.longest_mm
-        pieces = [one for one in waiting if self._may_be_piece(one)]
-        due = seen_mm - longest
+        waiting, longest = sorted([*self._waiting, *new], key=lambda one: one.mark.along_mm), self._most_mm
+        pieces = [one for one in waiting if self._most_mm and self._may_be_piece(one)]
+        due = seen_mm - longest - JOIN_MM
         seams = [self._seam_of(band, width_mm) for band in self._new_bands(pieces, due + JOIN_MM, width_mm)]
         known = [self._seam_of(band, width_mm) for band in self._bands]
         slow = [one.mark.along_mm for one in waiting if self._must_wait(one)]
@@ -51,7 +52,7 @@ class SeamFinder:
             if not is_in_seam(one.mark, known):
                 along = one.mark.along_mm
                 is_alone = bisect_left(slow, along - longest) == bisect_right(slow, along + longest)
-                is_due = is_alone or along <= due or (one.mark.length_mm > longest and not self._may_be_piece(one))
+                is_due = is_alone or along <= due or (one.mark.length_mm > longest and not self._must_wait(one))
                 (ready if is_due or number < len(waiting) - MOST_WAITING else self._waiting).append(one)
         return ready, seams
 
@@ -59,8 +60,7 @@ class SeamFinder:
         return _is_band(one.mark) or name_key(one.label) in self._slow_kinds
 
     def _may_be_piece(self, one: Detection) -> bool:
-        is_band = self._settings.any_band_mm is not None and _is_band(one.mark)
-        return is_band or name_key(one.label) in self._kinds
+        return (self._settings.any_band and _is_band(one.mark)) or name_key(one.label) in self._kinds
 
     def _new_bands(self, pieces: Sequence[Detection], due_mm: float, width_mm: float) -> list[Mark]:
         found = []
@@ -68,7 +68,7 @@ class SeamFinder:
             box = bounding_mark(one.mark for one in group)
             old = next((band for band in self._bands if gap_along(band, box) <= JOIN_MM), None)
             band = bounding_mark((old, box)) if old else box
-            if band.length_mm > self._settings.longest_mm:
+            if band.length_mm > self._most_mm:
                 self._too_long.append(band)
             if any(gap_along(other, band) <= JOIN_MM for other in self._too_long):
                 continue
@@ -81,10 +81,9 @@ class SeamFinder:
         return found
 
     def _is_seam(self, group: Sequence[Detection], width_mm: float) -> bool:
-        least = self._settings.any_band_mm
-        marks = [
-            one.mark for one in group if name_key(one.label) in self._kinds or (least and one.mark.length_mm >= least)
-        ]
+        marks = [one.mark for one in group if one.mark.length_mm >= self._least_mm]
+        if any(gap_along(band, group[0].mark) < self._settings.apart_mm for band in self._bands):
+            return False
         covered, reached = 0.0, -float("inf")
         for mark in sorted(marks, key=lambda mark: mark.across_mm):
             right = mark.across_mm + mark.width_mm

@@ -10,6 +10,9 @@ Length = Annotated[float, Meta(ge=0, le=1e6)]  # mm
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Names = Annotated[tuple[Name, ...], Meta(max_length=100)]
 Pitch = Annotated[float, Meta(ge=20, le=20_000)]  # mm
+SeamLength = Annotated[float, Meta(ge=1, le=500)]  # mm
+
+SEAM_KINDS = ("seam", "seams")
 
 
 class StopSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,14 +36,16 @@ class StopSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 class SeamSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The [seam] table."""
+    """The [seam] table. A model may call any band a seam, so none is one until the mill says how long its seams are."""
 
-    kinds: Names = ("seam", "seams")  # the labels that mean a seam
-    # Any band across the cloth that is at least so long is a seam, whatever its label. A weft bar may be one too.
-    any_band_mm: Annotated[float, Meta(gt=0, le=1000)] | None = None
-    longest_mm: Annotated[float, Meta(ge=1, le=1000)] = 100  # along the roll, with its skew
+    length_mm: tuple[SeamLength, SeamLength] | None = None  # the least and the most along the roll, with its skew
+    kinds: Names = SEAM_KINDS  # the labels that mean a seam
+    any_band: bool = False  # a band of that length is a seam whatever its label
+    apart_mm: Length = 5000  # a band nearer to a seam than this is a defect
     starts_roll: bool = False
 
     def __post_init__(self) -> None:
-        if (self.any_band_mm or 0) > self.longest_mm:
-            raise ValueError("`any_band_mm` must not be more than `longest_mm`")
+        if self.length_mm is None and (self.any_band or self.starts_roll or self.kinds != SEAM_KINDS):
+            raise ValueError("give the least and the most length of a seam, as in `length_mm = [10, 40]`")
+        if self.length_mm and self.length_mm[0] > self.length_mm[1]:
+            raise ValueError("`length_mm` is the least length, then the most")

@@ -34,7 +34,7 @@ def test_results_that_come_late_and_reviews_are_counted_as_by_the_command(tmp_pa
             history.mark_reviewed(rng.choice(entries), rng.choice(["good", "hole"]))
             with open_records(tmp_path, None, None) as records:
                 for name in {each.result.context["roll"] or "" for each in entries}:
-                    with live.looking_at("line-1", name, None, fresh=True) as (_, roll):
-                        assert roll == find_roll(records, name, None).roll_map()
-                        outcomes.add(roll.outcome)
+                    with live.looking_at("line-1", name, None, fresh=True) as snapshot:
+                        assert snapshot.roll == find_roll(records, name, None).roll_map()
+                        outcomes.add(snapshot.roll.outcome)
     assert outcomes == {"accepted", "rejected", "incomplete"}

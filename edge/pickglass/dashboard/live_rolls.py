@@ -5,9 +5,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
+from pickglass.dashboard.roll_view import roll_view
 from pickglass.errors import PickglassError
 from pickglass.history.last_status import PATIENCE_S, await_results, read_last_status
 from pickglass.history.name_index import END, START, Extent, NameIndex, Position, StationRange, Tally
@@ -16,19 +17,24 @@ from pickglass.reports.common import Records, not_found
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.losses import Span, overlapping
 from pickglass.reports.roll_log import RollLog
-from pickglass.reports.roll_map import RollMap
 from pickglass.reports.sources import PictureReader, as_reviewed, station_history
 
 MOST_HELD = 8  # rolls
+MOST_VIEWS = 8  # of one roll: the stretches and pages that people have open
 REST_FACTOR = 4  # a map is made again only after so many times as long as the last took
 LEAD_IN = 64  # results before a roll's, which name a camera that gave none on it
 
 
-class Snapshot(NamedTuple):
+class Snapshot:
     """A roll at one moment."""
 
-    inspection: RollInspection
-    roll: RollMap
+    def __init__(self, logs: list[RollLog], number: int | None, state: object) -> None:
+        began = time.monotonic()
+        self.inspection = RollInspection(logs, number)
+        self.roll = self.inspection.roll_map()
+        self.due = time.monotonic() + REST_FACTOR * (time.monotonic() - began)  # when the history is read again
+        self.state = state  # of all that it was made from
+        self.view = lru_cache(MOST_VIEWS)(partial(roll_view, self.inspection, self.roll))
 
 
 class _Follower:
@@ -38,6 +44,7 @@ class _Follower:
         self._range, self._key = StationRange(path, station), key
         self._log: RollLog | None = None
         self._first, self._last, self._tally = START, START, Tally()
+        self.state: object = None  # it changes with whatever changes the roll's map
 
     def read_on(self, records: Records, extents: dict[str, Extent]) -> RollLog:
         """`extents` are those of all the station's rolls."""
@@ -55,6 +62,8 @@ class _Follower:
             log.add(as_reviewed(entry, records.labels))
             self._last, self._tally = (entry.run, entry.result.seq), self._tally.plus(entry)
         self._log = log
+        known = records.last_seqs, records.unheard, len(records.amendments), len(records.acknowledgements)
+        self.state = first, self._tally, known
         return log
 
     def _window(self, extents: dict[str, Extent]) -> tuple[Position, Position]:
@@ -77,7 +86,7 @@ class _HeldRoll:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.followers: dict[str, _Follower] = {}
-        self.snapshots: dict[tuple[str, int | None], tuple[Snapshot, float]] = {}  # each with when it is due again
+        self.snapshots: dict[tuple[str, int | None], Snapshot] = {}  # by the station and the inspection
 
 
 class LiveRolls:
@@ -100,15 +109,15 @@ class LiveRolls:
             for key in [key for key, each in self._held.items() if not each.lock.locked()][:-MOST_HELD]:
                 del self._held[key]
         with held.lock:
-            snapshot, due = held.snapshots.get((station, number), (None, 0.0))
-            if snapshot is None or fresh or time.monotonic() >= due:
+            snapshot = held.snapshots.get((station, number))
+            if snapshot is None or fresh or time.monotonic() >= snapshot.due:
                 logs = self._logs(station, name, held.followers, None)
-                began = time.monotonic()
-                inspection = RollInspection(logs, number)
-                snapshot = Snapshot(inspection, inspection.roll_map())
-                due = time.monotonic() + REST_FACTOR * (time.monotonic() - began)
-                held.snapshots = {} if fresh else held.snapshots | {(station, number): (snapshot, due)}
+                state = [follower.state for follower in held.followers.values()]
+                if snapshot is None or snapshot.state != state:
+                    snapshot = held.snapshots[station, number] = Snapshot(logs, number, state)
             yield snapshot
+            for each in held.snapshots.values() if fresh else ():  # the caller may have amended it
+                each.due = 0
 
     def for_sheet(self, station: str, name: str | None, number: int | None) -> RollInspection:
         """As `pickglass report` reads it, which waits until the history has all that the stations have announced."""

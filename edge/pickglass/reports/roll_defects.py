@@ -176,6 +176,9 @@ def _is_confirmed(group: Sequence[RollDetection]) -> bool:
 
 def _bounding_defect(group: Sequence[RollDetection]) -> Defect:
     """The bounding box, with the commonest label. A person's labels outrank the model's."""
+    if len(group) == 1:
+        along, across, length, width = structs.astuple(group[0].mark)
+        return Defect(along, across, round(length, 1), round(width, 1), group[0].label)
     box = bounding_mark(detection.mark for detection in group)
     by_people = [detection for detection in group if is_corrected(detection.result) and detection.label != DEFECT]
     named = Counter(detection.label for detection in by_people or group if detection.label != DEFECT)

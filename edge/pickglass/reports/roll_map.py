@@ -275,6 +275,10 @@ def map_parts(parts: Sequence[StationPart], options: RollOptions) -> RollMap:
     defects = _scored(merged, changes, options.holes, rules)
     possible = [scored.defect for scored in defects if scored.may_score]
     as_holes = [defect._replace(label=rules.holes[0]) if defect.label == DEFECT else defect for defect in possible]
+    points = sum(scored.counted for scored in defects)
+    is_confirmed = all(scored.standing != "unconfirmed" for scored in defects)
+    at_most = points if is_confirmed else sum(fourpoint.counted_points(possible, rules))
+    if_holes = at_most if as_holes == possible else sum(fourpoint.counted_points(as_holes, rules))
     restarts = [(at + shift, ends + shift) for frames, shift, *_ in parts for at, ends in frames.restarts.items()]
     views = [(name, track.view) for name, track, _ in tracks if name and track.view]
     return RollMap(
@@ -287,9 +291,9 @@ def map_parts(parts: Sequence[StationPart], options: RollOptions) -> RollMap:
         seams=[bounding_mark(marks) for marks in group_marks(seams)],
         stops=[stop_moved(each, part.shift_mm) for part in parts for each in part.frames.stops],
         changes=changes,
-        points_in_doubt=sum(fourpoint.counted_points(possible, rules)) - sum(scored.counted for scored in defects),
+        points_in_doubt=at_most - points,
         restarts=[place for place, ends in restarts if ends + SLACK_MM < coverage.to_mm],  # unless the roll had ended
-        points_if_holes=0 if options.holes or options.holes_named else sum(fourpoint.counted_points(as_holes, rules)),
+        points_if_holes=0 if options.holes or options.holes_named else if_holes,
         ticket_mm=options.length_mm,
     )
 

@@ -1,6 +1,7 @@
 """The CSV of a roll."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from pickglass.mqtt.messages import Mark
 from pickglass.reports.common import Rows, why_text
@@ -18,7 +19,7 @@ Cells = dict[str, object]
 def roll_rows(name: str, roll: RollMap, corrections: list[ReviewedResult]) -> Rows:
     """A row for the roll, then one for each defect, each part that was not inspected, and each person's decision."""
     yield COLUMNS
-    for cells in (*_findings(roll), *_decisions(roll, corrections)):
+    for cells in chain(_findings(roll), _decisions(roll, corrections)):
         yield [name, *map(cells.get, COLUMNS[1:])]
 
 

@@ -12,9 +12,9 @@ from msgspec import Meta, Struct
 
 from pickglass.dashboard.decisions import DecisionExchange
 from pickglass.dashboard.live_rolls import LiveRolls
+from pickglass.dashboard.roll_view import defect_view, version_of
 from pickglass.dashboard.services import Services
 from pickglass.dashboard.web.requests import json_response, read_parameters
-from pickglass.dashboard.web.roll_view import defect_view, roll_view, version_of
 from pickglass.dashboard.web.sheets import Form, sheet_response
 from pickglass.errors import PickglassError
 from pickglass.finding import Region
@@ -154,8 +154,9 @@ class RollsScreen:
         """A roll as it stands now."""
         if (indexed := self._rolls.index.refresh(INDEXING_S)) < 1:
             return json_response({"indexed": indexed})
-        with self._rolls.looking_at(query.station, query.roll, query.inspection) as (inspection, roll):
-            view = roll_view(inspection, roll, _stretch(roll, query), query.before)
+        with self._rolls.looking_at(query.station, query.roll, query.inspection) as snapshot:
+            inspection, roll = snapshot.inspection, snapshot.roll
+            view = snapshot.view(_stretch(roll, query), query.before)
         stations, made = list(inspection.records), {change.request.id for change in roll.changes}
         is_running = inspection.number == inspection.count and any(
             self._is_running(station, name_key(inspection.name)) for station in stations
@@ -172,18 +173,19 @@ class RollsScreen:
 
     def defect(self, query: DefectQuery) -> web.Response:
         """One that was chosen on the map."""
-        with self._rolls.looking_at(query.station, query.roll, query.inspection) as (_, roll):
-            if query.number > len(roll.defects):
+        with self._rolls.looking_at(query.station, query.roll, query.inspection) as snapshot:
+            if query.number > len(snapshot.roll.defects):
                 raise PickglassError(f"the roll has no defect {query.number}", "choose one on the map")
-            return json_response(defect_view(roll, query.number))
+            return json_response(defect_view(snapshot.roll, query.number))
 
     def amend(self, body: AmendBody) -> web.Response:
         """Stores a decision, unless the defect is no longer as the person saw it, and hands it to the stations."""
         by = _person(body.by)
-        with self._rolls.looking_at(body.station, body.roll, body.inspection) as (inspection, _):
-            stations = list(inspection.records)
+        with self._rolls.looking_at(body.station, body.roll, body.inspection) as snapshot:
+            stations = list(snapshot.inspection.records)
         self.exchange.exchange(stations)  # somebody may have told a station meanwhile
-        with self._rolls.looking_at(body.station, body.roll, body.inspection, fresh=True) as (inspection, roll):
+        with self._rolls.looking_at(body.station, body.roll, body.inspection, fresh=True) as snapshot:
+            inspection, roll = snapshot.inspection, snapshot.roll
             if scored := next((each for each in roll.defects if version_of(each) == body.version), None):
                 made = amendments_for(inspection.name, scored.detections, body.action, body.label, by, roll.changes)
                 self._store.add_amendments(made, sent=False)

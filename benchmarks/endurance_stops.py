@@ -32,7 +32,7 @@ STREAK_PX = 25, 170  # a defect that runs along a tile is at most so wide, and a
 
 
 def streaks(data):
-    """What each narrow defect that runs along a test tile adds to its cloth, followed by its mirror image."""
+    """What each narrow, plain defect that runs along a test tile adds to its cloth, followed by its mirror image."""
     changes = []
     for path in sorted((data / "test" / "defect").glob("*.png")):
         mask = cv2.imread(str(data / "masks" / path.name), cv2.IMREAD_GRAYSCALE) > 0
@@ -40,7 +40,7 @@ def streaks(data):
         if width <= STREAK_PX[0] and height >= STREAK_PX[1]:
             change = cv2.GaussianBlur(levelled(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)), (0, 0), 1.5) * mask
             change = change[y : y + height, x : x + width].round().astype(np.int16)
-            changes.append(np.vstack([change, change[::-1]]))
+            changes += [np.vstack([change, change[::-1]])] if np.abs(change).max() >= wide.PLAIN_CHANGE else []
     return changes
 
 

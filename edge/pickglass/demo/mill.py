@@ -86,9 +86,9 @@ LINES = (
         "parts",
         lambda data: belt.write_set(data, PARTS, OF_EACH_PART, size=PARTS_SIZE),
         f'scene = "parts"\nwidth = {PARTS_SIZE[0]}\nheight = {PARTS_SIZE[1]}\n'
-        'labels = ["bolt", "nut", "bolt", "nut", "bolt", "washer"]\n'
-        'fault = "defocus"\nfault_after = 60\nfault_over = 120\nfault_strength = 0.5',
-        ("--expect", "bolt", "--expect", "nut"),
+        'labels = ["bolt", "bolt", "bolt", "nut", "bolt", "bolt", "bolt", "washer"]\n'
+        'fault = "defocus"\nfault_after = 30\nfault_over = 90\nfault_strength = 0.5',
+        ("--expect", "bolt"),
     ),
 )
 

@@ -29,12 +29,17 @@ def gap_across(one: Mark, other: Mark) -> float:
     return max(one.across_mm - other.across_mm - other.width_mm, other.across_mm - one.across_mm - one.width_mm)
 
 
+def is_streak(mark: Mark) -> bool:
+    """Whether it is drawn out along the roll."""
+    return mark.length_mm >= STREAK_ASPECT * mark.width_mm
+
+
 def are_joined(one: Mark, other: Mark) -> bool:
     """Whether two marks are so near that they are one defect."""
     along, across = gap_along(one, other), gap_across(one, other)
     if across > 0 or along <= JOIN_MM:
         return max(along, across) <= JOIN_MM
-    return along <= STREAK_JOIN_MM and any(own.length_mm >= STREAK_ASPECT * own.width_mm for own in (one, other))
+    return along <= STREAK_JOIN_MM and (is_streak(one) or is_streak(other))
 
 
 def group_marks(found: Iterable[Mark]) -> list[list[Mark]]:

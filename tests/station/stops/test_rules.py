@@ -49,6 +49,13 @@ def test_a_streak_that_fades_and_wanders_is_one_running_fault():
     assert rules_of(watched(frames(pieces, 6000))) == ["running"]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_streak_that_is_outlined_in_short_pieces_stops_once_and_in_time(seed):
+    starts = np.cumsum(np.random.default_rng(seed).choice([32, 48, 64], 40)) + 1000
+    outcome = watched(frames([Mark(float(start), 100, 16, 3) for start in starts], 5000))
+    assert outcome.seen_mm == [pytest.approx(1600, abs=400)]
+
+
 def test_a_bar_across_a_streak_does_not_hide_the_next_fault():
     marks = [Mark(2800, 100, 3000, 2), Mark(3000, 0, 4, WIDTH_MM), Mark(3500, 300, 1000, 2)]
     assert [round(stop.place.across_mm) for stop in watched(frames(marks, 7000)).stops] == [100, 300]

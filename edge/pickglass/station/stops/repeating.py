@@ -58,7 +58,11 @@ class RepeatingRule:
                 continue
             chain, steps = _chain(defect, lane, gap)
             fails = any(link.fails for link in chain)
-            if len(chain) > repeats and fails and self._chance(chain, steps, width_mm) < CHANCE:
+            if len(chain) <= repeats or not fails:
+                continue
+            # The pieces of a broken streak fill their lane, and some of them will lie at a pitch.
+            between = sum(other.mark.along_mm >= chain[-1].mark.along_mm for other in nearby) + 1 - len(chain)
+            if between <= len(chain) and self._chance(chain, steps, width_mm) < CHANCE:
                 self._defects.drop([link.mark for link in chain])
                 return self._cause(chain, (mark.along_mm - chain[-1].mark.along_mm) / steps)
         return None

@@ -6,10 +6,12 @@ Each run keeps a cumulative sum (CUSUM): marked cloth adds its length, and a gap
 from dataclasses import dataclass
 
 from pickglass.mqtt.messages import Mark
-from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of
+from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, is_streak
 from pickglass.station.stops.records import Cause, Detection, where
 
 GAP_COST = 0.25  # so specks that cover under a fifth of a line never add up. It is a choice
+# A judge outlines a few pieces of a streak in each window: those of real threads lay up to 45 mm apart.
+BRIDGED_MM = 50.0  # a gap up to this, between pieces of a streak, counts as marked
 MOST_RUNS = 64  # the longest are kept
 
 
@@ -29,7 +31,9 @@ class _Run:
     def add(self, mark: Mark) -> None:
         before = max(min(self.box.along_mm, end_of(mark)) - mark.along_mm, 0)
         beyond = max(end_of(mark) - max(end_of(self.box), mark.along_mm), 0)
-        self.sum_mm = self.sum_at(mark.along_mm) + before + beyond
+        gap = mark.along_mm - end_of(self.box)
+        is_bridged = 0 < gap <= BRIDGED_MM and is_streak(mark) and is_streak(self.latest)
+        self.sum_mm = (self.sum_mm + gap if is_bridged else self.sum_at(mark.along_mm)) + before + beyond
         # A bar that crosses a streak lengthens it, but does not widen its lane.
         if mark.width_mm > max(mark.length_mm, 2 * self.latest.width_mm):
             mark = Mark(mark.along_mm, self.latest.across_mm, mark.length_mm, self.latest.width_mm)

@@ -40,7 +40,7 @@ def streaks(data):
         if width <= STREAK_PX[0] and height >= STREAK_PX[1]:
             change = cv2.GaussianBlur(levelled(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)), (0, 0), 1.5) * mask
             change = change[y : y + height, x : x + width].round().astype(np.int16)
-            changes += [np.vstack([change, change[::-1]])] if np.abs(change).max() >= wide.PLAIN_CHANGE else []
+            changes += [np.vstack([change, change[::-1]])] if np.abs(change).max() >= wide.CLEAR_CHANGE else []
     return changes
 
 

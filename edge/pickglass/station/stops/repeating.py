@@ -5,7 +5,7 @@ random (a Poisson process, as dense as the other defects near by) would hardly m
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pickglass.mqtt.messages import Mark
 from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of
@@ -39,8 +39,9 @@ def are_alike(one: Mark, other: Mark) -> bool:
 class RepeatingRule:
     """Is broken when a defect has come back `repeats` times. One repeat between them may have been missed."""
 
-    def __init__(self, settings: StopSettings, defects: RecentDefects) -> None:
-        self._settings, self._defects = settings, defects
+    def __init__(self, settings: StopSettings, defects: RecentDefects, is_running: Callable[[Mark], bool]) -> None:
+        """`is_running` says whether a box is a part of a running fault, whose pieces may lie at a pitch."""
+        self._settings, self._defects, self._is_running = settings, defects, is_running
         self.longest_mm = max([settings.longest_pitch_mm, *settings.pitches_mm.values()]) * (1 + NAMING_SHARE)
 
     def check(self, defect: Detection, width_mm: float) -> Cause | None:
@@ -58,9 +59,9 @@ class RepeatingRule:
                 continue
             chain, steps = _chain(defect, lane, gap)
             fails = any(link.fails for link in chain)
-            if len(chain) <= repeats or not fails:
+            if len(chain) <= repeats or not fails or self._is_running(bounding_mark(link.mark for link in chain)):
                 continue
-            # The pieces of a broken streak fill their lane, and some of them will lie at a pitch.
+            # In a lane that is full of marks, some will lie at a pitch.
             between = sum(other.mark.along_mm >= chain[-1].mark.along_mm for other in nearby) + 1 - len(chain)
             if between <= len(chain) and self._chance(chain, steps, width_mm) < CHANCE:
                 self._defects.drop([link.mark for link in chain])

@@ -6,7 +6,7 @@ Each run keeps a cumulative sum (CUSUM): marked cloth adds its length, and a gap
 from dataclasses import dataclass
 
 from pickglass.mqtt.messages import Mark
-from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, is_streak
+from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, gap_across, is_streak
 from pickglass.station.stops.records import Cause, Detection, where
 
 GAP_COST = 0.25  # so specks that cover under a fifth of a line never add up. It is a choice
@@ -72,6 +72,15 @@ class RunningRule:
             "check the needle or the end at that place"
         )
         return Cause("running", message, run.box, run.latest, detection.label)
+
+    def will_stop(self, box: Mark) -> bool:
+        """Whether a run covers most of that box, so that the marks in it are the pieces of a streak."""
+        return any(
+            gap_across(run.latest, box) <= JOIN_MM
+            and run.box.along_mm <= box.along_mm
+            and 2 * run.sum_mm >= box.length_mm
+            for run in self._runs
+        )
 
     def forget(self, before_mm: float) -> None:
         """Drops the runs that no mark from there on could continue."""

@@ -40,7 +40,8 @@ class RollWatch:
         self._kinds = set(map(name_key, rules.kinds)) if rules else set()
         self._seams, self._recent = SeamFinder(seams, self._kinds), RecentDefects()
         self._running = RunningRule(rules.running_mm) if rules and rules.running_mm else None
-        self._repeating = RepeatingRule(rules, self._recent) if rules and rules.repeats else None
+        is_running = self._running.will_stop if self._running else lambda _: False
+        self._repeating = RepeatingRule(rules, self._recent, is_running) if rules and rules.repeats else None
 
     def see(
         self, camera: str | None, finding: Finding, cloth: Cloth, idle: Collection[str | None] = ()

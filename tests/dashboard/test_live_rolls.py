@@ -12,7 +12,7 @@ from pickglass.mqtt.messages import Status
 from pickglass.reports.roll import find_roll
 from pickglass.reports.sources import open_records
 from tests.rigs.cloth import Flaw
-from tests.rigs.wide_roll import frames, numbered
+from tests.rigs.wide_roll import frames, numbered, one_after_another
 
 
 def test_results_that_come_late_and_reviews_are_counted_as_by_the_command(tmp_path, monkeypatch):
@@ -38,3 +38,22 @@ def test_results_that_come_late_and_reviews_are_counted_as_by_the_command(tmp_pa
                         assert snapshot.roll == find_roll(records, name, None).roll_map()
                         outcomes.add(snapshot.roll.outcome)
     assert outcomes == {"accepted", "rejected", "incomplete"}
+
+
+def test_only_the_neighbourhood_of_a_roll_is_read_though_its_cameras_lag(tmp_path, monkeypatch):
+    results = one_after_another((str(name), frames(5000, began=str(name))) for name in range(10))
+    status = Status(station="line-1", state="stopped", time=results[-1].time, seq=len(results))
+    with closing(HistoryWriter(tmp_path, 10**8)) as history:
+        history.add(results[3:400] + results[401:], retained=[status])
+        live, read = LiveRolls(history.path, lambda result: None), []
+        with open_records(tmp_path, None, None) as records:
+            expected = [find_roll(records, str(name), None).roll_map() for name in range(10)]
+        assert {roll.outcome for roll in expected} == {"accepted", "incomplete"}
+        decode = database.decode_result
+        monkeypatch.setattr(database, "decode_result", lambda body: read.append(body) or decode(body))
+        for name, roll in enumerate(expected):
+            read.clear()
+            for _ in range(2):
+                with live.looking_at("line-1", str(name), None, fresh=True) as snapshot:
+                    assert snapshot.roll == roll
+            assert 80 < len(read) < len(results) / 2.5

@@ -13,7 +13,7 @@ from pickglass.reports.roll_map import map_roll
 from pickglass.reports.shift import shift_report
 from tests.reports.test_accounting import history, outcome
 from tests.rigs.cloth import YARD, Flaw, known_points, records
-from tests.rigs.wide_roll import CAMERAS, FRAME, STEP, VIEW, WIDTH, failing, frame, frames, numbered
+from tests.rigs.wide_roll import CAMERAS, FRAME, STEP, VIEW, WIDTH, failing, frame, frames, numbered, one_after_another
 
 
 def mapped(fields, length_mm=None):
@@ -232,12 +232,40 @@ def test_a_second_station_over_the_same_cloth_does_not_make_up_for_the_first(tmp
         assert "also inspected at face, where it is incomplete" in roll_report(source, "R-1", {}, None).summary
 
 
-def test_a_camera_that_was_silent_under_another_name_leaves_the_roll_in_doubt():
-    def interrupted(cameras):
-        results = numbered(frames(2000))
-        results += numbered(frames(1000, cameras=cameras, began="other"), roll="R-2", first=len(results) + 1)
-        results += numbered(frames(2000, began="again"), first=len(results) + 1)
-        return roll_report(records(results), "R-1", {}, None).summary
+@pytest.mark.parametrize(
+    ("between", "doubts"),
+    [
+        (lambda fields: fields, 0),
+        (lambda fields: failing(fields, "c", 0, 3000, silent=True), 1),
+        (lambda fields: failing(fields, "c", 1500, 3000, silent=True), 1),
+        (lambda fields: [*fields, frame("d", 1320, 2700.0, [Flaw(2800, 1500, 5, 5)], began="other")], 1),
+    ],
+)
+def test_every_camera_must_have_passed_what_went_by_under_another_name(between, doubts):
+    parts = ("R-1", frames(2000)), ("R-2", between(frames(3000, began="other"))), ("R-1", frames(2000, began="again"))
+    inspection = find_roll(records(one_after_another(parts)), "R-1", None)
+    assert sum("went by under R-2" in doubt for doubt in inspection.roll_map().doubts) == doubts
+    assert len(inspection.joins) == 1
 
-    assert "went by under R-2" not in interrupted(CAMERAS)
-    assert "went by under R-2" in interrupted({"a": -20})
+
+def test_a_camera_that_lags_at_each_change_of_name_spoils_no_roll_but_its_lost_result_does():
+    results = one_after_another((name, frames(6000, began=name)) for name in "ABCD")
+
+    def accepted(held):
+        source = records(held)._replace(last_seqs={"": len(results)})
+        return "".join(name for name in "ABCD" if find_roll(source, name, None).roll_map().is_accepted)
+
+    assert (accepted(results), find_roll(records(results), "B", None).joins) == ("ABCD", [])
+    assert accepted(results[5:]) == "BCD"
+    last_of_b = [each for each in results if each.context["roll"] == "B"][-1]
+    assert accepted([each for each in results if each is not last_of_b]) == "AD"
+
+
+def test_nor_does_it_begin_an_inspection_or_change_the_model_back():
+    results = one_after_another(("R-1", frames(2000, began=number)) for number in "123")
+    results = [
+        structs.replace(each, model=64 * each.cloth.began, context=each.context | {"inspection": each.cloth.began})
+        for each in results
+    ]
+    assert [find_roll(records(results), None, number).roll_map().outcome for number in (1, 2, 3)] == ["accepted"] * 3
+    assert "model changes: 2" in shift_report(records(results), None, None, timedelta(minutes=1)).summary

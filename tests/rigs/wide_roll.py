@@ -70,6 +70,13 @@ def numbered(fields, station="line-1", first=1, roll="R-1", seconds=0, **context
     ]
 
 
+def one_after_another(parts):
+    """Results from pairs of a roll's name and its frames. Camera d lags, so that the names interleave."""
+    named = [(name, each) for name, fields in parts for each in fields]
+    order = sorted(range(len(named)), key=lambda index: index + 9 * (named[index][1]["camera"] == "d"))
+    return [numbered([named[index][1]], first=seq, roll=named[index][0])[0] for seq, index in enumerate(order, 1)]
+
+
 class RollPretender(Pretender):
     """A station with those cameras, which draws its pictures and takes amendments and acknowledgements."""
 

@@ -15,7 +15,7 @@ from pickglass.history.name_index import END, START, Extent, NameIndex, Position
 from pickglass.labels import name_key
 from pickglass.reports.common import Records, not_found
 from pickglass.reports.inspections import RollInspection
-from pickglass.reports.losses import Span, overlapping
+from pickglass.reports.losses import CAMERA_LAG, Span, overlapping
 from pickglass.reports.roll_log import RollLog
 from pickglass.reports.sources import PictureReader, as_reviewed, station_history
 
@@ -23,6 +23,7 @@ MOST_HELD = 8  # rolls
 MOST_VIEWS = 8  # of one roll: the stretches and pages that people have open
 REST_FACTOR = 4  # a map is made again only after so many times as long as the last took
 LEAD_IN = 64  # results before a roll's, which name a camera that gave none on it
+_RUN = 2**54  # more than any `seq`
 
 
 class Snapshot:
@@ -68,18 +69,22 @@ class _Follower:
 
     def _window(self, extents: dict[str, Extent]) -> tuple[Position, Position]:
         """All that bears on the roll: the rolls that interleave with it, and results on either side of those."""
-        named = [extent for key, extent in extents.items() if key or key == self._key]
-        positions = sorted({position for extent in named for position in (extent.first, extent.last)})
-        rank = {position: number for number, position in enumerate(positions)}
-
-        def span(extent: Extent) -> Span:
-            return Span(rank[extent.first], rank[extent.last] + 1)
-
-        start, stop = overlapping(span(extents[self._key]), map(span, named))
-        first, last = positions[start], positions[stop - 1]
+        spans = {
+            key: Span(_number(extent.first), _number(extent.last) + 1)
+            for key, extent in extents.items()
+            if key or key == self._key
+        }
+        slack = CAMERA_LAG if any(extent.has_cameras for extent in extents.values()) else 0
+        start, stop = overlapping(spans[self._key], spans.values(), slack)
+        first, last = divmod(start, _RUN), divmod(stop - 1, _RUN)
         # Results may have come since the index was read, so the end is open until another name follows.
-        is_followed = any(extent.first > last for extent in extents.values())
-        return self._range.neighbour(first, -LEAD_IN), self._range.neighbour(last, 1) if is_followed else END
+        is_followed = any(extent.last > last for extent in extents.values())
+        end = self._range.neighbour(last, slack + 1) if is_followed else END
+        return self._range.neighbour(first, -slack - LEAD_IN), end
+
+
+def _number(position: Position) -> int:
+    return position[0] * _RUN + position[1]
 
 
 class _HeldRoll:

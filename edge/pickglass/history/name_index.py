@@ -15,9 +15,9 @@ _ARRIVALS = 20_000  # indexed in one query
 _PAGE = 2000  # rows in one read, as in `database`
 _ENDS = "SELECT (SELECT coalesce(min(arrival), 1) FROM results), (SELECT coalesce(max(arrival), 0) FROM results)"
 _NAMES = """
-SELECT station, run, names, min(seq), max(seq), min(time), max(time), max(arrival) FROM (
+SELECT station, run, names, min(seq), max(seq), max(time), max(arrival) FROM (
     SELECT run, seq, time, arrival,
-        json_extract(CAST(body AS TEXT), '$.context.roll', '$.context.lot', '$.cloth.began') AS names
+        json_extract(CAST(body AS TEXT), '$.context.roll', '$.context.lot', '$.cloth.began', '$.camera') AS names
     FROM results WHERE arrival > ? AND arrival <= ?
 ) JOIN runs USING (run) GROUP BY run, names ORDER BY min(arrival)
 """
@@ -33,9 +33,9 @@ class Extent(NamedTuple):
     name: str
     first: Position
     last: Position
-    since: str
-    until: str
+    until: str  # the time of the latest
     is_placed: bool  # some have a place on a roll
+    has_cameras: bool  # some name their camera
     arrival: int  # of the latest
 
 
@@ -58,11 +58,14 @@ class NameIndex:
             self._arrival = max(self._arrival, oldest - 1)
             while self._arrival < newest and time.monotonic() < deadline:
                 until = min(self._arrival + _ARRIVALS, newest)
-                for station, run, names, first, last, *rest in connection.execute(_NAMES, (self._arrival, until)):
-                    roll, lot, began = msgspec.json.decode(names)
+                for station, run, names, first, last, until_time, arrival in connection.execute(
+                    _NAMES, (self._arrival, until)
+                ):
+                    roll, lot, began, camera = msgspec.json.decode(names)
                     for kind, name in ("roll", roll), ("lot", lot):
                         text = "" if name is None else str(name)
-                        extent = Extent(text, (run, first), (run, last), rest[0], rest[1], began is not None, rest[2])
+                        facts = began is not None, camera is not None, arrival
+                        extent = Extent(text, (run, first), (run, last), until_time, *facts)
                         self._add(self._extents.setdefault((station, kind), {}), extent)
                 self._arrival = until
             for extents in self._extents.values():
@@ -82,9 +85,9 @@ class NameIndex:
             new.name if new.first < old.first else old.name,
             min(old.first, new.first),
             max(old.last, new.last),
-            min(old.since, new.since),
             max(old.until, new.until),
             old.is_placed or new.is_placed,
+            old.has_cameras or new.has_cameras,
             max(old.arrival, new.arrival),
         )
 

@@ -132,6 +132,7 @@ class PlacedTrack(NamedTuple):
 def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: float | None) -> Coverage:
     """The coverage of a roll of that width. `length_mm` is the length on its ticket."""
     cameras = [_Camera(each, _view_of(each, placed, width_mm)) for each in placed]
+    cameras.sort(key=lambda camera: camera.view or (0, 0))
     frames = [each[:2] for camera in cameras for each in camera.judged]
     frames += [each[:2] for camera in cameras for each in camera.unjudged]
     first = min(frames)[0]

@@ -9,6 +9,9 @@ from pickglass.reports.common import Records, short_list
 from pickglass.station.line.context import key_of
 from pickglass.wording import count
 
+# A station's cameras do not all change names at the same result. This many cover some seconds of a fast line.
+CAMERA_LAG = 64
+
 
 class SequenceGap(NamedTuple):
     """A gap in `seq`: results that were dropped for a quota, damaged, or never delivered."""
@@ -45,6 +48,7 @@ class SequenceAudit:
         self._unread = list(records.last_seqs)  # the journals whose end has not been passed
         self._before: Result | None = None
         self._key = ""
+        self._slack = 0
 
     def __iter__(self) -> Iterator[Result]:
         for result in self._records.results():
@@ -62,6 +66,8 @@ class SequenceAudit:
             expected = 1
         if result.seq > expected:
             self.losses.append(SequenceGap(expected, result.seq - 1, self.position, before, result))
+        if result.camera:
+            self._slack = CAMERA_LAG
         if result.interrupted:
             self._interruptions.append(self.position)
         if result.abridged and not (result.context or result.health):
@@ -87,8 +93,9 @@ class SequenceAudit:
 
         A gap is ruled out if results of other names separate it from the span, unless they interleave with the span's.
         """
-        start, stop = overlapping(own, self.spans.values())
-        start, stop = 0 if or_earlier else start, self.position if or_later else stop
+        start, stop = overlapping(own, self.spans.values(), self._slack)
+        start = 0 if or_earlier else start - self._slack
+        stop = self.position if or_later else min(stop + self._slack, self.position)
         doubts = []
         if losses := [loss for loss in self.losses if start <= loss.position <= stop]:
             doubts.append(f"results that may belong to it are lost ({gaps_text(losses)})")
@@ -96,7 +103,7 @@ class SequenceAudit:
             doubts.append(f"results came without their names ({gaps_text(nameless)})")
         if any(own.start < position < own.stop for position in self.new_journals):
             doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
-        if any(own.start < position <= own.stop for position in self._interruptions):
+        if any(own.start < position <= own.stop + self._slack for position in self._interruptions):
             doubts.append("the station was killed or lost its power meanwhile, which may have cost its last results")
         if self._may_go_on_unheard(own, stop, or_later):
             doubts.append("the history is out of touch with the station, which may have more results: use its journal")
@@ -130,13 +137,14 @@ def gaps_text(losses: list[SequenceGap]) -> str:
     return f"{count(sum(loss.last - loss.first + 1 for loss in losses), 'result')}: no. {short_list(ranges)}"
 
 
-def overlapping(own: Span, spans: Iterable[Span]) -> Span:
-    """The span, widened by all that overlap it, directly or through others."""
+def overlapping(own: Span, spans: Iterable[Span], slack: int = 0) -> Span:
+    """The span, widened by all that overlap it by more than `slack`, directly or through others."""
     start = stop = 0
+    is_reached = False
     for span in sorted([own, *spans]):
-        if span.start >= stop:
-            if stop > own.start:
+        if span.start >= stop - slack and not (is_reached and span.start == own.start):
+            if is_reached:
                 break
-            start = span.start
-        stop = max(stop, span.stop)
+            start, stop = span
+        stop, is_reached = max(stop, span.stop), is_reached or span == own
     return Span(start, stop)

@@ -1,5 +1,8 @@
 """One station's inspections of a roll, which results under other roll names may have interrupted."""
 
+import math
+from typing import NamedTuple
+
 from msgspec import structs
 
 from pickglass.finding import cause_of
@@ -18,30 +21,32 @@ MOST_SLIP = 0.05
 
 
 class Interruption:
-    """The results under other roll names between two parts of a roll. They may have shown that roll's cloth."""
+    """One camera's results under other roll names between two parts of a roll. They may have shown that roll's cloth."""
 
     def __init__(self) -> None:
         self.names: dict[str, None] = {}
-        self.is_clean = True  # all that its cameras showed was seen, and passed
-        self.last: dict[str | None, Cloth] = {}  # by camera
+        self.is_clean = True  # all of it was seen, and passed
+        self.length_mm = 0.0
+        self._last: Cloth | None = None
 
     def add(self, result: Result, cloth: Cloth) -> None:
         """Takes each result of another roll."""
         if len(self.names) <= LISTED:
             self.names[context_text(result, "roll")] = None
-        if self.is_clean:
-            last, self.last[result.camera] = self.last.get(result.camera), cloth
-            skipped = last is not None and last.began == cloth.began and cloth.from_mm > last.to_mm + SLACK_MM
-            is_unbroken = not (cloth.resumed or cloth.unmatched or skipped)
-            self.is_clean = result.verdict == "pass" and is_fully_inspected(result, cloth) and is_unbroken
+        last, self._last = self._last, cloth
+        reached = last.to_mm if last and last.began == cloth.began else cloth.from_mm
+        self.length_mm += cloth.to_mm - reached
+        is_unbroken = not (cloth.resumed or cloth.unmatched or cloth.from_mm > reached + SLACK_MM)
+        self.is_clean = self.is_clean and is_unbroken and result.verdict == "pass" and is_fully_inspected(result, cloth)
 
-    def covers(self, cameras: set[str | None]) -> bool:
-        """Whether it is clean, and each of these cameras kept up with the others to within a frame."""
-        if not (self.is_clean and cameras <= self.last.keys()):
-            return False
-        began = {cloth.began for cloth in self.last.values()}
-        furthest = max(cloth.from_mm for cloth in self.last.values())
-        return len(began) == 1 and all(furthest <= self.last[camera].to_mm + SLACK_MM for camera in cameras)
+
+class Join(NamedTuple):
+    """Where a roll's name came back to a camera."""
+
+    place_mm: float
+    camera: str | None
+    overlaps: bool  # the cloth had moved by less than a frame
+    interruption: Interruption
 
 
 class StationPass:
@@ -52,15 +57,14 @@ class StationPass:
         self.inspection = inspection  # the key of that name in its context
         self.frames, self.header = RollFrames(), ReportHeader(records, "roll")
         self.span = Span(position, position)
-        self.joins: list[float] = []  # places where the name came back
         self.reached_mm, self.earlier_mm = 0.0, earlier_mm
-        self.interruption = Interruption()
-        self._doubts: list[str] = []
+        self._interruptions: dict[str | None, Interruption] = {}  # by camera, since its last result of this roll
+        self._joins: list[Join] = []
         self._unplaced: list[int] = []  # `seq` of results that did not pass
-        self._began, self._shift_mm = "", 0.0  # of the part in hand
-        self._ends_mm: dict[str | None, float] = {}  # of each camera's last frame in that part
+        self._shift_mm = 0.0  # of the latest part, which the station may have counted from 0
+        self._ends_mm: dict[str | None, float] = {}  # of each camera's last frame
         self._slip_mm = 0.0
-        self._unmatched: list[float] = []  # places, as for `joins`
+        self._unmatched: list[float] = []  # places
         self._blind_ends: dict[str | None, Result] = {}  # by camera: a result without a picture, after its last judged
 
     def add(self, result: Result, position: int) -> None:
@@ -71,31 +75,46 @@ class StationPass:
             if result.verdict != "pass":
                 self._unplaced.append(result.seq)
             return
-        ends = min(self._ends_mm.values(), default=0.0) if self.interruption.names else 0.0
-        cameras = {camera for camera, track in self.frames.tracks.items() if track.view} if ends else set()
-        if self._began and cloth.began != self._began:  # the station did not know the name again, and counted from 0
-            self._shift_mm, self._ends_mm = max(self._ends_mm.values(), default=self._shift_mm), {}
-            cloth = structs.replace(cloth, resumed=cloth.resumed or not self.interruption.names)
+        camera, interruption = result.camera, self._interruptions.pop(result.camera, None)
+        left_at = self._ends_mm.get(camera, 0.0)
+        if cloth.began not in self.frames.shifts_mm and self._ends_mm:  # the station did not know the name again
+            self._shift_mm = max(self._ends_mm.values())
+            cloth = structs.replace(cloth, resumed=cloth.resumed or not interruption)
             result = structs.replace(result, cloth=cloth)
-        self._began, place = cloth.began, cloth.from_mm + self._shift_mm
-        if self.interruption.names:
-            self._join(place, ends, cameras)
-        if result.camera or len(self.frames.tracks.keys() - {None}) == 0:
-            self._ends_mm[result.camera] = cloth.to_mm + self._shift_mm
+        shift = self.frames.shifts_mm.get(cloth.began, self._shift_mm)
+        place, self._ends_mm[camera] = cloth.from_mm + shift, cloth.to_mm + shift
+        if interruption:
+            self._joins.append(Join(place, camera, place < left_at - SLACK_MM, interruption))
         self._slip_mm += cloth.slip_mm
         if cloth.unmatched:
             self._unmatched.append(place)
         if result.verdict != "invalid":
             self.reached_mm = max(self.reached_mm, cloth.to_mm)
-            self._end_blindness(result, cloth)
+            self._blind_ends.pop(camera, None)
         elif cloth.from_mm == cloth.to_mm:
-            self._blind_ends.setdefault(result.camera, result)
-        self.frames.add(result, self._shift_mm)
+            self._blind_ends.setdefault(camera, result)
+        self.frames.add(result, shift)
+
+    def interrupt(self, result: Result, cloth: Cloth) -> None:
+        """Takes each later result of another roll. A camera that has yet to begin this one only lags behind."""
+        if result.camera in self._ends_mm:
+            if result.camera not in self._interruptions:
+                self._interruptions[result.camera] = Interruption()
+            self._interruptions[result.camera].add(result, cloth)
+
+    @property
+    def joins(self) -> list[float]:
+        """The places where the name came back."""
+        return [join.place_mm for join in self._once_each(self._joins)]
 
     def doubts(self) -> list[str]:
         """Why cloth or results of the roll may be missing from its frames."""
         unplaced = [f"{seq_list(self._unplaced)} did not pass, with no place on the roll"] if self._unplaced else []
-        return self._doubts + unplaced
+        return [
+            f"at {join.place_mm / 1000:.2f} m, cloth that did not pass went by under "
+            + short_list(name or "no name" for name in join.interruption.names)
+            for join in self._once_each([join for join in self._joins if not self._is_harmless(join)])
+        ] + unplaced
 
     def length_doubts(self, length_mm: float) -> list[str]:
         """The signs that the roll is longer than what was seen of it, which the length on its ticket would settle."""
@@ -117,19 +136,27 @@ class StationPass:
             doubts.append(f"the pictures broke off ({cause}), so the roll may go on: if it had ended, give --length")
         return doubts
 
-    def _end_blindness(self, result: Result, cloth: Cloth) -> None:
-        """A result that names no camera concerns them all, and a frame that was taken before it may follow it."""
-        self._blind_ends.pop(result.camera, None)
-        if (blind := self._blind_ends.get(None)) and blind.cloth and cloth.from_mm > blind.cloth.from_mm + SLACK_MM:
-            del self._blind_ends[None]
+    def _once_each(self, joins: list[Join]) -> list[Join]:
+        """Without those at which a further camera followed."""
+        kept = joins[:1]
+        for join in joins[1:]:
+            if join.camera == kept[-1].camera or abs(join.place_mm - kept[-1].place_mm) > self._lag_mm:
+                kept.append(join)
+        return kept
 
-    def _join(self, place: float, left_at: float, cameras: set[str | None]) -> None:
-        self.joins.append(place)
-        overlaps = place < left_at - SLACK_MM  # the cloth moved by less than a frame
-        if not (overlaps or self.interruption.covers(cameras)):
-            names = short_list(name or "no name" for name in self.interruption.names)
-            self._doubts.append(f"at {place / 1000:.2f} m, cloth that did not pass went by under {names}")
-        self.interruption = Interruption()
+    def _is_harmless(self, join: Join) -> bool:
+        """Whether no cloth went by meanwhile, or every camera passed all of it."""
+        if join.overlaps or not join.interruption.is_clean:
+            return join.overlaps
+        near = [each for each in self._joins if abs(each.place_mm - join.place_mm) <= self._lag_mm]
+        seen = {each.camera: each.interruption.length_mm for each in near} | {join.camera: math.inf}
+        cameras = (camera for camera, track in self.frames.tracks.items() if track.view)
+        return all(seen.get(camera, 0) >= join.interruption.length_mm - self._lag_mm for camera in cameras)
+
+    @property
+    def _lag_mm(self) -> float:
+        """By which two cameras may differ at a change of name: a frame at either end."""
+        return 2 * max(track.frame_mm for track in self.frames.tracks.values())
 
 
 class RollLog:
@@ -166,10 +193,13 @@ class RollLog:
             if cloth and cloth.view_mm and result.camera:
                 self._views[result.camera] = cloth.offset_mm, cloth.offset_mm + cloth.view_mm
             if cloth and self.passes:
-                self.passes[-1].interruption.add(result, cloth)
+                self.passes[-1].interrupt(result, cloth)
             return
         if self._views:
             self.cameras, self._views = self.cameras | self._views, {}
+        if cloth and result.camera and self.passes[1:] and cloth.began in self.passes[-2].frames.shifts_mm:
+            self.passes[-2].add(result, position)  # its camera lags behind the one that began the next pass
+            return
         if cloth and (not self.passes or starts_again(result.context, self.passes[-1].inspection)):
             self.name = self.name or context_text(result, "roll")
             earlier = max((each.reached_mm for each in self.passes), default=0.0)

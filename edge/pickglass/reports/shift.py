@@ -66,15 +66,18 @@ class Shift:
 
     def read(self, results: Iterable[Result], model: str | None, losses: list[SequenceGap]) -> None:
         """`model` is that of the last result before the shift. The time of `losses` is no downtime."""
-        before = self.start
+        before, first_model, models = self.start, model, dict[str | None, str]()
         after_loss = {loss.after.id for loss in losses if loss.after}
         for result in results:
             now = datetime.fromisoformat(result.time)
             self.counts.add(result)
             self.bars[int((now - self.origin).total_seconds() // (60 * self.bar_minutes))][result.verdict] += 1
-            if model not in (None, result.model):
-                self.model_changes.append(ModelChange(now.astimezone(), result.seq, model or "", result.model))
-            model = result.model
+            # A camera that lags behind the others has not changed back.
+            if model != result.model and models.get(result.camera, first_model) != result.model:
+                if model is not None:
+                    self.model_changes.append(ModelChange(now.astimezone(), result.seq, model, result.model))
+                model = result.model
+            models[result.camera] = result.model
             self.machine_stops += stops_of(result)
             # A clock that is set back must not count the same minutes twice.
             now = max(now, before)

@@ -23,7 +23,7 @@ const inWords = (reason) => reason.replaceAll("give --length", "give the sheet i
 function summary(roll, isCurrent) {
   const { outcome, is_running, score, limit, counts, measured_width: width } = roll;
   // Neither a roll that is still running nor a page that has lost its server may show an acceptance.
-  const [tone, word] = !isCurrent ? ["quiet", "Not up to date"] : is_running && outcome === "accepted" ? ["quiet", "Within the limit so far"] : [OUTCOMES[outcome], outcome];
+  const [tone, word] = !isCurrent ? ["quiet", "Not up to date"] : is_running && outcome === "accepted" ? ["quiet", "Within the limit so far"] : [OUTCOMES[outcome], is_running ? `${outcome} so far` : outcome];
   const reasons = [roll.failure, ...roll.doubts, roll.narrowness].filter(Boolean);
   return html`<section class="card panel roll-summary ${tone}">
     <div class="roll-head">

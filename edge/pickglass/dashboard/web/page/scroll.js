@@ -4,7 +4,7 @@
 const PATIENCE = 5000;
 const REST = 100;
 
-let wanted = null, deadline, resting;
+let wanted = null, deadline, resting, heightBefore;
 
 function note() {
   clearTimeout(resting);
@@ -30,5 +30,9 @@ export function expectScroll() {
 export function restoreScroll() {
   if (wanted == null) return;
   scrollTo(0, wanted);
-  if (Math.abs(scrollY - wanted) < 1 || performance.now() > deadline) wanted = null;
+  // The page's font, when it comes, moves everything once more.
+  const height = document.documentElement.scrollHeight;
+  const isSettled = !wanted || (document.fonts.status === "loaded" && height === heightBefore);
+  if ((isSettled && Math.abs(scrollY - wanted) < 1) || performance.now() > deadline) wanted = null;
+  heightBefore = height;
 }

@@ -22,6 +22,7 @@ from pickglass.history import database
 from pickglass.mqtt import topics
 from pickglass.mqtt.connection import make_client
 from pickglass.mqtt.messages import Result, Status, timestamp
+from pickglass.mqtt.snapshot_tag import tagged
 from pickglass.simulation.knit import draw_knit
 from tests.conftest import PICKGLASS
 from tests.rigs.broker import Mosquitto
@@ -71,7 +72,7 @@ def publish(settings, stations, results, start, lateness):
         result = Result(id=f"{name}-{seq}", verdict=verdict, grade=grade, score=grade, measures=measures, **common)
         client.publish(topics.topic(name, topics.RESULT), msgspec.json.encode(result), qos=1)
         if (seq + number) % RATE == 0:
-            client.publish(topics.topic(name, topics.SNAPSHOT), snapshot)
+            client.publish(topics.topic(name, topics.SNAPSHOT), tagged(snapshot, result.id))
         if (seq + number) % (2 * RATE) == 0:
             status = Status(state="running", rate=RATE, labels=GRADES, **common)
             client.publish(topics.topic(name, topics.STATUS), msgspec.json.encode(status), qos=1, retain=True)

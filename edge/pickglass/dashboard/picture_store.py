@@ -3,6 +3,7 @@
 Each result has a folder, `waiting/STATION/URGENCY-RUN-SEQ-DIGEST/`, with a PNG file for each view.
 """
 
+import bisect
 import hashlib
 import re
 import shutil
@@ -19,6 +20,7 @@ from pickglass.mqtt.messages import Result
 
 FOLDER_NAME = "waiting"
 QUOTA_MB = 1000
+MOST_RESULTS = 10_000  # however small their pictures, since the copier looks through them all
 SPARE_BYTES = 500_000_000  # of the disk, left for the history
 _DRAFT = ".draft"
 _NAME = re.compile(r"(\d)-(\d+)-(\d+)-([0-9a-f]{24})")
@@ -44,15 +46,16 @@ class PictureStore:
         self.quota = round(quota_mb * 1e6)  # bytes
         self._folder = state_dir / FOLDER_NAME
         self._copies: defaultdict[str, dict[str, _Copy]] = defaultdict(dict)  # by station, then by digest
+        self._lowest_first: defaultdict[str, list[_Copy]] = defaultdict(list)  # the same, by station
         self._used = Counter[str]()  # bytes, by station
         self._lock = threading.Lock()
         for path in self._folder.glob("*/*"):
             if match := _NAME.fullmatch(path.name):
                 with suppress(OSError):
-                    size = sum(file.stat().st_size for file in path.iterdir())
+                    size = self._charged(sum(file.stat().st_size for file in path.iterdir()))
                     self._note(_Copy((int(match[1]), int(match[2]), int(match[3])), match[4], path.parent.name, size))
         while self._used.total() > self.quota:  # The quota has been lowered.
-            self._remove(min(self._copies[max(self._used, key=self._used.__getitem__)].values()))
+            self._remove(self._lowest_first[max(self._used, key=self._used.__getitem__)][0])
 
     def holds(self, station: str, result_id: str) -> bool:
         """Whether it has every view of that result."""
@@ -75,11 +78,11 @@ class PictureStore:
     def would_take(self, station: str, rank: Rank, size: int) -> bool:
         """Whether there is room for so many bytes, or can be made."""
         with self._lock:
-            return self._displaced(station, rank, size) is not None
+            return self._displaced(station, rank, self._charged(size)) is not None
 
     def add(self, result: Result, rank: Rank, views: Sequence[bytes]) -> bool:
         """Copies all the views of a result, or none. True if others had to give way, or there was no room."""
-        copy = _Copy(rank, _digest(result.id), result.station, sum(map(len, views)))
+        copy = _Copy(rank, _digest(result.id), result.station, self._charged(sum(map(len, views))))
         with self._lock:
             if (displaced := self._displaced(copy.station, rank, copy.size)) is None:
                 return True
@@ -108,7 +111,8 @@ class PictureStore:
             if copy := self._copies[result.station].get(_digest(result.id)):
                 moved = copy._replace(rank=(urgency, *copy.rank[1:]))
                 self._path(copy).rename(self._path(moved))
-                self._copies[copy.station][copy.digest] = moved
+                self._forget(copy)
+                self._note(moved)
 
     def _displaced(self, station: str, rank: Rank, size: int) -> list[_Copy] | None:
         """What must go to make room; None if the newcomer has the weaker claim.
@@ -119,10 +123,9 @@ class PictureStore:
         excess = self._used.total() + size - self.quota
         if excess <= 0:
             return []
-        used, displaced = self._used.copy(), []
-        lowest_last = {name: sorted(copies.values(), reverse=True) for name, copies in self._copies.copy().items()}
+        used, displaced, taken = self._used.copy(), [], Counter[str]()
         while excess > 0:
-            lowest = [copies[-1] for copies in lowest_last.values() if copies]
+            lowest = [copies[taken[name]] for name, copies in self._lowest_first.items() if taken[name] < len(copies)]
             allowed = (
                 [each for each in lowest if each.rank[0] == 0]
                 or [each for each in lowest if used[each.station] - each.size >= used[station] + size]
@@ -130,20 +133,29 @@ class PictureStore:
             )
             if not allowed:
                 return None
-            gone = lowest_last[max(allowed, key=lambda each: used[each.station]).station].pop()
+            gone = max(allowed, key=lambda each: used[each.station])
+            taken[gone.station] += 1
             displaced.append(gone)
             used[gone.station] -= gone.size
             excess -= gone.size
         return displaced
+
+    def _charged(self, size: int) -> int:
+        return max(size, self.quota // MOST_RESULTS)
 
     def _path(self, copy: _Copy) -> Path:
         return self._folder / copy.station / "-".join(map(str, (*copy.rank, copy.digest)))
 
     def _note(self, copy: _Copy) -> None:
         self._copies[copy.station][copy.digest] = copy
+        bisect.insort(self._lowest_first[copy.station], copy)
         self._used[copy.station] += copy.size
+
+    def _forget(self, copy: _Copy) -> None:
+        del self._copies[copy.station][copy.digest]
+        self._lowest_first[copy.station].remove(copy)
+        self._used[copy.station] -= copy.size
 
     def _remove(self, copy: _Copy) -> None:
         shutil.rmtree(self._path(copy), ignore_errors=True)
-        del self._copies[copy.station][copy.digest]
-        self._used[copy.station] -= copy.size
+        self._forget(copy)

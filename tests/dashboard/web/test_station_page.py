@@ -178,7 +178,7 @@ def test_the_gallery_shows_dated_pictures_that_open_with_their_outlines(page, br
     expect(page.locator(".gallery img")).to_have_count(2)
     expect(page.locator(".gallery .picture")).to_have_count(2)
     expect(page.locator(".unkept")).to_contain_text("invalid, dark")
-    expect(page.locator(".belt td")).to_have_text(["1,200", "1,100", "0", "100", "0"])
+    expect(page.locator(".belt dd")).to_have_text(["1,200", "1,100", "0", "100", "0"])
     page.get_by_role("link", name="14 Nov 2023").click()
     expect(page.get_by_alt_text("with the station's outlines")).to_be_visible()
     page.get_by_role("button", name="Outlines").click()

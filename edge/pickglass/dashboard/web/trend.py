@@ -42,7 +42,7 @@ def trend(results: Sequence[Result], model: str, rules: Mapping[str, Labels | No
         "name": "Grade" if graded else "Confidence" if low_is_bad else "Score",
         "limit": _limit(labels),
         "fails": "below" if low_is_bad else "above",
-        "span": [1, 5] if graded else [],
+        "span": [1, 5] if graded else [0, 1] if low_is_bad else [],
         "seq": [each.seq for each in worst],
         "time": [each.time for each in worst],
         "verdict": [each.verdict for each in worst],

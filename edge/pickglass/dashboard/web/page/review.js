@@ -150,6 +150,7 @@ export function review(query, redraw, signal) {
     ${result.band ? figure("Band", result.band.map(number).join(" – ")) : nothing}
   </dl>`;
 
+  // What varies in length comes after the buttons, so that they stay under the pointer.
   function sheet(item) {
     const { result, choices, reviewed, open, suggested } = item;
     const [ready, [text, act], withOutlines] = [Boolean(isReady()), main(), outlined ?? pictures.hasBoxes];
@@ -161,11 +162,9 @@ export function review(query, redraw, signal) {
       ${pictures.render(withOutlines)}
       <section class="card panel">
         <p class="said">${badge(result.verdict)}<strong>${answer(result)}</strong></p>
-        ${result.reason ? html`<p class="reason">${result.reason}</p>` : nothing}
-        ${facts(result)}
+        ${button("primary", act, saving ? "Saving…" : html`<kbd>Enter</kbd> ${text}`, ready)}
         ${reviewed ? html`<p class="earlier"><span>Reviewed as <b>${named(reviewed.label)}</b>${reviewed.by && ` by ${reviewed.by}`}, ${when(reviewed.time)}</span>
           ${button("", () => withdraw(item), "Withdraw")}</p>` : nothing}
-        ${button("primary", act, saving ? "Saving…" : html`<kbd>Enter</kbd> ${text}`, ready)}
         <h2>${reviewed ? "Or replace that with" : "Or correct it to"}</h2>
         <div class="choices ${open ? "" : "grades"}">${choices.map(({ key, label }) =>
           button("", () => decide(label), html`${key && key !== label ? html`<kbd>${key}</kbd>` : nothing}${label}`, ready))}</div>
@@ -174,6 +173,8 @@ export function review(query, redraw, signal) {
           ${suggested == null && !reviewed ? nothing : button("", () => decide(null), html`<kbd>Del</kbd> Unusable`, ready)}
           <button aria-pressed=${withOutlines} @mousedown=${(event) => event.preventDefault()} @click=${toggle}>Outlines</button>
         </div>
+        ${result.reason ? html`<p class="reason">${result.reason}</p>` : nothing}
+        ${facts(result)}
         <div class="steps">${back()}${button("", () => move(1), html`Skip <kbd>→</kbd>`)}</div>
       </section>
     </div>`;

@@ -90,11 +90,10 @@ function notes({ missing, lost, backlog, clock_synced, context }, { cameras }) {
 }
 
 // The parts that went along a belt: in all, and of the present lot.
-const belt = (totals) => panel("belt", "Parts counted", html`<div class="scrolls"><table class="rows">
-  <tr><th></th><th>Parts</th>${VERDICTS.map((verdict) => html`<th>${badge(verdict)}</th>`)}</tr>
-  ${totals.map(({ lot, parts, since, verdicts }) => html`<tr>
-    <th>${lot == null ? "All" : `Lot ${lot}`} <small>since ${when(since)}</small></th><td><b>${count(parts)}</b></td>
-    ${VERDICTS.map((verdict) => html`<td>${count(verdicts[verdict] ?? 0)}</td>`)}</tr>`)}</table></div>`);
+const belt = (totals) => panel("belt", "Parts counted", html`<div>${totals.map(({ lot, parts, since, verdicts }) => html`<div>
+  <p><b>${lot == null ? "All" : `Lot ${lot}`}</b> <span class="dim">since ${when(since)}</span></p>
+  <dl class="facts">${figure("Parts", count(parts))}${VERDICTS.map((verdict) => figure(badge(verdict), count(verdicts[verdict] ?? 0)))}</dl>
+</div>`)}</div>`);
 
 const welcome = (station) => panel("welcome", "It has no model yet", html`
   <p>Show it some pictures and say what they are. It judges nothing, and passes nothing, until it has been taught.</p>${invitation(station)}`);

@@ -31,7 +31,7 @@ function headline(station, result) {
   const { state, quiet, idle } = station;
   let [kind, word, detail] = [state === "fault" ? "alarm" : "quiet", state, WHY_QUIET[state] ?? "No result yet"];
   if (station.live && station.stops.length) {
-    [kind, word, detail] = ["alarm", "stop", "The machine is held"];
+    [kind, word, detail] = ["alarm", "stop", "Until acknowledged"];
   } else if (isUntaught(station)) {
     [kind, word, detail] = ["untaught", "new", "No model yet"];
   } else if (state === "running" && result) {

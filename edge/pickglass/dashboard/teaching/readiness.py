@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from pickglass.dashboard.teaching.data_set import DataSet, Picture
@@ -39,8 +38,6 @@ def readiness(data_set: DataSet, pictures: Sequence[Picture]) -> Readiness:
         advice.insert(0, f"Label {count(waiting, 'more picture')}: training leaves out those without a label.")
     if 0 < (unscaled := sum(not picture.origin.mm_per_px for picture in labelled)) < len(labelled):
         advice.append(f"Check the scale of {count(unscaled, 'picture')} without one: it is taken to be the others'.")
-    if find_spec("sklearn") is None:
-        missing.append("Install the training libraries on the dashboard's machine: pip install 'pickglass[train]'.")
     return Readiness([*missing, *_mixtures(labelled)], advice)
 
 

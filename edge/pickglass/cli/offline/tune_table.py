@@ -57,7 +57,7 @@ def comparison(
     tried_models, new = trials(tuner, tuning), tuner.tuned(tuning).model
     models = [trial.model for trial in tried_models]
     is_station_file = data.suffix.lower() == ".toml"
-    if is_station_file or os.path.exists(data / journal.FILE_NAME):
+    if is_station_file or os.access(data / journal.FILE_NAME, os.F_OK):
         tried = _of_station(models, read_station_file(data).state_dir if is_station_file else data, last)
         yield f"On the latest {count(len(tried), 'kept picture')}. A station keeps few of those that pass."
     else:

@@ -56,7 +56,7 @@ export function ruleFields({ settings, labels, mm_per_px, camera_mm_per_px }, va
   </div></fieldset>`;
 
   const rolls = () => html`<div class="tune-pair">
-    <p>False defects in 100 m of a roll<br><small>Fainter ones then go to review. Leave it empty for none of that.</small></p>
+    <p>False defects in 100 m of a roll<br><small>If this is given, faint defects go to review.</small></p>
     ${numberField("per_100m", now.per_100m || null, (rate) => set({ per_100m: rate ?? 0 }), { max: 10000, label: "False defects in 100 m" })}
   </div>`;
 

@@ -77,14 +77,15 @@ function tuning(station, redraw, signal) {
   function stage() {
     if (!shown) return html`<p class="dim">This station has kept no picture for this model yet. Let it inspect some, then fetch them.</p>`;
     const finding = after(shown);
+    const defects = subject.labels.kind === "flaws" ? finding.regions.slice(0, 3) : [];
     return html`
       <div class="tune-stage" .style=${`--aspect: ${shown.width / shown.height}`}>
         <img src=${address("api/picture", { id: shown.id, original: 1 })} alt="Picture no. ${shown.seq}" draggable="false">
         ${outlines(shown, finding)}${painter?.layer(shown)}
       </div>
       <p class="tune-said">${verdicts(shown)}<span>${[
-        answer(finding), finding.reason, shown.reviewed_as && `reviewed as ${shown.reviewed_as}`,
-        ...(subject.labels.kind === "flaws" ? finding.regions.slice(0, 3) : []).map((one) => `${one.label} of ${sizeOf(one)}${one.allowed ? ", allowed" : ""}`),
+        !defects.length && answer(finding), ...defects.map((one) => `${one.label} of ${sizeOf(one)}${one.allowed ? ", allowed" : ""}`),
+        finding.reason, shown.reviewed_as && `reviewed as ${shown.reviewed_as}`,
       ].filter(Boolean).join(" · ")}</span></p>
       ${painter?.tools(shown)}`;
   }

@@ -35,6 +35,8 @@ class StationProcess:
         folder.mkdir(parents=True, exist_ok=True)
         self.name, self.folder, self.state = name, folder, folder / settings.get("state_dir", "state")
         defaults = {"station": name, "model": model, "camera": SIMULATED}
+        if model is None:
+            del defaults["model"]
         settings["mqtt"] = {"url": url} | settings.get("mqtt", {})
         self.file = write_station_file(folder / "station.toml", defaults | settings)
         self.environment = os.environ | (environment or {})

@@ -77,8 +77,10 @@ class RubSeries:
 
     @property
     def rubs(self) -> list[Rubs]:
-        """The stages in order."""
-        return sorted(self.stages, key=lambda rubs: (isinstance(rubs, str), rubs))
+        """The stages in order. A lot's one unrubbed piece makes no stage that each specimen must have."""
+        is_each_unrubbed = any(0 in row for row in self.specimens.values())
+        stages = self.stages if is_each_unrubbed else self.stages - {0}
+        return sorted(stages, key=lambda rubs: (isinstance(rubs, str), rubs))
 
     @property
     def effective(self) -> list[Result]:

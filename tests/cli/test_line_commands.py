@@ -181,3 +181,24 @@ def test_a_station_s_sheets_count_the_reviews_that_it_was_sent_and_miss_what_it_
         command("trigger", "--station", "line-1", "--lot", "A7", "--specimen", "2")
         station.recorder.journal.forget(2)
     assert "the lot began with result no. 1" in command("report", "lot", bench, "A7", "-o", table)
+
+
+@pytest.mark.slow
+def test_a_pattern_stands_for_the_stations_that_match_and_misses_none_that_is_off(bench, broker, capsys):
+    listener = broker.listen("pickglass/+/available")
+    for name in "line-2", "loom-1":
+        listener.publish(f"pickglass/{name}/available", b"offline", retain=True)
+    with running(bench):
+        online(broker)
+        assert command("trigger", "--station", "line-[1]", "--set", "--lot", "A7") == "line-1: mill=North  lot=A7\n"
+        result = json.loads(command("trigger", "--station", "li?e-1", "--json"))
+        assert (result["station"], result["context"]["lot"]) == ("line-1", "A7")
+        with pytest.raises(PickglassError, match="1 of 2 stations did not accept"):
+            pickglass(["models", "--station", "line-*", "line-1", "--timeout", "3"])
+        printed = capsys.readouterr().out
+        assert printed.count("line-1: holds 1") == 1 and "line-2: no answer" in printed and "loom" not in printed
+        listed = command("status", "--station", "lo*", "--json")
+        assert [json.loads(line)["station"] for line in listed.splitlines()] == ["loom-1"]
+    with pytest.raises(PickglassError, match="no station matches 'press-"):
+        command("models", "--station", "press-*")
+    assert "one at a time" in command("acknowledge", "--station", "line-*", status=2)

@@ -1,6 +1,8 @@
 """The names of the MQTT topics: `pickglass/<station>/<leaf>`."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
@@ -33,6 +35,16 @@ def parse(name: str) -> Address | None:
     if root != ROOT or len(parts) < 2 or not _STATION_NAME.fullmatch(parts[0]):
         return None
     return Address(parts[0], parts[1], parts[2] if len(parts) == 3 else None)
+
+
+def is_pattern(word: str) -> bool:
+    """Whether it has a shell's wildcard, which no station's name can have."""
+    return any(mark in word for mark in "*?[")
+
+
+def matching(pattern: str, stations: Iterable[str]) -> list[str]:
+    """Those that a name or a pattern such as `line-*` stands for, in order."""
+    return sorted(station for station in stations if fnmatchcase(station, pattern))
 
 
 def checked_name(station: str) -> str:

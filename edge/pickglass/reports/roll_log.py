@@ -21,7 +21,7 @@ MOST_SLIP = 0.05
 
 
 class Interruption:
-    """One camera's results under other roll names between two parts of a roll. They may have shown that roll's cloth."""
+    """One camera's results under other roll names between two parts of a roll. They may have shown its cloth."""
 
     def __init__(self) -> None:
         self.names: dict[str, None] = {}

@@ -17,6 +17,7 @@ from pickglass.history.last_status import LastStatus, await_results
 from pickglass.history.recorder import model_facts
 from pickglass.inspection import model_file
 from pickglass.labels import Labels, name_key
+from pickglass.mqtt import topics
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Acknowledgement, Change, Result, ResultsRequest, ResultsResponse
@@ -233,12 +234,13 @@ def _by_stop(stored: Iterable[tuple[str, Acknowledgement]]) -> dict[tuple[str, i
 
 
 def _choose_station(stations: list[str], wanted: str | None) -> str:
-    if wanted in stations or (wanted is None and len(stations) == 1):
-        return wanted or stations[0]
+    found = [wanted] if wanted in stations else topics.matching(wanted or "*", stations)
+    if len(found) == 1:
+        return found[0]
     if not stations:
         raise PickglassError("the history holds no station", "let the dashboard run first")
-    cause = f"there are no results of a station {wanted!r}" if wanted else "the history has several stations"
-    raise PickglassError(cause, f"choose with --station among {short_list(stations)}")
+    cause = "the history has several stations" if found else f"there are no results of a station {wanted!r}"
+    raise PickglassError(cause, f"choose with --station among {short_list(found or stations)}")
 
 
 def _model_names(changes: Iterable[Change]) -> dict[str, str]:

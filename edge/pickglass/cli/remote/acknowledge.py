@@ -27,6 +27,8 @@ MOST_NAME = 256  # characters
 @broker_options
 def acknowledge(broker: BrokerSettings, station: str, number: int | None, by: str | None) -> None:
     """Release the stops that hold a machine, and print them."""
+    if topics.is_pattern(station):
+        raise click.BadParameter("machines are released one at a time; give a station's name", param_hint="--station")
     by = shown(_login_name() if by is None else by)
     if len(by) > MOST_NAME:
         raise click.BadParameter(f"give at most {MOST_NAME} characters", param_hint="--by")

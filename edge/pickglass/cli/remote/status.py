@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -10,7 +11,9 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from pickglass.cli.options.broker import broker_options
+from pickglass.cli.remote.stations import MultiStationCommand
 from pickglass.cli.terminal import plain
+from pickglass.errors import PickglassError
 from pickglass.finding import SEVERITY
 from pickglass.mqtt import topics
 from pickglass.mqtt.client import StationClient
@@ -30,13 +33,16 @@ class StationSummary(msgspec.Struct):
     status: Status | None = None
 
 
-@click.command()
+@click.command(cls=MultiStationCommand)
 @broker_options
+@click.option("--station", "wanted", metavar="ID...", multiple=True, help="Only these names, or patterns as 'line-*'.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a station.")
 @click.option("--wait", type=click.FloatRange(1, 3600), default=5.0, help="Seconds until a station counts as silent.")
-def status(broker: BrokerSettings, as_json: bool, wait: float) -> None:
+def status(broker: BrokerSettings, wanted: Sequence[str], as_json: bool, wait: float) -> None:
     """List a broker's stations, with their state, model, backlog, stops and alarms."""
-    stations = _listen(broker, wait)
+    stations = _listen(broker, wanted or ["*"], wait)
+    if absent := [word for word in wanted if not topics.matching(word, stations)]:
+        raise PickglassError(f"no station matches {absent[0][:80]!r}", "leave out --station to list them all")
     if not stations:
         log.info("No station has reported to this broker, or this account may not read their topics.")
     for _, summary in sorted(stations.items()):
@@ -45,7 +51,7 @@ def status(broker: BrokerSettings, as_json: bool, wait: float) -> None:
         click.echo(msgspec.json.encode(summary) if as_json else "\n  ".join(map(plain, _lines(summary))))
 
 
-def _listen(broker: BrokerSettings, wait: float) -> dict[str, StationSummary]:
+def _listen(broker: BrokerSettings, wanted: Sequence[str], wait: float) -> dict[str, StationSummary]:
     stations: dict[str, StationSummary] = {}
     inbox = SimpleQueue[MQTTMessage]()
     with StationClient(broker) as client:
@@ -60,7 +66,8 @@ def _listen(broker: BrokerSettings, wait: float) -> dict[str, StationSummary]:
         while not is_settled():
             with suppress(Empty, *MALFORMED):
                 message = inbox.get(timeout=0.05)
-                if (address := topics.parse(message.topic)) and message.payload:
+                address = topics.parse(message.topic)
+                if address and message.payload and any(topics.matching(word, [address.station]) for word in wanted):
                     summary = stations.setdefault(address.station, StationSummary(address.station))
                     summary.heard |= not message.retain
                     if address.leaf == topics.AVAILABLE:

@@ -6,7 +6,9 @@ import click
 import msgspec
 
 from pickglass.cli.options.broker import broker_options
+from pickglass.cli.remote.stations import on_each_station
 from pickglass.cli.terminal import plain
+from pickglass.mqtt import topics
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import (
@@ -21,7 +23,9 @@ from pickglass.mqtt.remote_station import trigger_request
 
 
 @click.command()
-@click.option("--station", required=True, metavar="ID", envvar="PICKGLASS_STATION")
+@click.option(
+    "--station", required=True, metavar="ID", envvar="PICKGLASS_STATION", help="A name, or a pattern as 'line-*'."
+)
 @click.option("--lot")
 @click.option("--roll")
 @click.option("--article", help="If the model was taught for another, the result is invalid.")
@@ -66,15 +70,23 @@ def trigger(
         raise click.UsageError("a name is not UTF-8 text; check the terminal's encoding") from error
     if set_once and pictures:
         raise click.UsageError("--set inspects nothing; leave out --set or --picture")
-    with StationClient(broker, timeout) as client:
+
+    def ask(client: StationClient, name: str) -> list[str]:
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
-            standing = client.call(station, "context", setting, ContextResponse).context
-            click.echo(msgspec.json.encode(standing) if as_json else plain(_particulars(standing)) or "nothing is set")
-        else:
-            request = trigger_request(pictures, context, views, transaction, timeout)
-            result = client.call(station, "trigger", request, TriggerResponse).result
-            click.echo(msgspec.json.encode(result) if as_json else plain(_line(result)))
+            standing = client.call(name, "context", setting, ContextResponse).context
+            if as_json:
+                return [msgspec.json.encode({"station": name, "context": standing} if several else standing).decode()]
+            return [plain(_particulars(standing)) or "nothing is set"]
+        request = trigger_request(pictures, context, views, transaction, timeout)
+        result = client.call(name, "trigger", request, TriggerResponse).result
+        return [msgspec.json.encode(result).decode() if as_json else plain(_line(result))]
+
+    if several := topics.is_pattern(station):
+        on_each_station(broker, [station], timeout, ask, as_json=as_json)
+    else:
+        with StationClient(broker, timeout) as client:
+            click.echo(ask(client, station)[0])
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,13 @@ from typing import Any
 import click
 
 from pickglass.cli.options.broker import broker_options
+from pickglass.cli.remote.stations import MultiStationCommand, on_each_station
 from pickglass.cli.terminal import plain
-from pickglass.errors import PickglassError
-from pickglass.mqtt import signing, topics
+from pickglass.mqtt import signing
 from pickglass.mqtt.client import NoAnswer, Refused, StationClient
 from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.deploy import ModelDeployer, fetch_models, held_model
 
-AT_ONCE = 16  # stations
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
 _ALLOW_LOOSER = click.option(
     "--allow-looser", is_flag=True, help="Accept it although its pass rule lets more pass than the live model's."
@@ -30,29 +28,14 @@ Command = Callable[..., None]
 Action = Callable[[ModelDeployer], str]
 
 
-class MultiStationCommand(click.Command):
-    """Takes `--station a b` as well as `--station a --station b`."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        listing = False
-        for word in args:
-            if listing and not word.startswith("-") and spread[-1] != "--station" and not word.endswith(".npz"):
-                spread.append("--station")
-            else:
-                listing = word == "--station" or word.startswith("--station=") or spread[-1:] == ["--station"]
-            spread.append(word)
-        return super().parse_args(ctx, spread)
-
-
 def station_options(command: Command) -> Command:
     """Adds --station, --timeout and the broker's options."""
     command = click.option(
         "--timeout", type=click.FloatRange(0.1, 3600), default=10.0, help="Seconds for each answer."
     )(command)
-    command = click.option("--station", "stations", metavar="ID...", multiple=True, required=True, help="One or many.")(
-        command
-    )
+    command = click.option(
+        "--station", "stations", metavar="ID...", multiple=True, required=True, help="Names, or patterns as 'line-*'."
+    )(command)
     return broker_options(command)
 
 
@@ -71,7 +54,7 @@ def signed_command(plan: Callable[..., Action]) -> Command:
                 _tell_rule_changes(client, station, before, model)
             return [f"accepted, model {model[:12]}"]
 
-        _on_each(broker, stations, timeout, change)
+        on_each_station(broker, stations, timeout, change)
 
     key_option = click.option("--key", type=_FILE, required=True, help="The .key file from `pickglass keygen`.")
     return click.command(cls=MultiStationCommand)(station_options(key_option(command)))
@@ -85,30 +68,6 @@ def _tell_rule_changes(client: StationClient, station: str, before: str, after: 
         for change in label_changes(old.labels, new.labels):
             way = "looser" if change.is_looser else "stricter"
             log.warning("%s: the rule of %s is %s: %s.", station, plain(new.name), way, plain(change.text))
-
-
-def _on_each(
-    broker: BrokerSettings, stations: Sequence[str], timeout: float, work: Callable[[StationClient, str], list[str]]
-) -> None:
-    names = [topics.checked_name(name) for name in dict.fromkeys(stations)]
-
-    def attempt(station: str) -> tuple[bool, list[str]]:
-        try:
-            return True, work(client, station)
-        except Refused as error:
-            return False, [f"refused: {error}"]
-        except NoAnswer as error:
-            return False, [str(error)]
-
-    failed = 0
-    with StationClient(broker, timeout) as client, ThreadPoolExecutor(AT_ONCE) as pool:
-        for station, (done, lines) in zip(names, pool.map(attempt, names), strict=True):
-            click.echo(f"{station}: " + "\n  ".join(map(plain, lines)))
-            failed += not done
-    if failed:
-        raise PickglassError(
-            f"{failed} of {len(names)} stations did not accept", "mend each as its line says, and try again"
-        )
 
 
 @click.command()
@@ -165,7 +124,7 @@ def drop() -> Action:
 @station_options
 def models(broker: BrokerSettings, stations: Sequence[str], timeout: float) -> None:
     """List the models that stations hold, and where a candidate differs from the live one."""
-    _on_each(broker, stations, timeout, _described)
+    on_each_station(broker, stations, timeout, _described)
 
 
 def _described(client: StationClient, station: str) -> list[str]:

@@ -25,13 +25,11 @@ from pickglass.training.cross_validation import (
 )
 from pickglass.training.data.screening import fingerprints
 from pickglass.training.gate_limits import fit_gate
-from pickglass.training.learner import Fitted, Learner
+from pickglass.training.learner import Fitted, Learner, Readings
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices, Outcome, Sample, Validation, article_count, is_of_many_cloths
 
 GATE_PICTURES = 1000  # more than these do not move the gate's limits
-
-Readings = tuple[gate.Health, coverage.CoverageReadings]
 
 
 class Trained(NamedTuple):
@@ -99,6 +97,7 @@ class _Assembler:
         # A taught hole must not explain a bare patch on cloth that passes.
         flaws, samples = isinstance(fitted.labels, Flaws), self._dataset.samples
         sound = [readings[row][1] for row in rows if not flaws or samples[row].label == GOOD]
+        sound += [own for _, own in fitted.drifted]
         used = [samples[row] for row in fitted.used]
         card = model_file.Card(
             task=self._task,
@@ -110,7 +109,7 @@ class _Assembler:
             mm_per_px=self._dataset.mm_per_px,
             pictures=len(fitted.used),
             seed=self._seed,
-            gate=fit_gate([readings[row][0] for row in rows], judge.checks),
+            gate=fit_gate([readings[row][0] for row in rows], judge.checks, [own for own, _ in fitted.drifted]),
             coverage=coverage.learn(sound, one_cloth=isinstance(fitted.labels, Grades) and not is_of_many_cloths(used)),
             settings=settings,
             expected=Finding(verdict="invalid"),

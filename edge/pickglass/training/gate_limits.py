@@ -36,6 +36,7 @@ EXCESS = 0.95, 0.3
 PART_EXCESS = 0.7  # of the softest taught part's excess sharpness
 PLAIN_EDGE, PLAIN_SURFACE = 1.06, 1.3  # the sharpness of a smooth part's edge, and of a smooth surface, in fair focus
 MARGIN = 0.8  # a lower bound is at most this share of the least taught reading
+DRIFT_QUANTILE = 0.05  # the share of the drifted copies that may lie below a limit
 LEAST_LOG_SPREAD = 0.05
 FADING, SLIPPING = 0.8, 0.85  # of the least taught light and fine detail, for the station's drift alarms
 PART_SLIPPING = 1.2  # times the limit's excess sharpness, likewise
@@ -51,8 +52,11 @@ _CHECKED_BY = (
 )
 
 
-def fit_gate(taught: Sequence[Health], checks: frozenset[Check]) -> GateLimits:
-    """The limits that admit pictures like the taught ones. Those of a check that does not apply refuse nothing."""
+def fit_gate(taught: Sequence[Health], checks: frozenset[Check], drifted: Sequence[Health] = ()) -> GateLimits:
+    """The limits that admit pictures like the taught ones. Those of a check that does not apply refuse nothing.
+
+    `drifted`: the readings of copies of the cloth as it may look on another day, which are admitted too.
+    """
     textured = "blank" in checks
     region = OUTLINE if not textured and any(health["region"] == OUTLINE for health in taught) else AREA
     good = _without_outliers(taught, textured, region)
@@ -75,6 +79,8 @@ def fit_gate(taught: Sequence[Health], checks: frozenset[Check]) -> GateLimits:
             evenness=EVENNESS_SHARE * min(readings("evenness")),
             usual=usual,
         )
+        if drifted:
+            limits = _admitting(drifted, limits)
         if not limits.medium or usual.coarse < FLAT:  # a weave too fine for the camera has no shape to measure
             limits = structs.replace(limits, sharpness=0.0, clarity=0.0, evenness=0.0)
     else:
@@ -95,6 +101,13 @@ def fit_gate(taught: Sequence[Health], checks: frozenset[Check]) -> GateLimits:
     )
     unchecked = {name: getattr(GateLimits(), name) for names, by in _CHECKED_BY if not by & checks for name in names}
     return structs.replace(limits, **unchecked)
+
+
+def _admitting(drifted: Sequence[Health], limits: GateLimits) -> GateLimits:
+    """With the limits on detail lowered as far as nearly all those copies need."""
+    names = "fine", "medium", "coarse", "sharpness", "evenness"
+    needed = {name: sorted(own[name] for own in drifted)[int(DRIFT_QUANTILE * len(drifted))] for name in names}
+    return structs.replace(limits, **{name: min(getattr(limits, name), needed[name]) for name in names})
 
 
 def _lower_bound(values: Sequence[float], share: float, floor: float, least_gap: float = FLAT) -> float:

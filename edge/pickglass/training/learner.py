@@ -1,16 +1,20 @@
 """What training asks of a task, and what the task gives back."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from pickglass.inspection.anomaly.sensitivity import Sensitivity
+from pickglass.inspection.coverage import CoverageReadings
+from pickglass.inspection.gate import Health
 from pickglass.inspection.model_file import Arrays
 from pickglass.io.pictures import Image
 from pickglass.labels import Labels
 from pickglass.training.records import Indices, Outcome, Sample, Section
+
+Readings = tuple[Health, CoverageReadings]  # of one picture, for the picture gate and the coverage rule
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Fitted:
     labels: Labels
     used: Indices  # the rows that were not left out
     segmentation: Hashable  # fits that agree in this give the picture gate the same region, and share its readings
+    drifted: Sequence[Readings] = field(default=(), kw_only=True)  # of copies of those rows that are to pass too
 
 
 class Description(NamedTuple):

@@ -14,7 +14,7 @@ from pickglass.cli.terminal import plain
 from pickglass.errors import PickglassError
 from pickglass.io.pictures import shown
 from pickglass.tasks import TASKS
-from pickglass.tasks.api import checked_article, plan_training
+from pickglass.tasks.api import TrainedModel, TrainingPlan, checked_article, plan_training
 from pickglass.tasks.retraining import differences
 from pickglass.tasks.teaching import options_of
 from pickglass.training.report import articles, sensitivity, summary
@@ -69,7 +69,9 @@ def _command(task: str) -> click.Command:
         help="`paper` follows the published method, for comparison.",
     )
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same file.")
-    @click.option("--article", callback=_article, help="The article that it is for; a station refuses it for another.")
+    @click.option(
+        "--article", callback=article_option, help="The article that it is for; a station refuses it for another."
+    )
     @click.option(
         "--like",
         type=click.Path(dir_okay=False, path_type=Path, readable=False),
@@ -85,7 +87,8 @@ def _command(task: str) -> click.Command:
     return command
 
 
-def _article(ctx: click.Context, _: click.Parameter, article: str | None) -> str | None:
+def article_option(ctx: click.Context, _: click.Parameter, article: str | None) -> str | None:
+    """The callback of --article."""
     try:
         return checked_article(article)
     except PickglassError as error:
@@ -93,9 +96,19 @@ def _article(ctx: click.Context, _: click.Parameter, article: str | None) -> str
 
 
 def _train(task: str, data: Path, output: Path, report: Path | None, mm_per_px: float | None, **options: Any) -> None:
+    plan = plan_training(task, data, output=output, report=report, mm_per_px=mm_per_px, **given_options(options))
+    run_and_print(plan, report)
+
+
+def given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the command line sets. The others are left to --like."""
     source = click.get_current_context().get_parameter_source
-    given = {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}
-    plan = plan_training(task, data, output=output, report=report, mm_per_px=mm_per_px, **given)
+    return {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}
+
+
+def run_and_print(plan: TrainingPlan, report: Path | None) -> TrainedModel:
+    """Trains, writes the plan's output and the report, and says what came of it."""
+    assert plan.output
     if plan.like:
         click.echo(
             plain(f"Kept from {plan.like.name}: {_as_flags(plan.kept) or 'nothing, since every option is given'}")
@@ -114,10 +127,11 @@ def _train(task: str, data: Path, output: Path, report: Path | None, mm_per_px: 
     if plan.like:
         for line in differences(plan.like, model.card):
             click.echo(plain(line))
-    click.echo(f"Wrote {shown(output)} ({len(model.content or b'') / 1000:.0f} kB, model {model.sha256[:12]}).")
+    click.echo(f"Wrote {shown(plan.output)} ({len(model.content or b'') / 1000:.0f} kB, model {model.sha256[:12]}).")
     if report:
         training.save_report(report)
         click.echo(f"Wrote {shown(report)}.")
+    return model
 
 
 def _as_flags(options: dict[str, Any]) -> str:

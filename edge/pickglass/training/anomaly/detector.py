@@ -9,6 +9,7 @@ from pickglass.inspection.anomaly.detector import Detector, Normality, Scene
 from pickglass.inspection.anomaly.levels import Level, Shorts, measure_levels
 from pickglass.inspection.anomaly.places import OnObject, Upright
 from pickglass.io.pictures import Image
+from pickglass.simulation.drift import retaken
 from pickglass.training.anomaly.augmentation import varied
 from pickglass.training.anomaly.examples import defect_cells, inputs_at, plant_grid
 from pickglass.training.anomaly.mixture import COMPONENTS, PATCHES, fit_mixture, sample_patches
@@ -52,18 +53,24 @@ class _Picture(NamedTuple):
 
 
 def fit_detector(
-    images: Sequence[Image], folds: Indices, scene: Scene, seed: int, effort: Effort = FULL_EFFORT
+    images: Sequence[Image],
+    folds: Indices,
+    scene: Scene,
+    seed: int,
+    effort: Effort = FULL_EFFORT,
+    *,
+    drift: bool = False,
 ) -> FittedDetector:
     """The pictures are already shrunk, and `folds` numbers each one's fold from 0.
 
     A picture is compared with the mixtures that did not see it, so that the networks learn from features like those
-    of a new picture.
+    of a new picture. With `drift`, its copies also differ in focus, shade and noise.
     """
     rng, count = np.random.default_rng(seed), int(folds.max()) + 1
     pictures = [
         _Picture(own, error, fold, own is image, scene.pose(own), measure_levels(own, scene.pyramid, error))
         for image, fold in zip(images, folds.tolist(), strict=True)
-        for own, error in [(image, 0), *varied(image, scene, rng)]
+        for own, error in [(image, 0), *varied(retaken(image, rng, gradient=0) if drift else image, scene, rng)]
     ]
     normalities = _fit_normalities(pictures, count, scene, effort.share, rng)
     features = [normalities[picture.fold].compare(picture.levels, picture.pose) for picture in pictures]

@@ -9,6 +9,7 @@ from msgspec import structs
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD
 from pickglass.tasks.defects.features import WindowFeatures, aperiodicity, filter_window, window_features
+from pickglass.tasks.defects.fit.drift import WINDOW_COPIES, Copy, measure_copy
 from pickglass.tasks.defects.segmentation import MAX_WINDOW, MIN_WINDOW, WindowLayout, cloth_appearance, windows
 from pickglass.tasks.defects.settings import FeatureConfig
 from pickglass.tasks.defects.view import view_of
@@ -31,6 +32,7 @@ class PictureFeatures(NamedTuple):
     sample: Sample
     boxes: list[Box]
     features: WindowFeatures  # a row for each box
+    copies: list[Copy]  # of its windows, if it is good
 
 
 def trial_samples(good: Sequence[Sample]) -> Sequence[Sample]:
@@ -58,9 +60,10 @@ def choose_config(good: Sequence[Sample]) -> FeatureConfig:
     )
 
 
-def measure_all(samples: Sequence[Sample], config: FeatureConfig) -> list[PictureFeatures]:
+def measure_all(samples: Sequence[Sample], config: FeatureConfig, seed: int) -> list[PictureFeatures]:
     """Every window of a flawed picture, since its defect may be in any, and at most MAX_WINDOWS of the good ones."""
-    most = max(1, MAX_WINDOWS // sum(sample.label == GOOD for sample in samples))
+    good_before = np.cumsum([0, *(sample.label == GOOD for sample in samples)]).tolist()
+    most, copy_count = max(1, MAX_WINDOWS // good_before[-1]), -(-WINDOW_COPIES // good_before[-1])
 
     def measure(index: int) -> PictureFeatures:
         view = view_of(samples[index].read(), config.layout, config.exclusions)
@@ -68,7 +71,10 @@ def measure_all(samples: Sequence[Sample], config: FeatureConfig) -> list[Pictur
         step = -(-len(boxes) // most) if samples[index].label == GOOD else 1
         boxes = boxes[index % step :: step]
         rows = [_features(box.of(image), config) for box in boxes]
-        return PictureFeatures(samples[index], boxes, WindowFeatures(*map(np.array, zip(*rows, strict=True))))
+        numbers = range(copy_count * good_before[index], copy_count * good_before[index + 1])
+        copies = [measure_copy(boxes[n % len(boxes)].of(image), n, config, seed) for n in numbers]
+        features = WindowFeatures(*map(np.array, zip(*rows, strict=True)))
+        return PictureFeatures(samples[index], boxes, features, copies)
 
     return each(measure, range(len(samples)), "measuring the cloth")
 

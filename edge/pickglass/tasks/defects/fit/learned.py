@@ -9,7 +9,8 @@ from pickglass.inspection.anomaly.detector import Detector, Scene
 from pickglass.inspection.anomaly.evidence import LOWEST
 from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
-from pickglass.tasks.defects.fit.outliers import MAX_OUTLIER_SHARE
+from pickglass.simulation.drift import retaken
+from pickglass.tasks.defects.fit.drift import copy_of
 from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
 from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings
 from pickglass.tasks.defects.view import View, view_of
@@ -25,6 +26,7 @@ OUTLIER_EXCESS = 9  # over the median: so gross a flaw must not be learnt as goo
 MAX_FLAW_SHARE = 0.15  # of the frame
 # More pictures than these add little. There are always MIN_PICTURES, however large they are.
 FITTED_PICTURES, FITTED_PIXELS, MIN_PICTURES = 72, 20_000_000, 6
+MIN_COPIES = 48  # drifted ones, of plain cloth, as far as FITTED_PIXELS allows
 CALIBRATED_PICTURES = 300
 
 
@@ -34,6 +36,7 @@ class LearnedPlan(NamedTuple):
     scene: Scene
     is_broad: bool
     share: float
+    flawed_share: float  # of the pictures given as good, at most
 
 
 class LearnedFit(NamedTuple):
@@ -57,7 +60,7 @@ def shrunk_area(view: View, is_broad: bool, shrink: int) -> Image:
 
 def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan, seed: int) -> LearnedFit:
     """There are at least two pictures."""
-    scene, is_broad, share = plan
+    scene, is_broad, share, flawed_share = plan
     fold_of = np.zeros(len(good), np.intp)
     for fold, (_, held) in enumerate(split(good, FOLDS, seed, bool).folds):
         fold_of[held] = fold
@@ -71,23 +74,38 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
 
     height, width = read(0).shape[:2]
     fitted = order[: int(np.clip(FITTED_PIXELS // (height * width), MIN_PICTURES, FITTED_PICTURES))]
-    detector, without_fold = fit_detector(
-        each(read, fitted.tolist(), "reading the cloth"), fold_of[fitted], scene, seed
-    )
+    images, folds = each(read, fitted.tolist(), "reading the cloth"), fold_of[fitted]
+    if is_broad:  # the weave's own mottle changes with drift, so the copies are made before they are shrunk
+        affordable = FITTED_PIXELS // (height * width * 4**scene.pyramid.shrink)
+        copied = np.resize(fitted, max(min(max(len(fitted), MIN_COPIES), affordable), MIN_PICTURES))
+
+        def read_copy(number: int) -> Image:
+            view = view_for(good[copied[number]], config)
+            copy = copy_of(area_of(view, is_broad).of(view.image), number, config, seed)
+            return np.ascontiguousarray(shrunk(copy, scene.pyramid.shrink))
+
+        images += each(read_copy, range(len(copied)), "stretching the cloth")
+        folds = np.concatenate([folds, fold_of[copied]])
+    detector, without_fold = fit_detector(images, folds, scene, seed, drift=not is_broad)
     held_out, tests = [without_fold[fold] for fold in fold_of], tests_for(scene)
 
-    def peaks_of(index: int) -> tuple[list[list[float]], int]:
-        evidence = evidence_of(view_for(good[index], config), held_out[index], tests, is_broad)
+    def peaks_of(case: tuple[int, bool]) -> tuple[list[list[float]], int]:
+        index, is_retaken = case
+        image = good[index].read()
+        image = retaken(image, np.random.default_rng([seed, index])) if is_retaken else image
+        evidence = evidence_of(view_of(image, config.layout, config.exclusions), held_out[index], tests, is_broad)
         blocks = blocks_of(evidence.area)
         peaks = [own for own in map(evidence.z_scores, blocks) if max(own) > LOWEST]
         return peaks, blocks[0].width * blocks[0].height
 
     chosen = order[:CALIBRATED_PICTURES].tolist()
-    peaks, areas = zip(*each(peaks_of, chosen, "setting the limit"), strict=True)
+    # The limit for broad stains also holds under another light. On a print, that would let faint real defects pass.
+    cases = [(index, False) for index in chosen] + [(index, True) for index in fitted.tolist() if is_broad]
+    peaks, areas = zip(*each(peaks_of, cases, "setting the limit"), strict=True)
     tests, z_scores, usual = calibrate(tests, peaks)
     tail = tail_of(np.concatenate(z_scores), usual + MAX_EXCESS)
-    worst = dict(zip(chosen, map(np.max, z_scores), strict=True))
-    ranked = sorted(worst, key=worst.__getitem__, reverse=True)[: int(MAX_OUTLIER_SHARE * len(worst))]
+    worst = dict(zip(chosen, map(np.max, z_scores[: len(chosen)]), strict=True))
+    ranked = sorted(worst, key=worst.__getitem__, reverse=True)[: int(flawed_share * len(worst))]
     odd = [index for index in ranked if worst[index] > usual + OUTLIER_EXCESS]
 
     def is_local(index: int) -> bool:

@@ -11,12 +11,13 @@ from msgspec import Meta, Struct, structs
 from pickglass.errors import PickglassError
 from pickglass.inspection.anomaly.false_alarms import score_limit
 from pickglass.labels import DEFAULT_REVIEWS, GOOD, Flaws
+from pickglass.tasks.defects import rule
 from pickglass.tasks.defects.decision import passing_limit
 from pickglass.tasks.defects.fit import normal_model, report, survey
 from pickglass.tasks.defects.fit.feature_table import choose_config, measure_all
 from pickglass.tasks.defects.fit.kinds import collect_patches, fit_kinds
 from pickglass.tasks.defects.fit.learned import LearnedFit, fit_learned
-from pickglass.tasks.defects.fit.outliers import find_outliers
+from pickglass.tasks.defects.fit.outliers import MAX_OUTLIER_SHARE, find_outliers
 from pickglass.tasks.defects.fit.subjects import subjects_of
 from pickglass.tasks.defects.judge import DefectJudge
 from pickglass.tasks.defects.paper.learner import GlcmLearner
@@ -46,6 +47,18 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
     ignore: Annotated[
         str | None, Meta(description="A picture of the frame's size whose white is left out, or a model that has one.")
     ] = None
+    per_100m: rule.Per100m = 0
+    min_size: rule.MinSize = 0
+    allow: rule.Allow = ()
+    speed_range: Annotated[
+        float,
+        Meta(
+            ge=1,
+            le=8,
+            description="How many times faster or slower the web may run past a line camera without an encoder. "
+            "1 suits any other camera, and also fails cloth that differs only in the density of its weft.",
+        ),
+    ] = 4.0
 
 
 @dataclass(frozen=True)
@@ -63,14 +76,19 @@ class DefectLearner:
 
     fold_count = FOLDS
 
-    def __init__(self, samples: Sequence[Sample], labels: Flaws, ignore: Path | None, seed: int) -> None:
-        self._samples, self._labels, self._seed = samples, labels, seed
+    def __init__(
+        self, dataset: Dataset, labels: Flaws, options: Options, seed: int, flawed_share: float = MAX_OUTLIER_SHARE
+    ) -> None:
+        """`flawed_share`: at most this much of what is given as good may be left out."""
+        samples = dataset.samples
+        self._samples, self._labels, self._seed, self._mm_per_px = samples, labels, seed, dataset.mm_per_px
         good = [sample for sample in samples if sample.label == GOOD]
-        config = structs.replace(choose_config(good), cells=len(samples) - len(good) >= MANY_DEFECTS)
-        self._config = survey.with_exclusions(good, config, ignore)
-        self._pictures = measure_all(samples, self._config)
+        cells = len(samples) - len(good) >= MANY_DEFECTS
+        config = structs.replace(choose_config(good), cells=cells, speed_range=options.speed_range)
+        self._config = survey.with_exclusions(good, config, Path(options.ignore) if options.ignore else None)
+        self._pictures = measure_all(samples, self._config, seed)
         pictures = [picture for picture in self._pictures if picture.sample.label == GOOD]
-        self._plan = survey.choose_plan(pictures, self._config, bool(labels.names), seed)
+        self._plan = survey.choose_plan(pictures, self._config, bool(labels.names), flawed_share, seed)
 
     def is_enough(self, samples: Sequence[Sample]) -> bool:
         """Whether there is enough good cloth to fit a fold."""
@@ -88,9 +106,10 @@ class DefectLearner:
             settings, network = fit_kinds(patches, settings, self._labels, self._labels.reviews or 0, self._seed)
         arrays = asdict(normal.model) | learned.detector.arrays() | (asdict(network) if network else {})
         judges = [DefectJudge(settings, self._labels, normal.model, own, network) for own in learned.held_out]
-        return DefectFit(
-            settings, arrays, self._labels, np.concatenate([good, flawed]), None, judges, good[learned.unusual]
-        )
+        # A print or an object is judged in place, so there a stretched picture is no good one.
+        drifted = [copy.readings for picture in pictures for copy in picture.copies if self._plan.is_broad]
+        used = np.concatenate([good, flawed])
+        return DefectFit(settings, arrays, self._labels, used, None, judges, good[learned.unusual], drifted=drifted)
 
     def describe(self, fitted: DefectFit, held_out: Sequence[Outcome]) -> Description:
         """A good window for the self-test, what the model can see, and the notes and sections for the user.
@@ -121,7 +140,7 @@ class DefectLearner:
             probe,
             notes,
             lambda: report.describe(fitted.settings, fitted.labels, held_out, left_out, subjects[0].image),
-            sensitivity,
+            rule.restated(sensitivity, fitted.labels, self._mm_per_px),
             examples_of(trials, sensitivity),
         )
 
@@ -132,7 +151,9 @@ class DefectLearner:
             return fit_learned([self._samples[row] for row in rows], self._config, self._plan, self._seed)
 
         if self._plan.share < 1:
-            good = np.delete(good, sorted(find_outliers([self._pictures[row] for row in good])))
+            good = np.delete(
+                good, sorted(find_outliers([self._pictures[row] for row in good], self._plan.flawed_share))
+            )
         learned = fit(good)
         if learned.flawed:
             good = np.delete(good, learned.flawed)
@@ -149,12 +170,15 @@ def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> 
     if len(names) > MAX_KINDS:
         raise PickglassError(f"there are {len(names)} kinds of defect", f"merge them into at most {MAX_KINDS}")
     if method == "paper":
-        if options.ignore:
-            raise PickglassError("the paper's method judges the whole picture", "leave out --ignore, or --method paper")
+        for name in ("ignore", "per_100m", "min_size", "allow"):
+            if getattr(options, name):
+                remedy = f"leave out --{name.replace('_', '-')}, or --method paper"
+                raise PickglassError("the paper's method judges the whole picture", remedy)
         return GlcmLearner(dataset.samples, names, seed)
     _check_enough(good)
     labels = Flaws(names, score_limit(options.false_alarms), options.reviews)
-    return DefectLearner(dataset.samples, labels, Path(options.ignore) if options.ignore else None, seed)
+    labels = rule.with_rule(labels, options.per_100m, options.min_size, options.allow, dataset.mm_per_px)
+    return DefectLearner(dataset, labels, options, seed)
 
 
 def _check_enough(good: Sequence[Sample]) -> None:

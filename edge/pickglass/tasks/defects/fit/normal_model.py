@@ -22,10 +22,14 @@ LOW_QUANTILE, HIGH_QUANTILE = 0.25, 0.9  # a map's scale is the range between th
 MIN_MAP_SCALE = 0.05  # log units
 SHRINKAGE = 0.3  # of each map's log scale towards the median map's, since a few dozen windows estimate it poorly
 SPREAD_MARGIN = math.log(1.25)  # beyond the taught spreads
-SIGNATURE_NOISE = 0.1  # log units: a standard deviation that regularises the signature's covariance
+DRIFT_QUANTILE = 0.03  # the spreads also take in all but this share of the drifted copies, at each end
+# Log units: standard deviations that regularise the covariance of each of SIGNATURE_PARTS. The drifted copies show how
+# a weave may vary, so it needs little more. With the least limit, colour may differ by about an eighth.
+SIGNATURE_NOISES = 0.04, 0.04, 0.08, 0.04
 UNEVEN_LIGHT = 0.025  # log units of uneven light that may survive detrending, however even the taught light was
 THREAD_MARGIN = 1.25  # widens the thread maps' scales: good cloth has an occasional thread far thicker than the rest
 DISTANCE_MARGIN = 1.5  # a limit is this many times the largest held-out Mahalanobis distance
+DRIFT_MARGIN = 1.2  # likewise for the drifted copies, which already lie at the ends of what is allowed
 MIN_DISTANCE_LIMIT = 5.0  # however alike the taught pictures were
 
 
@@ -40,16 +44,17 @@ class NormalFit(NamedTuple):
 def fit_good_cloth(pictures: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> NormalFit:
     """Fits the model to all the pictures, and its tail and distance limits to their cross-validated values."""
     z_scores: list[Floats] = [np.empty(0)] * len(pictures)
-    distances = np.zeros(len(SIGNATURE_PARTS))
+    limits = np.full(len(SIGNATURE_PARTS), MIN_DISTANCE_LIMIT)
     samples, fewest = [picture.sample for picture in pictures], min(MIN_PICTURES, len(pictures) - 1)
     for train, held_out in split(samples, FOLDS, seed, lambda some: len(some) >= fewest).folds:
         model = fit_normal_model([pictures[i] for i in train])
         for i in held_out:
             z_scores[i] = z_scores_of(pictures[i], model)
-            distances = np.maximum(distances, model.mahalanobis(pictures[i].features.signature).max(axis=0))
-    limits = tuple(np.maximum(DISTANCE_MARGIN * distances, MIN_DISTANCE_LIMIT).round(3).tolist())
+            drifted = _stack_copies([pictures[i]]).signature
+            for margin, own in (DISTANCE_MARGIN, pictures[i].features.signature), (DRIFT_MARGIN, drifted):
+                limits = np.maximum(limits, margin * model.mahalanobis(own).max(axis=0))
     area = int(np.median([box.width * box.height for picture in pictures for box in picture.boxes]))
-    settings = DefectSettings(config, area, fit_tail(np.concatenate(z_scores)), limits)
+    settings = DefectSettings(config, area, fit_tail(np.concatenate(z_scores)), tuple(limits.round(3).tolist()))
     return NormalFit(fit_normal_model(pictures), settings, z_scores)
 
 
@@ -62,7 +67,11 @@ def fit_normal_model(pictures: Sequence[PictureFeatures], top: float = HIGH_QUAN
     """Windows above the quantile `top` do not affect a map's statistics: lower it if some may be flawed."""
     peaks, spreads, signatures = stack_windows(pictures)
     least, most = _quantiles(spreads, (1 - top) / 2, (1 + top) / 2 if top >= HIGH_QUANTILE else top)
+    copies = _stack_copies(pictures)
     least, most = least - SPREAD_MARGIN, most + SPREAD_MARGIN
+    if top >= HIGH_QUANTILE:  # else a flaw's copies would widen them
+        lowest, highest = _quantiles(copies.spreads, DRIFT_QUANTILE, 1 - DRIFT_QUANTILE)
+        least, most = np.minimum(least, lowest), np.maximum(most, highest)
     normalised = peaks - SPREAD_EXPONENT * np.clip(spreads, least, most)[..., None]
     low, centre, high = _quantiles(normalised, LOW_QUANTILE, 0.5, top)
     scale = np.maximum(high - low, MIN_MAP_SCALE)
@@ -71,7 +80,8 @@ def fit_normal_model(pictures: Sequence[PictureFeatures], top: float = HIGH_QUAN
     lowpass = indices_of("intensity", "lowpass")
     min_centre = math.log(UNEVEN_LIGHT * STATISTIC_UNIT) - SPREAD_EXPONENT * np.median(spreads[:, lowpass], axis=0)
     centre[lowpass] = np.maximum(centre[lowpass], min_centre[:, None])
-    return NormalModel(*(np.round(array, 6) for array in (least, most, centre, scale, *_fit_whitening(signatures))))
+    whitening = _fit_whitening(signatures, copies.signature)
+    return NormalModel(*(np.round(array, 6) for array in (least, most, centre, scale, *whitening)))
 
 
 def stack_windows(pictures: Sequence[PictureFeatures]) -> WindowFeatures:
@@ -80,15 +90,25 @@ def stack_windows(pictures: Sequence[PictureFeatures]) -> WindowFeatures:
     return WindowFeatures(*map(np.concatenate, zip(*(picture.features for picture in chosen), strict=True)))
 
 
-def _fit_whitening(signatures: Floats) -> tuple[Floats, Floats]:
-    """The mean, and the regularised ZCA whitening of each part. NaN terms are taken to equal the mean."""
+def _stack_copies(pictures: Sequence[PictureFeatures]) -> WindowFeatures:
+    rows = [copy.features for picture in pictures for copy in picture.copies]
+    return WindowFeatures(*map(np.array, zip(*rows, strict=True)))
+
+
+def _fit_whitening(taught: Floats, drifted: Floats) -> tuple[Floats, Floats]:
+    """The mean, and the regularised ZCA whitening of each part. NaN terms are taken to equal the mean.
+
+    The taught signatures and the drifted ones weigh half each, however many there are.
+    """
+    signatures = np.concatenate([taught, drifted])
+    weights = np.concatenate([np.full((len(own), 1), 0.5 / len(own)) for own in (taught, drifted)])
     known = ~np.isnan(signatures)
-    mean = np.where(known, signatures, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    centred = np.where(known, signatures - mean, 0)
+    mean = (weights * np.where(known, signatures, 0)).sum(axis=0) / np.maximum((weights * known).sum(axis=0), 1e-12)
+    centred = np.where(known, signatures - mean, 0) * np.sqrt(weights)
     whitening = np.zeros((len(mean), len(mean)))
-    for part in SIGNATURE_PARTS:
-        variances, axes = np.linalg.eigh(centred[:, part].T @ centred[:, part] / len(centred))
-        whitening[part, part] = axes / np.sqrt(variances + SIGNATURE_NOISE**2) @ axes.T
+    for part, noise in zip(SIGNATURE_PARTS, SIGNATURE_NOISES, strict=True):
+        variances, axes = np.linalg.eigh(centred[:, part].T @ centred[:, part])
+        whitening[part, part] = axes / np.sqrt(variances + noise**2) @ axes.T
     return mean, whitening
 
 

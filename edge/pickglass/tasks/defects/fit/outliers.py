@@ -14,7 +14,6 @@ from pickglass.tasks.defects.fit.feature_table import PictureFeatures
 from pickglass.tasks.defects.fit.normal_model import (
     DISTANCE_MARGIN,
     MIN_DISTANCE_LIMIT,
-    SIGNATURE_NOISE,
     fit_normal_model,
     stack_windows,
     z_scores_of,
@@ -24,16 +23,17 @@ from pickglass.training.records import Indices
 MAD_TO_SIGMA = 1.5  # the standard deviation over the median absolute deviation: 1.4826 for a normal distribution
 # Set by trial.
 MAX_OUTLIER_SHARE, MAX_OUTLIERS = 0.2, 200
-CLEAN_QUANTILE = 0.75  # windows below it are taken to be good, even with that share of outliers
+CLEAN_MARGIN = 0.05  # windows are taken to be good if they lie below all outliers and this share more
 MIN_Z_GAP = 1.1  # the least outlier's z-score over that of the worst picture kept
+SIGNATURE_NOISE = 0.1  # log units: the least standard deviation of a term, among the pictures of one article
 OUTLIER_ODDS = 50  # fewer than one set of good pictures in so many would hold a z-score as high as an outlier's
 
 
-def find_outliers(pictures: Sequence[PictureFeatures]) -> set[int]:
-    """The indices of the pictures to leave out."""
-    counts = range(min(int(MAX_OUTLIER_SHARE * len(pictures)), MAX_OUTLIERS), 0, -1)
+def find_outliers(pictures: Sequence[PictureFeatures], share: float) -> set[int]:
+    """The indices of the pictures to leave out, which are at most that share of them."""
+    counts = range(min(int(share * len(pictures)), MAX_OUTLIERS), 0, -1)
     across, down, colour = (_signature_outliers(pictures, part, counts) for part in (ACROSS, DOWN, COLOUR))
-    model = fit_normal_model(pictures, top=CLEAN_QUANTILE)
+    model = fit_normal_model(pictures, top=1 - share - CLEAN_MARGIN)
     z_scores = [z_scores_of(picture, model) for picture in pictures]
     ranking = np.argsort([windows.max() for windows in z_scores], kind="stable")[::-1]
     flawed = next((n for n in counts if _are_beyond_tail(z_scores, ranking, n)), 0)

@@ -8,12 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from pickglass.errors import PickglassError
-from pickglass.inspection import model_file
 from pickglass.inspection.anomaly.detector import Scene
 from pickglass.inspection.anomaly.false_alarms import score_limit
 from pickglass.inspection.anomaly.places import InFrame, OnObject
-from pickglass.inspection.pass_rule import mask_of
-from pickglass.io.pictures import as_grey, png_bytes, read_picture, shown
+from pickglass.io.pictures import shown
 from pickglass.labels import Flaws
 from pickglass.simulation.planted import Defect
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures, trial_samples
@@ -23,8 +21,9 @@ from pickglass.tasks.defects.fit.normal_model import fit_good_cloth
 from pickglass.tasks.defects.fit.outliers import find_outliers
 from pickglass.tasks.defects.fit.subjects import cloth_mask, subjects_of
 from pickglass.tasks.defects.judge import DefectJudge
+from pickglass.tasks.defects.masks import mask_png, read_mask
 from pickglass.tasks.defects.settings import FeatureConfig
-from pickglass.tasks.defects.view import MAX_IGNORED, Exclusions
+from pickglass.tasks.defects.view import Exclusions
 from pickglass.training.anomaly.scene import choose_placement, choose_pyramid, is_repeating
 from pickglass.training.anomaly.trials import run_trials
 from pickglass.training.records import Sample
@@ -64,9 +63,11 @@ def with_exclusions(good: Sequence[Sample], config: FeatureConfig, ignore: Path 
     return structs.replace(config, exclusions=exclusions if exclusions.obstacles else None)
 
 
-def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, has_kinds: bool, seed: int) -> LearnedPlan:
+def choose_plan(
+    good: Sequence[PictureFeatures], config: FeatureConfig, has_kinds: bool, flawed_share: float, seed: int
+) -> LearnedPlan:
     """Plain cloth gets the filter bank, and the learned detector for broad stains alone. All else gets all of it."""
-    found = _probes_found(good, config, seed)
+    found = _probes_found(good, config, flawed_share, seed)
     views = [view_for(sample, config) for sample in trial_samples([picture.sample for picture in good])]
     is_broad = found >= PLAIN_SHARE and not config.exclusions
     side = np.median([min(view.image.shape[:2]) for view in views])
@@ -79,12 +80,13 @@ def choose_plan(good: Sequence[PictureFeatures], config: FeatureConfig, has_kind
     share = BROAD_ALARMS if found >= PLAIN_SHARE else SHARED_ALARMS if found >= USEFUL_SHARE else 1.0
     if is_broad and has_kinds:
         share = BESIDE_KINDS
-    return LearnedPlan(Scene(pyramid, placement, not is_broad and is_repeating(images, pyramid)), is_broad, share)
+    scene = Scene(pyramid, placement, not is_broad and is_repeating(images, pyramid))
+    return LearnedPlan(scene, is_broad, share, flawed_share)
 
 
-def _probes_found(good: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> float:
+def _probes_found(good: Sequence[PictureFeatures], config: FeatureConfig, flawed_share: float, seed: int) -> float:
     """The share of the PROBES that the filter bank finds alone."""
-    outliers = find_outliers(good)
+    outliers = find_outliers(good, flawed_share)
     kept = [picture for index, picture in enumerate(good) if index not in outliers]
     normal = fit_good_cloth(kept, config, seed)
     judge = DefectJudge(normal.settings, Flaws((), PROBE_LIMIT), normal.model, None, None)
@@ -94,21 +96,11 @@ def _probes_found(good: Sequence[PictureFeatures], config: FeatureConfig, seed: 
 
 def _read_mask(path: Path, sizes: set[tuple[int, ...]]) -> bytes:
     """As a PNG of black and white, from a picture or from a model that has one."""
-    if path.suffix.lower() == ".npz":
-        mask = mask_of(model_file.unpack(model_file.read_bytes(path), shown(path)).card)
-        if mask is None:
-            raise PickglassError(f"{shown(path)} has no mask", "give a picture whose white is to be left out")
-    else:
-        mask = as_grey(read_picture(path)) > 127
+    mask = read_mask(path)
     if sizes != {mask.shape}:
         frames = " and ".join(f"{width}x{height}" for height, width in sorted(sizes)[:3])
         raise PickglassError(
             f"the mask {shown(path)} is {mask.shape[1]}x{mask.shape[0]} px, but the pictures are {frames}",
             "paint it over one of the pictures, which must all be of one size",
         )
-    if not 0 < mask.mean() <= MAX_IGNORED:
-        raise PickglassError(
-            f"the mask {shown(path)} leaves out {'nearly everything' if mask.any() else 'nothing'}",
-            "paint what is to be left out white, and the rest black",
-        )
-    return png_bytes(mask.astype(np.uint8) * 255)
+    return mask_png(mask, f"the mask {shown(path)}")

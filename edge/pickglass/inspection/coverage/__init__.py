@@ -109,7 +109,7 @@ def _hidden_interval(taught: Sequence[float]) -> Interval:
 def _area_interval(taught: Sequence[float]) -> Interval:
     least = taught[len(taught) // ODD_ONE_IN]
     scatter = 4 * _margin(len(taught)) * (1 - least / median(taught))
-    return round(least * (1 - SLACK - min(scatter, MOST_AREA_SLACK))), NO_LIMIT
+    return round(least * (1 - SLACK - min(scatter, MOST_AREA_SLACK)), 0), NO_LIMIT
 
 
 def _clutter_interval(taught: Sequence[float]) -> Interval:

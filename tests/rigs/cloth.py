@@ -137,4 +137,7 @@ def result(seq, seconds=None, verdict="pass", model="a" * 64, **fields):
 
 
 def records(results, png=lambda result: None):
-    return Records(lambda since="", until="~": (each for each in results if since <= each.time < until), png)
+    def between(since="", until="~"):
+        return (each for each in results if since <= each.time < until)
+
+    return Records(between, lambda: reversed(list(results)), png)

@@ -12,7 +12,7 @@ import msgspec
 
 from pickglass.errors import PickglassError
 from pickglass.io import sqlite
-from pickglass.io.checksums import unsealed
+from pickglass.io.checksums import verified
 from pickglass.io.sqlite_salvage import Damaged, is_damage
 from pickglass.mqtt.connection import BrokerSettings, endpoint
 from pickglass.mqtt.messages import Change, Result
@@ -59,7 +59,7 @@ PRAGMA application_id = {APPLICATION_ID};
 {UPGRADE}
 """
 ENTRY_COLUMNS = "run, body, reviewed_at, reviewed_as, reviewed_by, filed"
-_PAGE = 2000  # rows in one read: a long read would keep the write-ahead log from being reused
+_PAGE = 200  # rows in one read: a long read would keep the write-ahead log from being reused
 
 _results = msgspec.json.Decoder(Result)
 
@@ -82,7 +82,7 @@ class Entry(NamedTuple):
 
 def decode_result(body: bytes) -> Result:
     """Raises an exception that `is_damage` recognises, unless the result is as it was written."""
-    return _results.decode(unsealed(body))
+    return _results.decode(verified(body))
 
 
 def entry(row: tuple[int, bytes, str | None, str | None, str, str]) -> Entry:
@@ -178,12 +178,26 @@ def read_entries(
                 yield from page
 
 
+def read_newest_first(path: Path, station: str) -> Iterator[Result]:
+    """A station's results, in the reverse order of `read_results`."""
+    query = "SELECT body FROM results WHERE run = ? ORDER BY seq DESC, id DESC"
+    with reading(path) as connection:
+        for run in _runs_newest_first(connection, station):
+            yield from (decode_result(body) for (body,) in connection.execute(query, (run,)))
+
+
+def _runs_newest_first(connection: sqlite3.Connection, station: str) -> list[int]:
+    return [
+        run for (run,) in connection.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,))
+    ]
+
+
 def latest(connection: sqlite3.Connection, station: str, count: int, *, not_passed: bool = False) -> list[Entry]:
     """Newest first."""
     source = "INDEXED BY not_passed WHERE verdict != 'pass' AND" if not_passed else "WHERE"
     query = f"SELECT {ENTRY_COLUMNS} FROM results {source} run = ? ORDER BY seq DESC LIMIT ?"
     found: list[Entry] = []
-    for (run,) in connection.execute("SELECT run FROM runs WHERE station = ? ORDER BY run DESC", (station,)).fetchall():
+    for run in _runs_newest_first(connection, station):
         found += map(entry, connection.execute(query, (run, count - len(found))))
     return found
 

@@ -12,7 +12,7 @@ from pickglass.history import database
 from pickglass.labels import name_key
 
 _ARRIVALS = 20_000  # indexed in one query
-_PAGE = 2000  # rows in one read, as in `database`
+_PAGE = 2000  # rows in one read: a long read would keep the write-ahead log from being reused
 _ENDS = "SELECT (SELECT coalesce(min(arrival), 1) FROM results), (SELECT coalesce(max(arrival), 0) FROM results)"
 _NAMES = """
 SELECT station, run, names, min(seq), max(seq), max(time), max(arrival) FROM (

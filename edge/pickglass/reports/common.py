@@ -21,6 +21,7 @@ class Records(NamedTuple):
     """One station's stored results, from its journal or from a dashboard's history, as people's reviews left them."""
 
     results: Callable[..., Iterator[Result]]  # in the order in which they were made; takes `since` and `until`
+    newest_first: Callable[[], Iterator[Result]]  # the same without their reviews, in the reverse order
     png: Callable[[Result], bytes | None]  # the kept original
     model_names: Mapping[str, str] = {}
     labels: Callable[[str], Labels | None] = lambda sha256: None  # of a model, if it is still known

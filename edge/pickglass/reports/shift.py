@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from pickglass.errors import PickglassError
@@ -10,7 +11,7 @@ from pickglass.finding import Verdict, cause_of
 from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.common import Records, Report, ReportHeader, Rows, local_time, period_text, render_page
 from pickglass.reports.corrections import before_review
-from pickglass.reports.losses import SequenceGap, gaps_text
+from pickglass.reports.losses import gaps_text
 from pickglass.reports.stops import MachineStop, stops_of
 from pickglass.reports.timeline import Timeline, latest_plausible_time
 from pickglass.reports.verdict_counts import VERDICTS, VerdictCounts
@@ -62,35 +63,39 @@ class Shift:
         self.bars: dict[int, Counter[Verdict]] = defaultdict(Counter)
         self._judged_at = start
         self._invalid_causes: Counter[str] = Counter()
-        self._invalid_time: timedelta = timedelta()
+        self._invalid_time = timedelta()
+        self._model: str | None = None
+        self._camera_models: dict[str | None, str] = {}
 
-    def read(self, results: Iterable[Result], model: str | None, losses: list[SequenceGap]) -> None:
-        """`model` is that of the last result before the shift. The time of `losses` is no downtime."""
-        before, first_model, models = self.start, model, dict[str | None, str]()
-        after_loss = {loss.after.id for loss in losses if loss.after}
+    def read(self, results: Iterable[Result], timeline: Timeline) -> None:
+        """The time of the timeline's losses is no downtime."""
+        after_loss = {loss.after.id for loss in timeline.losses if loss.after}
+        before = bar_start = bar_end = self.start
+        bar = Counter[Verdict]()
         for result in results:
             now = datetime.fromisoformat(result.time)
             self.counts.add(result)
-            self.bars[int((now - self.origin).total_seconds() // (60 * self.bar_minutes))][result.verdict] += 1
-            # A camera that lags behind the others has not changed back.
-            if model != result.model and models.get(result.camera, first_model) != result.model:
-                if model is not None:
-                    self.model_changes.append(ModelChange(now.astimezone(), result.seq, model, result.model))
-                model = result.model
-            models[result.camera] = result.model
-            self.machine_stops += stops_of(result)
-            # A clock that is set back must not count the same minutes twice.
-            now = max(now, before)
-            if result.id in after_loss:
+            if not bar_start <= now < bar_end:
+                bar, bar_start, bar_end = self._bar_at(now)
+            bar[result.verdict] += 1
+            if result.model != self._camera_models.get(result.camera):
+                self._follow_model(result, timeline.model_before)
+            if result.stops:
+                self.machine_stops += stops_of(result)
+            if now < before:  # a clock that is set back must not count the same minutes twice
+                now = before
+            if after_loss and result.id in after_loss:
                 after_loss.remove(result.id)
                 self._add_unknown(before, now)
-            if before_review(result).verdict == "invalid":
-                self._invalid_causes[cause_of(before_review(result))] += 1
+            if (original := before_review(result)).verdict == "invalid":
+                self._invalid_causes[cause_of(original)] += 1
                 self._invalid_time += now - before if now - before < self.shortest_stop else timedelta()
-            else:
+            elif self._invalid_causes or now - self._judged_at >= self.shortest_stop:
                 self._end_idle(now)
+            else:
+                self._judged_at = now
             before = now
-        if after_loss or any(loss.after is None for loss in losses):
+        if after_loss or any(loss.after is None for loss in timeline.losses):
             self._add_unknown(before, self.end)
         self._end_idle(self.end)
 
@@ -98,6 +103,22 @@ class Shift:
     def down_seconds(self) -> float:
         """The total length of `stops`."""
         return sum(stop.seconds for stop in self.stops)
+
+    def _bar_at(self, moment: datetime) -> tuple[Counter[Verdict], datetime, datetime]:
+        """The counts of the chart's bar for that time, with its start and end."""
+        length = timedelta(minutes=self.bar_minutes)
+        number = (moment - self.origin) // length
+        start = (self.origin + number * length).astimezone(UTC)
+        return self.bars[number], start, start + length
+
+    def _follow_model(self, result: Result, model_before: str | None) -> None:
+        """Takes a result whose model is new to its camera. A camera that lags behind has not changed back."""
+        model = model_before if self._model is None else self._model
+        if model != result.model != self._camera_models.get(result.camera, model_before):
+            if model is not None:
+                self.model_changes.append(ModelChange(local_time(result.time), result.seq, model, result.model))
+            self._model = result.model
+        self._camera_models[result.camera] = result.model
 
     def _add_unknown(self, since: datetime, until: datetime) -> None:
         self._end_idle(since)
@@ -118,9 +139,16 @@ def shift_report(records: Records, start: datetime | None, end: datetime | None,
     """The report of a shift: eight hours unless both ends are given; with neither, up to the latest result."""
     start, end = _period(records, start, end)
     since, until = timestamp(start.timestamp()), timestamp(end.timestamp())
-    header, shift = ReportHeader(records, "specimen", "rubs"), Shift(start, end, shortest_stop)
     timeline = Timeline(records, since, until)
-    shift.read(map(header.add, timeline.results()), timeline.model_before, timeline.losses)
+
+    def gathered(results: Iterable[Result]) -> tuple[ReportHeader, Shift]:
+        header, shift = ReportHeader(records, "specimen", "rubs"), Shift(start, end, shortest_stop)
+        shift.read(map(header.add, results), timeline)
+        return header, shift
+
+    header, shift = gathered(timeline.survey())
+    if timeline.losses or timeline.misdated:  # the first reading could not yet allow for them
+        header, shift = gathered(timeline.results())
     shift.machine_stops = [each.acknowledged_in(records) for each in shift.machine_stops]
     if header.first is None:
         lost = f" that is still held: lost are {gaps_text(timeline.losses)}" if timeline.losses else ""
@@ -176,13 +204,11 @@ def _period(records: Records, start: datetime | None, end: datetime | None) -> t
     elif end:
         start = end - SHIFT
     else:
-        first, last, future = "", "", latest_plausible_time()
-        for result in records.results():
-            first = first or result.time
-            if result.time <= future or not "" < last <= future:  # a time in the future serves only if all are
-                last = result.time
-        if not last:
+        if (oldest := next(records.results(), None)) is None:
             raise PickglassError("there are no results yet", "let the station run first")
+        first, future = oldest.time, latest_plausible_time()
+        plausible = (result for result in records.newest_first() if result.time <= future)
+        last = next(chain(plausible, records.newest_first())).time  # a time in the future serves only if all are
         end = local_time(last) + timedelta(milliseconds=1)
         start = max(local_time(first), end - SHIFT) if first <= last else end - SHIFT
     if end <= start:

@@ -111,9 +111,14 @@ def station_history(source: Path, station: str, status: LastStatus, is_current: 
             if entry.result.seq <= last_seqs.get(entry.result.journal, 0):  # as for a journal
                 yield as_reviewed(entry, labels)
 
+    def newest_first() -> Iterator[Result]:
+        held = database.read_newest_first(source, station)
+        return (result for result in held if result.seq <= last_seqs.get(result.journal, 0))
+
     decisions = DecisionStore(source)
     return Records(
         results,
+        newest_first,
         png,
         _model_names(database.read_changes(source, station)),
         labels,
@@ -191,6 +196,7 @@ def _of_journal(opened: journal.Journal, folder: Path) -> Records:
 
     return Records(
         results,
+        opened.newest_first,
         partial(_read_original, folder),
         _model_names(opened.changes()),
         labels,

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from pickglass.mqtt.messages import Result, timestamp
 from pickglass.reports.common import Records
-from pickglass.reports.losses import SequenceAudit
+from pickglass.reports.losses import SequenceAudit, SequenceGap
 
 # How far two clocks, or a clock before and after it is set, may differ without it being a jump. It is a choice.
 CLOCK_TOLERANCE = timedelta(minutes=5)
@@ -29,20 +29,14 @@ def latest_plausible_time() -> str:
 
 
 class Timeline:
-    """The results from `since` up to but without `until`, and what is missing of them."""
+    """The results from `since` up to but without `until`, and what is missing of them. Iterate over `survey` first."""
 
     def __init__(self, records: Records, since: str, until: str) -> None:
         self._records, self._since, self._until = records, since, until
         self._jumps: dict[str, ClockJump] = {}  # by the id of its first result
         self.model_before: str | None = None  # of the result before the period's first
         self.ahead = 0  # how many results directly after the period's last are dated in the future
-        audit = SequenceAudit(records)
-        self._read(audit)
-        self.losses = [
-            loss
-            for loss in audit.losses
-            if (loss.before is None or loss.before.time < until) and (loss.after is None or loss.after.time >= since)
-        ]
+        self.losses: list[SequenceGap] = []
 
     @property
     def misdated(self) -> int:
@@ -64,22 +58,31 @@ class Timeline:
             elif self._since <= result.time < self._until:
                 yield result
 
-    def _read(self, audit: SequenceAudit) -> None:
+    def survey(self) -> Iterator[Result]:
+        """Reads every held result, and gives those dated within the period. At its end, losses and jumps are known."""
+        audit, since, until = SequenceAudit(self._records), self._since, self._until
         inside: Result | None = None  # the latest
         outside: tuple[Result, Result] | None = None  # the first and the last since then
         count, future = 0, latest_plausible_time()
         for result in audit:
-            if self._since <= result.time < self._until:
+            if since <= result.time < until:
                 if inside and outside:
                     lasted = _between(outside[0].time, outside[1].time)
                     if -CLOCK_TOLERANCE <= lasted <= _between(inside.time, result.time) + CLOCK_TOLERANCE:
                         self._jumps[outside[0].id] = ClockJump(outside[0], count, inside.time, result.time)
-                inside, outside, count, self.ahead = result, None, 0, 0
+                    outside, count, self.ahead = None, 0, 0
+                inside = result
+                yield result
             elif inside:
                 outside, count = (outside[0] if outside else result, result), count + 1
                 self.ahead += result.time > future and self.ahead == count - 1
             else:
                 self.model_before = result.model
+        self.losses = [
+            loss
+            for loss in audit.losses
+            if (loss.before is None or loss.before.time < until) and (loss.after is None or loss.after.time >= since)
+        ]
 
 
 def _between(earlier: str, later: str) -> timedelta:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pickglass.io.checksums import sealed, unsealed
+from pickglass.io.checksums import sealed, unsealed, verified
 from pickglass.io.sqlite_salvage import Damaged
 from pickglass.mqtt.messages import Change, Result
 from pickglass.station.storage.totals import Tally
@@ -69,7 +69,7 @@ def create_tables(database: sqlite3.Connection, journal_id: str) -> None:
 
 def checked_result(seq: int, payload: bytes | str | None) -> Result:
     """Decodes a row of `results`, and checks that it is the result of that number."""
-    result = _decode(unsealed(payload))
+    result = _decode(verified(payload))
     if result.seq != seq:
         raise Damaged
     return result

@@ -161,9 +161,10 @@ def grey_if_colourless(image: Image) -> Image:
     return np.ascontiguousarray(image[..., 0]) if image.ndim == 3 and _is_grey(image) else image
 
 
-def png_bytes(image: Image) -> bytes:
-    """The picture as a PNG file."""
-    return cv2.imencode(".png", image)[1].tobytes()
+def png_bytes(image: Image, *, compressed: bool = True) -> bytes:
+    """The picture as a PNG file. Compression takes ten times as long, and saves 12 to 25% on cloth."""
+    no_filter = 19, 8  # IMWRITE_PNG_FILTER and IMWRITE_PNG_FILTER_NONE, which OpenCV 4.11 ignores and has no names for
+    return cv2.imencode(".png", image, [] if compressed else [cv2.IMWRITE_PNG_COMPRESSION, 0, *no_filter])[1].tobytes()
 
 
 def jpeg_bytes(image: Image, longest_side: int, quality: int) -> bytes:

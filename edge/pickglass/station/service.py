@@ -120,7 +120,7 @@ class Station:
         picture_worker = enter(closing(Worker("keeping and drawing pictures", PICTURE_QUEUE_BYTES, BACKGROUND)))
         self.originals = OriginalsStore(state_dir, int(quotas.pictures_mb * 1e6), disk, counters, picture_worker)
         self.recorder = enter(closing(ResultRecorder(state_dir, quotas, disk, self.originals, alarms)))
-        self.model_store = ModelStore(settings, self.recorder, scales)
+        self.model_store = ModelStore(settings, self.recorder, disk, scales)
         alarms.set("model_file", self.model_store.warning)
 
         self.link = link = BrokerLink(

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import msgspec
@@ -19,6 +19,7 @@ from pickglass.reports.sources import open_records
 from pickglass.simulation.knit import draw_knit
 from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.storage import folder_watch, originals, recorder
+from pickglass.station.storage.disk import MOST_HELD_MODELS, Disk
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.originals import original_path
 from tests.rigs.broker import PATIENCE_S, wait_until
@@ -109,6 +110,23 @@ def test_nothing_passes_without_the_folder_and_nothing_is_lost(bench, pins, mish
     with bench() as (station, caller, trigger):
         third = trigger()
     assert (third.seq, third.journal, third.context) == (3, first.journal, {"lot": "A7"})
+
+
+def test_a_slow_deletion_loses_no_vital_file_and_many_models_leave_room_to_open_others(tmp_path):
+    state = tmp_path / "state"
+    with closing(Disk(state, 0)) as disk:
+        disk.models = [state / "models" / f"{number}.npz" for number in range(1200)]
+        (state / "models").mkdir()
+        for path in state / "context.json", *disk.models:
+            path.write_text(path.name)
+        disk.hold_files()
+        shutil.rmtree(state / "models")
+        (state / "context.json").unlink()
+        disk.hold_files()  # the lock is still there
+        shutil.rmtree(state)
+        disk.restore()
+    assert (state / "context.json").read_text() == "context.json"
+    assert {path.read_text() for path in state.glob("models/*")} == {p.name for p in disk.models[-MOST_HELD_MODELS:]}
 
 
 @pytest.mark.parametrize("emptied", [False, True], ids=["missing", "emptied"])

@@ -28,6 +28,7 @@ from pickglass.station.line.roll_scale import scale_fault
 from pickglass.station.line.suitability import check_suits
 from pickglass.station.models.index import FACT, MOST_ARTICLES, ModelIndex, read_index
 from pickglass.station.models.untaught import is_untaught, untaught_model
+from pickglass.station.storage.disk import Disk
 from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
 from pickglass.station.storage.recorder import ResultRecorder
@@ -91,12 +92,15 @@ def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
 class ModelStore:
     """Any thread may change it, and read `live`, `candidate`, `index` and `changes`."""
 
-    def __init__(self, settings: StationFile, recorder: ResultRecorder, scales: Sequence[float | None]) -> None:
+    def __init__(
+        self, settings: StationFile, recorder: ResultRecorder, disk: Disk, scales: Sequence[float | None]
+    ) -> None:
         """`scales` are the cameras' millimetres per pixel. `live` and `candidate` are at the first."""
         self._settings, self._recorder, self._scales, self._mm_per_px = settings, recorder, scales, scales[0]
         self.lock = threading.RLock()  # held over a change, and over the checks that lead to it
         self.on_change: Callable[[], None] = lambda: None
-        self.index = read_index(recorder.journal)
+        self._disk, self.index = disk, read_index(recorder.journal)
+        self._protect_files()
         self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
         self.candidate: Model | None = None
         start = starting_model(settings, recorder.journal)
@@ -230,6 +234,11 @@ class ModelStore:
         self.candidate = None
         self.on_change()
 
+    def _protect_files(self) -> None:
+        """Names the files that must survive the deletion of the state folder, the latest used last."""
+        in_order = sorted(self.index.held, key=lambda held: held.model == self.index.candidate)
+        self._disk.models = [held_path(self._settings.state_dir, held.model) for held in in_order]
+
     def _check_held(self, sha256: str) -> None:
         if not any(held.model == sha256 for held in self.index.held):
             raise PickglassError(f"the station does not hold the model {sha256[:12]}", "deploy it")
@@ -279,6 +288,7 @@ class ModelStore:
         except (sqlite3.Error, OSError) as error:
             raise PickglassError(f"cannot log the change of model: {error}", "check the station's disk") from error
         self.index, self.changes = index, [*self.changes, change][-CHANGES_IN_STATUS:]
+        self._protect_files()
         log.info("%s: model %s %r%s", verb, subject.model[:12], subject.name, f", signed by {key}" if key else "")
         if verb == ARTICLE:  # it drops no model, and frames are waiting for it
             return

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +12,8 @@ from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
 
 SLICE_BYTES = 256 << 10  # given up at a time, so that whatever fills the disk does not take it all
-_VITAL = ("*.json", "models/*.npz")  # besides the journal, what a station needs in order to start as it was
+_VITAL = ("context.json", "names.json")  # besides the journal and the models, what it needs to start as it was
+MOST_HELD_MODELS = 500  # a process may have 1,024 files open
 
 
 def identity(file: str | Path | int) -> tuple[int, int] | None:
@@ -31,6 +33,7 @@ class Disk:
         self._reserve_fd = self._lock_folder()
         self._reserve_bytes = min(reserve_bytes, shutil.disk_usage(state_dir).total // 8)
         self._held: dict[Path, BinaryIO] = {}
+        self.models: Sequence[Path] = ()  # the station's, the most needed last. Any thread may replace it
 
     def fault(self) -> PickglassError | None:
         """Why the folder cannot be written now, if it is missing or read-only."""
@@ -47,12 +50,17 @@ class Disk:
         return identity(self._reserve_path) != identity(self._reserve_fd)
 
     def hold_files(self) -> None:
-        """Keeps the vital files open, for `restore`. Call it now and then."""
-        present = {path: identity(path) for pattern in _VITAL for path in self._state_dir.glob(pattern)}
+        """Keeps the vital files open, for `restore`. Call it now and then.
+
+        One that has vanished stays open: deleting a large folder takes a while, and the lock may be the last to go.
+        """
+        vital = [*(self._state_dir / name for name in _VITAL), *self.models[-MOST_HELD_MODELS:]]
+        present = {path: identity(path) for path in vital}
         if self.is_displaced():
             return
-        for path in [path for path, file in self._held.items() if present.get(path) != identity(file.fileno())]:
-            self._held.pop(path).close()
+        for path, file in list(self._held.items()):
+            if path not in present or present[path] not in (None, identity(file.fileno())):
+                self._held.pop(path).close()
         for path in present.keys() - self._held.keys():
             with suppress(OSError):
                 self._held[path] = path.open("rb")

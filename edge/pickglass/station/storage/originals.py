@@ -1,12 +1,14 @@
 """The pictures that the model saw, kept losslessly under a quota. The oldest go first."""
 
 import errno
+import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
@@ -19,6 +21,8 @@ _FOLDER = "pictures"
 _SEQS_PER_FOLDER = 1000
 # For which a result waits for its pictures: the default of `commit_ms`. A longer wait would let a kill cost results.
 _WRITE_WAIT_S = 0.2
+# A picture that follows another so soon is not compressed. Compressing then takes at most 5% of a core at 1920x1080.
+_HURRY_S = 1.0
 
 IsKept = Callable[[], bool]  # waits a little for a result's pictures. False if they were skipped
 
@@ -32,12 +36,23 @@ def original_path(state_dir: Path, result: Result, view: int = 0) -> Path:
     return state_dir / _FOLDER / f"{result.seq // _SEQS_PER_FOLDER:09}" / f"{result.seq:012}-{view}-{result.id}.png"
 
 
+class _Queued(NamedTuple):
+    """A picture that waits to be written."""
+
+    image: Image
+    compressed: bool  # settled beforehand, so that a file that is fetched in pieces stays the same
+
+    def png(self) -> bytes:
+        return png_bytes(self.image, compressed=self.compressed)
+
+
 class OriginalsStore:
     """Writes PNG files on a worker's thread. A picture that still waits for it can be read from memory."""
 
     def __init__(self, state_dir: Path, quota_bytes: int, disk: Disk, counters: Counters, worker: Worker) -> None:
         self._state_dir, self._quota, self._disk, self._counters = state_dir, quota_bytes, disk, counters
-        self._queued: dict[Path, Image] = {}
+        self._queued: dict[Path, _Queued] = {}
+        self._last_kept_at = -math.inf
         self._eviction_queue: deque[Path] = deque()  # the files of the oldest folder
         self._used: int | None = None  # bytes; counted at the first need, away from start-up
         self._lock = threading.RLock()  # held to change the files or their count
@@ -55,9 +70,13 @@ class OriginalsStore:
         if self.fault or weight > room:
             self._counters.pictures_skipped += len(views)
             return None
-        pictures = {original_path(self._state_dir, result, view): image for view, image in enumerate(views)}
+        now = time.monotonic()
+        has_time, self._last_kept_at = now > self._last_kept_at + _HURRY_S, now
+        pictures = {
+            original_path(self._state_dir, result, view): _Queued(image, has_time) for view, image in enumerate(views)
+        }
         self._queued.update(pictures)
-        paths, tried, deadline = list(pictures), threading.Event(), time.monotonic() + _WRITE_WAIT_S
+        paths, tried, deadline = list(pictures), threading.Event(), now + _WRITE_WAIT_S
         skipped = threading.Event()
 
         def write() -> None:
@@ -75,8 +94,8 @@ class OriginalsStore:
     def read(self, result: Result, view: int) -> bytes:
         """The PNG file."""
         path = original_path(self._state_dir, result, view)
-        if (image := self._queued.get(path)) is not None:
-            return png_bytes(image)
+        if queued := self._queued.get(path):
+            return queued.png()
         try:
             return path.read_bytes()
         except OSError as error:
@@ -132,7 +151,7 @@ class OriginalsStore:
         are_written = True
         for path in paths:
             try:
-                written = self._write(path, png_bytes(self._queued[path]))
+                written = self._write(path, self._queued[path].png())
             except (OSError, PickglassError) as error:
                 cause = error if isinstance(error, OSError) else error.__cause__
                 if isinstance(cause, OSError) and cause.errno not in (errno.ENOSPC, errno.EDQUOT):

@@ -77,6 +77,16 @@ def test_a_conveyor_with_an_ejector(cook):
 
 def test_an_inspection_frame_for_rolls(cook):
     assert "5 defects, 7.42 m, 0.00 m uninspected" in cook("An inspection frame for rolls")
-    middles = [(float(row["from_m"]) + float(row["to_m"])) / 2 for row in cook.table("roll.csv")[1:]]
+    defects = [row for row in cook.table("roll.csv") if row["item"] == "defect"]
+    middles = [(float(row["from_m"]) + float(row["to_m"])) / 2 for row in defects]
     assert middles == pytest.approx([3, 4, 5, 6, 7], abs=0.02)
     assert (cook.folder / "roll.html").read_text().count("<img") == 5
+
+
+def test_the_full_width(cook):
+    printed = cook("The full width, article after article")
+    assert re.findall(r"offset_mm = (-?\d+)", printed) == ["-32", "420", "872", "1324"]
+    assert "5 defects" in printed and "0.00 m uninspected" in printed
+    rows = cook.table("wide.csv")
+    assert [float(row["width_mm"]) for row in rows if row["item"] == "width"] == pytest.approx([1800] * 3, abs=2)
+    assert not [row for row in rows if row["item"] == "stop"]

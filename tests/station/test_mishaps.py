@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from pickglass.finding import Finding
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
 from pickglass.simulation.knit import draw_knit
@@ -18,6 +17,7 @@ from pickglass.station.inspection.triggers import Trigger
 from pickglass.station.storage import recorder
 from pickglass.station.worker import Worker
 from tests.rigs.broker import PATIENCE_S, wait_until
+from tests.rigs.cloth import result
 from tests.rigs.line import journalled, running, station_file
 
 CLEAN = 'kind = "simulated"\ngrades = [5]'
@@ -131,9 +131,9 @@ def test_a_pass_that_was_still_being_drawn_is_not_repeated_after_the_camera_fail
     monkeypatch.setattr(snapshots, "_REPEAT_S", 0)
     outbox = SimpleNamespace(connected=True, limit=1 << 20, show=shown.append)
     drawing = snapshots.Snapshots(SnapshotSettings(interval_s=1e-9), outbox, worker := Worker("drawing", 1), False)
-    drawing.note(model, [picture], Finding(verdict="pass"))
+    drawing.note(model, [picture], result(1))
     drawing.tick()
-    drawing.note(model, [], Finding(verdict="invalid"))
+    drawing.note(model, [], result(2, verdict="invalid"))
     failed.set()
     wait_until(lambda: shown)
     drawing.close()

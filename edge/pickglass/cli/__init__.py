@@ -15,7 +15,7 @@ from pickglass.errors import PickglassError
 
 # name: (module in this folder, summary). The module is imported only when its command runs.
 COMMANDS = {
-    "demo": ("demo", "Train on simulated cloth, then run a broker, stations and the dashboard."),
+    "demo": ("demo", "Run a broker, the dashboard and a simulated station for each task."),
     "start": ("start", "Run a broker, a station and the dashboard on this machine."),
     "train": ("offline.train", "Teach a model from labelled pictures."),
     "tune": ("offline.tune", "Change a model's sensitivity or pass rule, without training."),

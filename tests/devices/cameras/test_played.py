@@ -170,7 +170,7 @@ def test_impossible_settings_are_refused(table, words):
 @pytest.mark.parametrize("rest", ["me:s3cret@cam:554/a", "me:s3/c@ret@cam:554", "cam:554/a?key=s3", "cam:554/pw=s3"])
 def test_a_streams_name_holds_no_password(rest):
     settings = msgspec.convert({"kind": "stream", "url": f"rtsp://{rest}"}, CameraSettings)
-    assert settings.name == "rtsp://cam:554"
+    assert settings.address == "rtsp://cam:554"
     assert "s3" not in repr(settings)
 
 

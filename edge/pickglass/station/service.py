@@ -148,7 +148,7 @@ class Station:
         self.dispatcher.handlers = {
             "trigger": Handler(TriggerHandler(settings, self.loop, self.dispatcher, journal, alarms).serve),
             "context": Handler(self.line.context.serve),
-            "capture": Handler(CaptureHandler(self.loop, self.pipelines).serve, query_worker),
+            "capture": Handler(CaptureHandler(self.loop, self.pipelines, settings.roll).serve, query_worker),
             "results": Handler(partial(queries.results, journal), query_worker),
             "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),
             "acknowledge": Handler(self.line.stops.serve, stop_worker),

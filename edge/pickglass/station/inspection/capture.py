@@ -17,6 +17,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, png_bytes
 from pickglass.mqtt.capture import Shot
 from pickglass.mqtt.messages import CaptureRequest, CaptureResponse
+from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.config.settings import StationFile
 from pickglass.station.inspection.camera_loops import CameraLoops
 from pickglass.station.inspection.pipeline import Pipeline
@@ -37,6 +38,11 @@ def corrected(frame: Frame, profile: Profile | None) -> list[Image]:
     return images
 
 
+def _scale(calibrated: float | None, roll: RollSettings | None) -> float | None:
+    """A camera without a scale of its own has the one by which the roll is measured."""
+    return calibrated or (roll.mm_per_px if roll else None)
+
+
 def open_for_capture(stack: ExitStack, each_camera: Sequence[StationFile], base: Path) -> list[Callable[[], Shot]]:
     """Opens the cameras of a station that is not running, and gives for each a function that takes a view."""
     light = each_camera[0].light
@@ -44,9 +50,8 @@ def open_for_capture(stack: ExitStack, each_camera: Sequence[StationFile], base:
 
     def taker(settings: StationFile, camera: Camera) -> Callable[[], Shot]:
         profile = load_profile(settings.calibration) if settings.calibration else None
-        return lambda: Shot(
-            capture_without_station(camera, profile, patience), settings.mm_per_px(profile), settings.camera.name
-        )
+        scale = _scale(settings.mm_per_px(profile), settings.roll)
+        return lambda: Shot(capture_without_station(camera, profile, patience), scale, settings.camera.name)
 
     return list(map(taker, each_camera, open_cameras(stack, [own.camera for own in each_camera], base, light)))
 
@@ -76,8 +81,8 @@ class _HeldShot(NamedTuple):
 class CaptureHandler:
     """Serves the `capture` request, on a worker's thread. It leaves no result and no signal."""
 
-    def __init__(self, loops: CameraLoops, pipelines: Sequence[Pipeline]) -> None:
-        self._loops, self._pipelines = loops, pipelines
+    def __init__(self, loops: CameraLoops, pipelines: Sequence[Pipeline], roll: RollSettings | None) -> None:
+        self._loops, self._pipelines, self._roll = loops, pipelines, roll
         self._held: OrderedDict[str, _HeldShot] = OrderedDict()
 
     def serve(self, request: CaptureRequest) -> Iterator[CaptureResponse]:
@@ -95,7 +100,7 @@ class CaptureHandler:
             yield CaptureResponse(
                 **structs.asdict(piece),
                 shot=shot,
-                mm_per_px=pipeline.mm_per_px,
+                mm_per_px=_scale(pipeline.mm_per_px, self._roll),
                 lamps=len(frames),
                 camera=pipeline.name,
                 along_mm=along_mm,

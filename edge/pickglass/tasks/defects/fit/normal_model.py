@@ -71,7 +71,9 @@ def fit_normal_model(pictures: Sequence[PictureFeatures], top: float = HIGH_QUAN
     least, most = least - SPREAD_MARGIN, most + SPREAD_MARGIN
     if top >= HIGH_QUANTILE:  # else a flaw's copies would widen them
         lowest, highest = _quantiles(copies.spreads, DRIFT_QUANTILE, 1 - DRIFT_QUANTILE)
-        least, most = np.minimum(least, lowest), np.maximum(most, highest)
+        # A stain raises the spreads of intensity, and would hide behind a higher bound on those.
+        is_intensity = [entry.channel == "intensity" for entry in maps_of(True)[: len(most)]]
+        least, most = np.minimum(least, lowest), np.where(is_intensity, most, np.maximum(most, highest))
     normalised = peaks - SPREAD_EXPONENT * np.clip(spreads, least, most)[..., None]
     low, centre, high = _quantiles(normalised, LOW_QUANTILE, 0.5, top)
     scale = np.maximum(high - low, MIN_MAP_SCALE)

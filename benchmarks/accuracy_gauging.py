@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.belt_strip import BeltStrip
 from benchmarks.harness import data_set, header, row
 from pickglass.devices.cameras.conveyor import SimulatedBeltSettings
+from pickglass.inspection.tolerances import uncertainty_key
 from pickglass.labels import Classes
 from pickglass.simulation import belt
 from pickglass.simulation.conveyor import Conveyor, Load, scattered, stop_and_go
@@ -48,9 +49,8 @@ class ExactSizes:
 
 
 def measuring():
-    header(
-        "parts of known size", "measures", "not measured", "median error", "largest error", "the same without the wedge"
-    )
+    errors = "median error", "largest error", "the same without the wedge"
+    header("parts of known size", "measures", "not measured", *errors, "median uncertainty", "errors beyond theirs")
     for title, (scale, look) in DRAWN.items():
         seeds = range(1000, 1000 + ANGLES // (4 if "size" in look else 1))
         errors = {
@@ -74,20 +74,26 @@ def real_washers(model, samples):
     """Their sizes are not known, but a washer's length should equal its width."""
     found = [model.at_scale(1.0).inspect(image).measures for label, image in samples if label == "washer"]
     gaps = [one["length_mm"] - one["width_mm"] if "hole_mm" in one else np.nan for one in found]
-    header("real washers", "measured with their hole", "length less width: median", "ninth decile")
-    row(len(gaps), np.isfinite(gaps).sum(), *(f"{gap:.1f} px" for gap in np.nanpercentile(gaps, [50, 90])))
+    doubts = np.array([[one.get(uncertainty_key(name), np.nan) for name in ("length", "width")] for one in found])
+    columns = "length less width: median", "ninth decile", "median uncertainty", "differences beyond both uncertainties"
+    header("real washers", "measured with their hole", *columns)
+    figures = *np.nanpercentile(gaps, [50, 90]), np.nanmedian(doubts)
+    row(len(gaps), np.isfinite(gaps).sum(), *(f"{one:.1f} px" for one in figures), np.sum(gaps > doubts.sum(axis=1)))
 
 
 def _errors(image, sizes):
-    measured = blocks.measured(image)
-    return [abs(measured.get(name, np.nan) - size) for name, size in sizes.items()]
+    """The error and the uncertainty of each measure."""
+    measured = blocks.sizes(image)
+    found = ((measured.get(name, (np.nan, np.nan)), size) for name, size in sizes.items())
+    return [(abs(value - size), uncertainty) for (value, uncertainty), size in found]
 
 
 def _error_row(title, errors):
-    every = np.concatenate(list(errors.values()))
-    blunt = np.concatenate([own for name, own in errors.items() if name != "wedge"])
-    figures = np.nanmedian(every), np.nanmax(every), np.nanmax(blunt)
-    row(title, len(every), np.isnan(every).sum(), *(f"{figure:.2f} px" for figure in figures))
+    every, uncertainties = np.concatenate(list(errors.values())).T
+    blunt = np.concatenate([own for name, own in errors.items() if name != "wedge"])[:, 0]
+    figures = np.nanmedian(every), np.nanmax(every), np.nanmax(blunt), np.nanmedian(uncertainties)
+    beyond = np.sum(every > uncertainties)
+    row(title, len(every), np.isnan(every).sum(), *(f"{figure:.2f} px" for figure in figures), beyond)
 
 
 def counting(folder):

@@ -98,6 +98,10 @@ def write_set(folder, names=("plate", "ring", "oval"), count=6):
     return folder
 
 
+def sizes(image, segmenter="contrast", seams=False):
+    """The product's sizes of the most salient part, each with its uncertainty, in pixels and with no model."""
+    return Gauge(image, 1.0).sizes(image, segment(image, segmenter), segmenter, seams)
+
+
 def measured(image, segmenter="contrast"):
-    """The product's exact sizes of the most salient part, in pixels, with no model."""
-    return Gauge(image, 1.0).sizes(image, segment(image, segmenter), segmenter)
+    return {name: size.value for name, size in sizes(image, segmenter).items()}

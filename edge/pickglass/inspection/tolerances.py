@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from msgspec import structs
 
@@ -11,6 +11,8 @@ from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, reviewed
 from pickglass.labels import MAX_LIMIT_MM, Dimension, Limits, Tolerances, name_key
+
+Conformity = Literal["within", "beyond", "uncertain", "lacking"]
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 DECIMALS = 3  # of a millimetre, in a measure. It is compared as it is shown
@@ -71,37 +73,54 @@ def interval(limits: Limits) -> tuple[float, float]:
     return low or 0.0, math.inf if high is None else high
 
 
-def is_within(value: float, limits: Limits) -> bool:
-    """The limits themselves are allowed."""
-    low, high = interval(limits)
-    return low <= value <= high
-
-
 def are_sound(tolerances: Tolerances, names: Iterable[str]) -> bool:
     """Whether a model file's tolerances are of its own classes, and each leaves room for a part."""
     every = [limits for own in tolerances.values() for limits in own.values()]
     return set(tolerances) <= set(names) and all(any(one) and interval(one)[0] < interval(one)[1] for one in every)
 
 
+def uncertainty_key(dimension: str) -> str:
+    """The name under which a finding's `measures` hold a dimension's uncertainty."""
+    return f"{dimension}_uncertainty_mm"
+
+
+def conformity(measures: Mapping[str, float], dimension: Dimension, limits: Limits) -> Conformity:
+    """As in ISO 14253-1, a measure is within or beyond its limits only if all that its uncertainty allows is."""
+    if (value := measures.get(f"{dimension}_mm")) is None:
+        return "lacking"
+    uncertainty, (low, high) = measures.get(uncertainty_key(dimension), 0.0), interval(limits)
+    least, most = max(round(value - uncertainty, DECIMALS), 0.0), round(value + uncertainty, DECIMALS)
+    return "within" if low <= least and most <= high else "beyond" if most < low or high < least else "uncertain"
+
+
 def checked(finding: Finding, own: Mapping[Dimension, Limits], measures: Mapping[str, float]) -> Finding:
-    """A part fails if one of these measures is beyond its limits, and does not pass if one is lacking.
+    """A part fails if one of these measures is beyond its limits, and passes only if all are surely within them.
 
     A part of the wrong size may well be unlike the taught ones too. Any other doubt of its name stands.
     """
     if finding.verdict != "pass" and finding.code != "unlike_taught":
         return finding
-    values = {one: measures.get(f"{one}_mm") for one in own}
-    beyond = [
-        f"{one} {_number(value)} mm, not {limits_in_words(own[one])}"
-        for one, value in values.items()
-        if value is not None and not is_within(value, own[one])
-    ]
-    if beyond:
-        reason = f"out of tolerance: {finding.label} {'; '.join(beyond)}"
+
+    def that_are(kind: Conformity) -> list[Dimension]:
+        return [one for one, limits in own.items() if conformity(measures, one, limits) == kind]
+
+    if beyond := that_are("beyond"):
+        facts = (f"{one} {_number(measures[f'{one}_mm'])} mm, not {limits_in_words(own[one])}" for one in beyond)
+        reason = f"out of tolerance: {finding.label} {'; '.join(facts)}"
         return structs.replace(finding, verdict="fail", reason=reason, code="out_of_tolerance")
-    if finding.verdict == "pass" and (lacking := [one for one, value in values.items() if value is None]):
+    if finding.verdict != "pass":
+        return finding
+    if lacking := that_are("lacking"):
         text = f"the {' and '.join(lacking)} of the {finding.label} cannot be measured"
         return reviewed(finding, Reason("not_measured", f"{text}; it must lie whole and apart, with its edges clear"))
+    if uncertain := that_are("uncertain"):
+        facts = (
+            f"{one} {_number(measures[f'{one}_mm'])} +- {_number(measures[uncertainty_key(one)])} mm, "
+            f"for {limits_in_words(own[one])}"
+            for one in uncertain
+        )
+        text = f"too near a limit to tell: {finding.label} {'; '.join(facts)}"
+        return reviewed(finding, Reason("not_measured", f"{text}; gauge it by hand"))
     return finding
 
 

@@ -1,12 +1,14 @@
 """The dimensions of an outline: its Feret diameters, and the diameter of a round hole."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.vision.subpixel_edges import Edge, Points, median, normals_of, smoothed
+from pickglass.vision.subpixel_edges import SHARP, Edge, Points, median, normals_of, smoothed
 
 # These were set on the drawn parts of benchmarks/accuracy_gauging.py. Lengths along an outline are in its points.
 DENOISING_SIGMA = 2.5
@@ -19,6 +21,23 @@ STRAIGHT = 0.05  # px, beyond the noise, by which the points of a flank may scat
 NEARLY_LEAST = 1.02  # times the least width
 MAX_OUT_OF_ROUND = 0.1  # the scatter of a hole's edge about its circle, over the radius
 OUTLIER = 3.0  # median distances from the circle
+# An uncertainty is at least the first, in pixels, and grows by so many times the edge's noise and its excess blur.
+# These cover the errors on drawn parts, and 19 in 20 of those on bevelled steel.
+LEAST_UNCERTAINTY, NOISE_FACTOR, BLUR_FACTOR = 0.25, 6.0, 0.5
+
+
+class Size(NamedTuple):
+    """A dimension, in pixels. The true one lies within the uncertainty of the value, either way."""
+
+    value: float
+    uncertainty: float
+
+
+def size_of(values: Sequence[float], edge: Edge) -> Size:
+    """From the value that each reading of an edge gives. The first is that of `edge`, the likeliest."""
+    doubt = max(abs(value - values[0]) for value in values)
+    softness = max(edge.blur - SHARP, 0.0)
+    return Size(values[0], LEAST_UNCERTAINTY + NOISE_FACTOR * edge.noise + BLUR_FACTOR * softness + doubt)
 
 
 def feret_extents(points: NDArray[np.int32] | NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -1,8 +1,9 @@
 """Moves a rough outline onto the edge that the picture shows, to a fraction of a pixel.
 
 Probes run along the outline's normals, as in the caliper tool of a vision system. A first pass takes the outermost
-sharp step to the belt's colour. A second projects the colours by Fisher's linear discriminant, so that the shading of a
-bevel counts for little, and takes the steepest point. Points are (x, y), with the first pixel's centre at (0.5, 0.5).
+sharp step, or where the part's own colour ends. A second projects the colours by Fisher's linear discriminant, so that
+the shading of a bevel counts for little, and takes the steepest point. Points are (x, y), with the first pixel's centre
+at (0.5, 0.5).
 """
 
 import math
@@ -12,6 +13,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.vision.colour_outlines import colour_outlines
+
 Image = NDArray[np.uint8]
 Points = NDArray[np.complex128]  # x + iy, round a closed outline
 Profiles = NDArray[np.float32]  # (probes, samples, channels), from the part outwards
@@ -19,7 +22,8 @@ Profiles = NDArray[np.float32]  # (probes, samples, channels), from the part out
 # These were set on the drawn and the simulated parts of benchmarks/accuracy_gauging.py.
 MIN_PROBES, MAX_PROBES = 12, 6000
 ROUGH_PROBES = 400  # at most, in the first pass
-STRONG = 0.4  # of a probe's sharpest gradient
+STRONG = (0.4, 0.2, 0.7)  # of a probe's sharpest gradient: in the likeliest reading, and in the others
+SAME_EDGE = 1.2  # steps; a reading that reaches no further from the first would be refined to the same edge
 SOFT = 2.5  # steps; what a blur of this sigma leaves of a gradient is a shadow's, or shading
 STAGE = 1.8  # the ratio of two stages' units
 SHARP = 0.9  # px, the blur (sigma) of an edge in focus. For a softer one, the second pass grows in step
@@ -30,12 +34,9 @@ NOISE_FLOOR = 2.0  # grey levels, added to the scatter of the colours in every d
 FAINT = 0.25  # of the median probe's slope; a probe with less has no edge
 MIN_RISE = 5  # grey levels, across the median probe
 MAX_SHADOW_SHIFT = 0.6  # samples; a steeper slope beside the edge is another edge
+STRAY = 0.5  # units; a point that is further from its neighbours' median is put there, as by Hampel's filter
 MAX_LOST = 0.3  # the share of probes that may have none
 MAX_SCATTER = 0.75  # of the edge points about their neighbours, in units
-# These three were set on the washers and nuts of the real conveyor's training half.
-SATURATION = 0.7  # of the median probe's greatest distance from the belt's colour
-COLOUR_NOISE, SHADING = 4.0, 0.3  # how the belt varies: in grey levels, and as a share of its brightness
-OTHER_HUE = 12.0  # grey levels, at right angles to the belt's colour
 
 
 class Edge(NamedTuple):
@@ -47,20 +48,29 @@ class Edge(NamedTuple):
     noise: float  # px, the standard deviation of a point
 
 
-def find_edge(
-    image: Image, outline: Points, inward: float, outward: float, step: float, is_hole: bool = False
-) -> Edge | None:
-    """The edge of a part, or of its hole, near an outline that was traced at `step` pixels. None: it is not clear.
+def find_edges(
+    image: Image,
+    outline: Points,
+    inward: float,
+    outward: float,
+    step: float,
+    is_hole: bool = False,
+    seams: bool = False,
+) -> list[Edge]:
+    """The edge of a part, or of its hole, near an outline that was traced at `step` pixels. Empty: it is not clear.
 
-    It is sought up to `inward` pixels into the part, and `outward` pixels away from it.
+    It is sought up to `inward` pixels into the part, and `outward` pixels away from it. The first is the likeliest.
+    Any others are as the picture could also be read: with a seam as a burr, or a bevel as a shadow. `seams`: the belt
+    has some.
     """
-    if (np.vdot(outline, np.roll(outline, -1)).imag < 0) != is_hole:
-        outline = outline[::-1]
-    rough, blur = _outermost_edge(image, outline, inward, outward, step := max(1.0, step))
-    # A coarse trace cuts the corners, so it is refined by stages.
-    while (step := step / STAGE) > 1 and (finer := _steepest_edge(image, rough, step)):
-        rough, blur = finer.points, min(blur, finer.blur)
-    return _steepest_edge(image, rough, max(1.0, blur / SHARP))
+    step = max(1.0, step)
+    by_shade, blur = _outermost_edges(image, _oriented(outline, is_hole), inward, outward, step)
+    traced = (_oriented(own, is_hole) for own in colour_outlines(image, outline, inward, outward, step, is_hole, seams))
+    # A contour runs through the outermost pixels, and a bevel that reflects the belt lies beyond those.
+    first, *others = [own + step * normals_of(smoothed(own, 1.5)) for own in traced] or by_shade
+    others = [own for own in others if np.abs(_extents(own) - _extents(first)).max() > SAME_EDGE * step]
+    edges = [_refined(image, rough, blur, step) for rough in (first, *others)]
+    return [edge for edge in edges if edge] if edges[0] else []
 
 
 def smoothed(points: Points, sigma: float) -> Points:
@@ -80,38 +90,40 @@ def normals_of(points: Points) -> Points:
     return -1j * tangents / (np.abs(tangents) + 1e-9)
 
 
-def _outermost_edge(image: Image, outline: Points, inward: float, outward: float, step: float) -> tuple[Points, float]:
-    """The first pass: points on the edge, and its blur in pixels."""
+def _oriented(outline: Points, is_hole: bool) -> Points:
+    return outline[::-1].copy() if (np.vdot(outline, np.roll(outline, -1)).imag < 0) != is_hole else outline
+
+
+def _extents(points: Points) -> NDArray[np.float64]:
+    """The support function: how far the points reach in each of several directions."""
+    return np.asarray((points[:, None] * _DIRECTIONS).real.max(axis=0))
+
+
+def _refined(image: Image, rough: Points, blur: float, step: float) -> Edge | None:
+    """A coarse trace cuts the corners, so it is refined by stages."""
+    while (step := step / STAGE) > 1 and (finer := _steepest_edge(image, rough, step)):
+        rough, blur = finer.points, min(blur, finer.blur)
+    return _steepest_edge(image, rough, max(1.0, blur / SHARP))
+
+
+def _outermost_edges(
+    image: Image, outline: Points, inward: float, outward: float, step: float
+) -> tuple[list[Points], float]:
+    """The first pass: points on the edge for each share in STRONG, and its blur in pixels."""
     bases = smoothed(_resampled(outline, step, ROUGH_PROBES), 1.0)
     normals, pitch = normals_of(smoothed(bases, 1.5)), max(PITCH, step / 8)
     offsets = np.arange(-inward, outward + pitch, pitch)
-    profiles = _profiles(image, bases, normals, offsets)
-    slopes = _slopes(profiles)
+    slopes = _slopes(_profiles(image, bases, normals, offsets))
     strength = np.sqrt(np.einsum("psc,psc->ps", slopes, slopes))
-    unlike = _unlikeness(profiles, round(inward / pitch))
-    falls = strength if unlike is None else -_slopes(unlike[..., None])[..., 0]
-    sharp = falls - cv2.GaussianBlur(falls, (0, 1), SOFT * step / pitch)
-    is_peak = sharp >= STRONG * sharp.max(axis=1, keepdims=True)
-    is_peak[:, 1:] &= falls[:, 1:] >= falls[:, :-1]
-    at = np.clip(len(offsets) - 1 - is_peak[:, ::-1].argmax(axis=1), 1, len(offsets) - 2)
-    found = _median_round(offsets[at] + pitch * _peaks(falls, at)[0])
+    sharp = strength - cv2.GaussianBlur(strength, (0, 1), SOFT * step / pitch)
+    readings = []
+    for share in STRONG:
+        is_peak = sharp >= share * sharp.max(axis=1, keepdims=True)
+        is_peak[:, 1:] &= strength[:, 1:] >= strength[:, :-1]
+        at = np.clip(len(offsets) - 1 - is_peak[:, ::-1].argmax(axis=1), 1, len(offsets) - 2)
+        readings.append(bases + _median_round(offsets[at] + pitch * _peaks(strength, at)[0]) * normals)
     sigma = median(_peaks(strength, 1 + strength[:, 1:-1].argmax(axis=1))[1])
-    return bases + found * normals, pitch * math.sqrt(max(sigma**2 - DERIVATIVE_SIGMA**2, 0))
-
-
-def _unlikeness(profiles: Profiles, inner: int) -> NDArray[np.float32] | None:
-    """The Mahalanobis distance of each sample from the belt's colour. None: the part differs from it only in shade.
-
-    It saturates, so that the part's own highlights make no edges. So many samples of a probe lie within the outline.
-    """
-    colour = np.sort(profiles[:, -2], axis=0)[len(profiles) // 2]
-    hue, inside = colour / (np.linalg.norm(colour) + 1), profiles[:, inner // 2 : inner]
-    if median(np.linalg.norm(inside - (inside @ hue)[..., None] * hue, axis=2).max(axis=1)) < OTHER_HUE:
-        return None
-    scatter = COLOUR_NOISE**2 * np.eye(len(colour)) + SHADING**2 * np.outer(colour, colour)
-    whitened = (profiles - colour) @ np.linalg.cholesky(np.linalg.inv(scatter)).astype(np.float32)
-    distances = np.sqrt(np.einsum("psc,psc->ps", whitened, whitened))
-    return np.asarray(np.minimum(distances, SATURATION * median(distances[:, :inner].max(axis=1))), np.float32)
+    return readings, pitch * math.sqrt(max(sigma**2 - DERIVATIVE_SIGMA**2, 0))
 
 
 def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
@@ -130,7 +142,8 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     shift -= _shadow_shifts(levels[..., 0], median(sigma[is_found]), median(height))
     places = np.arange(len(bases))
     offsets = np.interp(places, places[is_found], (pitch * (at - REACH + shift))[is_found], period=len(bases))
-    points = bases + offsets * normals
+    usual = _median_round(offsets, 1)
+    points = bases + np.where(np.abs(offsets - usual) > STRAY * unit, usual, offsets) * normals
     # The second difference of white noise has six times its variance, and 0.6745 is the median of a unit normal's size.
     bends = ((np.roll(points, 1) + np.roll(points, -1) - 2 * points) * normals.conj()).real
     noise = median(np.abs(bends - median(bends))) / 0.6745 / math.sqrt(6)
@@ -174,6 +187,7 @@ def _profiles(image: Image, bases: Points, normals: Points, offsets: NDArray[np.
     return np.asarray(sampled, np.float32).reshape(*places.shape, -1)
 
 
+_DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16)
 _TAPS = np.arange(-6, 7)
 _DERIVATIVE = (_TAPS * np.exp(-0.5 * (_TAPS / DERIVATIVE_SIGMA) ** 2)).astype(np.float32)[None]
 
@@ -196,6 +210,7 @@ def _blurred_round(rows: NDArray[np.floating], sigma: float) -> NDArray[np.float
     return np.asarray(cv2.GaussianBlur(padded, (1, 2 * reach + 1), 0, sigmaY=sigma), rows.dtype)[reach:-reach]
 
 
-def _median_round(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The median of each five neighbours, which drops a probe that met a speck or a seam."""
-    return np.sort(values[(np.arange(len(values))[:, None] + np.arange(-2, 3)) % len(values)], axis=1)[:, 2]
+def _median_round(values: NDArray[np.float64], reach: int = 2) -> NDArray[np.float64]:
+    """The median of the neighbours within reach, which drops a probe that met a speck or a seam."""
+    around = (np.arange(len(values))[:, None] + np.arange(-reach, reach + 1)) % len(values)
+    return np.sort(values[around], axis=1)[:, reach]

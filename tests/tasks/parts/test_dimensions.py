@@ -11,16 +11,17 @@ from msgspec import structs
 
 import pickglass
 from pickglass.errors import PickglassError
+from pickglass.finding import Finding
 from pickglass.inspection.model_file import Contents, pack, unpack
 from pickglass.inspection.pass_rule import label_changes, rule_in_words
-from pickglass.inspection.tolerances import parse_tolerances, tolerance_texts
+from pickglass.inspection.tolerances import checked, parse_tolerances, tolerance_texts
 from pickglass.io.pictures import png_bytes
 from pickglass.labels import Classes
 from pickglass.mqtt.messages import Result
 from pickglass.reports.corrections import apply_review
 from pickglass.tasks import load_bytes
 from pickglass.vision.calipers import circle_diameter, length_and_width
-from pickglass.vision.subpixel_edges import find_edge
+from pickglass.vision.subpixel_edges import find_edges
 from tests.rigs import gauge_blocks as blocks
 from tests.rigs.gauge_blocks import MM_PER_PX, TOLERANCES
 from tests.rigs.station import StationProcess
@@ -46,9 +47,8 @@ def test_a_drawn_part_is_measured_within_the_target_at_any_angle(name, segmenter
 def test_a_finer_camera_measures_in_its_own_pixels(model):
     block, finer = blocks.shapes(2.5)["plate"], model.at_scale(MM_PER_PX / 2.5)
     finding = finer.inspect(blocks.draw(block, 7, size=(801, 599)))
-    assert [mm / finer.mm_per_px for mm in finding.measures.values()] == pytest.approx(
-        list(block.sizes.values()), abs=TARGET_PX
-    )
+    sizes = {name: finding.measures[f"{name}_mm"] / finer.mm_per_px for name in block.sizes}
+    assert sizes == pytest.approx(block.sizes, abs=TARGET_PX)
     assert finding.regions[0].measures == finding.measures
 
 
@@ -92,9 +92,53 @@ def test_a_limit_that_cannot_be_checked_never_passes(gauged, model):
         with_card(labels=structs.replace(card.labels, tolerances={"oval": {"width": (2, 1)}}))
 
 
+def on_a_ribbed_belt(block, seed, ground=(110, 190, 60), colour=(190, 150, 110)):
+    """Dark ribs run close by the part, and a black seam runs under it."""
+    image = blocks.draw(block, seed, ground=ground, colour=colour)
+    cover = blocks.draw(block, seed, ground=(0, 0, 0), colour=(255, 255, 255), noise=0) / 255
+    left, top, width, height = cv2.boundingRect((cover[..., 0] > 0.5).view(np.uint8))
+    light = np.ones(image.shape, np.float32)
+    light[:, left - 4 : left - 2] = light[:, left + width + 1 : left + width + 3] = 0.55
+    light[top + height // 3 : top + height // 3 + 2, left + width // 2 : left + width + 12] = 0.1
+    return (image * (cover + (1 - cover) * cv2.GaussianBlur(light, (0, 0), 0.6))).astype(np.uint8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ribs_and_seams_do_not_move_the_edge_of_a_part_of_another_colour(seed):
+    block = blocks.shapes()["ring"]
+    for name, size in blocks.sizes(on_a_ribbed_belt(block, seed), seams=True).items():
+        assert abs(size.value - block.sizes[name]) <= min(size.uncertainty, 0.6)
+
+
+@pytest.mark.parametrize("name", blocks.shapes())
+def test_a_clear_edge_is_certain_to_half_a_pixel(name):
+    block = blocks.shapes()[name]
+    for key, size in blocks.sizes(blocks.draw(block, 200)).items():
+        assert abs(size.value - block.sizes[key]) < size.uncertainty < 0.55
+
+
+@pytest.mark.parametrize(
+    ("width", "verdict", "code"),
+    [
+        (18.9, "pass", None),
+        (19.1, "pass", None),
+        (19.101, "review", "not_measured"),
+        (19.3, "review", "not_measured"),
+        (18.75, "review", "not_measured"),
+        (19.301, "fail", "out_of_tolerance"),
+        (18.699, "fail", "out_of_tolerance"),
+    ],
+)
+def test_a_measure_within_its_uncertainty_of_a_limit_goes_to_review(width, verdict, code):
+    measures = {"width_mm": width, "width_uncertainty_mm": 0.1}
+    finding = checked(Finding(verdict="pass", label="nut"), {"width": (18.8, 19.2)}, measures)
+    assert (finding.verdict, finding.code) == (verdict, code)
+    assert verdict != "review" or f"nut width {width} +- 0.1 mm, for 18.8 to 19.2 mm" in finding.reason
+
+
 def test_there_is_no_edge_in_noise():
     noise = np.random.default_rng(0).integers(90, 110, (200, 200), np.uint8)
-    assert find_edge(noise, 100 + 100j + 50 * np.exp(1j * np.arange(0, 6.28, 0.02)), 10, 5, 1) is None
+    assert not find_edges(noise, 100 + 100j + 50 * np.exp(1j * np.arange(0, 6.28, 0.02)), 10, 5, 1)
 
 
 def test_a_grey_picture_is_measured_too():
@@ -213,8 +257,9 @@ def test_a_reviewer_s_name_does_not_overrule_a_measure():
 @given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.sampled_from([1, 3, 12]))
 def test_any_outline_gives_finite_sizes_or_none(seed, points, step):
     random = np.random.default_rng(seed)
-    image = cv2.resize(random.integers(0, 2, (6, 6), np.uint8) * 200, (64, 48), interpolation=cv2.INTER_NEAREST)
+    shape = (6, 6, 3) if seed % 3 else (6, 6)
+    image = cv2.resize(random.integers(0, 2, shape, np.uint8) * 200, (64, 48), interpolation=cv2.INTER_NEAREST)
     outline = (random.uniform(0, 48, 2) + random.integers(-3, 4, (points, 2)).cumsum(axis=0)) @ (1, 1j)
-    edge = find_edge(image, outline, 12 * step + 4, 2 * step + 3, step, is_hole=bool(seed % 2))
-    sizes = [*length_and_width(edge), circle_diameter(edge) or 0] if edge else []
+    edges = find_edges(image, outline, 12 * step + 4, 2 * step + 3, step, is_hole=bool(seed % 2), seams=seed % 5 > 1)
+    sizes = [size for edge in edges for size in (*length_and_width(edge), circle_diameter(edge) or 0)]
     assert all(0 <= size < 1000 for size in sizes)

@@ -13,8 +13,8 @@ from pickglass.labels import Classes
 from pickglass.tasks.parts.segmentation import SEGMENTERS, WHOLE_FRAME, Contour, Segment, morphology
 from pickglass.tasks.parts.settings import Scene
 from pickglass.tasks.parts.shape_features import feret_size
-from pickglass.vision.calipers import circle_diameter, length_and_width
-from pickglass.vision.subpixel_edges import Edge, find_edge
+from pickglass.vision.calipers import Size, circle_diameter, length_and_width, size_of
+from pickglass.vision.subpixel_edges import Edge, find_edges
 
 # How far the edge may lie from the traced contour, in pixels of the close-up and of the picture. A shadow may have
 # been traced with the part, so it is sought further on the part's side. Set on simulated parts.
@@ -38,34 +38,37 @@ class Gauge(NamedTuple):
         if scene.segmenter == WHOLE_FRAME:
             return tolerances.checked(finding, own, {})
         # A model of format 1 keeps the measures of the traced contour.
-        sizes = (
-            self.sizes(image, part, scene.segmenter)
-            if scene.step and not (part.truncation or part.touches_another)
-            else {}
-        )
-        exact = {f"{name}_mm": round(size * self.mm_per_px, tolerances.DECIMALS) for name, size in sizes.items()}
+        is_measured = scene.step and not (part.truncation or part.touches_another)
+        sizes = self.sizes(image, part, scene.segmenter, scene.pattern is not None) if is_measured else {}
+        exact = {
+            key: round(pixels * self.mm_per_px, tolerances.DECIMALS)
+            for name, size in sizes.items()
+            for key, pixels in ((f"{name}_mm", size.value), (tolerances.uncertainty_key(name), size.uncertainty))
+        }
         mm_per_step = part.window.step * self.mm_per_px * self.original.shape[1] / image.shape[1]
         length, width = (round((side + 1) * mm_per_step, 2) for side in feret_size(part.contour))
         measured = structs.replace(finding, measures={"length_mm": length, "width_mm": width} | exact)
         return tolerances.checked(measured, own, exact)
 
-    def sizes(self, image: Image, part: Segment, segmenter: str) -> dict[str, float]:
+    def sizes(self, image: Image, part: Segment, segmenter: str, seams: bool = False) -> dict[str, Size]:
         """The length, width and hole in the original's pixels, as far as their edges are clear."""
         sizes = {}
-        if outer := self._edge(image, part, part.contour, is_hole=False):
-            sizes["length"], sizes["width"] = length_and_width(outer)
+        if outer := self._edges(image, part, part.contour, False, seams):
+            lengths, widths = zip(*map(length_and_width, outer), strict=True)
+            sizes["length"], sizes["width"] = size_of(lengths, outer[0]), size_of(widths, outer[0])
         hole = _largest_hole(part, SEGMENTERS[segmenter].trace_by_edges)
-        rim = None if hole is None else self._edge(image, part, hole, is_hole=True)
-        if rim and (diameter := circle_diameter(rim)) and diameter >= MIN_HOLE:
-            sizes["hole"] = diameter
+        rims = [] if hole is None else self._edges(image, part, hole, True, seams)
+        diameters = [circle_diameter(rim) or 0.0 for rim in rims]
+        if diameters and diameters[0] >= MIN_HOLE:
+            sizes["hole"] = size_of([diameter for diameter in diameters if diameter], rims[0])
         return sizes
 
-    def _edge(self, image: Image, part: Segment, contour: Contour, is_hole: bool) -> Edge | None:
+    def _edges(self, image: Image, part: Segment, contour: Contour, is_hole: bool, seams: bool) -> list[Edge]:
         across, down = (self.original.shape[axis] / image.shape[axis] for axis in (1, 0))
         x, y = part.window.to_frame(contour).T
         step = part.window.step * across
         inward, outward = (steps * step + pixels for steps, pixels in (INTO_PART, INTO_BELT))
-        return find_edge(self.original, x * across + 1j * y * down, inward, outward, step, is_hole)
+        return find_edges(self.original, x * across + 1j * y * down, inward, outward, step, is_hole, seams)
 
 
 def _largest_hole(part: Segment, is_filled: bool) -> Contour | None:

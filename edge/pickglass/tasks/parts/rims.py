@@ -3,6 +3,9 @@
 The Hough transform proposes centres. About each, a nearly round ellipse is fitted to the edges that face the centre.
 """
 
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +17,8 @@ from pickglass.tasks.parts.window import Floats, Planes, grey_of
 # These were set on real coins and on simulated tokens. Lengths are in pixels of the picture that is searched.
 MIN_RADIUS, MAX_RADIUS = 6, 80
 CANNY_THRESHOLD, MIN_VOTES, VOTE_CELL = 40, 12, 2
-CENTRES = 6  # that are tried in a picture of the largest rim's size, and as many more for each such area
+TILE = 2 * MAX_RADIUS  # the side of the squares in which centres are sought. They overlap by half
+CENTRES = 6  # that are tried in one round
 SPOKES = 64
 HALF_SATURATION = 60  # the Sobel gradient that counts as half an edge
 SIDEWAYS_COST = 2  # of a gradient along the rim, against one across it
@@ -34,6 +38,7 @@ class Rim(NamedTuple):
     """The outline of a round thing."""
 
     points: Floats  # (SPOKES, 2): x, y
+    centre: tuple[float, float]
     radius: float
     support: float
 
@@ -45,26 +50,57 @@ class Rim(NamedTuple):
 
 
 def find_rims(planes: Planes) -> list[Rim]:
-    """The rims that lie within no other, the plainest and largest first."""
+    """The rims that lie within no other, the plainest and largest first.
+
+    Centres are tried in rounds, each time the best of those outside the rims so far, until a round adds no rim.
+    """
     grey = cv2.GaussianBlur(grey_of(planes), (3, 3), 0)
-    centres = cv2.HoughCircles(
-        grey, cv2.HOUGH_GRADIENT, VOTE_CELL, MIN_RADIUS, None, CANNY_THRESHOLD, MIN_VOTES, MIN_RADIUS, -1
-    )
-    if centres is None:
-        return []
-    gradients, reach = _gradients(planes), min(MAX_RADIUS, min(grey.shape) // 2 + MIN_RADIUS)
-    tried = centres[0, : CENTRES * (1 + grey.size // (2 * MAX_RADIUS) ** 2), :2].tolist()
-    found = [rim for x, y in tried if (rim := _outermost(gradients, x, y, range(MIN_RADIUS, reach)))]
+    gradients, radii = _gradients(planes), range(MIN_RADIUS, min(MAX_RADIUS, min(grey.shape) // 2 + MIN_RADIUS))
     kept: list[Rim] = []
-    for rim in sorted(found, key=lambda rim: -rim.radius * rim.support**2):
-        if all(np.hypot(*(rim.points - other.points).mean(axis=0)) > max(rim.radius, other.radius) for other in kept):
-            kept.append(rim)
+    for centres in _centres_by_tile(grey):
+        centres = _outside(centres, kept)
+        while len(centres):
+            found = [rim for x, y in centres[:CENTRES].tolist() if (rim := _outermost(gradients, x, y, radii))]
+            kept = _distinct(kept + found)
+            if not any(rim is other for rim in found for other in kept):
+                break
+            centres = _outside(centres[CENTRES:], kept)
     return kept
 
 
 def rim_near(planes: Planes, radii: range) -> Rim | None:
     """The rim about the picture's middle, whose radius is in that range."""
     return _outermost(_gradients(planes), (planes.shape[2] - 1) / 2, (planes.shape[1] - 1) / 2, radii)
+
+
+def _centres_by_tile(grey: NDArray[np.uint8]) -> Iterator[Floats]:
+    """The Hough transform's centres (x, y), the best first. In one large picture, far clutter outvotes a rim."""
+    starts = (
+        np.linspace(0, max(side - TILE, 0), 1 + math.ceil(max(side - TILE, 0) / MAX_RADIUS)).astype(int)
+        for side in grey.shape
+    )
+    for top, left in product(*starts):
+        tile = grey[top : top + TILE, left : left + TILE]
+        centres = cv2.HoughCircles(
+            tile, cv2.HOUGH_GRADIENT, VOTE_CELL, MIN_RADIUS, None, CANNY_THRESHOLD, MIN_VOTES, MIN_RADIUS, -1
+        )
+        if centres is not None:
+            yield centres[0, :, :2] + np.array([left, top], np.float64)
+
+
+def _outside(centres: Floats, rims: Sequence[Rim]) -> Floats:
+    """Those of the points (x, y) that lie within no rim."""
+    offsets = centres[:, None] - np.reshape([rim.centre for rim in rims], (-1, 2))
+    return centres[(np.linalg.norm(offsets, axis=2) > [rim.radius for rim in rims]).all(axis=1)]
+
+
+def _distinct(rims: Sequence[Rim]) -> list[Rim]:
+    """Non-maximum suppression: of two rims, one of which holds the other's centre, the plainer and larger stays."""
+    kept: list[Rim] = []
+    for rim in sorted(rims, key=lambda rim: -rim.radius * rim.support**2):
+        if all(math.dist(rim.centre, other.centre) > max(rim.radius, other.radius) for other in kept):
+            kept.append(rim)
+    return kept
 
 
 def _gradients(planes: Planes) -> NDArray[np.float32]:
@@ -97,4 +133,5 @@ def _fitted(edges: NDArray[np.float32], x: float, y: float, radius: int) -> Rim:
         path = _HARMONICS @ np.linalg.solve(weighted @ _HARMONICS + _STIFFNESS, weighted @ near.argmax(axis=1))
     at = np.rint(path).astype(np.intp).clip(0, distances[-1])
     support = float(cv2.dilate(edges, np.ones((1, 3)))[np.arange(SPOKES), at].mean())
-    return Rim(path[:, None] * np.hstack([_COS, _SIN]) + (x, y), float(path.mean()), support)
+    points = path[:, None] * np.hstack([_COS, _SIN]) + (x, y)
+    return Rim(points, tuple(points.mean(axis=0).tolist()), float(path.mean()), support)

@@ -1,11 +1,13 @@
 """Gives a model its tolerances, and tells how the taught parts measure against them."""
 
+from collections import Counter
 from collections.abc import Sequence
+from statistics import median
 
 from msgspec import structs
 
 from pickglass.errors import PickglassError
-from pickglass.inspection.tolerances import is_within, limits_in_words, parse_tolerances
+from pickglass.inspection.tolerances import conformity, limits_in_words, parse_tolerances, uncertainty_key
 from pickglass.labels import Classes
 from pickglass.tasks.parts.segmentation import WHOLE_FRAME
 from pickglass.training.records import Outcome
@@ -37,9 +39,14 @@ def tolerance_notes(labels: Classes, held_out: Sequence[Outcome]) -> list[str]:
         for dimension, limits in own.items():
             values = [value for one in findings if (value := one.measures.get(f"{dimension}_mm")) is not None]
             facts = [f"the taught ones measure {min(values):.2f} to {max(values):.2f} mm"] if values else []
-            if beyond := sum(not is_within(value, limits) for value in values):
+            if doubts := [doubt for one in findings if (doubt := one.measures.get(uncertainty_key(dimension)))]:
+                facts.append(f"a measure is uncertain by about {median(doubts):.2g} mm")
+            outcomes = Counter(conformity(one.measures, dimension, limits) for one in findings)
+            if beyond := outcomes["beyond"]:
                 facts.append(f"{beyond} of {len(findings)} would fail")
-            if lacking := len(findings) - len(values):
+            if uncertain := outcomes["uncertain"]:
+                facts.append(f"{uncertain} of {len(findings)} are within that of a limit, and would go to review")
+            if lacking := outcomes["lacking"]:
                 facts.append(f"{lacking} of {len(findings)} cannot be measured, and would not pass")
             if name not in labels.passing:
                 facts.append("it fails at any size, by --expect")

@@ -41,6 +41,10 @@ Aspect = Literal[
     "cut_patch",
     "near_patch",
     "hole",
+    "speck",
+    "cut_speck",
+    "ghost",
+    "smear",
 ]
 Coverage = Mapping[Aspect, float]
 _Bound = Annotated[float, Meta(ge=0, le=1e9)]
@@ -62,6 +66,7 @@ SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
 CLOTH_FLOOR = 0.38  # pictures of a taught cloth read up to 0.31, and nine in ten of another cloth more than this
+SMEAR_FLOOR = 2.9  # the real ribbed belt reads up to 2.25, and over 3.2 when a smeared screw looks like a bolt
 CLUTTER_FLOOR = 1.0  # a judge scales what it left out so that an object on a clean belt reads above this
 # An object that reads this many times more than all but a few taught pictures is no part of the belt.
 OUTLIER_FACTOR = 2
@@ -196,9 +201,11 @@ RULES: dict[Aspect, Rule] = {
         partial(_ratio_interval, CLUTTER_FLOOR),
     ),
 }
-# The parts task's matched filter finds the same kinds of object, on a scale of its own.
+# The parts task's matched filter and fine search find the same kinds of object, on scales of their own.
 RULES |= {"patch": RULES["faint"], "cut_patch": RULES["cut"]}
 RULES |= {"near_patch": RULES["touching"], "hole": RULES["touching"]}
+RULES |= {"speck": RULES["small"], "cut_speck": RULES["cut"], "ghost": RULES["faint"]}
+RULES["smear"] = Rule(RULES["blurred"].reason, partial(_ratio_interval, SMEAR_FLOOR))
 CODES = frozenset(rule.reason.code for rule in RULES.values())
 
 

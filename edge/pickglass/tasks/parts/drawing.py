@@ -10,7 +10,7 @@ from pickglass.inspection.coverage import CLUTTER_FLOOR, RULES, CoverageLimits
 from pickglass.inspection.overlay import COLOURS, draw_tag
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment
-from pickglass.tasks.parts.unclassified import UnclassifiedObject
+from pickglass.tasks.parts.unclassified import BLUR, UnclassifiedObject
 from pickglass.tasks.parts.window import Floats
 
 FULL_SCALE_SIDE = 800  # px; lines and tags grow with the canvas, and have their nominal size at this shorter side
@@ -39,7 +39,7 @@ def draw_objects(
         text = f"damaged {finding.label}" if finding.code == "damaged" else f"{finding.label} {finding.score:.0%}"
         text = f"{finding.label} out of tolerance" if finding.code == "out_of_tolerance" else text
         _outline(canvas, part.window.to_frame(part.contour), text, finding.verdict, scale)
-    # A belt's clutter could fill the picture if all were drawn. "blurred" is a reading of a part, not another object.
+    # A belt's clutter could fill the picture if all were drawn.
     stopped = [one for one in unclassified if one.strength > limits.intervals.get(one.kind, (0, CLUTTER_FLOOR))[1]]
     strongest = {RULES[one.kind].reason.code: one for one in sorted(stopped, key=lambda one: one.strength)}
     marked = np.zeros(canvas.shape[:2], np.uint8)
@@ -48,7 +48,7 @@ def draw_objects(
         points = window.to_frame(contour)
         x, y = np.clip(points.mean(axis=0), 0, np.array(marked.shape[::-1]) - 1).astype(int)
         # Edges and the matched filter may both find one object.
-        if kind != "blurred" and not marked[y, x]:
+        if kind not in BLUR and not marked[y, x]:
             cv2.fillPoly(marked, [points.astype(np.int32)], (1,))
             _outline(canvas, points, f"not judged: {code.removesuffix('_object')}", "review", scale)
 

@@ -135,6 +135,12 @@ def components(response: Image, magnitude: Image) -> list[EdgeComponent]:
     return found
 
 
+def reaches_border(hull: Contour, picture: Image) -> bool:
+    """Whether it touches an edge of the picture in which it was found."""
+    x, y, width, height = cv2.boundingRect(hull)
+    return min(x, y, picture.shape[1] - x - width, picture.shape[0] - y - height) == 0
+
+
 def _channels(planes: Planes, colour: Image) -> list[Planes]:
     """Brightness, and for colour two chroma channels, in which ribs and shadows hardly show."""
     if len(planes) == 1:

@@ -29,7 +29,7 @@ from pickglass.tasks.parts.drawing import draw_objects
 from pickglass.tasks.parts.features import SURFACE_FAMILIES, extract_features
 from pickglass.tasks.parts.paper.classifier import PaperClassifier, PaperHyperparameters, load_paper_classifier
 from pickglass.tasks.parts.prediction import CUT, MIN_CONFIDENCE, Prediction
-from pickglass.tasks.parts.search import NamedPart, ObjectsInView, find_objects
+from pickglass.tasks.parts.search import TOUCHING, NamedPart, ObjectsInView, find_objects
 from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME, Segment
 from pickglass.tasks.parts.settings import MAX_CLASSES, MAX_PARTS, PartsSettings, Scene, frame_size
 from pickglass.tasks.parts.sightings import sightings
@@ -38,6 +38,9 @@ from pickglass.tasks.parts.verifier import Verifier, load_verifier
 from pickglass.vision.boxes import Box, region_of
 
 OVERRULED_CONFIDENCE = MIN_CONFIDENCE / 2  # the most that a part keeps when a rule sends it to review
+# The confidence that a part needs if it was cut from a blob of several, which alters its outline. In scenes composed
+# from the real belt, 4 of 187 such parts were misnamed, at up to 0.7, and none of 107 others.
+SURE_PIECE = 0.75
 GATE_MASK = 96  # px a side
 # Before the stored names of the arrays of `truncated_classifier`, `verifier`, `band_verifier` and `damage_check`.
 PREFIXES = TRUNCATED_PREFIX, VERIFIER_PREFIX, BAND_PREFIX, DAMAGE_PREFIX = "piece.", "verifier.", "bands.", "damage."
@@ -157,6 +160,8 @@ class PartsJudge:
         gauge, findings = self.gauge or Gauge(image, mm_per_px), []
         for part in parts:
             finding = self._finding(part.prediction)
+            if part.segment.touches_another and finding.verdict == "pass" and part.prediction.confidence < SURE_PIECE:
+                finding = reviewed(finding, TOUCHING)
             finding = gauge.checked(image, part.segment, finding, self.scene, self.labels)
             if self.scene.segmenter != WHOLE_FRAME:
                 finding = structs.replace(finding, regions=[_region(image, part.segment, finding, mm_per_px)])

@@ -62,11 +62,8 @@ def bands(
     mixture = _mixture(weights, planes)
     surface = Background(fit_background(planes, belt, colour).coefficients @ mixture[:, None], 0).surface(belt.shape)
     known = belt.astype(np.float32)
-    residual = (_mixed(weights, planes) - surface[0]) * known
-    # Median polish takes out the ribs and rails that run along a whole row or column.
-    for lines in (residual, residual.T):
-        sample = np.sort(lines[::3], axis=0)
-        lines -= sample[len(sample) // 2].clip(-max_polish, max_polish)
+    residual = (mixed(weights, planes) - surface[0]) * known
+    polish(residual, max_polish)
     median = cv2.medianBlur(residual, 5)
     residual = median + (residual - median).clip(-max_speck, max_speck)
     # Normalised convolution: each mean is of the belt alone.
@@ -74,6 +71,13 @@ def bands(
     sums = [cv2.GaussianBlur(pair, (3, 3), SMOOTHING), *(cv2.blur(pair, (side, side)) for side in BOXES)]
     fine, middle, coarse = (np.asarray(own[..., 0] / (own[..., 1] + 1e-3), np.float32) for own in sums)
     return fine - middle, middle - coarse
+
+
+def polish(residual: Plane, most: float) -> None:
+    """Median polish, in place: it takes out the ribs and rails that run along a whole row or column, up to `most`."""
+    for lines in (residual, residual.T):
+        sample = np.sort(lines[::3], axis=0)
+        lines -= sample[len(sample) // 2].clip(-most, most)
 
 
 def faint_objects(
@@ -95,8 +99,7 @@ def faint_objects(
     found: list[tuple[Aspect, float, Contour]] = []
     for is_near, zone in ((False, open_belt), (True, ~open_belt))[: 1 + patterned]:
         for strength, hull, _ in edges.components(response & zone, response):
-            x, y, width, height = cv2.boundingRect(hull)
-            is_cut = min(x, y, belt.shape[1] - x - width, belt.shape[0] - y - height) == 0
+            is_cut = edges.reaches_border(hull, belt)
             kind: Aspect = "near_patch" if is_near else "cut_patch" if is_cut else "patch"
             found.append((kind, math.sqrt(strength * edges.OBJECT / (edges.UNIT * OBJECT_PIXELS)), hull))
     return found
@@ -116,15 +119,16 @@ def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | No
     core = depth > max(3, HOLE_RIM * depth.max())
     if cv2.contourArea(largest) < MIN_HOLE or not core.any():
         return None
-    mixed = cv2.blur(_mixed(matched.weights, part.planes), (5, 5))
-    levels = np.sort(box.of(mixed)[core])
+    mixture = cv2.blur(mixed(matched.weights, part.planes), (5, 5))
+    levels = np.sort(box.of(mixture)[core])
     low, high = (float(levels[int(share * len(levels))]) for share in HOLE_QUANTILES)
-    contrast = abs(cv2.mean(mixed, part.mask)[0] - cv2.mean(mixed, part.filled ^ 1)[0])
+    contrast = abs(cv2.mean(mixture, part.mask)[0] - cv2.mean(mixture, part.filled ^ 1)[0])
     # A part may have next to no contrast in this mixture, if the other classes differ in colour.
     return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
 
 
-def _mixed(weights: tuple[float, ...], planes: Planes) -> Plane:
+def mixed(weights: tuple[float, ...], planes: Planes) -> Plane:
+    """The channels' weighted sum."""
     return reduce(np.add, map(np.multiply, planes.astype(np.float32), _mixture(weights, planes)))
 
 

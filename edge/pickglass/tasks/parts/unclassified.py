@@ -17,14 +17,16 @@ import numpy as np
 from pickglass.inspection.coverage import Aspect, Coverage
 from pickglass.io.pictures import Image
 from pickglass.kernels.parts.gradients import flatten_border
-from pickglass.tasks.parts import edges
+from pickglass.tasks.parts import edges, fine_search
 from pickglass.tasks.parts.edges import EdgeMap
 from pickglass.tasks.parts.matched_filter import MatchedFilter, faint_objects, in_hole
 from pickglass.tasks.parts.segmentation import CLOSE_UP, Contour, Segment, Thumbnail, morphology, quantile
-from pickglass.tasks.parts.window import Planes, Window, grey_of
+from pickglass.tasks.parts.window import Planes, Window, frame_window, grey_of
 
 KINDS: tuple[Aspect, ...] = ("surplus", "cut", "faint", "small", "rail", "touching", "blurred")
 KINDS += ("patch", "cut_patch", "near_patch", "hole")  # of the matched filter
+KINDS += ("speck", "cut_speck", "ghost", "smear")  # of the fine search
+BLUR: tuple[Aspect, ...] = ("blurred", "smear")
 
 FAINT = 0.6  # of the faintest part's contrast; an object with weaker edges is faint
 SLIVER_DEPTH = 6  # thumbnail pixels; an object that reaches no further into the frame shows only one side
@@ -41,7 +43,7 @@ BLUR_FACTOR, BLUR_QUANTILE = 3, 0.75  # blur reads 1 if a part's contrast is so 
 
 
 class UnclassifiedObject(NamedTuple):
-    """Something that no part's name accounts for. The kind "blurred" is the blur of a part itself."""
+    """Something that no part's name accounts for. The kinds in BLUR are readings of a part, and no other object."""
 
     kind: Aspect
     strength: float
@@ -83,6 +85,7 @@ def find_unclassified(
         found += [UnclassifiedObject(*patch, thumbnail.window) for patch in patches]
         holes = ((part, in_hole(matched, part)) for part in parts)
         found += [UnclassifiedObject("hole", *hole, part.window) for part, hole in holes if hole]
+        found += _at_finer_scale(image, thumbnail, [*parts, *extents], belt, faintest, matched)
     elif not edge_map.ribbed:
         found += _out_of_focus(planes, belt, edge_map, thumbnail.window, faintest)
     radii = np.array([part.window.step * CLOSE_UP / 2 for part in parts])
@@ -134,13 +137,33 @@ def _on_open_belt(edge_map: EdgeMap, window: Window, faintest: float, min_span: 
         x, y, width, height = cv2.boundingRect(hull)
         kind: Aspect = "faint" if peak < FAINT * faintest else "surplus"
         weight = 1
-        if min(x, y, window.width - x - width, window.height - y - height) == 0:
+        if edges.reaches_border(hull, response):
             depth = min(x + width, y + height, window.width - x, window.height - y)
             # On a ribbed belt, a sliver looks like the end of a rib.
             kind, weight = "cut", SLIVER_WEIGHT if depth <= SLIVER_DEPTH and not ribbed else 1
         elif max(width, height) < min_span * max(window.width, window.height):
             kind = "small"
         found.append(UnclassifiedObject(kind, strength * weight, hull, window))
+    return found
+
+
+def _at_finer_scale(
+    image: Image, thumbnail: Thumbnail, parts: Sequence[Segment], belt: Image, faintest: float, matched: MatchedFilter
+) -> list[UnclassifiedObject]:
+    """What the fine search finds. `belt` is the thumbnail's open belt."""
+    window = frame_window(image, max(1, thumbnail.window.step / fine_search.ZOOM))
+    planes, found = window.resample(image, len(thumbnail.planes) == 3), []
+    if thumbnail.pattern:
+        objects = fine_search.on_patterned_belt(matched, planes, off_parts(window, parts))
+        smear = fine_search.smear(planes)
+        found += [UnclassifiedObject("smear", smear, part.contour, part.window) for part in parts]
+    else:
+        finer = np.asarray(cv2.resize(belt, planes.shape[:0:-1], interpolation=cv2.INTER_NEAREST), np.uint8)
+        objects = fine_search.on_plain_belt(matched, planes, finer, faintest)
+    for kind, strength, hull in objects:
+        if strength >= edges.NEGLIGIBLE:
+            is_cut = kind == "speck" and edges.reaches_border(hull, planes[0])
+            found.append(UnclassifiedObject("cut_speck" if is_cut else kind, strength, hull, window))
     return found
 
 

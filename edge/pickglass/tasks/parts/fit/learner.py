@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from pickglass.errors import PickglassError
-from pickglass.inspection.kit import parse_kit
+from pickglass.inspection.kit import expecting
 from pickglass.inspection.model import MIN_SIDE
 from pickglass.io.pictures import Image
 from pickglass.labels import Classes
@@ -165,17 +165,7 @@ def _labels(samples: Sequence[Sample], expect: str | None) -> Classes:
             f"give from 2 to {MAX_CLASSES} kinds, a folder each",
         )
     _check_counts(samples, names, "")
-    if expect is None or expect in names:
-        return Classes(names, names if expect is None else (expect,))
-    items = parse_kit(expect) or [(expect, 1)]
-    kit = dict(sorted(items))
-    if unknown := [name for name in kit if name not in names]:
-        remedy = f"choose one of {', '.join(names)}, or give a kit as {names[0]}=4,{names[1]}=2"
-        raise PickglassError(f"--expect names {unknown[0]!r}, which is not a class", remedy)
-    if len(kit) < len(items) or min(kit.values()) < 1 or sum(kit.values()) > MAX_PARTS:
-        remedy = f"name each part once, with at least 1 of each and at most {MAX_PARTS} in all"
-        raise PickglassError(f"--expect {expect} is not a kit that can be checked", remedy)
-    return Classes(names, tuple(kit), kit)
+    return expecting(names, expect, MAX_PARTS)
 
 
 def _check_counts(samples: Sequence[Sample], names: Sequence[str], which: str) -> None:

@@ -121,7 +121,7 @@ def test_a_calibrated_station_gives_length_and_width(model, angle):
     image = photo(Placed("bolt", (0.4, 0.5), angle))
     assert model.inspect(image).measures == {}
     finding = model.at_scale(belt.VIEW_MM / SIZE[1]).inspect(image)
-    assert finding.measures == pytest.approx({"length_mm": 40, "width_mm": 14}, abs=1.3)
+    assert (finding.measures["length_mm"], finding.measures["width_mm"]) == pytest.approx((40, 14), abs=1.3)
     (region,) = finding.regions
     assert region.x < 0.4 * SIZE[0] < region.x + region.width
 

@@ -9,34 +9,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pickglass
-from pickglass.inspection import model_file
+from pickglass.inspection import coverage, model_file
 from pickglass.inspection.coverage import magnification, uniformity
 from pickglass.labels import Grades
-from pickglass.simulation import weave
+from pickglass.simulation import prints, weave
 from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import list_dataset
 from pickglass.vision.block_texture import BlockTexture
+from tests.rigs.spoiling import blurred, covered, noisy
 from tests.tasks.defects.cloths import dataset_of, tiles
 
 STORED = Path(__file__).parents[1] / "fixtures" / "models-1"
 DISC = (480, 400)
-
-
-def noisy(values):
-    return np.clip(np.random.default_rng(0).normal(values, 1.5), 0, 255).astype(np.uint8)
-
-
-def covered(image, where, level):
-    image = image.copy()
-    image[where] = noisy(np.full(image[where].shape, level))
-    return image
-
-
-def blurred(image, where, sigma):
-    image = image.copy()
-    image[where] = noisy(cv2.GaussianBlur(image, (0, 0), sigma)[where])
-    return image
 
 
 def rescaled(image, zoom):
@@ -197,6 +182,41 @@ def test_a_model_taught_in_colour_does_not_pass_a_grey_picture(tmp_path):
     assert model.inspect(pictures[0]).verdict == "pass"
     assert model.inspect(grey).code == "no_colour"
     assert model.inspect(np.dstack([grey] * 3)).verdict != "pass"
+
+
+def speckle(seed, sigma=1.5):
+    """A soft texture, as of moulded plastic, under a sensor's noise."""
+    rng = np.random.default_rng(seed)
+    grains = sum(
+        size * cv2.GaussianBlur(rng.normal(size=(256, 256)), (0, 0), np.hypot(size, sigma)) for size in (0.5, 2)
+    )
+    return np.clip(rng.normal(150 + 60 * grains, 1.5), 0, 255).astype(np.uint8)
+
+
+def shortfall_after(pictures):
+    """The coverage rule of a print or an object that was taught on these pictures."""
+    judged = {"hidden": 0.0, "patterned": 1.0}
+    check = coverage.CoverageCheck(coverage.learn([coverage.read(image, None, judged, []) for image in pictures]))
+    return lambda image, region=None: (reason := check.shortfall(image, region, judged, None)) and reason.code
+
+
+def test_a_soft_texture_may_not_be_softer_or_coarser_than_taught():
+    shortfall, image = shortfall_after(map(speckle, range(30))), speckle(40)
+    assert not any(shortfall(speckle(seed)) for seed in range(40, 60))
+    assert shortfall(speckle(40, np.hypot(1.5, 1.5))) == "soft_patch"
+    assert shortfall(zoomed(image, 1.35).copy()) == "soft_patch"
+    assert shortfall(covered(image, np.s_[100:118, 60:120], 150)) == "soft_patch"
+
+
+def test_a_small_patch_on_a_print_is_seen_unless_it_is_masked():
+    rng = np.random.default_rng(0)
+    shortfall = shortfall_after(prints.printed(rng) for _ in range(30))
+    for image in (prints.printed(rng) for _ in range(10)):
+        y, x = rng.integers(20, 220, 2)
+        box, region = np.s_[y : y + 14, x : x + 14], np.ones(image.shape[:2], np.uint8)
+        patched = covered(image, box, image[box].mean(axis=(0, 1)))
+        region[box] = 0
+        assert [shortfall(image), shortfall(patched), shortfall(patched, region)] == [None, "soft_patch", None]
 
 
 def test_another_cloth_is_not_blamed_on_the_focus(knit_model):

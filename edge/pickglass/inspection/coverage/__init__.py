@@ -13,19 +13,25 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from pickglass.codes import Reason
-from pickglass.inspection.coverage import magnification, uniformity
+from pickglass.inspection.coverage import fine_detail, magnification, uniformity
 from pickglass.inspection.coverage.magnification import Matcher, Spectrum
 from pickglass.inspection.gate import most_outliers
 from pickglass.io.pictures import Image
 from pickglass.vision.block_texture import BlockTexture, block_texture
 
 # `selvedge` has no rule: it is the part of `hidden` that the cloth's own edges explain, even if none was taught.
+# Nor has `patterned`, with which a judge of prints or objects asks for the readings of fine detail.
 Aspect = Literal[
     "colour",
     "hidden",
     "selvedge",
     "smooth",
     "soft",
+    "patterned",
+    "fine_gap",
+    "medium_gap",
+    "coarseness",
+    "softness",
     "shade",
     "cloth",
     "scale",
@@ -63,6 +69,7 @@ MOST_BESIDE_SELVEDGE = 0.3
 MOST_AREA_SLACK = 0.2
 SMOOTH_FLOOR = 2.6  # good knit reads up to 2.0, or 2.4 when turned; a patch blurred by 3 px over 3
 SOFT_FLOOR = 1.5  # even cloth reads up to 1.3
+GAP_FLOOR = 3.2  # good prints of an even weave read up to 3.1, and nearly every covered spot of 12 px more
 SHADE_FLOOR = 1.35  # good real cloth reads up to 1.26
 SCALE_FLOOR = 1.5  # the taught scale reads about 0.5, and 0.85 times that scale about 2.5
 CLOTH_FLOOR = 0.38  # pictures of a taught cloth read up to 0.31, and nine in ten of another cloth more than this
@@ -100,6 +107,11 @@ def _ratio_interval(floor: float, taught: Sequence[float]) -> Interval:
     return 0.0, round(max(floor, _highest(taught) * (1 + _margin(len(taught)))), 3)
 
 
+def _softness_interval(taught: Sequence[float]) -> Interval:
+    """It is of the whole picture, and so steadier than a reading of the oddest place."""
+    return 0.0, round(_highest(taught) * (1 + _margin(len(taught)) / 2), 3)
+
+
 def _shade_interval(taught: Sequence[float]) -> Interval:
     """A print or an object is full of lighter and darker places, so there the reading says nothing."""
     return (0.0, NO_LIMIT) if median(taught) > SHADE_FLOOR else _ratio_interval(SHADE_FLOOR, taught)
@@ -125,6 +137,7 @@ def _clutter_interval(taught: Sequence[float]) -> Interval:
 
 
 _SOFT = Reason("soft_patch", "soft patch: part of the cloth is blurred or covered; lay it flat, and clear the view")
+_SOFTER = Reason("soft_patch", "soft: the texture is softer or coarser than taught; check the focus and the distance")
 # In the order in which they are tried: the first that applies names the cause.
 RULES: dict[Aspect, Rule] = {
     "colour": Rule(
@@ -141,6 +154,10 @@ RULES: dict[Aspect, Rule] = {
     ),
     "smooth": Rule(_SOFT, partial(_ratio_interval, SMOOTH_FLOOR)),
     "soft": Rule(_SOFT, partial(_ratio_interval, SOFT_FLOOR)),
+    "fine_gap": Rule(_SOFT, partial(_ratio_interval, GAP_FLOOR)),
+    "medium_gap": Rule(_SOFT, partial(_ratio_interval, GAP_FLOOR)),
+    "coarseness": Rule(_SOFTER, _softness_interval),
+    "softness": Rule(_SOFTER, _softness_interval),
     "shade": Rule(
         Reason("odd_patch", "odd patch: something lighter or darker lies on the cloth; clear the view"),
         _shade_interval,
@@ -217,22 +234,30 @@ class CoverageReadings(NamedTuple):
 
 
 def read(
-    image: Image, region: Image | None, judged: Coverage, sides: Sequence[int], blocks: BlockTexture | None = None
+    image: Image,
+    region: Image | None,
+    judged: Coverage,
+    sides: Sequence[int],
+    blocks: BlockTexture | None = None,
+    details: Sequence[str] = fine_detail.ALL,
 ) -> CoverageReadings:
     """Adds what cloth shows of itself to a judge's readings. A judge of cloth is one that reports `hidden`."""
     if "hidden" not in judged:
         return CoverageReadings(judged, {})
     bare, smooth, soft, shade = uniformity.measure(blocks or block_texture(image), region)
     fitting = (side for side in sides if side <= min(image.shape[:2]))
-    return CoverageReadings(
-        {**judged, "hidden": judged["hidden"] + bare, "smooth": smooth, "soft": soft, "shade": shade},
-        {side: magnification.spectrum(image, region, side) for side in fitting},
-    )
+    values: dict[Aspect, float] = {**judged, "smooth": smooth, "soft": soft, "shade": shade}
+    values["hidden"] += bare
+    if details and "patterned" in judged:
+        values.update(fine_detail.readings(image, region, details).items())
+    return CoverageReadings(values, {side: magnification.spectrum(image, region, side) for side in fitting})
 
 
 def learn(taught: Sequence[CoverageReadings], *, one_cloth: bool = False) -> CoverageLimits:
     """The tolerance interval of each reading that the taught pictures gave. `one_cloth`: no other is to pass."""
     values = {aspect: [own.coverage[aspect] for own in taught if aspect in own.coverage] for aspect in RULES}
+    for aspect in fine_detail.useless({name: values[name] for name in fine_detail.ALL}):
+        del values[aspect]
     patch = next((side for side in magnification.SIDES if all(side in own.spectra for own in taught)), None)
     spread = taught[:: -(-len(taught) // magnification.MOST_EXEMPLARS)]
     spectra = tuple(own.spectra[patch] for own in spread) if patch and len(spread) > 2 else ()
@@ -249,6 +274,7 @@ class CoverageCheck:
 
     def __init__(self, limits: CoverageLimits) -> None:
         self._limits = limits
+        self._details = [name for name in fine_detail.ALL if name in limits.intervals]
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -260,7 +286,7 @@ class CoverageCheck:
         """Why the picture may not pass, if something was left out that the teaching does not explain."""
         values, limits = dict(judged), self._limits
         if "smooth" in limits.intervals:
-            readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks)
+            readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks, self._details)
             values |= readings.coverage
             for spectrum in readings.spectra.values():
                 values["scale"], values["cloth"] = self._matcher.compare(spectrum)

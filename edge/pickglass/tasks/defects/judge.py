@@ -81,6 +81,8 @@ class DefectJudge:
         covered: dict[Aspect, float] = {"area": image.shape[0] * image.shape[1], "hidden": 1 - share}
         if cloth is not None and ends_in_selvedges(view.image, cloth, MASK_CELL):
             covered["selvedge"] = 1 - share
+        if not self.settings.bank_is_main:
+            covered["patterned"] = 1.0
         if self.settings.config.colour:
             covered["colour"] = colour_of(image)
             if self.detector and not covered["colour"] and finding.verdict != "pass":  # it takes grey for a wrong dye

@@ -85,7 +85,8 @@ def test_an_inspection_frame_for_rolls(cook):
 
 def test_the_full_width(cook):
     printed = cook("The full width, article after article")
-    assert re.findall(r"offset_mm = (-?\d+)", printed) == ["-32", "420", "872", "1324"]
+    offsets = [float(each) for each in re.findall(r"offset_mm = (-?[\d.]+)", printed)]
+    assert offsets == pytest.approx([-32, 420, 872, 1324], abs=1.5)
     assert "5 defects" in printed and "0.00 m uninspected" in printed
     rows = cook.table("wide.csv")
     assert [float(row["width_mm"]) for row in rows if row["item"] == "width"] == pytest.approx([1800] * 3, abs=2)

@@ -1,4 +1,4 @@
-"""120,000 mutated inputs, under caps on memory and time. Repeat one with python -m tests.fuzzing."""
+"""Mutated inputs, under caps on memory and time. Repeat one with python -m tests.fuzzing."""
 
 import tempfile
 
@@ -7,6 +7,10 @@ from tests import fuzzing
 
 CASES = {
     "labels": 35_000,
+    "workbooks": 3_000,
+    "station_files": 10_000,
+    "tunings": 1_000,
+    "videos": 3_000,
     "pictures": 30_000,
     "damaged_models": 15_000,
     "resealed_models": 10_000,

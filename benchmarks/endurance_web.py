@@ -136,7 +136,7 @@ def run(folder, model, web, seconds):
         "frames": len(judged),
         "failing": sum(result.verdict == "fail" for result in judged),
         "lost": counters["frames_skipped"] + counters["frames_lost"],
-        "uninspected places": sum(item["item"] == "uninspected" for item in rows),
+        "uninspected places": sum(item["item"] == "uninspected" and item["what"] != "stopping" for item in rows),
         "megapixels a second": round(len(judged) * SHAPE[0] * SHAPE[1] / seconds / 1e6, 1),
         "cores": round(load, 2),
         "peak MB": round(usage["peak MB"]),

@@ -1,4 +1,4 @@
-"""Seeded fuzzing of the label reader, the picture reader and the model loader, in a child process with caps."""
+"""Seeded fuzzing of the readers of users' files and requests, in a child process with caps."""
 
 import json
 import subprocess

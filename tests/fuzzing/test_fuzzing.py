@@ -15,6 +15,10 @@ SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
     [
         ("labels", 1500),
         ("pictures", 1500),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in (("workbooks", 500), ("station_files", 1000), ("tunings", 50), ("videos", 200))
+        ),
         ("damaged_models", 300),
         ("resealed_models", 200),
         ("hostile_models", 60),

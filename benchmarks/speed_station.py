@@ -1,5 +1,6 @@
 """The station beside a bare loop, its start, its journal's growth and its memory. Use a quiet machine."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -44,6 +45,34 @@ def acknowledged_rate(folder, model, frames, broker):
         last = station.status(listener, lambda status: status["uptime_s"] > first["uptime_s"] + SECONDS - 0.5)
         assert station.stop() == 0
     return (last["seq"] - last["backlog"] - first["seq"] + first["backlog"]) / (last["uptime_s"] - first["uptime_s"])
+
+
+def on_wide_frames(root, broker):
+    """A defects station on one core, so that keeping the failed pictures counts in full."""
+    rng, size = np.random.default_rng(0), (1920, 1080)
+    root.mkdir()
+    pickglass.train("defects", {"good": [weave.cloth(rng, 256, 256) for _ in range(24)]}).save(root / "cloth.npz")
+    for name in "good", "failing":
+        (root / name / "frames").mkdir(parents=True)
+        for number in range(6):
+            cloth = weave.cloth(rng, *size)
+            frame = cloth if name == "good" else weave.plant(rng, cloth, "hole")[0]
+            cv2.imwrite(str(root / name / "frames" / f"{number}.pgm"), frame)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        good, failing = (
+            acknowledged_rate(root / name, root / "cloth.npz", root / name / "frames", broker)
+            for name in ("good", "failing")
+        )
+        bare = bare_rate(root / "cloth.npz", root / "good" / "frames")
+    finally:
+        os.sched_setaffinity(0, cores)
+    for path, ours, peer in (
+        ("good frames, against decode + inspect", good, bare),
+        ("failing, against good", failing, good),
+    ):
+        row(f"defects at 1920x1080 on one core: {path}", f"{ours:.1f}/s", f"{peer:.1f}/s", f"{ours / peer:.0%}", "85%")
 
 
 def to_first_result(folder, model, frames, broker, name):
@@ -121,7 +150,8 @@ def main():
         for name, folder in ("grey JPEG", root / "jpeg"), ("colour PNG", frames):
             ours, peer = acknowledged_rate(root / name, model, folder, broker), bare_rate(model, folder)
             path = f"results journalled and acknowledged, 288 px {name}, 60% kept, against decode + inspect"
-            row(path, f"{ours:.0f}/s", f"{peer:.0f}/s", f"{ours / peer:.0%}", "at least 50%")
+            row(path, f"{ours:.0f}/s", f"{peer:.0f}/s", f"{ours / peer:.0%}", "85%")
+        on_wide_frames(root / "wide-cloth", broker)
         laps = [(to_first_result(root / f"s{k}", model, frames, broker, f"s{k}"), to_import()) for k in range(9)]
         ours, peer = map(statistics.median, zip(*laps, strict=True))
         path = "station's start to its first result at a subscriber, against importing numpy, cv2 and paho"

@@ -1,11 +1,14 @@
 # Types for row loops that the C compiler vectorises: AVX2 on x86-64 and NEON on aarch64, from one source.
 # A function that returns `hot` (a void) is compiled once per instruction set, and the loader picks one.
+# A module whose loops are long enough for AVX-512 too begins with `# distutils: define_macros=PG_LONG_ROWS`.
 # `in*` and `out*` are restrict pointers: an `out` row must not overlap any other row of the call.
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 cdef extern from *:
     """
-    #if defined(__x86_64__) && defined(__GLIBC__)
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(PG_LONG_ROWS) && __GNUC__ >= 12
+    #define PG_HOT __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+    #elif defined(__x86_64__) && defined(__GLIBC__)
     #define PG_HOT __attribute__((target_clones("avx2", "default")))
     #else
     #define PG_HOT __attribute__((noinline))

@@ -1,15 +1,16 @@
+# distutils: define_macros=PG_LONG_ROWS
 """Runs a plan of integer filters over a window of cloth. tasks/defects/filter_bank.py writes the plans.
 
 All planes lie in one int16 arena, with zeros around them and between their rows, so that a filter is one long loop
 over a plane and a mask restores the zeros. Every plane that is read holds values within LIMIT of zero: sixteen of them
-then add up in 16 bits.
+then add up in 16 bits. Loops run on into the padding, to the end of a BLOCK, so that none has a scalar remainder.
 """
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
-from rows cimport hot, in_i16, out_i16, out_i32
+from rows cimport hot, in_i16, in_i32, out_i16, out_i32
 
 cdef enum:
     LIMIT = 2047
@@ -20,8 +21,13 @@ cdef enum:
     REFITS = 24
     SAMPLED_FROM = 96  # rows, from which a plane's mean is taken from a third of them
 
+cpdef enum Size:
+    BLOCK = 32  # cells: whole vectors on any processor
+
 cpdef enum Op:
-    DETREND, SUBTRACT_LAGS, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH, BANDPASS, LINE, EDGE, MEASURE
+    DETREND, SUBTRACT_LAGS, HALVE_MAGNITUDE, HALVE_X, HALVE_Y, SMOOTH
+    BANDPASS, LINE, EDGE, EXTREMES  # each of these also finds its target's extremes
+    MEASURE  # follows one of those
 
 cdef struct Step:
     int32_t op, source, target, mask, width, height, stride
@@ -30,9 +36,13 @@ cdef struct Step:
 cdef struct Axis:
     int cells
     int starts[GRID + 1]
-    int16_t terms[3][MAX_SIDE]  # 1, a slope and a parabola: orthogonal, and within 1024
+    int32_t terms[3][MAX_SIDE]  # 1, a slope and a parabola: orthogonal, and within 1024
     double means[3][GRID]  # of the terms, in each cell
     double norms[3]
+
+
+cdef inline Py_ssize_t whole_blocks(Py_ssize_t count) noexcept nogil:
+    return count + <Py_ssize_t>BLOCK - 1 & -<Py_ssize_t>BLOCK
 
 
 cdef inline int16_t clamped(int16_t value) noexcept nogil:
@@ -46,7 +56,7 @@ cdef hot add_row(in_i16 row, out_i32 sums, int width) noexcept nogil:
         sums[x] += row[x]
 
 
-cdef hot subtract_curve(out_i16 row, in_i16 slope, in_i16 parabola, int width, const int32_t* weights) noexcept nogil:
+cdef hot subtract_curve(out_i16 row, in_i32 slope, in_i32 parabola, int width, const int32_t* weights) noexcept nogil:
     cdef int32_t level = weights[0] + (1 << 15), tilt = weights[1], curvature = weights[2]
     cdef Py_ssize_t x
     for x in range(width):
@@ -149,20 +159,26 @@ cdef void detrend(int16_t* plane, const Step* step) noexcept nogil:
         subtract_curve(plane + y * step.stride, across.terms[1], across.terms[2], step.width, weights)
 
 
+cdef inline int16_t partners(const int16_t* at, Py_ssize_t a, Py_ssize_t b, Py_ssize_t c, Py_ssize_t d) noexcept nogil:
+    """The sum of the values at four offsets, forward and back."""
+    return at[a] + at[-a] + at[b] + at[-b] + at[c] + at[-c] + at[d] + at[-d]
+
+
 cdef hot add_lags(in_i16 row, out_i16 total, const Py_ssize_t* at, int width) noexcept nogil:
     """Four lags at a time, so that the addresses stay in registers."""
     cdef Py_ssize_t x, a = at[0], b = at[1], c = at[2], d = at[3]
     for x in range(width):
-        total[x] = row[x + a] + row[x - a] + row[x + b] + row[x - b] + row[x + c] + row[x - c] + row[x + d] + row[x - d]
+        total[x] = partners(row + x, a, b, c, d)
 
 
 cdef hot subtract_mean(
-    in_i16 row, in_i16 first_sums, in_i16 second_sums, in_i16 reciprocals, out_i16 out, int width
+    in_i16 row, in_i16 sums, const Py_ssize_t* at, in_i16 reciprocals, out_i16 out, int width
 ) noexcept nogil:
-    cdef Py_ssize_t x
+    """Adds the other four lags to `sums`, and takes the mean from the row."""
+    cdef Py_ssize_t x, a = at[0], b = at[1], c = at[2], d = at[3]
     cdef int16_t total, mean
     for x in range(width):
-        total = first_sums[x] + second_sums[x]
+        total = sums[x] + partners(row + x, a, b, c, d)
         mean = (total * reciprocals[x]) >> 16
         out[x] = clamped(row[x] - mean)
 
@@ -170,44 +186,47 @@ cdef hot subtract_mean(
 cdef void fill_reciprocals(const int32_t* lags, int y, int width, int height, int16_t* reciprocals) noexcept nogil:
     """For each pixel of a row, 2^16 over the number of its partners that lie in the window."""
     cdef int16_t change[MAX_SIDE + 1]
-    cdef int x, k, sign, dx, count = 0
-    cdef int16_t current = 0
-    for x in range(width + 1):
-        change[x] = 0
+    cdef Py_ssize_t x = 0, k, sign, dx, reach = 0, count = 0
+    cdef int16_t current = 65535 // 2
+    memset(change, 0, (width + 1) * sizeof(int16_t))
     for k in range(2 * LAGS):
         sign = 1 - 2 * (k & 1)
         dx = sign * lags[k & ~1]
         if 0 <= y + sign * lags[k | 1] < height:
             change[min(max(-dx, 0), width)] += 1
             change[max(min(width - dx, width), 0)] -= 1
-    for x in range(width):
+            reach = max(reach, dx, -dx)
+    while x < width:
         if change[x]:
             count += change[x]
-            current = 65535 // max(count, 2)
+            current = 65535 // <int>max(count, 2)
         reciprocals[x] = current
+        x += 1
+        if x == reach + 1:  # nothing changes until as far from the other end
+            for k in range(x, width - reach):
+                reciprocals[k] = current
+            x = max(x, width - reach)
 
 
 cdef void subtract_lags(const int16_t* plane, int16_t* out, const Step* step, const int32_t* lags) noexcept nogil:
     """Each pixel less the mean of its partners: those at each lag (dx, dy), forward and back, within the window."""
-    cdef int16_t first_sums[MAX_SIDE]
-    cdef int16_t second_sums[MAX_SIDE]
+    cdef int16_t sums[MAX_SIDE]
     cdef int16_t reciprocals[MAX_SIDE]
+    cdef uint8_t changes[MAX_SIDE + 1]  # the rows at which a partner enters or leaves the window
     cdef Py_ssize_t at[LAGS]
     cdef const int16_t* row
     cdef int y, k
-    cdef bint changed
+    memset(changes, 0, step.height)
     for k in range(LAGS):
         at[k] = lags[2 * k + 1] * step.stride + lags[2 * k]
+        y = min(lags[2 * k + 1], step.height)
+        changes[y] = changes[step.height - y] = True
     for y in range(step.height):
-        changed = y == 0
-        for k in range(LAGS):
-            changed |= y == lags[2 * k + 1] or y == step.height - lags[2 * k + 1]
-        if changed:
+        if y == 0 or changes[y]:
             fill_reciprocals(lags, y, step.width, step.height, reciprocals)
         row = plane + y * step.stride
-        add_lags(row, first_sums, at, step.width)
-        add_lags(row, second_sums, at + 4, step.width)
-        subtract_mean(row, first_sums, second_sums, reciprocals, out + y * step.stride, step.width)
+        add_lags(row, sums, at, step.width)
+        subtract_mean(row, sums, at + 4, reciprocals, out + y * step.stride, step.width)
 
 
 cdef inline int16_t binomial(int16_t a, int16_t b, int16_t c, int16_t d) noexcept nogil:
@@ -216,10 +235,17 @@ cdef inline int16_t binomial(int16_t a, int16_t b, int16_t c, int16_t d) noexcep
     return total >> 3
 
 
-cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = binomial(plane[2 * i - 1], plane[2 * i], plane[2 * i + 1], plane[2 * i + 2]) & mask[i]
+cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, const Step* step) noexcept nogil:
+    """args[0] is the source's stride. If that is twice the target's, the whole plane is taken as one row."""
+    cdef Py_ssize_t i, y, stride = step.stride, source_stride = step.args[0], rows = step.height
+    cdef Py_ssize_t count = min(step.width + 15 & -16, stride)
+    cdef const int16_t* row
+    if source_stride == 2 * stride:
+        rows, count = 1, whole_blocks(stride * rows)
+    for y in range(rows):
+        row = plane + y * source_stride
+        for i in range(count):
+            out[y * stride + i] = binomial(row[2 * i - 1], row[2 * i], row[2 * i + 1], row[2 * i + 2]) & mask[i]
 
 
 cdef hot halve_y(in_i16 plane, out_i16 out, Py_ssize_t stride, Py_ssize_t height) noexcept nogil:
@@ -255,47 +281,54 @@ cdef hot smooth(in_i16 plane, out_i16 out, Py_ssize_t step, Py_ssize_t count) no
 
 
 cdef hot bandpass(
-    in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count
+    in_i16 plane, in_i16 centre, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count, int16_t* found
 ) noexcept nogil:
     """Centre minus surround: `centre` less the triangle filter of `plane`."""
     cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = clamped(centre[i] - triangle(plane + i, step)) & mask[i]
-
-
-cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, a = at[0], b = at[1], c = at[2], d = at[3]
-    for i in range(count):
-        out[i] = mask[i] & (
-            plane[i] + plane[i + a] + plane[i - a] + plane[i + b] + plane[i - b]
-            + plane[i + c] + plane[i - c] + plane[i + d] + plane[i - d]
-        )
-
-
-cdef hot edge(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        out[i] = (plane[i + step] + plane[i + 2 * step] - plane[i - step] - plane[i - 2 * step]) & mask[i]
-
-
-cdef hot extremes(in_i16 plane, Py_ssize_t count, int64_t* out) noexcept nogil:
-    """The maximum and the negated minimum, times 16."""
     cdef int16_t high = 0, low = 0
+    for i in range(whole_blocks(count)):
+        out[i] = clamped(centre[i] - triangle(plane + i, step)) & mask[i]
+        high, low = max(high, out[i]), min(low, out[i])
+    found[0], found[1] = high, low
+
+
+cdef hot line(in_i16 plane, in_i16 mask, out_i16 out, const int32_t* at, Py_ssize_t count, int16_t* found) noexcept nogil:
+    cdef Py_ssize_t i, a = at[0], b = at[1], c = at[2], d = at[3]
+    cdef int16_t high = 0, low = 0
+    for i in range(whole_blocks(count)):
+        out[i] = plane[i] + partners(plane + i, a, b, c, d) & mask[i]
+        high, low = max(high, out[i]), min(low, out[i])
+    found[0], found[1] = high, low
+
+
+cdef hot edge(in_i16 plane, in_i16 mask, out_i16 out, Py_ssize_t step, Py_ssize_t count, int16_t* found) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(count):
-        high = max(high, plane[i])
-        low = min(low, plane[i])
-    out[0], out[1] = 16 * high, -16 * low
+    cdef int16_t high = 0, low = 0
+    for i in range(whole_blocks(count)):
+        out[i] = (plane[i + step] + plane[i + 2 * step] - plane[i - step] - plane[i - 2 * step]) & mask[i]
+        high, low = max(high, out[i]), min(low, out[i])
+    found[0], found[1] = high, low
 
 
-cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
+cdef hot extremes(in_i16 plane, Py_ssize_t count, int16_t* found) noexcept nogil:
+    """The maximum and the minimum, or zero. Two halves are read at once, so that neither waits for its last result."""
+    cdef Py_ssize_t i, half = whole_blocks((count + 1) // 2), second = whole_blocks(count) - half
+    cdef int16_t high = 0, low = 0, other_high = 0, other_low = 0
+    for i in range(half):
+        high, low = max(high, plane[i]), min(low, plane[i])
+        other_high, other_low = max(other_high, plane[second + i]), min(other_low, plane[second + i])
+    found[0], found[1] = max(high, other_high), min(low, other_low)
+
+
+cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int16_t one, int64_t* out) noexcept nogil:
+    """`one` makes the sum a dot product, for which x86-64 has one instruction."""
     cdef int16_t size
     cdef int32_t total = 0  # cannot overflow: a value is at most 9 * LIMIT, and a call has under 96 rows
     cdef Py_ssize_t i
     for i in range(count):
         size = abs(plane[i])
         size = min(size, ceiling)
-        total += size
+        total += size * one
     out[0] += total
 
 
@@ -305,15 +338,15 @@ cdef int64_t mean_magnitude(const int16_t* plane, const Step* step, int16_t ceil
     cdef int64_t total = 0
     while y < step.height:
         count = min(run, step.height - y)
-        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, &total)
+        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, step.width > 0, &total)
         rows += count
         y += 3 * run
     return 16 * total // (rows * step.width)
 
 
-cdef void measure(const int16_t* plane, const Step* step, int64_t* out) noexcept nogil:
-    """Highest, lowest negated, mean magnitude, and that mean with outliers clipped at twice it."""
-    extremes(plane, step.stride * step.height, out)
+cdef void measure(const int16_t* plane, const Step* step, const int16_t* found, int64_t* out) noexcept nogil:
+    """Times 16: highest, lowest negated, mean magnitude, and that mean with outliers clipped at twice it."""
+    out[0], out[1] = 16 * found[0], -16 * found[1]
     out[2] = mean_magnitude(plane, step, 32767)
     out[3] = mean_magnitude(plane, step, min(out[2] // 8 + 1, 32767))
 
@@ -341,6 +374,7 @@ def run(
     cdef const int16_t* mask
     cdef int16_t* source
     cdef int16_t* target
+    cdef int16_t found[2]
     cdef Py_ssize_t i, count
     with nogil:
         for i in range(step.height):
@@ -356,19 +390,21 @@ def run(
             elif step.op == HALVE_MAGNITUDE:
                 halve_magnitude(source, target, step.stride, step.height)
             elif step.op == HALVE_X:
-                halve_x(source, mask, target, count)
+                halve_x(source, mask, target, step)
             elif step.op == HALVE_Y:
                 halve_y(source, target, step.stride, step.height)
             elif step.op == SMOOTH:
                 smooth(source, target, step.args[0], count)
             elif step.op == BANDPASS:
-                bandpass(source, &arena[step.args[1]], mask, target, step.args[0], count)
+                bandpass(source, &arena[step.args[1]], mask, target, step.args[0], count, found)
             elif step.op == LINE:
-                line(source, mask, target, step.args, count)
+                line(source, mask, target, step.args, count, found)
             elif step.op == EDGE:
-                edge(source, mask, target, step.args[0], count)
+                edge(source, mask, target, step.args[0], count, found)
+            elif step.op == EXTREMES:
+                extremes(source, count, found)
             else:
-                measure(source, step, &statistics[step.args[0], 0])
+                measure(source, step, found, &statistics[step.args[0], 0])
 
 
 def erase(
@@ -380,6 +416,7 @@ def erase(
     """
     cdef int left, top, right, bottom, first, last, stop, y
     cdef const int32_t* plane
+    cdef int16_t found[2]
     cdef Py_ssize_t i
     left, top, right, bottom = box
     with nogil:
@@ -390,4 +427,5 @@ def erase(
             stop = min((bottom >> plane[5]) + footprints[i, 1] + 1, plane[2])
             for y in range(max((top >> plane[5]) - footprints[i, 1], 0), stop):
                 memset(&arena[plane[0] + y * plane[3] + first], 0, 2 * max(last - first, 0))
-            extremes(&arena[plane[0]], plane[2] * plane[3], &peaks[i, 0])
+            extremes(&arena[plane[0]], plane[2] * plane[3], found)
+            peaks[i, 0], peaks[i, 1] = 16 * found[0], -16 * found[1]

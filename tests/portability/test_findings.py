@@ -1,4 +1,4 @@
-"""A model taught here finds the same on a Pi's processor, and on an x86-64 without AVX2."""
+"""A model taught here finds the same on a Pi's processor, and on an x86-64 with narrower vectors."""
 
 import json
 import os
@@ -53,7 +53,8 @@ def test_aarch64(line, cases, here, tmp_path):
 @pytest.mark.skipif(
     "OPENBLAS_CORETYPE" in os.environ, reason="OPENBLAS_CORETYPE forces instructions that the emulated CPU may lack"
 )
-def test_x86_64_without_avx2(cases, here):
+@pytest.mark.parametrize("cpu", ["Nehalem", "Haswell"], ids=["without AVX2", "without AVX-512"])
+def test_an_older_x86_64(cpu, cases, here):
     need_packages("qemu-user-static")
-    emulated = "qemu-x86_64-static", "-cpu", "Nehalem", sys.executable
+    emulated = "qemu-x86_64-static", "-cpu", cpu, sys.executable
     assert_same(here, json.loads(run(*emulated, probe.__file__, cases).stdout)["findings"])

@@ -75,3 +75,32 @@ def differences(window, max_shift):
         patches = np.lib.stride_tricks.sliding_window_view(around, (height, width))
         sums += abs(patches - patches[0, max_shift]).sum(axis=(2, 3))
     return sums
+
+
+def signature(differences, max_shift, fine_spreads):
+    """Of a grey window. Without its differences if it allows less than three quarters of the model's shift."""
+    reach, unit = len(differences) - 1, max_shift // 16
+    diagonal = [(dy, dx) for dy in (1, 2, 3) for dx in (-3, -1, 1, 3)]
+    weave = np.full((3, 12), np.nan)
+    if reach >= 0.75 * max_shift:
+        shifts = [(0, k) for k in range(1, 13)], [(k, 0) for k in range(1, 13)], diagonal
+        weave = np.log([[differences[unit * dy, reach + unit * dx] + 64 for dy, dx in own] for own in shifts])
+    weave -= weave.mean(axis=1, keepdims=True)
+    return np.concatenate([weave[0], weave[1], [np.nan] * 2, weave[2] / 2, fine_spreads / 2])
+
+
+def thread_run(profile, mean):
+    """(start, length), by trying every run."""
+    runs = [(start, stop) for stop in range(1, len(profile) + 1) for start in range(stop)]
+    for _ in range(2):
+        sums = np.cumsum([0, *(5 * profile.astype(int) - 2 * mean)])
+        start, stop = runs[np.argmax([sums[stop] - sums[start] for start, stop in runs])]
+        mean = int(profile[start:stop].sum()) // (stop - start)
+    return start, stop - start
+
+
+def strip_profile(grey, shifts):
+    """Each strip's mean grey + 16, and its mean absolute difference at each shift."""
+    rows, width = len(grey) - 2, (grey.shape[1] - 4) // 8 * 8
+    centre, *others = (grey[y : y + rows, 2 + x : 2 + x + width].astype(int) for x, y in [(0, 0), *shifts])
+    return np.reshape([centre + 16, *(abs(centre - other) for other in others)], (-1, rows, width // 8, 8)).mean((1, 3))

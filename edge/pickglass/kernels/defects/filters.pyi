@@ -3,6 +3,9 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+class Size(IntEnum):
+    BLOCK = 32
+
 class Op(IntEnum):
     DETREND = 0
     SUBTRACT_LAGS = 1
@@ -13,7 +16,8 @@ class Op(IntEnum):
     BANDPASS = 6
     LINE = 7
     EDGE = 8
-    MEASURE = 9
+    EXTREMES = 9
+    MEASURE = 10
 
 def run(
     window: NDArray[np.uint8],

@@ -1,27 +1,31 @@
 """The filter bank's search of a frame: it scores each window against the normal model, and outlines what fails."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice, takewhile
+from functools import partial
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.io.pictures import Image
+from pickglass.kernels.defects import scores
+from pickglass.spare_cores import run_all
 from pickglass.tasks.defects import decision
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.drawing import heat_of
 from pickglass.tasks.defects.features import filter_window, window_features
-from pickglass.tasks.defects.normal_model import NormalModel, window_z_score
-from pickglass.tasks.defects.regions import Anomaly, find_anomalies
+from pickglass.tasks.defects.normal_model import NormalModel
+from pickglass.tasks.defects.regions import find_anomalies
 from pickglass.tasks.defects.settings import DefectSettings
 from pickglass.tasks.defects.view import View
 from pickglass.vision.boxes import Box
 
 MAX_ANOMALIES_PER_WINDOW = 8
 MAX_PLACES = 100  # beyond this many, each window gives only its worst
+SHARED_FROM = 4  # windows: for fewer, waking a thread costs as much as it saves
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,35 @@ class BankSearch:
     normal: NormalModel
     scorer: Scorer
 
-    def places(self, view: View, windows: Sequence[Box]) -> tuple[list[ScoredBox], float]:
-        """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`."""
-        places: list[ScoredBox] = []
-        max_distance = 0.0
-        log_tests = log_test_count(view.taught_windows, self.settings.window_area) if windows else 0.0
+    def places(
+        self, view: View, windows: Sequence[Box], other_jobs: Sequence[Callable[[], object]] = ()
+    ) -> tuple[list[ScoredBox], float]:
+        """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`.
+
+        A large frame's windows are shared between idle cores, after the `other_jobs`.
+        """
+        if not windows:
+            return [], 0.0
+        log_tests = log_test_count(view.taught_windows, self.settings.window_area)
         # A check or a print may be larger than a cut window, and then the learned detector tells the article.
         signed = view.signed_windows(are_cut_ones_too=self.settings.bank_is_main)
-        for box in windows:
-            most = MAX_ANOMALIES_PER_WINDOW if len(places) < MAX_PLACES else 1
-            found, distance = self._judge_window(view.image, box, log_tests, most, box in signed)
-            places += found
-            max_distance = max(max_distance, distance)
-        return places, max_distance
+        found: list[list[ScoredBox]] = [[] for _ in windows]
+        distances = [0.0] * len(windows)
+
+        def judge(number: int, box: Box) -> None:
+            most = MAX_ANOMALIES_PER_WINDOW if sum(map(len, found[:number])) < MAX_PLACES else 1
+            found[number], distances[number] = self._judge_window(view.image, box, log_tests, most, box in signed)
+
+        jobs = [partial(judge, number, box) for number, box in enumerate(windows)]
+        if len(windows) >= SHARED_FROM:
+            run_all([*other_jobs, *jobs])
+        else:
+            for job in jobs:
+                job()
+        places: list[ScoredBox] = []
+        for own in found:  # a window that began before the last had ended may have found too many
+            places += own if len(places) < MAX_PLACES else own[:1]
+        return places, max(distances)
 
     def add_heat(self, view: View, windows: Sequence[Box], heat: NDArray[np.int16]) -> None:
         """Raises the heat map to the filter bank's."""
@@ -65,25 +85,25 @@ class BankSearch:
         def neg_log_p(z_score: float) -> float:
             return settings.tail.neg_log_p(z_score) + math.log(settings.bank_share)
 
-        def fails(anomaly: Anomaly) -> bool:
-            return scorer.score(neg_log_p(anomaly.z_score), log_tests).score > limit
+        def fails(z_score: float) -> bool:
+            return scorer.score(neg_log_p(z_score), log_tests).score > limit
 
         responses = filter_window(window.of(image), config.max_shift, config.colour)
         features = window_features(responses, config.max_shift)
-        distances = self.normal.mahalanobis(features.signature)
+        distances = self.normal.distances(features.signature)
         distance = decision.relative_distance(distances, window.width * window.height, settings) * is_signed
         by_article = decision.score_article(distance, scorer.labels)
-        z_score = float(window_z_score(self.normal.z_scores(features.peaks, features.spreads)))
+        z_score = scores.top_mean(self.normal.z_scores(features.peaks, features.spreads))
         by_z_score = scorer.score(neg_log_p(z_score), log_tests)
         is_main = settings.bank_is_main
         if not (is_main and scorer.network) and by_z_score.score <= limit:
             return [ScoredBox(max(by_z_score, by_article), window)], distance
-        anomalies = find_anomalies(responses, features, self.normal, window)
+        anomalies = find_anomalies(responses, features, self.normal, window, fails)
         first = next(anomalies)
         # A large defect changes the signature too, but it should get its own box and not the whole window.
         all_over = by_article.score > 0 and not (first.is_isolated and by_z_score.score > limit)
         # All are found before any is classified, since classifying may overwrite the window's maps.
-        found = [first] if all_over or not fails(first) else [first, *takewhile(fails, islice(anomalies, most - 1))]
+        found = [first] if all_over or by_z_score.score <= limit else [first, *islice(anomalies, most - 1)]
         places = [scorer.place(image, window, each, neg_log_p(each.z_score), log_tests, is_main) for each in found]
         top = places[0].scored
         scored = ScoredLabel(max(top.score, by_article.score), top.label)

@@ -1,6 +1,8 @@
 """The rules that turn z-scores, logits and distances into a score, a label and a verdict. Training applies them too."""
 
 import math
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -82,12 +84,13 @@ class Scorer:
         return math.log(10**self.labels.limit - 1) + log_tests - math.log(share)
 
 
-def relative_distance(distances: Floats, area: int, settings: DefectSettings) -> float:
+def relative_distance(distances: Sequence[float], area: int, settings: DefectSettings) -> float:
     """The largest ratio of a Mahalanobis distance to its limit. Above 1, the cloth is not the taught article.
 
     The signature of a window whose `area` is under half the taught one is noisier, so its ratio is scaled down.
     """
-    return float((distances / settings.distance_limits).max()) * min(1.0, 2 * area / settings.window_area) ** 0.5
+    ratio: float = max(map(operator.truediv, distances, settings.distance_limits))
+    return ratio * min(1.0, 2 * area / settings.window_area) ** 0.5
 
 
 def score_article(distance: float, labels: Flaws) -> ScoredLabel:

@@ -5,6 +5,7 @@ The weave's repeats are the minima of the average magnitude difference function 
 
 import threading
 from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
-from pickglass.kernels.defects import filters, self_difference
+from pickglass.kernels.defects import filters, scores, self_difference
+from pickglass.kernels.defects.scores import Floor, Signature
+from pickglass.kernels.defects.self_difference import Role
 from pickglass.tasks.defects.filter_bank import COLOUR_LEVEL, FilterPlan, maps_of, plan_for
 from pickglass.tasks.defects.segmentation import GREY_OFFSET
 
@@ -23,6 +26,7 @@ STATISTIC_UNIT = 16 * LOG_UNIT  # the kernel's statistics have four more bits
 # Dividing by 66 centres the table on zero, within the kernel's limit of 2047 either way.
 LOG_GREY = np.rint(LOG_UNIT * np.log((np.arange(256) + GREY_OFFSET) / 66)).astype(np.int16)
 MAX, MIN, MEAN, SPREAD = range(4)  # a map's maximum, negated minimum, mean magnitude, and that mean winsorised
+CACHE_LINE = 64  # bytes
 LAGS = 8  # shifts in each set, as the kernel expects; each is used forward and back
 
 # Set by trial.
@@ -30,16 +34,18 @@ LAGS = 8  # shifts in each set, as the kernel expects; each is used forward and 
 NEIGHBOURS = np.array([(2, 0), (0, 2), (2, 2), (-2, 2), (4, 1), (-4, 1), (1, 4), (-1, 4)], np.int32)
 MIN_REPEAT = 3 / 8  # of the longest shift; a shorter one would land within a defect and cancel it too
 MIN_SHIFT_RANGE = 3 / 4  # of the model's; a window too small for this has no differences in its signature
-# Added before logarithms are taken, to keep flat cloth finite. The first are about 0.2% and 0.05% of the brightness.
-STATISTIC_FLOORS = np.array([32, 32, 8, 8])
-DIFFERENCE_FLOOR = 64.0
-COLOUR_WEIGHT, TEXTURE_WEIGHT = 4, 0.5  # in the signature, against 1 for the differences across and down
+COLOUR_WEIGHT = 4  # in the signature, against 1 for the differences across and down
+
+STATISTIC_FLOORS = np.array([Floor.PEAK, Floor.PEAK, Floor.MEAN, Floor.MEAN])  # added before logarithms are taken
+DIFFERENCE_FLOOR = float(Floor.DIFFERENCE)
 
 # Each part of the signature has its own limit. A line camera stretches the cloth along one axis as its speed
 # changes: that widens the limit of that part, and the part across it still tells one article from another.
-ACROSS, DOWN, COLOUR, TEXTURE = SIGNATURE_PARTS = slice(0, 12), slice(12, 24), slice(24, 26), slice(26, 47)
+ACROSS, DOWN, COLOUR, TEXTURE = SIGNATURE_PARTS = tuple(starmap(slice, pairwise(map(int, Signature))))
 SIGNATURE_LENGTH = TEXTURE.stop
 
+_LAGS = np.array([NEIGHBOURS, NEIGHBOURS])  # the repeats take the place of the first set
+_UNKNOWN_SIGNATURE = np.full(SIGNATURE_LENGTH, np.nan)
 _arenas = threading.local()
 
 
@@ -47,7 +53,7 @@ class FilterResponses(NamedTuple):
     """The filter bank's output for one window."""
 
     statistics: NDArray[np.int64]  # [map, MAX to SPREAD], in 1 / STATISTIC_UNIT
-    differences: NDArray[np.int32]  # [dy, max_shift + dx]: sums of absolute differences from the shifted window
+    differences: NDArray[np.int32]  # [dy, max_shift + dx]: sums of absolute differences; see `filter_window`
     repeats: NDArray[np.int32]  # (dx, dy) of the shifts that differ least
     colour: tuple[float, ...]  # mean log of red and of blue over green; empty unless both model and picture have colour
     plan: FilterPlan
@@ -67,62 +73,69 @@ class WindowFeatures(NamedTuple):
     signature: Floats  # of the weave as a whole. NaN where the picture cannot tell: no colour, or too small
 
 
-def filter_window(window: Image, max_shift: int, colour: bool) -> FilterResponses:
-    """Finds the repeats of up to `max_shift` px, and runs the filter bank. Each row must be contiguous."""
+def filter_window(window: Image, max_shift: int, colour: bool, *, all_differences: bool = False) -> FilterResponses:
+    """Finds the repeats of up to `max_shift` px, and runs the filter bank. Each row must be contiguous.
+
+    Without `all_differences`, only those of the repeats and of the signature are added up to the end.
+    """
     grey = as_grey(window)
     plan = plan_for(grey.shape[0], grey.shape[1], colour)
     arena = _arena(plan)
-    max_shift = min(max_shift, min(grey.shape) // 4)
-    differences = np.empty((max_shift + 1, 2 * max_shift + 1), np.int32)
-    self_difference.differences(grey, differences)
-    indices, shifts = _candidate_shifts(max_shift)
-    # The position is part of the sort key, so that ties fall alike on every build of numpy.
-    keys = np.sort(differences.ravel()[indices].astype(np.int64) * len(indices) + np.arange(len(indices)))
-    lags = np.array([shifts[keys[:LAGS] % len(indices)], NEIGHBOURS])
+    roles = _roles(min(max_shift, min(grey.shape) // 4), max_shift, all_differences)
+    differences, lags = np.empty(roles.shape, np.int32), _LAGS.copy()
+    repeats = lags[0]
+    self_difference.search(grey, roles, differences, repeats)
     mean_colour = _load_colours(window, plan, arena) if colour else ()
     statistics = np.empty((len(plan.maps), 4), np.int64)
     filters.run(grey, LOG_GREY, lags, plan.steps, plan.masks, arena, statistics)
-    return FilterResponses(statistics, differences, lags[0], mean_colour, plan, arena)
+    return FilterResponses(statistics, differences, repeats, mean_colour, plan, arena)
 
 
 def window_features(responses: FilterResponses, max_shift: int) -> WindowFeatures:
     """What the normal model compares with the taught cloth. `max_shift` is the model's."""
-    logs = np.log(responses.statistics + STATISTIC_FLOORS)
-    signature = np.full(SIGNATURE_LENGTH, np.nan)
-    if responses.max_shift >= MIN_SHIFT_RANGE * max_shift:
-        dy, dx = _signature_shifts(max_shift)
-        weave = np.log(responses.differences[dy, responses.max_shift + dx] + DIFFERENCE_FLOOR)
-        weave -= weave.sum(axis=1, keepdims=True) / weave.shape[1]
-        signature[: DOWN.stop] = weave[:2].ravel()
-        signature[TEXTURE][: weave[2:].size] = weave[2:].ravel() * TEXTURE_WEIGHT
-    signature[-len(_fine_maps()) :] = logs[_fine_maps(), SPREAD] * TEXTURE_WEIGHT
+    logs, signature = np.empty(responses.statistics.shape), _UNKNOWN_SIGNATURE.copy()
+    shifts = _signature_shifts(responses.max_shift, max_shift)
+    scores.describe(responses.statistics, responses.differences, shifts, _fine_maps(), logs, signature)
     if responses.colour:
-        signature[COLOUR] = responses.colour
-        signature[COLOUR] *= COLOUR_WEIGHT
+        signature[COLOUR] = [COLOUR_WEIGHT * mean for mean in responses.colour]
     return WindowFeatures(logs[:, :MEAN], logs[:, SPREAD], signature)
 
 
-def aperiodicity(responses: FilterResponses) -> float:
+def aperiodicity(window: Image, max_shift: int) -> float:
     """The difference at the best repeats over that at the median shift: 0 for an exact pattern, near 1 for noise."""
-    differences = np.sort(responses.differences.ravel()[_candidate_shifts(responses.max_shift)[0]])
+    responses = filter_window(window, max_shift, False, all_differences=True)
+    differences = np.sort(responses.differences[_candidate_shifts(responses.max_shift)])
     return float(differences[:LAGS].mean() / (differences[len(differences) // 2] + 1))
 
 
-@lru_cache
-def _candidate_shifts(max_shift: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """The shifts that may be repeats: their flat indices in `differences`, and their (dx, dy)."""
-    dy, dx = np.mgrid[: max_shift + 1, -max_shift : max_shift + 1].reshape(2, -1)
-    indices = np.flatnonzero((dx * dx + dy * dy >= (MIN_REPEAT * max_shift) ** 2) & ((dy > 0) | (dx > 0)))
-    return indices, np.column_stack([dx, dy])[indices].astype(np.int32)
+def _candidate_shifts(reach: int) -> NDArray[np.bool_]:
+    """[dy, reach + dx]: the shifts that may be repeats."""
+    dy, dx = np.mgrid[: reach + 1, -reach : reach + 1]
+    return (dx * dx + dy * dy >= (MIN_REPEAT * reach) ** 2) & ((dy > 0) | (dx > 0))
 
 
 @lru_cache
-def _signature_shifts(max_shift: int) -> NDArray[np.intp]:
-    """[dy or dx, across or down or diagonal, shift]. They are short: long ones change with any stretch of the cloth."""
+def _signature_shifts(reach: int, max_shift: int) -> NDArray[np.intp] | None:
+    """Flat indices in the differences of a window that allows shifts up to `reach`: across, down and diagonal.
+
+    They are short: long ones change with any stretch of the cloth.
+    """
+    if reach < MIN_SHIFT_RANGE * max_shift:
+        return None
     steps = range(1, ACROSS.stop + 1)
     diagonal = [(dy, dx) for dy in (1, 2, 3) for dx in (-3, -1, 1, 3)]
-    shifts = np.array([[(0, step) for step in steps], [(step, 0) for step in steps], diagonal], np.intp)
-    return np.moveaxis(shifts, 2, 0) * (max_shift // 16)
+    shifts = np.array([*((0, step) for step in steps), *((step, 0) for step in steps), *diagonal], np.intp)
+    dy, dx = shifts.T * (max_shift // 16)
+    return dy * (2 * reach + 1) + reach + dx
+
+
+@lru_cache
+def _roles(reach: int, max_shift: int, all_differences: bool) -> NDArray[np.uint8]:
+    """[dy, reach + dx]: what the search is to do with each shift."""
+    whole = np.full((reach + 1, 2 * reach + 1), all_differences)
+    if (shifts := _signature_shifts(reach, max_shift)) is not None:
+        whole.put(shifts, True)
+    return (int(Role.CANDIDATE) * _candidate_shifts(reach) + int(Role.WHOLE) * whole).astype(np.uint8)
 
 
 @lru_cache
@@ -134,8 +147,14 @@ def _fine_maps() -> NDArray[np.intp]:
 def _arena(plan: FilterPlan) -> NDArray[np.int16]:
     """This thread's buffer for the plan. It can be reused, since the kernel keeps the padding between planes zero."""
     if not hasattr(_arenas, "for_plan"):
-        _arenas.for_plan = lru_cache(maxsize=3)(lambda plan: np.zeros(plan.arena_size, np.int16))
+        _arenas.for_plan = lru_cache(maxsize=3)(_new_arena)
     return _arenas.for_plan(plan)
+
+
+def _new_arena(plan: FilterPlan) -> NDArray[np.int16]:
+    """It starts on a cache line, as its planes then do."""
+    room = np.zeros(plan.arena_size + CACHE_LINE, np.int16)
+    return room[-room.ctypes.data % CACHE_LINE // room.itemsize :]
 
 
 def _load_colours(window: Image, plan: FilterPlan, arena: NDArray[np.int16]) -> tuple[float, ...]:

@@ -12,10 +12,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.defects.filters import Op
+from pickglass.kernels.defects.filters import Op, Size
 
 MAX_SIDE = 384  # px: keeps the kernel's sums within 32 bits
 MAX_SHIFT = 32  # px, of a repeat
+ROW_ALIGNMENT = 16  # cells
+LINE_ARM = 4  # cells, either way: no filter reaches further
 # Set by trial, as are the levels in CHANNELS. Stored models depend on the maps and their order.
 DIRECTIONS = 8
 THREAD_LEVELS = (4, 6)  # a thread is averaged over cells of 2^4 and 2^6 px: about 30 and 115 px of its length
@@ -107,12 +109,11 @@ class _PlanBuilder:
 
     def __init__(self, height: int, width: int) -> None:
         self.height, self.width = height, width
-        self.stride = -(-(width + 64) // 64) * 64  # can be halved six times, and still leaves padding between rows
         self.size = 0
         self.steps: list[list[int]] = []
         self.maps: list[FeatureMap] = []
         self.masks: list[NDArray[np.int16]] = []
-        self.mask_at: dict[int, int] = {}
+        self.mask_at: dict[tuple[int, int], int] = {}
         self.scratch_planes: dict[tuple[int, int], Plane] = {}
         self.halves: dict[tuple[Plane, Op], Plane] = {}
 
@@ -143,9 +144,9 @@ class _PlanBuilder:
         channel = CHANNELS[name]
         for level in channel.isotropic:
             lowpass = self.reduced(base, level, level)
+            self.measure(name, "lowpass", lowpass)
             smoothed = self.step(Op.SMOOTH, lowpass, self.scratch(lowpass), lowpass.stride)
             bandpass = self.step(Op.BANDPASS, smoothed, self.plane(level, level), 1, lowpass.start)
-            self.measure(name, "lowpass", lowpass)
             self.measure(name, "bandpass", bandpass)
             for direction in range(DIRECTIONS if level in channel.lines else 0):
                 taps = [dy * bandpass.stride + dx for dx, dy in line_taps(direction)]
@@ -159,7 +160,7 @@ class _PlanBuilder:
     def energy(self, plane: Plane) -> Plane:
         """The plane's magnitude at level 1, detrended."""
         rows = self.step(Op.HALVE_MAGNITUDE, plane, self.scratch(self.geometry(0, 1)))
-        return self.detrended(self.step(Op.HALVE_X, rows, self.plane(1, 1)))
+        return self.detrended(self.step(Op.HALVE_X, rows, self.plane(1, 1), rows.stride))
 
     def reduced(self, plane: Plane, x_level: int, y_level: int) -> Plane:
         """Halves both ways in turn for as long as it can, so that the maps share their first steps."""
@@ -168,7 +169,7 @@ class _PlanBuilder:
             op = Op.HALVE_Y if down else Op.HALVE_X
             if (plane, op) not in self.halves:
                 half = self.plane(plane.x_level + (not down), plane.y_level + down)
-                self.halves[plane, op] = self.step(op, plane, half)
+                self.halves[plane, op] = self.step(op, plane, half, plane.stride)
             plane = self.halves[plane, op]
         return plane
 
@@ -180,26 +181,39 @@ class _PlanBuilder:
 
     def measure(self, channel: str, filter: Filter, plane: Plane) -> None:
         """Makes the plane a map, whose statistics the kernel takes."""
+        if filter == "lowpass":
+            self.step(Op.EXTREMES, plane, plane)
         self.step(Op.MEASURE, plane, plane, len(self.maps))
         self.maps.append(FeatureMap(channel, filter, min(plane.x_level, plane.y_level), plane))
 
     def step(self, op: Op, source: Plane, target: Plane, *args: int) -> Plane:
         """Appends a row in the layout of the kernel's `Step`."""
-        if target.x_level not in self.mask_at:
-            self.mask_at[target.x_level] = sum(map(len, self.masks))
-            self.masks.append(np.tile(-(np.arange(target.stride) < target.width).astype(np.int16), self.height))
-        row = [op, source.start, target.start, self.mask_at[target.x_level], target.width, target.height, target.stride]
+        mask = self.mask(target) if op in (Op.HALVE_X, Op.BANDPASS, Op.LINE, Op.EDGE) else 0
+        row = [op, source.start, target.start, mask, target.width, target.height, target.stride]
         self.steps.append([*row, *args, *[0] * (4 - len(args))])
         return target
 
-    def geometry(self, x_level: int, y_level: int) -> Plane:
-        return Plane(0, -(-self.width >> x_level), -(-self.height >> y_level), self.stride >> x_level, x_level, y_level)
+    def mask(self, plane: Plane) -> int:
+        """Where the mask of the plane's cells starts. It is zero on the padding, to the end of the last block."""
+        levels = plane.x_level, plane.y_level
+        if levels not in self.mask_at:
+            self.mask_at[levels] = sum(map(len, self.masks))
+            self.masks.append(np.zeros(_rounded_up(plane.height * plane.stride, Size.BLOCK), np.int16))
+            plane._replace(start=0).view(self.masks[-1])[:] = -1
+        return self.mask_at[levels]
 
-    def plane(self, x_level: int, y_level: int, margin: int = 5) -> Plane:
-        """A new plane, with `margin` rows of zeros above and below."""
+    def geometry(self, x_level: int, y_level: int) -> Plane:
+        width, height = -(-self.width >> x_level), -(-self.height >> y_level)
+        # A stride that halves with the level lets a narrow plane be halved as one long row. A wide one wastes less.
+        halving = _rounded_up(self.width + (1 << THREAD_LEVELS[-1]), 1 << THREAD_LEVELS[-1]) >> x_level
+        tight = _rounded_up(width + (LINE_ARM if x_level else MAX_SHIFT), ROW_ALIGNMENT)
+        return Plane(0, width, height, min(halving, tight), x_level, y_level)
+
+    def plane(self, x_level: int, y_level: int, margin: int = LINE_ARM + 1) -> Plane:
+        """A new plane, with `margin` rows of zeros above and below, and room for a loop to end its last block."""
         shape = self.geometry(x_level, y_level)
-        start = -(-(self.size + margin * shape.stride) // 32) * 32
-        self.size = start + (shape.height + margin) * shape.stride
+        start = _rounded_up(self.size + margin * shape.stride, Size.BLOCK)
+        self.size = start + _rounded_up(shape.height * shape.stride, Size.BLOCK) + (margin and margin * shape.stride + Size.BLOCK)
         return shape._replace(start=start)
 
     def scratch(self, like: Plane) -> Plane:
@@ -218,4 +232,8 @@ def line_taps(direction: int) -> list[tuple[int, int]]:
     """(dx, dy) of one arm of a line of nine cells."""
     cos, sin = math.cos(math.pi * direction / DIRECTIONS), math.sin(math.pi * direction / DIRECTIONS)
     longer = max(abs(cos), abs(sin))
-    return [(round(step * cos / longer), round(step * sin / longer)) for step in range(1, 5)]
+    return [(round(step * cos / longer), round(step * sin / longer)) for step in range(1, LINE_ARM + 1)]
+
+
+def _rounded_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit

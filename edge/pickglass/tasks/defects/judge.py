@@ -14,6 +14,7 @@ from pickglass.codes import Reason
 from pickglass.finding import Finding, Region, reviewed, worst
 from pickglass.inspection import gate
 from pickglass.inspection.anomaly.detector import Detector, open_detector
+from pickglass.inspection.anomaly.evidence import Evidence
 from pickglass.inspection.coverage import RULES, Aspect, colour_of
 from pickglass.inspection.model import Judge, Judgement
 from pickglass.io.npz import Arrays
@@ -136,9 +137,12 @@ class DefectJudge:
 
     def _search(self, view: View, windows: Sequence[Box]) -> tuple[list[ScoredBox], float]:
         """The places that both detectors find, and the largest `relative_distance` of those windows."""
-        places, max_distance = self._bank.places(view, windows)
-        if self._learned:
-            places += self._learned.places(view, [place for place in places if place.scored.score > self.labels.limit])
+        if not (learned := self._learned):
+            return self._bank.places(view, windows)
+        ahead: list[Evidence] = []  # filled only if the frame is shared between cores
+        places, max_distance = self._bank.places(view, windows, [lambda: ahead.append(learned.evidence(view))])
+        failing = [place for place in places if place.scored.score > self.labels.limit]
+        places += learned.places(view, ahead[0] if ahead else learned.evidence(view), failing)
         return places, max_distance
 
     def _defects(self, view: View, mm_per_px: float | None) -> tuple[list[Defect], ScoredLabel, float]:

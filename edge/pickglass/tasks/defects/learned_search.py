@@ -35,9 +35,8 @@ class LearnedSearch:
     def evidence(self, view: View) -> Evidence:
         return evidence_of(view, self.detector, self.settings.tests, self.settings.is_broad)
 
-    def places(self, view: View, known: Sequence[ScoredBox]) -> list[ScoredBox]:
+    def places(self, view: View, evidence: Evidence, known: Sequence[ScoredBox]) -> list[ScoredBox]:
         """The worst place, even if it passes, and all that fail. `known` are the filter bank's failing places."""
-        evidence = self.evidence(view)
         is_classified = self.scorer.network and not self.settings.is_broad
         if is_classified:
             places = [self.place(view, evidence, evidence.strongest(box)) for box in blocks_of(evidence.area)]
@@ -50,9 +49,7 @@ class LearnedSearch:
         failing = list(known)
         for spot, cell in evidence.spots(self._z_limit(evidence)):
             score = self.scorer.score(self._neg_log_p(spot.z_score), self._log_tests(evidence)).score
-            if finer := [
-                place for place in failing if spot.box.is_within(place.box.grown(ECHO_CELLS * cell, evidence.area))
-            ]:
+            if finer := _near(spot.box, failing, ECHO_CELLS * cell):
                 places.append(max(finer)._replace(scored=ScoredLabel(score, max(finer).scored.label)))
             else:
                 failing.append(self.place(view, evidence, spot))
@@ -82,6 +79,16 @@ class LearnedSearch:
         return self.settings.tail.value_at(
             self.scorer.failing_neg_log_p(self._log_tests(evidence), self.settings.share)
         )
+
+
+def _near(box: Box, places: Sequence[ScoredBox], margin: int) -> list[ScoredBox]:
+    """The places that would hold the box if they were grown by the margin."""
+    left, top, right, bottom = box.x + margin, box.y + margin, box.right - margin, box.bottom - margin
+    return [
+        place
+        for place in places
+        if (own := place.box).x <= left and own.y <= top and own.x + own.width >= right and own.y + own.height >= bottom
+    ]
 
 
 def area_of(view: View, is_broad: bool) -> Box:

@@ -1,18 +1,16 @@
 """The model of good cloth: a robust z-score for each map's peak, and Mahalanobis distances for the signature."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from pickglass.io.npz import Arrays, take
-from pickglass.tasks.defects.features import SIGNATURE_LENGTH, SIGNATURE_PARTS, Floats
+from pickglass.kernels.defects import scores
+from pickglass.tasks.defects.features import SIGNATURE_LENGTH, Floats
 from pickglass.tasks.defects.filter_bank import maps_of
 
-# Set by trial.
-SPREAD_EXPONENT = 0.75  # a peak is divided by its own window's spread to this power
-TOP_MAPS = 3  # a defect shows in several maps, and noise usually in one
-
-_PART_STARTS = np.array([part.start for part in SIGNATURE_PARTS])
+SPREAD_EXPONENT = 0.75  # a peak is divided by its own window's spread to this power; set by trial
 
 
 @dataclass(frozen=True)
@@ -28,15 +26,25 @@ class NormalModel:
 
     def z_scores(self, peaks: Floats, spreads: Floats) -> Floats:
         """[..., map, bright or dark]: how far each normalised peak lies above the taught centre, in `scale`s."""
-        spreads = np.minimum(np.maximum(spreads, self.least_spread), self.most_spread)
-        return (peaks - SPREAD_EXPONENT * spreads[..., None] - self.centre) / self.scale
+        out, maps = np.empty(peaks.shape), len(self.centre)
+        scores.z_scores(peaks.reshape(-1, maps, 2), spreads.reshape(-1, maps), self._norms, SPREAD_EXPONENT, out.reshape(-1, maps, 2))
+        return out
 
-    def mahalanobis(self, signature: Floats) -> Floats:
-        """The distance from the taught signature in each of SIGNATURE_PARTS. NaN terms count as no difference."""
-        difference = signature - self.signature
-        difference[np.isnan(difference)] = 0
-        whitened = difference @ self.whitening
-        return np.sqrt(np.add.reduceat(whitened * whitened, _PART_STARTS, axis=-1))
+    def distances(self, signature: Floats) -> list[float]:
+        """One window's Mahalanobis distance from the taught signature in each part. NaN terms count as no difference."""
+        return scores.distances(signature, *self._whitening)
+
+    def mahalanobis(self, signatures: Floats) -> Floats:
+        """[window, part]: the `distances` of many."""
+        return np.array([self.distances(signature) for signature in np.ascontiguousarray(signatures)])
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return np.ascontiguousarray(np.column_stack([self.least_spread, self.most_spread, self.centre, self.scale]))
+
+    @cached_property
+    def _whitening(self) -> tuple[Floats, Floats]:
+        return np.ascontiguousarray(self.signature), np.ascontiguousarray(self.whitening)
 
 
 def open_normal_model(arrays: Arrays, colour: bool) -> NormalModel:
@@ -51,6 +59,5 @@ def open_normal_model(arrays: Arrays, colour: bool) -> NormalModel:
 
 
 def window_z_score(z_scores: Floats) -> Floats:
-    """One z-score for each window: the mean of its TOP_MAPS highest."""
-    flat = z_scores.reshape(*z_scores.shape[:-2], -1)
-    return np.sort(flat)[..., -TOP_MAPS:].sum(axis=-1) / TOP_MAPS
+    """One z-score for each of many windows: the mean of its few highest."""
+    return np.array([scores.top_mean(window) for window in z_scores])

@@ -57,7 +57,7 @@ def patch_box(window: Box, peak: tuple[int, int]) -> Box:
 def patch_features(image: Image, window: Box, anomaly: Anomaly, config: FeatureConfig) -> Floats:
     """The network's input, from the `patch_box` of the anomaly's peak."""
     patch = patch_box(window, anomaly.peak).of(image)
-    responses = filter_window(patch, config.max_shift, config.colour)
+    responses = filter_window(patch, config.max_shift, config.colour, all_differences=True)
     grey = np.ascontiguousarray(as_grey(patch))
     size = np.log([anomaly.box.width, anomaly.box.height, max(anomaly.z_score, 0) + 1])
     statistics = _pooled_statistics(responses, config.colour)

@@ -4,17 +4,16 @@ A box is a flood fill at half the peak's height. A thread fault's ends come from
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from pickglass.kernels.defects import filters
-from pickglass.tasks.defects.features import STATISTIC_FLOORS, FilterResponses, Floats, WindowFeatures
+from pickglass.kernels.defects import filters, outlines, scores
+from pickglass.tasks.defects.features import MAX, STATISTIC_FLOORS, FilterResponses, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import FeatureMap, indices_of
-from pickglass.tasks.defects.normal_model import NormalModel, window_z_score
+from pickglass.tasks.defects.normal_model import NormalModel
 from pickglass.vision.boxes import Box, bounding_box
 
 # Set by trial.
@@ -24,8 +23,9 @@ NOISE_Z = 3.0  # the z-score that good cloth hardly reaches
 CLEAR_MARGIN = 0.5  # log units above the noise, from which a defect shows in the intensity itself
 BOX_MARGIN = 2  # px
 ISOLATED_SHARE = 1 / 3  # of a map's cells above half its peak that must be connected to the peak
-RUN_BASELINE = 2, 5  # a fraction: cells above this share of a thread fault's mean extend it
 MERGE_CELL = 8  # px: boxes up to about twice as far apart are one defect
+
+_PEAK_FLOOR = float(STATISTIC_FLOORS[MAX])
 
 
 class Anomaly(NamedTuple):
@@ -38,41 +38,52 @@ class Anomaly(NamedTuple):
 
 
 def find_anomalies(
-    responses: FilterResponses, features: WindowFeatures, normal: NormalModel, window: Box
+    responses: FilterResponses,
+    features: WindowFeatures,
+    normal: NormalModel,
+    window: Box,
+    is_wanted: Callable[[float], bool] = lambda _: True,
 ) -> Iterator[Anomaly]:
-    """Yields anomalies without end, the strongest first. Each is erased from the maps before the next is sought."""
+    """Yields the strongest anomaly, and then the next for as long as its z-score `is_wanted`.
+
+    Each is erased from the maps before the next is sought.
+    """
     z_scores = normal.z_scores(features.peaks, features.spreads)
+    z_score = scores.top_mean(z_scores)
     plan, pad = responses.plan, (responses.max_shift + 1) // 2
     peaks = np.empty((len(plan.maps), 2), np.int64)
-    trusted = [True] * len(plan.maps)
+    side_lobes, doubted = None, None
     while True:
-        z_score = float(window_z_score(z_scores))
         index, dark = _outline_map(z_scores, normal)
-        box, (x, y), is_isolated = _extent(responses, plan.maps[index], dark, window)
-        yield Anomaly(
-            box._replace(x=window.x + box.x, y=window.y + box.y), (window.x + x, window.y + y), z_score, is_isolated
-        )
-        erased = box.x - pad, box.y - pad, box.x + box.width + pad, box.y + box.height + pad
+        (left, top, width, height), (x, y), is_isolated = _extent(responses, plan.maps[index], dark, window)
+        yield Anomaly(Box(window.x + left, window.y + top, width, height), (window.x + x, window.y + y), z_score, is_isolated)
+        erased = left - pad, top - pad, left + width + pad, top + height + pad
         filters.erase(plan.planes, plan.footprints, erased, responses.arena, peaks)
-        remaining = np.log(peaks + STATISTIC_FLOORS[:2])
-        remaining[remaining < features.peaks.max(axis=1, keepdims=True) - SIDE_LOBE] = 0
+        if side_lobes is None:
+            side_lobes = np.maximum(features.peaks[:, :1], features.peaks[:, 1:]) - SIDE_LOBE
+        remaining = np.log(peaks + _PEAK_FLOOR)
+        np.putmask(remaining, remaining < side_lobes, 0)
         z_scores = normal.z_scores(remaining, features.spreads)
-        if min(box.width, box.height) >= BROAD_DEFECT:
-            trusted = [i == index or entry.channel == "residual" for i, entry in enumerate(plan.maps)]
-        z_scores[~np.array(trusted)] = 0
+        if min(width, height) >= BROAD_DEFECT:
+            doubted = [i for i, entry in enumerate(plan.maps) if i != index and entry.channel != "residual"]
+        if doubted:
+            z_scores[doubted] = 0
+        if not is_wanted(z_score := scores.top_mean(z_scores)):
+            return
 
 
 def strongest_maps(z_scores: Floats, normal: NormalModel, count: int = 1) -> list[tuple[int, int]]:
     """(map, 1 if dark) of the peaks that stand highest above their noise, and so best match the defect's shape."""
-    margins = (z_scores - min(NOISE_Z, z_scores.max())) * normal.scale
-    return [divmod(int(place), 2) for place in np.argsort(-margins, axis=None, kind="stable")[:count]]
+    margins = (z_scores - min(NOISE_Z, z_scores.item(z_scores.argmax()))) * normal.scale
+    places = [margins.argmax()] if count == 1 else np.argsort(-margins, axis=None, kind="stable")[:count]
+    return [divmod(int(place), 2) for place in places]
 
 
 def _outline_map(z_scores: Floats, normal: NormalModel) -> tuple[int, int]:
     """The map to take the box from. Filters blur and ring, so a clear defect is outlined in the intensity itself."""
     for index in indices_of("intensity", "lowpass")[:2]:
-        dark = int(z_scores[index].argmax())
-        if (z_scores[index, dark] - NOISE_Z) * normal.scale[index, dark] > CLEAR_MARGIN:
+        dark = int(z_scores.item(index, 1) > z_scores.item(index, 0))
+        if (z_scores.item(index, dark) - NOISE_Z) * normal.scale.item(index, dark) > CLEAR_MARGIN:
             return index, dark
     return strongest_maps(z_scores, normal)[0]
 
@@ -97,38 +108,21 @@ def merge_boxes(boxes: Sequence[Box]) -> list[tuple[Box, list[int]]]:
 
 def _extent(responses: FilterResponses, entry: FeatureMap, dark: int, window: Box) -> tuple[Box, tuple[int, int], bool]:
     """The box of the cells connected to the peak at over half its height; the peak in px; and `is_isolated`."""
-    plane, sign = entry.plane, np.int16(-1 if dark else 1)
-    values = plane.view(responses.arena) * sign
-    row, column = divmod(int(values.argmax()), plane.width)
-    high = (values >= values[row, column] // 2).view(np.uint8)
-    cells, _, _, (x, y, width, height) = cv2.floodFill(high, None, (column, row), (2,), flags=8)
+    plane, sign = entry.plane, -1 if dark else 1
+    column, row, peak_value, (x, y, width, height), share = outlines.outline(responses.arena, plane[:4], sign)
     if entry.filter in ("warp", "weft"):  # their cells are too long to tell where a thread's fault begins and ends
         plane = next(
             other.plane for other in responses.plan.maps if other[:3] == (entry.channel, "bandpass", entry.level)
         )
-        fine, peak_value = plane.view(responses.arena), int(values[row, column])
+        fine = plane.view(responses.arena)
         if entry.filter == "warp":
-            y, height = _maximum_subarray(fine[:, column] * sign, peak_value)
+            y, height = outlines.thread_run(fine[:, column], sign, peak_value)
             row = y + height // 2
         else:
-            x, width = _maximum_subarray(fine[row] * sign, peak_value)
+            x, width = outlines.thread_run(fine[row], sign, peak_value)
             column = x + width // 2
     left, top = max((x << plane.x_level) - BOX_MARGIN, 0), max((y << plane.y_level) - BOX_MARGIN, 0)
     right = min((x + width << plane.x_level) + BOX_MARGIN, window.width)
     bottom = min((y + height << plane.y_level) + BOX_MARGIN, window.height)
     peak = min(2 * column + 1 << plane.x_level >> 1, right - 1), min(2 * row + 1 << plane.y_level >> 1, bottom - 1)
-    return Box(left, top, right - left, bottom - top), peak, cells / cv2.countNonZero(high) > ISOLATED_SHARE
-
-
-def _maximum_subarray(profile: NDArray[np.int16], mean: int) -> tuple[int, int]:
-    """(start, length) of the run with the largest sum, once RUN_BASELINE of its own mean is taken from each cell.
-
-    `mean` is a first guess at that mean, which a second pass refines.
-    """
-    numerator, denominator = RUN_BASELINE
-    for _ in range(2):
-        sums = np.concatenate([[0], np.cumsum(denominator * profile.astype(np.int64) - numerator * mean)])
-        stop = int((sums[1:] - np.minimum.accumulate(sums[:-1])).argmax()) + 1
-        start = int(sums[:stop].argmin())
-        mean = int(profile[start:stop].sum()) // (stop - start)
-    return start, stop - start
+    return Box(left, top, right - left, bottom - top), peak, share > ISOLATED_SHARE

@@ -7,19 +7,20 @@ stays in, and is judged.
 
 from typing import Annotated
 
-import cv2
 import numpy as np
 from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image, as_grey
+from pickglass.kernels.defects.strips import strip_sums
 from pickglass.vision.boxes import Box
 
 MIN_WINDOW, MAX_WINDOW = 32, 256  # px
 # Set by trial, and by looking at the margins of AITEX's whole strips.
 GREY_OFFSET = 16  # added to a grey before a ratio or a logarithm, to keep the noise of black pixels small
 STRIP = 8  # px: the step in which edges are placed
-SHIFTS = ((1, 0), (0, 1), (2, 0), (0, 2), (2, 2), (-2, 2))  # (dx, dy): the first two give roughness, all the weave
+# (dx, dy): the first two give roughness, and all of them the weave.
+SHIFTS = np.array([(1, 0), (0, 1), (2, 0), (0, 2), (2, 2), (-2, 2)], np.int32)
 DIFFERENCE_OFFSET = 0.5  # grey levels, added before a logarithm
 SMOOTH_RATIO, DARK_RATIO, LIGHT_RATIO = 0.5, 0.4, 1.8  # to the taught cloth: beyond any of these, a strip is bare
 EDGE_ROWS = 32  # px of an edge that are looked at in one place; more would smear an edge that runs askew
@@ -92,8 +93,8 @@ def _background_sides(image: Image, layout: WindowLayout) -> tuple[bool, bool]:
         layout.has_background or image.shape[1] > layout.side + layout.side // 4
     ):
         return False, False
-    rims = [np.ascontiguousarray(rim) for rim in (image[:, : STRIP + 4], image[:, -STRIP - 4 :])]
-    left, right = (bool(_is_background(strip_profile(rim, 2), layout)[0]) for rim in rims)
+    rims = [strip_profile(rim, 2) for rim in (image[:, : STRIP + 4], image[:, -STRIP - 4 :])]
+    left, right = _is_background(np.concatenate(rims, axis=1), layout).tolist()
     return left, right
 
 
@@ -133,7 +134,7 @@ def _margin(image: Image, profile: NDArray[np.float64], layout: WindowLayout) ->
 def _has_step(rows: Image) -> bool:
     """Whether the level or the roughness makes a marked change, and nearly all of it within 16 px."""
     level, across, down = strip_profile(rows, 2)
-    profiles = np.pad([level, across + down], ((0, 0), (2, 2)), "edge")
+    profiles = np.array([level, across + down]).take(np.arange(-2, len(level) + 2), axis=1, mode="clip")
     before, after = profiles[:, 2:-4], profiles[:, 4:-2]
     marked = np.maximum(before, after) > STEP_RATIO * np.minimum(before, after)
     change, whole = after - before, profiles[:, 6:] - profiles[:, :-6]
@@ -146,25 +147,39 @@ def _selvedge_strips(profile: NDArray[np.float64]) -> int:
     logs = np.log(profile[:, :-1] + profile[:, 1:] + DIFFERENCE_OFFSET)
     logs[1:] -= logs[1:].mean(axis=0)  # contrast drifts across the width; the weave's proportions do not
     count = logs.shape[1]
-    for start in range(min(MAX_SELVEDGE, count - 6)):
-        further = logs[:, min(start + REFERENCE_GAP, max(start + MATCH_STRIPS, count // 2)) :][:, :REFERENCE_STRIPS]
-        median = np.median(further, axis=1, keepdims=True)
-        tolerance = MATCH_TOLERANCE + MATCH_MADS * np.median(abs(further - median), axis=1, keepdims=True)
-        if (abs(logs[:, start : start + MATCH_STRIPS] - median) < tolerance).all():
-            return start
-    return 0
+    starts = np.arange(min(MAX_SELVEDGE, count - 6))[:, None]
+    places = np.minimum(starts + REFERENCE_GAP, np.maximum(starts + MATCH_STRIPS, count // 2)) + np.arange(REFERENCE_STRIPS)
+    further, is_there = logs.take(places, axis=1, mode="clip"), places < count  # [layer, start, strip]
+    median = _medians(further, is_there)
+    tolerance = MATCH_TOLERANCE + MATCH_MADS * _medians(abs(further - median), is_there)
+    matches = (abs(logs[:, starts + np.arange(MATCH_STRIPS)] - median) < tolerance).all(axis=(0, 2))
+    return int(matches.argmax()) if matches.any() else 0
+
+
+def _medians(values: NDArray[np.float64], is_there: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """[layer, row, 1]: of those values in each row that are there."""
+    ranked, counts = np.sort(np.where(is_there, values, np.inf)), is_there.sum(axis=1)
+    rows = np.arange(len(counts))
+    return (ranked[:, rows, (counts - 1) // 2] + ranked[:, rows, counts // 2])[..., None] / 2
 
 
 def strip_profile(image: Image, shifts: int) -> NDArray[np.float64]:
     """For each strip: its mean grey + GREY_OFFSET, then its mean absolute difference at the first `shifts` SHIFTS."""
-    grey = as_grey(np.ascontiguousarray(image))
-    rows, width = len(grey) - 2, (grey.shape[1] - 4) // STRIP * STRIP
-    centre = grey[:rows, 2 : 2 + width]
-    layers = [centre, *(cv2.absdiff(centre, grey[y : y + rows, 2 + x : 2 + x + width]) for x, y in SHIFTS[:shifts])]
-    columns = np.array([cv2.reduce(layer, 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S) for layer in layers])
-    profile = columns.reshape(len(layers), -1, STRIP).sum(axis=2) / (rows * STRIP)
+    profile = np.empty((1 + shifts, (image.shape[1] - 4) // STRIP))
+    strip_sums(_grey_view(image), SHIFTS, profile)
+    profile /= (len(image) - 2) * STRIP
     profile[0] += GREY_OFFSET
     return profile
+
+
+def _grey_view(image: Image) -> Image:
+    """A turned or mirrored view is made grey as it lies in memory, since copying its colours would take far longer."""
+    if image.ndim == 2:
+        return image
+    if abs(image.strides[0]) < abs(image.strides[1]):
+        return _grey_view(image.swapaxes(0, 1)).T
+    order = np.s_[:: 1 if image.strides[0] > 0 else -1, :: 1 if image.strides[1] > 0 else -1]
+    return as_grey(image[order])[order]
 
 
 def _level_and_roughness(profile: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -98,5 +98,5 @@ def _try_layout(sample: Sample, layout: WindowLayout) -> tuple[bool, float]:
     for box in boxes:
         box.of(covered)[:] = 1
     middle = boxes[len(boxes) // 2].of(image)
-    short, long = (aperiodicity(filter_window(middle, shift, False)) + APERIODICITY_FLOOR for shift in (16, 32))
+    short, long = (aperiodicity(middle, shift) + APERIODICITY_FLOOR for shift in (16, 32))
     return not covered.all(), long / short

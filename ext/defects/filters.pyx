@@ -1,4 +1,5 @@
 # distutils: define_macros=PG_LONG_ROWS
+# distutils: extra_compile_args=-funroll-loops
 """Runs a plan of integer filters over a window of cloth. tasks/defects/filter_bank.py writes the plans.
 
 All planes lie in one int16 arena, with zeros around them and between their rows, so that a filter is one long loop
@@ -6,7 +7,7 @@ over a plane and a mask restores the zeros. Every plane that is read holds value
 then add up in 16 bits. Loops run on into the padding, to the end of a BLOCK, so that none has a scalar remainder.
 """
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 from libc.stdlib cimport abs
 from libc.string cimport memset
 
@@ -320,15 +321,14 @@ cdef hot extremes(in_i16 plane, Py_ssize_t count, int16_t* found) noexcept nogil
     found[0], found[1] = max(high, other_high), min(low, other_low)
 
 
-cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int16_t one, int64_t* out) noexcept nogil:
-    """`one` makes the sum a dot product, for which x86-64 has one instruction."""
-    cdef int16_t size
-    cdef int32_t total = 0  # cannot overflow: a value is at most 9 * LIMIT, and a call has under 96 rows
-    cdef Py_ssize_t i
-    for i in range(count):
-        size = abs(plane[i])
-        size = min(size, ceiling)
-        total += size * one
+cdef hot add_magnitudes(in_i16 plane, Py_ssize_t count, int16_t ceiling, int64_t* out) noexcept nogil:
+    """Two halves at once, since two values of at most 9 * LIMIT add up in 16 bits. An odd last cell is padding."""
+    cdef int16_t one, other
+    cdef int32_t total = 0  # cannot overflow: a call has under 96 rows
+    cdef Py_ssize_t i, half = count // 2
+    for i in range(half):
+        one, other = abs(plane[i]), abs(plane[half + i])
+        total += <uint16_t>(min(one, ceiling) + min(other, ceiling))
     out[0] += total
 
 
@@ -338,7 +338,7 @@ cdef int64_t mean_magnitude(const int16_t* plane, const Step* step, int16_t ceil
     cdef int64_t total = 0
     while y < step.height:
         count = min(run, step.height - y)
-        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, step.width > 0, &total)
+        add_magnitudes(plane + y * step.stride, count * step.stride, ceiling, &total)
         rows += count
         y += 3 * run
     return 16 * total // (rows * step.width)

@@ -25,7 +25,7 @@ cdef enum:
 
 # Set by trial, as are the floors and TOP_MAPS.
 cdef double TEXTURE_WEIGHT = 0.5  # in the signature, against 1 for the differences across and down
-cdef int[PARTS + 1] PART_STARTS = [ACROSS, DOWN, COLOUR, TEXTURE, LENGTH]
+cdef int[PARTS + 1] PART_STARTS = [<int>ACROSS, <int>DOWN, <int>COLOUR, <int>TEXTURE, <int>LENGTH]
 
 
 cdef void centred_logs(const int32_t* values, const Py_ssize_t* places, double weight, double* out) noexcept nogil:

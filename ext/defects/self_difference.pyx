@@ -31,7 +31,7 @@ cdef enum:
 cdef struct Column:
     # The shifts of one dx whose sums are still being added up.
     Py_ssize_t count
-    int32_t dy[MAX_SHIFT + 1]
+    Py_ssize_t dy[MAX_SHIFT + 1]
     int32_t sums[MAX_SHIFT + 1]  # by dy, as are the limits
     int32_t limits[MAX_SHIFT + 1]
 
@@ -99,7 +99,7 @@ def search(const uint8_t[:, :] window, const uint8_t[:, ::1] roles, int32_t[:, :
     cdef Py_ssize_t max_shift = sums.shape[0] - 1, columns = sums.shape[1]
     cdef Py_ssize_t free_x = window.shape[1] - 2 * max_shift, free_y = window.shape[0] - max_shift
     cdef Py_ssize_t width = min(free_x, PATCH_WIDTH), height = min(free_y, PATCH_HEIGHT)
-    cdef Py_ssize_t patch, left, top, x, y, k
+    cdef Py_ssize_t patch, turn, left, top, x, y, k
     cdef uint8_t around[PATCHES][MAX_ROWS * PITCH]
     cdef uint8_t fixed[PATCHES][PATCH_HEIGHT * PATCH_WIDTH]
     cdef int64_t best[REPEATS]
@@ -117,7 +117,8 @@ def search(const uint8_t[:, :] window, const uint8_t[:, ::1] roles, int32_t[:, :
             pack(&around[patch][max_shift], height, width, fixed[patch])
         for k in range(REPEATS):
             best[k] = <int64_t>INT32_MAX << INDEX_BITS | max_shift
-        for x in range(columns):
+        for turn in range(columns):
+            x = max_shift + (turn + 1) // 2 * (1 - 2 * (turn % 2))  # from the middle out: short shifts match best
             column.count, limit = 0, best[REPEATS - 1] >> INDEX_BITS
             for y in range(max_shift + 1):
                 column.dy[column.count], column.sums[y] = y, 0

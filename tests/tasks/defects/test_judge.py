@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pickglass import spare_cores
 from pickglass.simulation import weave
 from pickglass.simulation.faults import spoil
 from pickglass.tasks.defects.segmentation import windows
@@ -193,3 +194,15 @@ def test_the_overlay_heats_the_defect_and_shades_what_was_not_judged(model, fram
     assert (red - blue)[305:315, 505:515].min() > 50
     assert (blue - red)[100:, :120].min() > 20
     assert np.mean(red[400:, 200:] != blue[400:, 200:]) < 0.02
+
+
+def test_a_frame_shared_between_cores_gives_the_same_finding(model, rng, monkeypatch):
+    frame = weave.cloth(rng, 1300, 1000)
+    frame[(np.arange(1000) % 90 < 6)[:, None] & (np.arange(1300) % 90 < 6)] = 30  # more holes than MAX_PLACES
+    monkeypatch.setattr(spare_cores, "cores", lambda: 3)
+    findings = []
+    for threads in (1, 3, 3):
+        monkeypatch.setattr(cv2, "getNumThreads", lambda count=threads: count)
+        findings.append(model.inspect(frame))
+    assert len(findings[0].regions) > 50
+    assert findings[0] == findings[1] == findings[2]

@@ -137,7 +137,8 @@ class _PlanBuilder:
         planes = np.array([entry.plane for entry in self.maps], np.int32)
         steps, masks = np.array(self.steps, np.int32), np.concatenate(self.masks)
         footprints = np.array([FOOTPRINTS[entry.filter] for entry in self.maps], np.int32)
-        return FilterPlan(steps, masks, self.size, tuple(self.maps), planes, footprints, tuple(colours.values()))
+        size = self.size + 2 * Size.BLOCK  # a last block reads as far beyond its plane
+        return FilterPlan(steps, masks, size, tuple(self.maps), planes, footprints, tuple(colours.values()))
 
     def add_filters(self, name: str, base: Plane) -> None:
         """Adds the maps that CHANNELS lists for this channel."""
@@ -213,7 +214,7 @@ class _PlanBuilder:
         """A new plane, with `margin` rows of zeros above and below, and room for a loop to end its last block."""
         shape = self.geometry(x_level, y_level)
         start = _rounded_up(self.size + margin * shape.stride, Size.BLOCK)
-        self.size = start + _rounded_up(shape.height * shape.stride, Size.BLOCK) + (margin and margin * shape.stride + Size.BLOCK)
+        self.size = start + _rounded_up(shape.height * shape.stride, Size.BLOCK) + margin * shape.stride
         return shape._replace(start=start)
 
     def scratch(self, like: Plane) -> Plane:

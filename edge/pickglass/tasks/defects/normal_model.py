@@ -27,11 +27,17 @@ class NormalModel:
     def z_scores(self, peaks: Floats, spreads: Floats) -> Floats:
         """[..., map, bright or dark]: how far each normalised peak lies above the taught centre, in `scale`s."""
         out, maps = np.empty(peaks.shape), len(self.centre)
-        scores.z_scores(peaks.reshape(-1, maps, 2), spreads.reshape(-1, maps), self._norms, SPREAD_EXPONENT, out.reshape(-1, maps, 2))
+        scores.z_scores(
+            peaks.reshape(-1, maps, 2),
+            spreads.reshape(-1, maps),
+            self._norms,
+            SPREAD_EXPONENT,
+            out.reshape(-1, maps, 2),
+        )
         return out
 
     def distances(self, signature: Floats) -> list[float]:
-        """One window's Mahalanobis distance from the taught signature in each part. NaN terms count as no difference."""
+        """A window's Mahalanobis distance from the taught signature, by part. NaN terms count as no difference."""
         return scores.distances(signature, *self._whitening)
 
     def mahalanobis(self, signatures: Floats) -> Floats:

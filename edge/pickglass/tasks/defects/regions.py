@@ -56,7 +56,9 @@ def find_anomalies(
     while True:
         index, dark = _outline_map(z_scores, normal)
         (left, top, width, height), (x, y), is_isolated = _extent(responses, plan.maps[index], dark, window)
-        yield Anomaly(Box(window.x + left, window.y + top, width, height), (window.x + x, window.y + y), z_score, is_isolated)
+        yield Anomaly(
+            Box(window.x + left, window.y + top, width, height), (window.x + x, window.y + y), z_score, is_isolated
+        )
         erased = left - pad, top - pad, left + width + pad, top + height + pad
         filters.erase(plan.planes, plan.footprints, erased, responses.arena, peaks)
         if side_lobes is None:

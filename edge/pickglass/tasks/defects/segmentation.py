@@ -148,7 +148,9 @@ def _selvedge_strips(profile: NDArray[np.float64]) -> int:
     logs[1:] -= logs[1:].mean(axis=0)  # contrast drifts across the width; the weave's proportions do not
     count = logs.shape[1]
     starts = np.arange(min(MAX_SELVEDGE, count - 6))[:, None]
-    places = np.minimum(starts + REFERENCE_GAP, np.maximum(starts + MATCH_STRIPS, count // 2)) + np.arange(REFERENCE_STRIPS)
+    places = np.minimum(starts + REFERENCE_GAP, np.maximum(starts + MATCH_STRIPS, count // 2)) + np.arange(
+        REFERENCE_STRIPS
+    )
     further, is_there = logs.take(places, axis=1, mode="clip"), places < count  # [layer, start, strip]
     median = _medians(further, is_there)
     tolerance = MATCH_TOLERANCE + MATCH_MADS * _medians(abs(further - median), is_there)

@@ -267,3 +267,5 @@ class StationMonitor:
                         station.mark_heard(at)
                     if id(content) in new and content != station.last:
                         station.add_result(content)
+                        if not retained:
+                            station.note_arrival(content, at)

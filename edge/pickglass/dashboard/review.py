@@ -14,7 +14,6 @@ from pickglass.dashboard import reviewed_folder
 from pickglass.dashboard.monitor import StationMonitor
 from pickglass.dashboard.picture_cache import PictureCache, views_of
 from pickglass.dashboard.picture_copier import PictureCopier
-from pickglass.dashboard.web.detail import with_key
 from pickglass.errors import PickglassError
 from pickglass.history import database, waiting
 from pickglass.history.recorder import HistoryWriter, model_facts, urgency_of
@@ -71,6 +70,11 @@ class Backlog(msgspec.Struct):
 
     ready: int  # their pictures can be had now
     away: dict[str, int]  # the others, by the station that has their pictures and is not live
+
+
+def with_key(entry: database.Entry) -> Result:
+    """The result with its key in the history as its `id`, which is how the page knows it."""
+    return msgspec.structs.replace(entry.result, id=entry.key)
 
 
 def label_of(result: Result) -> str | None:

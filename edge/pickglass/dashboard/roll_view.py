@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from pickglass.dashboard.page_words import in_page_words
 from pickglass.labels import DEFECT, Flaws
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.roll import uninspected_tile
@@ -38,7 +39,7 @@ def roll_view(
         "inspections": inspection.count,
         "outcome": roll.outcome,
         "failure": roll.failure,
-        "doubts": roll.doubts[:MOST_NOTES],
+        "doubts": list(map(in_page_words, roll.doubts[:MOST_NOTES])),
         "score": roll.score,
         "limit": roll.terms.limit,
         "points": roll.points,

@@ -23,7 +23,6 @@ from pickglass.dashboard.picture_cache import PictureCache
 from pickglass.dashboard.review import ReviewQueue
 from pickglass.dashboard.services import Services
 from pickglass.dashboard.teaching.data_sets import DataSets
-from pickglass.dashboard.web import deployment
 from pickglass.dashboard.web.guard import protect
 from pickglass.dashboard.web.login import SHORTEST_PASSWORD, Login
 from pickglass.dashboard.web.routes import application
@@ -101,7 +100,6 @@ def serving(
             local=local,
         )
         app = application(services)
-        deployment.add_routes(app, services)
         protect(app, _names(settings), login)
         running.enter_context(_in_background(app, listener, tls))
 

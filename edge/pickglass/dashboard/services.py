@@ -1,8 +1,10 @@
 """What the dashboard's screens work with."""
 
+import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from pickglass.dashboard.deployment import Deployment
 from pickglass.dashboard.local_station import LocalStation
@@ -12,6 +14,9 @@ from pickglass.dashboard.review import ReviewQueue
 from pickglass.dashboard.teaching.data_sets import DataSets
 from pickglass.history.recorder import HistoryWriter
 from pickglass.mqtt.client import StationClient
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
 class Services(NamedTuple):
@@ -29,3 +34,9 @@ class Services(NamedTuple):
     deployment: Deployment
     data_sets: DataSets
     local: LocalStation | None = None  # under `pickglass start`
+
+    async def asking(
+        self, work: Callable[Arguments, Answer], *arguments: Arguments.args, **options: Arguments.kwargs
+    ) -> Answer:
+        """Runs work that may wait for a station, in `station_pool`."""
+        return await asyncio.wrap_future(self.station_pool.submit(work, *arguments, **options))

@@ -1,6 +1,7 @@
 """What is known of one station just now, and the tile that shows it."""
 
 import time
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ SNAPSHOTS = 3  # that are held: one may come before its result, and a page may s
 MOST_CAMERAS = 16
 LONGEST_TEXT = 400
 MOST_ALARMS = 10
+LATENCY_BOUNDS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
 _LOOK = "check the product, the camera and the model"
 
 
@@ -58,6 +60,13 @@ class Snapshot(NamedTuple):
     number: int
     result_id: str | None  # None from a station of the first release
     content: bytes
+
+
+class Latencies(NamedTuple):
+    """How long results took from their exposure to the dashboard."""
+
+    counts: tuple[int, ...] = (0,) * (len(LATENCY_BOUNDS_S) + 1)  # up to each bound, and beyond the last
+    total_s: float = 0.0
 
 
 class Tile(Struct):
@@ -100,6 +109,8 @@ class StationState:
     reasons: dict[str | None, str | None] = field(default_factory=dict)  # of each camera's last result
     summaries: deque[tuple[str, LastResult]] = field(default_factory=lambda: deque(maxlen=RECENT))  # with their ids
     snapshots: tuple[Snapshot, ...] = ()  # newest first
+    knows_clock: bool = False  # `clock_ahead` comes from a status
+    latencies: Latencies = field(default_factory=Latencies)  # replaced whole, so any thread may read it
 
     def mark_heard(self, now: float) -> None:
         """Notes a message that was not retained, which proves the station alive."""
@@ -110,7 +121,14 @@ class StationState:
         self.status = status
         if not retained:
             self.mark_heard(now)
-            self.clock_ahead = _seconds(status.time) - now
+            self.clock_ahead, self.knows_clock = _seconds(status.time) - now, True
+
+    def note_arrival(self, result: Result, now: float) -> None:
+        """Counts a result's latency by the station's own clock, which need not agree with ours."""
+        if self.knows_clock:
+            latency, counts = max(0.0, now + self.clock_ahead - _seconds(result.time)), list(self.latencies.counts)
+            counts[bisect_left(LATENCY_BOUNDS_S, latency)] += 1
+            self.latencies = Latencies(tuple(counts), self.latencies.total_s + latency)
 
     def add_result(self, result: Result) -> None:
         """Takes the newest result."""

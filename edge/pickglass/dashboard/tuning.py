@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from pickglass.dashboard.page_words import in_page_words
 from pickglass.dashboard.picture_cache import views_of
 from pickglass.dashboard.services import Services
 from pickglass.errors import PickglassError
@@ -102,7 +103,8 @@ class TuningPreviews:
     def preview(self, tuned: Tuned, pictures: dict[str, KeptPicture]) -> Preview:
         """It asks no station."""
         findings = {key: judged_again(tuned.model, *kept) for key, kept in pictures.items()}
-        return Preview(tuned.model.sha256, [(text, way) for text, way in tuned.changes], tuned.notes, findings)
+        changes, notes = [(text, way) for text, way in tuned.changes], list(map(in_page_words, tuned.notes))
+        return Preview(tuned.model.sha256, changes, notes, findings)
 
     def pictures(self, keys: Sequence[str]) -> dict[str, KeptPicture]:
         """Those that can still be had."""

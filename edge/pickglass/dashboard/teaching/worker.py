@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from pickglass.dashboard.page_words import in_page_words
 from pickglass.dashboard.teaching import run_files
 from pickglass.dashboard.teaching.importing import without_folder
 from pickglass.dashboard.teaching.rules import fields_of, rule_of
@@ -22,7 +23,6 @@ from pickglass.training.metrics import answer
 from pickglass.training.parallel import Progress, reporting_to
 from pickglass.training.records import Sample
 from pickglass.training.report import sensitivity, summary
-from pickglass.training.report.conclusion import THEN_EVALUATE
 from pickglass.training.report.page import overlay_of, worst_misses
 
 NICENESS = 10  # a station on the same machine comes first
@@ -73,7 +73,7 @@ class Run:
 
     def _readable(self, text: str) -> str:
         """With each picture under the name that the gallery shows."""
-        text = without_folder(text, self._data).replace(THEN_EVALUATE, "")
+        text = in_page_words(without_folder(text, self._data))
         for path, (_, name) in self._job.pictures.items() if "pg1-" in text else ():
             text = text.replace(path, name or path).replace(Path(path).name, name or path)
         return text
@@ -101,10 +101,7 @@ class Run:
             basis=summary.extent(figures) if figures else "",
             figures=[*summary.agreement(figures), *summary.verdicts(figures)] if figures else [],
             sensitivity=next(
-                (
-                    (one.text.replace("--false-alarms", "share of false alarms"), list(map(list, one.table)))
-                    for one in sensitivity.sections(card, ())
-                ),
+                ((in_page_words(one.text), list(map(list, one.table))) for one in sensitivity.sections(card, ())),
                 None,
             ),
             differences=[f"{'Looser' if change.is_looser else 'Stricter'}: {change.text}." for change in changes],

@@ -16,11 +16,10 @@ from pickglass.dashboard.bench.sheet import job_report
 from pickglass.dashboard.bench.store import JobStore
 from pickglass.dashboard.bench.views import job_view, summary
 from pickglass.dashboard.services import Services
-from pickglass.dashboard.web.file_requests import read_file, read_query
-from pickglass.dashboard.web.requests import json_response, read_parameters
+from pickglass.dashboard.web.requests import json_response, read_file, read_parameters, read_query, refusing_malformed
 from pickglass.dashboard.web.sheets import Form, sheet_response
 from pickglass.errors import PickglassError
-from pickglass.mqtt.messages import MALFORMED, MAX_PUSHED_BYTES, MAX_VIEWS, PUSHED_TOO_MUCH, Count, Text
+from pickglass.mqtt.messages import MAX_PUSHED_BYTES, MAX_VIEWS, PUSHED_TOO_MUCH, Count, Text
 from pickglass.reports.bench_grades import Terms
 
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{8,32}\Z")]
@@ -160,8 +159,7 @@ def add_routes(app: web.Application, services: Services) -> None:
             return shown(before)
         before.check_unconfirmed(change.place, change.seen)  # so that a stale page triggers nothing
         before.check_new_files(change.place, [upload.digest for upload in uploads])
-        work = services.station_pool.submit(camera.photograph, before.terms, change.place, change.token, uploads)
-        taken, frames = await asyncio.wrap_future(work)
+        taken, frames = await services.asking(camera.photograph, before.terms, change.place, change.token, uploads)
         await asyncio.to_thread(store.save_frames, change.job, taken, frames)
         try:
             return await changed(change, lambda job: job.add_photograph(change.place, change.seen, taken, change.by))
@@ -193,10 +191,8 @@ def add_routes(app: web.Application, services: Services) -> None:
 async def _read_photographing(request: web.Request) -> tuple[Photographing, list[Upload]]:
     change = read_query(request, Photographing)
     content = await read_file(request, MAX_PUSHED_BYTES, PickglassError(*PUSHED_TOO_MUCH))
-    try:
+    with refusing_malformed():
         files = msgspec.json.decode(change.files, type=_Files)
-    except MALFORMED as error:
-        raise web.HTTPBadRequest(text=f"The list of files is malformed: {error}") from None
     ends = list(accumulate((size for _, size in files), initial=0))
     if ends[-1] != len(content):
         raise web.HTTPBadRequest(text="The pictures did not arrive whole; send them again")

@@ -1,7 +1,5 @@
 """The addresses of the part of a page that changes a station's model."""
 
-import asyncio
-
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -27,9 +25,7 @@ def add_routes(app: web.Application, services: Services) -> None:
 
     async def models(request: web.Request) -> web.Response:
         station = (await read_parameters(request, _StationQuery)).station
-        return json_response(
-            await asyncio.wrap_future(services.station_pool.submit(services.deployment.models, station))
-        )
+        return json_response(await services.asking(services.deployment.models, station))
 
     async def change(request: web.Request) -> web.Response:
         return await answer_order(services, await read_parameters(request, Order))
@@ -37,8 +33,10 @@ def add_routes(app: web.Application, services: Services) -> None:
     async def picture(request: web.Request) -> web.Response:
         query = await read_parameters(request, _DifferenceQuery)
         station = services.monitor.station(query.station).name
-        work = services.station_pool.submit(services.client.picture, station, query.seq, preview=True)
-        return web.Response(body=await asyncio.wrap_future(work), content_type="image/jpeg")
+        return web.Response(
+            body=await services.asking(services.client.picture, station, query.seq, preview=True),
+            content_type="image/jpeg",
+        )
 
     app.router.add_get("/api/deployment", models)
     app.router.add_post("/api/deployment", change)
@@ -49,8 +47,7 @@ def add_routes(app: web.Application, services: Services) -> None:
 
 async def answer_order(services: Services, order: Order, content: bytes = b"", name: str = "") -> web.Response:
     """Carries out an order, with the model file and its name if the verb takes one."""
-    work = services.station_pool.submit(services.deployment.carry_out, order, content, name)
-    return json_response(await asyncio.wrap_future(work))
+    return json_response(await services.asking(services.deployment.carry_out, order, content, name))
 
 
 @web.middleware

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from pickglass.dashboard.review import with_key
 from pickglass.dashboard.station_state import StationState
 from pickglass.dashboard.web.trend import bounded, trend
 from pickglass.finding import SEVERITY, cause_of
@@ -65,11 +64,6 @@ def detail(path: Path, station: StationState, window: int) -> dict[str, Any]:
         "gallery": [with_key(each) for each in kept[:GALLERY]],
         "unkept": [_unkept(each.result) for each in rejects if not each.result.kept],
     }
-
-
-def with_key(entry: database.Entry) -> Result:
-    """The result with its key in the history as its `id`, which is how the page knows it."""
-    return msgspec.structs.replace(entry.result, id=entry.key)
 
 
 def _unkept(result: Result) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Who may use the pages: no other web site and, where there is a login, nobody without it."""
 
+import base64
 import ipaddress
 from collections.abc import Collection
 from urllib.parse import urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from pickglass.dashboard.web import metrics
 from pickglass.dashboard.web.login import SESSION_S, Login
 
 _HEADERS = {
@@ -75,7 +77,9 @@ def _signed_in(login: Login) -> Middleware:
             return response
         if request.path == "/login" or request.match_info.route.name == "page":
             return await handler(request)
-        if not login.admits(token):
+        if request.path == metrics.PATH and not login.admits(token):
+            _require_password(request, login)
+        elif not login.admits(token):
             return _redirect("login") if request.path == "/" else web.Response(status=401, text="Sign in first")
         if request.method == "POST" and request.path == "/logout":
             login.sign_out(token)
@@ -83,6 +87,21 @@ def _signed_in(login: Login) -> Middleware:
         return await handler(request)
 
     return signed_in
+
+
+def _require_password(request: web.Request, login: Login) -> None:
+    """A scraper keeps no cookie, so it gives the password each time, by HTTP's Basic scheme, under any user name."""
+    scheme, _, encoded = request.headers.get("Authorization", "").partition(" ")
+    address = request.remote or ""
+    if login.must_wait(address):
+        raise web.HTTPTooManyRequests(text="Too many wrong passwords; wait a minute")
+    try:
+        password = base64.b64decode(encoded).decode().partition(":")[2] if scheme.lower() == "basic" else None
+    except ValueError:
+        password = None
+    if password is None or not login.is_right(password, address):
+        challenge = {"WWW-Authenticate": 'Basic realm="Pickglass", charset="UTF-8"'}
+        raise web.HTTPUnauthorized(text="Give the dashboard's password, by HTTP Basic", headers=challenge)
 
 
 def _redirect(place: str) -> web.Response:

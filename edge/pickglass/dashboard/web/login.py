@@ -43,10 +43,15 @@ class Login:
         self._failures = [(at, who) for at, who in self._failures if time.monotonic() - at < GUESS_WINDOW_S]
         return len(self._failures) >= ALL_GUESSES or sum(who == address for _, who in self._failures) >= GUESSES
 
+    def is_right(self, password: str, address: str) -> bool:
+        """A wrong password counts against the address."""
+        if not (is_right := hmac.compare_digest(password.encode(errors="replace"), self._password)):
+            self._failures.append((time.monotonic(), address))
+        return is_right
+
     def sign_in(self, password: str, address: str) -> str | None:
         """A new session's token, or None for a wrong password."""
-        if not hmac.compare_digest(password.encode(errors="replace"), self._password):
-            self._failures.append((time.monotonic(), address))
+        if not self.is_right(password, address):
             return None
         token = secrets.token_urlsafe(32)
         self._sessions.ends[self._digest(token)] = time.time() + SESSION_S

@@ -8,8 +8,7 @@ from aiohttp import web
 
 from pickglass.dashboard.local_station import LocalStation, Pace
 from pickglass.dashboard.services import Services
-from pickglass.dashboard.web.file_requests import read_file, read_query
-from pickglass.dashboard.web.requests import json_response, read_parameters
+from pickglass.dashboard.web.requests import json_response, read_file, read_parameters, read_query
 from pickglass.errors import PickglassError
 from pickglass.mqtt.messages import (
     MAX_PUSHED_BYTES,
@@ -91,10 +90,8 @@ def add_routes(app: web.Application, services: Services) -> None:
         )
         if query.station not in services.monitor.live_statuses():
             raise PickglassError(f"{query.station} is not running", "wait until it is, and try again")
-        call = services.station_pool.submit(
-            services.client.call, query.station, "trigger", trigger, TriggerResponse, JUDGING_S
-        )
-        result = (await asyncio.wrap_future(call)).result
+        call = services.asking(services.client.call, query.station, "trigger", trigger, TriggerResponse, JUDGING_S)
+        result = (await call).result
         results[result.id] = result
         if len(results) > REMEMBERED:
             del results[next(iter(results))]
@@ -104,7 +101,7 @@ def add_routes(app: web.Application, services: Services) -> None:
     async def preview(request: web.Request) -> web.Response:
         if (result := results.get((await read_parameters(request, PreviewQuery)).id)) is None:
             raise web.HTTPNotFound(text="That picture is no longer on this screen; see the station's page")
-        content = await asyncio.wrap_future(services.station_pool.submit(services.pictures.read, result, preview=True))
+        content = await services.asking(services.pictures.read, result, preview=True)
         return web.Response(body=content, content_type="image/jpeg")
 
     app.add_routes(routes)

@@ -22,8 +22,7 @@ from pickglass.dashboard.teaching.rules import base_model
 from pickglass.dashboard.teaching.trainer import OldModel, Trainer
 from pickglass.dashboard.teaching.uploads import MAX_FILE_BYTES, MAX_FILES, Uploads
 from pickglass.dashboard.web.deployment import answer_order
-from pickglass.dashboard.web.file_requests import read_file, read_query
-from pickglass.dashboard.web.requests import json_response, read_parameters
+from pickglass.dashboard.web.requests import json_response, read_file, read_parameters, read_query
 from pickglass.dashboard.web.sheets import SHEET_POLICY
 from pickglass.errors import PickglassError
 from pickglass.inspection.model_file import read_bytes

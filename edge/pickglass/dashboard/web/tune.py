@@ -1,9 +1,8 @@
 """The addresses of the tuning screen."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from aiohttp import web
 from msgspec import Meta, Struct
@@ -20,8 +19,6 @@ from pickglass.tasks.tuning import Tuned, Tuning
 MAX_BODY_BYTES = 4 << 20  # with a mask
 _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 320, 80
 _SUFFIX = "-tuned"
-
-T = TypeVar("T")
 
 
 class _StationQuery(Struct):
@@ -53,20 +50,19 @@ def add_routes(app: web.Application, services: Services) -> None:
     """All are under /api/tune."""
     previews, routes, one_at_a_time = TuningPreviews(services), web.RouteTableDef(), asyncio.Lock()
 
-    async def asking(work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(services.station_pool.submit(work, *arguments))
-
     async def tuned(body: _TuningBody) -> Tuned:
-        tuner = await asking(previews.tuner, body.station, body.model)
+        tuner = await services.asking(previews.tuner, body.station, body.model)
         return await asyncio.to_thread(tuner.tuned, body.tuning)
 
     @routes.get("/api/tune")
     async def subject(request: web.Request) -> web.Response:
-        return json_response(await asking(previews.subject, (await read_parameters(request, _StationQuery)).station))
+        return json_response(
+            await services.asking(previews.subject, (await read_parameters(request, _StationQuery)).station)
+        )
 
     @routes.get("/api/tune/picture")
     async def thumbnail(request: web.Request) -> web.Response:
-        kept = await asking(previews.picture, (await read_parameters(request, _PictureQuery)).id)
+        kept = await services.asking(previews.picture, (await read_parameters(request, _PictureQuery)).id)
         if kept is None:
             raise web.HTTPNotFound(text="That picture has made way for newer ones")
         content = await asyncio.to_thread(jpeg_bytes, kept.frames[0], _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY)
@@ -75,7 +71,7 @@ def add_routes(app: web.Application, services: Services) -> None:
     @routes.post("/api/tune/preview")
     async def preview(request: web.Request) -> web.Response:
         body = await read_parameters(_roomy(request), _PreviewBody)
-        model, pictures = await tuned(body), await asking(previews.pictures, body.pictures)
+        model, pictures = await tuned(body), await services.asking(previews.pictures, body.pictures)
         async with one_at_a_time:  # so that the other pages keep a core
             return json_response(await asyncio.to_thread(previews.preview, model, pictures))
 
@@ -97,4 +93,4 @@ def _roomy(request: web.Request) -> web.Request:
 
 
 def _file_name(old: str) -> str:
-    return f"{PurePosixPath(old).stem.removesuffix(_SUFFIX)[:80] or 'model'}{_SUFFIX}.npz"
+    return f"{PurePosixPath(old).name.removesuffix('.npz').removesuffix(_SUFFIX)[:80] or 'model'}{_SUFFIX}.npz"

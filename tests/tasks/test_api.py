@@ -25,7 +25,8 @@ def test_the_manuals_examples_run(knit_data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(knit_data, "data")
     shutil.copy(next(knit_data.glob("5/*.png")), "specimen.png")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)), {})
+    manual = MANUAL.read_text().partition("## Metrics")[0]  # the dashboard's tests run that example
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), {})
     printed = capsys.readouterr().out
     assert "pass 5.0" in printed
     assert "cross-validating: 1 of" in printed

@@ -51,6 +51,7 @@ EXTRAS = {
     "tqdm": "train",
     "openpyxl": "train",
     "aiohttp": "dashboard",
+    "prometheus_client": "dashboard",
     "amqtt": "demo",
     "gpiozero": "gpio",
     "pymodbus": "modbus",

@@ -110,7 +110,7 @@ class LiveRolls:
         """A roll's inspection with that number, or its latest. Nobody else reads or amends that roll meanwhile."""
         name = self._latest(station) if name is None else name
         with self._lock:
-            held = self._held[name_key(name)] = self._held.pop(name_key(name), None) or _HeldRoll()
+            held = self._held[name_key(name)] = self._held.pop(name_key(name), _HeldRoll())
             for key in [key for key, each in self._held.items() if not each.lock.locked()][:-MOST_HELD]:
                 del self._held[key]
         with held.lock:

@@ -2,10 +2,7 @@
 
 import re
 
-from pickglass.training.report.conclusion import THEN_EVALUATE
-
 _WORDS = {
-    THEN_EVALUATE: "",
     " (--false-alarms)": "",
     " (--reviews)": "",
     " in the --report": "",

@@ -140,8 +140,8 @@ class ReviewQueue:
                 failures[entry.result.station] = error
             else:
                 return self.find_item(entry.key)
-        for error in failures.values():
-            raise error
+        if failures:
+            raise next(iter(failures.values()))
         return None
 
     def backlog(self, station: str | None, passes: bool) -> Backlog:

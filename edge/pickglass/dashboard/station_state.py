@@ -192,7 +192,7 @@ class StationState:
             snapshot=snapshot,
             pictured=pictured,
             task=status.task[:LONGEST_TEXT] if status else "",
-            model=status and status.model[:LONGEST_TEXT],
+            model=status.model[:LONGEST_TEXT] if status else None,
             cameras=[name[:LONGEST_TEXT] for name in status.cameras[:MOST_CAMERAS]] if status else [],
             camera_kind=status.camera_kind[:LONGEST_TEXT] if status else "",
         )
@@ -209,7 +209,8 @@ class StationState:
     def _poor_yields(self, explained: set[str | None]) -> list[Notice]:
         """`explained` are the cameras that have an alarm, which gives the cause of `invalid` results better."""
         notices = []
-        in_use = (self.status and self.status.cameras) or [self.summaries[-1][1].camera if self.summaries else None]
+        latest = self.summaries[-1][1].camera if self.summaries else None
+        in_use: Sequence[str | None] = self.status.cameras if self.status and self.status.cameras else (latest,)
         for camera, verdicts in self.by_camera.items():
             if camera not in in_use or len(verdicts) < STREAK:
                 continue

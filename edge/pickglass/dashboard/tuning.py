@@ -88,7 +88,7 @@ class TuningPreviews:
             raise PickglassError(f"{station} has no model yet", "teach it one first")
         tuner = self.tuner(station, status.model)
         card, deadline, pixels = tuner.model.card, time.monotonic() + FETCHING_S, 0
-        pictures, scale = [], None
+        pictures, scale = list[PictureSummary](), None
         for entry in self._candidates(station, card):
             if len(pictures) == MAX_PICTURES or pixels > MAX_PIXELS or time.monotonic() > deadline:
                 break

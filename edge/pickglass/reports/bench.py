@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from pickglass.io.pictures import Image
 from pickglass.reports.bench_grades import PIECE, Assessment, GradeTable, LogEntry
-from pickglass.reports.common import Report, Rows, grade_text, local_time, period_text, render_page, short_list
+from pickglass.reports.common import (
+    PlainHeader,
+    Report,
+    Rows,
+    grade_text,
+    local_time,
+    period_text,
+    render_page,
+    short_list,
+)
 from pickglass.reports.series import stage_text
 
 PICTURE_SIDE = 360  # px, at most
@@ -29,14 +38,6 @@ class BenchTest(NamedTuple):
     picture: Callable[[tuple[int, int]], Image | None]
 
 
-class _Header(NamedTuple):
-    """In place of a `ReportHeader`, which is made of a station's results."""
-
-    particulars: list[tuple[str, str]]
-    clock_synced: bool = True
-    corrections: tuple[()] = ()
-
-
 def bench_report(test: BenchTest) -> Report:
     """In all three forms."""
     table, conclusion = test.table, test.table.conclusion
@@ -45,9 +46,7 @@ def bench_report(test: BenchTest) -> Report:
         return render_page(
             "bench.html",
             f"Lot {table.terms.lot}",
-            _Header(_particulars(test)),
-            outcome="incomplete",  # with no doubts, so that the sheet's own headline takes the common one's place
-            doubts=[],
+            PlainHeader(_particulars(test)),
             test=test,
             table=table,
             terms=table.terms,

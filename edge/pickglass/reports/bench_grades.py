@@ -119,7 +119,7 @@ class GradeTable:
     def means(self, rubs: int) -> StageMeans:
         """Of one stage."""
         stage, kinds = self.stage(rubs), ("pilling", "fuzzing", "matting")
-        return StageMeans(rubs, *(mean_grade(each and getattr(each, kind) for each in stage) for kind in kinds))
+        return StageMeans(rubs, *(mean_grade(getattr(each, kind, None) for each in stage) for kind in kinds))
 
     @property
     def graded(self) -> list[Assessment]:

@@ -44,6 +44,8 @@ class Records(NamedTuple):
 
     def model_name(self, sha256: str) -> str:
         """The model's name, if it is known, and the start of its hash."""
+        if not sha256:
+            return "none"
         return f"{self.model_names[sha256]} ({sha256[:12]})" if sha256 in self.model_names else sha256[:12]
 
 
@@ -53,6 +55,14 @@ class Report(NamedTuple):
     summary: str  # one line
     page: Callable[[], bytes]
     rows: Callable[[], Rows]
+
+
+class PlainHeader(NamedTuple):
+    """The head of a page that is not made from a station's results."""
+
+    particulars: list[tuple[str, str]]
+    clock_synced: bool = True
+    corrections: tuple[()] = ()
 
 
 class ReportHeader:
@@ -96,7 +106,7 @@ class ReportHeader:
         """The names and values to print."""
         assert self.first and self.last
         named = [
-            (key.capitalize(), short_list(values.values()))
+            (key.replace("_", " ").capitalize(), short_list(values.values()))
             for key, values in sorted(self._context.items())[: 2 * LISTED]
             if values
         ]
@@ -168,10 +178,11 @@ def local_time(stamp: str) -> datetime:
 def period_text(start: datetime, end: datetime) -> str:
     """As in "1 Mar 2024, 06:00 to 14:00 UTC"."""
     ends = f"{end:%H:%M}" if start.date() == end.date() else f"{end:%-d %b %Y, %H:%M}"
-    return f"{start:%-d %b %Y, %H:%M} to {ends} {end:%Z}"
+    until = "" if ends == f"{start:%H:%M}" else f" to {ends}"
+    return f"{start:%-d %b %Y, %H:%M}{until} {end:%Z}"
 
 
-def render_page(template: str, title: str, header: ReportHeader, **values: object) -> bytes:
+def render_page(template: str, title: str, header: ReportHeader | PlainHeader, **values: object) -> bytes:
     """A report's HTML, from its template and these values."""
     from pickglass.pages import render
 

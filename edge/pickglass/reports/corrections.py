@@ -11,7 +11,7 @@ from pickglass.labels import DEFECT, GOOD, Classes, Flaws, Grades, Labels
 from pickglass.mqtt.messages import Result
 
 UNUSABLE = "a person found that it cannot be judged"
-NO_RULE = "reviewed under a pass rule that is no longer known"
+NO_RULE = "reviewed, but the pass rule is not known"
 WORST_GRADE, BEST_GRADE = 1, 5
 
 
@@ -35,7 +35,8 @@ def apply_review(result: Result, label: str | None, labels: Labels | None) -> Re
         if result.verdict != "invalid":
             changes |= {"reason": UNUSABLE, "code": "unusable"}
     else:
-        graded = isinstance(labels, Grades) or result.grade is not None
+        is_by_eye = not result.model and "rubs" in result.context  # at a pilling bench that has no model yet
+        graded = isinstance(labels, Grades) or result.grade is not None or is_by_eye
         changes = _as_grade(result, label, labels) if graded else _as_label(result, label, labels)
         lacks_rule = changes["verdict"] == "review"
         changes |= {"reason": NO_RULE, "code": "no_pass_rule"} if lacks_rule else {"reason": None, "code": None}

@@ -43,9 +43,12 @@ class RubSeries:
         self._spellings: dict[str, str] = {}
         self._unnamed: dict[str, list[int]] = {"review": [], "invalid": []}
         self._replaced: list[int] = []  # failures
+        self._without_rule: set[int] = set()
 
     def add(self, result: Result) -> None:
         """Takes the results in the order in which they were made."""
+        if result.code == "no_pass_rule":
+            self._without_rule.add(result.seq)
         if not (key := key_of(result.context, "specimen")):
             self.unnamed += 1
             self._add_unplaced(result)
@@ -109,8 +112,10 @@ class RubSeries:
     def doubts(self) -> list[str]:
         """The results that keep it from passing, even if nothing failed."""
         doubts = []
-        if seqs := self._seqs_with("review"):
+        if seqs := [seq for seq in self._seqs_with("review") if seq not in self._without_rule]:
             doubts.append(f"a person has yet to review {seq_list(seqs)}")
+        if seqs := [seq for seq in self._seqs_with("review") if seq in self._without_rule]:
+            doubts.append(f"a person has reviewed {seq_list(seqs)}, but no model's pass rule is known for that")
         if seqs := self._seqs_with("invalid"):
             doubts.append(f"{seq_list(seqs)} could not be judged")
         if self._replaced:

@@ -3,6 +3,7 @@
 import logging
 import numbers
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -68,8 +69,9 @@ class TrainingPlan:
         dataset = screened(replace(self.dataset, mm_per_px=options.pop("mm_per_px", self.dataset.mm_per_px)))
         for note in dataset.notes:
             log.info("%s", note)
-        with tempfile.TemporaryDirectory() as scratch:
+        with ExitStack() as cleanup:
             if self.like and "ignore" in self.kept and not Path(self.like.name).is_file():
+                scratch = cleanup.enter_context(tempfile.TemporaryDirectory())
                 options["ignore"] = f"{scratch}/like.npz"  # a task reads its mask from a file
                 Path(options["ignore"]).write_bytes(self.like.content)
             _, model, validation = teach(self.task, dataset, **options)

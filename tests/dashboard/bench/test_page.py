@@ -22,7 +22,7 @@ def asks_for(page, text):
 
 def shows_grades(page):
     expect(
-        page.locator(".bench-work[aria-busy=false] :is(.bench-scale button, button:has-text('Use this'))").first
+        page.locator(".bench-work[aria-busy=false] :is(.grade-scale button, button:has-text('Use this'))").first
     ).to_be_enabled()
 
 
@@ -63,6 +63,8 @@ def test_a_whole_test_takes_two_keys_a_specimen_with_no_model(page, broker, site
         assert sheet.locator(".outcome").evaluate("box => getComputedStyle(box).display") == "flex"
         assert sheet.evaluate("[...document.images].filter((each) => each.naturalWidth).length") == 21
         assert page.locator(".planted").count() == sheet.locator(".planted").count() == 0
+        sheet.set_viewport_size({"width": 390, "height": 844})
+        assert sheet.evaluate("document.documentElement.scrollWidth") == 390
         Grader(site, number=1).delivered()
     assert len(taught(site)) == 19
 
@@ -83,7 +85,7 @@ def test_retaking_overriding_and_correcting_on_a_phone(page, broker, site, tmp_p
         asks_for(page, "Specimen 1 at 2,000 rubs")
         hand_in(knit(1, 5, light=0.05))
         expect(work).to_contain_text("dark")
-        expect(work.locator(".bench-scale")).to_have_count(0)
+        expect(work.locator(".grade-scale")).to_have_count(0)
         hand_in(knit(1, 5))
         shows_grades(page)
         page.get_by_label("fuzzing").select_option("4.5")
@@ -152,7 +154,7 @@ def test_a_key_does_not_count_for_a_specimen_that_has_just_changed(page, site):
     expect(page.get_by_role("alert")).to_contain_text("has just been changed")
     page.keyboard.press("5")
     asks_for(page, "Specimen 1 at 125 rubs")
-    expect(page.locator(".bench-scale button").first).to_be_disabled()
+    expect(page.locator(".grade-scale button").first).to_be_disabled()
     assert Grader(site, number=1).cell(1, 125)["assessment"]["pilling"] == 2
 
 
@@ -168,3 +170,22 @@ def test_details_are_edited_with_stages_as_people_type_them(page, site):
     expect(page.locator(".bench-grades h2")).to_have_text("0 of 9 graded")
     page.get_by_text("Who did what").click()
     expect(page.locator(".bench-log")).to_contain_text("Changed load from none to “155 g”")
+
+
+def test_a_double_press_does_not_grade_the_next_picture_unseen(page, broker, site, tmp_path):
+    with bench_station(tmp_path, None, broker, site, **PUSH):
+        grader = Grader(site)
+        for specimen in 1, 2:
+            grader.photograph(specimen, 125, knit(specimen, 4))
+        open_job(page, site)
+        for key, specimen in ("ArrowRight", 1), ("ArrowRight", 2), ("ArrowLeft", 1):
+            page.keyboard.press(key)
+            asks_for(page, f"Specimen {specimen} at 125 rubs")
+        page.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
+        page.keyboard.press("4")
+        asks_for(page, "Specimen 2 at 125 rubs")
+        page.keyboard.press("4")
+        expect(page.locator(".grade-scale button").first).to_be_disabled()
+        page.evaluate("() => delete performance.now")
+        shows_grades(page)
+        assert Grader(site, number=1).job["graded"] == 1

@@ -151,6 +151,9 @@ def test_two_jobs_that_were_graded_by_eye_teach_a_model(broker, site, tmp_path):
                 assert "no model" in grader.photograph(specimen, rubs, knit(next(seeds), by_stage[rubs]))["ungraded"]
                 grader.grade(specimen, rubs, by_stage[rubs])
             grader.delivered()
+    summary, grades = lot_sheet(site.folder)
+    assert grades == [5, *(grade for grade in (5, 4, 4, 3, 2, 1) for _ in range(3))]
+    assert "no model's pass rule" in summary and "yet to review" not in summary
     site.post("teach/train", **chosen)
     training = wait_until(lambda: (state := site.get("teach/set", **chosen)["training"])["result"] and state)
     query = urlencode(chosen | {"run": training["run"]})

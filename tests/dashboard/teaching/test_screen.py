@@ -103,8 +103,8 @@ def test_from_no_model_to_a_live_one_and_a_second(page, signing_site, line, brok
     shows(page, "The models have changed since you looked")
     expect(page.get_by_role("button", name="Make it live")).to_be_disabled()
     page.locator("summary", has_text="Change log").click()
-    expect(page.locator(".deploy-log li").first).to_contain_text("for Lab")
-    expect(page.locator(".deploy-log li").last).to_contain_text("for QM")
+    expect(page.locator(".changes li").first).to_contain_text("for Lab")
+    expect(page.locator(".changes li").last).to_contain_text("for QM")
     press(page, "I have seen it")
     shows(page, "was not made from theirs")
 

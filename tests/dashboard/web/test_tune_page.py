@@ -126,6 +126,34 @@ def test_a_least_size_goes_live_and_is_the_command_s_file(opened, page, cloth, c
     outcome(page, "2 would no longer pass")
 
 
+def test_a_model_of_the_browser_is_tuned_in_its_words_and_keeps_that_when_it_is_trained_again(
+    opened, page, cloth, tmp_path
+):
+    good = cloth[0].with_name("data") / "good"
+    pickglass.train("defects", {"good": list(map(pickglass.read_picture, good.glob("*.png")))}).save(
+        tmp_path / "a 9.30.npz"
+    )
+    line = opened(tmp_path / "a 9.30.npz", *cloth[1:])
+    page.get_by_label("Least size in mm").fill("4.5")
+    expect(page.get_by_role("alert")).to_have_text(re.compile("a least size needs .* give the millimetres per pixel"))
+    page.get_by_label("Millimetres per pixel").fill("0.25")
+    page.get_by_label("Your name").fill("Quality")
+    click(page, "Make it live")
+    click(page, "Accept the looser rule")
+    expect(page.get_by_text("The new model is live")).to_be_visible()
+
+    page.get_by_role("link", name="Teach", exact=True).click()
+    page.get_by_role("button", name="Find defects").click()
+    page.locator("input[name=folder]").set_input_files(good)
+    expect(page.get_by_text("Keep the rules of a 9.30-tuned.npz")).to_be_visible()
+    click(page, "Train")
+    expect(page.locator(".teach-result")).to_contain_text("allows what is under 4.5 mm")
+    assert "--" not in page.locator(".teach-result").text_content()
+    tuned = line.site.tile()["model"]
+    click(page, "Make it live")
+    line.station.status(line.heard, lambda status: status["model"] != tuned)
+
+
 def test_a_mask_by_mouse_finger_and_keyboard_without_a_key(opened, page, cloth):
     opened(*cloth, has_key=False)
     page.locator(".tune-mask").scroll_into_view_if_needed()

@@ -172,7 +172,9 @@ class Delivery:
         if cell and cell.assessment and photograph.frames:
             unrubbed = _unrubbed(job, cell)
             group = f"{job.terms.lot} {f'specimen {cell.specimen}' if cell.specimen else 'unrubbed'}"
-            wanted = _Example(f"{cell.assessment.pilling:g}", group, job.terms.article, unrubbed and unrubbed.id)
+            wanted = _Example(
+                f"{cell.assessment.pilling:g}", group, job.terms.article, unrubbed.id if unrubbed else None
+            )
         if wanted == receipt.example:
             return
         if wanted is None or cell is None:

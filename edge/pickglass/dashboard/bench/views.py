@@ -1,9 +1,10 @@
 """A job as the page shows it."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pickglass.dashboard.bench.delivery import Delivery, data_set_name
 from pickglass.dashboard.bench.job import Cell, Job
+from pickglass.dashboard.bench.photograph import Photograph
 from pickglass.dashboard.review import GRADE_KEYS
 from pickglass.reports.bench_grades import Assessment, Conclusion, LogEntry, StageMeans, Suggestion, Terms
 
@@ -66,9 +67,9 @@ def summary(job: Job) -> JobSummary:
 
 def job_view(job: Job, delivery: Delivery) -> JobView:
     """For the job's own screen."""
-    head, table = summary(job), job.table
+    table = job.table
     return JobView(
-        *(getattr(head, name) for name in head.__struct_fields__),
+        **structs.asdict(summary(job)),
         version=len(job.tokens),
         terms_revision=job.terms_revision,
         cells=[_cell_view(job, job.cell(place)) for place in job.places],
@@ -82,20 +83,19 @@ def job_view(job: Job, delivery: Delivery) -> JobView:
 
 
 def _cell_view(job: Job, cell: Cell) -> CellView:
-    taken = cell.photograph
-    picture = taken and PictureView(
-        taken.id, taken.frames, taken.lamps, job.suggestion(cell), taken.refusal, taken.ungraded, _warning(cell)
-    )
+    picture = None
+    if taken := cell.photograph:
+        said = job.suggestion(cell), taken.refusal, taken.ungraded, _warning(taken, cell.rubs)
+        picture = PictureView(taken.id, taken.frames, taken.lamps, *said)
     return CellView(cell.specimen, cell.rubs, cell.revision, picture, cell.assessment)
 
 
-def _warning(cell: Cell) -> str | None:
-    assert cell.photograph
-    result = cell.photograph.result
-    if cell.photograph.loss and not cell.photograph.refusal:
-        return cell.photograph.loss
+def _warning(photograph: Photograph, rubs: int) -> str | None:
+    result = photograph.result
+    if photograph.loss and not photograph.refusal:
+        return photograph.loss
     if result is None or result.grade is None:
         return None
-    if not cell.rubs:
+    if not rubs:
         return result.reason if result.verdict == "review" else None
     return None if "unrubbed_score" in result.measures else "The station graded it without the unrubbed piece."

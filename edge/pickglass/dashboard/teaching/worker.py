@@ -23,6 +23,7 @@ from pickglass.training.metrics import answer
 from pickglass.training.parallel import Progress, reporting_to
 from pickglass.training.records import Sample
 from pickglass.training.report import sensitivity, summary
+from pickglass.training.report.conclusion import THEN_EVALUATE
 from pickglass.training.report.page import overlay_of, worst_misses
 
 NICENESS = 10  # a station on the same machine comes first
@@ -73,9 +74,10 @@ class Run:
 
     def _readable(self, text: str) -> str:
         """With each picture under the name that the gallery shows."""
-        text = in_page_words(without_folder(text, self._data))
-        for path, (_, name) in self._job.pictures.items() if "pg1-" in text else ():
-            text = text.replace(path, name or path).replace(Path(path).name, name or path)
+        text = in_page_words(without_folder(text, self._data).replace(THEN_EVALUATE, ""))
+        if "pg1-" in text:  # how a stored picture's name begins
+            for path, (_, name) in self._job.pictures.items():
+                text = text.replace(path, name or path).replace(Path(path).name, name or path)
         return text
 
     def _result(self, plan: TrainingPlan, model: TrainedModel) -> Result:

@@ -46,6 +46,9 @@ export const post = (path, body, seconds = 20) =>
 export const upload = (path, query, file, seconds = 120) =>
   ask(address(`api/${path}`, query), seconds, { method: "POST", headers: { "Content-Type": "application/octet-stream" }, body: file });
 
+// Names a request, so that the server knows it if it comes again. A page without TLS has no crypto.randomUUID.
+export const newToken = () => Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 // Runs one piece of work at a time, so that a repeated click does nothing. `problem` is why the last one failed.
 export function worker(redraw) {
   const state = {

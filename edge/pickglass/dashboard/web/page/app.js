@@ -1,18 +1,19 @@
 // The frame around the views: reads the fleet a few times a second, and shows the view that the address names.
 import { html, nothing, render } from "./vendor/lit-html.js";
 import { get, repeat } from "./api.js";
+import { bench } from "./bench.js";
+import { alarm, icon } from "./elements.js";
 import { exporter } from "./export.js";
 import { overview } from "./overview.js";
-import { alarm, count, icon } from "./parts.js";
 import { review } from "./review.js";
-import { expectScroll, restoreScroll } from "./scroll.js";
-import { station } from "./station.js";
-import { bench } from "./bench.js";
 import { rolls } from "./rolls.js";
+import { expectScroll, restoreScroll } from "./scroll.js";
 import { setup } from "./setup.js";
+import { station } from "./station.js";
 import { teach } from "./teach.js";
-import { tune } from "./tune.js";
 import { needsAttention } from "./tile.js";
+import { tune } from "./tune.js";
+import { count } from "./wording.js";
 
 // Each takes (query, redraw, signal of being left) and returns a function from the fleet to its content.
 const VIEWS = { overview, station, review, setup, teach, tune, bench, rolls, export: exporter };

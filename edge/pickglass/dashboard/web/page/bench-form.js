@@ -1,7 +1,8 @@
 // The form for a job's details, new or being corrected.
 import { html, nothing } from "./vendor/lit-html.js";
-import { GRADES, gradeText, rubsText } from "./bench-common.js";
+import { rubsText } from "./bench-common.js";
 import { personField } from "./person.js";
+import { GRADES, gradeText } from "./wording.js";
 
 const USUAL = { grade: 3.5, rubs: 2000 }; // the requirement that a first job is offered
 const LONGEST_LINE = 100;

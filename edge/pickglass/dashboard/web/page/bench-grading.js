@@ -1,8 +1,9 @@
 // One specimen beside the unrubbed piece. One key takes its picture, and the next gives its grade.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address } from "./api.js";
-import { GRADES, gradeText, rubsText } from "./bench-common.js";
-import { alarm, badge, moment, single } from "./parts.js";
+import { rubsText } from "./bench-common.js";
+import { alarm, badge, single } from "./elements.js";
+import { frameText, GRADES, gradeText, moment } from "./wording.js";
 
 const EXTRAS = { f: "fuzzing", m: "matting" };
 const UNRUBBED_GRADE = 5;
@@ -149,12 +150,11 @@ export function grading(number, redraw, signal, host) {
   function pictures() {
     const unrubbed = job.cells.find((each) => !each.rubs && [0, cell.specimen].includes(each.specimen));
     const { frames = 0, lamps = 1 } = cell.picture ?? {};
-    const frameText = (frame) => [frames > lamps && `View ${Math.floor(frame / lamps) + 1}`, lamps > 1 && `Lamp ${(frame % lamps) + 1}`].filter(Boolean).join(", ");
     return html`<div class="bench-pictures">
       ${cell.rubs ? pane(unrubbed.picture?.refusal && !unrubbed.assessment ? null : unrubbed.picture, "Unrubbed", "No picture of the unrubbed piece") : nothing}
       ${pane(draft.byEye === "specimen" ? null : cell.picture, placeText(cell), isPush() && !cell.assessment ? "Drop its picture here" : "No picture")}
       ${frames > 1 ? html`<div class="buttons"><kbd>V</kbd>${Array.from({ length: frames }, (_, frame) => html`
-        <button aria-pressed=${frame === draft.frame} @click=${press(() => set({ frame }))}>${frameText(frame)}</button>`)}</div>` : nothing}
+        <button aria-pressed=${frame === draft.frame} @click=${press(() => set({ frame }))}>${frameText(frame, frames, lamps)}</button>`)}</div>` : nothing}
     </div>`;
   }
 
@@ -225,7 +225,7 @@ export function grading(number, redraw, signal, host) {
     return html`
       ${cell.rubs ? html`<div class="bench-extras">${Object.entries(EXTRAS).map(extraChoice)}</div>` : nothing}
       ${sure ? html`<div class="bench-main">${button(cell.rubs ? `Accept ${gradeText(sure)}` : "Use this picture", () => grade(sure), { key: "Enter", primary: true, enabled: canGrade() })}</div>` : nothing}
-      ${cell.rubs ? html`<h3>${title}</h3><div class="bench-scale">${GRADES.map((each) =>
+      ${cell.rubs ? html`<h3>${title}</h3><div class="grade-scale">${GRADES.map((each) =>
         button(gradeText(each), () => choose(each), { key: each % 1 ? keyOf(each) : null, enabled: canGrade() }))}</div>` : nothing}`;
   }
 

@@ -1,14 +1,16 @@
 // One job: the specimen that is being graded, the table of grades, the details and the log.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address, get, Refusal, repeat } from "./api.js";
-import { changer, gradeText, outcome, requirementText, rubsText } from "./bench-common.js";
+import { changer, outcome, requirementText, rubsText } from "./bench-common.js";
 import { termsForm } from "./bench-form.js";
 import { grading, placeText } from "./bench-grading.js";
-import { alarm, figure, moment, panel, single } from "./parts.js";
+import { alarm, figure, panel, single } from "./elements.js";
 import { personField } from "./person.js";
+import { gradeText, moment } from "./wording.js";
 
 const PAUSE = 1500;
 const HOLD = 2000; // ms for which no grade is taken, after the specimen on the screen was changed elsewhere
+const DWELL = 400; // ms, likewise, for a picture that a grade has just brought up: a double press comes sooner
 const MARKS = { overridden: "*", decided: "†" };
 
 const isAt = (place) => (cell) => cell.specimen === place?.specimen && cell.rubs === place?.rubs;
@@ -64,13 +66,18 @@ export function jobScreen(number, redraw, signal) {
     redraw();
   }
 
+  function advance() {
+    [saved, place] = [place, nextCell(job.cells, job.cells.findIndex(isAt(place)))];
+    if (place?.picture) heldUntil = performance.now() + DWELL;
+  }
+
   const specimen = grading(number, redraw, signal, {
     changes,
     post,
     upload: (values, content) => change(() => changes.upload("bench/photograph", { job: number, ...values }, content)),
     isHeld: () => performance.now() < heldUntil,
     saved: () => job.cells.find(isAt(saved)),
-    advance: () => ([saved, place] = [place, nextCell(job.cells, job.cells.findIndex(isAt(place)))]),
+    advance,
     step: (by) => go(place ? job.cells[job.cells.findIndex(isAt(place)) + by] : by < 0 && job.cells.at(-1)),
   });
   repeat(refresh, PAUSE, signal);

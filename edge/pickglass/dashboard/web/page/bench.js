@@ -4,7 +4,8 @@ import { address, get, repeat } from "./api.js";
 import { changer, outcome, requirementText } from "./bench-common.js";
 import { termsForm } from "./bench-form.js";
 import { jobScreen } from "./bench-job.js";
-import { alarm, moment, panel } from "./parts.js";
+import { alarm, panel } from "./elements.js";
+import { moment } from "./wording.js";
 
 const PAUSE = 3000;
 const MOST_LISTED = 100; // of the finished jobs; the search finds the others

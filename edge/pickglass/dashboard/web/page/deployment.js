@@ -1,8 +1,10 @@
 // A station's models, for any screen that makes one: try it in shadow, make it live, drop it, roll back.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, repeat, worker } from "./api.js";
-import { alarm, count, figure, moment, panel, single, success } from "./parts.js";
+import { address, get, post, Refusal, repeat, worker } from "./api.js";
+import { changeLog } from "./change-log.js";
+import { alarm, figure, hash, panel, single, success } from "./elements.js";
 import { person, personField } from "./person.js";
+import { count } from "./wording.js";
 
 const PAUSE = 1500;
 export const PATIENCE_SECONDS = 180; // for a change: a large model may cross a slow link
@@ -13,12 +15,7 @@ const DONE = {
   drop: "The shadow was stopped.",
   rollback: "The earlier model is live again.",
 };
-const LOGGED = {
-  deploy: "Made live", promote: "Made live", use: "Made live", shadow: "Put in shadow", drop: "Shadow stopped",
-  rollback: "Rolled back to", file: "From the station file", article: "Chosen by its article",
-};
 
-const hash = (model) => html`<code title=${model}>${model.slice(0, 12)}</code>`;
 const described = ({ name, model, article, rule }) =>
   html`<b>${name}</b> ${hash(model)}<br><span class="dim">${article ? `For ${article}. ` : ""}${rule ? `It ${rule}.` : ""}</span>`;
 const same = (one, other) => one.live === other.live && one.candidate === other.candidate;
@@ -32,10 +29,6 @@ const comparison = (station, { compared, differed, verdicts_differed, skipped, d
     ${differences.toReversed().map(({ seq, live, candidate, source }) => html`<tr>
       <th><a class="deploy-link" target="_blank" href=${address("api/deployment/picture", { station, seq })}>No. ${count(seq)}</a> ${source ?? ""}</th>
       <td>${live}</td><td>${candidate}</td></tr>`)}</table></details>` : nothing}`;
-
-const changeLog = (changes) => changes.length ? html`<details><summary>Change log</summary><ol class="deploy-log">
-  ${changes.map(({ verb, name, model, time, key }) => html`<li><b>${LOGGED[verb] ?? verb}</b> ${name} ${hash(model)}
-    <span class="dim">${moment(time)}${key ? ` · key ${key}` : ""}</span></li>`)}</ol></details>` : nothing;
 
 // Gives `state`, which is the server's StationModels or null, and `view(offer)`, which is the panel.
 // An offer is a new model: { model: its hash if known, basedOn: the hash that it was made from, caution: a sentence, if any,
@@ -107,7 +100,7 @@ export function deployment(station, redraw, signal) {
           <button ?disabled=${off} @click=${own("drop")}>Stop the shadow</button>` : nothing}
         ${previous ? html`<button ?disabled=${off} @click=${own("rollback")}>Roll back to ${previous.name}</button>` : nothing}
       </div>`}
-      ${changeLog(state.changes)}`);
+      ${state.changes.length ? html`<details><summary>Change log</summary>${changeLog(state.changes)}</details>` : nothing}`);
   }
 
   return part;

@@ -1,6 +1,6 @@
 import { html, nothing } from "./vendor/lit-html.js";
 import { address, get, repeat } from "./api.js";
-import { alarm } from "./parts.js";
+import { alarm } from "./elements.js";
 
 const PAUSE = 5000;
 

@@ -1,6 +1,7 @@
 import { html } from "./vendor/lit-html.js";
-import { count, figure, percent, rate } from "./parts.js";
+import { figure, rate } from "./elements.js";
 import { needsAttention, tile } from "./tile.js";
+import { count, percent } from "./wording.js";
 
 // Above so many stations the tiles shrink; above so many, or on a narrow screen, they show no picture.
 const ROOMY = 8;

@@ -1,10 +1,11 @@
 // One result at a time; one key says what it really is, saves it and shows the next.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, repeat } from "./api.js";
-import { alarm, answer, badge, count, figure, moment, number, single, stationChoice, when } from "./parts.js";
+import { address, get, post, Refusal, repeat } from "./api.js";
+import { alarm, badge, figure, single, stationChoice } from "./elements.js";
 import { person, personField } from "./person.js";
-import { retraining } from "./retraining.js";
-import { picturesOf } from "./review_pictures.js";
+import { retraining } from "./review-command.js";
+import { picturesOf } from "./review-pictures.js";
+import { answer, count, GRADES, moment, number, when } from "./wording.js";
 
 // Milliseconds for which a picture must have been shown before it takes a label: a double press comes sooner.
 const DWELL = 400;
@@ -166,7 +167,7 @@ export function review(query, redraw, signal) {
         ${reviewed ? html`<p class="earlier"><span>Reviewed as <b>${named(reviewed.label)}</b>${reviewed.by && ` by ${reviewed.by}`}, ${when(reviewed.time)}</span>
           ${button("", () => withdraw(item), "Withdraw")}</p>` : nothing}
         <h2>${reviewed ? "Or replace that with" : "Or correct it to"}</h2>
-        <div class="choices ${open ? "" : "grades"}">${choices.map(({ key, label }) =>
+        <div class="choices ${!open && choices.length === GRADES.length ? "grade-scale" : ""}">${choices.map(({ key, label }) =>
           button("", () => decide(label), html`${key && key !== label ? html`<kbd>${key}</kbd>` : nothing}${label}`, ready))}</div>
         ${open ? nameField(item) : nothing}
         <div class="buttons">

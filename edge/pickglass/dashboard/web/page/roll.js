@@ -1,11 +1,12 @@
 // One roll as it runs: its outcome so far, its map, its defects and its sheet.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, repeat } from "./api.js";
-import { alarm, count, figure, icon, moment, panel } from "./parts.js";
-import { defectDesk } from "./roll_defect.js";
-import { rollMap } from "./roll_map.js";
-import { standingStops } from "./roll_stops.js";
+import { address, get, Refusal, repeat } from "./api.js";
+import { alarm, figure, icon, panel } from "./elements.js";
+import { defectDesk } from "./roll-defect.js";
+import { rollMap } from "./roll-map.js";
+import { standingStops } from "./roll-stops.js";
 import { rollKey, rollSheet, rollSheetAddress } from "./sheets.js";
+import { count, moment } from "./wording.js";
 
 const PAUSE = 700;
 const ZOOM = 4;
@@ -17,8 +18,6 @@ export const indexing = (share) => html`<label class="field dim">Reading the his
 
 const whole = (mm) => Math.round(mm).toLocaleString();
 const metres = (mm) => (mm / 1000).toLocaleString(undefined, { minimumFractionDigits: 1, maximumFractionDigits: 1 });
-// The command's option is a field here.
-const inWords = (reason) => reason.replaceAll("give --length", "give the sheet its ticket's length");
 
 function summary(roll, isCurrent) {
   const { outcome, is_running, score, limit, counts, measured_width: width } = roll;
@@ -36,7 +35,7 @@ function summary(roll, isCurrent) {
         ${figure("Uninspected", html`<span title=${roll.uninspected[1]}>${roll.uninspected[0]}</span>`)}
       </dl>
     </div>
-    ${reasons.length ? html`<ul>${reasons.map((reason) => html`<li class="reason">${inWords(reason)}.</li>`)}</ul>` : nothing}
+    ${reasons.length ? html`<ul>${reasons.map((reason) => html`<li class="reason">${reason}.</li>`)}</ul>` : nothing}
   </section>`;
 }
 

@@ -1,10 +1,11 @@
 // The rolls and reports screen: the list of rolls and the sheets, or with a station in the address, one roll.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, repeat } from "./api.js";
-import { alarm, count, moment, panel } from "./parts.js";
+import { address, get, Refusal, repeat } from "./api.js";
+import { alarm, panel } from "./elements.js";
+import { standingStops } from "./roll-stops.js";
 import { indexing, roll, rollName } from "./roll.js";
-import { standingStops } from "./roll_stops.js";
 import { rollKey, rollSheetAddress, sheetChooser } from "./sheets.js";
+import { count, moment } from "./wording.js";
 
 const PAUSE = 1000;
 

@@ -1,8 +1,9 @@
 // Set-up: where the pictures come from, a first picture with its verdict, and the way on to teaching.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address, get, post, repeat, upload, worker } from "./api.js";
-import { alarm, answer, badge, panel, picture, single, success } from "./parts.js";
+import { alarm, badge, panel, picture, single, success } from "./elements.js";
 import { notices } from "./tile.js";
+import { answer } from "./wording.js";
 
 const PAUSE = 500;
 const MOST_FILES = 100; // in one drop, and on the screen
@@ -11,6 +12,8 @@ const PACES = {
   request: ["On request", "A bench: one picture each time you ask."],
   free: ["All the time", "A line: several pictures a second."],
 };
+
+const enlargeable = (source) => html`<a href=${source} target="_blank" title="Enlarge">${picture(source, "The picture", "No picture")}</a>`;
 
 export function setup(query, redraw, left) {
   let known, found, draft, dragging = false, progress = null, refused = [];
@@ -133,7 +136,7 @@ export function setup(query, redraw, left) {
   // Each result keeps its own element, so that no verdict is shown with the picture of another. The newest is put first.
   const verdict = (result, number) => result && html`<li class="card" .style=${`order: ${-number}`}>
     <p>${badge(result.verdict)} <strong>${answer(result)}</strong></p>
-    ${result.kept ? picture(address("api/setup/preview", { id: result.id }), "The picture", "No picture") : nothing}
+    ${result.kept ? enlargeable(address("api/setup/preview", { id: result.id })) : nothing}
     ${result.reason ? html`<p class="reason">${result.code === "no_model" ? "Not judged: there is no model yet." : result.reason}</p>` : nothing}
     <small>${result.source}</small>
   </li>`;

@@ -1,7 +1,7 @@
 // The forms that open the sheets of `pickglass report`, each as a page or as CSV.
 import { html } from "./vendor/lit-html.js";
 import { address } from "./api.js";
-import { panel, stationChoice } from "./parts.js";
+import { field, panel, stationChoice } from "./elements.js";
 
 const KINDS = { lot: "Lot", specimen: "Specimen", shift: "Shift" };
 
@@ -9,7 +9,6 @@ const KINDS = { lot: "Lot", specimen: "Specimen", shift: "Shift" };
 export const rollKey = (name) => name || " ";
 export const rollSheetAddress = (station, name, inspection) => address("api/rolls/sheet", { kind: "roll", station, name: rollKey(name), inspection });
 
-const field = (text, input) => html`<label class="field">${text}${input}</label>`;
 const numeric = (text, name, least, most, step, placeholder) =>
   field(text, html`<input type="number" name=${name} min=${least} max=${most} step=${step} placeholder=${placeholder}>`);
 

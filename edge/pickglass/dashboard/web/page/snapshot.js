@@ -1,6 +1,6 @@
 // A station sends more results than pictures. This keeps the verdict that is shown in step with the picture below it.
 import { address } from "./api.js";
-import { answer } from "./parts.js";
+import { answer } from "./wording.js";
 
 // For so many milliseconds a verdict may wait for the next picture: twice the usual time between snapshots.
 const PATIENCE = 2000;

@@ -1,7 +1,9 @@
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, repeat, worker } from "./api.js";
-import { alarm, answer, badge, count, figure, moment, number, panel, percent, when, words } from "./parts.js";
+import { address, get, post, Refusal, repeat, worker } from "./api.js";
+import { changeLog } from "./change-log.js";
+import { alarm, badge, figure, hash, panel } from "./elements.js";
 import { figures, invitation, isStill, isUntaught, notices, verdictAndPicture } from "./tile.js";
+import { answer, count, number, percent, when, words } from "./wording.js";
 import "./trend.js";
 
 // How many results the page covers: milliseconds between two readings of them.
@@ -44,8 +46,6 @@ function health({ health: readings }) {
     : none("No readings yet."));
 }
 
-const hash = (model) => html`<code title=${model}>${model.slice(0, 12)}</code>`;
-
 const shadow = ({ name, model, differed, compared }) =>
   html`${name} ${hash(model)} differs on ${count(differed)} of ${count(compared)}`;
 
@@ -55,9 +55,7 @@ const model = (detail) => panel("model", "Model and changes", html`
     ${detail.facts.article ? figure("Taught for", detail.facts.article) : nothing}
     ${detail.shadow ? figure("In shadow", shadow(detail.shadow)) : nothing}
   </dl>
-  ${detail.changes.length ? html`<ol class="changes">${detail.changes.map((change) => html`<li>
-      <b>${change.verb}</b> ${change.name} ${hash(change.model)}
-      <span class="dim">${moment(change.time)}${change.by ? ` · ${change.by}` : ""}${change.key ? ` · key ${change.key}` : ""}</span></li>`)}</ol>` : none("No change logged.")}`);
+  ${detail.changes.length ? changeLog(detail.changes) : none("No change logged.")}`);
 
 // Those of the latest rejects that have no picture.
 const unkept = (results) => html`<p class="dim unkept">No picture was kept of ${results.length === 1 ? "one recent result:" : `${results.length} recent results. The last:`}

@@ -1,9 +1,10 @@
 // Adding pictures to a set: from the station's camera, from files and folders, and from the review queue.
 import { html, nothing } from "./vendor/lit-html.js";
-import { NoAnswer, address, get, post, repeat, worker } from "./api.js";
-import { alarm, count, panel, single, success } from "./parts.js";
-import { chosenFiles, droppedFiles, newBatch, sendFiles, sorted, takeIn } from "./teach-files.js";
-import { TASKS, counted, labelChoices, labelText, shortLabel } from "./teach-words.js";
+import { address, get, newToken, NoAnswer, post, repeat, worker } from "./api.js";
+import { alarm, panel, single, success } from "./elements.js";
+import { chosenFiles, droppedFiles, sendFiles, sorted, takeIn } from "./teach-files.js";
+import { labelChoices, labelText, shortLabel, TASKS } from "./teach-words.js";
+import { count, counted } from "./wording.js";
 
 const REVIEWED_PAUSE = 10000;
 const CAPTURE_SECONDS = 60;
@@ -49,7 +50,7 @@ export function adder(shared) {
   function addFiles(finding) {
     wasTooSoon = job.busy;
     if (wasTooSoon) return redraw();
-    const body = { batch: newBatch(), label: label(), group: group.trim() };
+    const body = { batch: newToken(), label: label(), group: group.trim() };
     let files, notes, waiting;
     const work = async () => {
       if (!files) [files, notes] = sorted(await finding, shared.set.limits);
@@ -81,7 +82,7 @@ export function adder(shared) {
   }));
 
   const addReviewed = (id) => single(() => run(async () => {
-    const done = await imported({ batch: newBatch(), reviewed: id });
+    const done = await imported({ batch: newToken(), reviewed: id });
     await lookForReviewed();
     return done;
   }));

@@ -28,9 +28,6 @@ async function walk(entry, found) {
   }
 }
 
-// Not crypto.randomUUID, which a page without TLS lacks.
-export const newBatch = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
-
 // Gives the files to send, and a note on each kind that is left out. Throws if there are too many.
 export function sorted(files, limits) {
   const visible = files.filter(([path]) => !HIDDEN.test(path));

@@ -1,9 +1,9 @@
 // A set's pictures by label. Select some, then label, regroup or delete them; each edit can be undone.
 import { html, nothing } from "./vendor/lit-html.js";
-import { address, post, worker } from "./api.js";
-import { alarm, count, panel, picture, single } from "./parts.js";
-import { newBatch } from "./teach-files.js";
-import { counted, labelChoices, labelText, labelsIn, shortLabel } from "./teach-words.js";
+import { address, newToken, post, worker } from "./api.js";
+import { alarm, panel, picture, single } from "./elements.js";
+import { labelChoices, labelsIn, labelText, shortLabel } from "./teach-words.js";
+import { count, counted } from "./wording.js";
 
 const FIRST_SHOWN = 12, MORE_SHOWN = 120; // pictures of one label
 
@@ -114,7 +114,7 @@ export function gallery(shared) {
         ${labelButtons(chosen)}
         <div class="buttons">
           <b role="status">${count(chosen.length)} selected</b>
-          ${chosen.length > 1 ? act("One specimen", () => ({ group: `specimen ${newBatch().slice(0, 6)}` }), chosen) : nothing}
+          ${chosen.length > 1 ? act("One specimen", () => ({ group: `specimen ${newToken().slice(0, 6)}` }), chosen) : nothing}
           ${chosen.some(({ group }) => group) ? act("Separate specimens", () => ({ group: "" }), chosen) : nothing}
           ${act("Delete", () => ({ delete: true }), chosen, "danger")}
           <button @click=${() => select(chosen, false)}>Done</button>

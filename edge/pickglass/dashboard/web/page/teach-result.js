@@ -1,8 +1,9 @@
 // What training found out: the plain conclusion, the figures and the worst misses.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address } from "./api.js";
-import { alarm, badge, count, icon, moment, panel } from "./parts.js";
+import { alarm, badge, icon, panel } from "./elements.js";
 import { shortLabel } from "./teach-words.js";
+import { count, moment } from "./wording.js";
 
 const TONES = { fit: "pass", unproven: "review", unfit: "fail" };
 
@@ -12,7 +13,8 @@ export function resultPanel({ name, set }, enlarge) {
   const list = (lines, kind = "") => lines.length ? html`<ul class="teach-list ${kind}">${lines.map((line) => html`<li>${line}</li>`)}</ul>` : nothing;
 
   function miss({ key, name: source, label, answer, verdict, reason }, number) {
-    const [yours, its] = [`You said ${shortLabel(set.task, label)}`, verdict === "invalid" ? "It could not judge" : `It said ${shortLabel(set.task, answer)}`];
+    const yours = `You said ${shortLabel(set.task, label)}`;
+    const its = verdict === "invalid" ? "It could not judge" : answer === label ? "It agreed, but stopped it" : `It said ${shortLabel(set.task, answer)}`;
     return html`<button title=${source} @click=${() => enlarge(key, link("miss", { number }), `${yours}. ${its}: ${verdict}${reason ? `, ${reason}` : ""}.`)}>
       <img alt="" src=${link("miss", { number })}>${badge(verdict)}<small>${yours}<br>${its}</small></button>`;
   }

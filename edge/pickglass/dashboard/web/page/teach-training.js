@@ -1,16 +1,15 @@
 // The rules that a new model is to have, what is still missing, and the training itself.
 import { html, nothing } from "./vendor/lit-html.js";
 import { post, worker } from "./api.js";
-import { alarm, count, duration, panel, single } from "./parts.js";
-import { labelsIn, shortLabel } from "./teach-words.js";
+import { alarm, field, panel, single } from "./elements.js";
+import { labelsIn } from "./teach-words.js";
+import { count, duration, GRADES, gradeText, kitText } from "./wording.js";
 
-const PASS_GRADES = [2, 2.5, 3, 3.5, 4, 4.5, 5];
 const DEFAULTS = { pilling: { pass_grade: 3.5 }, defects: { false_alarms: 0.01 }, parts: {} };
 const STAGES = { "cross-validating": "Testing on specimens that it has not seen", "picture limits": "Learning what a sound picture looks like" };
 
 // As `--expect` writes it: nothing for any part, a name, or a kit such as nut=4,washer=4.
 const kitOf = (expect) => new Map([...(expect ?? "").matchAll(/(.+?)=(\d+)(?:,|$)/g)].map(([, part, number]) => [part, Number(number)]));
-const kitText = (kit) => [...kit].filter(([, number]) => number > 0).map(([part, number]) => `${part}=${number}`).join(",");
 
 export function trainer(shared) {
   const { name, station, redraw } = shared;
@@ -55,11 +54,9 @@ export function trainer(shared) {
     await shared.refresh();
   }));
 
-  const field = (text, control) => html`<label class="field"><span class="dim">${text}</span>${control}</label>`;
-
   const passGrade = ({ pass_grade }) => field("Lowest passing grade", html`<select @change=${setting("pass_grade", Number)}>
-    ${[...new Set([...PASS_GRADES, pass_grade])].sort().map((grade) =>
-      html`<option value=${grade} .selected=${grade === pass_grade}>${shortLabel("pilling", `${grade}`)}</option>`)}</select>`);
+    ${[...new Set([...GRADES.slice(1), pass_grade])].sort().map((grade) =>
+      html`<option value=${grade} .selected=${grade === pass_grade}>${gradeText(grade)}</option>`)}</select>`);
 
   // Numbers are read when the field is left, so that a redraw does not rewrite "0.0" while it is being typed.
   const falseAlarms = ({ false_alarms }) => field("False alarms allowed, %", html`

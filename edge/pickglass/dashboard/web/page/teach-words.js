@@ -1,5 +1,5 @@
 // The tasks and their labels, in a quality manager's words.
-import { count } from "./parts.js";
+import { GRADES, gradeText } from "./wording.js";
 
 export const TASKS = {
   pilling: {
@@ -25,13 +25,9 @@ export const TASKS = {
   },
 };
 
-const GRADES = ["1", "1.5", "2", "2.5", "3", "3.5", "4", "4.5", "5"];
+const GRADE_LABELS = GRADES.map(String);
 
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-
-// A half grade is written as graders write it.
-export const shortLabel = (task, label) =>
-  task === "pilling" && /^\d\.5$/.test(label) ? `${label[0]}-${Number(label[0]) + 1}` : label;
+export const shortLabel = (task, label) => (task === "pilling" && GRADE_LABELS.includes(label) ? gradeText(Number(label)) : label);
 
 export const labelText = (task, label) =>
   !label ? "No label yet" : task === "pilling" ? `Grade ${shortLabel(task, label)}` : label;
@@ -39,9 +35,9 @@ export const labelText = (task, label) =>
 // The labels that the pictures have, in the order in which they are shown.
 export function labelsIn({ pictures }) {
   const labels = [...new Set(pictures.map(({ label }) => label))].filter(Boolean);
-  return labels.sort((one, other) => (other === "good") - (one === "good") || one.localeCompare(other, "en", { numeric: !GRADES.includes(one) }));
+  return labels.sort((one, other) => (other === "good") - (one === "good") || one.localeCompare(other, "en", { numeric: !GRADE_LABELS.includes(one) }));
 }
 
 // The labels to offer as buttons.
 export const labelChoices = (set) =>
-  set.task === "pilling" ? GRADES : [...new Set([...(set.task === "defects" ? ["good"] : []), ...labelsIn(set)])];
+  set.task === "pilling" ? GRADE_LABELS : [...new Set([...(set.task === "defects" ? ["good"] : []), ...labelsIn(set)])];

@@ -1,13 +1,14 @@
 // The teaching screen: choose a set of pictures, then add to it, train it and put its model on a station.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, repeat, worker } from "./api.js";
+import { address, get, post, Refusal, repeat, worker } from "./api.js";
 import { deployment, PATIENCE_SECONDS } from "./deployment.js";
-import { alarm, panel, single, stationChoice } from "./parts.js";
+import { alarm, panel, single, stationChoice } from "./elements.js";
 import { adder } from "./teach-adding.js";
 import { gallery } from "./teach-gallery.js";
 import { resultPanel } from "./teach-result.js";
 import { trainer } from "./teach-training.js";
-import { TASKS, counted } from "./teach-words.js";
+import { TASKS } from "./teach-words.js";
+import { counted } from "./wording.js";
 
 const PAUSE = 700;
 const STATION_PAUSE = 3000;

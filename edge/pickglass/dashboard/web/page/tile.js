@@ -1,8 +1,9 @@
 // A station at a glance.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address } from "./api.js";
-import { answer, count, duration, figure, icon, percent, rate, words } from "./parts.js";
+import { figure, icon, rate } from "./elements.js";
 import { inStep } from "./snapshot.js";
+import { answer, count, duration, percent, words } from "./wording.js";
 
 const WHY_QUIET = {
   hidden: "Until heard again",
@@ -22,7 +23,7 @@ const SHORT_NAME = 16;
 export const isUntaught = (station) => station.live && station.model === "";
 // A picture carries its verdict, so it is shown only while results come.
 export const isStill = (station) => station.state !== "running" && !isUntaught(station);
-export const isAlarmed = (station) => station.alarms.length + station.stops.length > 0;
+const isAlarmed = (station) => station.alarms.length + station.stops.length > 0;
 export const needsAttention = (station) => isStill(station) || isAlarmed(station);
 
 const unbroken = (text) => text.replaceAll(" ", "\u00a0");

@@ -1,5 +1,5 @@
 // <pg-trend>: grades or scores against the pass limit, drawn by uPlot. Results stand in order of seq, not of time.
-import { clock, count, number, when } from "./parts.js";
+import { clock, count, number, when } from "./wording.js";
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);

@@ -1,6 +1,7 @@
 // The fields of a pass rule. `values` holds what a person has set, under the names of `pickglass tune`'s options.
 import { html, nothing } from "./vendor/lit-html.js";
-import { count } from "./parts.js";
+import { field } from "./elements.js";
+import { count, GRADES, gradeText, kitText } from "./wording.js";
 
 const NONE = "none";
 const DIMENSIONS = ["length", "width", "hole"];
@@ -8,14 +9,13 @@ const SENSITIVITY = { min: -6, max: -0.7, step: 0.1 }; // the logarithm of the s
 const LONGEST_MIN_SIZE = 20; // mm, on the slider
 
 const numberOf = (event) => (event.target.value === "" ? null : event.target.valueAsNumber);
-const kitText = (kit) => Object.entries(kit).filter(([, number]) => number).map(([name, number]) => `${name}=${number}`).join(",");
 const toleranceTexts = (tolerances) => Object.entries(tolerances).flatMap(([name, own]) =>
   Object.entries(own).filter(([, ends]) => ends.some((end) => end != null))
     .map(([dimension, ends]) => `${name}:${dimension}=${ends.map((end) => end ?? "").join("..")}`));
 
 // What the server is asked to change.
 export function changesOf({ mm_per_px, camera_mm_per_px }, { kit, tolerances, part, mm_per_px: typed, ...changes }) {
-  if (kit) changes.expect = kitText(kit);
+  if (kit) changes.expect = kitText(Object.entries(kit));
   if (tolerances) changes.tolerance = [NONE, ...toleranceTexts(tolerances)];
   const needsScale = changes.min_size || changes.per_100m || changes.tolerance?.length > 1;
   return needsScale && !mm_per_px ? { ...changes, mm_per_px: typed ?? camera_mm_per_px } : changes;
@@ -24,7 +24,6 @@ export function changesOf({ mm_per_px, camera_mm_per_px }, { kit, tolerances, pa
 export function ruleFields({ settings, labels, mm_per_px, camera_mm_per_px }, values, edited) {
   const now = { ...settings, ...values };
   const set = (changes) => { Object.assign(values, changes); edited(); };
-  const field = (text, control, hint) => html`<label class="field"><span>${text}</span>${control}${hint ? html`<small>${hint}</small>` : nothing}</label>`;
   // A field that is being typed in keeps its text: "1." must not become "1".
   const numberField = (name, value, change, { min = 0, max, step = "any", label }) => {
     const typing = document.activeElement?.name === name && document.activeElement.type === "number";
@@ -61,8 +60,8 @@ export function ruleFields({ settings, labels, mm_per_px, camera_mm_per_px }, va
   </div>`;
 
   const passGrade = () => field("The lowest grade that passes", html`<select name="pass_grade" @change=${(event) => set({ pass_grade: Number(event.target.value) })}>
-    ${[...new Set([1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, settings.pass_grade])].sort().map((grade) => html`
-      <option value=${grade} .selected=${grade === now.pass_grade}>${grade % 1 === 0.5 ? `${grade - 0.5}-${grade + 0.5}` : grade}</option>`)}</select>`);
+    ${[...new Set([...GRADES.slice(1), settings.pass_grade])].sort().map((grade) => html`
+      <option value=${grade} .selected=${grade === now.pass_grade}>${gradeText(grade)}</option>`)}</select>`);
 
   function expected() {
     const kit = "kit" in values ? values.kit : labels.kit;

@@ -1,10 +1,11 @@
 // The tuning screen: change a live model's rule, see which kept pictures would change their verdict, and send it.
 import { html, nothing, svg } from "./vendor/lit-html.js";
 import { address, get, post, worker } from "./api.js";
-import { PATIENCE_SECONDS, deployment } from "./deployment.js";
-import { alarm, answer, badge, count, panel, single, stationChoice } from "./parts.js";
+import { deployment, PATIENCE_SECONDS } from "./deployment.js";
+import { alarm, badge, panel, single, stationChoice } from "./elements.js";
 import { bytesOf, maskPainter } from "./tune-mask.js";
 import { changesOf, ruleFields } from "./tune-rule.js";
+import { answer, count, counted } from "./wording.js";
 
 const WAIT_SECONDS = 60;
 // The changes that have not been sent, by station and model, so that a look at another screen loses none.
@@ -16,7 +17,6 @@ const outlines = ({ width, height }, finding) =>
   html`<svg class="tune-regions ${finding.verdict}" viewBox="0 0 ${width} ${height}" aria-hidden="true">${finding.regions.map(outline)}</svg>`;
 const sizeOf = ({ width, height, width_mm, height_mm }) =>
   width_mm ? `${Math.max(width_mm, height_mm)} mm` : `${Math.max(width, height)} px`;
-const pictures = (number) => `${count(number)} kept picture${number === 1 ? "" : "s"}`;
 
 function save({ name, content }) {
   const link = Object.assign(document.createElement("a"), { download: name, href: URL.createObjectURL(new Blob([bytesOf(content)])) });
@@ -97,7 +97,7 @@ function tuning(station, redraw, signal) {
     const stopped = changed.filter((picture) => picture.finding.verdict === "pass").length;
     const lost = subject.pictures.length - Object.keys(preview.findings).length;
     const ways = [passing && `${count(passing)} would now pass`, stopped && `${count(stopped)} would no longer pass`].filter(Boolean);
-    return `${changed.length ? count(changed.length) : "None"} of ${pictures(subject.pictures.length - lost)} would change${ways.length ? `: ${ways.join(", ")}` : ""}.`;
+    return `${changed.length ? count(changed.length) : "None"} of ${counted(subject.pictures.length - lost, "kept picture")} would change${ways.length ? `: ${ways.join(", ")}` : ""}.`;
   }
 
   const thumbnail = (picture) => html`

@@ -1,6 +1,7 @@
 // Every view of the result under review. A label covers them all, so none may be given until all are on the screen.
 import { html, nothing, svg } from "./vendor/lit-html.js";
 import { address } from "./api.js";
+import { frameText } from "./wording.js";
 
 // Milliseconds before a picture that failed is asked for again.
 const RETRY = 2000;
@@ -15,11 +16,6 @@ export function picturesOf(result, redraw, signal) {
   // The result's boxes are sharper than the station's drawing, but do not say which view they lie in.
   const hasBoxes = result.regions.length > 0 && result.views <= result.lamps;
   let failed = false, wantsOverlays = false, enlarged = null, shownAt = null;
-
-  function name(view) {
-    const place = result.views > result.lamps && `view ${Math.floor(view / result.lamps) + 1}`;
-    return [place, result.lamps > 1 && `lamp ${(view % result.lamps) + 1}`].filter(Boolean).join(", ");
-  }
 
   // One at a time: a browser has few connections.
   async function load(images, query, alt) {
@@ -47,7 +43,7 @@ export function picturesOf(result, redraw, signal) {
       ${(outlined && overlays[view]) || original || nothing}
       ${original && outlined && hasBoxes
         ? html`<svg class="regions" viewBox="0 0 ${original.naturalWidth} ${original.naturalHeight}">${result.regions.map(box)}</svg>` : nothing}
-      ${views.length > 1 ? html`<button class="view" aria-pressed=${enlarged === view} title="Enlarge" @click=${enlarge}>${name(view)}</button>` : nothing}
+      ${views.length > 1 ? html`<button class="view" aria-pressed=${enlarged === view} title="Enlarge" @click=${enlarge}>${frameText(view, result.views, result.lamps)}</button>` : nothing}
     </div>`;
   }
 

@@ -1,7 +1,7 @@
 // A roll's defects: their cards, and the dialog in which a person dismisses, renames or restores one.
 import { html, nothing } from "./vendor/lit-html.js";
-import { Refusal, address, get, post, worker } from "./api.js";
-import { alarm, single } from "./parts.js";
+import { address, get, post, Refusal, worker } from "./api.js";
+import { alarm, single } from "./elements.js";
 import { person, personField } from "./person.js";
 
 const STANDINGS = { unconfirmed: "To be confirmed", allowed: "Allowed", seam: "Scores nothing", dismissed: "Dismissed" };

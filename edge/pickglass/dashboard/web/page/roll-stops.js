@@ -1,8 +1,9 @@
 // The stops that hold a machine, and their acknowledgement.
 import { html, nothing } from "./vendor/lit-html.js";
 import { address, get, post, repeat, worker } from "./api.js";
-import { alarm, clock, icon, single } from "./parts.js";
+import { alarm, icon, single } from "./elements.js";
 import { person, personField } from "./person.js";
+import { clock } from "./wording.js";
 
 const PAUSE = 500;
 const SETTLE = 1000; // ms for which a stop must have been on the screen, so that a click was meant for it

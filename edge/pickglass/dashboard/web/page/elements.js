@@ -1,4 +1,4 @@
-// What the views share. lit-html sets every value as text, so a name from the broker can never become markup.
+// The pieces of markup that the screens share. lit-html sets every value as text, so a name from the broker can never become markup.
 import { html, nothing, svg } from "./vendor/lit-html.js";
 
 // Each verdict and state has its own shape and word as well as its colour.
@@ -19,27 +19,9 @@ export const success = (text) => html`<p class="notice calm" role="status">${ico
 export const panel = (kind, title, content, aside = nothing) =>
   html`<section class="card panel ${kind}"><header><h2>${title}</h2>${aside}</header>${content}</section>`;
 export const figure = (name, value) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`;
-
-export const count = (value) => value.toLocaleString();
-export const number = (value) => value?.toLocaleString(undefined, { maximumSignificantDigits: 3 }) ?? "–";
-export const words = (name) => name.replaceAll("_", " ");
-export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hourCycle: "h23" });
-export const moment = (time) => `${new Date(time).toLocaleDateString(undefined, { dateStyle: "medium" })}, ${clock(time)}`;
-// The time of day, with its date unless that is today's.
-export const when = (time) => (new Date(time).toDateString() === new Date().toDateString() ? clock(time) : moment(time));
-export const answer = (finding) => (finding.grade != null ? `Grade ${finding.grade}` : (finding.label ?? ""));
-
-// Rounded down, so that 100% means all; and 0% means none.
-export function percent(part, whole) {
-  if (!whole) return "–";
-  const tenths = Math.floor((1000 * part) / whole);
-  return part && !tenths ? "<0.1%" : `${tenths / 10}%`;
-}
-
-export function duration(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit}`;
-}
+export const field = (text, control, hint) =>
+  html`<label class="field"><span>${text}</span>${control}${hint ? html`<small>${hint}</small>` : nothing}</label>`;
+export const hash = (model) => html`<code title=${model}>${model.slice(0, 12)}</code>`;
 
 export function rate(perSecond) {
   if (perSecond == null) return "–";

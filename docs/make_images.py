@@ -3,10 +3,12 @@
 Run `make images`. It needs Mosquitto and Chromium. The SVG drawings in images/ are written by hand.
 """
 
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -14,12 +16,16 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from pickglass.simulation import belt, knit, weave
-from tests.rigs.broker import Mosquitto
+from tests.rigs.broker import Mosquitto, wait_until
+from tests.rigs.dashboard import chromium
 
 DOCS = Path(__file__).resolve().parent
 IMAGES = DOCS / "images"
 GAP = 8  # px of white around each picture of a strip
 WINDOW_WIDTH = 960  # px, wide enough for a row of five figures
+SCREEN = {"width": 1366, "height": 768}
+PATIENCE_MS = 600_000
+ANY_PORTS = "--state-dir state --port 0 --broker-port 0 --no-browser"
 
 
 def pickglass(folder, command):
@@ -58,6 +64,34 @@ def save_page_part(page_file, first, last, name):
         page.screenshot(path=IMAGES / name, clip=clip, full_page=True)
 
 
+@contextmanager
+def served_page(folder, command):
+    """Runs a command that prints a dashboard's address, and opens that."""
+    arguments = [sys.executable, "-m", "pickglass", *command.split()]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log) as process,
+        chromium(shutil.which("chromium")) as browser,
+    ):
+        try:
+            page = browser.new_page(viewport=SCREEN, locale="en-GB")
+            page.set_default_timeout(PATIENCE_MS)
+            page.goto(wait_until(lambda: re.search(r"http://\S+", (folder / "log").read_text()), "its address")[0])
+            yield page
+        finally:
+            process.terminate()
+
+
+def save_screen(page, name, last):
+    """Saves the page from its top to the end of an element, once its pictures have come."""
+    page.mouse.move(0, 0)
+    page.evaluate("scrollTo(0, 0)")
+    page.wait_for_function("() => [...document.images].every((each) => each.complete || each.loading === 'lazy')")
+    box = page.locator(last).first.bounding_box()
+    clip = {"x": 0, "y": 0, "width": SCREEN["width"], "height": box["y"] + box["height"] + 2 * GAP}
+    page.screenshot(path=IMAGES / name, clip=clip, full_page=True, quality=85 if name.endswith(".jpg") else None)
+
+
 def pilling(folder):
     grades = [1, 2, 3, 4, 5] * 20
     knit.write_knits(folder / "jersey", ((grade, knit.draw_knit(seed, grade)) for seed, grade in enumerate(grades)))
@@ -93,9 +127,56 @@ def roll(folder):
         folder / "roll.html", "section:has(svg)", "section:has(svg) ~ * table, section:has(svg) ~ table", "roll-map.png"
     )
 
+    (folder / "frame.toml").write_text(recipe.replace("frame-state", "live-state"))
+    with served_page(folder, f"start frame.toml {ANY_PORTS}") as page:
+        page.get_by_role("link", name="Reports").click()
+        page.locator(".roll-list a").first.click()
+        page.locator(".roll-card img").nth(4).wait_for()
+        save_screen(page, "live-roll.jpg", ".panel:has(.roll-cards)")
+
+
+def dashboard(folder):
+    """The demo, once its third station has lost its focus."""
+    with served_page(folder, "demo") as page:
+        page.locator("[data-station=line-3].alarmed .headline.invalid").wait_for()
+        page.locator("[data-station=line-2] .headline.fail").wait_for()
+        save_screen(page, "dashboard.png", ".tiles")
+
+
+def teaching(folder):
+    """Teaches a pilling model in the browser, and begins a test with it."""
+    grades = [1, 2, 3, 4, 5] * 7
+    knit.write_knits(folder / "jersey", ((grade, knit.draw_knit(seed, grade)) for seed, grade in enumerate(grades)))
+    save_pictures(folder / "new", [knit.draw_knit(1000, 5), knit.draw_knit(1001, 3)])
+    with served_page(folder, f"start {ANY_PORTS}") as page:
+        page.get_by_role("button", name="Use photographs").click()
+        page.get_by_role("link", name="Teach a model").click()
+        page.get_by_role("button", name="Grade pilling").click()
+        page.locator("input[name=folder]").set_input_files(folder / "jersey")
+        page.get_by_text(f"Added {len(grades)}").wait_for()
+        page.get_by_role("button", name="Train", exact=True).click()
+        page.get_by_label("Your name").fill("Quality")
+        page.get_by_role("button", name="Make it live").click()
+        page.get_by_role("link", name="Open the full report").wait_for()
+        page.get_by_role("link", name="Judge a picture").wait_for()
+        save_screen(page, "teach.jpg", ".teach")
+
+        page.get_by_role("link", name="Bench", exact=True).click()
+        page.get_by_role("link", name="New test").click()
+        page.get_by_label("Lot or sample").fill("A7")
+        page.get_by_label("Article").fill("Jersey")
+        page.get_by_label("Stages").fill("500, 2000, 5000")
+        page.get_by_role("button", name="Begin the test").click()
+        page.locator(".bench-files").set_input_files(folder / "new" / "00.png")
+        page.get_by_role("button", name="Use this picture").click()
+        page.locator(".bench-work[aria-busy=false]", has_text="Photograph specimen 1").wait_for()
+        page.locator(".bench-files").set_input_files(folder / "new" / "01.png")
+        page.locator(".grade-scale button:enabled").first.wait_for()
+        save_screen(page, "bench.jpg", ".bench-work")
+
 
 if __name__ == "__main__":
-    for make in pilling, defects, parts, roll:
+    for make in pilling, defects, parts, roll, dashboard, teaching:
         if make.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as scratch:
                 make(Path(scratch))

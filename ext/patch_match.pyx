@@ -1,6 +1,6 @@
 """PatchMatch (Barnes et al., 2009) without its random search: candidates, descent, and propagation to neighbours."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport abs
 from libc.string cimport memcpy
 
@@ -10,8 +10,15 @@ from rows cimport hot, in_u8
 cpdef enum Side:  # px
     WINDOW = 16
     STEP = 8  # between windows
+    HASH_CELL = 4  # a window's hash has a bit for each cell, set if that is lighter than the window
+
+cpdef enum Key:
+    PLACE_BITS = 24
+    CONTRAST_BITS = 12
 
 cdef enum:
+    HASH_BITS = 16
+    SOURCES = 9  # windows whose matches stand for election
     # Set by trial.
     MAX_DESCENT = 3  # steps of one pixel
     REACH = 2  # windows either way, that vote on a window's match
@@ -25,16 +32,15 @@ cdef struct Search:
 
 
 cdef hot differences(in_u8 one, Py_ssize_t one_stride, in_u8 other, Py_ssize_t other_stride, int32_t* out) noexcept nogil:
-    cdef Py_ssize_t x, y
+    """The rows are first laid end to end: the compiler would leave a loop of 16 scalar."""
+    cdef Py_ssize_t i
     cdef int32_t total = 0
-    cdef uint8_t[2 * WINDOW] a, b
-    for y in range(<Py_ssize_t>WINDOW // 2):  # two rows fill a vector
-        memcpy(a, one + 2 * y * one_stride, WINDOW)
-        memcpy(a + <int>WINDOW, one + (2 * y + 1) * one_stride, WINDOW)
-        memcpy(b, other + 2 * y * other_stride, WINDOW)
-        memcpy(b + <int>WINDOW, other + (2 * y + 1) * other_stride, WINDOW)
-        for x in range(2 * <Py_ssize_t>WINDOW):
-            total += abs(a[x] - b[x])
+    cdef uint8_t[WINDOW * WINDOW] a, b
+    for i in range(<Py_ssize_t>WINDOW):
+        memcpy(a + i * WINDOW, one + i * one_stride, WINDOW)
+        memcpy(b + i * WINDOW, other + i * other_stride, WINDOW)
+    for i in range(<Py_ssize_t>WINDOW * WINDOW):
+        total += abs(a[i] - b[i])
     out[0] = total
 
 
@@ -116,13 +122,39 @@ def match(
                     descend(&search, &places[y, x], &costs[y, x])
 
 
-cdef int64_t moved_by(Search* search, int64_t place, Py_ssize_t down, Py_ssize_t across, Py_ssize_t tile) noexcept nogil:
-    """The place so many windows away, or -1 if that is not wholly in the same tile of the mosaic."""
-    cdef Py_ssize_t y = place // search.mosaic_stride % tile + STEP * down, x = place % search.mosaic_stride + STEP * across
-    place += STEP * (down * search.mosaic_stride + across)
-    if 0 <= y <= tile - WINDOW and 0 <= x <= search.mosaic_stride - WINDOW and 0 <= place <= search.last:
-        return place
-    return -1
+cdef struct Place:
+    int64_t offset
+    Py_ssize_t y, x  # in its tile of the mosaic
+
+
+cdef inline Place moved_by(Search* search, Place place, Py_ssize_t down, Py_ssize_t across, Py_ssize_t tile) noexcept nogil:
+    """The place so many windows away. Its offset is -1 if that is not wholly in the same tile of the mosaic."""
+    place.y += STEP * down
+    place.x += STEP * across
+    place.offset += STEP * (down * search.mosaic_stride + across)
+    if not (0 <= place.y <= tile - WINDOW and 0 <= place.x <= search.mosaic_stride - WINDOW and 0 <= place.offset <= search.last):
+        place.offset = -1
+    return place
+
+
+cdef Py_ssize_t nominate(
+    Search* search, const int64_t[:, ::1] places, Py_ssize_t y, Py_ssize_t x, Py_ssize_t tile, Place* nominees
+) noexcept nogil:
+    """The distinct places at which its own match and those of eight neighbours put a window, and their number."""
+    cdef Py_ssize_t source, sy, sx, known, count = 0
+    cdef int64_t offset
+    for source in range(SOURCES):
+        sy = min(max(y + REACH * ((source // 3 + 1) % 3 - 1), 0), places.shape[0] - 1)
+        sx = min(max(x + REACH * ((source + 1) % 3 - 1), 0), places.shape[1] - 1)
+        offset = places[sy, sx]
+        nominees[count] = moved_by(
+            search, Place(offset, offset // search.mosaic_stride % tile, offset % search.mosaic_stride), y - sy, x - sx, tile
+        )
+        known = 0
+        while nominees[known].offset != nominees[count].offset:
+            known += 1
+        count += known == count and nominees[count].offset >= 0
+    return count
 
 
 def vote(
@@ -139,28 +171,65 @@ def vote(
     mosaic's pictures are each `tile` rows high.
     """
     cdef Search search = search_in(picture, mosaic, places, costs)
-    cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1], y, x, source, sy, sx, vy, vx
-    cdef int64_t place, voter
+    cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1], y, x, k, count, vy, vx
+    cdef Place nominees[SOURCES]
+    cdef int64_t voter
     cdef int32_t cost, total, least
     if (out.shape[0], out.shape[1]) != (rows, columns) or tile < WINDOW:
         raise ValueError("the result does not match the windows, or the tiles are too small")
     with nogil:
         for y in range(rows):
             for x in range(columns):
-                out[y, x], least = places[y, x], 1 << 30
-                for source in range(9):
-                    sy = min(max(y + REACH * ((source // 3 + 1) % 3 - 1), 0), rows - 1)
-                    sx = min(max(x + REACH * ((source + 1) % 3 - 1), 0), columns - 1)
-                    place = moved_by(&search, places[sy, sx], y - sy, x - sx, tile)
-                    if place < 0 or (source and place == out[y, x]):
-                        continue
+                count, least = nominate(&search, places, y, x, tile, nominees), 1 << 30
+                out[y, x] = nominees[0].offset if count else places[y, x]
+                for k in range(count if count > 1 else 0):
                     total = 0
                     for vy in range(max(y - REACH, 0), min(y + REACH + 1, rows)):
                         for vx in range(max(x - REACH, 0), min(x + REACH + 1, columns)):
-                            voter, cost = moved_by(&search, place, vy - y, vx - x, tile), 1 << 30
-                            if voter >= 0 and total < least:
+                            voter, cost = moved_by(&search, nominees[k], vy - y, vx - x, tile).offset, 1 << 30
+                            if voter == places[vy, vx] and total < least:
+                                cost = costs[vy, vx]
+                            elif voter >= 0 and total < least:
                                 search.window = &picture[STEP * vy, STEP * vx]
                                 differences(search.window, search.window_stride, search.mosaic + voter, search.mosaic_stride, &cost)
                             total += min(cost - costs[vy, vx], <int32_t>MAX_VOTE)
                     if total < least:
-                        out[y, x], least = place, total
+                        out[y, x], least = nominees[k].offset, total
+
+
+def hash_windows(const int16_t[:, ::1] sums, const int64_t[::1] places, int64_t[::1] keys):
+    """The average hash of the window at each place, then its contrast, then room for a place.
+
+    `sums` are those of the HASH_CELL px a side from each pixel on.
+    """
+    cdef Py_ssize_t stride = sums.shape[1], i, k, side = <int>WINDOW // <int>HASH_CELL
+    cdef int32_t cells[HASH_BITS]
+    cdef int32_t mean, contrast
+    cdef int64_t bits
+    if keys.shape[0] != places.shape[0]:
+        raise ValueError("the places and the keys do not match")
+    for i in range(places.shape[0]):
+        if not 0 <= places[i] < (sums.shape[0] - (side - 1) * HASH_CELL) * stride - (side - 1) * HASH_CELL:
+            raise ValueError("a window is outside the picture")
+        mean = contrast = bits = 0
+        for k in range(HASH_BITS):
+            cells[k] = (&sums[0, 0])[places[i] + HASH_CELL * (k // side * stride + k % side)]
+            mean += cells[k]
+        mean //= HASH_BITS
+        for k in range(HASH_BITS):
+            bits |= (cells[k] > mean) << k
+            contrast += abs(cells[k] - mean)
+        keys[i] = (bits << CONTRAST_BITS | contrast // HASH_BITS) << PLACE_BITS
+
+
+def paste(const uint8_t[:, ::1] mosaic, const int64_t[:, ::1] places, uint8_t[:, ::1] out):
+    """Fills each block of STEP px with the middle of the window at its place."""
+    cdef Py_ssize_t stride = mosaic.shape[1], margin = (<int>WINDOW - <int>STEP) // 2, y, x, row
+    if (out.shape[0], out.shape[1]) != (STEP * places.shape[0], STEP * places.shape[1]):
+        raise ValueError("the result does not match the windows")
+    for y in range(places.shape[0]):
+        for x in range(places.shape[1]):
+            if not 0 <= places[y, x] <= (mosaic.shape[0] - WINDOW + 1) * stride - WINDOW:
+                raise ValueError("a window is outside the mosaic")
+            for row in range(<Py_ssize_t>STEP):
+                memcpy(&out[STEP * y + row, STEP * x], &mosaic[0, 0] + places[y, x] + (margin + row) * stride + margin, STEP)

@@ -1,3 +1,5 @@
+# distutils: define_macros=PG_LONG_ROWS
+# distutils: extra_compile_args=-fno-inline-functions-called-once
 """The features of each cell of 4x4 px at one pyramid level: spots, ridges, texture, and how busy the surround is.
 
 Every plane has a margin that repeats its edge, so that a filter is one loop over rows laid end to end. A mirrored
@@ -124,11 +126,22 @@ cdef void store(Grid* grid, const int16_t* plane, int shift, int16_t[:, :, ::1] 
             out[y, x, <int>feature] = plane[y * grid.stride + x] >> shift
 
 
+cdef hot clip(out_i16 plane, int16_t most, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int16_t least = 0
+    for i in range(count):
+        plane[i] = min(max(plane[i], least), most)
+
+
 cdef int16_t* logged(Grid* grid, int16_t* plane, int floor, const int16_t* logs) noexcept nogil:
     """In place: the logarithm of each positive part, plus the floor."""
-    cdef Py_ssize_t i
-    for i in range(grid.count):
-        plane[i] = logs[min(max(plane[i], 0) + floor, LOG_SIZE - 1)]
+    cdef Py_ssize_t x, y
+    cdef int16_t* row
+    clip(plane, LOG_SIZE - 1 - floor, grid.count)
+    for y in range(grid.height):
+        row = plane + y * grid.stride
+        for x in range(grid.width):
+            row[x] = logs[floor + <Py_ssize_t>row[x]]
     return plane
 
 
@@ -157,25 +170,25 @@ cdef hot add_differences(in_i16 one, in_i16 other, int16_t keep, out_i16 out, Py
         out[i] = keep * out[i] + abs(difference)
 
 
-cdef hot ring_maximum(in_i16 plane, in_i32 taps, out_i16 out, Py_ssize_t count) noexcept nogil:
+cdef hot ring_extremes(in_i16 plane, in_i32 taps, out_i16 highs, out_i16 lows, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     cdef int tap
-    cdef int16_t most
+    cdef int16_t high, low
     for i in range(count):
-        most = plane[i + taps[0]]
+        high = low = plane[i + taps[0]]
         for tap in range(1, RING_TAPS):
-            most = max(most, plane[i + taps[tap]])
-        out[i] = most
+            high, low = max(high, plane[i + taps[tap]]), min(low, plane[i + taps[tap]])
+        highs[i], lows[i] = high, low
 
 
-cdef void around(Grid* grid, const int16_t* plane, int[DIRECTIONS][2] ring, int16_t* out) noexcept nogil:
-    """The maximum on a ring round each value. `ring` holds half of it."""
+cdef void around(Grid* grid, const int16_t* plane, int[DIRECTIONS][2] ring, int16_t* highs, int16_t* lows) noexcept nogil:
+    """The maximum and the minimum on a ring round each value. `ring` holds half of it."""
     cdef int32_t taps[RING_TAPS]
     cdef int i
     for i in range(DIRECTIONS):
         taps[2 * i] = ring[i][1] * grid.stride + ring[i][0]
         taps[2 * i + 1] = -taps[2 * i]
-    ring_maximum(plane, taps, out, grid.count)
+    ring_extremes(plane, taps, highs, lows, grid.count)
 
 
 cdef hot sum_taps(in_i16 plane, Py_ssize_t a, Py_ssize_t b, Py_ssize_t c, out_i16 out, Py_ssize_t count) noexcept nogil:
@@ -194,15 +207,6 @@ cdef void along(Grid* grid, const int16_t* plane, int direction, int step, int16
     for i in range(3):
         taps[i] = step * (ARMS[direction][i][1] * grid.stride + ARMS[direction][i][0])
     sum_taps(plane - beyond, taps[0], taps[1], taps[2], out - beyond, grid.count + 2 * beyond)
-
-
-cdef hot ridge(in_i16 line, Py_ssize_t flank, int16_t sign, out_i16 out, Py_ssize_t count) noexcept nogil:
-    """How far a line lies above both of its flanks, or below them if `sign` is -1. An edge does neither."""
-    cdef Py_ssize_t i
-    cdef int16_t left, right
-    for i in range(count):
-        left, right = sign * (line[i] - line[i - flank]), sign * (line[i] - line[i + flank])
-        out[i] = min(left, right)
 
 
 cdef hot keep_maximum(in_i16 plane, out_i16 out, Py_ssize_t count) noexcept nogil:
@@ -260,37 +264,66 @@ cdef int16_t* pooled(Grid* pixels, const int16_t* plane, bint adds, Grid* cells,
     return out
 
 
+cdef hot fold_excess(
+    in_i16 plane, in_i16 one, in_i16 other, Py_ssize_t stride, out_i16 above, out_i16 below, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i, y, at
+    cdef int16_t over, under
+    for i in range(count):
+        over = under = 0
+        for y in range(CELL):
+            at = i + y * stride
+            over = max(over, <int16_t>(plane[at] - max(one[at], other[at])))
+            under = max(under, <int16_t>(min(one[at], other[at]) - plane[at]))
+        above[i], below[i] = over, under
+
+
+cdef void excess(
+    Grid* pixels, const int16_t* plane, const int16_t* one, const int16_t* other, Grid* cells, int first
+) noexcept nogil:
+    """In each cell, the most by which the plane lies above both others, and below both: cell planes `first` and next."""
+    cdef Py_ssize_t y, at
+    cdef int16_t* above = pixels.memory  # as in `pooled`
+    cdef int16_t* below = above + pixels.stride
+    for y in range(cells.height):
+        at = CELL * y * pixels.stride
+        fold_excess(plane + at, one + at, other + at, pixels.stride, above, below, pixels.width)
+        fold_columns(above, False, plane_of(cells, first) + y * cells.stride, cells.width)
+        fold_columns(below, False, plane_of(cells, first + 1) + y * cells.stride, cells.width)
+
+
 cdef void spots(Grid* pixels, Grid* cells, const int16_t* logs, int16_t[:, :, ::1] out) noexcept nogil:
     """Leaves each cell's maximum, negated minimum and sum in the first three planes of `cells`."""
     cdef int16_t* a = plane_of(pixels, 0)
     cdef int16_t* b = plane_of(pixels, 1)
     cdef int16_t* smoothed = plane_of(pixels, 2)
-    cdef int16_t* c = plane_of(pixels, 3)
-    cdef int16_t* peaks = plane_of(cells, 3)
-    cdef int dark
+    around(pixels, smoothed, FLANKS, a, b)
+    excess(pixels, smoothed, a, b, cells, 3)
+    store(cells, logged(cells, plane_of(cells, 3), CONTRAST_FLOOR, logs), 0, out, BRIGHT_SPOT)
+    store(cells, logged(cells, plane_of(cells, 4), CONTRAST_FLOOR, logs), 0, out, DARK_SPOT)
+    combine(smoothed, -1, smoothed, 0, a, pixels.count)
+    pooled(pixels, smoothed, False, cells, plane_of(cells, 0))
+    pooled(pixels, a, False, cells, plane_of(cells, 1))
     pooled(pixels, smoothed, True, cells, plane_of(cells, 2))
-    for dark in range(2):
-        combine(smoothed, 1 - 2 * dark, smoothed, 0, a, pixels.count)
-        pooled(pixels, a, False, cells, plane_of(cells, dark))
-        around(pixels, padded(pixels, a), FLANKS, b)
-        combine(a, 1, b, -1, c, pixels.count)
-        pooled(pixels, c, False, cells, peaks)
-        store(cells, logged(cells, peaks, CONTRAST_FLOOR, logs), 0, out, DARK_SPOT if dark else BRIGHT_SPOT)
 
 
 cdef void ridges(Grid* pixels, Grid* cells, const int16_t* logs, int16_t[:, :, ::1] out) noexcept nogil:
-    """The strongest ridge in each cell, and the strongest that keeps its direction through LINE_TAPS cells."""
-    cdef int16_t* line = plane_of(pixels, 0)
-    cdef int16_t* response = plane_of(pixels, 1)
-    cdef int16_t* nearby = plane_of(cells, 4)
-    cdef int16_t* followed = plane_of(cells, 5)
+    """The strongest ridge in each cell, and the strongest that keeps its direction through LINE_TAPS cells.
+
+    A ridge is a line that lies above both of its flanks, or below both. An edge does neither.
+    """
+    cdef int16_t* line = plane_of(pixels, 1)
+    cdef int16_t* nearby
+    cdef int16_t* followed = plane_of(cells, 6)
+    cdef Py_ssize_t flank
     cdef int dark, direction
     memset(cells.memory, 0, 4 * cells.size * sizeof(int16_t))
     for direction in range(DIRECTIONS):
         along(pixels, plane_of(pixels, 2), direction, 2, line)
+        flank = FLANKS[direction][1] * pixels.stride + FLANKS[direction][0]
+        excess(pixels, line, line - flank, line + flank, cells, 4)
         for dark in range(2):
-            ridge(line, FLANKS[direction][1] * pixels.stride + FLANKS[direction][0], 1 - 2 * dark, response, pixels.count)
-            logged(cells, pooled(pixels, response, False, cells, nearby), CONTRAST_FLOOR, logs)
+            nearby = logged(cells, plane_of(cells, 4 + dark), CONTRAST_FLOOR, logs)
             keep_maximum(nearby, plane_of(cells, dark), cells.count)
             along(cells, padded(cells, nearby), direction, 1, followed)
             keep_maximum(followed, plane_of(cells, 2 + dark), cells.count)
@@ -323,8 +356,8 @@ cdef void surround(Grid* cells, const int16_t* logs, int16_t[:, :, ::1] out) noe
     cdef Py_ssize_t count = cells.count
     combine(top, 1, bottom, 1, c, count)
     store(cells, logged(cells, c, CONTRAST_FLOOR, logs), 0, out, RANGE)
-    around(cells, top, NEAR_RING, a)
-    around(cells, bottom, NEAR_RING, b)
+    around(cells, top, NEAR_RING, a, c)
+    around(cells, bottom, NEAR_RING, b, c)
     combine(a, 1, b, 1, c, count)
     store(cells, logged(cells, c, CONTRAST_FLOOR, logs), 0, out, NEAR_RANGE)
     combine(top, 1, a, -1, c, count)
@@ -359,17 +392,14 @@ cdef void mismatches(Grid* pixels, Grid* cells, const int16_t* logs, int16_t[:, 
     cdef int16_t* predicted = plane_of(pixels, 2)
     cdef int16_t* b = plane_of(pixels, 3)
     cdef int16_t* own = plane_of(cells, 0)
-    cdef int dark
     add_differences(tone, predicted, 0, b, pixels.count)
     logged(cells, pooled(pixels, b, True, cells, own), CELL * CELL * CONTRAST_FLOOR // 2, logs)
     smooth(padded(cells, own), cells.stride, plane_of(cells, 1), cells.count)
     store(cells, plane_of(cells, 1), 0, out, MISMATCH)
-    for dark in range(2):
-        combine(predicted, 1 - 2 * dark, predicted, 0, a, pixels.count)
-        around(pixels, padded(pixels, a), NEIGHBOURS, b)
-        combine(tone, 1 - 2 * dark, b, -1, a, pixels.count)
-        logged(cells, pooled(pixels, a, False, cells, own), CONTRAST_FLOOR, logs)
-        store(cells, own, 0, out, BELOW_MATCH if dark else ABOVE_MATCH)
+    around(pixels, predicted, NEIGHBOURS, a, b)
+    excess(pixels, tone, a, b, cells, 0)
+    store(cells, logged(cells, own, CONTRAST_FLOOR, logs), 0, out, ABOVE_MATCH)
+    store(cells, logged(cells, plane_of(cells, 1), CONTRAST_FLOOR, logs), 0, out, BELOW_MATCH)
 
 
 cdef void inherit(const int16_t[:, :, ::1] finer, Feature source, int16_t[:, :, ::1] out, Feature feature) noexcept nogil:
@@ -416,8 +446,8 @@ def measure(
         raise ValueError("the colours and the cells do not match")
     pixels.memory = cells.memory = NULL
     try:
-        pixels = new_grid(CELL * width, CELL * height, 4)
-        cells = new_grid(width, height, 6)
+        pixels = new_grid(CELL * width, CELL * height, 3)
+        cells = new_grid(width, height, 7)
         with nogil:
             energy(tone, &pixels, &cells, &logs[0], out)
             ridges(&pixels, &cells, &logs[0], out)

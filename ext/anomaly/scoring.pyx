@@ -7,7 +7,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int16_t, int32_t, int64_t
 from libc.string cimport memcpy, memset
 
-from rows cimport hot, in_i16, in_i32, out_i16, out_i32
+from rows cimport hot, in_i16, in_i32, out_i16, out_i32, out_i64
 
 
 cpdef enum Size:
@@ -30,10 +30,13 @@ cdef enum:
     SIDE = 8
     COLOUR_SIDE = 4
     LOG_SIZE = 4096
+    BATCH = 16  # cells that take each step together, so that none waits for its own last result
 
 
-cdef inline void multiply(in_i16 matrix, Py_ssize_t rows, in_i16 vector, Py_ssize_t length, out_i32 out) noexcept nogil:
-    """`rows` is a multiple of BLOCK."""
+cdef inline void multiply(
+    in_i16 matrix, Py_ssize_t rows, Py_ssize_t stride, in_i16 vector, Py_ssize_t length, out_i32 out
+) noexcept nogil:
+    """The first `length` columns of the matrix, times the vector. `rows` is a multiple of BLOCK."""
     cdef Py_ssize_t block, row
     cdef Py_ssize_t i
     cdef int32_t a, b, c, d
@@ -41,10 +44,10 @@ cdef inline void multiply(in_i16 matrix, Py_ssize_t rows, in_i16 vector, Py_ssiz
         row = BLOCK * block
         a = b = c = d = 0
         for i in range(length):
-            a += matrix[row * length + i] * vector[i]
-            b += matrix[(row + 1) * length + i] * vector[i]
-            c += matrix[(row + 2) * length + i] * vector[i]
-            d += matrix[(row + 3) * length + i] * vector[i]
+            a += matrix[row * stride + i] * vector[i]
+            b += matrix[(row + 1) * stride + i] * vector[i]
+            c += matrix[(row + 2) * stride + i] * vector[i]
+            d += matrix[(row + 3) * stride + i] * vector[i]
         out[row], out[row + 1], out[row + 2], out[row + 3] = a, b, c, d
 
 
@@ -103,37 +106,75 @@ cdef struct Mixture:
     Py_ssize_t components
 
 
-cdef hot distance_row(
-    Planes* planes, Mixture* mixture, Py_ssize_t y, Py_ssize_t width, in_i16 logs, int texture, int target, out_i16 cells
+cdef hot encode(
+    Planes* planes, in_i16 basis, Py_ssize_t y, Py_ssize_t left, Py_ssize_t count, in_i16 textures, out_i16 codes
 ) noexcept nogil:
-    cdef int16_t patch[PATCH]
-    cdef int16_t code[CODE]
-    cdef int32_t sums[MAX_COMPONENTS]
+    """The codes of a batch of cells: their patches' principal components, and then their textures."""
+    cdef int16_t patches[BATCH][PATCH]
+    cdef int32_t sums[BATCH][CODE]
+    cdef Py_ssize_t x, i
+    memset(sums, 0, sizeof(sums))
+    for x in range(count):
+        gather(planes, y, left + x, patches[x])
+    for x in range(count):
+        if planes.chroma == NULL:
+            multiply(basis, DIMENSIONS, PATCH, patches[x], SIDE * SIDE, sums[x])
+        else:
+            multiply(basis, DIMENSIONS, PATCH, patches[x], PATCH, sums[x])
+    for i in range(count * CODE):
+        codes[i] = (<int32_t*>sums)[i] >> BASIS_BITS
+    for x in range(count):
+        memcpy(codes + x * CODE + DIMENSIONS - TEXTURES, textures + x * FEATURES, TEXTURES * sizeof(int16_t))
+
+
+cdef hot assign(Mixture* mixture, in_i16 codes, Py_ssize_t count, out_i32 nearest) noexcept nogil:
+    """The component of nearest mean, for each code."""
+    cdef int32_t sums[BATCH][MAX_COMPONENTS]
     cdef Py_ssize_t x
-    cdef Py_ssize_t i, nearest
-    cdef int32_t best, whitened
-    cdef int64_t total
-    memset(patch, 0, sizeof(patch))
-    memset(code, 0, sizeof(code))
-    for x in range(width):
-        gather(planes, y, x, patch)
-        multiply(mixture.basis, DIMENSIONS, patch, PATCH, sums)
-        for i in range(<Py_ssize_t>DIMENSIONS):
-            code[i] = sums[i] >> BASIS_BITS
-        for i in range(<Py_ssize_t>TEXTURES):
-            code[DIMENSIONS - TEXTURES + i] = cells[x * FEATURES + texture + i]
-        multiply(mixture.centres, mixture.components, code, CODE, sums)
-        # The component's number fills the low bits, so that one maximum finds it.
+    cdef int32_t best, i, components = mixture.components
+    for x in range(count):
+        multiply(mixture.centres, components, CODE, codes + x * CODE, CODE, sums[x])
+    for x in range(count):
         best = -(1 << 30)
-        for i in range(mixture.components):
-            best = max(best, ((sums[i] >> 1) - mixture.offsets[i]) & -<int32_t>MAX_COMPONENTS | <int32_t>i)
-        nearest = best & (MAX_COMPONENTS - 1)
-        multiply(mixture.whitening + nearest * DIMENSIONS * CODE, DIMENSIONS, code, CODE, sums)
-        total = 0
+        for i in range(components):  # the component's number fills the low bits, so that one maximum finds it
+            best = max(best, ((sums[x][i] >> 1) - mixture.offsets[i]) & -<int32_t>MAX_COMPONENTS | i)
+        nearest[x] = best & (MAX_COMPONENTS - 1)
+
+
+cdef hot whiten(Mixture* mixture, in_i16 codes, in_i32 nearest, Py_ssize_t count, out_i64 squares) noexcept nogil:
+    """The squared Mahalanobis distance of each code from its component."""
+    cdef int32_t sums[BATCH][DIMENSIONS]
+    cdef const int32_t* means
+    cdef Py_ssize_t x, i
+    cdef int32_t whitened
+    cdef int64_t total
+    for x in range(count):
+        multiply(mixture.whitening + nearest[x] * DIMENSIONS * CODE, DIMENSIONS, CODE, codes + x * CODE, CODE, sums[x])
+    for x in range(count):
+        total, means = 0, mixture.means + nearest[x] * DIMENSIONS
         for i in range(<Py_ssize_t>DIMENSIONS):
-            whitened = (sums[i] >> (WHITENING_BITS - DISTANCE_BITS)) - mixture.means[nearest * DIMENSIONS + i]
+            whitened = (sums[x][i] >> (WHITENING_BITS - DISTANCE_BITS)) - means[i]
             total += <int64_t>whitened * whitened
-        cells[x * FEATURES + target] = logs[<int>min(sqrt(<double>total) + (1 << DISTANCE_BITS), LOG_SIZE - 1)]
+        squares[x] = total
+
+
+cdef void distance_row(
+    Planes* planes, Mixture* mixture, Py_ssize_t y, Py_ssize_t width, const int16_t* logs, int texture, int target, int16_t* cells
+) noexcept nogil:
+    cdef int16_t codes[BATCH * CODE]
+    cdef int32_t nearest[BATCH]
+    cdef int64_t squares[BATCH]
+    cdef Py_ssize_t batch, left, x, count
+    cdef double distance
+    for batch in range((width + BATCH - 1) // BATCH):
+        left = batch * BATCH
+        count = min(width - left, BATCH)
+        encode(planes, mixture.basis, y, left, count, cells + left * FEATURES + texture, codes)
+        assign(mixture, codes, count, nearest)
+        whiten(mixture, codes, nearest, count, squares)
+        for x in range(count):
+            distance = sqrt(<double>squares[x]) + (1 << DISTANCE_BITS)
+            cells[(left + x) * FEATURES + target] = logs[<int>min(distance, LOG_SIZE - 1)]
 
 
 def distances(
@@ -169,21 +210,22 @@ def distances(
             distance_row(&planes, &mixture, y, cells.shape[1], &logs[0], texture, target, &cells[y, 0, 0])
 
 
-cdef hot logit_row(
-    in_i16 cells, in_i16 parents, in_i16 weights, in_i32 biases, in_i16 outputs, out_i32 out, Py_ssize_t width
-) noexcept nogil:
-    cdef int32_t own[HIDDEN]
-    cdef int32_t shared[HIDDEN]
+cdef hot hidden_sums(in_i16 cells, in_i16 weights, Py_ssize_t count, out_i32 sums) noexcept nogil:
     cdef Py_ssize_t x
-    cdef Py_ssize_t i
-    cdef int32_t total
-    for x in range(width):
-        if x % 2 == 0:
-            multiply(weights + HIDDEN * FEATURES, HIDDEN, parents + x // 2 * FEATURES, FEATURES, shared)
-        multiply(weights, HIDDEN, cells + x * FEATURES, FEATURES, own)
+    for x in range(count):
+        multiply(weights, HIDDEN, FEATURES, cells + x * FEATURES, FEATURES, sums + x * HIDDEN)
+
+
+cdef hot output_sums(
+    in_i32 own, in_i32 parents, in_i32 biases, in_i16 outputs, Py_ssize_t count, out_i32 out
+) noexcept nogil:
+    cdef Py_ssize_t x, i
+    cdef int32_t total, hidden
+    for x in range(count):
         total = 0
         for i in range(<Py_ssize_t>HIDDEN):
-            total += outputs[i] * min(max((own[i] >> HIDDEN_BITS) + (shared[i] >> HIDDEN_BITS) + biases[i], 0), 32767)
+            hidden = (own[x * HIDDEN + i] >> HIDDEN_BITS) + (parents[(x >> 1) * HIDDEN + i] >> HIDDEN_BITS) + biases[i]
+            total += <int32_t>outputs[i] * min(max(hidden, 0), 32767)
         out[x] = total
 
 
@@ -196,7 +238,9 @@ def logits(
     int32_t[:, ::1] out,
 ):
     """A perceptron with one ReLU layer, on each cell's features and those of its parent at the next level."""
-    cdef Py_ssize_t height = cells.shape[0], width = cells.shape[1], y
+    cdef Py_ssize_t height = cells.shape[0], width = cells.shape[1], y, row, batch, left, count
+    cdef int32_t own[BATCH * HIDDEN]
+    cdef int32_t shared[BATCH * HIDDEN]
     shapes = (
         cells.shape[2], parents.shape[0], parents.shape[1], parents.shape[2], weights.shape[0], weights.shape[1],
         weights.shape[2], len(biases), len(outputs), out.shape[0], out.shape[1],
@@ -204,5 +248,11 @@ def logits(
     if shapes != (FEATURES, (height + 1) // 2, (width + 1) // 2, FEATURES, 2, HIDDEN, FEATURES, HIDDEN, HIDDEN, height, width):
         raise ValueError("the network and the cells do not match")
     with nogil:
-        for y in range(height):
-            logit_row(&cells[y, 0, 0], &parents[y // 2, 0, 0], &weights[0, 0, 0], &biases[0], &outputs[0], &out[y, 0], width)
+        for row in range(parents.shape[0]):
+            for batch in range((width + BATCH - 1) // BATCH):
+                left = batch * BATCH
+                count = min(width - left, BATCH)
+                hidden_sums(&parents[row, left // 2, 0], &weights[1, 0, 0], (count + 1) // 2, shared)
+                for y in range(2 * row, min(2 * row + 2, height)):
+                    hidden_sums(&cells[y, left, 0], &weights[0, 0, 0], count, own)
+                    output_sums(own, shared, &biases[0], &outputs[0], count, &out[y, left])

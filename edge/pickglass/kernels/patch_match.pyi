@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 class Side(IntEnum):
     WINDOW = 16
     STEP = 8
+    HASH_CELL = 4
+
+class Key(IntEnum):
+    PLACE_BITS = 24
+    CONTRAST_BITS = 12
 
 def match(
     picture: NDArray[np.uint8],
@@ -23,3 +28,5 @@ def vote(
     costs: NDArray[np.int32],
     out: NDArray[np.int64],
 ) -> None: ...
+def hash_windows(sums: NDArray[np.int16], places: NDArray[np.int64], keys: NDArray[np.int64]) -> None: ...
+def paste(mosaic: NDArray[np.uint8], places: NDArray[np.int64], out: NDArray[np.uint8]) -> None: ...

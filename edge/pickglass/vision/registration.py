@@ -5,27 +5,26 @@ size each is only refined.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.patch_match import Side, match, vote
+from pickglass.kernels.patch_match import Key, Side, hash_windows, match, paste, vote
 
 Grey = NDArray[np.uint8]
 Places = NDArray[np.int64]  # offsets into a mosaic
 
-WINDOW, STEP = int(Side.WINDOW), int(Side.STEP)
+WINDOW, STEP, HASH_CELL = int(Side.WINDOW), int(Side.STEP), int(Side.HASH_CELL)
 MARGIN = (WINDOW - STEP) // 2
-HASH_CELL = 4  # px: a window's hash has a bit for each cell, set if that is lighter than the window
 INDEX_STEP = 2  # px between the windows that are indexed
 LOOKED_UP = 12  # neighbours in the index, for each of the INDEX_STEP ** 2 shifts of a window; set by trial
 SWEEPS = 4
-PLACE_BITS, CONTRAST_BITS = 24, 12  # of a key, after the hash
-MAX_PIXELS = 1 << PLACE_BITS
+MAX_PIXELS = 1 << Key.PLACE_BITS
 
-_CELLS = np.mgrid[:WINDOW:HASH_CELL, :WINDOW:HASH_CELL].reshape(2, -1)
-_BIT_VALUES = 1 << np.arange(_CELLS.shape[1], dtype=np.int32)
+_INDEX_SHIFTS = np.mgrid[:INDEX_STEP, :INDEX_STEP].reshape(2, -1)
+_NEARBY = np.arange(LOOKED_UP) - LOOKED_UP // 2
 
 
 def tiles_of(pictures: Sequence[Grey]) -> Grey:
@@ -64,16 +63,15 @@ class References:
         )
         padded, grid = _windowed(picture)
         places, _ = _matched(padded, self._mosaic, self._from_coarse(coarse, grid), 1)
-        inner = np.arange(MARGIN, MARGIN + STEP)
-        offsets = places[:, None, :, None] + (inner[:, None] * self._mosaic.shape[1] + inner)[None, :, None, :]
-        return self._mosaic.take(offsets).reshape(STEP * grid[0], -1)[: len(picture), : picture.shape[1]]
+        rebuilt = np.empty((STEP * grid[0], STEP * grid[1]), np.uint8)
+        paste(self._mosaic, places, rebuilt)
+        return rebuilt[: len(picture), : picture.shape[1]]
 
     def _looked_up(self, half: Grey, grid: tuple[int, int]) -> Places:
         """[row, column, candidate]."""
-        down, across = np.mgrid[:INDEX_STEP, :INDEX_STEP].reshape(2, -1)
-        corners = STEP * (np.arange(grid[0])[:, None] * half.shape[1] + np.arange(grid[1]))
-        keys = _keys(half, (corners[..., None] + down * half.shape[1] + across).ravel())
-        near = np.searchsorted(self._index, keys)[:, None] + np.arange(LOOKED_UP) - LOOKED_UP // 2
+        down, across = _INDEX_SHIFTS
+        keys = _keys(half, (_corners(grid, half.shape[1])[..., None] + (down * half.shape[1] + across)).ravel())
+        near = np.searchsorted(self._index, keys)[:, None] + _NEARBY
         found = self._index.take(near, mode="clip").reshape(*grid, len(down), -1) & MAX_PIXELS - 1
         return (found - (down * self._half.shape[1] + across)[:, None]).reshape(*grid, -1)
 
@@ -81,20 +79,30 @@ class References:
         """[row, column, candidate]: where each of the four nearest coarse windows puts a fine one."""
         width = self._mosaic.shape[1]
         y, x = np.divmod(coarse, self._half.shape[1])
-        corners = STEP * (np.arange(grid[0])[:, None] * width + np.arange(grid[1]))
+        corners = _corners(grid, width)
         # The shift from the picture to the mosaic, which neighbouring windows share.
         shifts = 2 * (y * width + x) - corners[::2, ::2] + MARGIN * (width + 1)
-        rows, columns = (((np.arange(n)[:, None] + [-1, 1]) // 2).clip(0, (n - 1) // 2) for n in grid)
-        return shifts[rows[:, None, :, None], columns[None, :, None, :]].reshape(*grid, -1) + corners[..., None]
+        return shifts.take(_nearest_coarse(grid)) + corners[..., None]
+
+
+@lru_cache(maxsize=8)
+def _corners(grid: tuple[int, int], width: int) -> Places:
+    """The place of each window of the grid, in a picture of that width."""
+    return STEP * (np.arange(grid[0])[:, None] * width + np.arange(grid[1]))
+
+
+@lru_cache(maxsize=4)
+def _nearest_coarse(grid: tuple[int, int]) -> NDArray[np.intp]:
+    """[row, column, 4]: flat indices in a grid of half the size."""
+    rows, columns = (((np.arange(n)[:, None] + [-1, 1]) // 2).clip(0, (n - 1) // 2) for n in grid)
+    return (rows[:, None, :, None] * -(-grid[1] // 2) + columns[None, :, None, :]).reshape(*grid, -1)
 
 
 def _keys(picture: Grey, places: Places) -> Places:
-    """The hash of the window at each place, then its contrast, then room for the place."""
     sums = cv2.boxFilter(picture, cv2.CV_16S, (HASH_CELL, HASH_CELL), anchor=(0, 0), normalize=False)
-    cells = sums.take((_CELLS[0] * picture.shape[1] + _CELLS[1])[:, None] + places)
-    above = cells - cells.sum(axis=0, dtype=np.int32) // len(cells)
-    hashes = ((above > 0) * _BIT_VALUES[:, None]).sum(axis=0, dtype=np.int64)
-    return (hashes << CONTRAST_BITS | abs(above).sum(axis=0) // len(cells)) << PLACE_BITS
+    keys = np.empty_like(places)
+    hash_windows(np.asarray(sums, np.int16), places, keys)
+    return keys
 
 
 def _windowed(picture: Grey) -> tuple[Grey, tuple[int, int]]:

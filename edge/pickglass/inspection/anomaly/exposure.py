@@ -38,7 +38,7 @@ class Exposure(Struct, frozen=True, forbid_unknown_fields=True):
 
     def gain_step(self, histogram: Counts) -> int:
         """The gain's logarithm, times GAIN_STEPS."""
-        return int((_cost_table(self.costs) @ histogram).argmin()) - MAX_STEP
+        return int((_cost_table(self.costs) @ histogram.astype(np.float64)).argmin()) - MAX_STEP
 
 
 NO_GAIN = Exposure(bytes([COST_UNIT * MAX_COST]) * BIN_COUNT)  # every grey is as likely, so the gain is always 1
@@ -65,8 +65,8 @@ def fit_exposure(histograms: Sequence[Counts]) -> Exposure:
 
 
 @lru_cache(maxsize=16)
-def _cost_table(costs: bytes) -> Counts:
-    """[gain step, grey]."""
+def _cost_table(costs: bytes) -> NDArray[np.float64]:
+    """[gain step, grey]. Whole numbers, whose sums stay exact, as floats for the speed of their matrix product."""
     steps = np.arange(-MAX_STEP, MAX_STEP + 1)[:, None]
     padded = np.pad(np.frombuffer(costs, np.uint8).astype(np.int64), MAX_STEP, constant_values=COST_UNIT * MAX_COST)
-    return MAX_STEP**2 * padded[BINS + steps + MAX_STEP] + COST_UNIT * GAIN_COST * steps * steps
+    return np.asarray(MAX_STEP**2 * padded[BINS + steps + MAX_STEP] + COST_UNIT * GAIN_COST * steps * steps, np.float64)

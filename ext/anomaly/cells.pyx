@@ -1,5 +1,4 @@
 # distutils: define_macros=PG_LONG_ROWS
-# distutils: extra_compile_args=-fno-inline-functions-called-once
 """The features of each cell of 4x4 px at one pyramid level: spots, ridges, texture, and how busy the surround is.
 
 Every plane has a margin that repeats its edge, so that a filter is one loop over rows laid end to end. A mirrored

@@ -9,7 +9,7 @@ then add up in 16 bits. Loops run on into the padding, to the end of a BLOCK, so
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 from libc.stdlib cimport abs
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from rows cimport hot, in_i16, in_i32, out_i16, out_i32
 
@@ -51,10 +51,10 @@ cdef inline int16_t clamped(int16_t value) noexcept nogil:
     return max(min(value, high), low)
 
 
-cdef hot add_row(in_i16 row, out_i32 sums, int width) noexcept nogil:
+cdef hot add_rows(in_i16 row, in_i16 other, out_i32 sums, int width) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(width):
-        sums[x] += row[x]
+        sums[x] += <int16_t>(row[x] + other[x])
 
 
 cdef hot subtract_curve(out_i16 row, in_i32 slope, in_i32 parabola, int width, const int32_t* weights) noexcept nogil:
@@ -91,11 +91,12 @@ cdef void cell_means(
     const int16_t* plane, int stride, const Axis* across, const Axis* down, double* means
 ) noexcept nogil:
     cdef int32_t sums[MAX_SIDE]
-    cdef int i, j, x, y, total, width = across.starts[across.cells]
+    cdef int i, j, x, y, other, total, width = across.starts[across.cells]
     for j in range(down.cells):
         memset(sums, 0, width * sizeof(int32_t))
-        for y in range(down.starts[j], down.starts[j + 1]):
-            add_row(plane + y * stride, sums, width)
+        for y in range(down.starts[j], down.starts[j + 1], 2):
+            other = y + 1 if y + 1 < down.starts[j + 1] else -1  # the row above the plane is zeros
+            add_rows(plane + y * stride, plane + other * stride, sums, width)
         for i in range(across.cells):
             total = 0
             for x in range(across.starts[i], across.starts[i + 1]):
@@ -351,25 +352,27 @@ cdef void measure(const int16_t* plane, const Step* step, const int16_t* found, 
     out[3] = mean_magnitude(plane, step, min(out[2] // 8 + 1, 32767))
 
 
-cdef void look_up(const uint8_t* row, const int16_t* table, int16_t* out, Py_ssize_t width) noexcept nogil:
+cdef void look_up(const uint8_t* row, const int16_t* pairs, int16_t* out, Py_ssize_t width) noexcept nogil:
+    """Two pixels at a time, since no vector instruction does this."""
     cdef Py_ssize_t x
-    for x in range(0, width - 3, 4):
-        out[x], out[x + 1] = table[row[x]], table[row[x + 1]]
-        out[x + 2], out[x + 3] = table[row[x + 2]], table[row[x + 3]]
-    for x in range(width & ~3, width):
-        out[x] = table[row[x]]
+    for x in range(width // 2):
+        memcpy(out + 2 * x, pairs + 2 * (row[2 * x] | <Py_ssize_t>row[2 * x + 1] << 8), 2 * sizeof(int16_t))
+    out[width - 1] = pairs[2 * row[width - 1]]
 
 
 def run(
     const uint8_t[:, :] window,
-    const int16_t[::1] table,
+    const int16_t[::1] pairs,
     const int32_t[:, :, ::1] lags,
     const int32_t[:, ::1] steps,
     const int16_t[::1] masks,
     int16_t[::1] arena,
     int64_t[:, ::1] statistics,
 ):
-    """Loads the window through `table` into the first step's target, then takes the steps. Rows are contiguous."""
+    """Loads the window into the first step's target, then takes the steps. Its rows are contiguous.
+
+    `pairs` holds the two values of each pair of greys: [second grey, first grey, first or second], flattened.
+    """
     cdef const Step* step = <const Step*>&steps[0, 0]
     cdef const int16_t* mask
     cdef int16_t* source
@@ -378,7 +381,7 @@ def run(
     cdef Py_ssize_t i, count
     with nogil:
         for i in range(step.height):
-            look_up(&window[i, 0], &table[0], &arena[step.target + i * step.stride], step.width)
+            look_up(&window[i, 0], &pairs[0], &arena[step.target + i * step.stride], step.width)
         for i in range(steps.shape[0]):
             step = <const Step*>&steps[i, 0]
             source, target, mask = &arena[step.source], &arena[step.target], &masks[step.mask]

@@ -22,6 +22,10 @@ LOGS = np.rint(LOG_UNIT * np.log(np.maximum(np.arange(4096), 1))).astype(np.int1
 # Tone is the square root of brightness, in which a sensor's noise is about the same in light and dark.
 TONE_UNIT, TONE_OFFSET, MAX_TONE = 64, 8, 2047
 
+# glibc returns free memory to the system once there is twice as much as the largest block ever freed. Without one of
+# this size, each small picture's planes would be mapped and zeroed anew, which adds a fifth to its time.
+np.empty(4 << 20, np.uint8)
+
 
 class Pyramid(Struct, frozen=True, forbid_unknown_fields=True):
     """How pictures are brought to the taught brightness and measured."""

@@ -21,7 +21,7 @@ class Op(IntEnum):
 
 def run(
     window: NDArray[np.uint8],
-    table: NDArray[np.int16],
+    pairs: NDArray[np.int16],
     lags: NDArray[np.int32],
     steps: NDArray[np.int32],
     masks: NDArray[np.int16],

@@ -44,6 +44,7 @@ DIFFERENCE_FLOOR = float(Floor.DIFFERENCE)
 ACROSS, DOWN, COLOUR, TEXTURE = SIGNATURE_PARTS = tuple(starmap(slice, pairwise(map(int, Signature))))
 SIGNATURE_LENGTH = TEXTURE.stop
 
+_LOG_PAIRS = np.dstack(np.meshgrid(LOG_GREY, LOG_GREY)).ravel()
 _LAGS = np.array([NEIGHBOURS, NEIGHBOURS])  # the repeats take the place of the first set
 _UNKNOWN_SIGNATURE = np.full(SIGNATURE_LENGTH, np.nan)
 _arenas = threading.local()
@@ -87,7 +88,7 @@ def filter_window(window: Image, max_shift: int, colour: bool, *, all_difference
     self_difference.search(grey, roles, differences, repeats)
     mean_colour = _load_colours(window, plan, arena) if colour else ()
     statistics = np.empty((len(plan.maps), 4), np.int64)
-    filters.run(grey, LOG_GREY, lags, plan.steps, plan.masks, arena, statistics)
+    filters.run(grey, _LOG_PAIRS, lags, plan.steps, plan.masks, arena, statistics)
     return FilterResponses(statistics, differences, repeats, mean_colour, plan, arena)
 
 

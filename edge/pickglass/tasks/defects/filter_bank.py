@@ -143,6 +143,7 @@ class _PlanBuilder:
     def add_filters(self, name: str, base: Plane) -> None:
         """Adds the maps that CHANNELS lists for this channel."""
         channel = CHANNELS[name]
+        self.halves.clear()  # their scratch planes are used again
         for level in channel.isotropic:
             lowpass = self.reduced(base, level, level)
             self.measure(name, "lowpass", lowpass)
@@ -169,7 +170,8 @@ class _PlanBuilder:
             down = plane.y_level < y_level and (plane.y_level <= plane.x_level or plane.x_level == x_level)
             op = Op.HALVE_Y if down else Op.HALVE_X
             if (plane, op) not in self.halves:
-                half = self.plane(plane.x_level + (not down), plane.y_level + down)
+                x, y = plane.x_level + (not down), plane.y_level + down
+                half = self.plane(x, y) if x == y else self.scratch(self.geometry(x, y))  # an oblong cell is no map's
                 self.halves[plane, op] = self.step(op, plane, half, plane.stride)
             plane = self.halves[plane, op]
         return plane
@@ -218,7 +220,7 @@ class _PlanBuilder:
         return shape._replace(start=start)
 
     def scratch(self, like: Plane) -> Plane:
-        """A plane for a result that the next step uses up."""
+        """A plane for a result that is used up before the next of its levels is made."""
         levels = like.x_level, like.y_level
         if levels not in self.scratch_planes:
             self.scratch_planes[levels] = self.plane(*levels)

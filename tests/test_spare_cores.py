@@ -1,14 +1,16 @@
 import os
 import threading
+from functools import partial
 
 import cv2
 import pytest
 
 from pickglass import spare_cores
 from pickglass.process_pool import parallel_map
-from pickglass.spare_cores import run_all
 
 PATIENCE = 30  # seconds
+
+run_all = partial(spare_cores.run_all, pixels=spare_cores.SHARED_FROM)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,10 @@ import cv2
 
 from pickglass.process_pool import cores
 
+Job = Callable[[], object]
+
 MAX_THREADS = 4  # for one frame: each has its own work space, and more would queue for the GIL
+SHARED_FROM = 250_000  # px: for less, waking a thread costs about as much as it saves
 
 
 class _Cores:
@@ -39,8 +42,24 @@ _cores = _Cores(MAX_THREADS)
 os.register_at_fork(before=_cores.stop_helpers, after_in_child=_cores.work_alone)
 
 
-def run_all(jobs: Sequence[Callable[[], object]]) -> None:
-    """Runs the jobs, starting them in order. It returns, or raises a job's error, once none is running."""
+def bands(rows: int, pixels: int) -> list[slice]:
+    """Shares of the rows of a picture of so many pixels: one, if it is small. Each begins at an even row."""
+    if pixels < SHARED_FROM:
+        return [slice(0, rows)]
+    height = -(-rows // (2 * MAX_THREADS)) * 2
+    return [slice(top, min(top + height, rows)) for top in range(0, rows, height)]
+
+
+def run_all(jobs: Sequence[Job], pixels: int) -> None:
+    """Runs the jobs for a picture of that size, starting them in order. Once it returns or raises, none is running."""
+    if pixels >= SHARED_FROM:
+        _share(jobs)
+    else:
+        for job in jobs:
+            job()
+
+
+def _share(jobs: Sequence[Job]) -> None:
     usable, numbers, busy = min(cores(), cv2.getNumThreads()), count(), _cores.busy
 
     def work(is_helper: bool) -> None:

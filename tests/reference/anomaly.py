@@ -81,3 +81,63 @@ def mismatches(tone, predicted):
         "BELOW_MATCH": logged(pooled(ndimage.minimum_filter(predicted, 3, mode="nearest") - tone, np.max), 6),
         "MISMATCH": smoothed(logged(pooled(abs(tone - predicted), np.sum), 48)),
     }
+
+
+def distances(level, textures, basis, centres, offsets, whitening, means):
+    """The log of each cell's distance from its nearest component, in the kernel's fixed point."""
+    grid, windows = textures.shape[:2], np.lib.stride_tricks.sliding_window_view
+    patches = [windows(level.context, (8, 8))[::2, ::2]]
+    if level.chroma is not None:
+        patches.append(windows(level.chroma, (4, 4, 2)))
+    patches = np.dstack([own[: grid[0], : grid[1]].reshape(*grid, -1) for own in patches]).astype(np.int64)
+    codes = np.dstack([patches @ basis[:22, : patches.shape[2]].T >> 12, textures])
+    nearest = (((codes @ centres[:, :24].T >> 1) - offsets) // 64 * 64 + np.arange(len(centres))).argmax(axis=2)
+    whitened = (np.einsum("yxij,yxj->yxi", whitening[nearest][..., :24], codes) >> 10) - means[nearest]
+    return logged(np.sqrt((whitened**2).sum(axis=2)).astype(int), 16)
+
+
+def logits(own, parents, weights, biases, outputs):
+    enlarged = parents.repeat(2, 0).repeat(2, 1)[: len(own), : own.shape[1]]
+    hidden = sum(
+        cells.astype(np.int64) @ matrix.T >> 12 for cells, matrix in zip((own, enlarged), weights, strict=True)
+    )
+    return (hidden + biases).clip(0, 32767) @ outputs
+
+
+def elected(picture, mosaic, tile, places, costs):
+    """The vote of kernels.patch_match, with every nominee put to every voter."""
+    rows, columns = places.shape
+    width, out = mosaic.shape[1], places.copy()
+
+    def moved(place, down, across):
+        y, x = place // width % tile + 8 * down, place % width + 8 * across
+        return place + 8 * (down * width + across) if 0 <= y <= tile - 16 and 0 <= x <= width - 16 else None
+
+    def regret(place, y, x):
+        if place is None:
+            return 1024
+        seen = mosaic[place // width :, place % width :][:16, :16].astype(int)
+        return min(abs(picture[8 * y :, 8 * x :][:16, :16] - seen).sum() - costs[y, x], 1024)
+
+    for y, x in np.ndindex(rows, columns):
+        sources = [
+            (np.clip(y + dy, 0, rows - 1), np.clip(x + dx, 0, columns - 1)) for dy in (0, 2, -2) for dx in (0, 2, -2)
+        ]
+        voters = [(v, u) for v, u in np.ndindex(rows, columns) if max(abs(v - y), abs(u - x)) <= 2]
+        least = np.inf
+        for place in (moved(places[v, u], y - v, x - u) for v, u in sources):
+            sums = (
+                np.cumsum([regret(moved(place, v - y, u - x), v, u) for v, u in voters])
+                if place is not None
+                else [np.inf]
+            )
+            if max(sums) < least:  # a nominee is out as soon as it falls behind
+                out[y, x], least = place, sums[-1]
+    return out
+
+
+def hashed(picture, y, x):
+    """A window's key in the index of kernels.patch_match."""
+    cells = picture[y : y + 16, x : x + 16].reshape(4, 4, 4, 4).sum(axis=(1, 3), dtype=int).ravel()
+    above = cells - cells.sum() // 16
+    return ((above > 0) @ (1 << np.arange(16)) << 12 | abs(above).sum() // 16) << 24

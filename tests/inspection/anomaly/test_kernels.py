@@ -4,9 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis
 
-from pickglass.inspection.anomaly.detector import LOGIT_UNIT
+from pickglass import spare_cores
+from pickglass.inspection.anomaly.detector import LOGIT_UNIT, CellNetwork, Detector, Normality, Scene
 from pickglass.inspection.anomaly.exposure import GAIN_STEPS, NO_GAIN, fit_exposure, grey_histogram
 from pickglass.inspection.anomaly.levels import LOG_UNIT, LOGS, MAX_TONE, Pyramid, measure_levels
+from pickglass.inspection.anomaly.mixture import Mixture
 from pickglass.kernels.anomaly import cells
 from pickglass.kernels.anomaly.cells import Feature
 from pickglass.simulation.prints import printed
@@ -52,12 +54,53 @@ def test_the_fixed_point_distance_is_the_mahalanobis_distance(monkeypatch):
     level = measure_levels(printed(rng), Pyramid(0, 1, True, NO_GAIN))[0]
     rows = mixture.sample_patches(level, 10**6, rng)
     fitted = mixture.fit_mixture([rows], mixture.COMPONENTS, rng)
-    fitted.add_distances(level, None)
+    fitted.add_distances(level)
     codes = np.hstack([rows[:, :96] @ fitted.basis[:22].T.astype(float) / 4096, rows[:, 96:]])
     inverse = np.linalg.inv(np.cov(codes.T) + mixture.NOISE**2 * np.eye(24))
     expected = np.sort([mahalanobis(code, codes.mean(axis=0), inverse) for code in codes])
     found = np.sort(np.exp(level.features[..., Feature.DISTANCE] / LOG_UNIT) / 16 - 1, axis=None)
     np.testing.assert_allclose(found, expected, rtol=0.03, atol=0.15)
+
+
+def random_detector(rng, colour):
+    def shorts(size, *shape):
+        return rng.integers(-size, size, shape, np.int16)
+
+    def ints(size, *shape):
+        return rng.integers(-size, size, shape, np.int32)
+
+    mixtures = [
+        Mixture(
+            shorts(150, 24, 96),
+            shorts(900, count, 32),
+            ints(10**5, count),
+            shorts(300, count, 24, 32),
+            ints(99, count, 24),
+        )
+        for count in (48, 20)
+    ]
+    networks = [CellNetwork(shorts(900, 2, 24, 32), ints(500, 24), shorts(900, 24)) for _ in mixtures]
+    return Detector(Scene(Pyramid(0, 2, colour, NO_GAIN), None, False), Normality(mixtures, [], None), networks)
+
+
+@given(st.integers(1, 40), st.integers(1, 150), st.booleans(), st.integers(0, 99))
+def test_the_distances_and_logits_equal_the_plain_ones(height, width, colour, seed):
+    rng = np.random.default_rng(seed)
+    detector, image = random_detector(rng, colour), rng.integers(0, 256, (height, width, 3), np.uint8)
+    (own, parents, _), (logits, _) = detector.maps(image)
+    level = measure_levels(image, detector.scene.pyramid)[0]
+    expected = reference.distances(level, own[..., Feature.ENERGY :][..., :2], *detector.normality.mixtures[0])
+    np.testing.assert_array_equal(own[..., Feature.DISTANCE], expected)
+    np.testing.assert_array_equal(logits, reference.logits(own, parents, *detector.networks[0]))
+
+
+@pytest.mark.parametrize("size", [(9, 50), (203, 77), (330, 61)])
+def test_a_picture_taken_in_bands_gives_the_same_maps(size, monkeypatch):
+    rng = np.random.default_rng(0)
+    detector, image = random_detector(rng, True), rng.integers(0, 256, (*size, 3), np.uint8)
+    whole = detector.maps(image)
+    monkeypatch.setattr(spare_cores, "SHARED_FROM", 1)
+    np.testing.assert_equal(tuple(detector.maps(image)), tuple(whole))
 
 
 def test_the_fixed_point_network_gives_the_floating_one_s_logits():

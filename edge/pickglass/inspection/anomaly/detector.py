@@ -9,14 +9,15 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from pickglass.inspection.anomaly.levels import Level, Pyramid, Shorts, measure_levels, shrunk
+from pickglass.inspection.anomaly.levels import CELL, Level, Pyramid, Shorts, measure_levels, shrunk
 from pickglass.inspection.anomaly.mixture import Mixture
 from pickglass.inspection.anomaly.places import PLACED, Placement, Places
 from pickglass.inspection.anomaly.repeats import LEVEL, add_mismatches
 from pickglass.io.npz import Arrays, take
 from pickglass.io.pictures import Image
-from pickglass.kernels.anomaly import scoring
+from pickglass.kernels.anomaly import cells, scoring
 from pickglass.kernels.anomaly.scoring import Size
+from pickglass.spare_cores import Job, bands, run_all
 from pickglass.vision.alignment import Pose
 from pickglass.vision.registration import MAX_PIXELS, WINDOW, References
 
@@ -49,12 +50,16 @@ class Normality(NamedTuple):
 
     def compare(self, levels: Sequence[Level], pose: Pose | None) -> list[Shorts]:
         """Completes each level's features in place, and gives them. One more level of zeros is the last's parent."""
-        for number, (level, mixture) in enumerate(zip(levels, self.mixtures, strict=True)):
-            mixture.add_distances(level, levels[number - 1] if number else None)
+        jobs: list[Job] = [partial(add_mismatches, levels, self.references)] if self.references else []
         for number, places in enumerate(self.places):
-            places.add_deviations(levels[number].features, number, pose)
-        if self.references:
-            add_mismatches(levels, self.references)
+            jobs.append(partial(places.add_deviations, levels[number].features, number, pose))
+        for level, mixture in zip(levels, self.mixtures, strict=True):
+            jobs += [
+                partial(mixture.add_distances, level, band) for band in bands(len(level.features), level.tone.size)
+            ]
+        run_all(jobs, levels[0].tone.size)
+        for number, level in enumerate(levels):
+            cells.pool_distances(levels[number - 1].features if number else None, level.features)
         height, width, count = levels[-1].features.shape
         return [*(level.features for level in levels), np.zeros((-(-height // 2), -(-width // 2), count), np.int16)]
 
@@ -69,7 +74,12 @@ class CellNetwork(NamedTuple):
     def logits(self, features: Shorts, parents: Shorts) -> Ints:
         """The log odds of a defect in each cell, times LOGIT_UNIT."""
         logits = np.empty(features.shape[:2], np.int32)
-        scoring.logits(features, parents, *self, logits)
+
+        def fill(band: slice) -> None:
+            scoring.logits(features[band], parents[band.start // 2 : -(-band.stop // 2)], *self, logits[band])
+
+        pixels = CELL * CELL * logits.size
+        run_all([partial(fill, band) for band in bands(len(logits), pixels)], pixels)
         return logits
 
 

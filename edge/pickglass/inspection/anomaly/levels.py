@@ -1,6 +1,6 @@
 """A picture as a Gaussian pyramid in fixed point, with the features of each level's cells."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, NamedTuple
 
 import cv2
@@ -12,10 +12,12 @@ from pickglass.inspection.anomaly.exposure import GAIN_STEPS, Exposure, grey_his
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.anomaly import cells
 from pickglass.kernels.anomaly.cells import Feature
+from pickglass.spare_cores import bands, run_all
 
 Shorts = NDArray[np.int16]
 
 CELL = 4  # px of a level
+REACH = 6  # cells: no feature of a cell depends on anything further away
 MAX_LEVELS, MAX_SHRINK = 6, 5
 LOG_UNIT = 128
 LOGS = np.rint(LOG_UNIT * np.log(np.maximum(np.arange(4096), 1))).astype(np.int16)
@@ -69,12 +71,30 @@ def measure_levels(image: Image, pyramid: Pyramid, gain_error: int = 0) -> list[
     levels: list[Level] = []
     for _ in range(pyramid.levels):
         features = np.zeros((-(-len(tone) // CELL), -(-tone.shape[1] // CELL), Feature.FEATURES), np.int16)
-        cells.measure(tone, chroma, levels[-1].features if levels else None, LOGS, features)
+        measure = partial(_measure_band, tone, chroma, levels[-1].features if levels else None, features)
+        run_all([partial(measure, band) for band in bands(len(features), tone.size)], tone.size)
         half = np.asarray(cv2.pyrDown(tone), np.int16)
         levels.append(Level(features, tone, _padded(half, 3, 4), None if chroma is None else _padded(chroma, 1, 2)))
         tone = half
         chroma = None if chroma is None else np.asarray(cv2.pyrDown(chroma), np.int16)
     return levels
+
+
+def _measure_band(tone: Shorts, chroma: Shorts | None, finer: Shorts | None, features: Shorts, band: slice) -> None:
+    """Fills those rows of the features, from the picture within REACH of them."""
+    if band.stop - band.start == len(features):
+        cells.measure(tone, chroma, finer, LOGS, features)
+        return
+    top, bottom = max(band.start - REACH, 0), band.stop + REACH
+    own = np.zeros(features[top:bottom].shape, np.int16)
+    cells.measure(
+        tone[CELL * top : CELL * bottom],
+        None if chroma is None else chroma[top:bottom],
+        None if finer is None else finer[2 * top : 2 * bottom],
+        LOGS,
+        own,
+    )
+    features[band] = own[band.start - top : band.stop - top]
 
 
 @lru_cache(maxsize=512)

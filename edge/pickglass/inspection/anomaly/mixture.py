@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.levels import LOGS, Level, Shorts
-from pickglass.kernels.anomaly import cells, scoring
+from pickglass.kernels.anomaly import scoring
 from pickglass.kernels.anomaly.cells import Feature
 
 
@@ -19,7 +19,7 @@ class Mixture(NamedTuple):
     whitening: Shorts  # [component, dimension, code]
     means: NDArray[np.int32]  # [component, dimension], whitened
 
-    def add_distances(self, level: Level, finer: Level | None) -> None:
-        """Fills the level's features that rest on the Mahalanobis distance. Those of `finer` are filled already."""
-        scoring.distances(level.context, level.chroma, *self, LOGS, Feature.ENERGY, Feature.DISTANCE, level.features)
-        cells.pool_distances(finer and finer.features, level.features)
+    def add_distances(self, level: Level, band: slice = slice(0, None)) -> None:
+        """Fills the Mahalanobis distance of the cells in those rows."""
+        context, chroma = level.context[2 * band.start :], None if level.chroma is None else level.chroma[band.start :]
+        scoring.distances(context, chroma, *self, LOGS, Feature.ENERGY, Feature.DISTANCE, level.features[band])

@@ -1,7 +1,7 @@
 """The filter bank's search of a frame: it scores each window against the normal model, and outlines what fails."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.io.pictures import Image
 from pickglass.kernels.defects import scores
-from pickglass.spare_cores import run_all
+from pickglass.spare_cores import Job, run_all
 from pickglass.tasks.defects import decision
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.drawing import heat_of
@@ -25,7 +25,6 @@ from pickglass.vision.boxes import Box
 
 MAX_ANOMALIES_PER_WINDOW = 8
 MAX_PLACES = 100  # beyond this many, each window gives only its worst
-SHARED_FROM = 4  # windows: for fewer, waking a thread costs as much as it saves
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,14 @@ class BankSearch:
     scorer: Scorer
 
     def places(
-        self, view: View, windows: Sequence[Box], other_jobs: Sequence[Callable[[], object]] = ()
+        self, view: View, windows: Sequence[Box], other_jobs: Sequence[Job] = ()
     ) -> tuple[list[ScoredBox], float]:
         """What `_judge_window` finds in those of the view's windows, and their largest `relative_distance`.
 
-        A large frame's windows are shared between idle cores, after the `other_jobs`.
+        It runs the `other_jobs` too, so that idle cores can share them with the windows of a large frame.
         """
         if not windows:
+            run_all(other_jobs, 0)
             return [], 0.0
         log_tests = log_test_count(view.taught_windows, self.settings.window_area)
         # A check or a print may be larger than a cut window, and then the learned detector tells the article.
@@ -56,11 +56,7 @@ class BankSearch:
             found[number], distances[number] = self._judge_window(view.image, box, log_tests, most, box in signed)
 
         jobs = [partial(judge, number, box) for number, box in enumerate(windows)]
-        if len(windows) >= SHARED_FROM:
-            run_all([*other_jobs, *jobs])
-        else:
-            for job in jobs:
-                job()
+        run_all([*other_jobs, *jobs], sum(box.width * box.height for box in windows))
         places: list[ScoredBox] = []
         for own in found:  # a window that began before the last had ended may have found too many
             places += own if len(places) < MAX_PLACES else own[:1]

@@ -139,10 +139,10 @@ class DefectJudge:
         """The places that both detectors find, and the largest `relative_distance` of those windows."""
         if not (learned := self._learned):
             return self._bank.places(view, windows)
-        ahead: list[Evidence] = []  # filled only if the frame is shared between cores
-        places, max_distance = self._bank.places(view, windows, [lambda: ahead.append(learned.evidence(view))])
+        evidence: list[Evidence] = []
+        places, max_distance = self._bank.places(view, windows, [lambda: evidence.append(learned.evidence(view))])
         failing = [place for place in places if place.scored.score > self.labels.limit]
-        places += learned.places(view, ahead[0] if ahead else learned.evidence(view), failing)
+        places += learned.places(view, evidence[0], failing)
         return places, max_distance
 
     def _defects(self, view: View, mm_per_px: float | None) -> tuple[list[Defect], ScoredLabel, float]:

@@ -2,12 +2,13 @@
 
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import data_set, header, row
 from pickglass.io.pictures import as_grey, read_picture
@@ -15,11 +16,22 @@ from pickglass.labels import GOOD
 from pickglass.simulation import faults
 from pickglass.simulation.planted import Defect, plant
 from pickglass.tasks.teaching import teach
+from pickglass.vision.boxes import Box, frame_of
 from pickglass.wording import percent
 from tests.tasks.defects.cloths import dataset_of
 
 FABRICS = ("aitex-02", "aitex-04", "aitex-00")
+TEACHINGS = {
+    "aitex-02, one": ("aitex-02", 1, {}),
+    "aitex-02, two": ("aitex-02", 2, {}),
+    "aitex-02, three": ("aitex-02", 3, {}),
+    "aitex-02, one, `--speed-range 1`": ("aitex-02", 1, {"speed_range": 1}),
+    "aitex-04, one": ("aitex-04", 1, {}),
+    "aitex-00, one": ("aitex-00", 1, {}),
+}
 BAD_PICTURES = (("dim", 1), ("defocus", 5 / faults.DEFOCUS_RADIUS), ("motion", 20 / faults.MOTION_LENGTH))
+ZOOMS = 0.8, 1.25
+COVER_MARGIN = 16  # px round a defect, of a card in the cloth's own grey
 TILE = 256
 EXPOSURE = 0.7  # the pictures are so bright that more light would clip them
 NOISE = 0.7  # grey levels
@@ -39,29 +51,26 @@ PLANTED = Defect("hole", 8, 1.0), Defect("speck", 10, 0.6), Defect("line", 64, 0
 
 
 class RollTrial(NamedTuple):
-    """Whether each picture was stopped, by the model of one roll."""
+    """Whether each picture was stopped, by the model of some rolls."""
 
-    roll: str
-    taught: int
     good: list[bool]  # of the fabric's other rolls
     defects: list[bool]
-    auroc: float
     other_fabrics: list[bool]
-    bad_pictures: list[bool]
+    spoilt: list[bool]  # the defects that it stops, once dark, blurred, zoomed or covered
 
 
 def main():
     if root := data_set("defects"):
         header(
-            "taught on one roll", "tiles", "other rolls' good tiles stopped", "defects stopped", "AUROC",
-            "other fabrics passed", "dark or blurred passed",
+            "fabric, rolls taught", "other rolls' good tiles stopped", "by the worst model", "defects stopped",
+            "spoilt defects stopped", "other fabrics stopped",
         )  # fmt: skip
-        for name in FABRICS:
-            trials = each_roll_taught(root, name)
-            for own in (*trials, pooled(trials)):
-                stopped = f"{_share(own.good)} ({percent(np.mean(own.good))})"
-                passed = (_share(np.logical_not(stops)) for stops in (own.other_fabrics, own.bad_pictures))
-                row(f"{name}, {own.roll}", own.taught or "", stopped, _share(own.defects), f"{own.auroc:.3f}", *passed)
+        for title, (name, number, options) in TEACHINGS.items():
+            trials = rolls_taught(root, name, number, **options)
+            good, defects, others, spoilt = pooled(trials)
+            worst = percent(max(np.mean(own.good) for own in trials))
+            stopped = f"{_share(good)} ({percent(np.mean(good))})"
+            row(title, stopped, worst, *map(_share, (defects, spoilt, others)))
     if root and (scans := data_set("cloth")):
         header("good tiles stopped, by applied drift", *DRIFTS, "defects stopped: no drift", "all of those")
         for name, (good, flawed) in applied_drift(root, scans).items():
@@ -88,27 +97,35 @@ def rolls_of(folder):
     return rolls
 
 
-def each_roll_taught(root, name):
-    rolls, rng = rolls_of(root / name), np.random.default_rng(0)
+def rolls_taught(root, name, number, **options):
+    """Each roll is taught in turn, together with the rolls that follow it up to that number."""
+    rolls, rng = list(rolls_of(root / name).values()), np.random.default_rng(0)
     flawed = _pictures(root / name / "test" / "defect")
     others = [tile for other in FABRICS if other != name for tile in _pictures(root / other / "test" / GOOD)]
     trials = []
-    for roll, tiles in rolls.items():
-        model = _taught(tiles)
-        good = [model.inspect(tile) for other in rolls if other != roll for tile in rolls[other]]
-        defects = [model.inspect(tile) for tile in flawed]
-        scores = [1e3 if finding.score is None else finding.score for finding in good + defects]
-        auroc = roc_auc_score([0] * len(good) + [1] * len(defects), scores)
-        bad = [faults.spoil(tile, *fault, angle=rng.uniform(0, 180)) for tile in tiles[:8] for fault in BAD_PICTURES]
-        good, defects = ([finding.verdict != "pass" for finding in own] for own in (good, defects))
-        trials.append(RollTrial(roll, len(tiles), good, defects, auroc, _stops(model, others), _stops(model, bad)))
+    for first in range(len(rolls)):
+        in_turn = rolls[first:] + rolls[:first]
+        model = _taught(*in_turn[:number], **options)
+        findings = [(tile, model.inspect(tile)) for tile in flawed]
+        spoilt = [copy for tile, finding in findings if finding.regions for copy in _spoilt(tile, finding, rng)]
+        good, defects = _stops(model, chain(*in_turn[number:])), [finding.verdict != "pass" for _, finding in findings]
+        trials.append(RollTrial(good, defects, _stops(model, others), _stops(model, spoilt)))
     return trials
 
 
 def pooled(trials):
-    """All their pictures together, with the mean AUROC."""
-    good, defects, others, bad = ([stop for own in trials for stop in own[n]] for n in (2, 3, 5, 6))
-    return RollTrial("each in turn", 0, good, defects, np.mean([own.auroc for own in trials]), others, bad)
+    """All their pictures together."""
+    return RollTrial(*(list(chain(*own)) for own in zip(*trials, strict=True)))
+
+
+def _spoilt(tile, finding, rng):
+    yield from (faults.spoil(tile, *fault, angle=rng.uniform(0, 180)) for fault in BAD_PICTURES)
+    for zoom in ZOOMS:
+        matrix = cv2.getRotationMatrix2D((TILE / 2, TILE / 2), 0, zoom)
+        yield cv2.warpAffine(tile, matrix, (TILE, TILE), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    covered, worst = tile.copy(), finding.regions[0]
+    Box(worst.x, worst.y, worst.width, worst.height).grown(COVER_MARGIN, frame_of(tile)).of(covered)[:] = tile.mean()
+    yield covered
 
 
 def applied_drift(root, scans):
@@ -166,9 +183,13 @@ def other_cloths_passed(folder):
     return passed
 
 
-def _taught(tiles):
+def _taught(*rolls, **options):
+    """Each roll is a group, as `pickglass teach` stores it."""
+    groups = [f"roll {number}" for number, tiles in enumerate(rolls) for _ in tiles]
     with tempfile.TemporaryDirectory() as folder:
-        return teach("defects", dataset_of(Path(folder), {GOOD: tiles})).model
+        dataset = dataset_of(Path(folder), {GOOD: list(chain(*rolls))})
+        samples = [replace(sample, group=group) for sample, group in zip(dataset.samples, groups, strict=True)]
+        return teach("defects", replace(dataset, samples=samples), **options).model
 
 
 def _pictures(folder):

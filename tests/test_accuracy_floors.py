@@ -9,6 +9,7 @@ import scipy.linalg  # noqa: F401 - loads SciPy's own BLAS, so that the limit be
 from threadpoolctl import threadpool_limits
 
 from benchmarks import held_out, page
+from benchmarks.accuracy_drift import pooled, rolls_taught
 from benchmarks.accuracy_parts import counted, damage_outcomes, left_out, wrong_passes
 from benchmarks.accuracy_pilling import (
     bare,
@@ -109,6 +110,14 @@ def test_defects_from_good_pictures_alone(data, name, least_auroc, most_passed, 
     assert done.figures.auroc >= least_auroc
     assert done.figures.false_passes <= most_passed
     assert len(done.good_stopped) <= most_stopped
+
+
+@pytest.mark.slow
+def test_a_model_of_one_roll_suits_the_others(data):
+    good, defects, other_fabrics, spoilt = pooled(rolls_taught(data / "defects", "aitex-02", 1))
+    assert np.mean(good) <= 0.075
+    assert np.mean(defects) >= 0.96
+    assert all(other_fabrics) and all(spoilt)
 
 
 @pytest.mark.slow

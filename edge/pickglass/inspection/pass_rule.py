@@ -146,7 +146,7 @@ def rule_in_words(labels: Labels) -> str:
         case Grades(limit=limit):
             return f"passes grade {limit:g} and up"
         case Flaws(limit=limit, per_100m=rate, min_size_mm=size, allowed=kinds):
-            stops = f"stops a score above {limit:g}, and fails {rate:g} false defects in 100 m" if rate else None
+            stops = f"stops a score above {limit:g}, and fails good cloth at {rate:g} in 100 m" if rate else None
             allowances = [*map(repr, kinds), *([f"what is under {size:g} mm"] if size else [])]
             return (stops or f"fails a score above {limit:g}") + f", but allows {some(allowances, 8)}" * any(allowances)
         case Classes(kit=kit) if kit:

@@ -39,6 +39,7 @@ from pickglass.tasks import load, load_bytes
 from pickglass.tasks.api import TrainedModel, plan_training, train
 from pickglass.tasks.defects.fit.learner import MIN_GOOD, Options
 from pickglass.tasks.defects.fit.vetting import Reject, vet
+from pickglass.tasks.retraining import sees_less
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 from pickglass.training.report.conclusion import MOST_FALSE_PASSES, MOST_GOOD_STOPPED
@@ -100,7 +101,7 @@ class _Station:
 @click.option("--like", type=_FILE, metavar="OLD.npz", help="Keep this model's pass rule. Default: the station's.")
 @click.option("--key", type=_FILE, help="Deploy the model, signed with this .key file.")
 @click.option("--shadow", is_flag=True, help="With --key: run it beside the live model.")
-@click.option("--allow-looser", is_flag=True, help="With --key: although it lets more pass than the live model.")
+@click.option("--allow-looser", is_flag=True, help="With --key: although it lets more pass, or sees less.")
 @click.option("--same-article", is_flag=True, help="Add this roll although it looks like another article.")
 @REPORT
 @broker_options
@@ -152,6 +153,11 @@ def teach(
         plan = plan_training(TASK, data, output=output, report=report, like=old, article=article, **defaults | options)
         model = run_and_print(plan, report)
         _check_fit(model, added, output)
+        if secret_key and old and old.card.article and sees_less(old.card, model.card) and not (shadow or allow_looser):
+            raise PickglassError(
+                f"{shown(output)} sees clearly less than the model so far, so it was not deployed",
+                f"take flawed pictures out of {shown(data)} and train again; or run {_deploy_command(output, station)}",
+            )
         if secret_key:
             _deploy(ModelDeployer(client, secret_key, station, allow_looser), model, output, shadow)
         else:

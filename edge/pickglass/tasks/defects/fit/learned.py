@@ -11,12 +11,12 @@ from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image
 from pickglass.simulation.drift import retaken
 from pickglass.tasks.defects.fit.drift import copy_of
+from pickglass.tasks.defects.fit.folds import limit_folds
 from pickglass.tasks.defects.learned_search import area_of, blocks_of, evidence_of
 from pickglass.tasks.defects.settings import FeatureConfig, LearnedSettings
 from pickglass.tasks.defects.view import View, view_of
 from pickglass.training.anomaly.calibration import MAX_EXCESS, calibrate, tail_of, tests_for
 from pickglass.training.anomaly.detector import fit_detector
-from pickglass.training.cross_validation import split
 from pickglass.training.parallel import each
 from pickglass.training.records import Sample
 
@@ -62,7 +62,7 @@ def fit_learned(good: Sequence[Sample], config: FeatureConfig, plan: LearnedPlan
     """There are at least two pictures."""
     scene, is_broad, share, flawed_share = plan
     fold_of = np.zeros(len(good), np.intp)
-    for fold, (_, held) in enumerate(split(good, FOLDS, seed, bool).folds):
+    for fold, (_, held) in enumerate(limit_folds(good, FOLDS, seed, bool)):
         fold_of[held] = fold
     # Each fold's first picture comes first, then each one's second, so that any leading part has every fold.
     order = np.random.default_rng(seed).permutation(len(good))

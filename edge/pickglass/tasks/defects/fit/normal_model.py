@@ -10,9 +10,9 @@ from pickglass.inspection.anomaly.false_alarms import fit_tail
 from pickglass.tasks.defects.features import SIGNATURE_PARTS, STATISTIC_UNIT, Floats, WindowFeatures
 from pickglass.tasks.defects.filter_bank import indices_of, maps_of
 from pickglass.tasks.defects.fit.feature_table import PictureFeatures
+from pickglass.tasks.defects.fit.folds import limit_folds
 from pickglass.tasks.defects.normal_model import SPREAD_EXPONENT, NormalModel, window_z_score
 from pickglass.tasks.defects.settings import DefectSettings, FeatureConfig
-from pickglass.training.cross_validation import split
 
 FOLDS = 5
 MIN_PICTURES = 4  # that a fold needs to fit to
@@ -22,14 +22,13 @@ LOW_QUANTILE, HIGH_QUANTILE = 0.25, 0.9  # a map's scale is the range between th
 MIN_MAP_SCALE = 0.05  # log units
 SHRINKAGE = 0.3  # of each map's log scale towards the median map's, since a few dozen windows estimate it poorly
 SPREAD_MARGIN = math.log(1.25)  # beyond the taught spreads
-DRIFT_QUANTILE = 0.03  # the spreads also take in all but this share of the drifted copies, at each end
+DRIFT_QUANTILE = 0.03  # the share of the drifted copies that a robust bound leaves out
 # Log units: standard deviations that regularise the covariance of each of SIGNATURE_PARTS. The drifted copies show how
 # a weave may vary, so it needs little more. With the least limit, colour may differ by about an eighth.
 SIGNATURE_NOISES = 0.04, 0.04, 0.08, 0.04
 UNEVEN_LIGHT = 0.025  # log units of uneven light that may survive detrending, however even the taught light was
 THREAD_MARGIN = 1.25  # widens the thread maps' scales: good cloth has an occasional thread far thicker than the rest
 DISTANCE_MARGIN = 1.5  # a limit is this many times the largest held-out Mahalanobis distance
-DRIFT_MARGIN = 1.2  # likewise for the drifted copies, which already lie at the ends of what is allowed
 MIN_DISTANCE_LIMIT = 5.0  # however alike the taught pictures were
 
 
@@ -44,15 +43,16 @@ class NormalFit(NamedTuple):
 def fit_good_cloth(pictures: Sequence[PictureFeatures], config: FeatureConfig, seed: int) -> NormalFit:
     """Fits the model to all the pictures, and its tail and distance limits to their cross-validated values."""
     z_scores: list[Floats] = [np.empty(0)] * len(pictures)
-    limits = np.full(len(SIGNATURE_PARTS), MIN_DISTANCE_LIMIT)
+    taught, drifted = [], []  # the held-out Mahalanobis distances
     samples, fewest = [picture.sample for picture in pictures], min(MIN_PICTURES, len(pictures) - 1)
-    for train, held_out in split(samples, FOLDS, seed, lambda some: len(some) >= fewest).folds:
+    for train, held_out in limit_folds(samples, FOLDS, seed, lambda some: len(some) >= fewest):
         model = fit_normal_model([pictures[i] for i in train])
         for i in held_out:
             z_scores[i] = z_scores_of(pictures[i], model)
-            drifted = _stack_copies([pictures[i]]).signature
-            for margin, own in (DISTANCE_MARGIN, pictures[i].features.signature), (DRIFT_MARGIN, drifted):
-                limits = np.maximum(limits, margin * model.mahalanobis(own).max(axis=0))
+            taught.append(model.mahalanobis(pictures[i].features.signature))
+            drifted.append(model.mahalanobis(_stack_copies([pictures[i]]).signature))
+    (far_copy,) = _quantiles(np.concatenate(drifted), 1 - DRIFT_QUANTILE)  # one odd copy must not admit other cloth
+    limits = (DISTANCE_MARGIN * np.maximum(np.concatenate(taught).max(axis=0), far_copy)).clip(MIN_DISTANCE_LIMIT)
     area = int(np.median([box.width * box.height for picture in pictures for box in picture.boxes]))
     settings = DefectSettings(config, area, fit_tail(np.concatenate(z_scores)), tuple(limits.round(3).tolist()))
     return NormalFit(fit_normal_model(pictures), settings, z_scores)

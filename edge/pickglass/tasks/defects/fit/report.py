@@ -36,7 +36,7 @@ def alarms_note(settings: DefectSettings, labels: Flaws) -> str:
     if held > 1.01 * failed:
         note += f" To catch faint defects, about {_per_shift(held - failed)} more go to review (--reviews)."
     if labels.per_100m:
-        note += f" About {labels.per_100m:g} in 100 m of a roll fail, and the rest go to review (--per-100m)."
+        note += f" On a roll about {labels.per_100m:g} in 100 m will fail, and the rest go to review (--per-100m)."
     elif labels.limit > score_limit(RATES[2]):
         note += " So low a share lets real defects pass unseen. For rolls, keep the default and give --per-100m."
     return note

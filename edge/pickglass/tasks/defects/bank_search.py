@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.io.pictures import Image
@@ -62,7 +61,7 @@ class BankSearch:
             places += own if len(places) < MAX_PLACES else own[:1]
         return places, max(distances)
 
-    def add_heat(self, view: View, windows: Sequence[Box], heat: NDArray[np.int16]) -> None:
+    def add_heat(self, view: View, windows: Sequence[Box], heat: Image) -> None:
         """Raises the heat map to the filter bank's."""
         settings, config = self.settings, self.settings.config
         for box in windows:
@@ -98,7 +97,6 @@ class BankSearch:
         first = next(anomalies)
         # A large defect changes the signature too, but it should get its own box and not the whole window.
         all_over = by_article.score > 0 and not (first.is_isolated and by_z_score.score > limit)
-        # All are found before any is classified, since classifying may overwrite the window's maps.
         found = [first] if all_over or by_z_score.score <= limit else [first, *islice(anomalies, most - 1)]
         places = [scorer.place(image, window, each, neg_log_p(each.z_score), log_tests, is_main) for each in found]
         top = places[0].scored

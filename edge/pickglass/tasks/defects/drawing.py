@@ -13,6 +13,7 @@ from pickglass.tasks.defects.regions import strongest_maps
 from pickglass.vision.boxes import Box
 
 MAPS_DRAWN = 3
+UNJUDGED, COLD = 0, 1  # the lowest heats
 FAILING_HEAT = 192  # the heat of a place that just fails
 MIN_HEAT = 112  # less heat than this is the noise of good cloth, and is not drawn
 WARM_Z = 3  # below the limit, where the learned detector's heat begins to show
@@ -23,13 +24,15 @@ YELLOW, RED, BLUE = np.array([(0, 230, 255), (0, 30, 255), (140, 90, 40)], np.fl
 
 def heat_of(
     responses: FilterResponses, features: WindowFeatures, normal: NormalModel, z_limit: float, window: Box
-) -> NDArray[np.int16]:
-    """From 0 to 255 for each pixel of the window. `z_limit` is the z-score at which a window fails."""
+) -> Image:
+    """From COLD to 255 for each pixel of the window. `z_limit` is the z-score at which a window fails."""
     z_scores = normal.z_scores(features.peaks, features.spreads)
-    heat = np.zeros((window.height, window.width), np.int16)
+    heat = np.full((window.height, window.width), COLD, np.uint8)
     for index, dark in strongest_maps(z_scores, normal, MAPS_DRAWN):
         plane = responses.plan.maps[index].plane
         excess = np.exp(min((z_scores[index, dark] - z_limit) * normal.scale[index, dark], 1.0))
+        if FAILING_HEAT * excess <= MIN_HEAT:
+            continue
         gain = (
             min(FAILING_HEAT * excess, 255)
             * (-1 if dark else 1)
@@ -42,17 +45,19 @@ def heat_of(
     return heat
 
 
-def heat_of_z_scores(z_scores: NDArray[np.float32], z_limit: float) -> NDArray[np.int16]:
+def heat_of_z_scores(z_scores: NDArray[np.float32], z_limit: float) -> Image:
     """The same scale, for the learned detector."""
-    return np.clip(FAILING_HEAT + (z_scores - z_limit) * (FAILING_HEAT - MIN_HEAT) / WARM_Z, 0, 255).astype(np.int16)
+    return np.clip(FAILING_HEAT + (z_scores - z_limit) * (FAILING_HEAT - MIN_HEAT) / WARM_Z, COLD, 255).astype(np.uint8)
 
 
-def draw_heat(canvas: Image, heat: NDArray[np.int16]) -> None:
-    """Tints warm places from yellow to red, and those of negative heat, which were not judged, blue."""
+def draw_heat(canvas: Image, heat: Image) -> None:
+    """Tints warm places from yellow to red, and the UNJUDGED blue."""
     for top in range(0, len(heat), BAND_ROWS):
         band, part = canvas[top : top + BAND_ROWS], heat[top : top + BAND_ROWS]
-        marked = np.nonzero((part > MIN_HEAT) | (part < 0))
-        warmth = np.clip((part[marked][:, None] - MIN_HEAT) / np.float32(FAILING_HEAT - MIN_HEAT), -1, 1)
+        if not (is_marked := (part > MIN_HEAT) | (part == UNJUDGED)).any():
+            continue
+        marked = np.nonzero(is_marked)
+        warmth = np.clip((part[marked][:, None] - np.float32(MIN_HEAT)) / np.float32(FAILING_HEAT - MIN_HEAT), -1, 1)
         tints = np.where(warmth < 0, BLUE, YELLOW + warmth * (RED - YELLOW))
         band[marked] = band[marked] + OPACITY * abs(warmth) * (tints - band[marked])
 

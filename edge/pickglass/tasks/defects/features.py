@@ -3,7 +3,6 @@
 The weave's repeats are the minima of the average magnitude difference function (Ross et al., 1974), in two dimensions.
 """
 
-import threading
 from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.defects import filters, scores, self_difference
 from pickglass.kernels.defects.scores import Floor, Signature
 from pickglass.kernels.defects.self_difference import Role
+from pickglass.tasks.defects.arenas import ArenaLease
 from pickglass.tasks.defects.filter_bank import COLOUR_LEVEL, FilterPlan, maps_of, plan_for
 from pickglass.tasks.defects.segmentation import GREY_OFFSET
 
@@ -26,7 +26,6 @@ STATISTIC_UNIT = 16 * LOG_UNIT  # the kernel's statistics have four more bits
 # Dividing by 66 centres the table on zero, within the kernel's limit of 2047 either way.
 LOG_GREY = np.rint(LOG_UNIT * np.log((np.arange(256) + GREY_OFFSET) / 66)).astype(np.int16)
 MAX, MIN, MEAN, SPREAD = range(4)  # a map's maximum, negated minimum, mean magnitude, and that mean winsorised
-CACHE_LINE = 64  # bytes
 LAGS = 8  # shifts in each set, as the kernel expects; each is used forward and back
 
 # Set by trial.
@@ -47,7 +46,6 @@ SIGNATURE_LENGTH = TEXTURE.stop
 _LOG_PAIRS = np.dstack(np.meshgrid(LOG_GREY, LOG_GREY)).ravel()
 _LAGS = np.array([NEIGHBOURS, NEIGHBOURS])  # the repeats take the place of the first set
 _UNKNOWN_SIGNATURE = np.full(SIGNATURE_LENGTH, np.nan)
-_arenas = threading.local()
 
 
 class FilterResponses(NamedTuple):
@@ -58,7 +56,12 @@ class FilterResponses(NamedTuple):
     repeats: NDArray[np.int32]  # (dx, dy) of the shifts that differ least
     colour: tuple[float, ...]  # mean log of red and of blue over green; empty unless both model and picture have colour
     plan: FilterPlan
-    arena: NDArray[np.int16]  # holds the maps, until this thread next filters a window of the same size
+    lease: ArenaLease
+
+    @property
+    def arena(self) -> NDArray[np.int16]:
+        """It holds the maps for as long as these responses are kept."""
+        return self.lease.arena
 
     @property
     def max_shift(self) -> int:
@@ -81,7 +84,8 @@ def filter_window(window: Image, max_shift: int, colour: bool, *, all_difference
     """
     grey = as_grey(window)
     plan = plan_for(grey.shape[0], grey.shape[1], colour)
-    arena = _arena(plan)
+    lease = ArenaLease(plan)
+    arena = lease.arena
     roles = _roles(min(max_shift, min(grey.shape) // 4), max_shift, all_differences)
     differences, lags = np.empty(roles.shape, np.int32), _LAGS.copy()
     repeats = lags[0]
@@ -89,7 +93,7 @@ def filter_window(window: Image, max_shift: int, colour: bool, *, all_difference
     mean_colour = _load_colours(window, plan, arena) if colour else ()
     statistics = np.empty((len(plan.maps), 4), np.int64)
     filters.run(grey, _LOG_PAIRS, lags, plan.steps, plan.masks, arena, statistics)
-    return FilterResponses(statistics, differences, repeats, mean_colour, plan, arena)
+    return FilterResponses(statistics, differences, repeats, mean_colour, plan, lease)
 
 
 def window_features(responses: FilterResponses, max_shift: int) -> WindowFeatures:
@@ -143,19 +147,6 @@ def _roles(reach: int, max_shift: int, all_differences: bool) -> NDArray[np.uint
 def _fine_maps() -> NDArray[np.intp]:
     """The finest isotropic maps, whose spread a local defect hardly moves."""
     return np.flatnonzero([m.level <= 1 and m.filter in ("lowpass", "bandpass") for m in maps_of(False)])
-
-
-def _arena(plan: FilterPlan) -> NDArray[np.int16]:
-    """This thread's buffer for the plan. It can be reused, since the kernel keeps the padding between planes zero."""
-    if not hasattr(_arenas, "for_plan"):
-        _arenas.for_plan = lru_cache(maxsize=3)(_new_arena)
-    return _arenas.for_plan(plan)
-
-
-def _new_arena(plan: FilterPlan) -> NDArray[np.int16]:
-    """It starts on a cache line, as its planes then do."""
-    room = np.zeros(plan.arena_size + CACHE_LINE, np.int16)
-    return room[-room.ctypes.data % CACHE_LINE // room.itemsize :]
 
 
 def _load_colours(window: Image, plan: FilterPlan, arena: NDArray[np.int16]) -> tuple[float, ...]:

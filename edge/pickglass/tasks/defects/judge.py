@@ -25,7 +25,7 @@ from pickglass.tasks.defects.allowances import MANY, Allowance, Defect, defects_
 from pickglass.tasks.defects.bank_search import BankSearch
 from pickglass.tasks.defects.classifier import Network, open_network
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
-from pickglass.tasks.defects.drawing import FAILING_HEAT, draw_heat, draw_regions
+from pickglass.tasks.defects.drawing import FAILING_HEAT, UNJUDGED, draw_heat, draw_regions
 from pickglass.tasks.defects.learned_search import LearnedSearch
 from pickglass.tasks.defects.masks import MAX_IGNORED
 from pickglass.tasks.defects.normal_model import NormalModel, open_normal_model
@@ -121,13 +121,13 @@ class DefectJudge:
     def draw(self, image: Image, canvas: Image) -> None:
         """Draws the heat map and the regions."""
         view, finding = self.view(image), self.judge(image, self.drawing_scale).finding
-        heat = np.full(image.shape[:2], -1, np.int16)
+        heat = np.full(image.shape[:2], UNJUDGED, np.uint8)
         self._bank.add_heat(view, self._bank_windows(view), heat)
         # On plain cloth its coarse cells would blot out a small defect that the filter bank has outlined.
         if self._learned and not (self.settings.bank_is_main and heat.max() >= FAILING_HEAT):
             self._learned.add_heat(view, heat)
         if view.judged is not None:
-            heat[view.judged == 0] = -1
+            heat[view.judged == 0] = UNJUDGED
         draw_heat(canvas, heat)
         draw_regions(canvas, finding)
 

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pickglass.inspection.anomaly.detector import Detector
 from pickglass.inspection.anomaly.evidence import Evidence, Spot, Test
 from pickglass.inspection.anomaly.false_alarms import log_test_count
+from pickglass.io.pictures import Image
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
 from pickglass.tasks.defects.drawing import heat_of_z_scores
 from pickglass.tasks.defects.regions import Anomaly
@@ -62,7 +62,7 @@ class LearnedSearch:
             view.image, evidence.area, anomaly_at(spot), neg_log_p, log_tests, not self.settings.is_broad
         )
 
-    def add_heat(self, view: View, heat: NDArray[np.int16]) -> None:
+    def add_heat(self, view: View, heat: Image) -> None:
         """Raises the heat map to this detector's."""
         evidence = self.evidence(view)
         size, part = self.detector.scene.pyramid.cell_size(0), evidence.area.of(heat)

@@ -54,7 +54,8 @@ class Exclusions(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @cached_property
     def judged(self) -> Image | None:
         """0 under either mask."""
-        masks = [mask for mask in (self.mask, self.added_mask and self.added_mask.area) if mask is not None]
+        added = self.added_mask.area if self.added_mask else None
+        masks = [mask for mask in (self.mask, added) if mask is not None]
         return np.asarray(1 - np.maximum.reduce(masks), np.uint8) if masks else None
 
     def _decoded(self, png: bytes) -> Image | None:

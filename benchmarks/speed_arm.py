@@ -16,6 +16,7 @@ from pickglass.simulation.knit import draw_knit, write_knits
 from pickglass.tasks.teaching import teach
 from pickglass.training.data.datasets import read_dataset
 from tests.rigs import arm
+from tests.tasks.defects.cloths import dataset_of, tiles
 
 MARKED = Path(__file__).parents[1] / "tests" / "portability" / "marked.py"
 MODELS = Path(__file__).parents[1] / "tests" / "fixtures" / "models-1"
@@ -33,10 +34,14 @@ def main():
         knits = [(grade, draw_knit(k, grade, WIDE, size=(1920, 1080))) for k, grade in enumerate([1, 3, 5] * 2)]
         wide = folder / "pilling.npz"
         wide.write_bytes(teach("pilling", read_dataset(write_knits(folder / "data", knits), Grades)).content)
+        plain, tile = folder / "defects.npz", weave.cloth(np.random.default_rng(1), 256, 256)
+        good = dataset_of(folder / "cloth", {"good": tiles(np.random.default_rng(0), 32)})
+        plain.write_bytes(teach("defects", good).content)
         cases = [
             (wide, as_grey(knits[1][1])),
             (wide, knits[1][1]),
-            (MODELS / "defects-good.npz", weave.cloth(np.random.default_rng(1), 256, 256)),
+            (MODELS / "defects-good.npz", tile),  # windows of 128 px and long repeats: the most work a pixel
+            (plain, tile),
             (MODELS / "parts.npz", belt.photograph("nut", seed=300, size=(640, 480))),
         ]
         for number, (model, picture) in enumerate(cases):

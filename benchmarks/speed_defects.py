@@ -1,4 +1,4 @@
-"""Defect speed beside scikit-image and, if PICKGLASS_PEER_PYTHON names a Python that has anomalib, its networks."""
+"""Defect speed beside scikit-image and, if PICKGLASS_PEER_PYTHON has anomalib and transformers, networks."""
 
 import os
 import statistics
@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 import time
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +17,18 @@ from benchmarks.harness import data_set, duration, header, one_core, race, row, 
 from pickglass.io.pictures import read_picture
 from pickglass.simulation import weave
 from pickglass.simulation.prints import printed
+from pickglass.tasks.defects import arenas
 from pickglass.tasks.defects.paper import judge
 from pickglass.tasks.teaching import teach
 from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles
 
 # Weights do not change the time, so none are fetched. The memories have the size that 64 tiles give.
-# It prints the CPU seconds of a tile for each name that it reads.
+# It prints the CPU seconds for each line that it reads: a network's name, and a picture's height and width.
 PEER = """
 import sys, time, torch
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
+from transformers import Dinov2Config, Dinov2Model
 torch.set_grad_enabled(False)
 torch.set_num_threads(1)
 torch.set_flush_denormal(True)
@@ -35,12 +37,18 @@ padim.gaussian.mean = torch.rand(100, 64 * 64)
 padim.gaussian.inv_covariance = torch.eye(100).repeat(64 * 64, 1, 1)
 patchcore = PatchcoreModel(["layer2", "layer3"], "wide_resnet50_2", pre_trained=False).eval()
 patchcore.memory_bank = torch.rand(64 * 32 * 32 // 10, 1536)
-tile = torch.rand(1, 3, 256, 256)
-for name in sys.stdin:
-    model = padim if name.startswith("PaDiM") else patchcore
-    model(tile)
+small = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)).eval()
+tokens = torch.rand(6000, 384)
+def dinov2(picture):
+    return torch.cdist(small(picture).last_hidden_state[0, 1:], tokens).amin(1)
+for line in sys.stdin:
+    name, *sides = line.split()
+    model, size = {"PaDiM-R18": padim, "PatchCore-WRN50": patchcore, "DINOv2-S": dinov2}[name], (256, 256)
+    if model is dinov2:  # the longer side at 392 px
+        size = [14 * round(28 * int(side) / max(map(int, sides))) for side in sides]
+    picture = torch.rand(1, 3, *size)
     start = time.process_time()
-    model(tile)
+    model(picture)
     print(time.process_time() - start, flush=True)
 """
 
@@ -66,7 +74,8 @@ def main():
     for levels, grey in ((2, judge.segmented(tile)), (8, tile)):
         glcm(grey, levels)
     plain = {"a good tile": (model, tile), "a defective tile": (model, holed)}
-    networks({("PaDiM-R18", "100x"): plain, ("PatchCore-WRN50", "100x"): plain, ("PatchCore-WRN50", "50x"): others})
+    networks(plain, ("PaDiM-R18", "PatchCore-WRN50"))
+    networks(others, ("PatchCore-WRN50", "DINOv2-S"))
 
     header("model.inspect", "time", "ns a pixel", "times a copy of the frame", "memory")
     for width, height in ((64, 64), (256, 256), (288, 288), (4096, 256), (1920, 1080), (4000, 3000)):
@@ -106,31 +115,28 @@ def glcm(grey, levels):
     versus(title, lambda: judge.properties(judge.cooccurrences(grey, levels)), theirs, "10x")
 
 
-def networks(contests):
+def networks(cases, names):
     python = os.environ.get("PICKGLASS_PEER_PYTHON")
     if not python:
-        row("skipped PaDiM and PatchCore: set PICKGLASS_PEER_PYTHON", "", "", "", "")
+        row("skipped the networks: set PICKGLASS_PEER_PYTHON", "", "", "", "")
         return
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with one_core(), subprocess.Popen([python, "-W", "ignore", "-c", PEER], **pipes) as peer:
-        for (name, target), cases in contests.items():
+        for (kind, (model, image)), name in product(cases.items(), names):
             laps = []
-            for _ in range(5):
-                print(name, file=peer.stdin, flush=True)
-                theirs = float(peer.stdout.readline())
-                laps.append(
-                    [theirs, *race(*(partial(model.inspect, image) for model, image in cases.values()), rounds=3)]
-                )
-            theirs, *ours = map(statistics.median, zip(*laps, strict=True))
-            for kind, own in zip(cases, ours, strict=True):
-                row(f"{kind} against {name}", duration(own), duration(theirs), f"{theirs / own:.0f}x", target)
+            for _ in range(6):
+                print(name, *image.shape[:2], file=peer.stdin, flush=True)
+                laps.append([float(peer.stdout.readline()), *race(partial(model.inspect, image), rounds=3)])
+            theirs, ours = map(statistics.median, zip(*laps[1:], strict=True))  # the first warms the peer up
+            row(f"{kind} against {name}", duration(ours), duration(theirs), f"{theirs / ours:.0f}x", "100x")
 
 
 def alone(title, model, image):
-    """The memory is the most that a call adds. A new thread has to make its work space, so that counts too."""
+    """The memory is the most that a call adds, with the filter bank's work space."""
+    arenas._free_arenas.cache_clear()
     tracemalloc.start()
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(model.inspect, image).result()
+    with one_core():
+        model.inspect(image)
     memory = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     ours, copy = race(lambda: model.inspect(image), image.copy, rounds=5)

@@ -24,7 +24,7 @@ IMAGES = DOCS / "images"
 GAP = 8  # px of white around each picture of a strip
 WINDOW_WIDTH = 960  # px, wide enough for a row of five figures
 SCREEN = {"width": 1366, "height": 768}
-PATIENCE_MS = 600_000
+PATIENCE_MS = 240_000
 ANY_PORTS = "--state-dir state --port 0 --broker-port 0 --no-browser"
 
 
@@ -127,11 +127,11 @@ def roll(folder):
         folder / "roll.html", "section:has(svg)", "section:has(svg) ~ * table, section:has(svg) ~ table", "roll-map.png"
     )
 
-    (folder / "frame.toml").write_text(recipe.replace("frame-state", "live-state"))
+    (folder / "frame.toml").write_text(recipe.replace("frame-state", "live-state").replace("fps = 20", "fps = 2"))
     with served_page(folder, f"start frame.toml {ANY_PORTS}") as page:
         page.get_by_role("link", name="Reports").click()
         page.locator(".roll-list a").first.click()
-        page.locator(".roll-card img").nth(4).wait_for()
+        page.locator(".roll-card img").nth(3).wait_for()
         save_screen(page, "live-roll.jpg", ".panel:has(.roll-cards)")
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.conftest import PICKGLASS
 
 
+@pytest.mark.slow
 def test_the_demo_prints_what_came_back_and_leaves_nothing(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     lines = cli("demo", "--frames", 3, cwd=tmp_path).stdout.splitlines()

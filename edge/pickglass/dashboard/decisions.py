@@ -33,6 +33,7 @@ class DecisionExchange:
         self._monitor, self._client, self._store = monitor, client, store
         self._fetched: dict[tuple[str, str], int] = {}  # the `last` of each station's journal
         self._retry_at: dict[str, float] = defaultdict(float)
+        self._sending: dict[str, threading.Lock] = {}  # by station, so that two threads do not both send one amendment
         self.problems: dict[str, str] = {}  # by station: why the last exchange failed
 
     def run_until(self, stopping: threading.Event) -> None:
@@ -54,7 +55,8 @@ class DecisionExchange:
         live = self._monitor.live_statuses()
         for name in (name for name in stations if name in live):
             try:
-                self._send(name, live[name].journal)
+                with self._sending.setdefault(name, threading.Lock()):
+                    self._send(name, live[name].journal)
                 self._fetch(name, live[name].journal)
             except PickglassError as error:
                 if name not in self.problems:

@@ -14,6 +14,8 @@ from tests.rigs.broker import wait_until
 from tests.rigs.dashboard import Site
 from tests.rigs.pretend import Pretender
 
+pytestmark = pytest.mark.slow
+
 
 def rejects(broker, site, *each, **station):
     """A station with a `fail` for each set of fields."""
@@ -121,7 +123,6 @@ def test_a_colleagues_correction_is_not_overwritten_unseen(page, broker, site):
     assert [(row["reviewed_as"], row["reviewed_by"]) for row in site.rows()] == [("", ""), ("3", "Line")]
 
 
-@pytest.mark.slow
 def test_a_reviewed_lot_of_pilling_trains(page, broker, site, knit_data, cli, tmp_path, monkeypatch):
     paths = [path for grade in "15" for path in find_pictures(knit_data / grade)[:3]]
     monkeypatch.setattr(pretend, "picture", lambda seq, view: read_picture(paths[seq - 1]))
@@ -133,7 +134,6 @@ def test_a_reviewed_lot_of_pilling_trains(page, broker, site, knit_data, cli, tm
     cli("train", "pilling", site.folder / "reviewed" / "line-1" / "pilling", "-o", tmp_path / "next.npz")
 
 
-@pytest.mark.slow
 def test_pictures_wait_while_their_station_is_off(page, broker, tmp_path):
     folder = tmp_path / "dashboard"
     with serving(broker.settings, folder) as url:
@@ -159,7 +159,6 @@ def test_pictures_wait_while_their_station_is_off(page, broker, tmp_path):
         assert labels(site) == ([None, None, "4"], ["4", "4"])
 
 
-@pytest.mark.slow
 def test_a_station_that_does_not_answer_holds_up_no_other(page, broker, site):
     rejects(broker, site, {})
     mute = Pretender(broker, "mute")
@@ -171,7 +170,6 @@ def test_a_station_that_does_not_answer_holds_up_no_other(page, broker, site):
     ready(page, 1)
 
 
-@pytest.mark.slow
 def test_a_failed_or_hung_save_says_so_and_a_failed_picture_is_asked_for_again(page, broker, site):
     rejects(broker, site, {"label": "defect"}, labels=Flaws((), 1.0), task="defects")
     page.add_init_script(
@@ -193,7 +191,6 @@ def test_a_failed_or_hung_save_says_so_and_a_failed_picture_is_asked_for_again(p
     assert labels(site) == (["oil"], ["oil"])
 
 
-@pytest.mark.slow
 def test_a_review_that_the_station_refuses_shows_a_warning(page, broker, site):
     rejects(broker, site, {}, {}).takes_reviews = False
     page.goto(f"{site.url}#review")

@@ -240,7 +240,7 @@ cdef inline int16_t binomial(int16_t a, int16_t b, int16_t c, int16_t d) noexcep
 cdef hot halve_x(in_i16 plane, in_i16 mask, out_i16 out, const Step* step) noexcept nogil:
     """args[0] is the source's stride. If that is twice the target's, the whole plane is taken as one row."""
     cdef Py_ssize_t i, y, stride = step.stride, source_stride = step.args[0], rows = step.height
-    cdef Py_ssize_t count = min(step.width + 15 & -16, stride)
+    cdef Py_ssize_t count = min(whole_blocks(step.width), stride)
     cdef const int16_t* row
     if source_stride == 2 * stride:
         rows, count = 1, whole_blocks(stride * rows)
@@ -355,9 +355,11 @@ cdef void measure(const int16_t* plane, const Step* step, const int16_t* found, 
 cdef void look_up(const uint8_t* row, const int16_t* pairs, int16_t* out, Py_ssize_t width) noexcept nogil:
     """Two pixels at a time, since no vector instruction does this."""
     cdef Py_ssize_t x
+    cdef uint16_t pair
     for x in range(width // 2):
-        memcpy(out + 2 * x, pairs + 2 * (row[2 * x] | <Py_ssize_t>row[2 * x + 1] << 8), 2 * sizeof(int16_t))
-    out[width - 1] = pairs[2 * row[width - 1]]
+        memcpy(&pair, row + 2 * x, sizeof(pair))
+        memcpy(out + 2 * x, pairs + 2 * <Py_ssize_t>pair, 2 * sizeof(int16_t))
+    out[width - 1] = pairs[2 * 0x0101 * row[width - 1]]
 
 
 def run(
@@ -371,7 +373,7 @@ def run(
 ):
     """Loads the window into the first step's target, then takes the steps. Its rows are contiguous.
 
-    `pairs` holds the two values of each pair of greys: [second grey, first grey, first or second], flattened.
+    `pairs` holds the values of two greys, for each pair of them read as one uint16.
     """
     cdef const Step* step = <const Step*>&steps[0, 0]
     cdef const int16_t* mask

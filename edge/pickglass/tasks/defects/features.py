@@ -43,7 +43,7 @@ DIFFERENCE_FLOOR = float(Floor.DIFFERENCE)
 ACROSS, DOWN, COLOUR, TEXTURE = SIGNATURE_PARTS = tuple(starmap(slice, pairwise(map(int, Signature))))
 SIGNATURE_LENGTH = TEXTURE.stop
 
-_LOG_PAIRS = np.dstack(np.meshgrid(LOG_GREY, LOG_GREY)).ravel()
+_LOG_PAIRS = LOG_GREY[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)]
 _LAGS = np.array([NEIGHBOURS, NEIGHBOURS])  # the repeats take the place of the first set
 _UNKNOWN_SIGNATURE = np.full(SIGNATURE_LENGTH, np.nan)
 

@@ -5,6 +5,7 @@ sharply. Selvedge is what lies next to background and is woven unlike the cloth 
 stays in, and is judged.
 """
 
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -54,7 +55,9 @@ def windows(image: Image, layout: WindowLayout) -> list[Box]:
     sides = _background_sides(image, layout)
     left, right = _cloth_span(image, sides, layout)
     ends = _background_sides(transposed[left:right], layout)
-    if any(ends) and not any(sides):
+    if not any(sides + ends):
+        return list(tiling(height, width, layout.side))
+    if not any(sides):
         return [Box(y, x, h, w) for x, y, w, h in _in_bands(transposed, (0, width), ends, layout)]
     top, bottom = _cloth_span(transposed[left:right], ends, layout) if any(ends) else (0, height)
     return _in_bands(image, (top, bottom), sides, layout)
@@ -75,6 +78,12 @@ def _in_bands(image: Image, rows: tuple[int, int], sides: tuple[bool, bool], lay
         for y, height in tiles(*rows, layout.side)
         for x, width in tiles(*_cloth_span(image[y : y + height], sides, layout), layout.side)
     ]
+
+
+@lru_cache
+def tiling(height: int, width: int, side: int) -> tuple[Box, ...]:
+    """The windows of a frame that is all cloth."""
+    return tuple(Box(x, y, across, down) for y, down in tiles(0, height, side) for x, across in tiles(0, width, side))
 
 
 def tiles(start: int, stop: int, side: int) -> list[tuple[int, int]]:
@@ -126,7 +135,8 @@ def _margin(image: Image, profile: NDArray[np.float64], layout: WindowLayout) ->
     selvedge = _selvedge_strips(strip_profile(beyond, len(SHIFTS)))
     if selvedge and (blocks := min(len(beyond) // MIN_BLOCK_ROWS, MEDIAN_BLOCKS)) > 2:
         # A hole beside the selvedge sways the mean of all rows as more selvedge would, but not the median of blocks.
-        median = np.median([strip_profile(rows, len(SHIFTS)) for rows in np.array_split(beyond, blocks)], axis=0)
+        ranked = np.sort([strip_profile(rows, len(SHIFTS)) for rows in np.array_split(beyond, blocks)], axis=0)
+        median = (ranked[(blocks - 1) // 2] + ranked[blocks // 2]) / 2
         selvedge = min(selvedge, _selvedge_strips(median) + MEDIAN_SLACK)
     return (edge + selvedge) * STRIP + SAFETY_MARGIN
 

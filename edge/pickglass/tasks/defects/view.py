@@ -13,7 +13,7 @@ from pickglass.errors import PickglassError
 from pickglass.io.pictures import Image, decode_picture
 from pickglass.tasks.defects.masks import MAX_IGNORED as MAX_IGNORED
 from pickglass.tasks.defects.masks import AddedMask
-from pickglass.tasks.defects.segmentation import MIN_WINDOW, WindowLayout, windows
+from pickglass.tasks.defects.segmentation import MIN_WINDOW, WindowLayout, tiling, windows
 from pickglass.vision.boxes import Box, bounding_box, boxes_beside, frame_of
 
 MASK_CELL = 8  # px
@@ -127,7 +127,8 @@ class View:
 
     def cloth_cells(self) -> Image | None:
         """The cells of MASK_CELL px that show cloth, or None for the whole frame."""
-        return cells_under(self.cloth, self.image)
+        is_whole = tuple(self.cloth) == tiling(len(self.image), self.image.shape[1], self.layout.side)
+        return None if is_whole else cells_under(self.cloth, self.image)
 
     def inner_cloth(self) -> Box:
         """A large rectangle that holds cloth alone."""
@@ -173,7 +174,8 @@ def _inner_box(cells: Image) -> Box:
 
 
 def _even(box: Box) -> Box:
-    return Box(box.x, box.y, box.width - box.width % 2, box.height - box.height % 2)
+    x, y, width, height = box
+    return Box(x, y, width - width % 2, height - height % 2) if (width | height) % 2 else box
 
 
 def _area(box: Box) -> int:

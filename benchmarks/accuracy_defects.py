@@ -18,18 +18,18 @@ from pickglass.wording import percent
 from tests.tasks.defects.cloths import dataset_of, touches
 
 FABRICS = ("aitex-00", "aitex-02", "aitex-04")
-PEERS = {  # AUROC of PatchCore, PaDiM and DINOv2, measured apart. docs/accuracy.md says how
-    "aitex-00": ("0.986", "0.818", ""),
-    "aitex-02": ("0.888", "0.813", ""),
-    "aitex-04": ("0.990", "0.881", ""),
-    "gingham": ("0.97", "", "0.96"),
-    "stains-c1r1": ("1.00", "", "1.00"),
-    "print-flowers": ("0.95", "", "0.98"),
-    "print-tulips": ("0.60", "", "0.98"),
-    "print-feathers": ("0.65", "", "0.77"),
-    "bottle": ("1.00", "", "1.00"),
-    "cookies": ("0.99", "", "1.00"),
-    "kolektor": ("0.89", "", "0.95"),
+PEERS = {  # AUROC of PatchCore, PaDiM, DINOv2 and DFM, measured apart. docs/accuracy.md says how
+    "aitex-00": ("0.986", "0.818", "", "0.84"),
+    "aitex-02": ("0.888", "0.813", "", "0.63"),
+    "aitex-04": ("0.990", "0.881", "", "0.59"),
+    "gingham": ("0.97", "", "0.96", "0.91"),
+    "stains-c1r1": ("1.00", "", "1.00", "0.94"),
+    "print-flowers": ("0.95", "", "0.98", "0.73"),
+    "print-tulips": ("0.60", "", "0.98", "0.24"),
+    "print-feathers": ("0.65", "", "0.77", "0.41"),
+    "bottle": ("1.00", "", "1.00", "1.00"),
+    "cookies": ("0.99", "", "1.00", "0.97"),
+    "kolektor": ("0.89", "", "0.95", "0.83"),
 }
 
 
@@ -48,12 +48,22 @@ def main():
 
 
 def good_only(trials):
-    header("good cloth alone", "taught", "defects passed", "good stopped", "AUROC", "PatchCore†", "PaDiM†", "DINOv2†")
+    header(
+        "good cloth alone",
+        "taught",
+        "defects passed",
+        "good stopped",
+        "AUROC",
+        "PatchCore†",
+        "PaDiM†",
+        "DINOv2†",
+        "DFM†",
+    )
     for name, done in trials.items():
         figures = done.figures
         passed = f"{figures.false_passes} of {figures.should_fail}"
         stopped = f"{len(done.good_stopped)} of {figures.should_pass}"
-        row(name, done.model.card.pictures, passed, stopped, f"{figures.auroc:.3f}", *PEERS.get(name, [""] * 3))
+        row(name, done.model.card.pictures, passed, stopped, f"{figures.auroc:.3f}", *PEERS.get(name, [""] * 4))
 
 
 def predictions(root, trials):

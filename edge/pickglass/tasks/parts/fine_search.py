@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pickglass.inspection.coverage import Aspect
 from pickglass.io.pictures import Image
@@ -103,7 +104,7 @@ def _by_shade(level: Plane, grey: Image, belt: Image) -> Plane:
     return np.asarray(by_sharp * sharp + soft * (linear + soft * (square + soft * cube)), np.float32)
 
 
-def _components(mask: cv2.typing.MatLike) -> Iterator[tuple[Contour, tuple[slice, slice], cv2.typing.MatLike]]:
+def _components(mask: NDArray[np.bool_]) -> Iterator[tuple[Contour, tuple[slice, slice], NDArray[np.bool_]]]:
     """The hull of each connected component, its box, and which of the box's pixels are its own."""
     for contour in cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, width, height = cv2.boundingRect(contour)

@@ -120,11 +120,17 @@ def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | No
     if cv2.contourArea(largest) < MIN_HOLE or not core.any():
         return None
     mixture = cv2.blur(mixed(matched.weights, part.planes), (5, 5))
-    levels = np.sort(box.of(mixture)[core])
-    low, high = (float(levels[int(share * len(levels))]) for share in HOLE_QUANTILES)
-    contrast = abs(cv2.mean(mixture, part.mask)[0] - cv2.mean(mixture, part.filled ^ 1)[0])
+    ranked = np.sort(box.of(mixture)[core])
+    low, high = (float(ranked[int(share * len(ranked))]) for share in HOLE_QUANTILES)
+    contrast = abs(levels(mixture, part)[1])
     # A part may have next to no contrast in this mixture, if the other classes differ in colour.
     return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
+
+
+def levels(mixture: Plane, part: Segment) -> tuple[float, float]:
+    """The mean of a close-up's mixture on the belt, and by how much that on the part exceeds it."""
+    belt = cv2.mean(mixture, part.filled ^ 1)[0]
+    return belt, cv2.mean(mixture, part.mask)[0] - belt
 
 
 def mixed(weights: tuple[float, ...], planes: Planes) -> Plane:

@@ -73,7 +73,7 @@ def rim_near(planes: Planes, radii: range) -> Rim | None:
     return _outermost(_gradients(planes), (planes.shape[2] - 1) / 2, (planes.shape[1] - 1) / 2, radii)
 
 
-def _centres_by_tile(grey: NDArray[np.uint8]) -> Iterator[Floats]:
+def _centres_by_tile(grey: cv2.typing.MatLike) -> Iterator[Floats]:
     """The Hough transform's centres (x, y), the best first. In one large picture, far clutter outvotes a rim."""
     starts = (
         np.linspace(0, max(side - TILE, 0), 1 + math.ceil(max(side - TILE, 0) / MAX_RADIUS)).astype(int)
@@ -85,7 +85,7 @@ def _centres_by_tile(grey: NDArray[np.uint8]) -> Iterator[Floats]:
             tile, cv2.HOUGH_GRADIENT, VOTE_CELL, MIN_RADIUS, None, CANNY_THRESHOLD, MIN_VOTES, MIN_RADIUS, -1
         )
         if centres is not None:
-            yield centres[0, :, :2] + np.array([left, top], np.float64)
+            yield np.add(centres[0, :, :2], (left, top), dtype=np.float64)
 
 
 def _outside(centres: Floats, rims: Sequence[Rim]) -> Floats:

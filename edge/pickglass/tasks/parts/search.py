@@ -9,6 +9,7 @@ import numpy as np
 
 from pickglass.inspection.coverage import RULES
 from pickglass.io.pictures import Image
+from pickglass.tasks.parts.matched_filter import levels, mixed
 from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
 from pickglass.tasks.parts.segmentation import (
     CLOSE_UP,
@@ -16,6 +17,7 @@ from pickglass.tasks.parts.segmentation import (
     SEGMENTERS,
     WHOLE_FRAME,
     Blob,
+    Contour,
     Segment,
     Thumbnail,
     close_up_window,
@@ -45,6 +47,7 @@ SURE = 0.7  # the confidence that each piece needs to pass, if the blob would pa
 MAX_PIECES_OF_A_PART = 8  # such a blob with more pieces has a ragged outline, and is left whole
 NO_PART = 0.18  # a blob with less confidence is surely not one taught part
 FAINT = 0.7  # of the faintest taught part's contrast; beside a part, an unrecognised blob with less is not counted
+RIB = 3  # thresholds of the matched filter; on a patterned belt, such a blob with less is a rib in another light
 MAX_TRIALS = 3 * MAX_PARTS  # close-ups of pieces in one picture, which bounds the time
 
 FULLER = "contrast"  # the segmenter that outlines all of a part of which region growing took some
@@ -110,12 +113,18 @@ class _Search:
             return ObjectsInView(parts, [], too_many)
         unclassified = self._unclassified(parts)
         # The edges show parts that are too faint or too slight to stand out beside the others.
-        hulls = [one.contour for one in unclassified if one.kind in ("surplus", "faint") and one.strength > 1]
-        blobs = [blob for hull in hulls if self._is_large_enough(blob := hull_blob(self._thumbnail, hull))]
-        further = [part for blob in blobs[: MAX_PARTS + 1 - len(parts)] for part in self._parts_of(blob)]
-        if further := [part for part in further if part.is_recognised and not part.segment.truncation]:
-            parts += further
-            unclassified = self._unclassified(parts)
+        # On a patterned belt, the fine search outlines a dark part better than they do.
+        for kinds in ("surplus", "faint"), ("speck",):
+            hulls = [
+                self._in_thumbnail(one.contour, one.window)
+                for one in unclassified
+                if one.kind in kinds and one.strength > 1
+            ]
+            blobs = [blob for hull in hulls if self._is_large_enough(blob := hull_blob(self._thumbnail, hull))]
+            further = [part for blob in blobs[: MAX_PARTS + 1 - len(parts)] for part in self._parts_of(blob)]
+            if further := [part for part in further if part.is_recognised and not part.segment.truncation]:
+                parts += further
+                unclassified = self._unclassified(parts)
         return ObjectsInView(parts[:MAX_PARTS], unclassified, len(parts) > MAX_PARTS)
 
     def _salient_parts(self, blobs: Sequence[Blob]) -> list[NamedPart]:
@@ -127,8 +136,7 @@ class _Search:
                 continue
             for part in self._parts_of(blob):
                 parts.append(part)
-                points = part.segment.window.relative_to(self._thumbnail.window).to_frame(part.segment.filled_contour)
-                cv2.fillConvexPoly(hulls, cv2.convexHull(points.astype(np.int32)), (1,))
+                cv2.fillConvexPoly(hulls, self._in_thumbnail(part.segment.filled_contour, part.segment.window), (1,))
         whole = [part for part in parts if not part.segment.truncation]
         if any(part.is_recognised for part in whole):
             return [part for part in whole if part.is_recognised or self._is_solid(part.segment)]
@@ -159,11 +167,13 @@ class _Search:
             self._trials += 1
             return self._named(own) if self._trials <= MAX_TRIALS else None
 
-        if cluster.piece_count > (MAX_PIECES if rival < NO_PART else MAX_PIECES_OF_A_PART):
+        if cluster.piece_count > (MAX_PIECES_OF_A_PART if whole.is_recognised else MAX_PIECES):
             return [whole]
         groups, confidence = cluster.best_partition(lambda group: _worth(named(group)))
         parts = [part for group in groups if (part := named(group))]
-        if len(parts) < 2 or confidence <= (NO_PART if rival < NO_PART else rival + CLEAR_GAIN):
+        # A blob that is no part itself, and has one plainly in it, is a heap.
+        is_heap = not whole.is_recognised and any(part.prediction.confidence >= SURE for part in parts)
+        if len(parts) < 2 or confidence <= (NO_PART if rival < NO_PART or is_heap else rival + CLEAR_GAIN):
             return [whole]
         # What is plainly nearest to one class, and has no piece that is a part, is more likely broken than a heap.
         if whole.prediction.match > MIN_CONFIDENCE and not any(part.is_recognised for part in parts):
@@ -181,7 +191,14 @@ class _Search:
     def _is_solid(self, part: Segment) -> bool:
         """Whether it is an object, and no patch of light or shade. A model of format 1 takes any blob for one."""
         is_faint = part.contrast < FAINT * self._scene.min_contrast / MIN_CONTRAST_SHARE
+        if self._scene.pattern and (matched := self._scene.matched_filter):
+            is_faint |= abs(levels(mixed(matched.weights, part.planes), part)[1]) < RIB * matched.thresholds[0]
         return self._scene.step is None or not (is_faint or unsupported_share(part) > MAX_UNSUPPORTED)
+
+    def _in_thumbnail(self, contour: Contour, window: Window) -> Contour:
+        """The convex hull of a contour, in the thumbnail's pixels."""
+        points = window.relative_to(self._thumbnail.window).to_frame(contour)
+        return np.asarray(cv2.convexHull(points.astype(np.int32)), np.int32)
 
     def _is_large_enough(self, blob: Blob) -> bool:
         return _side(close_up_window(blob)) >= self._min_side
@@ -215,7 +232,9 @@ class _Search:
 
 def _worth(piece: NamedPart | None) -> float:
     """A cut leaves a flat or a bump, which can make a piece novel. It is then counted, but does not pass."""
-    return max(piece.prediction.confidence, NOVEL_WORTH * piece.prediction.match) if piece else 0.0
+    if piece is None:
+        return 0.0
+    return max(piece.prediction.confidence, NOVEL_WORTH * piece.prediction.match) * (1 - piece.segment.detached)
 
 
 def _side(close_up: Window) -> float:

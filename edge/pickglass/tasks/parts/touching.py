@@ -25,10 +25,14 @@ MAX_SIDE = 800  # of that window
 MARGIN = 12  # of belt round the cluster
 SMOOTHING = 1.2  # of the outline
 CORNER_ARM = 5  # along the outline, to each side of a corner
+MIN_OUTLINE = 4 * CORNER_ARM
 MIN_TURN = math.radians(35)  # of a concave corner
+MIN_HOLE_TURN = math.radians(80)  # a part's own hole curves by less, and a gap between parts ends in cusps
 MIN_FACING = 0.4  # the cosine between a cut and the bisector of each of its corners
+NARROW = 2 * CORNER_ARM  # a shorter cut has too rough a direction for that, and any acute angle will do
 BLOB_MARGIN = 4  # round a piece, as a blob of the thumbnail has round its part
 CRUMB = 0.3  # of the smallest part's close-up; a piece with less area than a square of that side joins its neighbour
+SLENDER = 3  # but not if it is so many times as long as that side, as a nail is
 MAX_PIECES = 60  # a larger heap is left whole
 MAX_GROUP = 3  # pieces of one part
 MAX_STATES = 20_000  # of the search; a heap that needs more is left whole
@@ -45,7 +49,7 @@ class Cluster:
         size = (round(side / step) + 2 * MARGIN for side in (width, height))
         self._window = Window(coarse.left - MARGIN * step, coarse.top - MARGIN * step, step, *size)
         mask = foreground(image, thumbnail, blob, self._window, segmenter).mask
-        self._territories = _territories(_cut(mask), (CRUMB * min_side / step) ** 2)
+        self._territories = _territories(_cut(mask), CRUMB * min_side / step)
         self._pieces = self._territories * mask
         self._areas = np.bincount(self._pieces.ravel()).tolist()
         self._reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * BLOB_MARGIN + 1,) * 2)
@@ -78,20 +82,25 @@ class Cluster:
 
 def _cut(mask: Image) -> Image:
     """The mask, cut from each concave corner to the nearest one that faces it across the foreground."""
+    # Smoothing parts the thinnest necks by itself.
     smooth = (cv2.GaussianBlur(mask * 255, (0, 0), SMOOTHING) > 127).view(np.uint8)
-    cut, corners = mask.copy(), list(_concave_corners(smooth))
+    outlines = cv2.findContours(smooth, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    cv2.fillPoly(smooth, [pinhole for pinhole in outlines if len(pinhole) < MIN_OUTLINE], (1,))
+    cut, corners = smooth.copy(), list(_concave_corners(smooth))
     if not 2 <= len(corners) <= 4 * MAX_PIECES:
         return cut
     places, inward = np.array(corners).transpose(1, 0, 2)
     chords = places - places[:, None]
     lengths = np.linalg.norm(chords, axis=2) + 1e-6
     facing = (chords * inward[:, None]).sum(axis=2) / lengths
-    facing = np.minimum(facing, facing.T)
+    facing = np.minimum(facing, facing.T) + MIN_FACING * (lengths < NARROW)
+    np.fill_diagonal(facing, 0)
+    within = morphology(smooth, cv2.MORPH_DILATE)
     for one, place in enumerate(places):
         others = np.flatnonzero(facing[one] > MIN_FACING)
         for other in others[np.argsort(lengths[one, others] / facing[one, others], kind="stable")]:
             x, y = np.linspace(place, places[other], int(lengths[one, other]) + 2).round().astype(int).T
-            if smooth[y, x].all():
+            if within[y, x].all():
                 beyond = 2 * SMOOTHING * chords[one, other] / lengths[one, other]
                 start, end = np.rint([place - beyond, places[other] + beyond]).astype(int).tolist()
                 cv2.line(cut, start, end, (0,), 1, cv2.LINE_4)
@@ -102,7 +111,7 @@ def _cut(mask: Image) -> Image:
 def _concave_corners(mask: Image) -> Iterator[tuple[Floats, Floats]]:
     """The place of each corner, and the unit vector that points from it into the foreground."""
     for contour in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        if len(contour) < 4 * CORNER_ARM:
+        if len(contour) < MIN_OUTLINE:
             continue
         z = contour[:, 0].astype(np.float64) @ (1, 1j)
         before, after = z - np.roll(z, CORNER_ARM), np.roll(z, -CORNER_ARM) - z
@@ -111,15 +120,17 @@ def _concave_corners(mask: Image) -> Iterator[tuple[Floats, Floats]]:
         # The slight ramp makes one point of a plateau the peak.
         turn += np.arange(len(z)) * 1e-9
         highest = np.max([np.roll(turn, shift) for shift in range(-CORNER_ARM, CORNER_ARM + 1)], axis=0)
-        for at in np.flatnonzero((turn > MIN_TURN) & (turn == highest)):
+        least = MIN_HOLE_TURN if cv2.contourArea(contour, oriented=True) > 0 else MIN_TURN
+        for at in np.flatnonzero((turn > least) & (turn == highest)):
             inward = np.exp(1j * np.angle(before[at] * abs(after[at]) - after[at] * abs(before[at])))
             yield np.array([z[at].real, z[at].imag]), np.array([inward.real, inward.imag])
 
 
-def _territories(cut: Image, min_area: float) -> Labels:
+def _territories(cut: Image, crumb: float) -> Labels:
     """For each pixel, the number of the nearest piece that is more than a crumb."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(cut)
-    is_gap = stats[:, cv2.CC_STAT_AREA] < min_area
+    spans = np.hypot(stats[:, cv2.CC_STAT_WIDTH], stats[:, cv2.CC_STAT_HEIGHT])
+    is_gap = (stats[:, cv2.CC_STAT_AREA] < crumb**2) & (spans < SLENDER * crumb)
     is_gap[0] = True
     return np.asarray(
         cv2.distanceTransformWithLabels(is_gap[np.asarray(labels, np.int32)].view(np.uint8), cv2.DIST_L2, 3)[1],
@@ -140,7 +151,20 @@ def _connected_groups(pieces: Group, pairs: set[Group]) -> set[Group]:
     groups = {frozenset([piece]) for piece in pieces}
     for _ in range(MAX_GROUP - 1):
         groups |= {group | pair for group in groups for pair in pairs if group & pair}
+    # A ragged part has more pieces than that. It may hang on its neighbour by a single one.
+    for piece in pieces:
+        for side in _components(pieces - {piece}, pairs):
+            groups |= {side, pieces - side}
     return groups
+
+
+def _components(pieces: Group, pairs: set[Group]) -> set[Group]:
+    """Those pieces, joined wherever two of them touch."""
+    found = {frozenset([piece]) for piece in pieces}
+    for pair in (pair for pair in pairs if pair <= pieces):
+        joined = {group for group in found if group & pair}
+        found = found - joined | {frozenset().union(*joined)}
+    return found
 
 
 def _exact_cover(pieces: Group, worth: Mapping[Group, float]) -> tuple[list[Group], float]:

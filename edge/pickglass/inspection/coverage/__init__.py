@@ -47,6 +47,7 @@ Aspect = Literal[
     "cut_patch",
     "near_patch",
     "hole",
+    "lobe",
     "speck",
     "cut_speck",
     "ghost",
@@ -220,7 +221,7 @@ RULES: dict[Aspect, Rule] = {
 }
 # The parts task's matched filter and fine search find the same kinds of object, on scales of their own.
 RULES |= {"patch": RULES["faint"], "cut_patch": RULES["cut"]}
-RULES |= {"near_patch": RULES["touching"], "hole": RULES["touching"]}
+RULES |= dict.fromkeys(("near_patch", "hole", "lobe"), RULES["touching"])
 RULES |= {"speck": RULES["small"], "cut_speck": RULES["cut"], "ghost": RULES["faint"]}
 RULES["smear"] = Rule(RULES["blurred"].reason, partial(_ratio_interval, SMEAR_FLOOR))
 CODES = frozenset(rule.reason.code for rule in RULES.values())

@@ -14,7 +14,7 @@ from pickglass.tasks.parts.segmentation import CLOSE_UP, Segment, unsupported_sh
 from pickglass.tasks.parts.settings import MIN_CONTRAST_SHARE, Scene
 from pickglass.tasks.parts.unclassified import UnclassifiedObject, coverage_readings
 
-OF_A_PART: tuple[Aspect, ...] = ("touching", "blurred", "smear", "hole", "near_patch")
+OF_A_PART: tuple[Aspect, ...] = ("touching", "blurred", "smear", "hole", "lobe", "near_patch")
 AT_THE_EDGE: tuple[Aspect, ...] = ("cut", "cut_patch", "cut_speck")
 CLEAR_EDGES = 0.1  # of the contour, at most, follows no edge; set on simulated dark washers
 SEAM = 0.02  # of the frame's shorter side; the seams of the real and of the simulated ribbed belt are thinner

@@ -21,10 +21,11 @@ from pickglass.tasks.parts import edges, fine_search
 from pickglass.tasks.parts.edges import EdgeMap
 from pickglass.tasks.parts.matched_filter import MatchedFilter, faint_objects, in_hole
 from pickglass.tasks.parts.segmentation import CLOSE_UP, Contour, Segment, Thumbnail, morphology, quantile
+from pickglass.tasks.parts.symmetry import lobe
 from pickglass.tasks.parts.window import Planes, Window, frame_window, grey_of
 
 KINDS: tuple[Aspect, ...] = ("surplus", "cut", "faint", "small", "rail", "touching", "blurred")
-KINDS += ("patch", "cut_patch", "near_patch", "hole")  # of the matched filter
+KINDS += ("patch", "cut_patch", "near_patch", "hole", "lobe")  # of the matched filter
 KINDS += ("speck", "cut_speck", "ghost", "smear")  # of the fine search
 BLUR: tuple[Aspect, ...] = ("blurred", "smear")
 
@@ -85,6 +86,8 @@ def find_unclassified(
         found += [UnclassifiedObject(*patch, thumbnail.window) for patch in patches]
         holes = ((part, in_hole(matched, part)) for part in parts)
         found += [UnclassifiedObject("hole", *hole, part.window) for part, hole in holes if hole]
+        lobes = ((part, lobe(matched, part)) for part in parts)
+        found += [UnclassifiedObject("lobe", *own, part.window) for part, own in lobes if own]
         found += _at_finer_scale(image, thumbnail, [*parts, *extents], belt, faintest, matched)
     elif not edge_map.ribbed:
         found += _out_of_focus(planes, belt, edge_map, thumbnail.window, faintest)

@@ -127,7 +127,7 @@ def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | No
     return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
 
 
-def levels(mixture: Plane, part: Segment) -> tuple[float, float]:
+def levels(mixture: cv2.typing.MatLike, part: Segment) -> tuple[float, float]:
     """The mean of a close-up's mixture on the belt, and by how much that on the part exceeds it."""
     belt = cv2.mean(mixture, part.filled ^ 1)[0]
     return belt, cv2.mean(mixture, part.mask)[0] - belt

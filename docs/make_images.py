@@ -136,7 +136,7 @@ def roll(folder):
 
 
 def dashboard(folder):
-    """The demo, once its third station has lost its focus."""
+    """The demo, while line-3 is losing its focus."""
     with served_page(folder, "demo") as page:
         page.locator("[data-station=line-3].alarmed .headline.invalid").wait_for()
         page.locator("[data-station=line-2] .headline.fail").wait_for()

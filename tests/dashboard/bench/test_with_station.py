@@ -154,6 +154,7 @@ def test_two_jobs_that_were_graded_by_eye_teach_a_model(broker, site, tmp_path):
     summary, grades = lot_sheet(site.folder)
     assert grades == [5, *(grade for grade in (5, 4, 4, 3, 2, 1) for _ in range(3))]
     assert "no model's pass rule" in summary and "yet to review" not in summary
+    assert b"Graded by eye" in site.request("GET", "/api/rolls/sheet?kind=lot&station=line-1").content
     site.post("teach/train", **chosen)
     training = wait_until(lambda: (state := site.get("teach/set", **chosen)["training"])["result"] and state)
     query = urlencode(chosen | {"run": training["run"]})

@@ -20,6 +20,7 @@ from tests.rigs.pretend import Pretender, picture
 MARKUP = "<img src=x class=planted><b class=planted>"
 
 
+@pytest.mark.slow
 def test_a_station_that_is_not_heard_never_shows_its_last_pass(page, broker, tmp_path):
     line = Pretender(broker)
     headline = page.locator("[data-station='line-1'] .headline strong")

@@ -120,6 +120,9 @@ def test_every_sheet_opens_with_its_options(site, station, page):
     def opened(button):
         with page.expect_popup() as popup:
             button.click()
+        popup.value.set_viewport_size({"width": 390, "height": 844})
+        popup.value.wait_for_load_state()
+        assert popup.value.evaluate("document.documentElement.scrollWidth") == 390
         return popup.value
 
     def downloaded():

@@ -88,6 +88,7 @@ AlarmCode = Literal[
     "journal_damage",
     "state_folder",
     "model_file",
+    "article",
     "outputs",
     "late",
     "belt",

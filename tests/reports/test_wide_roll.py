@@ -120,6 +120,20 @@ def test_the_width_is_measured_between_the_edges_that_two_cameras_saw():
     assert b"under the stated 1,800 mm" in narrow.page()
 
 
+@pytest.mark.parametrize(("real_width", "expected"), [(1200, "accepted"), (WIDTH, "incomplete")])
+def test_cloth_that_goes_on_under_a_resting_camera_is_not_accepted(real_width, expected):
+    awake = {name: CAMERAS[name] for name in "abc"}
+    made = sheet(frames(3000, cameras=awake, edges=(0, real_width), width_mm=1200))
+    assert outcome(made) == expected
+    assert ("beyond the picture of camera c" in made.summary) == (expected == "incomplete")
+
+
+@pytest.mark.parametrize(("again", "limit"), [({}, 28), ({"limit": 40}, 40)])
+def test_a_roll_that_is_named_again_keeps_its_limit_unless_it_is_given_another(again, limit):
+    first = numbered(frames(1000, terms=FourPoint(limit=28)), limit=28)
+    assert map_roll(first + numbered(frames(1000), first=len(first) + 1, **again), {}).terms.limit == limit
+
+
 def test_allowed_defects_are_listed_but_neither_score_nor_join_two_holes():
     flaws = [Flaw(500, 100, 2000, 2, "crease"), Flaw(600, 104, 8, 8, "hole"), Flaw(2000, 104, 8, 8, "hole")]
     roll = mapped(frames(4000, [*flaws, Flaw(3500, 450, 3, 3, "crease")], allowed=["crease"]))

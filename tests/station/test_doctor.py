@@ -42,6 +42,12 @@ def test_every_fault_is_named_in_one_run(cli, station_file):
         assert words in done.stdout
 
 
+def test_a_stop_for_a_kind_that_the_model_cannot_name_is_a_warning(station_file):
+    roll = '[roll]\nwidth_mm = 99\ndirection = "up"\nmm_per_px = 1\nmm_per_frame = 50\n'
+    found = examined(station_file(more=f'{roll}[stop]\nkinds = ["hole"]\n[seam]\nlength_mm = [10, 40]'))
+    assert found["model"].startswith("warning: it cannot name 'hole' under [stop] or a seam")
+
+
 def test_a_misspelt_key_is_named(station_file):
     assert re.match("fault: .*fsp.*fps", examined(station_file('kind = "simulated"\nfsp = 3'))["station file"])
 

@@ -18,6 +18,7 @@ EDGE_SHARE = 0.01  # of the width may be out of view, since selvedges are not gr
 # Where an edge of the cloth is in view, the judge leaves out its selvedge and up to 20 px beside it. An inch is a
 # choice that covers this at the usual scales.
 SELVEDGE_MM = 25.0
+MOST_OVERHANG_MM = 1000.0  # of a roll whose cloth may be wider than stated, as the last piece leaves. It is a choice
 HIDDEN = "part of the width was not judged"
 UNSEEN = "went by unseen"
 OUTSIDE = "outside the picture"
@@ -89,6 +90,12 @@ def is_fully_inspected(result: Result, cloth: Cloth) -> bool:
     return judged_width(result, cloth) >= (1 - EDGE_SHARE) * shown - selvedges
 
 
+def _overhangs(result: Result, cloth: Cloth) -> bool:
+    beyond = max(-cloth.offset_mm, cloth.offset_mm + cloth.view_mm - cloth.width_mm)
+    is_full = judged_width(result, cloth) >= (1 - EDGE_SHARE) * cloth.view_mm and cloth.edges_mm == (None, None)
+    return is_full and beyond > 2 * SELVEDGE_MM
+
+
 class CameraTrack:
     """What one camera showed of a roll. Frames that touch become one rectangle, so a sound roll takes no memory."""
 
@@ -96,6 +103,7 @@ class CameraTrack:
         self.judged: list[Rectangle] = []
         self.partly_judged: list[Rectangle] = []  # each as wide as what was judged, whose place is not known
         self.unjudged: list[UninspectedStretch] = []  # frames, the partly judged among them
+        self.overhangs: list[Rectangle] = []  # frames that are full of cloth, also well beyond the stated width
         self.view: Span | None = None  # around all its pictures
         self.offset_mm = 0.0
         self.frame_mm = 0.0  # the longest picture, along the roll
@@ -107,7 +115,10 @@ class CameraTrack:
         if cloth.view_mm and self.view != (left, right):
             self.view = (min(left, self.view[0]), max(right, self.view[1])) if self.view else (left, right)
         if cause is None and is_fully_inspected(result, cloth):
-            _append(self.judged, Rectangle(cloth.from_mm, cloth.to_mm, left, right))
+            frame = Rectangle(cloth.from_mm, cloth.to_mm, left, right)
+            _append(self.judged, frame)
+            if _overhangs(result, cloth):
+                _append(self.overhangs, frame)
             return
         self.unjudged.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, cause or HIDDEN))
         if cause is None:
@@ -167,6 +178,21 @@ def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: 
             area += (ends - begins) * (width_mm - _total(_uncovered([*spans, *selvedges], width_mm)))
             length += ends - begins
     return Coverage(start, end, sorted(gaps), sorted(strips), area, length)
+
+
+def overhung(placed: Sequence[PlacedTrack], width_mm: float) -> list[str]:
+    """The outermost cameras, if the cloth runs on beyond their pictures. Those that would see the rest were resting."""
+    views = [track.view for _, track, _ in placed if track.view]
+    ends = min((left for left, _ in views), default=0), max((right for _, right in views), default=0)
+
+    def is_outermost(frame: Rectangle) -> bool:
+        return ends[0] == frame.left < -2 * SELVEDGE_MM or ends[1] == frame.right > width_mm + 2 * SELVEDGE_MM
+
+    return [
+        name
+        for name, track, _ in placed
+        if name and sum(each.to_mm - each.from_mm for each in track.overhangs if is_outermost(each)) > MOST_OVERHANG_MM
+    ]
 
 
 class _Camera:

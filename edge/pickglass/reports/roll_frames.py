@@ -26,6 +26,7 @@ class RollFrames:
         self.shifts_mm: dict[str, float] = {}  # of each part, by its `began`
         self.width_mm = 0.0
         self.terms = FourPoint()
+        self._has_own_limit = False  # one came with the roll's name
 
     def add(self, result: Result, shift_mm: float = 0.0) -> None:
         """Takes a result with a place on the roll, which lies `shift_mm` further on than it says."""
@@ -43,7 +44,10 @@ class RollFrames:
             self.edges.add(cloth)
         if cloth.resumed:
             self.restarts[cloth.from_mm] = cloth.to_mm
-        self.station, self.terms, self.shifts_mm[cloth.began] = result.station, cloth.terms, shift_mm
+        self.station, self.shifts_mm[cloth.began] = result.station, shift_mm
+        # A roll that is named again without its limit does not get a looser one.
+        if "limit" in result.context or not self._has_own_limit or cloth.terms.limit < self.terms.limit:
+            self.terms, self._has_own_limit = cloth.terms, self._has_own_limit or "limit" in result.context
         self.width_mm = max(self.width_mm, cloth.width_mm)
 
     @property

@@ -21,6 +21,7 @@ from pickglass.reports.coverage import (
     UninspectedStretch,
     UninspectedStrip,
     measure_coverage,
+    overhung,
 )
 from pickglass.reports.roll_defects import MergedDefect, RollDetection, Standing, merge_detections, moved
 from pickglass.reports.roll_frames import RollFrames, stop_moved
@@ -89,6 +90,7 @@ class RollMap:
     restarts: list[float]  # places where cloth may have moved unmeasured: after a restart, or behind a blocked view
     points_if_holes: int  # in all, should every defect of unknown kind be a hole; 0 once a person has named them
     ticket_mm: float | None  # the length, as measured elsewhere
+    overhung: list[str]  # the cameras beyond whose pictures the cloth goes on
     unaccounted: list[str] = field(default_factory=list)  # why results of the roll may be missing from it
 
     @property
@@ -210,6 +212,11 @@ class RollMap:
         elif self.score is None:
             omissions.append("none of it was inspected")
         omissions += self._strip_omissions
+        if self.overhung:
+            omissions.append(
+                f"the cloth is wider than the stated {self.width_mm:,.0f} mm, "
+                f"and goes on beyond the picture of {short_list(self.overhung)}"
+            )
         if self.restarts:
             places = places_text(self.restarts)
             omissions.append(f"cloth may have gone by unmeasured at {places} (a restart, or a blocked view)")
@@ -295,6 +302,7 @@ def map_parts(parts: Sequence[StationPart], options: RollOptions) -> RollMap:
         restarts=[place for place, ends in restarts if ends + SLACK_MM < coverage.to_mm],  # unless the roll had ended
         points_if_holes=0 if options.holes or options.holes_named else if_holes,
         ticket_mm=options.length_mm,
+        overhung=overhung(tracks, width),
     )
 
 

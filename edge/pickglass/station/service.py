@@ -28,6 +28,7 @@ from pickglass.station.inspection.pipeline import Pipeline
 from pickglass.station.inspection.results import ResultBuilder
 from pickglass.station.inspection.snapshots import Snapshots
 from pickglass.station.inspection.staleness import StalenessRules, tolerated_delay
+from pickglass.station.inspection.trigger_wire import TriggerWire
 from pickglass.station.inspection.triggers import FREE
 from pickglass.station.inspection.unrubbed import UnrubbedPieces
 from pickglass.station.line.controller import LineController
@@ -170,10 +171,11 @@ class Station:
         live = all(camera.live for camera in cameras)
         self.line = enter(closing(LineController(self._each_camera, live, self.recorder)))
         unrubbed, model = enter(closing(UnrubbedPieces(settings.state_dir))), self.model_store.live
-        self.pipelines = [
-            Pipeline(camera, own, profile, model, AlarmSource(self.alarms, own.camera.name), self.counters, unrubbed)
-            for camera, own, profile in zip(cameras, self._each_camera, profiles, strict=True)
-        ]
+        shared_wire = TriggerWire() if live and settings.roll and settings.roll.mm_per_frame else None
+        self.pipelines: list[Pipeline] = []
+        for camera, own, profile in zip(cameras, self._each_camera, profiles, strict=True):
+            alarms, wire = AlarmSource(self.alarms, own.camera.name), shared_wire or TriggerWire()
+            self.pipelines.append(Pipeline(camera, own, profile, model, alarms, self.counters, unrubbed, wire))
         staleness = StalenessRules(settings, self._process_stalls, self._broker_stalls)
         loops = [
             InspectionLoop(number, settings.trigger, pipeline, self.model_store, self.line, self.results, staleness)

@@ -1,7 +1,10 @@
 """Several cameras over one roll, through a real station."""
 
+import queue
 import threading
 import time
+from contextlib import suppress
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +22,7 @@ from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.config.settings import read_cameras, read_station_file
 from pickglass.station.line.camera_offsets import View, place_cameras
 from pickglass.station.line.cloth_edges import find_edges
+from pickglass.station.line.outputs import Outputs
 from pickglass.station.line.roll_book import RollBook
 from pickglass.station.line.web_position import open_web_positions
 from pickglass.station.service import Station
@@ -74,6 +78,39 @@ class Recording:
         pass
 
 
+class Wired:
+    """A live camera that gives a frame for each pulse that reaches it, and otherwise says nothing."""
+
+    live, fps, fault = True, 0, None
+
+    def __init__(self, web, left):
+        self._web, self._left, self._rng = web, left, np.random.default_rng(abs(left))
+        self.pulses = queue.SimpleQueue()
+
+    def frame(self, after, timeout):
+        if self.fault:
+            time.sleep(0.01)
+            raise self.fault
+        with suppress(queue.Empty):
+            row, moment = self.pulses.get(timeout=0.01)
+            return Frame(self._web.picture(self._rng, row, self._left).clip(2), moment, "wired")
+        return None
+
+    def close(self):
+        pass
+
+
+def pulse(station, cameras, numbers, results_each):
+    """Returns the results that came of them."""
+    first = station.recorder.journal.last
+    for number in numbers:
+        count, moment = station.recorder.journal.last + results_each, time.monotonic()
+        for camera in cameras:
+            camera.pulses.put((STEP * number, moment))
+        journalled(station, count)
+    return journalled(station)[first:]
+
+
 def station_file(folder, model, url=None, cameras=None, **tables):
     cameras = cameras or [{"kind": "simulated", "name": "abc"[n], "offset_mm": mm} for n, mm in enumerate(OFFSETS)]
     settings = {"station": "line-1", "model": model, "camera": cameras, "context": {"roll": "R1"}}
@@ -111,6 +148,44 @@ def test_a_failed_camera_has_its_own_alarm_and_leaves_its_strip_uninspected(tmp_
     roll = map_roll(journalled(station), {"limit": 10_000})
     assert roll.outcome == "incomplete"
     assert {(strip.across_mm, strip.width_mm) for strip in roll.strips} == {(180, 120)}
+
+
+@pytest.fixture
+def passes():
+    """Counts the pass pulses."""
+    with mock.patch.object(Outputs, "settle", autospec=True, side_effect=Outputs.settle) as settle:
+        yield lambda: sum(call.args[2].verdict == "pass" for call in settle.call_args_list)
+
+
+@pytest.mark.slow
+def test_a_camera_that_misses_its_pulses_stops_the_machine_and_finds_its_place_again(
+    tmp_path, pilling_model, web, pins, passes
+):
+    a, _, c = sources = [Wired(web, left) for left in OFFSETS]
+    with running(station_file(tmp_path, pilling_model, outputs={"run_pin": 21}), sources) as station:
+        pulse(station, sources, range(3), 3)
+        assert (pins.pin(21).state, passes()) == (1, 3)
+        pulse(station, [a, c], range(3, 6), 2)
+        wait_until(lambda: not pins.pin(21).state, "the machine to stop")
+        assert [alarm.camera for alarm in station.alarms.raised() if alarm.code == "camera"] == ["b"]
+        journalled(station, 3 * 3 + 3 * 2 + 1)
+        assert passes() == 3
+        assert {result.cloth.from_mm for result in pulse(station, sources, [6], 3)} == {6 * STEP}
+        wait_until(lambda: pins.pin(21).state, "the machine to run")
+
+
+@pytest.mark.slow
+def test_a_camera_that_died_while_it_rested_is_missed_on_the_next_wide_roll(tmp_path, pilling_model, web, pins, passes):
+    *awake, resting = sources = [Wired(web, left) for left in OFFSETS]
+    with running(station_file(tmp_path, pilling_model, outputs={"pass_pin": 23}), sources) as station:
+        pulse(station, sources, [0], 3)
+        station.line.context.update({"roll": "narrow", "width_mm": 320})
+        pulse(station, sources, [1], 2)
+        resting.fault = PickglassError("it gave no frame", "check its cable")
+        journalled(station, 6)
+        station.line.context.update({"roll": "wide"})
+        pulse(station, awake, [2, 3], 2)
+        assert passes() == 2
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from msgspec import structs
 from pickglass.finding import Finding
 from pickglass.mqtt.messages import Mark
 from pickglass.rolls.seams import is_in_seam
-from pickglass.station.stops.control import name_after
+from pickglass.station.line.context import StandingContext, name_after
 from pickglass.station.stops.settings import SeamSettings
 from tests.rigs.marked_web import FRAME_MM, WIDTH_MM, Spot, frames, tally, trial, watched
 
@@ -181,3 +181,17 @@ def test_bars_that_follow_a_seam_closely_are_no_seams_whatever_their_label():
 
 def test_the_roll_after_a_seam_takes_no_other_rolls_name():
     assert [name_after(name) for name in ("R-7", "R-7+1", "R-7+9", "")] == ["R-7+1", "R-7+2", "R-7+10", "roll+1"]
+
+
+def test_the_piece_after_a_seam_keeps_the_terms_and_a_name_that_was_given_meanwhile_stands(tmp_path):
+    context, terms = StandingContext(tmp_path, {}), {"width_mm": 1400, "limit": 28}
+    context.update({"roll": "R-7", **terms})
+    exposed_under = context.keys
+    context.update({"next_roll": "R-8"})
+    context.start_next_roll(exposed_under)
+    assert context.keys == {"roll": "R-8", **terms}
+    context.update({"next_roll": "r-8"})
+    context.start_next_roll(exposed_under)
+    assert context.keys["roll"] == "R-8"
+    context.start_next_roll(context.keys)
+    assert context.keys == {"roll": "R-8+1", **terms}

@@ -17,6 +17,7 @@ from pickglass.devices.lamp import Lamp
 from pickglass.errors import PickglassError
 from pickglass.inspection.model import Model
 from pickglass.io.pictures import Image
+from pickglass.labels import DEFECT, Flaws, name_key
 from pickglass.mqtt import topics
 from pickglass.mqtt.client import StationClient
 from pickglass.mqtt.connection import endpoint
@@ -120,6 +121,8 @@ class Checks:
         self._model = start.model.at_scale(mm_per_px)
         if start.warning:
             return "warning", f"the deployed model runs, but {start.warning}"
+        if unnamed := _unnamed_kinds(self._settings, self._model):
+            return "warning", f"it cannot name {unnamed}, so that rule never acts; teach it a folder of that name"
         return "ok", f"{self._model.task} {self._model.sha256[:12]} passes its self-test"
 
     def keys(self) -> Outcome | None:
@@ -195,3 +198,14 @@ def _is_running(state_dir: Path) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def _unnamed_kinds(settings: StationFile, model: Model) -> str:
+    """What [stop] or [seam] waits for, and the model was not taught."""
+    labels, seam = model.card.labels, settings.seam
+    taught = set(map(name_key, (DEFECT, *labels.names))) if isinstance(labels, Flaws) else set()
+    kinds = settings.stop.kinds if settings.stop else ()
+    unnamed = [f"{kind!r} under [stop]" for kind in kinds if name_key(kind) not in taught]
+    if seam.length_mm and not seam.any_band and taught.isdisjoint(map(name_key, seam.kinds)):
+        unnamed.append("a seam for [seam]")
+    return " or ".join(unnamed)

@@ -1,6 +1,7 @@
 """One camera's pipeline: takes its frames, corrects them, has a model judge them, and keeps that camera's alarms."""
 
 import logging
+import time
 from collections.abc import Sequence
 
 from pickglass.calibration.profile import Profile
@@ -17,6 +18,7 @@ from pickglass.mqtt.messages import Context, Counters
 from pickglass.station.config.settings import StationFile
 from pickglass.station.health.alarms import AlarmSource
 from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
+from pickglass.station.inspection.trigger_wire import SILENT, TriggerWire
 from pickglass.station.inspection.unrubbed import UnrubbedPieces
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,12 @@ class Pipeline:
         alarms: AlarmSource,
         counters: Counters,
         unrubbed: UnrubbedPieces,
+        wire: TriggerWire,
     ) -> None:
+        """Cameras that one wire triggers share their `wire`."""
         self._camera, self.profile, self._alarms, self._counters = camera, profile, alarms, counters
         self.name, self.mm_per_px, self.is_live = settings.camera.name, settings.mm_per_px(profile), camera.live
-        self._unrubbed = unrubbed
+        self._unrubbed, self._wire = unrubbed, wire
         self._frozen_frames = FrozenFrameDetector()
         self._model = model  # the one whose pictures `drift` follows
         self._scaled: tuple[Model, Model] | None = None  # the station's model, and this camera's copy of it
@@ -83,15 +87,21 @@ class Pipeline:
 
     def take(self, after: float | None, timeout: float) -> Frame | Reason | None:
         """A frame exposed after that moment, or why there is none. None: no frame is due yet."""
+        is_overdue = self._wire.is_silent(self.name)  # asked first, since its frames may only be waiting
         try:
             frame = self._camera.take(after, timeout)
         except EndOfFrames:
             self.ended = True
             return ENDED
         except PickglassError as error:
+            self._wire.excuse(self.name, time.monotonic())
             self._note_fault(error)
             return Reason("camera_fault", str(error))
+        if frame is None and is_overdue:
+            self._note_fault(SILENT)
+            return Reason("camera_fault", str(SILENT))
         if frame is not None:
+            self._wire.note_frame(self.name, frame.time)
             self._note_fault(None)
             self._counters.frames_skipped += frame.skipped
             self._counters.frames_lost += frame.lost

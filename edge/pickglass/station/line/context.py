@@ -1,6 +1,7 @@
 """The context that is set once, such as the lot or the roll, and outlives a restart."""
 
 import math
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from pickglass.station.line import roll_terms
 
 FILE_NAME = "context.json"
 INSPECTION = "inspection"  # the key whose new value starts a roll again
+NEXT_ROLL = "next_roll"  # the key that names the roll after the next seam
+MOST_NAME = 240  # characters of a roll's name before its count, within the 256 of a context's value
 _OF_ONE_ROLL = (INSPECTION, *roll_terms.KEYS)  # naming the next roll removes them
 _REMEMBERED = 16  # earlier versions
 
@@ -29,6 +32,12 @@ def key_of(context: Context, name: str) -> str:
 def starts_again(context: Context, inspection: str) -> bool:
     """Whether a context asks for another inspection of its roll than the one with that key."""
     return key_of(context, INSPECTION) not in ("", inspection)
+
+
+def name_after(roll: str) -> str:
+    """R-7 is followed by R-7+1, and that by R-7+2. R-8 might be the name of another roll."""
+    stem, count = found.groups() if (found := re.fullmatch(r"(.*)\+([0-9]{1,9})", roll)) else (roll, "0")
+    return f"{stem[:MOST_NAME] or 'roll'}+{int(count) + 1}"
 
 
 class _Stored(msgspec.Struct):
@@ -73,9 +82,18 @@ class StandingContext:
         with self._lock:
             self._update(given)
 
+    def start_next_roll(self, ended: Context) -> None:
+        """At a seam: the next piece keeps the width and the limit. If someone has named a roll since, that stands."""
+        with self._lock:
+            keys, roll = self.keys, key_of(ended, "roll")
+            if key_of(keys, "roll") == roll:
+                is_named = key_of(keys, NEXT_ROLL) not in ("", roll)
+                name = keys[NEXT_ROLL] if is_named else name_after(str(keys.get("roll") or ""))
+                self._update(self._set | {"roll": name, NEXT_ROLL: None})
+
     def _update(self, given: Context) -> None:
         asked = self._set | given
-        if key_of(asked, "roll") != key_of(self._set, "roll"):
+        if key_of(self._defaults | asked, "roll") != key_of(self.keys, "roll"):
             asked = {key: value for key, value in asked.items() if key in given or key not in _OF_ONE_ROLL}
         changed: Context = {key: value for key, value in asked.items() if value not in (None, "")}
         if len(self._defaults | changed) > MAX_CONTEXT_KEYS:

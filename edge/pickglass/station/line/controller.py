@@ -54,7 +54,7 @@ class LineController:
         self.lock = threading.RLock()  # a camera's loop holds it while it uses the roll, settles and records
         self.context = StandingContext(settings.state_dir, settings.context)
         self._camera_names = [one.camera.name for one in each_camera]
-        self._has_passed = [False] * len(each_camera)  # each camera's last frame
+        self._passed: set[int] = set()  # the cameras whose last frame has passed, and has had no pass pulse yet
         self._outputs: Outputs | None = None
         self._modbus: ModbusServer | None = None
         self._web: Web | None = None
@@ -126,7 +126,7 @@ class LineController:
 
     def is_idle(self, camera: int) -> bool:
         """Whether a camera looks past the edge of the running roll."""
-        return bool(self._web and camera in self._web.idle)
+        return bool(self._web and camera in self._web.idle(self.context.keys))
 
     def along_mm(self, trigger: Trigger, frame: Frame) -> float | None:
         """The web position of a frame for teaching. It is not judged, but the cloth has moved on by it."""
@@ -153,10 +153,9 @@ class LineController:
         if finding.verdict != "invalid":
             problem = self._wrong_part(trigger, frame) or (web.problem(trigger.context, scale) if web else None)
             finding = model.refuse(problem) if problem else finding
-        self._has_passed[trigger.camera] = passes = finding.verdict == "pass"
         if self._outputs and not trigger.is_signalled:
             fields["missed"] = trigger.source == BELT
-        elif self._outputs and (not passes or self._passes_everywhere()):
+        elif self._outputs and self._is_to_be_signalled(trigger, finding):
             part = (
                 tracking.part
                 if tracking and tracking.part
@@ -173,7 +172,7 @@ class LineController:
             fields["missed"] = part.missed
         if web and self._is_on_the_roll(trigger):
             cloth = web.place(trigger.camera, frame, view, finding, trigger.context, scale)
-            fields |= self._apply_stop_rules(trigger, finding, cloth)
+            fields |= self._apply_stop_rules(trigger, finding, cloth, web.idle(trigger.context))
         if (lot := key_of(trigger.context, "lot")) and lot not in self._register.names.lots:
             self._register.begin_lot(lot, FirstResult(self._recorder.journal.id, self._recorder.next_seq))
         return finding, fields
@@ -229,19 +228,27 @@ class LineController:
             submit(Trigger(at=at, source=self._settings.trigger.kind, context=context or {}))
         return submit is not None
 
-    def _apply_stop_rules(self, trigger: Trigger, finding: Finding, cloth: Cloth) -> dict[str, Any]:
-        idle = [name for camera, name in enumerate(self._camera_names) if self.is_idle(camera)]
-        outcome = self.stops.see(self._camera_names[trigger.camera], finding, cloth, trigger.context, idle)
-        if outcome.next_roll:
+    def _apply_stop_rules(self, trigger: Trigger, finding: Finding, cloth: Cloth, idle: set[int]) -> dict[str, Any]:
+        names = self._camera_names
+        outcome = self.stops.see(names[trigger.camera], finding, cloth, trigger.context, [names[n] for n in idle])
+        if outcome.ends_roll:
             try:
-                self.context.update(outcome.next_roll)
+                self.context.start_next_roll(trigger.context)
             except PickglassError as error:  # the state folder has alarms of its own
                 log.warning("the seam did not start the next roll: %s", error)
         return {"cloth": structs.replace(cloth, seams=outcome.seams), "stops": outcome.stops}
 
-    def _passes_everywhere(self) -> bool:
-        """The pass output speaks for the whole width, so one camera's pass is not enough."""
-        return all(passed or self.is_idle(camera) for camera, passed in enumerate(self._has_passed))
+    def _is_to_be_signalled(self, trigger: Trigger, finding: Finding) -> bool:
+        """The pass output speaks for the whole width, so each pulse takes a new pass from every camera."""
+        if finding.verdict != "pass":
+            self._passed.discard(trigger.camera)
+            return True
+        self._passed.add(trigger.camera)
+        idle = self._web.idle(trigger.context) if self._web else set()
+        if len(self._passed | idle) < len(self._camera_names):
+            return False
+        self._passed.clear()
+        return True
 
     def _wrong_part(self, trigger: Trigger, frame: Frame | None) -> Reason | None:
         """Why a frame from after the trigger may yet not show its part. A folder's next picture always does."""

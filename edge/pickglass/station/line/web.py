@@ -45,8 +45,7 @@ class Web:
         ]
         # The cameras were opened one by one. Only from now on do all of them count the same pulses.
         self._counted_from = time.monotonic() if live and count > 1 and settings.mm_per_frame else 0.0
-        self._views_mm: dict[int, float] = {}  # how wide each camera's picture is, once it has given one
-        self.idle: set[int] = set()  # the cameras that the running roll does not need
+        self._views_mm = [0.0] * count  # how wide each camera's picture is, once it has given one
 
     def scale(self, model_scale: float | None) -> float | None:
         """The millimetres per pixel by which a frame is placed."""
@@ -56,17 +55,26 @@ class Web:
         """Why a frame cannot be placed on the roll."""
         return terms_of(self._settings, context).problem or (None if mm_per_px else Reason("no_scale", str(NO_SCALE)))
 
+    def idle(self, context: Context) -> set[int]:
+        """The cameras that the context's roll does not need. Any thread may ask."""
+        if len(self._cameras) == 1:
+            return set()
+        terms, spans = terms_of(self._settings, context), {}
+        for number, (camera, view_mm) in enumerate(zip(self._cameras, self._views_mm, strict=True)):
+            if view_mm:
+                start = camera.offset_mm + terms.shift_mm
+                spans[number] = max(start, 0.0), min(start + view_mm, terms.width_mm)
+        return {camera for camera in spans if not _is_needed(camera, spans)}
+
     def should_judge(self, camera: int, frame: Frame, context: Context, mm_per_px: float | None) -> bool:
         """False if the cloth stands still, or this camera looks at the empty machine beside a narrow roll."""
         if frame.time < self._counted_from:
             return False
         if frame.pixels is not None and mm_per_px:
             self._views_mm[camera] = frame.pixels.shape[0 if self._sideways else 1] * mm_per_px
-        if len(self._cameras) > 1 and not self._is_needed(camera, context):
-            self.idle.add(camera)
+        if camera in self.idle(context):
             self.trackers[camera].pass_by(frame)
             return False
-        self.idle.discard(camera)
         return not self.trackers[camera].is_unmoved(frame, context)
 
     def place(
@@ -95,16 +103,10 @@ class Web:
         for tracker in self.trackers:
             tracker.close()
 
-    def _is_needed(self, camera: int, context: Context) -> bool:
-        """Whether it sees cloth that no other camera shows whole. Of two that show the same, the first is needed."""
-        if camera not in self._views_mm:
-            return True
-        terms, spans = terms_of(self._settings, context), {}
-        for number, view_mm in self._views_mm.items():
-            start = self._cameras[number].offset_mm + terms.shift_mm
-            spans[number] = max(start, 0.0), min(start + view_mm, terms.width_mm)
-        own = start, end = spans.pop(camera)
-        return start < end and not any(
-            other[0] <= start and end <= other[1] and (other != own or number < camera)
-            for number, other in spans.items()
-        )
+
+def _is_needed(camera: int, spans: dict[int, tuple[float, float]]) -> bool:
+    """Whether it sees cloth that no other camera shows whole. Of two that show the same, the first is needed."""
+    own = start, end = spans[camera]
+    return start < end and not any(
+        other[0] <= start and end <= other[1] and (other != own or number < camera) for number, other in spans.items()
+    )

@@ -28,6 +28,12 @@ class ModelIndex(Struct, frozen=True, kw_only=True):
         keys = self.article_keys()
         return {keys[model]: model for model in self.history if model in keys}
 
+    def waiting_articles(self) -> frozenset[str]:
+        """The `name_key` of each article with a model in force, but for the one that ran last."""
+        keys = self.article_keys()
+        ran = [keys[model] for model in self.history if model in keys]
+        return frozenset(ran) - set(ran[-1:])
+
     def history_for(self, article: str) -> list[str]:
         """The history with that article's models moved to its end, so that `rollback` goes back among them."""
         keys, wanted = self.article_keys(), name_key(article)

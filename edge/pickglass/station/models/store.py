@@ -104,7 +104,8 @@ class ModelStore:
         self.changes = recorder.journal.changes(CHANGES_IN_STATUS)
         self.candidate: Model | None = None
         start = starting_model(settings, recorder.journal)
-        self.live, self.warning = self._for_cameras(start.model), start.warning
+        self._make_live(self._for_cameras(start.model))
+        self.warning = start.warning
         if start.from_file and settings.model:
             self.store(self.live, read_bytes(settings.model))
             self.switch("file", self.live, None, settings.model.name)
@@ -114,6 +115,11 @@ class ModelStore:
                 self.candidate = self.open(self.index.candidate)
             except PickglassError as error:
                 log.warning("the candidate does not run: %s", error)
+
+    @property
+    def live(self) -> Model:
+        """The model that judges now."""
+        return self._live[0]
 
     @property
     def previous(self) -> str | None:
@@ -200,25 +206,41 @@ class ModelStore:
         self._record(
             verb, self._entry_for(model, name), key, history=history, candidate=candidate, file=self._file_now()
         )
-        self.live, self.candidate = model, self.candidate if candidate else None
-        self.warning = None
+        self._make_live(model)
+        self.candidate, self.warning = self.candidate if candidate else None, None
         for change in rule_changes(before, model.card) if before else []:
             log.warning("the pass rule is %s: %s", "looser" if change.is_looser else "stricter", change.text)
         self.on_change()
 
+    def live_for(self, article: str | None) -> Model | None:
+        """The live model, if it may judge that article.
+
+        One that names no article stands in for the article that it took over from, and for any without a model.
+        """
+        live, waiting = self._live
+        if live.card.article is None and article and name_key(article) in waiting:
+            return None
+        return live if may_share_article(article, live.card.article) else None
+
+    def fault_of(self, article: str | None) -> PickglassError | None:
+        """Why no model can judge that article, if the station holds none."""
+        if article is None or self.live_for(article) or name_key(article) in self.index.in_force():
+            return None
+        return PickglassError(
+            f"the model was taught for {self.live.card.article!r}, and the station holds none for {article!r}",
+            "correct the name, or teach that article and deploy its model",
+        )
+
     def switch_to_article(self, article: str) -> Model:
         """Makes the model that is in force for an article the live one, or raises PickglassError."""
         with self.lock:
-            if may_share_article(article, self.live.card.article):  # another camera's frame came first
-                return self.live
-            if (sha256 := self.index.in_force().get(name_key(article))) is None:
-                raise PickglassError(
-                    f"the model was taught for {self.live.card.article!r}, and the station holds none for {article!r}",
-                    "correct the name, or teach that article and deploy its model",
-                )
-            model = self.open(sha256)
+            if live := self.live_for(article):  # another camera's frame came first
+                return live
+            if fault := self.fault_of(article):
+                raise fault
+            model = self.open(self.index.in_force()[name_key(article)])
             self._record(ARTICLE, self._entry_for(model, None), None, history=self.index.history_for(article))
-            self.live = model
+            self._make_live(model)
         self.on_change()
         return model
 
@@ -233,6 +255,9 @@ class ModelStore:
         self._record("drop", next(h for h in self.index.held if h.model == self.index.candidate), key, candidate=None)
         self.candidate = None
         self.on_change()
+
+    def _make_live(self, model: Model) -> None:
+        self._live = model, self.index.waiting_articles()  # one assignment, since cameras read it without the lock
 
     def _protect_files(self) -> None:
         """Names the files that must survive the deletion of the state folder, the latest used last."""

@@ -1,6 +1,5 @@
 """What the line controller calls: the rules of the running roll, the latch, and the ways to acknowledge."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -18,9 +17,7 @@ from pickglass.station.stops.settings import SeamSettings, StopSettings
 from pickglass.station.stops.watch import RollWatch
 from pickglass.station.storage.recorder import ResultRecorder
 
-NEXT_ROLL = "next_roll"  # the context key that names the roll after the next seam
 BUTTON_DEBOUNCE_S = 0.05
-MOST_NAME = 240  # characters of a roll's name before its count, within the 256 of a context's value
 
 
 class Outcome(NamedTuple):
@@ -28,7 +25,7 @@ class Outcome(NamedTuple):
 
     stops: list[Stop]
     seams: list[Mark]
-    next_roll: Context | None  # a change to the standing context, once a seam has left the view
+    ends_roll: bool  # a seam that starts the next roll has left the view
 
 
 class StopControl:
@@ -75,10 +72,7 @@ class StopControl:
         self._watches[key] = watch = self._watches.pop(key)  # the latest last
         watch.release(self._latch.released)
         raised, seams = watch.see(camera, finding, cloth, idle)
-        next_roll: Context | None = None
-        if self._seams.starts_roll and watch.has_ended(seams):
-            next_roll = {"roll": context.get(NEXT_ROLL) or name_after(str(context.get("roll") or "")), NEXT_ROLL: None}
-        return Outcome(stops + raised, seams, next_roll)
+        return Outcome(stops + raised, seams, self._seams.starts_roll and watch.has_ended(seams))
 
     def serve(self, request: AcknowledgeRequest) -> Iterator[Response]:
         """Answers once the acknowledgement is on the disk, if that can be written."""
@@ -112,12 +106,6 @@ class StopControl:
             watch.inherit([_fault_of(stop, stop.place) for stop in self._latch.held if stop.place], 0)
         self._watches[key] = watch
         return stops
-
-
-def name_after(roll: str) -> str:
-    """R-7 is followed by R-7+1, and that by R-7+2. R-8 might be the name of another roll."""
-    stem, count = found.groups() if (found := re.fullmatch(r"(.*)\+([0-9]{1,9})", roll)) else (roll, "0")
-    return f"{stem[:MOST_NAME] or 'roll'}+{int(count) + 1}"
 
 
 def _fault_of(stop: Stop, place: Mark) -> KnownFault:

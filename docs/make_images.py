@@ -120,7 +120,7 @@ def roll(folder):
         recipe = (DOCS / "recipes" / "frame.toml").read_text()
         (folder / "frame.toml").write_text(recipe.replace("mqtt://127.0.0.1:1883", broker.url))
         pickglass(folder, "capture frame.toml cloth --label good --count 24 --every 0")
-        pickglass(folder, "train defects cloth --mm-per-px 0.5 --false-alarms 0.00001 -o frame.npz")
+        pickglass(folder, "train defects cloth --mm-per-px 0.5 --per-100m 1 -o frame.npz")
         pickglass(folder, "run frame.toml")
     pickglass(folder, "report roll frame.toml R-1 --hole 1 -o roll.html")
     save_page_part(

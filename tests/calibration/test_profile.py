@@ -81,6 +81,12 @@ def test_format_1_opens_with_the_same_pixels_on_every_machine():
     assert (profile.mm_per_px, digests) == (0.081442, ["d1427db23f4b4698", "cbf08beb14adf425"])
 
 
+def test_format_2_opens_with_the_same_pixels_on_every_machine():
+    lines = np.frombuffer(hashlib.shake_128(b"cloth").digest(40 * 301 * 3), np.uint8).reshape(40, 301, 3)
+    corrected = load_profile(FORMAT_1.with_name("profile-2.npz")).apply(lines)
+    assert hashlib.sha256(corrected).hexdigest()[:16] == "651eb445bd184ae8"
+
+
 def test_the_example_holds_every_correction():
     assert set(load_profile(EXAMPLE).arrays) == {"dark", "hot", "white", "across", "down"}
 

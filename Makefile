@@ -10,7 +10,7 @@ test: build
 	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
 test-slow: build
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
 
 lint: build
 	$(BIN)/ruff check .

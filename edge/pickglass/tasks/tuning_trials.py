@@ -31,14 +31,14 @@ class Trial(NamedTuple):
 
 def trials(tuner: Tuner, tuning: Tuning) -> list[Trial]:
     """The model as it is, with each given setting alone, with all of them, and then with other values of each."""
-    given, scale = tuning.given(), {"mm_per_px": tuning.mm_per_px}
+    given, scale = tuning.given(), Tuning(mm_per_px=tuning.mm_per_px)
     given.pop("mm_per_px", None)
     new = tuner.tuned(tuning).model
     found = [Trial("as it is", tuner.model)]
     if len(given) > 1:
         for name, value in given.items():
             with suppress(PickglassError):  # it may stand only with another
-                alone = tuner.tuned(Tuning(**{name: value}, **scale)).model
+                alone = tuner.tuned(structs.replace(scale, **{name: value})).model
                 found.append(Trial(f"only {in_words(name, value)}", alone))
     if given:
         found.append(Trial("the new model", new))

@@ -10,6 +10,7 @@ from pickglass.errors import PickglassError
 from pickglass.inspection.pass_rule import loosening
 from pickglass.io.pictures import png_bytes
 from pickglass.simulation import weave
+from pickglass.tasks.defects.fit.report import _fixed_section
 from pickglass.tasks.defects.view import Exclusions
 from pickglass.tasks.teaching import teach
 from pickglass.vision.boxes import Box
@@ -92,3 +93,10 @@ def test_a_mask_that_cannot_be_meant_is_refused(tmp_path, rng, mask, cause):
     cv2.imwrite(str(tmp_path / "mask.png"), mask.astype(np.uint8))
     with pytest.raises(PickglassError, match=cause):
         teach("defects", dataset_of(tmp_path, {"good": tiles(rng, 8, 64)}), ignore=str(tmp_path / "mask.png"))
+
+
+def test_the_report_tints_only_what_the_mask_leaves_out():
+    mask = np.zeros((HEIGHT, WIDTH), np.uint8)
+    mask[:, :40] = 255
+    ((drawn, _),) = _fixed_section(Exclusions(WIDTH, HEIGHT, png_bytes(mask)), np.full_like(mask, 120)).pictures
+    assert np.array_equal(drawn[..., 0] > drawn[..., 2], mask > 0)

@@ -16,7 +16,7 @@ RETRY_S = 2.0  # after which a model that could not be made live is tried again,
 
 
 class _Refusal(NamedTuple):
-    index: ModelIndex
+    held: ModelIndex
     article: str
     until: float
     reason: Reason
@@ -47,7 +47,7 @@ class ArticleSelector:
         if self._last and self._lags_behind(self._last, named):
             return self._last, None
         index, refused = store.index, self._refused
-        if refused and refused.index is index and refused.article == named and time.monotonic() < refused.until:
+        if refused and refused.held is index and refused.article == named and time.monotonic() < refused.until:
             return store.live, refused.reason
         try:
             self._last = store.switch_to_article(named)

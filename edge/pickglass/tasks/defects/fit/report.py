@@ -13,7 +13,7 @@ from pickglass.inspection.overlay import COLOURS
 from pickglass.io.pictures import Image
 from pickglass.labels import GOOD, Flaws
 from pickglass.tasks.defects.decision import passing_limit
-from pickglass.tasks.defects.drawing import draw_heat
+from pickglass.tasks.defects.drawing import COLD, UNJUDGED, draw_heat
 from pickglass.tasks.defects.fit.fixed_things import name_of
 from pickglass.tasks.defects.settings import DefectSettings
 from pickglass.tasks.defects.view import Exclusions
@@ -89,7 +89,7 @@ def describe(
 def _fixed_section(exclusions: Exclusions, frame: Image) -> Section:
     canvas = np.asarray(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR) if frame.ndim == 2 else frame.copy(), np.uint8)
     if exclusions.mask is not None and exclusions.mask.shape == frame.shape[:2]:
-        draw_heat(canvas, -exclusions.mask.astype(np.int16))
+        draw_heat(canvas, np.where(exclusions.mask, UNJUDGED, COLD).astype(np.uint8))
     for box in exclusions.fixed:
         cv2.rectangle(canvas, box, COLOURS["review"], max(2, len(canvas) // 200))
     caption = "A taught picture. What stood still is boxed, and what the mask leaves out is blue."

@@ -5,13 +5,28 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 import numpy as np
 
+from memory cimport prefetch, scratch
 from rows cimport hot, in_u8, in_u16, out_u16, out_u32
 
+cdef enum:
+    STRETCH = 128  # bytes between two prefetches
 
-cdef hot sum_2x2(in_u8 upper, in_u8 lower, Py_ssize_t step, out_u16 out, Py_ssize_t width) noexcept nogil:
+cdef uint32_t[256] INVERSE_ROOTS
+for _grey in range(256):
+    INVERSE_ROOTS[_grey] = <uint32_t>(1024 / sqrt(_grey + 8))
+
+
+cdef hot sum_2x2(
+    in_u8 upper, Py_ssize_t stride, Py_ssize_t step, Py_ssize_t ahead, out_u16 out, Py_ssize_t width
+) noexcept nogil:
+    # The rows that are read next lie `ahead` bytes on, too far for the processor to foresee.
     cdef Py_ssize_t x
-    for x in range(width):
-        out[x] = upper[x] + upper[x + step] + lower[x] + lower[x + step]
+    while width > 0:
+        prefetch(upper + ahead, STRETCH)
+        prefetch(upper + ahead + stride, STRETCH)
+        for x in range(min(width, STRETCH)):
+            out[x] = upper[x] + upper[x + step] + upper[x + stride] + upper[x + stride + step]
+        upper, out, width = upper + STRETCH, out + STRETCH, width - STRETCH
 
 
 cdef hot survey_row(
@@ -31,48 +46,33 @@ cdef hot survey_row(
         level[column], texture[column] = total, change
 
 
-def survey(const uint8_t[:, ::1] rows, Py_ssize_t channels, Py_ssize_t block, uint8_t[:, ::1] level, uint8_t[:, ::1] rough):
+def survey(const uint8_t[:, ::1] rows, Py_ssize_t channels, Py_ssize_t block):
     """Each block's grey level, and its texture over the root of that level, which is how sensor noise grows.
 
     It reads two pairs of rows a block. `block` is at most the shorter side of the picture.
     """
-    cdef Py_ssize_t x, y, top, lag = block // 8 + 1, width = rows.shape[1] - channels
+    cdef Py_ssize_t x, y, top, lag = block // 8 + 1, width = rows.shape[1] - channels, stride = rows.strides[0]
     cdef Py_ssize_t length = width - lag * channels, count = min(block * channels, length)
     cdef Py_ssize_t last = (length + count - 1) // count - 1
-    cdef uint16_t[:, ::1] sums = np.empty((2, width), np.uint16)
-    cdef uint32_t[:, ::1] blocks = np.empty((2, last + 1), np.uint32)
-    cdef uint32_t roots[256]
+    maps = np.empty((2, (rows.shape[0] + block - 1) // block, (rows.shape[1] // channels + block - 1) // block), np.uint8)
+    memory = scratch(8 * (last + 1) + 4 * width)
+    cdef uint8_t[:, :, ::1] out = maps
+    cdef uint32_t* levels = <uint32_t*><char*>memory
+    cdef uint32_t* textures = levels + last + 1
+    cdef uint16_t* sums = <uint16_t*>(textures + last + 1)
     cdef uint32_t grey, scale = (1 << 16) * channels // count
     with nogil:
-        for x in range(256):
-            roots[x] = <uint32_t>(1024 / sqrt(x + 8))
-        for y in range(level.shape[0]):
+        for y in range(out.shape[1]):
             top = min(y * block + (block - lag) // 2, rows.shape[0] - lag - 2)
-            sum_2x2(&rows[top, 0], &rows[top + 1, 0], channels, &sums[0, 0], width)
-            sum_2x2(&rows[top + lag, 0], &rows[top + lag + 1, 0], channels, &sums[1, 0], width)
-            survey_row(&sums[0, 0], &sums[0, lag * channels], &sums[1, 0], length, count, &blocks[0, 0], &blocks[1, 0])
+            sum_2x2(&rows[top, 0], stride, channels, block * stride, sums, width)
+            sum_2x2(&rows[top + lag, 0], stride, channels, block * stride, sums + width, width)
+            survey_row(sums, sums + lag * channels, sums + width, length, count, levels, textures)
             if channels == 3:
                 for x in range(last + 1):
-                    blocks[0, x] //= 3
-                    blocks[1, x] //= 3
-            for x in range(level.shape[1]):
-                grey = blocks[0, min(x, last)] * scale >> 19
-                level[y, x] = grey
-                rough[y, x] = min((blocks[1, min(x, last)] * scale >> 14) * roots[grey] >> 9, 255)
-
-
-def first_runs(const uint8_t[:, :] mask):
-    """Where each row's first run starts and ends. A second run would lie beyond a notch."""
-    cdef Py_ssize_t x, y
-    out = np.zeros((mask.shape[0], 2), np.int32)
-    cdef int[:, ::1] spans = out
-    for y in range(mask.shape[0]):
-        x = 0
-        while x < mask.shape[1] and not mask[y, x]:
-            x += 1
-        if x < mask.shape[1]:
-            spans[y, 0] = x
-            while x < mask.shape[1] and mask[y, x]:
-                x += 1
-            spans[y, 1] = x
-    return out
+                    levels[x] //= 3
+                    textures[x] //= 3
+            for x in range(out.shape[2]):
+                grey = levels[min(x, last)] * scale >> 19
+                out[0, y, x] = grey
+                out[1, y, x] = min((textures[min(x, last)] * scale >> 14) * INVERSE_ROOTS[grey] >> 9, 255)
+    return maps[0], maps[1]

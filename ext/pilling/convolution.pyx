@@ -1,77 +1,154 @@
-"""A layer of a convolutional network, in integers. Maps are shaped (row, column, channel)."""
+"""Runs a pruned convolutional network in 16-bit integers. Its time goes by the number of weights that are not zero.
+
+A channel is one long run: its rows, each followed by a few zeros that pad it and the next one. A weight then scales
+the run at a fixed offset, whatever the picture's width. The picture streams through all layers in bands of rows, so
+each layer holds only a band, and the rows before it that it still reads.
+"""
 
 from libc.stdint cimport int16_t, int32_t
-from libc.string cimport memcpy
-
-import numpy as np
+from libc.stdlib cimport calloc, free
+from libc.string cimport memmove, memset
 
 from rows cimport hot, in_i16, in_i32, out_i16
 
 cpdef enum:
-    FILTER_BLOCK = 4  # filters that are applied at once; a layer has a multiple of this
-    TAP_BLOCK = 16  # a filter is padded with zeros to a multiple of this
-    MAX_ACTIVATION = 4095
+    MAX_ACTIVATION = 32767
+    INPUT_GAIN = 16  # an input is clipped so that it fits 16 bits when multiplied by this
+    BLOCK = 2  # cells a side. The first layer has a channel for each cell of a block and input, the last for each cell
+
+cdef enum:
+    STRIP = 64  # places whose sums stay in registers
+    BAND_PLACES = 1024  # a band has about so many, and at least BAND_ROWS rows
+    BAND_ROWS = 6
+
+cdef struct Bands:  # of all layers' channels
+    int16_t* start
+    Py_ssize_t columns, stride, rows, length  # the picture's blocks in a row, a row with its zeros, a band, a channel
 
 
-cdef inline int16_t activation(int32_t total, int32_t shift) noexcept nogil:
-    return min(max(total >> shift, 0), MAX_ACTIVATION)
-
-
-cdef hot filter_pair(
-    in_i16 left, in_i16 right, in_i16 weights, in_i32 biases, Py_ssize_t taps, Py_ssize_t filters, int32_t shift,
-    out_i16 out,
+cdef hot filter_strip(
+    in_i16 maps, in_i32 offsets, in_i16 weights, int16_t bias, int16_t gain, int16_t ceiling, out_i16 out
 ) noexcept nogil:
-    # Two patches by four filters: eight sums stay in registers, and each load serves several.
-    cdef Py_ssize_t block, k, f
-    cdef int32_t a0, a1, a2, a3, b0, b1, b2, b3
-    cdef const int16_t* w
-    for block in range(filters // FILTER_BLOCK):
-        f = FILTER_BLOCK * block
-        w = weights + f * taps
-        a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0
-        for k in range(taps & -TAP_BLOCK):
-            a0 += left[k] * w[k]
-            b0 += right[k] * w[k]
-            a1 += left[k] * w[taps + k]
-            b1 += right[k] * w[taps + k]
-            a2 += left[k] * w[2 * taps + k]
-            b2 += right[k] * w[2 * taps + k]
-            a3 += left[k] * w[3 * taps + k]
-            b3 += right[k] * w[3 * taps + k]
-        out[f], out[filters + f] = activation(a0 + biases[f], shift), activation(b0 + biases[f], shift)
-        f += 1
-        out[f], out[filters + f] = activation(a1 + biases[f], shift), activation(b1 + biases[f], shift)
-        f += 1
-        out[f], out[filters + f] = activation(a2 + biases[f], shift), activation(b2 + biases[f], shift)
-        f += 1
-        out[f], out[filters + f] = activation(a3 + biases[f], shift), activation(b3 + biases[f], shift)
+    # Each product keeps its upper half. A count of taps in place of the closing zero would stop GCC 12 vectorising.
+    cdef int16_t sums[STRIP]
+    cdef Py_ssize_t x, k = 0
+    for x in range(STRIP):
+        sums[x] = bias
+    while weights[k]:
+        for x in range(STRIP):
+            sums[x] += <int16_t>((maps[offsets[k] + x] * weights[k]) >> 16)
+        k += 1
+    for x in range(STRIP):
+        out[x] = min(max(sums[x], <int16_t>0), ceiling) * gain
 
 
-def convolve(
-    const int16_t[:, :, ::1] padded, const int16_t[:, ::1] weights, const int32_t[::1] biases, Py_ssize_t size,
-    Py_ssize_t stride, Py_ssize_t dilation, int32_t shift, int16_t[:, :, :] out,
+cdef inline int16_t as_input(int16_t cell) noexcept nogil:
+    cdef int16_t most = MAX_ACTIVATION // INPUT_GAIN
+    return min(max(cell, <int16_t>-most), most) * INPUT_GAIN
+
+
+cdef hot split_row(in_i16 cells, out_i16 even, out_i16 odd, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range(width // 2):
+        even[x], odd[x] = as_input(cells[2 * x]), as_input(cells[2 * x + 1])
+    if width % 2:
+        even[width // 2], odd[width // 2] = as_input(cells[width - 1]), 0
+
+
+cdef void read_band(const int16_t[:, :, :] inputs, Py_ssize_t top, Bands bands, int16_t* out) noexcept nogil:
+    """Deals each block's cells out to channels (space to depth). Below the picture they are zero."""
+    cdef Py_ssize_t channel, y
+    cdef int16_t* row
+    for channel in range(inputs.shape[0]):
+        for y in range(BLOCK * bands.rows):
+            row = out + BLOCK * (BLOCK * channel + y % BLOCK) * bands.length + y // BLOCK * bands.stride
+            if BLOCK * top + y < inputs.shape[1]:
+                split_row(&inputs[channel, BLOCK * top + y, 0], row, row + bands.length, inputs.shape[2])
+            else:
+                memset(row, 0, 2 * bands.columns)
+                memset(row + bands.length, 0, 2 * bands.columns)
+
+
+cdef void filter_band(
+    const int16_t* maps, const int32_t* offsets, const int16_t* weights, const int32_t* filters, Py_ssize_t count,
+    Py_ssize_t first, Py_ssize_t last, Bands bands, int16_t* out,
+) noexcept nogil:
+    """One layer, on the band's rows from `first` up to `last`. The other rows lie outside the picture, and are zero."""
+    cdef Py_ssize_t k, x, y, place = first * bands.stride
+    cdef const int32_t* own
+    while place < last * bands.stride:
+        for k in range(count):
+            own = filters + 4 * k
+            filter_strip(
+                maps + place, offsets + own[0], weights + own[0], own[1], own[2], own[3],
+                out + k * bands.length + place,
+            )
+        place += STRIP
+    for k in range(count):
+        for x in range(bands.columns, bands.stride):
+            for y in range(first, last):
+                out[k * bands.length + y * bands.stride + x] = 0
+        memset(out + k * bands.length + last * bands.stride, 0, 2 * (bands.rows - last) * bands.stride)
+
+
+cdef void write_row(
+    const int16_t* even, const int16_t* odd, const int16_t* table, Py_ssize_t start, Py_ssize_t stop, int16_t* out
+) noexcept nogil:
+    cdef Py_ssize_t x
+    for x in range((start + 1) // 2, (stop + 1) // 2):
+        out[2 * x] = table[even[x]]
+    for x in range(start // 2, stop // 2):
+        out[2 * x + 1] = table[odd[x]]
+
+
+def run(
+    const int16_t[:, :, :] inputs, const int[:, ::1] spans, const int32_t[:, ::1] layers,
+    const int32_t[:, ::1] filters, const int32_t[:, ::1] taps, const int16_t[::1] weights, const int16_t[::1] table,
+    int16_t[:, :] out,
 ):
-    """Each filter's sum over `size` by `size` places, shifted right and clipped to 0 to MAX_ACTIVATION.
+    """Writes `table`'s entry for the last layer's output to each cell of `out` that `spans` holds.
 
-    `weights` is shaped (filter, tap), with taps in the order row, column, channel. Each row of `out` is contiguous.
+    `inputs` is shaped (channel, row, column), with contiguous rows. Channels are numbered through all layers.
+    A row of `layers` is (its first filter, its number of filters, how far it reaches each way).
+    A row of `filters` is (its first tap, bias, gain, ceiling); it writes the channel that follows the one before.
+    A row of `taps` is (channel, row, column). A filter's taps end at the first whose weight is zero.
     """
-    cdef Py_ssize_t y, x, side, i, j, count, channels = padded.shape[2], width = out.shape[1], filters = out.shape[2]
-    cdef Py_ssize_t run = channels * (size if dilation == 1 else 1), runs = 1 if dilation == 1 else size
-    cdef int16_t[:, ::1] patches = np.zeros((2, weights.shape[1]), np.int16)
-    cdef int16_t[::1] pair = np.empty(2 * filters, np.int16)
+    cdef Py_ssize_t k, y, channel, band, top, first, last, reach = 0, lag = 0
+    cdef Py_ssize_t rows = (inputs.shape[1] + 1) // BLOCK, input_channels = BLOCK * BLOCK * inputs.shape[0]
+    cdef Py_ssize_t channels = input_channels + filters.shape[0], kept, count
+    cdef Bands bands
+    cdef int16_t* row
+    for k in range(layers.shape[0]):
+        reach, lag = max(reach, layers[k, 2]), lag + layers[k, 2]
+    bands.columns = (inputs.shape[2] + 1) // BLOCK
+    bands.stride = bands.columns + reach
+    bands.rows = max(BAND_PLACES // bands.stride, BAND_ROWS)
+    # The odd half strip keeps the channels from falling on the same sets of the cache.
+    cdef Py_ssize_t history = 2 * reach * bands.stride + reach
+    bands.length = ((history + bands.rows * bands.stride + reach) // STRIP + 2) * STRIP + STRIP // 2
+    cdef int32_t* offsets = <int32_t*>calloc(2 * taps.shape[0] + channels * bands.length, 2)
+    if not offsets:
+        raise MemoryError
     with nogil:
-        for y in range(out.shape[0]):
-            for x in range(0, width, 2):
-                count = min(2, width - x)
-                for side in range(count):
-                    for i in range(size):
-                        for j in range(runs):
-                            memcpy(
-                                &patches[side, (i * runs + j) * run],
-                                &padded[y * stride + i * dilation, (x + side) * stride + j * dilation, 0], 2 * run,
-                            )
-                filter_pair(
-                    &patches[0, 0], &patches[1, 0], &weights[0, 0], &biases[0], weights.shape[1], filters, shift,
-                    &pair[0],
+        bands.start = <int16_t*>(offsets + taps.shape[0]) + history
+        for k in range(taps.shape[0]):
+            offsets[k] = taps[k, 0] * bands.length + taps[k, 1] * bands.stride + taps[k, 2]
+        for band in range((rows + lag + bands.rows - 1) // bands.rows):
+            top, channel, count = band * bands.rows, 0, input_channels
+            read_band(inputs, top, bands, bands.start)
+            for k in range(layers.shape[0]):
+                # A layer's rows lag behind those that it reads, by its reach.
+                top, kept = top - layers[k, 2], 2 * layers[k, 2] * bands.stride
+                first, last = min(max(-top, 0), bands.rows), min(max(rows - top, 0), bands.rows)
+                filter_band(
+                    bands.start - kept // 2, offsets, &weights[0], &filters[layers[k, 0], 0], layers[k, 1], first, last,
+                    bands, bands.start + (channel + count) * bands.length,
                 )
-                memcpy(&out[y, x, 0], &pair[0], 2 * count * filters)
+                for y in range(channel, channel + count):
+                    row = bands.start + y * bands.length - kept
+                    memmove(row, row + bands.rows * bands.stride, 2 * kept)
+                channel, count = channel + count, layers[k, 1]
+            for y in range(max(BLOCK * top, 0), min(BLOCK * (top + bands.rows), inputs.shape[1])):
+                row = bands.start + (channel + y % BLOCK * BLOCK) * bands.length + (y // BLOCK - top) * bands.stride
+                write_row(row, row + bands.length, &table[0], spans[y, 0], spans[y, 1], &out[y, 0])
+        free(offsets)

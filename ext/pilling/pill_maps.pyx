@@ -10,7 +10,10 @@ from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 
+from pickglass.kernels.pilling.pyramid import blur
+
 from gauss_jordan cimport diagonalise
+from memory cimport scratch
 from rows cimport hot, in_i16, in_u16, out_i16, out_i32, out_i64, out_u8, out_u16
 
 cpdef enum:
@@ -22,6 +25,7 @@ cdef enum:
     LAGS = 14
     EDGE = 5  # cells at the cloth's edge in which the weave's residual is damped
     WEAVE_SAMPLES = 4096  # cells to which the predictor is fitted
+    SAMPLE_STRIDE = WEAVE_SAMPLES + 32  # no power of two, or the lags would share the cache's sets
     CHUNK = 16  # cells that are tested at once for being above a threshold
     BATCH = 2048  # cells above a threshold that are gathered before they are summed
     FULL_WEIGHT = 4080  # of a tile that is all cloth: the greatest value of a plane
@@ -38,6 +42,15 @@ cdef extern from *:
     """
     const int LAG_X[LAGS]
     const int LAG_Y[LAGS]
+
+
+cdef void clear_off_cloth(const int[:, ::1] spans, int16_t[:, ::1] out) noexcept nogil:
+    cdef Py_ssize_t y, start, cleared = 0, stride = out.shape[1]
+    for y in range(spans.shape[0]):
+        start = (y + PAD) * stride + PAD
+        memset(&out[0, 0] + cleared, 0, 2 * (start + spans[y, 0] - cleared))
+        cleared = start + spans[y, 1]
+    memset(&out[0, 0] + cleared, 0, 2 * (out.shape[0] * stride - cleared))
 
 
 cdef hot add_row(in_u16 row, out_u16 sums, out_u16 counts, Py_ssize_t width) noexcept nogil:
@@ -63,27 +76,29 @@ cdef hot mean_of_tiles(in_u16 sums, out_u16 out, Py_ssize_t width) noexcept nogi
         out[x] = (((a + b) & 65535) + ((a + b) >> 16) + 8) >> 4
 
 
-def tile_means(const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t[:, ::1] means, uint16_t[:, ::1] weights):
+cdef void tile_means(
+    const uint16_t[:, ::1] plane, const int[:, ::1] spans, uint16_t* sums, uint16_t[:, ::1] means,
+    uint16_t[:, ::1] weights,
+) noexcept nogil:
     """Each tile's mean with zero for cells off the cloth, and the share of it that is cloth, out of FULL_WEIGHT."""
     cdef Py_ssize_t tile, y, start, columns = means.shape[1]
-    cdef uint16_t[:, ::1] sums = np.empty((2, TILE * columns + 1), np.uint16)
-    with nogil:
-        for tile in range(means.shape[0]):
-            y = TILE * tile
-            if 0 < y <= plane.shape[0] - TILE and not memcmp(
-                &spans[y - TILE, 0], &spans[y - TILE + 1, 0], 2 * (2 * TILE - 1) * sizeof(int)
-            ):
-                # These rows and the four above have one span, as is usual: the weights stay as they were.
+    cdef uint16_t* counts = sums + TILE * columns
+    for tile in range(means.shape[0]):
+        y = TILE * tile
+        if 0 < y <= plane.shape[0] - TILE and not memcmp(
+            &spans[y - TILE, 0], &spans[y - TILE + 1, 0], 2 * (2 * TILE - 1) * sizeof(int)
+        ):
+            # These rows and the four above have one span, as is usual: the weights stay as they were.
+            start = spans[y, 0]
+            sum_rows(&plane[y, start], plane.shape[1], sums + start, spans[y, 1] - start)
+            memcpy(&weights[tile, 0], &weights[tile - 1, 0], 2 * columns)
+        else:
+            memset(sums, 0, 4 * TILE * columns)
+            for y in range(TILE * tile, min(TILE * tile + TILE, plane.shape[0])):
                 start = spans[y, 0]
-                sum_rows(&plane[y, start], plane.shape[1], &sums[0, start], spans[y, 1] - start)
-                memcpy(&weights[tile, 0], &weights[tile - 1, 0], 2 * columns)
-            else:
-                memset(&sums[0, 0], 0, 4 * sums.shape[1])
-                for y in range(TILE * tile, min(TILE * tile + TILE, plane.shape[0])):
-                    start = spans[y, 0]
-                    add_row(&plane[y, start], &sums[0, start], &sums[1, start], spans[y, 1] - start)
-                mean_of_tiles(&sums[1, 0], &weights[tile, 0], columns)
-            mean_of_tiles(&sums[0, 0], &means[tile, 0], columns)
+                add_row(&plane[y, start], sums + start, counts + start, spans[y, 1] - start)
+            mean_of_tiles(counts, &weights[tile, 0], columns)
+        mean_of_tiles(sums, &means[tile, 0], columns)
 
 
 cdef inline uint16_t lerp_eighths(uint16_t a, uint16_t b, uint16_t share) noexcept nogil:
@@ -123,14 +138,23 @@ cdef hot contrast_row(
         out[x] = min(ratio, <int16_t>1023)
 
 
-def local_contrast(
-    const uint16_t[:, ::1] plane, const uint16_t[:, ::1] means, const uint16_t[:, ::1] weights,
-    const int[:, ::1] spans, int16_t[:, ::1] out,
-):
-    """`plane` over its local mean, less one. `means` and `weights` are those of `tile_means`, smoothed."""
-    cdef Py_ssize_t x, y, tile, start, rows = means.shape[0], columns = means.shape[1]
-    cdef uint16_t[::1] inverse = np.empty(columns + 2, np.uint16)
-    cdef uint16_t[:, ::1] upsampled = np.empty((2, TILE * columns + 1), np.uint16)
+def local_contrast(const uint16_t[:, ::1] plane, const int[:, ::1] spans):
+    """The plane over its local mean (sigma about 4.5 cells), less one.
+
+    The mean is a normalised convolution over the cloth alone, so the background leaves no halo.
+    """
+    cdef Py_ssize_t x, y, tile, start, rows = (plane.shape[0] + TILE - 1) // TILE
+    cdef Py_ssize_t columns = (plane.shape[1] + TILE - 1) // TILE, width = TILE * columns
+    result = np.empty((plane.shape[0] + 2 * PAD, plane.shape[1] + 2 * PAD), np.int16)
+    memory = scratch(2 * (2 * width + columns + 2))
+    cdef uint16_t* two_rows = <uint16_t*><char*>memory
+    cdef uint16_t* inverse = two_rows + 2 * width
+    cdef int16_t[:, ::1] out = result
+    sums, shares = np.empty((rows, columns), np.uint16), np.empty((rows, columns), np.uint16)
+    cdef uint16_t[:, ::1] means = sums, weights = shares
+    with nogil:
+        tile_means(plane, spans, two_rows, means, weights)
+    means, weights = blur(sums), blur(shares)
     cdef int64_t level = 0, weight = 1
     cdef uint32_t gain
     with nogil:
@@ -143,13 +167,15 @@ def local_contrast(
             y = min(max(tile, 0), rows - 1)
             invert_row(&means[y, 0], &weights[y, 0], gain, &inverse[1], columns)
             inverse[0], inverse[columns + 1] = inverse[1], inverse[columns]
-            upsample_row(&inverse[0], &upsampled[tile & 1, 0], columns)
+            upsample_row(&inverse[0], two_rows + (tile & 1) * width, columns)
             for y in range(max(TILE * tile - 2, 0), min(TILE * tile + 2, plane.shape[0])):
                 start = spans[y, 0]
                 contrast_row(
-                    &plane[y, start], &upsampled[~tile & 1, start], &upsampled[tile & 1, start],
+                    &plane[y, start], two_rows + (~tile & 1) * width + start, two_rows + (tile & 1) * width + start,
                     2 * (y - TILE * tile) + 5, gain, &out[y + PAD, start + PAD], spans[y, 1] - start,
                 )
+        clear_off_cloth(spans, out)
+    return result
 
 
 cdef hot add_pair(in_i16 a, in_i16 b, out_i16 out, Py_ssize_t width) noexcept nogil:
@@ -167,7 +193,7 @@ cdef hot dot(in_i16 a, in_i16 b, out_i32 out, Py_ssize_t width) noexcept nogil:
 
 
 cdef void fit_predictor(
-    const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] samples, int16_t* weights
+    const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t* samples, int16_t* weights
 ) noexcept nogil:
     """The least-squares weights, in Q15, with which the lagged pairs predict a cell of this picture."""
     cdef Py_ssize_t i, j, y, x, start, width, offset, area = 0, count = 0, rows = spans.shape[0]
@@ -184,14 +210,14 @@ cdef void fit_predictor(
         centre = &cells[y + PAD, start + PAD]
         for i in range(LAGS + 1):
             offset = LAG_Y[i] * cells.shape[1] + LAG_X[i] if i < LAGS else 0
-            add_pair(centre + offset, centre - offset, &samples[i, count], width)
+            add_pair(centre + offset, centre - offset, samples + i * SAMPLE_STRIDE + count, width)
         count += width
         y += step
     for i in range(LAGS):
         for j in range(i, LAGS + 1):
             normal[i][j] = 0
             for x in range(0, count, 1024):  # more could overflow
-                dot(&samples[i, x], &samples[j, x], &part, min(count - x, 1024))
+                dot(samples + i * SAMPLE_STRIDE + x, samples + j * SAMPLE_STRIDE + x, &part, min(count - x, 1024))
                 normal[i][j] += part
             if j < LAGS:
                 normal[j][i] = normal[i][j]
@@ -219,11 +245,13 @@ cdef inline void damp(int16_t* row, Py_ssize_t width) noexcept nogil:
         row[x] -= row[x] >> 2
 
 
-def weave_residual(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t[:, ::1] out):
+def weave_residual(const int16_t[:, ::1] cells, const int[:, ::1] spans):
     """How much darker each cell is than half of what the weave around it predicts."""
     cdef Py_ssize_t y, start, width, stride = cells.shape[1]
     cdef int16_t weights[LAGS]
-    cdef int16_t[:, ::1] samples = np.empty((LAGS + 1, WEAVE_SAMPLES + 1), np.int16)
+    result, memory = np.empty((cells.shape[0], stride), np.int16), scratch(2 * (LAGS + 1) * SAMPLE_STRIDE)
+    cdef int16_t[:, ::1] out = result
+    cdef int16_t* samples = <int16_t*><char*>memory
     with nogil:
         fit_predictor(cells, spans, samples, weights)
         for y in range(PAD, PAD + spans.shape[0]):
@@ -235,6 +263,8 @@ def weave_residual(const int16_t[:, ::1] cells, const int[:, ::1] spans, int16_t
             else:
                 damp(&out[y, start], EDGE)
                 damp(&out[y, start + width - EDGE], EDGE)
+        clear_off_cloth(spans, out)
+    return result
 
 
 cdef hot body_row(in_i16 shadow, out_i16 texture, Py_ssize_t width) noexcept nogil:
@@ -265,9 +295,7 @@ cdef hot sum_row(in_i16 row, out_i64 out, Py_ssize_t width) noexcept nogil:
     out[0] += total
 
 
-def body_response(
-    const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans, int16_t[:, ::1] out
-):
+def body_response(const int16_t[:, ::1] shadows, int16_t[:, ::1] texture, const int[:, ::1] spans):
     """A shadow's depth, plus how bright and smooth the likeliest pill beside it is. Overwrites `texture`.
 
     Rougher cloth scores higher all over, so 1.5 times the mean score of every fifth row is taken off.
@@ -275,6 +303,8 @@ def body_response(
     cdef Py_ssize_t y, row, start, width, area = 1, stride = shadows.shape[1]
     cdef int64_t total = 0
     cdef int16_t baseline
+    result = np.empty((shadows.shape[0], stride), np.int16)
+    cdef int16_t[:, ::1] out = result
     with nogil:
         body_row(&shadows[0, 0], &texture[0, 0], shadows.shape[0] * stride)
         for row in range(2, spans.shape[0], 5):
@@ -287,6 +317,8 @@ def body_response(
         for y in range(PAD, PAD + spans.shape[0]):
             start, width = spans[y - PAD, 0] + PAD, spans[y - PAD, 1] - spans[y - PAD, 0]
             ring_maximum_row(&shadows[y, start], &texture[y, start], stride, baseline, &out[y, start], width)
+        clear_off_cloth(spans, out)
+    return result
 
 
 cdef hot flag_row(in_i16 cell, int16_t floor, out_u8 flags, Py_ssize_t width) noexcept nogil:
@@ -323,15 +355,40 @@ cdef inline bint any_flag(const uint8_t* flags) noexcept nogil:
     return (words[0] | words[1]) != 0
 
 
-def ramp_sums(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps, int64_t[::1] sums):
-    """For each ramp (local maxima only?, low, high), adds clip(cell, low, high) - low over the cloth to `sums`.
+cdef hot greatest(in_i16 values, Py_ssize_t count, out_i16 out) noexcept nogil:
+    cdef Py_ssize_t x
+    cdef int16_t most = 0
+    for x in range(count):
+        most = max(most, values[x])
+    out[0] = most
 
-    A ramp from zero is summed over every third row. Returns the number of cells in all rows, and in every third.
+
+cdef void sum_ramps(
+    int16_t* values, Py_ssize_t count, bint are_peaks, const int16_t[:, ::1] ramps, int64_t* sums
+) noexcept nogil:
+    """Adds the values to each ramp of their kind that starts above zero, and below the greatest of them."""
+    cdef Py_ssize_t k
+    cdef int16_t most
+    greatest(values, count, &most)
+    for k in range(ramps.shape[0]):
+        if ramps[k, 0] == are_peaks and 0 < ramps[k, 1] < most:
+            ramp_row(values, ramps[k, 1], ramps[k, 2], sums + k, count)
+
+
+def ramp_sums(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_t[:, ::1] ramps):
+    """For each ramp (local maxima only?, low, high), the sum of clip(cell, low, high) - low over the cloth.
+
+    A ramp from zero is summed over every third row. Also returns the number of cells in all rows, and in every third.
     """
-    cdef Py_ssize_t x, y, k, start, width, first, kept = 0, area = 0, sampled = 0, stride = cells.shape[1]
-    cdef Py_ssize_t last_row = spans.shape[0] - RIM - 1
-    cdef int16_t[:, ::1] gathered = np.empty((2, stride + BATCH), np.int16)
-    cdef uint8_t[::1] flags = np.empty(stride + CHUNK, np.uint8)
+    cdef Py_ssize_t x, y, k, start, width, first, area = 0, sampled = 0, stride = cells.shape[1]
+    cdef Py_ssize_t last_row = spans.shape[0] - RIM - 1, room = stride + BATCH + CHUNK
+    result, memory = np.zeros(ramps.shape[0], np.int64), scratch(7 * room)
+    cdef int64_t[::1] sums = result
+    cdef int16_t* values = <int16_t*><char*>memory
+    cdef int16_t* peaks = values + room
+    cdef int16_t* thirds = peaks + room
+    cdef uint8_t* flags = <uint8_t*>(thirds + room)
+    cdef Py_ssize_t kept = 0, kept_thirds = 0
     cdef const int16_t* row
     cdef int16_t floor = 32767
     with nogil:
@@ -344,25 +401,27 @@ def ramp_sums(const int16_t[:, ::1] cells, const int[:, ::1] spans, const int16_
             row = &cells[y + PAD, start + PAD]
             area += width
             if y % 3 == 0:
-                sampled += width
-                for k in range(ramps.shape[0]):
-                    if not ramps[k, 1]:
-                        ramp_row(row, 0, ramps[k, 2], &sums[k], width)
+                memcpy(thirds + kept_thirds, row, 2 * width)
+                sampled, kept_thirds = sampled + width, kept_thirds + width
             # Pills are sparse: only the stretches that rise above the lowest ramp are gathered, and summed in batches.
-            flag_row(row, floor, &flags[0], width)
-            memset(&flags[width], 0, CHUNK)
+            flag_row(row, floor, flags, (width + CHUNK - 1) & -CHUNK)
+            memset(flags + width, 0, CHUNK)
             x = 0
             while x < width:
                 first = x
-                while x < width and any_flag(&flags[x]):
+                while x < width and any_flag(flags + x):
                     x += CHUNK
                 if x > first:
-                    peak_row(row + first, stride, &gathered[0, kept], &gathered[1, kept], min(x, width) - first)
+                    peak_row(row + first, stride, values + kept, peaks + kept, x - first)
                     kept += min(x, width) - first
                 x += CHUNK
             if kept >= BATCH or y == last_row:
-                for k in range(ramps.shape[0]):
-                    if ramps[k, 1]:
-                        ramp_row(&gathered[ramps[k, 0], 0], ramps[k, 1], ramps[k, 2], &sums[k], kept)
+                sum_ramps(values, kept, False, ramps, &sums[0])
+                sum_ramps(peaks, kept, True, ramps, &sums[0])
                 kept = 0
-    return area, sampled
+            if kept_thirds >= BATCH or y == last_row:
+                for k in range(ramps.shape[0]):
+                    if not ramps[k, 1]:
+                        ramp_row(thirds, 0, ramps[k, 2], &sums[k], kept_thirds)
+                kept_thirds = 0
+    return result, area, sampled

@@ -19,6 +19,7 @@ cpdef enum:
     MAX_MEMBERS = 5
 
 cdef enum:
+    MAX_INPUTS = 5
     BATCH = 64  # specimens at a time
 
 
@@ -116,14 +117,16 @@ cdef void infer_all(
         s += BATCH
 
 
+cdef inline int32_t scaled(int32_t feature, const int32_t* limits) noexcept nogil:
+    cdef int64_t low = limits[0], extent = limits[1] - low
+    return min(max(feature - low, 0), extent) * 16384 // extent
+
+
 cdef void scale_all(const int32_t[:, ::1] features, const int32_t* ranges, int32_t[:, ::1] inputs) noexcept nogil:
     cdef Py_ssize_t i, s
-    cdef int64_t low, extent
     for i in range(features.shape[0]):
-        low = ranges[2 * i]
-        extent = ranges[2 * i + 1] - low
         for s in range(features.shape[1]):
-            inputs[i, s] = min(max(features[i, s] - low, 0), extent) * 16384 // extent
+            inputs[i, s] = scaled(features[i, s], ranges + 2 * i)
 
 
 def scale(const int32_t[:, ::1] features, const int32_t[:, ::1] ranges, int32_t[:, ::1] inputs):
@@ -144,21 +147,37 @@ def infer(const int32_t[:, :, ::1] features, const int32_t[:, :, ::1] ranges, co
     return out
 
 
+cdef int32_t fuse(const int32_t* grades, Py_ssize_t stride, Py_ssize_t members, const int32_t* measure) noexcept nogil:
+    cdef Py_ssize_t k, lowest, remaining = (1 << members) - 1
+    cdef int64_t total = 0, floor = 0
+    while remaining:
+        lowest = -1
+        for k in range(members):
+            if remaining >> k & 1 and (lowest < 0 or grades[k * stride] < grades[lowest * stride]):
+                lowest = k
+        total += (grades[lowest * stride] - floor) * measure[remaining]
+        floor = grades[lowest * stride]
+        remaining ^= 1 << lowest
+    return (total + 8192) >> 14
+
+
 def choquet(const int32_t[:, ::1] grades, const int32_t[::1] measure, int32_t[::1] fused):
     """Fuses each column. `measure`, in Q14, is indexed by the bit set of the members."""
-    cdef Py_ssize_t s, k, lowest, members = grades.shape[0], remaining
-    cdef int64_t total, floor
+    cdef Py_ssize_t s
     for s in range(grades.shape[1]):
-        remaining, total, floor = (1 << members) - 1, 0, 0
-        while remaining:
-            lowest = -1
-            for k in range(members):
-                if remaining >> k & 1 and (lowest < 0 or grades[k, s] < grades[lowest, s]):
-                    lowest = k
-            total += (grades[lowest, s] - floor) * measure[remaining]
-            floor = grades[lowest, s]
-            remaining ^= 1 << lowest
-        fused[s] = (total + 8192) >> 14
+        fused[s] = fuse(&grades[0, s], grades.shape[1], grades.shape[0], &measure[0])
+
+
+def grade(features, const int32_t[:, :, ::1] ranges, const int32_t[:, :, ::1] networks, const int32_t[::1] measure):
+    """`infer` and `choquet` for one specimen, whose features are a sequence of numbers for each member."""
+    cdef Py_ssize_t i, k, members = min(ranges.shape[0], MAX_MEMBERS), count = min(ranges.shape[1], MAX_INPUTS)
+    cdef int32_t inputs[MAX_INPUTS]
+    cdef int32_t grades[MAX_MEMBERS]
+    for k in range(members):
+        for i in range(count):
+            inputs[i] = scaled(features[k][i], &ranges[k, i, 0])
+        infer_batch(&networks[k, 0, 0], networks.shape[1], count, inputs, 1, grades + k, 1)
+    return fuse(grades, 1, members, &measure[0])
 
 
 cdef void decode_one(

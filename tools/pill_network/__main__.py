@@ -1,4 +1,4 @@
-"""Trains the pill network, and writes its weights: python -m tools.pill_network SCANS OUT.npz
+"""Trains and prunes the pill network, and writes its weights: python -m tools.pill_network SCANS OUT.npz
 
 It needs PyTorch, which nothing else here does. docs/developing.md names the scans.
 """
@@ -10,21 +10,26 @@ import numpy as np
 import torch
 from torch import nn
 
-from pickglass.kernels.pilling.convolution import MAX_ACTIVATION, TAP_BLOCK
-from pickglass.tasks.pilling.network import INPUTS, LAYERS, LOGIT_ONE, LOGIT_ZERO
+from pickglass.kernels.pilling.convolution import BLOCK, INPUT_GAIN, MAX_ACTIVATION
+from pickglass.tasks.pilling.network import LOGIT_ONE, LOGIT_ZERO, MAX_LOGIT
 from tools.pill_network.examples import example, read_scans
 
+INPUTS = 3
 INPUT_ONE = 256  # the integer input that the float network reads as 1
+# Filters, size, stride and dilation. It sees 34 cells each way. The last layer gives a logit for each cell of a block.
+LAYERS = (32, 3 * BLOCK, BLOCK, 1), (32, 3, 1, 1), (32, 3, 1, 2), (32, 3, 1, 3), (16, 3, 1, 1), (BLOCK**2, 1, 1, 1)
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 16, 8e-3, 0.02
+PRUNING_RATE, PRUNING_SHARE, PRUNE_EVERY = 3e-3, 0.6, 50  # the learning rate; of the steps; steps
 HEADROOM = 1.3  # of an activation, over the greatest in the examples that set its scale
+LARGEST = 32000  # of a weight or a sum, which leaves room for rounding in 16 bits
 
 
 def float_network():
     steps, channels = [], INPUTS
-    for layer in LAYERS:
-        steps.append(nn.Conv2d(channels, layer.filters, layer.size, layer.stride, layer.padding, layer.dilation))
-        steps += [nn.PixelShuffle(2)] if layer is LAYERS[-1] else [nn.BatchNorm2d(layer.filters), nn.ReLU()]
-        channels = layer.filters
+    for filters, size, stride, dilation in LAYERS:
+        steps.append(nn.Conv2d(channels, filters, size, stride, (dilation * (size - 1) + 1 - stride) // 2, dilation))
+        steps += [nn.PixelShuffle(BLOCK)] if size == 1 else [nn.BatchNorm2d(filters), nn.ReLU()]
+        channels = filters
     nn.init.constant_(steps[-2].bias, -4)
     return nn.Sequential(*steps).to(memory_format=torch.channels_last)
 
@@ -33,51 +38,95 @@ def as_floats(inputs):
     return torch.from_numpy(np.ascontiguousarray(inputs)).permute(0, 3, 1, 2).float() / INPUT_ONE
 
 
-def trained(inputs, targets, steps):
-    """Minimises the cross-entropy, on examples that are flipped and transposed at random."""
-    torch.manual_seed(0)
-    rng, network, losses = np.random.default_rng(0), float_network(), []
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
+def descend(network, schedule, inputs, targets, steps):
+    """Yields after each step against the cross-entropy, on examples that are flipped and transposed at random."""
+    rng, losses = np.random.default_rng(0), []
+    network.train()
     for step in range(1, steps + 1):
         rows = rng.integers(len(inputs), size=BATCH)
         x, y = (np.rot90(own[rows].swapaxes(1, 1 + step % 2), step // 2, (1, 2)) for own in (inputs, targets))
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(as_floats(x))[:, 0]
-        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), torch.from_numpy(y.copy()) / 255)
-        optimiser.zero_grad()
+        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), torch.from_numpy(y.copy()).float())
+        network.zero_grad()
         loss.backward()
-        optimiser.step()
+        schedule.optimizer.step()
         schedule.step()
         losses.append(loss.item())
         if step % 1000 == 0:
             print(f"step {step}: {np.mean(losses[-1000:]):.5f}", flush=True)
-    return network.eval()
+        yield step
+    network.eval()
+
+
+def trained(inputs, targets, steps):
+    torch.manual_seed(0)
+    network = float_network()
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
+    list(descend(network, schedule, inputs, targets, steps))
+    return network
+
+
+def prune(network, inputs, kept, steps):
+    """Sets all but `kept` weights to zero, little by little (Zhu and Gupta, 2017), while it learns its former outputs.
+
+    A weight's saliency is its square times its mean squared gradient, after LeCun's Optimal Brain Damage.
+    """
+    with torch.no_grad():
+        targets = np.concatenate([network(as_floats(own[None]))[:, 0].sigmoid().half().numpy() for own in inputs])
+    weights = [step.weight for step in network if isinstance(step, nn.Conv2d)]
+    masks, total = [torch.ones_like(own) for own in weights], sum(own.numel() for own in weights)
+    optimiser = torch.optim.AdamW(network.parameters(), PRUNING_RATE, weight_decay=WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min(step / 200 + 0.01, 1, (1 - step / steps) / (1 - PRUNING_SHARE))
+    )
+    for step in descend(network, schedule, inputs, targets, steps):
+        with torch.no_grad():
+            if step % PRUNE_EVERY == 0 and step <= PRUNING_SHARE * steps:
+                count = round(kept + (total - kept) * (1 - step / (PRUNING_SHARE * steps)) ** 3)
+                saliencies = [
+                    mask * own**2 * optimiser.state[own]["exp_avg_sq"] for own, mask in zip(weights, masks, strict=True)
+                ]
+                least = torch.cat([own.flatten() for own in saliencies]).topk(count).values[-1]
+                masks = [(own >= least).float() for own in saliencies]
+            for own, mask in zip(weights, masks, strict=True):
+                own.mul_(mask)
 
 
 @torch.no_grad()
 def quantised(network, inputs):
-    """The arrays of the weights file. Batch normalisation is folded in, and each channel gets its own scale."""
-    arrays, shifts, maps, scales = {}, [], as_floats(inputs), np.full(INPUTS, float(INPUT_ONE))
-    for k, layer in enumerate(LAYERS):
-        is_last, convolution = layer is LAYERS[-1], network[3 * k]
-        if not is_last:
-            convolution = nn.utils.fuse_conv_bn_eval(convolution, network[3 * k + 1])
+    """The arrays of the weights file. Batch normalisation is folded in, and each channel gets its own scale.
+
+    That scale is the greatest at which a weight fits 16 bits, and so does the sum, whatever the inputs.
+    """
+    arrays, maps = {"dilations": np.array([layer[3] for layer in LAYERS], np.int32)}, as_floats(inputs)
+    scales = np.full(INPUTS * BLOCK**2, float(INPUT_ONE * INPUT_GAIN))
+    for k, (filters, size, stride, _) in enumerate(LAYERS):
+        convolution = network[3 * k] if size == 1 else nn.utils.fuse_conv_bn_eval(network[3 * k], network[3 * k + 1])
+        weights, read = (nn.functional.pixel_unshuffle(own, stride) for own in (convolution.weight, maps))
+        weights, biases = weights.double().numpy() / scales[:, None, None], convolution.bias.double().numpy()
         maps = convolution(maps).relu()
-        peaks = maps.amax((0, 2, 3)).clamp(min=1).numpy()
-        out_scales = np.full(layer.filters, LOGIT_ONE) if is_last else MAX_ACTIVATION / HEADROOM / peaks
-        weights = convolution.weight.permute(0, 2, 3, 1).double().numpy() / scales
-        weights = weights.reshape(layer.filters, -1) * out_scales[:, None]
-        biases = convolution.bias.double().numpy() * out_scales + is_last * LOGIT_ZERO + 0.5
-        # The greatest shift at which a weight fits 16 bits, and no sum can pass 31.
-        greatest_sum = (abs(weights).sum(1) * MAX_ACTIVATION + abs(biases)).max()
-        shift = int(np.log2(min(32000 / abs(weights).max(), 2e9 / greatest_sum)))
-        padded = np.pad(weights, ((0, 0), (0, -weights.shape[1] % TAP_BLOCK)))
-        arrays[f"weights{k}"] = np.rint(padded * 2**shift).astype(np.int16)
-        arrays[f"biases{k}"] = np.rint(biases * 2**shift).astype(np.int32)
-        shifts.append(shift)
-        scales = out_scales
-    return arrays | {"shifts": np.array(shifts, np.int32)}
+        peaks = HEADROOM * maps.amax((0, 2, 3)).clamp(min=1).numpy()
+        # Only the first layer's inputs may be negative.
+        signed = [abs(weights) if k == 0 else (sign * weights).clip(0) for sign in (1, -1)]
+        extremes = MAX_ACTIVATION * np.max(np.sum(signed, (2, 3, 4)), 0) + abs(biases)
+        most = LARGEST / np.maximum(extremes, 2**16 * abs(weights).max((1, 2, 3))).clip(1e-9)
+        if size == 1:
+            assert (LOGIT_ONE * extremes + LOGIT_ZERO <= LARGEST).all() and (most >= LOGIT_ONE).all()
+            gains, sum_scales, ceilings = np.ones(filters), np.full(filters, LOGIT_ONE), np.full(filters, MAX_LOGIT)
+        else:
+            gains = np.ceil(MAX_ACTIVATION / peaks / most)
+            sum_scales, ceilings = MAX_ACTIVATION / peaks / gains, MAX_ACTIVATION // gains
+        rounded = np.rint(2**16 * weights * sum_scales[:, None, None, None])
+        # A product is rounded down, by a half on average, unless its input is zero.
+        lost = (rounded != 0).sum((2, 3)) @ (read != 0).double().mean((0, 2, 3)).numpy() / 2
+        biases = np.rint(biases * sum_scales + lost + (size == 1) * LOGIT_ZERO)
+        arrays[f"weights{k}"] = rounded.astype(np.int16)
+        for name, values in {"biases": biases, "gains": gains, "ceilings": ceilings}.items():
+            arrays[f"{name}{k}"] = values.astype(np.int32)
+        scales = sum_scales * gains
+    return arrays
 
 
 def main():
@@ -86,10 +135,14 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--examples", type=int, default=20_000)
     parser.add_argument("--steps", type=int, default=28_000)
+    parser.add_argument("--weights", type=int, default=5000, help="that pruning leaves")
+    parser.add_argument("--pruning-steps", type=int, default=10_000)
     arguments = parser.parse_args()
     scans = read_scans(arguments.scans)
     inputs, targets = map(np.array, zip(*(example(seed, scans) for seed in range(arguments.examples)), strict=True))
-    np.savez_compressed(arguments.out, **quantised(trained(inputs, targets, arguments.steps), inputs[:500]))
+    network = trained(inputs, targets / np.float16(255), arguments.steps)
+    prune(network, inputs, arguments.weights, arguments.pruning_steps)
+    np.savez_compressed(arguments.out, **quantised(network, inputs[:500]))
 
 
 if __name__ == "__main__":

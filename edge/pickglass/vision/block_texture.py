@@ -26,6 +26,4 @@ def block_texture(image: NDArray[np.uint8]) -> BlockTexture:
     block = LEAST_BLOCK
     while max(height, width) > MOST_BLOCKS * block and min(height, width) >= 2 * LEAST_BLOCKS * block:
         block *= 2
-    grey, roughness = np.empty((2, -(-height // block), -(-width // block)), np.uint8)
-    survey(image.reshape(height, -1), image.size // (height * width), block, grey, roughness)
-    return BlockTexture(block, grey, roughness)
+    return BlockTexture(block, *survey(image.reshape(height, -1), image.size // (height * width), block))

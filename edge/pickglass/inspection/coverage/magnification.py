@@ -38,73 +38,66 @@ def spectrum(image: Image, region: Image | None, side: int) -> Spectrum:
     if region is not None:
         left, top, columns, rows = cv2.boundingRect(region)
         y, x = height * (top + rows / 2) / region.shape[0], width * (left + columns / 2) / region.shape[1]
-    top, left = (min(max(int(at) - side // 2, 0), length - side) for at, length in ((y, height), (x, width)))
+    top, left = min(max(int(y) - side // 2, 0), height - side), min(max(int(x) - side // 2, 0), width - side)
     window, radii, bands = _tables(side)
-    patch, powers = np.empty((side, side), np.float32), np.zeros(bands.shape[1], np.float32)
-    radial_spectrum.taper(as_grey(image[top : top + side, left : left + side]), window, patch)
-    radial_spectrum.sum_squares(cv2.dft(patch, patch), radii, powers)
-    return tuple((LOG_UNIT * np.log(bands @ powers + 1)).astype(int).tolist())
+    patch = radial_spectrum.taper(as_grey(image[top : top + side, left : left + side]), window)
+    cv2.dft(patch, patch)
+    return radial_spectrum.log_powers(patch, radii, bands, LOG_UNIT)
 
 
 class Matcher:
     """Compares spectra with the taught ones. Gain and slope do not count, so neither do light and slight defocus."""
 
     def __init__(self, taught: Sequence[Spectrum]) -> None:
-        exemplars = np.array(taught, np.float32) / LOG_UNIT
+        exemplars = np.array(taught) / LOG_UNIT
         # [unshifted or shifted, shift, exemplar, band]. Both are compared over the bands that the shift leaves.
         placed = np.array([[exemplars] * len(SHIFTS), [np.roll(exemplars, shift, 1) for shift in SHIFTS]])
-        self._exemplars = placed @ _DETREND
-        self._squares = np.square(self._exemplars).sum(axis=-1)
+        self._squares = np.square(placed @ _DETREND).sum(axis=-1).astype(np.float32)
+        self._exemplars = np.ascontiguousarray((exemplars - exemplars.mean(axis=1, keepdims=True)).T, np.float32)
 
     def compare(self, own: Spectrum) -> tuple[float, float]:
         """How many times closer the nearest taught spectrum is after the best shift than without one, and how far.
 
         The distance is the RMS log power by which it differs, at the taught scale or at any other.
         """
-        distances = self._distances(own)
-        return _ratio(distances), _least(distances)
+        return _scores(self._distances(own))
 
     def held_out_mismatch(self, own: Spectrum) -> float:
         """For a taught spectrum, without its nearest neighbours: a set of many cloths then expects new ones."""
         distances = self._distances(own)
         nearest = np.argsort(distances[0].sum(axis=0), kind="stable")
-        return _ratio(distances[..., nearest[1 + int(NEIGHBOURS_LEFT_OUT * len(nearest)) :]])
+        return _scores(distances[..., nearest[1 + int(NEIGHBOURS_LEFT_OUT * len(nearest)) :]])[0]
 
     def held_out_distance(self, own: Spectrum) -> float:
         """For a taught spectrum, without itself."""
         distances = self._distances(own)
-        return _least(np.delete(distances, distances[0, 0].argmin(), -1))
+        return _scores(np.delete(distances, distances[0, 0].argmin(), -1))[1]
 
     def _distances(self, own: Spectrum) -> Floats:
-        flat = (np.array(own, np.float32) / LOG_UNIT) @ _DETREND
-        return self._squares - 2 * (self._exemplars @ flat[..., None])[..., 0] + np.square(flat).sum(axis=1)[:, None]
+        return radial_spectrum.distances(own, LOG_UNIT, self._exemplars, self._squares, _SHIFTS)
 
 
-def _ratio(distances: Floats) -> float:
-    unshifted, shifted = distances.min(axis=-1) + NOISE_FLOOR**2
-    return round(float((unshifted / shifted).max()) ** 0.5, 3)
+def _scores(distances: Floats) -> tuple[float, float]:
+    ratio, unshifted, shifted = radial_spectrum.mismatch(distances, NOISE_FLOOR**2)
+    return round(ratio**0.5, 3), round(max(min(unshifted[_WIDEST], SHIFTED_FACTOR * shifted), 0.0) ** 0.5, 3)
 
 
-def _least(distances: Floats) -> float:
-    unshifted, shifted = distances[0, _WIDEST].min(), distances[1].min()
-    return round(max(float(min(unshifted, SHIFTED_FACTOR * shifted)), 0.0) ** 0.5, 3)
-
-
-def _detrending(shift: int) -> Floats:
+def _detrending(shift: int) -> NDArray[np.float64]:
     """The projection that keeps the bands which a shift leaves, less their straight line, scaled to give an RMS."""
     kept = np.arange(max(shift, 0), BANDS + min(shift, 0))
     line = np.vander(kept, 2)
-    projection = np.zeros((BANDS, BANDS), np.float32)
+    projection = np.zeros((BANDS, BANDS))
     projection[np.ix_(kept, kept)] = (np.eye(len(kept)) - line @ np.linalg.pinv(line)) / len(kept) ** 0.5
     return projection
 
 
 _DETREND = np.array([_detrending(shift) for shift in SHIFTS])
+_SHIFTS = np.array(SHIFTS, np.int32)
 
 
 @lru_cache
 def _tables(side: int) -> tuple[Floats, NDArray[np.uint8], Floats]:
-    """The sine window, the half-cycle ring of each term of OpenCV's packed (CCS) transform, and each band's rings."""
+    """The sine window, the half-cycle ring of each term of OpenCV's packed (CCS) transform, and each ring's bands."""
     window = np.sin(np.pi * np.arange(1, side + 1) / (side + 1)).astype(np.float32)
     places = np.arange(side)
     packed = (places + 1) // 2
@@ -115,4 +108,4 @@ def _tables(side: int) -> tuple[Floats, NDArray[np.uint8], Floats]:
     centres = 2 * side * HIGHEST_FREQUENCY * 2 ** (-np.arange(BANDS)[:, None] / BANDS_PER_OCTAVE)
     widths = np.maximum(centres * 0.4 / BANDS_PER_OCTAVE, 1)
     weights = np.exp(-0.5 * np.minimum(((np.arange(len(counts)) - centres) / widths) ** 2, 50))
-    return window, radii, (weights / (weights @ counts)[:, None]).astype(np.float32)
+    return window, radii, np.ascontiguousarray(weights.T / (weights @ counts), np.float32)

@@ -1,17 +1,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-FILTER_BLOCK: int
-TAP_BLOCK: int
 MAX_ACTIVATION: int
+INPUT_GAIN: int
+BLOCK: int
 
-def convolve(
-    padded: NDArray[np.int16],
+def run(
+    inputs: NDArray[np.int16],
+    spans: NDArray[np.int32],
+    layers: NDArray[np.int32],
+    filters: NDArray[np.int32],
+    taps: NDArray[np.int32],
     weights: NDArray[np.int16],
-    biases: NDArray[np.int32],
-    size: int,
-    stride: int,
-    dilation: int,
-    shift: int,
+    table: NDArray[np.int16],
     out: NDArray[np.int16],
 ) -> None: ...

@@ -10,6 +10,7 @@ def respond(
     spans: NDArray[np.int32],
     spacing: int,
     templates: NDArray[np.int16],
-    counted: NDArray[np.uint8],
-    out: NDArray[np.int16],
-) -> None: ...
+    likely: NDArray[np.int16],
+    least: int,
+) -> NDArray[np.int16]: ...
+def confirm(likely: NDArray[np.int16], certain: int, most: int, matches: NDArray[np.int16]) -> None: ...

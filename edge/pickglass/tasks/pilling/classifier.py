@@ -3,6 +3,7 @@
 All is in fixed point. ext/pilling/t2fcmac.pyx gives the layout of a network.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class T2fcmacEnsemble(NamedTuple):
     def predict(self, features: Ints) -> Ints:
         """The fused grade of each picture, in Q12."""
         return choquet_integral(self.predict_each(features), self.measure)
+
+    def predict_one(self, features: Sequence[Sequence[int]]) -> int:
+        """The same for one picture, from features shaped (member, feature)."""
+        return t2fcmac.grade(features, *self)
 
 
 def choquet_integral(grades: Ints, measure: Ints) -> Ints:

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from pickglass.io.pictures import Image
-from pickglass.kernels.pilling.pill_maps import PAD
+from pickglass.kernels.pilling.pill_maps import PAD, local_contrast
 from pickglass.tasks.pilling.detectors import Cue, PillDetector
-from pickglass.tasks.pilling.features import local_contrast
 from pickglass.tasks.pilling.pyramid import ClothPyramid, PyramidLevel
 
 PILL_COLOUR = (0, 255, 255)  # BGR

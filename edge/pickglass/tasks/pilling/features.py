@@ -15,7 +15,7 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.pilling import log_features, matched_filter, pill_maps, pyramid
 from pickglass.tasks.pilling.detectors import Cell, Cue, PillDetector, PillStatistics
 from pickglass.tasks.pilling.network import CERTAIN, pill_probability
-from pickglass.tasks.pilling.pyramid import ClothPyramid, Plane, PyramidLevel, blur
+from pickglass.tasks.pilling.pyramid import ClothPyramid, PyramidLevel
 from pickglass.tasks.pilling.settings import Template
 
 ResponseMap = NDArray[np.int16]
@@ -43,14 +43,12 @@ class ResponseFeatures:
 
     def __init__(self, pyramid: ClothPyramid, templates: Templates | None = None) -> None:
         self.pyramid, self._templates = pyramid, templates or {}
-        self._maps: dict[PillDetector, ResponseMap] = {}
-        self._sharp: dict[int, ResponseMap] = {}
+        self._maps: dict[tuple[Cue, Cell, int], ResponseMap] = {}
 
     def measure(self, detector: PillDetector, thresholds: tuple[int, ...]) -> PillStatistics:
         """The four features at each threshold."""
         ramps, spans = soft_thresholds(thresholds), self.pyramid.level(detector.cell).spans
-        sums = np.zeros(len(ramps), np.int64)
-        cells, sampled = pill_maps.ramp_sums(self.response(detector), spans, ramps, sums)
+        sums, cells, sampled = pill_maps.ramp_sums(self.response(detector), spans, ramps)
         return PillStatistics(log_features.from_ramp_sums(sums, ramps, cells or 1, sampled or 1), cells or 1)
 
     def pill_mask(self, detector: PillDetector, threshold: int) -> Image:
@@ -60,76 +58,43 @@ class ResponseFeatures:
 
     def response(self, detector: PillDetector) -> ResponseMap:
         """How much each cell looks like a pill, with a border of `pill_maps.PAD` cells."""
-        if detector not in self._maps:
-            self._maps[detector] = self._compute_response(detector)
-        return self._maps[detector]
+        return self._map(detector.cue, detector.cell, detector.passes)
 
     def tapped(self, cell: Cell, spacing: int) -> ResponseMap:
         """The contrast that the matched filter reads. Taps two cells apart need it blurred."""
-        if spacing == 2:
-            return self.response(PillDetector("highlight", cell, 1))
-        if cell not in self._sharp:
-            level = self.pyramid.level(cell)
-            self._sharp[cell] = local_contrast(level.sharp, level.spans)
-        return self._sharp[cell]
+        return self._map("highlight", cell, spacing - 1)
 
-    def _match(self, detector: PillDetector, likely: NDArray[np.bool_] | None = None) -> ResponseMap:
-        """The matched filter's response. The side of the light is told from the `likely` cells, or else from all."""
-        contrast, spans = self.tapped(detector.cell, detector.passes), self.pyramid.level(detector.cell).spans
-        parts = template_parts(self._templates[detector.cell, detector.passes], detector.cue == "dipole")
-        counted = np.ones(contrast.shape, np.uint8) if likely is None else likely.view(np.uint8)
-        out = np.zeros(contrast.shape, np.int16)
-        matched_filter.respond(contrast, spans, detector.passes, parts, counted, out)
-        return out
+    def _map(self, cue: Cue, cell: Cell, passes: int) -> ResponseMap:
+        key = cue, cell, passes
+        if key not in self._maps:
+            self._maps[key] = self._compute_map(cue, cell, passes)
+        return self._maps[key]
 
-    def _compute_response(self, detector: PillDetector) -> ResponseMap:
-        fine, _, smooth, spans = level = self.pyramid.level(detector.cell)
-
-        def response(cue: Cue) -> ResponseMap:
-            return self.response(PillDetector(cue, detector.cell, detector.passes))
-
-        if detector.cue in ("matched", "dipole"):
-            return self._match(detector)
-        if detector.cue == "network":
-            inner = slice(pill_maps.PAD, -pill_maps.PAD)
-            probability = pill_probability(network_inputs(level)[inner, inner])
-            columns = np.arange(probability.shape[1])
-            return np.pad(probability * ((spans[:, :1] <= columns) & (columns < spans[:, 1:])), pill_maps.PAD)
-        if detector.cue == "confirmed":
-            # The geometric mean of the two. A square root rounds alike on every CPU.
-            product = response("network") * np.clip(
-                self._match(detector, response("network") > LIKELY), 0, MAX_MATCH
-            ).astype(np.float32)
-            return np.sqrt(product * np.float32(matched_filter.TYPICAL / CERTAIN)).astype(np.int16)
-        if detector.cue == "highlight":
-            return local_contrast(self.pyramid.low_pass(detector.cell, detector.passes), spans)
-        if detector.cue == "shadow":
-            return -response("highlight")
-        if detector.cue == "weave":
+    def _compute_map(self, cue: Cue, cell: Cell, passes: int) -> ResponseMap:
+        fine, _, smooth, spans = level = self.pyramid.level(cell)
+        if cue == "highlight":
+            return pill_maps.local_contrast(self.pyramid.low_pass(cell, passes), spans)
+        if cue == "shadow":
+            return -self._map("highlight", cell, passes)
+        if cue == "half-weave":
+            return pill_maps.weave_residual(self._map("highlight", cell, passes), spans)
+        if cue == "weave":
             # half-weave is prediction / 2 - contrast, so this sum is prediction - contrast.
-            out = response("half-weave") + response("highlight")
-            return np.add(out, response("half-weave"), out)
-        out = np.zeros(response("highlight").shape, np.int16)
-        if detector.cue == "half-weave":
-            pill_maps.weave_residual(response("highlight"), spans, out)
-        else:
-            roughness = np.empty_like(smooth)
-            pyramid.roughness(fine, smooth, roughness)
-            pill_maps.body_response(response("half-weave"), local_contrast(blur(blur(roughness)), spans), spans, out)
+            out = self._map("half-weave", cell, passes) + self._map("highlight", cell, passes)
+            return np.add(out, self._map("half-weave", cell, passes), out)
+        if cue == "body":
+            roughness = pill_maps.local_contrast(pyramid.blur(pyramid.blur(pyramid.roughness(fine, smooth))), spans)
+            return pill_maps.body_response(self._map("half-weave", cell, passes), roughness, spans)
+        if cue == "network":
+            return pill_probability(network_inputs(level), spans)
+        contrast, parts = self.tapped(cell, passes), template_parts(self._templates[cell, passes], cue == "dipole")
+        if cue != "confirmed":
+            return matched_filter.respond(contrast, spans, passes, parts, contrast, -2 * FULL_CONTRAST)
+        # The side of the light is told from the cells that the network finds likely.
+        likely = self._map("network", cell, passes)
+        out = matched_filter.respond(contrast, spans, passes, parts, likely, LIKELY)
+        matched_filter.confirm(likely, CERTAIN, MAX_MATCH, out)
         return out
-
-
-def local_contrast(plane: Plane, spans: NDArray[np.int32]) -> ResponseMap:
-    """The plane over its local mean (sigma about 4.5 cells), less one, out of FULL_CONTRAST.
-
-    The mean is a normalised convolution over the cloth alone, so the background leaves no halo.
-    """
-    height, width = plane.shape
-    means, weights = np.empty((2, -(-height // pill_maps.TILE), -(-width // pill_maps.TILE)), np.uint16)
-    pill_maps.tile_means(plane, spans, means, weights)
-    out = np.zeros((height + 2 * pill_maps.PAD, width + 2 * pill_maps.PAD), np.int16)
-    pill_maps.local_contrast(plane, blur(means), blur(weights), spans, out)
-    return out
 
 
 @lru_cache(maxsize=64)
@@ -167,11 +132,14 @@ def _ramp_middle(threshold: int) -> int:
 
 
 def network_inputs(level: PyramidLevel) -> ResponseMap:
-    """Shaped (row, column, channel): the contrast of each cell, that less the weave, and the contrast of roughness."""
+    """Shaped (channel, row, column): the contrast of each cell, that less the weave, and the contrast of roughness."""
     fine, sharp, smooth, spans = level
-    contrast, roughness = local_contrast(sharp, spans), np.empty_like(sharp)
-    residual = np.zeros_like(contrast)
-    pill_maps.weave_residual(contrast, spans, residual)
-    pyramid.roughness(fine, sharp, roughness)
-    roughness = roughness // 2 + smooth // ROUGHNESS_FLOOR + 2
-    return np.stack([contrast, 2 * residual + contrast, local_contrast(roughness, spans)], -1)
+    out = np.empty((3, len(sharp) + 2 * pill_maps.PAD, sharp.shape[1] + 2 * pill_maps.PAD), np.int16)
+    out[0] = pill_maps.local_contrast(sharp, spans)
+    np.multiply(pill_maps.weave_residual(out[0], spans), 2, out[1])
+    out[1] += out[0]
+    roughness = pyramid.roughness(fine, sharp)
+    roughness //= 2
+    roughness += smooth // ROUGHNESS_FLOOR + 2
+    out[2] = pill_maps.local_contrast(roughness, spans)
+    return out

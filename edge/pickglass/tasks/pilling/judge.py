@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec import structs
-from numpy.typing import ArrayLike
 
 from pickglass.codes import Reason
 from pickglass.finding import Finding, invalid, reason_of, reviewed
@@ -107,10 +105,10 @@ class PillingJudge:
         clean, cells = [member.clean for member in settings.members], (features.cloth_cells, reference.cloth_cells)
         scatter = unrubbed.count_scatter(reference.pilling[0][PILL_COUNT], clean[0][PILL_COUNT], cells)
         left, *extremes = (
-            unrubbed.subtracted(features.pilling, reference.pilling, clean, share)
+            unrubbed.subtracted(features.pilling, reference.pilling, clean, share).tolist()
             for share in (1, max(0, 1 - scatter), 1 + scatter)
         )
-        score, novelty = self._score(left), self._novelty(features._replace(pilling=left.tolist()))
+        score, novelty = self._score(left), self._novelty(features._replace(pilling=left))
         if not unrubbed.is_same_cloth(features.texture, reference.texture):
             novelty = OTHER_REFERENCE
         finding = grade_finding(score, half_width, self.labels, novelty, list(map(self._score, extremes)))
@@ -164,8 +162,8 @@ class PillingJudge:
         pilling = [own.features[0].tolist() for own in statistics]
         return PillingFeatures(pilling, extractor.pyramid.texture(first.detector.cell), counted.cloth_cells), counted
 
-    def _score(self, pilling: ArrayLike) -> float:
-        return round(int(self.ensemble.predict(np.array(pilling, np.int32)[..., None])[0]) / ONE_GRADE, 3)
+    def _score(self, pilling: Sequence[Sequence[int]]) -> float:
+        return round(self.ensemble.predict_one(pilling) / ONE_GRADE, 3)
 
     def _novelty(self, features: PillingFeatures) -> Reason | None:
         if not _within(features.texture, self.settings.texture_ranges):

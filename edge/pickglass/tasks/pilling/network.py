@@ -1,63 +1,91 @@
-"""The pill network: a small fully convolutional network that marks the middle of each pill on any cloth.
+"""The pill network: a small, pruned, fully convolutional network that marks the middle of each pill on any cloth.
 
 It learnt from rendered specimens alone (tools/pill_network), and runs in integers. Stored models depend on its weights,
 so other weights need another cue.
 """
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.pilling.convolution import MAX_ACTIVATION, convolve
+from pickglass.kernels.pilling import convolution
+from pickglass.kernels.pilling.pill_maps import PAD
 
-Maps = NDArray[np.int16]  # (row, column, channel)
+Shorts = NDArray[np.int16]
+Ints = NDArray[np.int32]
 
-
-class Layer(NamedTuple):
-    """The shape of a convolution, which a ReLU follows."""
-
-    filters: int
-    size: int
-    stride: int = 1
-    dilation: int = 1
-
-    @property
-    def padding(self) -> int:
-        """On each side, so that the output has the input's size over the stride."""
-        return (self.dilation * (self.size - 1) + 1 - self.stride) // 2
-
-
-INPUTS = 3
-# It works on blocks of 2x2 cells, and sees 34 cells each way. The last layer gives a logit for each cell of a block.
-LAYERS = (Layer(32, 6, 2), Layer(32, 3), Layer(32, 3, 1, 2), Layer(32, 3, 1, 3), Layer(16, 3), Layer(4, 1))
-LOGIT_ONE, LOGIT_ZERO = 128, 2048  # how the last layer writes a logit
+LOGIT_ONE, LOGIT_ZERO, MAX_LOGIT = 128, 2048, 4095  # how the last layer writes a logit
 CERTAIN = 640  # the response to a probability of 1, which is above every threshold that training tries
 WEIGHTS_FILE = "network.npz"
 
 
-def pill_probability(inputs: Maps) -> NDArray[np.int16]:
-    """For each cell, how surely it is the middle of a pill, from 0 to CERTAIN."""
-    height, width = inputs.shape[:2]
-    rows, columns, first = -(-height // 2), -(-width // 2), LAYERS[0].padding
-    maps = np.pad(inputs, ((first, first + height % 2), (first, first + width % 2), (0, 0)))
-    stored = _weights()
-    for k, (filters, size, stride, dilation) in enumerate(LAYERS):
-        pad = LAYERS[k + 1].padding if k + 1 < len(LAYERS) else 0
-        out = np.zeros((rows + 2 * pad, columns + 2 * pad, filters), np.int16)
-        inner, shift = out[pad : pad + rows, pad : pad + columns], int(stored["shifts"][k])
-        convolve(maps, stored[f"weights{k}"], stored[f"biases{k}"], size, stride, dilation, shift, inner)
-        maps = out
-    logits = maps.reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
-    return _SIGMOID.take(logits[:height, :width])
+class Layer(NamedTuple):
+    """A convolution over blocks of 2x2 cells. Each sum is clipped to 0 to its ceiling, and multiplied by its gain."""
+
+    weights: Shorts  # (filter, channel, row, column), in Q16
+    biases: Ints
+    gains: Ints
+    ceilings: Ints
+    dilation: int
+
+
+class TapTables(NamedTuple):
+    """The weights that are not zero, as `convolution.run` takes them."""
+
+    layers: Ints
+    filters: Ints
+    taps: Ints
+    weights: Shorts
+
+
+def pill_probability(inputs: Shorts, spans: Ints) -> Shorts:
+    """How surely each cell of the cloth is the middle of a pill, from 0 to CERTAIN.
+
+    `inputs` is shaped (channel, row, column). It and the result have a border of PAD cells.
+    """
+    out, inner = np.zeros(inputs.shape[1:], np.int16), slice(PAD, -PAD)
+    convolution.run(inputs[:, inner, inner], spans, *_shipped(), _SIGMOID, out[inner, inner])
+    return out
+
+
+def stored_layers() -> list[Layer]:
+    """Those that ship."""
+    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file:
+        stored = dict(np.load(file))
+    return [
+        Layer(stored[f"weights{k}"], stored[f"biases{k}"], stored[f"gains{k}"], stored[f"ceilings{k}"], dilation)
+        for k, dilation in enumerate(stored["dilations"].tolist())
+    ]
+
+
+def tap_tables(network: Sequence[Layer]) -> TapTables:
+    """Lists each filter's weights that are not zero, and a zero to close them."""
+    layers: list[tuple[int, int, int]] = []
+    filters: list[tuple[int, ...]] = []
+    taps: list[list[int]] = []
+    first_channel = 0
+    for weights, biases, gains, ceilings, dilation in network:
+        count, channels, size, _ = weights.shape
+        layers.append((len(filters), count, size // 2 * dilation))
+        for own, *constants in zip(weights, biases, gains, ceilings, strict=True):
+            filters.append((len(taps), *constants))
+            channel, row, column = np.nonzero(own)
+            offsets = dilation * (row - size // 2), dilation * (column - size // 2)
+            taps += [*np.transpose([first_channel + channel, *offsets, own[own != 0]]).tolist(), [0, 0, 0, 0]]
+        first_channel += channels
+    table = np.array(taps, np.int32)
+    return TapTables(
+        np.array(layers, np.int32), np.array(filters, np.int32), table[:, :3].copy(), table[:, 3].astype(np.int16)
+    )
 
 
 @cache
-def _weights() -> dict[str, NDArray[Any]]:
-    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file:
-        return dict(np.load(file))
+def _shipped() -> TapTables:
+    return tap_tables(stored_layers())
 
 
-_SIGMOID = np.rint(CERTAIN / (1 + np.exp((LOGIT_ZERO - np.arange(MAX_ACTIVATION + 1)) / LOGIT_ONE))).astype(np.int16)
+_SIGMOID = np.rint(CERTAIN / (1 + np.exp((LOGIT_ZERO - np.arange(MAX_LOGIT + 1)) / LOGIT_ONE))).astype(np.int16)

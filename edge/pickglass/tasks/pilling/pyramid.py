@@ -42,26 +42,21 @@ class ClothPyramid:
     def level(self, cell: int) -> PyramidLevel:
         """The cloth downsampled to cells of `cell` px, a power of two."""
         if cell not in self._levels:
-            fine = as_grey(self._crop) if cell == 2 else self._crop
-            for _ in range(cell.bit_length() - 2):
-                fine, finer = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint8), fine
-                (pyramid.pool if finer.ndim == 2 else pyramid.pool_colour)(finer, fine)
-            sharp = np.empty((fine.shape[0] // 2, fine.shape[1] // 2), np.uint16)
-            pyramid.downsample(fine, sharp)
-            per_block = self.cloth.block // cell
-            spans = np.minimum(self.cloth.spans * per_block, sharp.shape[1]).repeat(per_block, 0)[: len(sharp)]
-            self._levels[cell] = PyramidLevel(fine, sharp, blur(sharp), spans)
+            crop = self._crop
+            fine = as_grey(crop) if cell == 2 else pyramid.pool(crop if crop.ndim == 3 else crop[..., None], cell.bit_length() - 2)
+            sharp, smooth = pyramid.downsample(fine)
+            spans = pyramid.cell_spans(self.cloth.spans, self.cloth.block // cell, *sharp.shape)
+            self._levels[cell] = PyramidLevel(fine, sharp, smooth, spans)
         return self._levels[cell]
 
     def low_pass(self, cell: int, passes: int) -> Plane:
-        """The level of `cell` px, blurred once or twice."""
-        smooth = self.level(cell).smooth
-        return smooth if passes == 1 else blur(smooth)
+        """The level of `cell` px, blurred up to twice."""
+        _, sharp, smooth, _ = self.level(cell)
+        return pyramid.blur(smooth) if passes == 2 else smooth if passes else sharp
 
     def texture(self, cell: int) -> list[int]:
         """Features of the cloth (log2, Q10): its shade, the contrast of yarn and of stitches, and their ratio."""
-        sums = pyramid.texture_sums(*self.level(cell))
-        cells, grey, yarn, stitch = (log_features.log2(total + 1) for total in sums)
+        cells, grey, yarn, stitch = [log_features.log2(total + 1) for total in pyramid.texture_sums(*self.level(cell))]
         return [grey - cells, yarn - grey, stitch - grey, yarn - stitch]
 
 
@@ -69,10 +64,3 @@ def cloth_pyramid(frames: Sequence[Image], is_unsegmented: bool) -> ClothPyramid
     """Of one frame, or of the relief in a frame under each of several lamps. None if there is too little cloth."""
     cloth = whole_picture(frames[0]) if is_unsegmented else find_cloth(frames[0])
     return cloth and ClothPyramid(relief_picture(frames) if len(frames) > 1 else frames[0], cloth)
-
-
-def blur(plane: Plane) -> Plane:
-    """A binomial blur with a sigma of one cell."""
-    out = np.empty_like(plane)
-    pyramid.blur(plane, out)
-    return out

@@ -24,10 +24,13 @@ SLOW_PENALTY = 0.12  # grades of error by which a slow detector has to beat a qu
 # Beyond so many cells, a finer scale has to beat the next coarser by this many grades over the root of the specimens.
 QUICK_CELLS, FINER_LUCK = 21_000, 0.5
 COARSER_LUCK = 0.15  # likewise for each octave coarser than the taught pills, where dents and creases are seen too
-# The network takes 50 times as long as another cue. For a single article it has to beat them by this many grades, plus
+# The network takes ten times as long as another cue. For a single article it has to beat them by this many grades, plus
 # this many over the root of the specimens, since among few a lead may be luck. For many cloths, they have to beat it.
 NETWORK_PENALTY, NETWORK_LUCK = 0.02, 0.35
 SLOW_NETWORK_CELLS = 60_000
+# A detector whose error, plus this luck over the root of the specimens, is below so many grades gets next to every
+# grade right. For a single article it then needs neither the network nor companions.
+SUFFICIENT_ERROR, SUFFICIENT_LUCK = 0.1, 0.5
 # The network's thresholds mean the same on any cloth. These suit the training halves best, and one that is an octave
 # away has to beat them by so many grades over the root of the specimens.
 USUAL_THRESHOLDS, THRESHOLD_LUCK = {"network": 360, "confirmed": 180}, 0.4
@@ -88,6 +91,10 @@ def select_detectors(
         return candidate.error + slowness + luck / targets.specimens**0.5
 
     candidates.sort(key=penalised_error)
+    quick = next(candidate for candidate in candidates if table.detectors[candidate.detector].cue not in NETWORK_CUES)
+    is_sufficient = quick.error + SUFFICIENT_LUCK / targets.specimens**0.5 < SUFFICIENT_ERROR
+    if is_sufficient and not is_general and table.detectors[quick.detector].cue not in (*TEMPLATE_CUES, "body"):
+        return [quick]
     best = [candidate for candidate in candidates if goes_with(candidate, candidates[0])][:count]
     # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
     return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")

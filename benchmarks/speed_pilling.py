@@ -1,5 +1,6 @@
 """Pilling against OpenCV's own pipeline, the paper's FFT steps, pyit2fls and a NumPy fitness."""
 
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -25,6 +26,7 @@ from pickglass.training.data.datasets import read_dataset
 from tests.reference import pilling as reference
 
 SQUARE = np.ones((3, 3), np.uint8)
+FRAMES = 10  # that take turns
 WIDE = Fabric(pitch=12, pill_radius=9)  # a 1920x1080 frame of about 20 cm
 
 
@@ -44,26 +46,37 @@ def taught(data, method="default"):
     return teach("pilling", read_dataset(data, Grades), method=method).model
 
 
+def changing(run, frames):
+    """A call takes the next frame, so that none is still in the nearest caches, as with a camera."""
+    turns = itertools.cycle(frames)
+    return lambda: run(next(turns))
+
+
 def inspection(folder):
-    def compare(path, model, image, target=""):
-        versus(path, lambda: model.inspect(image), lambda: opencv(image), target)
+    def compare(path, model, frames, target=""):
+        versus(path, changing(model.inspect, frames), changing(opencv, frames), target)
+
+    def small_pills(size):
+        return [as_grey(draw_knit(1000 + k, k % 5 + 1, size=size)) for k in range(FRAMES)]
 
     if discs := data_set("pilling/discs"):
-        model, disc = taught(discs / "labels.csv"), read_picture(discs / "IMG_0821.jpg")
-        compare("real disc 1584x1056, grey", model, as_grey(disc), "5x")
-        compare("real disc 1584x1056, BGR", model, disc, "4x")
+        model, frames = taught(discs / "labels.csv"), [read_picture(path) for path in sorted(discs.glob("*.jpg"))]
+        compare("real discs 1584x1056, grey", model, list(map(as_grey, frames)), "10x")
+        compare("real discs 1584x1056, BGR", model, frames, "7x")
     grades = [1, 2, 3, 4, 5] * 2
     data = write_knits(folder / "wide", ((g, draw_knit(k, g, WIDE, size=(1920, 1080))) for k, g in enumerate(grades)))
-    model, frame = taught(data), draw_knit(99, 3, WIDE, size=(1920, 1080))
-    grey = as_grey(frame)
-    compare("cloth filling 1920x1080, grey", model, grey, "5x")
-    compare("cloth filling 1920x1080, BGR", model, frame, "4x")
-    compare("the same, padded rows", model, np.pad(grey, ((0, 0), (0, 64)))[:, :1920])
-    compare("the same, 4000x3000", model, np.tile(grey, (3, 3))[:3000, :4000].copy())
-    compare("noise, 1920x1080", model, np.random.default_rng(0).integers(0, 256, grey.shape, np.uint8))
-    compare("checkerboard, 1920x1080", model, (np.indices(grey.shape) // 12).sum(0).astype(np.uint8) % 2 * 200)
-    paper = taught(data, "paper")
-    versus("`--method paper`, against the FFT steps", lambda: paper.inspect(grey), lambda: fft_steps(grey), "30x")
+    model, frames = taught(data), [draw_knit(100 + k, k % 5 + 1, WIDE, size=(1920, 1080)) for k in range(FRAMES)]
+    greys = list(map(as_grey, frames))
+    compare("cloth filling 1920x1080, grey", model, greys, "10x")
+    compare("cloth filling 1920x1080, BGR", model, frames, "7x")
+    compare("the same, padded rows", model, [np.pad(grey, ((0, 0), (0, 64)))[:, :1920] for grey in greys])
+    compare("the same, 1283x719", model, [grey[:719, :1283].copy() for grey in greys])
+    compare("the same, 4000x3000", model, [np.tile(grey, (3, 3))[:3000, :4000].copy() for grey in greys])
+    compare("noise, 1920x1080", model, list(np.random.default_rng(0).integers(0, 256, (FRAMES, 1080, 1920), np.uint8)))
+    squares = [((np.indices((1080, 1920)) + k) // 12).sum(0).astype(np.uint8) % 2 * 200 for k in range(FRAMES)]
+    compare("checkerboard, 1920x1080", model, squares)
+    paper = changing(taught(data, "paper").inspect, greys)
+    versus("`--method paper`, against the FFT steps", paper, changing(fft_steps, greys), "30x")
 
     data = write_knits(
         folder / "fine", ((k % 5 + 1, draw_knit(k, k % 5 + 1, light=varied_light(k))) for k in range(320))
@@ -71,13 +84,13 @@ def inspection(folder):
     start = time.perf_counter()
     model = taught(data)
     row("training on 320 pictures of 288 px, all cores", duration(time.perf_counter() - start), "", "", "about 10 s")
-    for size in (64, 64), (288, 288), (1920, 1080):
-        compare(f"pills of 8 px, {size[0]}x{size[1]}", model, as_grey(draw_knit(999, 3, size=size)))
     articles = pilling_sets.drawn(["jersey", "rib", "twill"])
-    model = taught(pilling_sets.write_set(folder / "articles", range(15), articles))
-    for size in (288, 288), (1920, 1080):
-        compare(f"the pill network, pills of 8 px, {size[0]}x{size[1]}", model, as_grey(draw_knit(999, 3, size=size)))
-    return grey
+    general = taught(pilling_sets.write_set(folder / "articles", range(15), articles))
+    for size, target in {(64, 64): "1x", (288, 288): "3x", (641, 479): "", (1920, 1080): "5x"}.items():
+        frames = small_pills(size)
+        compare(f"pills of 8 px, {size[0]}x{size[1]}", model, frames, target)
+        compare("the same, by the pill network", general, frames, target)
+    return greys[2]
 
 
 def classifier():
@@ -133,20 +146,19 @@ def classifier():
 
 def kernels(grey):
     extractor = features.ResponseFeatures(ClothPyramid(grey, find_cloth(grey)))
-    fine, sharp, smooth, spans = extractor.pyramid.level(4)
-    contrast, out = extractor.response(PillDetector("highlight", 4, 1)), np.empty_like(sharp)
-    scratch, other, ramps = contrast.copy(), contrast.copy(), features.soft_thresholds((150,))
+    fine, _, smooth, spans = extractor.pyramid.level(4)
+    contrast = extractor.response(PillDetector("highlight", 4, 1))
+    other, ramps = contrast.copy(), features.soft_thresholds((150,))
     steps = {
         "read the frame once": grey.max,
         "find the cloth": lambda: find_cloth(grey),
-        "pool": lambda: pyramid.pool(grey, fine),
-        "halve": lambda: pyramid.downsample(fine, sharp),
-        "blur": lambda: pyramid.blur(sharp, smooth),
-        "contrast": lambda: features.local_contrast(smooth, spans),
-        "against the weave": lambda: pill_maps.weave_residual(contrast, spans, scratch),
-        "roughness": lambda: pyramid.roughness(fine, smooth, out),
-        "beside a body": lambda: pill_maps.body_response(contrast, other, spans, scratch),
-        "tally": lambda: pill_maps.ramp_sums(contrast, spans, ramps, np.zeros(len(ramps), np.int64)),
+        "pool": lambda: pyramid.pool(grey[..., None], 1),
+        "halve and blur": lambda: pyramid.downsample(fine),
+        "contrast": lambda: pill_maps.local_contrast(smooth, spans),
+        "against the weave": lambda: pill_maps.weave_residual(contrast, spans),
+        "roughness": lambda: pyramid.roughness(fine, smooth),
+        "beside a body": lambda: pill_maps.body_response(contrast, other, spans),
+        "tally": lambda: pill_maps.ramp_sums(contrast, spans, ramps),
     }
     times = race(*steps.values())
     header("kernel, 1920x1080 in cells of 4 px", "time", "frame reads")

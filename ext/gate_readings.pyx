@@ -2,8 +2,11 @@
 
 Pixels are summed as integers. The few doubles per patch use only + - * / and sqrt, which every CPU rounds alike.
 """
-from libc.math cimport floor, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
+
+from memory cimport prefetch
+from readings cimport rounded
 from rows cimport hot, in_i16, in_u8, out_i16, out_i32
 
 cdef enum:
@@ -304,10 +307,6 @@ cdef inline double evenness(Tensor t) noexcept nogil:
     return sqrt(max(least(t), 0.0) / (least(t) + 2 * half_gap(t)))
 
 
-cdef inline double rounded(double value) noexcept nogil:
-    return floor(1000 * value + 0.5) / 1000
-
-
 def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region):
     """`rows` is at least PATCH_SIDE px each way, grey or interleaved BGR. `region` is None or not empty."""
     cdef Py_ssize_t channels = 3 if colour else 1, width = rows.shape[1] // channels, height = rows.shape[0]
@@ -315,13 +314,16 @@ def measure(const uint8_t[:, ::1] rows, bint colour, const uint8_t[:, :] region)
     cdef Places places
     cdef Patch[MOST_PATCHES] patches
     cdef Readings r
-    cdef int i
+    cdef int i, y
     with nogil:
         outline = place_patches(region, whole, width, height, &places)
         found = places.count > 0
         if not found:
             place_patches(region, True, width, height, &places)
         for i in range(places.count):
+            if i + 1 < places.count:
+                for y in range(places.y[i + 1], places.y[i + 1] + SIDE):
+                    prefetch(&rows[y, channels * places.x[i + 1]], channels * SIDE + 32)
             read_patch(&rows[places.y[i], channels * places.x[i]], rows.strides[0], colour, &patches[i])
         r = summarise(patches, &places, outline)
     return {

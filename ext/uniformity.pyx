@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from memory cimport scratch
+from readings cimport rounded
 from rows cimport hot, in_i32
 
 cdef enum:
@@ -122,8 +123,8 @@ def extremes(
     if found.smoothest == NONE:
         return 0.0, 1.0, 1.0, 1.0
     return (
-        found.bare_squares / <double>(rows * columns),
-        (usual + 1) / (found.smoothest / 4.0 + 1),
-        (usual + 1) / (as_float(found.softest) + 1),
-        max(<double>as_float(found.lightest), 1.0 / as_float(found.darkest)),
+        rounded(found.bare_squares / <double>(rows * columns)),
+        rounded((usual + 1) / (found.smoothest / 4.0 + 1)),
+        rounded((usual + 1) / (as_float(found.softest) + 1)),
+        rounded(max(<double>as_float(found.lightest), 1.0 / as_float(found.darkest))),
     )

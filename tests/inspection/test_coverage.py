@@ -269,3 +269,17 @@ def test_the_spectrum_is_that_of_numpys_transform(side):
     # The packed transform holds each pair of conjugate terms once.
     expected = [np.log(np.average(power, weights=own) / 2) for own in weights]
     assert np.array(magnification.spectrum(grey, None, side)) / 64 == pytest.approx(expected, abs=0.2)
+
+
+@given(st.integers(1, 20), st.integers(0, 99))
+def test_spectra_are_compared_as_by_plain_line_fits(count, seed):
+    own, *taught = np.random.default_rng(seed).normal(700, 40, (count + 1, 22)).astype(int)
+
+    def nearest(shift, moved):
+        kept = np.arange(max(shift, 0), 22 + min(shift, 0))
+        gaps = np.array([own[kept] - one[kept - moved] for one in taught]).T / 64
+        return np.polyfit(kept, gaps, 1, full=True)[1].min() / len(kept)
+
+    unshifted, shifted = (np.array([nearest(k, moved * k) for k in magnification.SHIFTS]) for moved in (0, 1))
+    expected = ((unshifted + 0.05**2) / (shifted + 0.05**2)).max(), min(nearest(-2, 0), 2 * shifted.min())
+    assert magnification.Matcher(taught).compare(tuple(own)) == pytest.approx(np.sqrt(expected), abs=1e-3)

@@ -49,10 +49,10 @@ def faultless(monkeypatch):
     def inspect(model, image):
         rows, columns = np.nonzero(image <= 1)
         if not len(rows):
-            return model._signed(Finding(verdict="pass"))
+            return model._inspector.signed(Finding(verdict="pass"))
         x, y = int(columns.min()), int(rows.min())
         region = Region(x=x, y=y, width=int(columns.max()) + 1 - x, height=int(rows.max()) + 1 - y)
-        return model._signed(Finding(verdict="fail", regions=[region]))
+        return model._inspector.signed(Finding(verdict="fail", regions=[region]))
 
     monkeypatch.setattr(Model, "inspect", inspect)
 

@@ -110,3 +110,6 @@ def test_no_feature_can_raise_the_grade_even_after_noisy_labels(seed):
     after = before + rng.integers(0, 1500, before.shape, np.int32) * (rng.random(before.shape) < 0.3)
     assert (ensemble.predict(after) - ensemble.predict(before)).max() <= 0.005 * ONE_GRADE
     assert np.ptp(ensemble.predict(before)) > ONE_GRADE
+    assert [ensemble.predict_one(own.tolist()) for own in before.transpose(2, 0, 1)] == ensemble.predict(
+        before
+    ).tolist()

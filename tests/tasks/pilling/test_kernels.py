@@ -3,19 +3,20 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.measure import label
 
 from pickglass.io.pictures import as_grey
-from pickglass.kernels.pilling import blobs, median, pill_maps, pyramid
+from pickglass.kernels.pilling import blobs, foreground, pill_maps, pyramid
 from pickglass.simulation.knit import draw_knit
 from pickglass.tasks.pilling.detectors import PillDetector
 from pickglass.tasks.pilling.features import ResponseFeatures
 from pickglass.tasks.pilling.paper.features import GlobalThresholdFeatures
 from pickglass.tasks.pilling.pyramid import ClothPyramid
 from pickglass.tasks.pilling.segmentation import find_cloth
+from tests.reference import segmentation
 from tests.reference.pilling import fft_low_pass
 
 seeds, sides = st.integers(0, 2**31), st.integers(8, 75)
@@ -24,12 +25,6 @@ INNER = (slice(pill_maps.PAD, -pill_maps.PAD),) * 2
 
 def crop(seed, *shape):
     return np.random.default_rng(seed).integers(0, 256, (shape[0] + 1, shape[1] + 3, *shape[2:]), np.uint8)[1:, 3:]
-
-
-def half_size(kernel, picture, dtype, *more):
-    out = np.empty((picture.shape[0] // 2, picture.shape[1] // 2), dtype)
-    kernel(picture, *more, out)
-    return out
 
 
 def block_sums(values):
@@ -46,28 +41,28 @@ def pyramid_of(image):
     return ClothPyramid(image, find_cloth(image))
 
 
-@given(seeds, sides, sides)
-def test_pooling_is_the_rounded_mean_of_equation_1(seed, height, width):
+@given(seeds, sides, st.integers(8, 300), st.integers(1, 3))
+def test_pooling_is_the_rounded_mean_of_equation_1(seed, height, width, times):
     bgr = crop(seed, height, width, 3)
-    assert abs(half_size(pyramid.pool_colour, bgr, np.uint8) - block_sums(bgr @ [0.114, 0.587, 0.299]) / 4).max() < 0.55
-    grey = crop(seed, height, width)
-    expected = (block_sums(grey.astype(int)) + 2) // 4
-    assert (half_size(pyramid.pool, grey, np.uint8) == expected).all()
-    assert (half_size(pyramid.pool_colour, np.dstack([grey] * 3), np.uint8) == expected).all()
+    assert abs(pyramid.pool(bgr, 1) - block_sums(bgr @ [0.114, 0.587, 0.299]) / 4).max() < 0.55
+    expected = grey = crop(seed, height, width)
+    for _ in range(times):
+        expected = (block_sums(expected.astype(int)) + 2) // 4
+    assert np.array_equal(pyramid.pool(grey[..., None], times), expected)
+    assert np.array_equal(pyramid.pool(np.dstack([grey] * 3), times), expected)
 
 
 @given(seeds, sides, sides)
 def test_halving_blur_and_roughness_are_their_filters(seed, height, width):
     grey = crop(seed, height, width)
-    plane = half_size(pyramid.downsample, grey, np.uint16)
+    plane, smooth = pyramid.downsample(grey)
     filtered = ndimage.correlate(grey.astype(int), np.outer([1, 3, 3, 1], [1, 3, 3, 1]), mode="nearest")
     assert (plane == (filtered[1::2, 1::2] + 2) // 4).all()
-    smooth = np.empty_like(plane)
-    pyramid.blur(plane, smooth)
+    assert np.array_equal(smooth, pyramid.blur(plane))
     binomial = np.array([1, 4, 6, 4, 1]) / 16
     assert abs(smooth - ndimage.correlate(plane / 1, np.outer(binomial, binomial), mode="nearest")).max() <= 1
     apart = abs(16 * grey[: height // 2 * 2, : width // 2 * 2].astype(int) - smooth.repeat(2, 0).repeat(2, 1))
-    assert (half_size(pyramid.roughness, grey, np.uint16, smooth) == block_sums(apart) // 4).all()
+    assert (pyramid.roughness(grey, smooth) == block_sums(apart) // 4).all()
 
 
 @pytest.mark.parametrize("passes", [1, 2])
@@ -91,7 +86,7 @@ def test_threshold_opening_and_labelling_match_scikit_image(seed, height, width,
         assert blobs.count_components(binary) == (label(binary, connectivity=2).max(), binary.sum())
 
 
-@given(seeds, sides, sides, st.integers(1, 400))
+@given(seeds, sides, st.integers(8, 300), st.integers(1, 400))
 def test_ramp_sums_are_the_clipped_responses(seed, height, width, low):
     rng = np.random.default_rng(seed)
     spans, inside = ragged(rng, height, width)
@@ -101,11 +96,9 @@ def test_ramp_sums_are_the_clipped_responses(seed, height, width, low):
     peaks = order == ndimage.maximum_filter(order, 3)
     inside[:2] = inside[-2:] = inside[:, :2] = inside[:, -2:] = False
     third = inside & (np.arange(height) % 3 == 0)[:, None]
-    ramps, sums = (
-        np.array([(1, low, low + 30), (0, low + 5, 3 * low + 9), (0, 0, low)], np.int16),
-        np.zeros(3, np.int64),
-    )
-    assert pill_maps.ramp_sums(np.pad(values, pill_maps.PAD), spans, ramps, sums) == (inside.sum(), third.sum())
+    ramps = np.array([(1, low, low + 30), (0, low + 5, 3 * low + 9), (0, 0, low)], np.int16)
+    sums, *cells = pill_maps.ramp_sums(np.pad(values, pill_maps.PAD), spans, ramps)
+    assert cells == [inside.sum(), third.sum()]
     for total, (_, start, end), where in zip(sums, ramps, (inside & peaks, inside, third), strict=True):
         assert total == (values.clip(start, end) - start)[where].sum()
 
@@ -131,8 +124,8 @@ def test_a_coarse_weave_is_cancelled_and_a_shadow_is_not():
 def test_the_body_cue_is_a_shadow_plus_its_best_neighbour():
     rng = np.random.default_rng(0)
     shadows, texture = np.pad(rng.integers(-900, 900, (2, 21, 37), np.int16), ((0, 0), (6, 6), (6, 6)))
-    body, out = -(0.375 * shadows + 7 / 32 * texture), np.zeros_like(shadows)
-    pill_maps.body_response(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32), out)
+    body = -(0.375 * shadows + 7 / 32 * texture)
+    out = pill_maps.body_response(shadows, texture.copy(), np.array([(0, 37)] * 21, np.int32))
     ring = [(0, 3), (0, -3), (3, 0), (-3, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
     plain = (shadows + np.max([np.roll(body, step, (0, 1)) for step in ring], 0))[INNER]
     assert abs(out[INNER] - plain + 1.5 * plain[2::5].mean()).max() < 5
@@ -146,7 +139,33 @@ def test_clean_cloth_has_defined_features():
     assert default.table[0, [0, 1, 2, 4, 5]].tolist() == [7168, 9216, 6144, 0, 0]
 
 
-@given(seeds, st.integers(2, 70), st.integers(2, 70))
-def test_the_median_is_opencv_s(seed, height, width):
-    values = crop(seed, height, width).copy()
-    assert np.array_equal(median.median(values), cv2.medianBlur(values, 3))
+@given(seeds, sides, sides)
+def test_every_map_is_zero_off_the_cloth(seed, height, width):
+    rng = np.random.default_rng(seed)
+    spans, inside = ragged(rng, height, width)
+    contrast = pill_maps.local_contrast(rng.integers(0, 4081, (height, width), np.uint16), spans)
+    residual = pill_maps.weave_residual(contrast, spans)
+    for own in contrast, residual, pill_maps.body_response(residual, contrast.copy(), spans):
+        assert not own[~np.pad(inside, pill_maps.PAD)].any()
+
+
+@settings(max_examples=300)
+@given(seeds, st.integers(4, 45), st.integers(4, 70))
+def test_the_cloth_is_found_as_by_opencv(seed, rows, columns):
+    rng, (y, x) = np.random.default_rng(seed), np.indices((rows, columns))
+    piece = np.hypot(y / rows - rng.uniform(0.3, 0.7), x / columns - rng.uniform(0.3, 0.7)) < rng.uniform(0.1, 0.7)
+    grey, roughness = (
+        rng.normal(np.where(piece, *rng.uniform(0, most, 2)), rng.uniform(0, most / 8)).clip(0, 255).astype(np.uint8)
+        for most in (255, 60)
+    )
+    mask, expected = foreground.find(grey, roughness), segmentation.foreground(grey, roughness)
+    if expected is None:
+        assert mask is None
+        return
+    expected = cv2.morphologyEx(expected, cv2.MORPH_OPEN, segmentation.SQUARE)
+    assert np.array_equal(mask, expected)
+    shares = sorted(side.mean() for side in segmentation.sides_of(expected))
+    is_darker = cv2.mean(grey)[0] > cv2.mean(grey, expected)[0]
+    assert foreground.shrink(mask, grey) == (expected.sum(), shares[2], is_darker)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+    assert np.array_equal(mask, cv2.erode(expected, disc, borderValue=(0,)))

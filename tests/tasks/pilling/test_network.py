@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from pickglass.kernels.pilling import convolution, matched_filter
@@ -18,26 +17,50 @@ from pickglass.tasks.pilling.detectors import PillDetector
 from pickglass.tasks.pilling.drawing import PILL_COLOUR, draw_outlines
 from pickglass.tasks.pilling.features import ResponseFeatures, template_parts
 from pickglass.tasks.pilling.fit.templates import learn_look, sightings
-from pickglass.tasks.pilling.network import LAYERS
+from pickglass.tasks.pilling.network import MAX_LOGIT, stored_layers, tap_tables
 from pickglass.tasks.pilling.pyramid import cloth_pyramid
 
 seeds = st.integers(0, 2**31)
 PLACES = [(40, 45), (120, 38), (78, 100), (150, 140), (45, 152)]
 
 
-@given(seeds, st.sampled_from(LAYERS), st.integers(1, 9), st.integers(1, 9), st.sampled_from([3, 16]))
-def test_a_layer_is_a_plain_convolution(seed, layer, rows, columns, channels):
-    rng, (filters, size, stride, dilation) = np.random.default_rng(seed), layer
-    span = dilation * (size - 1) + 1
-    maps = rng.integers(-999, 999, ((rows - 1) * stride + span, (columns - 1) * stride + span, channels), np.int16)
-    weights, biases = rng.integers(-99, 99, (filters, size, size, channels), np.int16), rng.integers(0, 9999, filters)
-    windows = sliding_window_view(maps, (span, span), (0, 1))[::stride, ::stride, :, ::dilation, ::dilation]
-    expected = (np.einsum("yxcij,fijc->yxf", windows.astype(int), weights) + biases >> 7).clip(0, 4095)
-    flat = weights.reshape(filters, -1)
-    flat = np.pad(flat, ((0, 0), (0, -flat.shape[1] % convolution.TAP_BLOCK)))
-    out = np.empty((rows, columns, filters), np.int16)
-    convolution.convolve(maps, flat, biases.astype(np.int32), size, stride, dilation, 7, out)
-    assert np.array_equal(out, expected)
+def plain_network(inputs, layers):
+    """Each layer over the whole picture, with every product's upper half."""
+    channels, height, width = inputs.shape
+    maps = 16 * np.pad(inputs.clip(-2047, 2047).astype(int), ((0, 0), (0, height % 2), (0, width % 2)))
+    maps = np.array([maps[channel, y::2, x::2] for channel in range(channels) for y in (0, 1) for x in (0, 1)])
+    _, rows, columns = maps.shape
+    for weights, biases, gains, ceilings, dilation in layers:
+        reach = weights.shape[-1] // 2 * dilation
+        padded = np.pad(maps, ((0, 0), (reach, reach), (reach, reach)))
+        sums = np.zeros((len(weights), rows, columns), int) + biases[:, None, None]
+        for own, channel, y, x in np.argwhere(weights):
+            window = padded[channel, dilation * y :, dilation * x :][:rows, :columns]
+            sums[own] += window * int(weights[own, channel, y, x]) >> 16
+        maps = sums.clip(0, ceilings[:, None, None]) * gains[:, None, None]
+    return maps.reshape(2, 2, rows, columns).transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)[:height, :width]
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (9, 8), (75, 83), (301, 17), (31, 421)])
+def test_the_network_in_bands_is_its_plain_convolutions(height, width):
+    rng, layers = np.random.default_rng(width), stored_layers()
+    inputs = rng.laplace(0, 300, (3, height, width)).astype(np.int16)
+    spans = np.sort(rng.integers(0, width + 1, (height, 2)), 1).astype(np.int32)
+    spans[::2] = 0, width
+    out = np.full((height, width), -1, np.int16)
+    convolution.run(inputs, spans, *tap_tables(layers), np.arange(MAX_LOGIT + 1, dtype=np.int16), out)
+    inside = (np.arange(width) >= spans[:, :1]) & (np.arange(width) < spans[:, 1:])
+    assert np.array_equal(out, np.where(inside, plain_network(inputs, layers), -1))
+
+
+def test_no_input_can_overflow_the_network():
+    for k, (weights, biases, gains, ceilings, _) in enumerate(stored_layers()):
+        halves = weights.reshape(len(weights), -1) / 2  # the product with the greatest input
+        rises, falls = (abs(halves) if k == 0 else (sign * halves).clip(0) for sign in (1, -1))
+        assert (biases + rises.sum(1)).max() < 2**15
+        assert (biases - np.ceil(falls).sum(1)).min() >= -(2**15)
+        assert (gains * ceilings).max() < 2**15
+    assert (gains * ceilings).max() == MAX_LOGIT
 
 
 @given(seeds, st.integers(36, 45), st.integers(30, 45), st.sampled_from([1, 2]))
@@ -49,12 +72,18 @@ def test_the_matched_filter_gives_a_planted_template_its_strength_under_stripes(
         taps = slice(at - 2 * spacing, at + 2 * spacing + 1, spacing)
         cells[taps, taps] += template
     padded, spans = np.pad(cells, PAD).astype(np.int16), np.tile(np.int32([0, columns]), (rows, 1))
-    out = np.zeros_like(padded)
-    matched_filter.respond(
-        padded, spans, spacing, template_parts(tuple(template.ravel()), False), np.ones_like(out, np.uint8), out
-    )
+    parts = template_parts(tuple(template.ravel()), False)
+    out = matched_filter.respond(padded, spans, spacing, parts, np.ones_like(padded), 0)
     assert out[PAD + 20, PAD + 20] == pytest.approx(TYPICAL, rel=0.2)
     assert np.abs(out[PAD + 29 : -PAD - 4, PAD + 4 : -PAD - 4]).max(initial=0) < TYPICAL / 4
+
+
+@given(seeds)
+def test_a_confirmed_response_is_the_geometric_mean(seed):
+    likely, matches = np.random.default_rng(seed).integers([[[0]], [[-900]]], 641, (2, 13, 21), np.int16)
+    expected = np.sqrt(likely / 640 * TYPICAL * matches.clip(0, 600))
+    matched_filter.confirm(likely, 640, 600, matches)
+    assert abs(matches + 0.5 - expected).max() < 0.501
 
 
 def striped(seed, direction, places=PLACES, stripes=0.55):

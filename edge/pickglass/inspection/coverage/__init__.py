@@ -8,7 +8,7 @@ docs/picture-gate.md explains each one.
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from statistics import median
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct
 
@@ -246,12 +246,14 @@ def read(
     if "hidden" not in judged:
         return CoverageReadings(judged, {})
     bare, smooth, soft, shade = uniformity.measure(blocks or block_texture(image), region)
-    fitting = (side for side in sides if side <= min(image.shape[:2]))
     values: dict[Aspect, float] = {**judged, "smooth": smooth, "soft": soft, "shade": shade}
     values["hidden"] += bare
     if details and "patterned" in judged:
         values.update(fine_detail.readings(image, region, details).items())
-    return CoverageReadings(values, {side: magnification.spectrum(image, region, side) for side in fitting})
+    shorter = min(image.shape[:2])
+    return CoverageReadings(
+        values, {side: magnification.spectrum(image, region, side) for side in sides if side <= shorter}
+    )
 
 
 def learn(taught: Sequence[CoverageReadings], *, one_cloth: bool = False) -> CoverageLimits:
@@ -276,6 +278,8 @@ class CoverageCheck:
     def __init__(self, limits: CoverageLimits) -> None:
         self._limits = limits
         self._details = [name for name in fine_detail.ALL if name in limits.intervals]
+        intervals = dict.fromkeys(get_args(Aspect), (0.0, NO_LIMIT)) | limits.intervals
+        self._lows, self._highs = ({aspect: own[end] for aspect, own in intervals.items()} for end in (0, 1))
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -285,7 +289,7 @@ class CoverageCheck:
         self, image: Image, region: Image | None, judged: Coverage, blocks: BlockTexture | None
     ) -> Reason | None:
         """Why the picture may not pass, if something was left out that the teaching does not explain."""
-        values, limits = dict(judged), self._limits
+        values, limits, lows, highs = dict(judged), self._limits, self._lows, self._highs
         if "smooth" in limits.intervals:
             readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks, self._details)
             values |= readings.coverage
@@ -293,11 +297,8 @@ class CoverageCheck:
                 values["scale"], values["cloth"] = self._matcher.compare(spectrum)
         if 0 < values.get("selvedge", 0) <= MOST_BESIDE_SELVEDGE:
             values["hidden"] = max(values["hidden"] - values["selvedge"], 0.0)
-        for aspect, rule in RULES.items():
-            low, high = limits.intervals.get(aspect, (0.0, NO_LIMIT))
-            if not low <= values.get(aspect, low) <= high:
-                return rule.reason
-        return None
+        outside = [aspect for aspect, value in values.items() if not lows[aspect] <= value <= highs[aspect]]
+        return next((rule.reason for aspect, rule in RULES.items() if aspect in outside), None) if outside else None
 
 
 def colour_of(image: Image) -> float:

@@ -24,5 +24,4 @@ class Uniformity(NamedTuple):
 
 def measure(blocks: BlockTexture, region: Image | None) -> Uniformity:
     """Within `region`, a mask of any size that is stretched over the picture. None stands for all of it."""
-    readings = extremes(blocks.grey, blocks.roughness, region, BARE, PARTS, SURROUNDINGS, LEVEL_OFFSET)
-    return Uniformity(*(round(reading, 3) for reading in readings))
+    return Uniformity._make(extremes(blocks.grey, blocks.roughness, region, BARE, PARTS, SURROUNDINGS, LEVEL_OFFSET))

@@ -43,7 +43,11 @@ class ClothPyramid:
         """The cloth downsampled to cells of `cell` px, a power of two."""
         if cell not in self._levels:
             crop = self._crop
-            fine = as_grey(crop) if cell == 2 else pyramid.pool(crop if crop.ndim == 3 else crop[..., None], cell.bit_length() - 2)
+            fine = (
+                as_grey(crop)
+                if cell == 2
+                else pyramid.pool(crop if crop.ndim == 3 else crop[..., None], cell.bit_length() - 2)
+            )
             sharp, smooth = pyramid.downsample(fine)
             spans = pyramid.cell_spans(self.cloth.spans, self.cloth.block // cell, *sharp.shape)
             self._levels[cell] = PyramidLevel(fine, sharp, smooth, spans)

@@ -57,9 +57,7 @@ def find_cloth(image: Image) -> ClothRegion | None:
         return None
     box = slice(top * block, (top + rows) * block), slice(left * block, (left + columns) * block)
     spans = foreground.first_runs(mask[top : top + rows, left : left + columns])
-    return ClothRegion(
-        block, mask, box, spans, round(share * height * width), round(deficit, 3), cut_off, texture
-    )
+    return ClothRegion(block, mask, box, spans, round(share * height * width), round(deficit, 3), cut_off, texture)
 
 
 def whole_picture(image: Image, texture: BlockTexture | None = None) -> ClothRegion:

@@ -15,8 +15,11 @@ def grade_finding(
     The band also holds the nearest step to each of `others`, which are scores that the specimen may have.
     The verdict is `review` if the band spans the pass grade, or if `novelty` says how the cloth is unlike the taught.
     """
-    grade, *near = (min(labels.steps, key=lambda step: (abs(step - own), step)) for own in (score, *others))
-    near += [grade, *(step for step in labels.steps if abs(step - score) <= half_width)]
+    gaps = [(abs(step - score), step) for step in labels.steps]
+    grade = min(gaps)[1]
+    near = [step for gap, step in gaps if gap <= half_width] or [grade]
+    for other in others:
+        near.append(min((abs(step - other), step) for step in labels.steps)[1])
     low, high = min(near), max(near)
     verdict: Verdict = "pass" if grade >= labels.limit else "fail"
     reason = novelty

@@ -200,7 +200,7 @@ def open_judge(settings: dict[str, Any], arrays: Arrays, labels: Grades) -> Pill
 
 
 def _within(values: Sequence[int], ranges: Sequence[Range]) -> bool:
-    return all([low <= value <= high for value, (low, high) in zip(values, ranges, strict=True)])
+    return all(low <= value <= high for value, (low, high) in zip(values, ranges, strict=True))
 
 
 def _measures(statistics: PillStatistics, cell: int, mm_per_px: float | None) -> dict[str, float]:

@@ -81,9 +81,10 @@ cdef inline uint8_t of_three(Rank rank, uint8_t a, uint8_t b, uint8_t c) noexcep
 
 
 cdef inline uint8_t of_nine(Rank outer, Rank inner, const uint8_t* at, Py_ssize_t stride) noexcept nogil:
+    at -= 1
     return of_three(
-        outer, of_three(inner, at[-stride - 1], at[-stride], at[-stride + 1]), of_three(inner, at[-1], at[0], at[1]),
-        of_three(inner, at[stride - 1], at[stride], at[stride + 1]),
+        outer, of_three(inner, at[-stride], at[1 - stride], at[2 - stride]), of_three(inner, at[0], at[1], at[2]),
+        of_three(inner, at[stride], at[stride + 1], at[stride + 2]),
     )
 
 

@@ -54,7 +54,8 @@ def survey(const uint8_t[:, ::1] rows, Py_ssize_t channels, Py_ssize_t block):
     cdef Py_ssize_t x, y, top, lag = block // 8 + 1, width = rows.shape[1] - channels, stride = rows.strides[0]
     cdef Py_ssize_t length = width - lag * channels, count = min(block * channels, length)
     cdef Py_ssize_t last = (length + count - 1) // count - 1
-    maps = np.empty((2, (rows.shape[0] + block - 1) // block, (rows.shape[1] // channels + block - 1) // block), np.uint8)
+    cdef Py_ssize_t columns = (rows.shape[1] // channels + block - 1) // block
+    maps = np.empty((2, (rows.shape[0] + block - 1) // block, columns), np.uint8)
     memory = scratch(8 * (last + 1) + 4 * width)
     cdef uint8_t[:, :, ::1] out = maps
     cdef uint32_t* levels = <uint32_t*><char*>memory

@@ -132,7 +132,7 @@ cdef inline void blur_row(
 
 
 def downsample(const uint8_t[:, :] grey):
-    """A plane of half the size, and its `blur`. The filter 1 3 3 1 keeps a fine weave from aliasing into false pills."""
+    """A plane of half the size, and its `blur`. The filter 1 3 3 1 keeps a fine weave from aliasing into pills."""
     cdef Py_ssize_t y, height = grey.shape[0], width = grey.shape[1], rows = height // 2, columns = width // 2
     planes, memory = np.empty((2, rows, columns), np.uint16), scratch(2 * (width + 4))
     cdef uint16_t[:, :, ::1] out = planes

@@ -17,7 +17,8 @@ MESH_STEP, MESH_MARGIN, CLIPPED_LEVEL = STEP, MARGIN, CLIPPED
 
 
 cdef hot flat_field_row(
-    in_u8 row, in_u16 dark, in_u16 next_dark, in_u16 gain, in_u16 next_gain, uint16_t phase, out_u8 out, Py_ssize_t count
+    in_u8 row, in_u16 dark, in_u16 next_dark, in_u16 gain, in_u16 next_gain, uint16_t phase, out_u8 out,
+    Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef uint16_t rest = STEP - phase, black, value, factor
@@ -31,7 +32,9 @@ cdef hot flat_field_row(
         out[i] = max(<uint8_t>min(value, <uint16_t>255), row[i] if row[i] >= CLIPPED else <uint8_t>0)
 
 
-def flat_field(const uint8_t[:, ::1] rows, const uint16_t[:, ::1] dark, const uint16_t[:, ::1] gain, uint8_t[:, ::1] out):
+def flat_field(
+    const uint8_t[:, ::1] rows, const uint16_t[:, ::1] dark, const uint16_t[:, ::1] gain, uint8_t[:, ::1] out
+):
     """(pixel - dark / 16) * gain / 1024. `dark` and `gain` are below 4096, and have a whole row per row of nodes."""
     cdef Py_ssize_t y, node
     with nogil:

@@ -28,7 +28,7 @@ cdef hot code_row(
 
 
 def count_patterns(const uint8_t[:, ::1] grey, const uint8_t[:, ::1] mask, uint8_t margin, int32_t[:, ::1] counts):
-    if mask.shape[0] != grey.shape[0] or mask.shape[1] != grey.shape[1] or counts.shape[0] != 3 or counts.shape[1] != 256:
+    if (mask.shape[0], mask.shape[1], counts.shape[0], counts.shape[1]) != (grey.shape[0], grey.shape[1], 3, 256):
         raise ValueError("the picture, the mask and the counts do not match")
     cdef Py_ssize_t count = grey.shape[1] - 2, x, y
     if count < 1:

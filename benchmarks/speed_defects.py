@@ -1,4 +1,7 @@
-"""Defect speed beside scikit-image and, if PICKGLASS_PEER_PYTHON has anomalib and transformers, networks."""
+"""Defect speed beside scikit-image and, if PICKGLASS_PEER_PYTHON names a Python for them, networks.
+
+That Python needs anomalib, transformers and openvino.
+"""
 
 import os
 import statistics
@@ -25,7 +28,8 @@ from tests.tasks.defects.cloths import dataset_of, dyed, flawed, tiles
 # Weights do not change the time, so none are fetched. The memories have the size that 64 tiles give.
 # It prints the CPU seconds for each line that it reads: a network's name, and a picture's height and width.
 PEER = """
-import sys, time, torch
+import sys, time, openvino, torch
+from anomalib.models.image.dfm.torch_model import DFMModel
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from transformers import Dinov2Config, Dinov2Model
@@ -41,9 +45,21 @@ small = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_s
 tokens = torch.rand(6000, 384)
 def dinov2(picture):
     return torch.cdist(small(picture).last_hidden_state[0, 1:], tokens).amin(1)
+class Exported(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dfm = DFMModel("resnet18", "layer3", pre_trained=False)
+        self.dfm.memory_bank = [torch.rand(64, 4096)]
+        self.dfm.fit()
+    def forward(self, picture):
+        found = self.dfm(picture)
+        return found.pred_score, found.anomaly_map
+graph = openvino.convert_model(Exported().eval(), example_input=torch.rand(1, 3, 256, 256), input=[1, 3, 256, 256])
+dfm = openvino.compile_model(graph, "CPU", {"INFERENCE_NUM_THREADS": 1})
+models = {"PaDiM-R18": padim, "PatchCore-WRN50": patchcore, "DINOv2-S": dinov2, "DFM-R18-OpenVINO": dfm}
 for line in sys.stdin:
     name, *sides = line.split()
-    model, size = {"PaDiM-R18": padim, "PatchCore-WRN50": patchcore, "DINOv2-S": dinov2}[name], (256, 256)
+    model, size = models[name], (256, 256)
     if model is dinov2:  # the longer side at 392 px
         size = [14 * round(28 * int(side) / max(map(int, sides))) for side in sides]
     picture = torch.rand(1, 3, *size)
@@ -74,8 +90,8 @@ def main():
     for levels, grey in ((2, judge.segmented(tile)), (8, tile)):
         glcm(grey, levels)
     plain = {"a good tile": (model, tile), "a defective tile": (model, holed)}
-    networks(plain, ("PaDiM-R18", "PatchCore-WRN50"))
-    networks(others, ("PatchCore-WRN50", "DINOv2-S"))
+    networks(plain, ("PaDiM-R18", "PatchCore-WRN50", "DFM-R18-OpenVINO"))
+    networks(others, ("PatchCore-WRN50", "DINOv2-S", "DFM-R18-OpenVINO"))
 
     header("model.inspect", "time", "ns a pixel", "times a copy of the frame", "memory")
     for width, height in ((64, 64), (256, 256), (288, 288), (4096, 256), (1920, 1080), (4000, 3000)):
@@ -128,7 +144,8 @@ def networks(cases, names):
                 print(name, *image.shape[:2], file=peer.stdin, flush=True)
                 laps.append([float(peer.stdout.readline()), *race(partial(model.inspect, image), rounds=3)])
             theirs, ours = map(statistics.median, zip(*laps[1:], strict=True))  # the first warms the peer up
-            row(f"{kind} against {name}", duration(ours), duration(theirs), f"{theirs / ours:.0f}x", "100x")
+            target = "" if name.endswith("OpenVINO") else "100x"
+            row(f"{kind} against {name}", duration(ours), duration(theirs), f"{theirs / ours:.3g}x", target)
 
 
 def alone(title, model, image):

@@ -4,8 +4,6 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport abs
 from libc.string cimport memcpy
 
-from rows cimport hot, in_u8
-
 
 cpdef enum Side:  # px
     WINDOW = 16
@@ -31,24 +29,28 @@ cdef struct Search:
     Py_ssize_t window_stride, mosaic_stride, last
 
 
-cdef hot differences(in_u8 one, Py_ssize_t one_stride, in_u8 other, Py_ssize_t other_stride, int32_t* out) noexcept nogil:
-    """The rows are first laid end to end: the compiler would leave a loop of 16 scalar."""
-    cdef Py_ssize_t i
-    cdef int32_t total = 0
-    cdef uint8_t[WINDOW * WINDOW] a, b
-    for i in range(<Py_ssize_t>WINDOW):
-        memcpy(a + i * WINDOW, one + i * one_stride, WINDOW)
-        memcpy(b + i * WINDOW, other + i * other_stride, WINDOW)
-    for i in range(<Py_ssize_t>WINDOW * WINDOW):
-        total += abs(a[i] - b[i])
-    out[0] = total
+cdef int32_t differences(const Search* search, int64_t place) noexcept nogil:
+    """The sum of absolute differences. Four rows at once, since the compiler would unroll one row into scalar code."""
+    cdef const uint8_t* one = search.window
+    cdef const uint8_t* other = search.mosaic + place
+    cdef Py_ssize_t down = search.window_stride, other_down = search.mosaic_stride, x, _
+    cdef int32_t a = 0, b = 0, c = 0, d = 0
+    for _ in range(<Py_ssize_t>WINDOW // 4):
+        for x in range(<Py_ssize_t>WINDOW):
+            a += abs(one[x] - other[x])
+            b += abs(one[x + down] - other[x + other_down])
+            c += abs(one[x + 2 * down] - other[x + 2 * other_down])
+            d += abs(one[x + 3 * down] - other[x + 3 * other_down])
+        one += 4 * down
+        other += 4 * other_down
+    return a + b + c + d
 
 
 cdef bint improves(Search* search, int64_t place, int64_t* best, int32_t* cost) noexcept nogil:
     cdef int32_t own
     if not 0 <= place <= search.last or place == best[0]:
         return False
-    differences(search.window, search.window_stride, search.mosaic + place, search.mosaic_stride, &own)
+    own = differences(search, place)
     if own >= cost[0]:
         return False
     best[0], cost[0] = place, own
@@ -69,7 +71,10 @@ cdef void descend(Search* search, int64_t* best, int32_t* cost) noexcept nogil:
 
 
 cdef Search search_in(
-    const uint8_t[:, ::1] picture, const uint8_t[:, ::1] mosaic, const int64_t[:, ::1] places, const int32_t[:, ::1] costs
+    const uint8_t[:, ::1] picture,
+    const uint8_t[:, ::1] mosaic,
+    const int64_t[:, ::1] places,
+    const int32_t[:, ::1] costs,
 ) except *:
     cdef Py_ssize_t rows = places.shape[0], columns = places.shape[1]
     if (costs.shape[0], costs.shape[1]) != (rows, columns) or min(mosaic.shape[0], mosaic.shape[1]) < WINDOW:
@@ -127,12 +132,15 @@ cdef struct Place:
     Py_ssize_t y, x  # in its tile of the mosaic
 
 
-cdef inline Place moved_by(Search* search, Place place, Py_ssize_t down, Py_ssize_t across, Py_ssize_t tile) noexcept nogil:
+cdef inline Place moved_by(
+    Search* search, Place place, Py_ssize_t down, Py_ssize_t across, Py_ssize_t tile
+) noexcept nogil:
     """The place so many windows away. Its offset is -1 if that is not wholly in the same tile of the mosaic."""
     place.y += STEP * down
     place.x += STEP * across
     place.offset += STEP * (down * search.mosaic_stride + across)
-    if not (0 <= place.y <= tile - WINDOW and 0 <= place.x <= search.mosaic_stride - WINDOW and 0 <= place.offset <= search.last):
+    cdef bint is_in_tile = 0 <= place.y <= tile - WINDOW and 0 <= place.x <= search.mosaic_stride - WINDOW
+    if not (is_in_tile and 0 <= place.offset <= search.last):
         place.offset = -1
     return place
 
@@ -142,14 +150,13 @@ cdef Py_ssize_t nominate(
 ) noexcept nogil:
     """The distinct places at which its own match and those of eight neighbours put a window, and their number."""
     cdef Py_ssize_t source, sy, sx, known, count = 0
-    cdef int64_t offset
+    cdef Place match
     for source in range(SOURCES):
         sy = min(max(y + REACH * ((source // 3 + 1) % 3 - 1), 0), places.shape[0] - 1)
         sx = min(max(x + REACH * ((source + 1) % 3 - 1), 0), places.shape[1] - 1)
-        offset = places[sy, sx]
-        nominees[count] = moved_by(
-            search, Place(offset, offset // search.mosaic_stride % tile, offset % search.mosaic_stride), y - sy, x - sx, tile
-        )
+        match.offset = places[sy, sx]
+        match.y, match.x = match.offset // search.mosaic_stride % tile, match.offset % search.mosaic_stride
+        nominees[count] = moved_by(search, match, y - sy, x - sx, tile)
         known = 0
         while nominees[known].offset != nominees[count].offset:
             known += 1
@@ -191,7 +198,7 @@ def vote(
                                 cost = costs[vy, vx]
                             elif voter >= 0 and total < least:
                                 search.window = &picture[STEP * vy, STEP * vx]
-                                differences(search.window, search.window_stride, search.mosaic + voter, search.mosaic_stride, &cost)
+                                cost = differences(&search, voter)
                             total += min(cost - costs[vy, vx], <int32_t>MAX_VOTE)
                     if total < least:
                         out[y, x], least = nominees[k].offset, total
@@ -222,14 +229,35 @@ def hash_windows(const int16_t[:, ::1] sums, const int64_t[::1] places, int64_t[
         keys[i] = (bits << CONTRAST_BITS | contrast // HASH_BITS) << PLACE_BITS
 
 
+def look_up(const int64_t[::1] index, const int64_t[::1] keys, const int64_t[::1] shifts, int64_t[:, ::1] out):
+    """For each key, the places of the entries round it in the sorted index, less the next of the `shifts` in turn."""
+    cdef Py_ssize_t size = index.shape[0], count = keys.shape[0], near = out.shape[1], span = size, half, i, k, at
+    if not size or not near or not shifts.shape[0] or out.shape[0] != count:
+        raise ValueError("the index, the keys and the places do not match")
+    with nogil:
+        for i in range(count):
+            out[i, 0] = 0
+        while span > 1:  # all the bisections take each step together, so that their cache misses overlap
+            half = span // 2
+            for i in range(count):
+                out[i, 0] += half * (index[out[i, 0] + half - 1] < keys[i])
+            span -= half
+        for i in range(count):
+            at = out[i, 0] + (index[out[i, 0]] < keys[i]) - near // 2
+            for k in range(near):
+                out[i, k] = (index[min(max(at + k, 0), size - 1)] & (1 << PLACE_BITS) - 1) - shifts[i % shifts.shape[0]]
+
+
 def paste(const uint8_t[:, ::1] mosaic, const int64_t[:, ::1] places, uint8_t[:, ::1] out):
     """Fills each block of STEP px with the middle of the window at its place."""
     cdef Py_ssize_t stride = mosaic.shape[1], margin = (<int>WINDOW - <int>STEP) // 2, y, x, row
+    cdef const uint8_t* middle
     if (out.shape[0], out.shape[1]) != (STEP * places.shape[0], STEP * places.shape[1]):
         raise ValueError("the result does not match the windows")
     for y in range(places.shape[0]):
         for x in range(places.shape[1]):
             if not 0 <= places[y, x] <= (mosaic.shape[0] - WINDOW + 1) * stride - WINDOW:
                 raise ValueError("a window is outside the mosaic")
+            middle = &mosaic[margin, margin] + places[y, x]
             for row in range(<Py_ssize_t>STEP):
-                memcpy(&out[STEP * y + row, STEP * x], &mosaic[0, 0] + places[y, x] + (margin + row) * stride + margin, STEP)
+                memcpy(&out[STEP * y + row, STEP * x], middle + row * stride, STEP)

@@ -141,3 +141,16 @@ def hashed(picture, y, x):
     cells = picture[y : y + 16, x : x + 16].reshape(4, 4, 4, 4).sum(axis=(1, 3), dtype=int).ravel()
     above = cells - cells.sum() // 16
     return ((above > 0) @ (1 << np.arange(16)) << 12 | abs(above).sum() // 16) << 24
+
+
+def on_object(pose, x, y):
+    """Places in the picture as places on the upright object, in px from its centre."""
+    turned = (x - pose.x + 1j * (y - pose.y)) * np.exp(-2j * np.pi * pose.turn / 256)
+    return turned.real, turned.imag
+
+
+def deviations(features, means, gains):
+    """The z-scores of the first four features, and their mean magnitude over 3x3 cells."""
+    z_scores = ((features[..., :4].astype(int) - means) * gains >> 8).clip(-960, 960)
+    near = ndimage.correlate(abs(z_scores).sum(axis=2) // 4, np.ones((3, 3), int), mode="mirror") // 9
+    return np.dstack([z_scores, near])

@@ -9,6 +9,7 @@ from pickglass.simulation.prints import printed
 from pickglass.vision import alignment
 from pickglass.vision.boxes import Box, boxes_beside
 from pickglass.vision.registration import References, tiles_of
+from tests.reference.anomaly import on_object
 
 
 def key(degrees, centre):
@@ -30,8 +31,7 @@ def test_a_point_of_an_object_has_one_place_at_any_angle(degrees, centre):
     (x, y), template = located(key(0, (80, 80))[0])
     image, turn = key(degrees, centre)
     middle, polar = located(image)
-    tooth = np.rint(turn @ (110, 90, 1)).astype(np.int32)
-    place = alignment.Pose(*middle, alignment.best_turn(polar, template)).to_object(*tooth)
+    place = on_object(alignment.Pose(*middle, alignment.best_turn(polar, template)), *turn @ (110, 90, 1))
     assert place == pytest.approx((110 - x, 90 - y), abs=3)
 
 

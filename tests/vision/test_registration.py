@@ -22,3 +22,13 @@ def test_the_costs_the_vote_and_the_keys_equal_the_plain_ones(noise):
     np.testing.assert_array_equal(elected, reference.elected(picture, mosaic, 75, places, costs))
     keys = [reference.hashed(mosaic, *divmod(place, 75)) for place in places.flat]
     np.testing.assert_array_equal(registration._keys(mosaic, places.ravel()), keys)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 500])
+def test_the_look_up_gives_the_entries_round_each_key(size):
+    rng = np.random.default_rng(size)
+    index, keys = np.sort(rng.integers(0, 9 << 24, size)), rng.integers(0, 11, 30) << 24
+    found = np.empty((30, 6), np.int64)
+    patch_match.look_up(index, keys, np.array([0, 5, 9]), found)
+    near = index.take(np.searchsorted(index, keys)[:, None] + np.arange(-3, 3), mode="clip")
+    np.testing.assert_array_equal(found, near % (1 << 24) - np.tile([0, 5, 9], 10)[:, None])

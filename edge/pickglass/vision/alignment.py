@@ -4,7 +4,7 @@ It is all integer arithmetic, or rounded to it, so every processor finds the sam
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import cv2
@@ -30,17 +30,13 @@ class Pose(NamedTuple):
     y: int
     turn: int
 
-    def to_object(self, x: NDArray[np.int32], y: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """Places in the picture as places on the upright object, in px from its centre."""
-        cos, sin, dx, dy = int(COSINES[self.turn]), int(SINES[self.turn]), x - self.x, y - self.y
-        return dx * cos + dy * sin >> BITS, dy * cos - dx * sin >> BITS
-
 
 def foreground(image: NDArray[np.uint8]) -> Grey:
     """1 where the picture differs from its rim, by Otsu's threshold."""
     pixels = image.reshape(*image.shape[:2], -1)
     rim = np.sort(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
-    difference = abs(pixels - rim[len(rim) // 2].astype(np.int16)).max(axis=2).astype(np.uint8)
+    ground = np.repeat(np.tile(rim[len(rim) // 2], image.shape[1])[None], len(image), axis=0).reshape(image.shape)
+    difference = reduce(cv2.max, cv2.split(cv2.absdiff(image, ground)))
     return np.asarray(cv2.threshold(difference, 0, 1, cv2.THRESH_OTSU)[1], np.uint8)
 
 
@@ -55,8 +51,9 @@ def silhouette(image: NDArray[np.uint8]) -> Grey:
 
 def centre_of(mask: Grey, zoom: int) -> tuple[int, int]:
     """The centroid in a picture `zoom` times larger, or the picture's middle if the mask is empty."""
-    rows, columns = np.nonzero(mask if mask.any() else np.ones_like(mask))
-    return int(columns.sum()) * zoom // len(columns), int(rows.sum()) * zoom // len(rows)
+    moments = cv2.moments(mask if mask.any() else np.ones_like(mask), binaryImage=True)
+    area, across, down = (round(moments[name]) for name in ("m00", "m10", "m01"))
+    return across * zoom // area, down * zoom // area
 
 
 def polar_picture(grey: Grey, centre: tuple[int, int], radius: int, zoom: int = 1) -> Polar:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.patch_match import Key, Side, hash_windows, match, paste, vote
+from pickglass.kernels.patch_match import Key, Side, hash_windows, look_up, match, paste, vote
 
 Grey = NDArray[np.uint8]
 Places = NDArray[np.int64]  # offsets into a mosaic
@@ -24,7 +24,6 @@ SWEEPS = 4
 MAX_PIXELS = 1 << Key.PLACE_BITS
 
 _INDEX_SHIFTS = np.mgrid[:INDEX_STEP, :INDEX_STEP].reshape(2, -1)
-_NEARBY = np.arange(LOOKED_UP) - LOOKED_UP // 2
 
 
 def tiles_of(pictures: Sequence[Grey]) -> Grey:
@@ -71,9 +70,9 @@ class References:
         """[row, column, candidate]."""
         down, across = _INDEX_SHIFTS
         keys = _keys(half, (_corners(grid, half.shape[1])[..., None] + (down * half.shape[1] + across)).ravel())
-        near = np.searchsorted(self._index, keys)[:, None] + _NEARBY
-        found = self._index.take(near, mode="clip").reshape(*grid, len(down), -1) & MAX_PIXELS - 1
-        return (found - (down * self._half.shape[1] + across)[:, None]).reshape(*grid, -1)
+        found = np.empty((len(keys), LOOKED_UP), np.int64)
+        look_up(self._index, keys, down * self._half.shape[1] + across, found)
+        return found.reshape(*grid, -1)
 
     def _from_coarse(self, coarse: Places, grid: tuple[int, int]) -> Places:
         """[row, column, candidate]: where each of the four nearest coarse windows puts a fine one."""

@@ -9,10 +9,12 @@ from pickglass.inspection.anomaly.detector import LOGIT_UNIT, CellNetwork, Detec
 from pickglass.inspection.anomaly.exposure import GAIN_STEPS, NO_GAIN, fit_exposure, grey_histogram
 from pickglass.inspection.anomaly.levels import LOG_UNIT, LOGS, MAX_TONE, Pyramid, measure_levels
 from pickglass.inspection.anomaly.mixture import Mixture
+from pickglass.inspection.anomaly.places import Places, place_indices
 from pickglass.kernels.anomaly import cells
 from pickglass.kernels.anomaly.cells import Feature
 from pickglass.simulation.prints import printed
 from pickglass.training.anomaly import mixture, network
+from pickglass.vision.alignment import Pose
 from tests.reference import anomaly as reference
 
 sizes = st.tuples(st.integers(1, 70), st.integers(1, 70))
@@ -39,6 +41,24 @@ def test_the_mismatches_equal_the_plain_ones(size, seed):
     cells.compare(tone, predicted, LOGS, found)
     for name, expected in reference.mismatches(tone, predicted).items():
         np.testing.assert_array_equal(found[..., Feature[name]], expected, name)
+
+
+@given(sizes, st.none() | st.builds(Pose, st.integers(0, 99), st.integers(0, 99), st.integers(0, 255)))
+def test_the_deviations_are_from_what_was_taught_at_each_cell_s_place(size, pose):
+    rng = np.random.default_rng(size)
+    found = rng.integers(0, 1000, (*size, Feature.FEATURES), np.int16)
+    taught, (y, x) = Places(*rng.integers(0, 900, (2, 14, 18, 4), np.int16)), np.indices(size) + 0.5
+    if pose:
+        across, down = reference.on_object(pose, 8 * x, 8 * y)
+        expected = down / 8 + 7, across / 8 + 9
+    else:
+        expected = y * 14 / size[0], x * 18 / size[1]
+    places = np.divmod(place_indices(size, (14, 18), 1, pose), 18)
+    for own, exact, count in zip(places, expected, (14, 18), strict=True):
+        np.testing.assert_allclose(own + 0.5, exact.clip(0.5, count - 0.5), atol=0.51)
+    taught.add_deviations(found, 1, pose)
+    expected = reference.deviations(found, *(part[places] for part in taught))
+    np.testing.assert_array_equal(found[..., Feature.PLACE :], expected)
 
 
 def test_a_kernel_refuses_planes_that_do_not_match():

@@ -3,22 +3,21 @@
 The picture is never turned. Its features hardly depend on direction, so each cell only looks up its place.
 """
 
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
-import cv2
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from pickglass.inspection.anomaly.levels import CELL, Shorts, shrunk
+from pickglass.inspection.anomaly.levels import CELL, MAX_LEVELS, Shorts, shrunk
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.anomaly.cells import Feature
+from pickglass.kernels.anomaly.deviations import Scale, deviate, turned_places
 from pickglass.vision import alignment
-from pickglass.vision.alignment import RINGS, TURNS, Pose
+from pickglass.vision.alignment import BITS, COSINES, RINGS, SINES, TURNS, Pose
 
-PLACED = Feature.NEAR_PLACE - Feature.PLACE  # so many of the first features have a mean for each place
-Z_UNIT, MAX_Z = 32, 30
-GAIN_BITS = 8
+PLACED, Z_UNIT, GAIN_BITS = int(Scale.PLACED), int(Scale.Z_UNIT), int(Scale.GAIN_BITS)
 LOCATING_SIDE = 160  # px: a picture is halved until it is no longer than this, to find the object in it
 
 
@@ -57,15 +56,8 @@ class Places(NamedTuple):
 
     def add_deviations(self, features: Shorts, level: int, pose: Pose | None) -> None:
         """Fills the features from PLACE on."""
-        means, gains = self
-        if pose or features.shape[:2] != means.shape[:2]:
-            places = place_indices(features.shape[:2], means.shape[:2], level, pose)
-            means, gains = (part.reshape(-1, PLACED).take(places, axis=0) for part in self)
-        deviations = (features[..., :PLACED] - means) * gains.astype(np.int32) >> GAIN_BITS
-        clipped = np.minimum(np.maximum(deviations, -Z_UNIT * MAX_Z), Z_UNIT * MAX_Z).astype(np.int16)
-        features[..., Feature.PLACE : Feature.NEAR_PLACE] = clipped
-        total = abs(clipped) @ np.ones(PLACED, np.int16) // PLACED
-        features[..., Feature.NEAR_PLACE] = cv2.boxFilter(total, -1, (3, 3), normalize=False) // 9
+        places = place_indices(features.shape[:2], self.place_means.shape[:2], level, pose)
+        deviate(*self, places, Feature.PLACE, features)
 
 
 def for_locating(image: Image) -> tuple[Image, int]:
@@ -76,13 +68,15 @@ def for_locating(image: Image) -> tuple[Image, int]:
 
 def place_indices(cells: tuple[int, ...], places: tuple[int, ...], level: int, pose: Pose | None) -> NDArray[np.intp]:
     """Each cell's place, counted row by row. An object's centre is the middle place, and the rim serves all beyond."""
-    rows, columns = np.arange(cells[0], dtype=np.int32)[:, None], np.arange(cells[1], dtype=np.int32)
     if pose is None:
-        y, x = (2 * rows + 1) * places[0] // (2 * cells[0]), (2 * columns + 1) * places[1] // (2 * cells[1])
-    else:
-        size = CELL << level
-        across, down = pose.to_object(columns * size + size // 2, rows * size + size // 2)
-        y, x = (
-            (own // size + count // 2).clip(0, count - 1) for own, count in zip((down, across), places, strict=True)
-        )
-    return (y * places[1] + x).astype(np.intp)
+        return _stretched_places(cells, places)
+    size, indices = CELL << level, np.empty(cells, np.intp)
+    cos, sin, bits = int(COSINES[pose.turn]), int(SINES[pose.turn]), BITS + size.bit_length() - 1
+    turned_places(size // 2 - pose.x, size // 2 - pose.y, size, cos, sin, bits, places[0], places[1], indices)
+    return indices
+
+
+@lru_cache(maxsize=2 * MAX_LEVELS)
+def _stretched_places(cells: tuple[int, ...], places: tuple[int, ...]) -> NDArray[np.intp]:
+    y, x = ((2 * np.arange(own) + 1) * taught // (2 * own) for own, taught in zip(cells, places, strict=True))
+    return np.asarray(y[:, None] * places[1] + x, np.intp)

@@ -89,6 +89,7 @@ AlarmCode = Literal[
     "state_folder",
     "model_file",
     "article",
+    "context",
     "outputs",
     "late",
     "belt",

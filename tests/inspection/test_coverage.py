@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import pickglass
 from pickglass.inspection import coverage, model_file
 from pickglass.inspection.coverage import magnification, uniformity
+from pickglass.inspection.coverage.cloth_span import ClothSpan
 from pickglass.labels import Grades
 from pickglass.simulation import prints, weave
 from pickglass.simulation.knit import FABRICS, draw_knit, write_knits
@@ -146,6 +147,19 @@ def test_an_edge_in_the_taught_pictures_explains_only_as_much(tmp_path, selvedge
     assert [model.inspect(frame()).code for _ in range(5)] == [None] * 5
     for where in np.s_[:, -80:], np.s_[:, -680:], np.s_[:, :200]:
         assert {model.inspect(covered(frame(), where, level)).verdict for level in (15, 235)} <= {"review", "invalid"}
+
+
+@pytest.mark.parametrize("is_sideways", [False, True])
+def test_the_ground_beside_a_narrow_roll_is_forgiven_but_nothing_on_the_roll(cloth_model, is_sideways):
+    def passes(last, *covers):
+        image = weave.cloth(np.random.default_rng(2), *((256, 1024) if is_sideways else (1024, 256)))
+        for across in covers:
+            (image if is_sideways else image.T)[across] = 60
+        model = cloth_model.model.over(ClothSpan(-100, last, 25, is_sideways))
+        return model.inspect(image).verdict == "pass"
+
+    assert passes(500, np.s_[500:])
+    assert not (passes(600, np.s_[500:]) or passes(500, np.s_[500:], np.s_[:80]) or passes(500, np.s_[:200]))
 
 
 def test_a_card_with_a_rough_edge_is_not_all_forgiven_as_background(cloth_model):

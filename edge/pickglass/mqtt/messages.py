@@ -78,6 +78,7 @@ class Cloth(Struct, frozen=True, kw_only=True):
     offset_mm: Millimetres = 0.0  # from the roll's edge to the picture's
     # Where the cloth's two edges lie across the roll. None: that one is not in this picture.
     edges_mm: tuple[Millimetres | None, Millimetres | None] = (None, None)
+    neighbours: tuple[bool, bool] = (False, False)  # whether the station has a camera nearer to each edge
     seams: list[Mark] = []  # those that this result completes. The marks within one score nothing
 
 
@@ -278,6 +279,7 @@ class ContextResponse(Response, frozen=True, kw_only=True):
     """All the keys that are now set."""
 
     context: Context
+    warnings: list[str] = []  # what seems amiss with them, though they are set
 
 
 class ReviewRequest(Request, frozen=True, kw_only=True):

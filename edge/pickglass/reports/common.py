@@ -33,6 +33,7 @@ class Records(NamedTuple):
     elsewhere: Callable[[str, str], Mapping[str, "Records"]] = lambda kind, key: {}
     amendments: Sequence[AmendRequest] = ()  # of the defects of all its rolls
     acknowledgements: Mapping[tuple[str, int], Acknowledgement] = {}  # by the journal and the stop's number
+    was_killed: bool = False  # while results were coming, and it has not started since
 
     def picture(self, result: Result) -> Image | None:
         """The kept original, or None if it is gone or damaged."""

@@ -1,38 +1,28 @@
 """Which parts of a roll its cameras judged, along it and across it.
 
-Each camera's frames are joined into rectangles. A sweep line along the roll then finds what none of them covers.
+A sweep line along the roll finds what no rectangle of their tracks covers.
 """
 
 import bisect
-import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from pickglass.mqtt.messages import Cloth, Result
+from pickglass.reports.camera_track import (
+    EDGE_SHARE,
+    SLACK_MM,
+    PlacedTrack,
+    Rectangle,
+    Span,
+    UninspectedStretch,
+    append_joined,
+)
 
-SLACK_MM = 1.0  # frames that meet within their rounding leave no gap
-EDGE_SHARE = 0.01  # of the width may be out of view, since selvedges are not graded. It is a choice
-# Where an edge of the cloth is in view, the judge leaves out its selvedge and up to 20 px beside it. An inch is a
-# choice that covers this at the usual scales.
-SELVEDGE_MM = 25.0
-MOST_OVERHANG_MM = 1000.0  # of a roll whose cloth may be wider than stated, as the last piece leaves. It is a choice
-HIDDEN = "part of the width was not judged"
 UNSEEN = "went by unseen"
 OUTSIDE = "outside the picture"
 BETWEEN = "between the pictures"
-
-Span = tuple[float, float]  # across the roll, in mm
-
-
-class UninspectedStretch(NamedTuple):
-    """A length of the roll in which no camera judged all of its view."""
-
-    from_mm: float
-    to_mm: float
-    cause: str
 
 
 class UninspectedStrip(NamedTuple):
@@ -51,19 +41,6 @@ class UninspectedStrip(NamedTuple):
         return self.cause in (OUTSIDE, BETWEEN)
 
 
-class Rectangle(NamedTuple):
-    """A piece of the roll, in mm."""
-
-    from_mm: float
-    to_mm: float
-    left: float
-    right: float
-
-    def moved(self, mm: float) -> "Rectangle":
-        """So much further along the roll."""
-        return Rectangle(self.from_mm + mm, self.to_mm + mm, self.left, self.right) if mm else self
-
-
 class Coverage(NamedTuple):
     """The extent of a roll, and what was not inspected of it."""
 
@@ -73,71 +50,6 @@ class Coverage(NamedTuple):
     strips: list[UninspectedStrip]
     judged_mm2: float
     judged_mm: float  # the length in which anything was judged
-
-
-def judged_width(result: Result, cloth: Cloth) -> float:
-    """In mm; 0 for an abridged result that has lost its measures."""
-    unknown = result.abridged and not result.measures
-    return cloth.view_mm * min(result.measures.get("cloth_percent", 0 if unknown else 100), 100) / 100
-
-
-def is_fully_inspected(result: Result, cloth: Cloth) -> bool:
-    """Whether as much was judged as the picture could show of the roll's width."""
-    left, right = cloth.offset_mm, cloth.offset_mm + cloth.view_mm
-    shown = min(right, cloth.width_mm) - max(left, 0)
-    edges = (left <= 0) + (right >= cloth.width_mm)
-    selvedges = min(2 * (cloth.view_mm - shown), edges * SELVEDGE_MM, cloth.width_mm / 4)
-    return judged_width(result, cloth) >= (1 - EDGE_SHARE) * shown - selvedges
-
-
-def _overhangs(result: Result, cloth: Cloth) -> bool:
-    beyond = max(-cloth.offset_mm, cloth.offset_mm + cloth.view_mm - cloth.width_mm)
-    is_full = judged_width(result, cloth) >= (1 - EDGE_SHARE) * cloth.view_mm and cloth.edges_mm == (None, None)
-    return is_full and beyond > 2 * SELVEDGE_MM
-
-
-class CameraTrack:
-    """What one camera showed of a roll. Frames that touch become one rectangle, so a sound roll takes no memory."""
-
-    def __init__(self) -> None:
-        self.judged: list[Rectangle] = []
-        self.partly_judged: list[Rectangle] = []  # each as wide as what was judged, whose place is not known
-        self.unjudged: list[UninspectedStretch] = []  # frames, the partly judged among them
-        self.overhangs: list[Rectangle] = []  # frames that are full of cloth, also well beyond the stated width
-        self.view: Span | None = None  # around all its pictures
-        self.offset_mm = 0.0
-        self.frame_mm = 0.0  # the longest picture, along the roll
-
-    def add(self, result: Result, cloth: Cloth, cause: str | None) -> None:
-        """`cause` says why the frame was not judged, if it was not."""
-        left, right = cloth.offset_mm, cloth.offset_mm + cloth.view_mm
-        self.offset_mm, self.frame_mm = left, max(self.frame_mm, cloth.to_mm - cloth.from_mm)
-        if cloth.view_mm and self.view != (left, right):
-            self.view = (min(left, self.view[0]), max(right, self.view[1])) if self.view else (left, right)
-        if cause is None and is_fully_inspected(result, cloth):
-            frame = Rectangle(cloth.from_mm, cloth.to_mm, left, right)
-            _append(self.judged, frame)
-            if _overhangs(result, cloth):
-                _append(self.overhangs, frame)
-            return
-        self.unjudged.append(UninspectedStretch(cloth.from_mm, cloth.to_mm, cause or HIDDEN))
-        if cause is None:
-            middle, half = (max(left, 0) + min(right, cloth.width_mm)) / 2, judged_width(result, cloth) / 2
-            _append(self.partly_judged, Rectangle(cloth.from_mm, cloth.to_mm, middle - half, middle + half))
-
-    def with_view(self, view: Span) -> "CameraTrack":
-        """A copy, for a camera whose view is known only from another roll."""
-        track = copy.copy(self)
-        track.view, track.offset_mm = view, view[0]
-        return track
-
-
-class PlacedTrack(NamedTuple):
-    """A track on the map of a roll, which may show several stations."""
-
-    name: str  # of its camera or its station, for a sentence; empty if the roll has only one
-    track: CameraTrack
-    shift_mm: float = 0.0  # from its station's positions along the roll to the map's
 
 
 def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: float | None) -> Coverage:
@@ -180,21 +92,6 @@ def measure_coverage(placed: Sequence[PlacedTrack], width_mm: float, length_mm: 
     return Coverage(start, end, sorted(gaps), sorted(strips), area, length)
 
 
-def overhung(placed: Sequence[PlacedTrack], width_mm: float) -> list[str]:
-    """The outermost cameras, if the cloth runs on beyond their pictures. Those that would see the rest were resting."""
-    views = [track.view for _, track, _ in placed if track.view]
-    ends = min((left for left, _ in views), default=0), max((right for _, right in views), default=0)
-
-    def is_outermost(frame: Rectangle) -> bool:
-        return ends[0] == frame.left < -2 * SELVEDGE_MM or ends[1] == frame.right > width_mm + 2 * SELVEDGE_MM
-
-    return [
-        name
-        for name, track, _ in placed
-        if name and sum(each.to_mm - each.from_mm for each in track.overhangs if is_outermost(each)) > MOST_OVERHANG_MM
-    ]
-
-
 class _Camera:
     """A track in the map's coordinates, and in order along the roll."""
 
@@ -205,7 +102,7 @@ class _Camera:
         self.unjudged = sorted(UninspectedStretch(a + shift, b + shift, cause) for a, b, cause in track.unjudged)
         self.judged: list[Rectangle] = []
         for each in sorted(track.judged):
-            _append(self.judged, each.moved(shift))
+            append_joined(self.judged, each.moved(shift))
 
     def even_out_ends(self, first: float, last: float) -> None:
         """Cameras are not synchronised, so within a frame of a roll's ends each may be on the neighbouring roll."""
@@ -237,14 +134,6 @@ def _view_of(own: PlacedTrack, placed: Sequence[PlacedTrack], width_mm: float) -
         return own.track.view or (None if len(placed) > 1 else (0, width_mm))
     left = own.track.offset_mm
     return left, min((each.track.offset_mm for each in placed if each.track.offset_mm > left), default=width_mm)
-
-
-def _append(rectangles: list[Rectangle], new: Rectangle) -> None:
-    last = rectangles[-1] if rectangles else None
-    if last and last[2:] == new[2:] and new.from_mm <= last.to_mm + SLACK_MM and last.from_mm <= new.to_mm + SLACK_MM:
-        rectangles[-1] = Rectangle(min(last.from_mm, new.from_mm), max(last.to_mm, new.to_mm), new.left, new.right)
-    else:
-        rectangles.append(new)
 
 
 def _slabs(rectangles: Iterable[Rectangle], start: float, end: float) -> Iterator[tuple[float, float, list[Span]]]:

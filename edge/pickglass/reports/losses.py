@@ -103,7 +103,8 @@ class SequenceAudit:
             doubts.append(f"results came without their names ({gaps_text(nameless)})")
         if any(own.start < position < own.stop for position in self.new_journals):
             doubts.append("the station began a new journal meanwhile, and results may have gone with the old one")
-        if any(own.start < position <= own.stop + self._slack for position in self._interruptions):
+        kills = self._interruptions + [self.position] * self._records.was_killed
+        if any(own.start < position <= own.stop + self._slack for position in kills):
             doubts.append("the station was killed or lost its power meanwhile, which may have cost its last results")
         if self._may_go_on_unheard(own, stop, or_later):
             doubts.append("the history is out of touch with the station, which may have more results: use its journal")

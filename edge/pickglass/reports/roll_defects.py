@@ -12,8 +12,8 @@ from msgspec import structs
 from pickglass.finding import Region
 from pickglass.labels import DEFECT, GOOD
 from pickglass.mqtt.messages import Cloth, FourPoint, Mark, Result
+from pickglass.reports.camera_track import SLACK_MM
 from pickglass.reports.corrections import ReviewedResult, is_corrected
-from pickglass.reports.coverage import SLACK_MM
 from pickglass.rolls.fourpoint import Defect
 from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, gap_across, group_marks
 from pickglass.rolls.seams import is_in_seam

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from pickglass.finding import cause_of
 from pickglass.mqtt.messages import FourPoint, Mark, Result
+from pickglass.reports.camera_track import CameraTrack, Span
 from pickglass.reports.cloth_width import EdgeReadings
-from pickglass.reports.coverage import CameraTrack, Span
 from pickglass.reports.roll_defects import RollDetection, detections_in, moved
 from pickglass.reports.stops import MachineStop, stops_of
 

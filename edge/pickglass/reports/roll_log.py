@@ -7,8 +7,8 @@ from msgspec import structs
 
 from pickglass.finding import cause_of
 from pickglass.mqtt.messages import Cloth, Context, Result
+from pickglass.reports.camera_track import SLACK_MM, is_fully_inspected
 from pickglass.reports.common import LISTED, Records, ReportHeader, context_text, seq_list, short_list
-from pickglass.reports.coverage import SLACK_MM, is_fully_inspected
 from pickglass.reports.losses import SequenceAudit, Span
 from pickglass.reports.roll_frames import RollFrames
 from pickglass.reports.roll_map import places_text

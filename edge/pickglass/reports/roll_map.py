@@ -9,20 +9,11 @@ from pickglass.errors import PickglassError
 from pickglass.labels import DEFECT
 from pickglass.mqtt.messages import AmendRequest, FourPoint, Mark, Result
 from pickglass.reports.amendments import Amendment, Change, match_amendments
+from pickglass.reports.camera_track import SLACK_MM, CameraTrack, PlacedTrack, Span, UninspectedStretch, overhung
 from pickglass.reports.cloth_width import MeasuredWidth, measure_width
 from pickglass.reports.common import short_list
 from pickglass.reports.corrections import is_corrected
-from pickglass.reports.coverage import (
-    SLACK_MM,
-    CameraTrack,
-    Coverage,
-    PlacedTrack,
-    Span,
-    UninspectedStretch,
-    UninspectedStrip,
-    measure_coverage,
-    overhung,
-)
+from pickglass.reports.coverage import Coverage, UninspectedStrip, measure_coverage
 from pickglass.reports.roll_defects import MergedDefect, RollDetection, Standing, merge_detections, moved
 from pickglass.reports.roll_frames import RollFrames, stop_moved
 from pickglass.reports.stops import MachineStop
@@ -302,7 +293,7 @@ def map_parts(parts: Sequence[StationPart], options: RollOptions) -> RollMap:
         restarts=[place for place, ends in restarts if ends + SLACK_MM < coverage.to_mm],  # unless the roll had ended
         points_if_holes=0 if options.holes or options.holes_named else if_holes,
         ticket_mm=options.length_mm,
-        overhung=overhung(tracks, width),
+        overhung=overhung(tracks),
     )
 
 

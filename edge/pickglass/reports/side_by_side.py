@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from pickglass.reports.coverage import EDGE_SHARE
+from pickglass.reports.camera_track import EDGE_SHARE
 from pickglass.reports.roll_defects import edges_of, merge_detections
 from pickglass.reports.roll_frames import RollFrames
 from pickglass.rolls.merging import JOIN_MM

@@ -27,6 +27,7 @@ from pickglass.station.config.settings import read_station_file
 from pickglass.station.line.context import key_of
 from pickglass.station.line.names import read_names
 from pickglass.station.models.store import held_path
+from pickglass.station.running import is_running
 from pickglass.station.storage import journal
 from pickglass.station.storage.decisions import read_acknowledgements, read_amendments
 from pickglass.station.storage.originals import original_path
@@ -205,6 +206,7 @@ def _of_journal(opened: journal.Journal, folder: Path) -> Records:
         reviews_lost_at(opened),
         amendments=read_amendments(opened),
         acknowledgements=_by_stop((opened.id, each) for each in read_acknowledgements(opened)),
+        was_killed=not is_running(folder) and bool(opened.fact("busy")),
     )
 
 

@@ -10,6 +10,9 @@ from pickglass.mqtt.messages import FourPoint
 INCH = 25.4  # mm
 YARD = 36 * INCH
 MOST_IN_A_YARD = 4
+# Selvedges are not graded. Where an edge of the cloth is in view, the judge leaves out its selvedge and up to 20 px
+# beside it. An inch is a choice that covers this at the usual scales.
+SELVEDGE_MM = 25.0
 _STEPS = (3, 6, 9)  # in; a defect counts 1 point, and one more for each of these sizes that it exceeds
 
 

@@ -31,6 +31,7 @@ from pickglass.station.inspection.staleness import StalenessRules, tolerated_del
 from pickglass.station.inspection.trigger_wire import TriggerWire
 from pickglass.station.inspection.triggers import FREE
 from pickglass.station.inspection.unrubbed import UnrubbedPieces
+from pickglass.station.line.context_check import ContextCheck
 from pickglass.station.line.controller import LineController
 from pickglass.station.link import queries
 from pickglass.station.link.dispatcher import WAITING_BYTES, Dispatcher, Handler
@@ -131,13 +132,14 @@ class Station:
         self.recorder.on_commit = link.outbox.wake
         alarms.on_change, self.model_store.on_change = link.refresh_status, self._model_changed
 
-        self.shadow_run = enter(closing(ShadowRun(self.model_store, self.originals)))
+        self.shadow_run = enter(closing(ShadowRun(self.model_store, self.originals, settings.roll)))
         judges_every_frame = settings.trigger.kind == FREE and not settings.belt
         snapshots = enter(closing(Snapshots(settings.snapshot, link.outbox, picture_worker, judges_every_frame)))
         self.results = ResultBuilder(
             settings, self.instance, counters, self.recorder, self.originals, self.shadow_run, snapshots
         )
         self._assemble_inspection(base, stack, profiles)
+        self.context_check = ContextCheck(self.line.context, settings.roll, self.model_store)
         self.line.stops.on_change = link.refresh_status
         self._listening = enter(self.line.listen(self.loop.submit))
 
@@ -148,7 +150,7 @@ class Station:
         journal, updates = self.recorder.journal, UpdateHandler(settings, self.model_store, self.shadow_run)
         self.dispatcher.handlers = {
             "trigger": Handler(TriggerHandler(settings, self.loop, self.dispatcher, journal, alarms).serve),
-            "context": Handler(self.line.context.serve),
+            "context": Handler(self.context_check.serve),
             "capture": Handler(CaptureHandler(self.loop, self.pipelines, settings.roll).serve, query_worker),
             "results": Handler(partial(queries.results, journal), query_worker),
             "picture": Handler(partial(queries.picture, journal, self.originals, self.model_store), query_worker),

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from contextlib import suppress
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
@@ -15,8 +16,10 @@ from pickglass.finding import Finding, Region
 from pickglass.inspection.model import Model
 from pickglass.mqtt.capture import capture
 from pickglass.mqtt.client import Refused, StationClient
-from pickglass.mqtt.messages import TriggerRequest, TriggerResponse
+from pickglass.mqtt.messages import ContextRequest, TriggerRequest, TriggerResponse
+from pickglass.reports.roll import find_roll
 from pickglass.reports.roll_map import map_roll
+from pickglass.reports.sources import open_roll
 from pickglass.simulation import weave
 from pickglass.station.config.line_settings import RollSettings
 from pickglass.station.config.settings import read_cameras, read_station_file
@@ -24,8 +27,10 @@ from pickglass.station.line.camera_offsets import View, place_cameras
 from pickglass.station.line.cloth_edges import find_edges
 from pickglass.station.line.outputs import Outputs
 from pickglass.station.line.roll_book import RollBook
+from pickglass.station.line.rolls import RollTracker
 from pickglass.station.line.web_position import open_web_positions
 from pickglass.station.service import Station
+from pickglass.station.storage.journal import Journal
 from tests.rigs.broker import PATIENCE_S, free_port, wait_until
 from tests.rigs.line import journalled, running
 from tests.rigs.station import write_station_file
@@ -109,6 +114,12 @@ def pulse(station, cameras, numbers, results_each):
             camera.pulses.put((STEP * number, moment))
         journalled(station, count)
     return journalled(station)[first:]
+
+
+def hold_back(source, leader):
+    """Its frames come only once the leader's first has been judged."""
+    frame = source.frame
+    source.frame = lambda *given: wait_until(lambda: leader.number > 1) and frame(*given)
 
 
 def station_file(folder, model, url=None, cameras=None, **tables):
@@ -197,11 +208,33 @@ def test_a_width_and_a_limit_come_with_the_roll_and_a_camera_beside_it_rests(
     roll = {"width_mm": WIDTH, "direction": "up", "mm_per_frame": STEP, "mm_per_px": 1, "guide": guide}
     path = station_file(tmp_path, pilling_model, roll=roll, context={"roll": "R1", "width_mm": "320", "limit": 25})
     sources = [Recording(web, left) for left in OFFSETS]
-    frame = sources[2].frame
-    sources[2].frame = lambda *given: wait_until(lambda: sources[1].number > 1) and frame(*given)
+    hold_back(sources[2], sources[1])
     results = to_the_end(path, sources)
     assert {result.camera: result.cloth.offset_mm for result in results} == needed
     assert {(result.cloth.width_mm, result.cloth.terms.limit) for result in results} == {(320, 25)}
+
+
+@pytest.mark.parametrize("stated", [100, 330])
+def test_a_roll_that_is_wider_than_stated_is_not_accepted_while_a_camera_rests(tmp_path, pilling_model, web, stated):
+    path = station_file(tmp_path, pilling_model, context={"roll": "R1", "width_mm": stated})
+    sources = [Recording(web._replace(patches=[]), left) for left in OFFSETS]
+    for before, source in pairwise(sources):
+        hold_back(source, before)
+    [doubt] = map_roll(to_the_end(path, sources), {}).doubts
+    assert doubt.startswith(f"the cloth is wider than the stated {stated} mm")
+
+
+def test_a_camera_that_rested_keeps_its_place_when_the_roll_before_comes_back(web):
+    book, picture = RollBook(None), web.picture(np.random.default_rng(0), 0, 0)
+    settings = RollSettings(width_mm=WIDTH, direction="up", mm_per_frame=STEP)
+    awake, resting = (RollTracker(settings, position, book) for position in open_web_positions(settings, False, 2))
+    for roll in "AABBBBBA":
+        given = Frame(picture, 0, ""), Finding(verdict="pass"), {"roll": roll}, 1
+        cloth = awake.place(*given)
+        if roll == "B":
+            resting.pass_by(given[0], given[2])
+        else:
+            assert resting.place(*given).from_mm == cloth.from_mm
 
 
 def test_a_rolls_terms_go_with_its_name_and_nonsense_in_them_passes_nothing(tmp_path, pilling_model, web):
@@ -212,6 +245,23 @@ def test_a_rolls_terms_go_with_its_name_and_nonsense_in_them_passes_nothing(tmp_
         station.line.context.update({"roll": "R2", "width_mm": 300, "limit": 20})
         station.line.context.update({"roll": "R3", "limit": 30})
         assert station.line.context.keys == {"roll": "R3", "limit": 30}
+        [answer] = station.context_check.serve(ContextRequest(context={"limit": "forty", "width": 300, "lot": "A"}))
+        assert [warning[-11:] for warning in answer.warnings] == ["n with both", "`width_mm`?"]
+        assert list(station.context_check.alarms()) == ["context"]
+
+
+def test_a_roll_is_not_accepted_from_the_journal_of_a_station_that_was_killed_in_it(tmp_path, pilling_model, web):
+    path = station_file(tmp_path, pilling_model)
+    to_the_end(path, [Recording(web._replace(patches=[]), left) for left in OFFSETS])
+
+    def outcome():
+        with open_roll([path], None, None, None) as records:
+            return find_roll(records, None, None).roll_map().outcome
+
+    assert outcome() == "accepted"
+    with Journal(tmp_path / "state", writable=True) as journal:
+        journal.write(facts={"busy": True})
+    assert outcome() == "incomplete"
 
 
 def test_captures_take_turns_and_a_trigger_is_refused(tmp_path, pilling_model, broker):

@@ -1,5 +1,6 @@
 """`pickglass trigger`."""
 
+import logging
 from typing import Any
 
 import click
@@ -21,6 +22,8 @@ from pickglass.mqtt.messages import (
 )
 from pickglass.mqtt.remote_station import trigger_request
 
+log = logging.getLogger(__name__)
+
 
 @click.command()
 @click.option(
@@ -28,7 +31,7 @@ from pickglass.mqtt.remote_station import trigger_request
 )
 @click.option("--lot")
 @click.option("--roll")
-@click.option("--article", help="If the model was taught for another, the result is invalid.")
+@click.option("--article", help="Chooses its model. If the station holds none for it, the result is invalid.")
 @click.option("--specimen")
 @click.option("--rubs", type=click.IntRange(0, 10**9), help="The specimen's rub count.")
 @click.option("--context", "pairs", multiple=True, metavar="KEY=VALUE", help="Any other particular; may be repeated.")
@@ -74,7 +77,10 @@ def trigger(
     def ask(client: StationClient, name: str) -> list[str]:
         if set_once:
             setting = ContextRequest(transaction=transaction, context=context)
-            standing = client.call(name, "context", setting, ContextResponse).context
+            answer = client.call(name, "context", setting, ContextResponse)
+            for warning in answer.warnings:
+                log.warning("%s: %s", name, plain(warning))
+            standing = answer.context
             if as_json:
                 return [msgspec.json.encode({"station": name, "context": standing} if several else standing).decode()]
             return [plain(_particulars(standing)) or "nothing is set"]

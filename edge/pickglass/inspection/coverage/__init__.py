@@ -286,16 +286,22 @@ class CoverageCheck:
         return Matcher(self._limits.spectra)
 
     def shortfall(
-        self, image: Image, region: Image | None, judged: Coverage, blocks: BlockTexture | None
+        self, image: Image, region: Image | None, judged: Coverage, blocks: BlockTexture | None, beside: float = 0.0
     ) -> Reason | None:
-        """Why the picture may not pass, if something was left out that the teaching does not explain."""
+        """Why the picture may not pass, if something was left out that the teaching does not explain.
+
+        `beside` is the share that was left out where no cloth should be. It does not add to the taught limit, which
+        may be of the same ground.
+        """
         values, limits, lows, highs = dict(judged), self._limits, self._lows, self._highs
         if "smooth" in limits.intervals:
             readings = read(image, region, judged, [limits.patch] if limits.spectra else [], blocks, self._details)
             values |= readings.coverage
             for spectrum in readings.spectra.values():
                 values["scale"], values["cloth"] = self._matcher.compare(spectrum)
-        if 0 < values.get("selvedge", 0) <= MOST_BESIDE_SELVEDGE:
+        if beside and values["hidden"] <= beside + SLACK:
+            values["hidden"] = 0.0
+        elif 0 < values.get("selvedge", 0) <= MOST_BESIDE_SELVEDGE:
             values["hidden"] = max(values["hidden"] - values["selvedge"], 0.0)
         outside = [aspect for aspect, value in values.items() if not lows[aspect] <= value <= highs[aspect]]
         return next((rule.reason for aspect, rule in RULES.items() if aspect in outside), None) if outside else None

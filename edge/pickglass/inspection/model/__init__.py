@@ -15,6 +15,7 @@ from pickglass.codes import Reason
 from pickglass.errors import PickglassError
 from pickglass.finding import Finding, invalid, reason_of, reviewed, worst
 from pickglass.inspection import coverage, lamps
+from pickglass.inspection.coverage.cloth_span import ClothSpan
 from pickglass.inspection.model.frames import (
     MIN_SIDE,
     SAME_SCALE,
@@ -46,6 +47,7 @@ class Model:
     mm_per_px: float | None  # of the pictures that it is given
     reference: Reference | None = None
     content: bytes | None = field(default=None, repr=False, compare=False)  # its file, unless it is only to be run
+    span: ClothSpan | None = None
 
     @property
     def task(self) -> str:
@@ -57,7 +59,7 @@ class Model:
         return isinstance(self.card.labels, Grades) and cast(SpecimenJudge, self.judge).takes_reference
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the model's file, whole or not at all. What `at_scale` and `against` add is no part of it."""
+        """Writes the model's file, whole or not at all. What `at_scale` and the like add is no part of it."""
         if self.content is None:
             raise PickglassError("this model was loaded without its file's bytes", "open it with `pickglass.load`")
         write_whole(Path(path), self.content)
@@ -141,6 +143,10 @@ class Model:
             )
         return replace(self, mm_per_px=mm_per_px)
 
+    def over(self, span: ClothSpan | None) -> "Model":
+        """This model for pictures in which only that span should be cloth."""
+        return replace(self, span=span)
+
     @cached_property
     def _inspector(self) -> Inspector:
-        return Inspector(self.card, self.sha256, self.judge, self.mm_per_px, self.reference)
+        return Inspector(self.card, self.sha256, self.judge, self.mm_per_px, self.reference, self.span)

@@ -10,6 +10,7 @@ from msgspec import structs
 from pickglass.codes import Reason
 from pickglass.finding import Finding, invalid, reviewed
 from pickglass.inspection import coverage, gate, kit, other_cloth
+from pickglass.inspection.coverage.cloth_span import ClothSpan
 from pickglass.inspection.coverage.magnification import Spectrum
 from pickglass.inspection.model.frames import checked_image, unzoomed, view_of, zoom_between
 from pickglass.inspection.model.judges import FillsMask, Judge, Judgement, MeasuresParts, SpecimenJudge
@@ -36,8 +37,15 @@ class Inspector:
     """A model made ready for one scale and one unrubbed piece. All that needs no picture is settled here, once."""
 
     def __init__(
-        self, card: Card, sha256: str, judge: Judge, mm_per_px: float | None, reference: Reference | None
+        self,
+        card: Card,
+        sha256: str,
+        judge: Judge,
+        mm_per_px: float | None,
+        reference: Reference | None,
+        span: ClothSpan | None,
     ) -> None:
+        self._span = span
         self._card, self._sha256, self._mm_per_px, self._reference = card, sha256, mm_per_px, reference
         self.zoom = zoom_between(mm_per_px, card.mm_per_px)
         self.judged_scale = mm_per_px and mm_per_px / self.zoom  # the millimetres per pixel that the judge gets
@@ -69,7 +77,7 @@ class Inspector:
         if not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid(NO_NUMBER)
         elif self.needs_coverage(finding):
-            finding = self._covered(finding, image, judgement)
+            finding = self._covered(finding, image, judgement, given[0])
         if self._reference and finding.verdict == "pass":
             is_same = other_cloth.is_same_weave(other_cloth.weave_of(image, region), self._reference.weave)
             finding = finding if is_same else reviewed(finding, other_cloth.OTHER_REFERENCE)
@@ -126,13 +134,14 @@ class Inspector:
                 return reviewed(finding, other_cloth.SOFT)
         return invalid(reason)
 
-    def _covered(self, finding: Finding, image: Image, judgement: Judgement) -> Finding:
+    def _covered(self, finding: Finding, image: Image, judgement: Judgement, given: Image) -> Finding:
         """The finding, unless the coverage rule sends it to review."""
         covered = dict(judgement.coverage)
         # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.
         if (area := covered.pop("area", None)) and finding.verdict != "fail":
             covered["area"] = area / self.zoom**2 if self.zoom < 1 else area
-        lack = self._coverage.shortfall(image, judgement.region, covered, judgement.blocks)
+        beside = self._span.left_out_beside(judgement.region, given) if self._span and covered.get("hidden") else 0.0
+        lack = self._coverage.shortfall(image, judgement.region, covered, judgement.blocks, beside)
         return reviewed(finding, lack) if lack else finding
 
     def _unrubbed(self, given: Sequence[Image]) -> Reference | Reason:

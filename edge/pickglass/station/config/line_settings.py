@@ -60,3 +60,8 @@ class RollSettings(FourPoint, frozen=True, kw_only=True, forbid_unknown_fields=T
             raise ValueError("`encoder_pin` and `mm_per_pulse` go together")
         if self.encoder_pin is None and self.encoder_pin_b is not None:
             raise ValueError("`encoder_pin_b` needs `encoder_pin`")
+
+    @property
+    def is_sideways(self) -> bool:
+        """Whether the cloth moves along the picture's rows."""
+        return self.direction in ("left", "right")

@@ -1,6 +1,5 @@
 """The quick checks, of everything but the wiring."""
 
-import fcntl
 import os
 import shutil
 import time
@@ -30,6 +29,7 @@ from pickglass.station.health import clock
 from pickglass.station.line.suitability import check_suits
 from pickglass.station.models.store import starting_model
 from pickglass.station.models.untaught import NO_MODEL, is_untaught
+from pickglass.station.running import is_running
 from pickglass.station.storage.journal import FILE_NAME, Journal
 
 STATUS_WAIT = 5.0  # s; a station sends its status every two
@@ -41,7 +41,7 @@ class Checks:
     """Each method is named for its subject. It gives None if it does not apply, and may raise PickglassError."""
 
     def __init__(self, path: Path, settings: StationFile) -> None:
-        self.running = _is_running(settings.state_dir)
+        self.running = is_running(settings.state_dir)
         self.has_live_camera = False  # one that has given a frame
         self._base = path.parent
         self._settings = settings
@@ -189,15 +189,6 @@ def _first_frame(camera: Camera, deadline: float) -> Frame | None:
     except EndOfFrames:
         raise PickglassError("the camera has no pictures", "check `path` under [camera]") from None
     return frame
-
-
-def _is_running(state_dir: Path) -> bool:
-    try:
-        with (state_dir / "reserve").open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _unnamed_kinds(settings: StationFile, model: Model) -> str:

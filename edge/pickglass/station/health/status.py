@@ -12,7 +12,6 @@ from pickglass.codes import AlarmCode
 from pickglass.mqtt.messages import BELT, Status, timestamp
 from pickglass.station.health.alarms import AlarmSource
 from pickglass.station.link.session import STATUS_INTERVAL_S
-from pickglass.station.models.articles import article_of
 from pickglass.station.models.untaught import is_untaught
 
 if TYPE_CHECKING:
@@ -36,8 +35,7 @@ class StatusReporter:
     def refresh_alarms(self) -> None:
         """Brings the alarms up to date, for the log and `systemctl status`. They need no broker."""
         station = self._station
-        self._polled.mirror(station.line.alarms() | station.recorder.alarms())
-        station.alarms.set("article", station.model_store.fault_of(article_of(station.line.context.keys)))
+        self._polled.mirror(station.line.alarms() | station.recorder.alarms() | station.context_check.alarms())
         for pipeline in station.pipelines:
             pipeline.refresh_alarms()
         alarms = ", ".join(alarm.name for alarm in station.alarms.raised()) or "none"

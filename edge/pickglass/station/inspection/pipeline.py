@@ -20,6 +20,8 @@ from pickglass.station.health.alarms import AlarmSource
 from pickglass.station.health.drift import DriftMonitor, FrozenFrameDetector
 from pickglass.station.inspection.trigger_wire import SILENT, TriggerWire
 from pickglass.station.inspection.unrubbed import UnrubbedPieces
+from pickglass.station.line.roll_span import cloth_span
+from pickglass.station.line.roll_terms import terms_of
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,8 @@ class Pipeline:
         self._frozen_frames = FrozenFrameDetector()
         self._model = model  # the one whose pictures `drift` follows
         self._scaled: tuple[Model, Model] | None = None  # the station's model, and this camera's copy of it
+        self._roll, self._offset_mm = settings.roll, settings.camera.offset_mm
+        self._over_roll: Model | None = None  # a copy of `_model` that knows where the running roll lies
         self.drift = DriftMonitor(model)
         self.ended = False  # the camera has given its last picture
         self.driver_hung: DriverHung | None = None  # only a new process can open the camera again
@@ -122,13 +126,14 @@ class Pipeline:
         If `objects` is given, it is filled with the finding of each object in view.
         """
         if model is not self._model:
-            self._model, self.drift = model, DriftMonitor(model)
+            self._model, self._over_roll, self.drift = model, None, DriftMonitor(model)
         views: list[Image] = []
         try:
             frames = [own for frame in frames for own in frame.each_lamp]
             if isinstance(model.card.labels, Grades):
                 finding = self._grade(model, frames, views, context or {})
             else:
+                model = self._for_roll(model, context or {})
                 findings = [self._judge_view(model, frame, views, objects) for frame in frames]
                 finding = findings[0] if len(findings) == 1 else model.combine(findings)
         except Exception as error:
@@ -139,6 +144,15 @@ class Pipeline:
             return model.refuse(Reason("inspection_failed", text)), views
         self._alarms.set("inspection", None)
         return finding, views
+
+    def _for_roll(self, model: Model, context: Context) -> Model:
+        if self._roll is None:
+            return model
+        terms = terms_of(self._roll, context)
+        span = cloth_span(self._roll, model, self._offset_mm + terms.shift_mm, terms.width_mm)
+        if self._over_roll is None or self._over_roll.span != span:
+            self._over_roll = model.over(span)
+        return self._over_roll
 
     def _grade(self, model: Model, frames: list[Frame], views: list[Image], context: Context) -> Finding:
         """The frames go to the model together, since they may be of several lamps, and have one unrubbed piece."""

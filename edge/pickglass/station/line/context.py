@@ -4,7 +4,6 @@ import math
 import re
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +12,7 @@ import msgspec
 from pickglass.errors import PickglassError
 from pickglass.io.files import write_whole
 from pickglass.labels import name_key
-from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context, ContextRequest, ContextResponse
+from pickglass.mqtt.messages import MAX_CONTEXT_KEYS, Context
 from pickglass.station.line import roll_terms
 
 FILE_NAME = "context.json"
@@ -71,11 +70,6 @@ class StandingContext:
         """As it stood at a recent moment of time.monotonic(), so that a frame that has waited keeps its roll."""
         versions = self._versions
         return next((keys for since, keys in reversed(versions) if since <= moment), versions[0][1])
-
-    def serve(self, request: ContextRequest) -> Iterator[ContextResponse]:
-        """On the link's thread, so that it holds for the very next trigger."""
-        self.update(request.context)
-        return iter([ContextResponse(transaction=request.transaction, ok=True, context=self.keys)])
 
     def update(self, given: Context) -> None:
         """Sets these keys, and removes those whose value is empty. From any thread."""

@@ -1,5 +1,6 @@
 """A roll's width and limit: those of the station file, unless they came with its name."""
 
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ class _Given(msgspec.Struct):
 
 
 KEYS = _Given.__struct_fields__  # of the context
+_ALIKE = 0.75  # by difflib's ratio, which takes `width` for `width_mm` and `limt` for `limit`
 _MALFORMED = Reason(
     "bad_context",
     "the roll's `width_mm` or `limit` in the context is not a number in its range; name the roll again with both",
@@ -41,3 +43,13 @@ def terms_of(settings: RollSettings, context: Context) -> RollTerms:
     return RollTerms(
         width, FourPoint(limit=limit, hole_points=settings.hole_points, holes=settings.holes), shift, problem
     )
+
+
+def misspelt_keys(context: Context) -> list[str]:
+    """A warning for each key that may have been meant as one of the terms."""
+    return [
+        f"`{key}` is only printed, and does not change the roll's terms; did you mean `{meant}`?"
+        for key in context
+        for meant in get_close_matches(key.lower(), KEYS, 1, _ALIKE)
+        if meant not in context
+    ]

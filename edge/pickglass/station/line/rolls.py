@@ -66,9 +66,10 @@ class RollTracker:
             and not (self._unmatched and frame.time >= self._retry_at)  # the wheel may have left the cloth
         )
 
-    def pass_by(self, frame: Frame) -> None:
-        """Counts a frame that is not needed."""
+    def pass_by(self, frame: Frame, context: Context) -> None:
+        """Counts a frame that is not needed. Its camera still goes on to that roll, in case the last one comes back."""
         self._placed_at, self._judged_at = self._measured(frame._replace(pixels=None)), None
+        self._run_of(context, self._placed_at)
 
     def along_mm(self, frame: Frame) -> float:
         """The web position of a frame that is not judged, since the station started."""
@@ -104,7 +105,7 @@ class RollTracker:
             mm_per_px or 0.0,
         )
         shape = (0, 0) if frame is None or frame.pixels is None else frame.pixels.shape[:2]
-        length, view = shape if self._settings.direction in ("up", "down") else shape[::-1]
+        length, view = shape[::-1] if self._settings.is_sideways else shape
         self._book.note(run, position, length * scale)
         self._blocked = bool(self._settings.speed_m_per_min) and _is_blocked(finding, length * view)
         return Cloth(

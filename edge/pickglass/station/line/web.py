@@ -35,7 +35,6 @@ class Web:
     ) -> None:
         """`live`: the cameras are real. `last` is the result before this start."""
         self._settings, self._cameras = settings, cameras
-        self._sideways = settings.direction in ("left", "right")
         book, count = RollBook(last, register), len(cameras)
         # A wheel or a set speed errs for all cameras alike, but a count of frames is each camera's own.
         slips = [Slip(share=1 / count) for _ in cameras] if settings.mm_per_frame else [Slip()] * count
@@ -71,9 +70,9 @@ class Web:
         if frame.time < self._counted_from:
             return False
         if frame.pixels is not None and mm_per_px:
-            self._views_mm[camera] = frame.pixels.shape[0 if self._sideways else 1] * mm_per_px
+            self._views_mm[camera] = frame.pixels.shape[0 if self._settings.is_sideways else 1] * mm_per_px
         if camera in self.idle(context):
-            self.trackers[camera].pass_by(frame)
+            self.trackers[camera].pass_by(frame, context)
             return False
         return not self.trackers[camera].is_unmoved(frame, context)
 
@@ -88,6 +87,8 @@ class Web:
     ) -> Cloth:
         """As `RollTracker.place`, with the cloth's edges in `view`, which is the corrected picture."""
         cloth = self.trackers[camera].place(frame, finding, context, mm_per_px)
+        own, offsets = self._cameras[camera].offset_mm, [each.offset_mm for each in self._cameras]
+        cloth = structs.replace(cloth, neighbours=(min(offsets) < own, own < max(offsets)))
         start, end = cloth.offset_mm, cloth.offset_mm + cloth.view_mm
         left, right = start < SEARCHED_MM, end > cloth.width_mm - SEARCHED_MM
         if view is None or not mm_per_px or finding.verdict == "invalid" or not (left or right):

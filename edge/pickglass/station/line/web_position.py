@@ -37,7 +37,7 @@ def open_web_positions(settings: RollSettings, live: bool, cameras: int = 1) -> 
         return [_ByEncoder(settings.encoder_pin, settings.encoder_pin_b, settings.mm_per_pulse)] * cameras
     if settings.speed_m_per_min:
         line = _SteadyLine(settings.speed_m_per_min * 1000 / 60)
-        return [_BySpeed(line, settings.direction in ("left", "right"), live) for _ in range(cameras)]
+        return [_BySpeed(line, settings.is_sideways, live) for _ in range(cameras)]
     counters = [_ByFrames(settings.mm_per_frame or 0.0) for _ in range(cameras)]
     for counter in counters if live else []:
         counter.others = [other for other in counters if other is not counter]

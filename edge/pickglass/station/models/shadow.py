@@ -12,6 +12,8 @@ from pickglass.inspection.pass_rule import may_share_article
 from pickglass.inspection.sighting import box_of
 from pickglass.io.pictures import Image
 from pickglass.mqtt.messages import Difference, Result, Shadow
+from pickglass.station.config.line_settings import RollSettings
+from pickglass.station.line.roll_span import cloth_span
 from pickglass.station.models.articles import article_of
 from pickglass.station.models.store import ModelStore
 from pickglass.station.storage.originals import IsKept, OriginalsStore
@@ -56,8 +58,8 @@ class _PendingViews:
 class ShadowRun:
     """The candidate's run beside the live model, on a background thread. It skips pictures when it is behind."""
 
-    def __init__(self, model_store: ModelStore, originals: OriginalsStore) -> None:
-        self._model_store, self._originals = model_store, originals
+    def __init__(self, model_store: ModelStore, originals: OriginalsStore, roll: RollSettings | None) -> None:
+        self._model_store, self._originals, self._roll = model_store, originals, roll
         self._comparison = _Comparison(("", ""))
         self._worker = Worker("running the candidate", _WAITING_BYTES, BACKGROUND)
         self._candidate: Model | None = None
@@ -79,7 +81,7 @@ class ShadowRun:
         weight = sum(image.nbytes for image in views)
         pending = _PendingViews(self._originals, result, views, kept)
         if self._worker.offer(
-            lambda: _compare(comparison, result, live, _judged(candidate, result, views), pending), weight
+            lambda: _compare(comparison, result, live, _judged(candidate, result, views, self._roll), pending), weight
         ):
             return pending.is_kept
         comparison.skipped += 1
@@ -107,10 +109,12 @@ class ShadowRun:
         self._worker.close()
 
 
-def _judged(candidate: Model, result: Result, views: Sequence[Image]) -> Finding:
+def _judged(candidate: Model, result: Result, views: Sequence[Image], roll: RollSettings | None) -> Finding:
     """The candidate's finding for what the result speaks of: the pictures, or one part in them."""
     if result.mm_per_px != candidate.mm_per_px:  # another camera than the first
         candidate = candidate.at_scale(result.mm_per_px)
+    if roll and result.cloth:
+        candidate = candidate.over(cloth_span(roll, candidate, result.cloth.offset_mm, result.cloth.width_mm))
     if result.focus is None:
         return candidate.inspect(*views)
     place, objects = box_of(result.focus), candidate.inspect_objects(views[0])[1]

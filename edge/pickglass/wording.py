@@ -1,9 +1,12 @@
 """Numbers and lists in sentences."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from pickglass.io.pictures import shown
+
+_ALIKE = 0.75  # by difflib's ratio, which takes `hoel` for `hole` and `width` for `width_mm`
 
 
 def count(number: int, noun: str) -> str:
@@ -22,3 +25,9 @@ def percent(share: float | None) -> str:
     if share is None:
         return "unknown"
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def mistaken_for(word: str, known: Sequence[str]) -> str | None:
+    """The known word that this one seems a slip for, if it is none of them."""
+    close = [] if word in known else get_close_matches(word.casefold(), known, 1, _ALIKE)
+    return close[0] if close else None

@@ -52,6 +52,7 @@ def test_several_sources_or_one_history_give_one_sheet(cli, tmp_path):
     assert done.stdout.endswith(cli("report", "roll", tmp_path / "dashboard", "-o", out).stdout)
     rows = list(csv.DictReader(out.open(encoding="utf-8-sig")))
     assert {(row["number"], row["by"]) for row in rows if row["item"] == "amendment"} == {("1", "Ada"), ("2", "Ada")}
+    assert "if you meant 'hole'" in cli("amend", tmp_path / "dashboard", "--rename", 1, "hoel").stderr
     assert "no defect 9" in cli("amend", tmp_path / "dashboard", "--dismiss", 9, status=None).stderr
 
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from pickglass.history import database
 from pickglass.history.recorder import HistoryWriter
 from pickglass.labels import Classes, Flaws, Grades
-from pickglass.mqtt.messages import ContextRequest, Status, timestamp
+from pickglass.mqtt.messages import Status, timestamp
 from pickglass.reports.corrections import apply_review
 from pickglass.reports.lot import lot_report
 from pickglass.reports.roll import roll_report
@@ -299,7 +299,7 @@ def test_a_roll_is_inspected_again_only_on_purpose(tmp_path):
     assert frame.sheet().summary.endswith("this is inspection 2 of 2")
     standing = StandingContext(tmp_path, {})
     for context in ({"roll": "R-1", "inspection": 2}, {"roll": "R-2"}):
-        standing.serve(ContextRequest(context=context))
+        standing.update(context)
     assert standing.keys == {"roll": "R-2"}
 
 

@@ -11,6 +11,8 @@ from pickglass.reports.lot import lot_report
 from pickglass.reports.roll import find_roll, roll_report
 from pickglass.reports.roll_map import map_roll
 from pickglass.reports.shift import shift_report
+from pickglass.reports.sources import open_roll
+from pickglass.station.storage.journal import Journal
 from tests.reports.test_accounting import history, outcome
 from tests.rigs.cloth import YARD, Flaw, known_points, records
 from tests.rigs.wide_roll import CAMERAS, FRAME, STEP, VIEW, WIDTH, failing, frame, frames, numbered, one_after_another
@@ -65,6 +67,15 @@ def test_a_camera_that_fails_for_a_whole_roll_is_named(silent):
     results += numbered(failing(frames(3000), "c", 0, 3000, silent), first=len(results) + 1)
     (strip,) = find_roll(records(results), "R-1", None).roll_map().strips
     assert (strip.across_mm, strip.width_mm, strip.cameras) == (925, 395, "camera c")
+
+
+def test_a_named_station_that_lacks_the_roll_is_pointed_out(tmp_path, caplog):
+    for name, roll in ("left", "R-1"), ("right", "R-l"):
+        (tmp_path / name).mkdir()
+        with Journal(tmp_path / name, writable=True) as journal:
+            journal.write(numbered(frames(1000), name, roll=roll))
+    with open_roll([tmp_path / "left", tmp_path / "right"], "R-1", None, None):
+        assert caplog.messages == ["right has no result of roll 'R-1', so it adds nothing; check the name there"]
 
 
 def test_a_gap_between_two_cameras_is_uninspected():

@@ -19,9 +19,11 @@ from pickglass.mqtt.connection import BrokerSettings
 from pickglass.mqtt.messages import Response
 from pickglass.reports.amendments import Action, amendments_for
 from pickglass.reports.roll import find_roll, roll_summary
-from pickglass.reports.roll_map import RollOptions, places_text
+from pickglass.reports.roll_map import RollOptions
+from pickglass.reports.roll_outcome import places_text
 from pickglass.reports.sources import is_history, open_roll
 from pickglass.station.config.settings import read_station_file
+from pickglass.wording import mistaken_for
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +67,8 @@ def amend(
         if not 0 < number <= len(roll.defects):
             raise PickglassError(f"the roll has no defect {number}", "take its number from `pickglass report roll`")
         defect, *_, detections, _ = roll.defects[number - 1]
+        if label and (meant := mistaken_for(label.casefold(), [hole.casefold() for hole in roll.terms.holes])):
+            log.warning("%r scores by its size alone; if you meant %r, rename it again", label, meant)
         amendments += amendments_for(found.name, detections, action, label, by or _login_name(), roll.changes)
         deed = {"dismiss": "dismissed", "rename": f"renamed to {label}", "restore": "restored"}[action]
         lines.append(

@@ -11,7 +11,7 @@ from pickglass.labels import DEFECT, Flaws
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.roll import uninspected_tile
 from pickglass.reports.roll_drawing import map_shapes
-from pickglass.reports.roll_map import RollMap, ScoredDefect
+from pickglass.reports.roll_outcome import RollMap, ScoredDefect
 
 CARDS = 12  # defects on a page
 MOST_NOTES = 12  # of the doubts, of the stops and of the changes

@@ -13,8 +13,8 @@ import numpy as np
 
 from pickglass.history.decisions import AddressedAmendment
 from pickglass.mqtt.messages import AmendRequest, Mark
-from pickglass.reports.roll_defects import MergedDefect, RollDetection, edges_of, moved, picture_mark
-from pickglass.rolls.merging import JOIN_MM, bounding_mark
+from pickglass.reports.roll_defects import MergedDefect, RollDetection
+from pickglass.rolls.merging import JOIN_MM, bounding_mark, edges_of, moved, picture_mark
 from pickglass.station.storage.decisions import completed, next_time
 
 # Boxes are the same if no edge differs by more. Two separate defects always do.

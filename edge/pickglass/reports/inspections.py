@@ -10,7 +10,8 @@ from pickglass.errors import PickglassError
 from pickglass.history.decisions import AddressedAmendment
 from pickglass.reports.common import Records, short_list
 from pickglass.reports.roll_log import RollLog, StationPass
-from pickglass.reports.roll_map import RollMap, RollOptions, StationPart, map_parts
+from pickglass.reports.roll_map import RollOptions, StationPart, map_parts
+from pickglass.reports.roll_outcome import RollMap
 from pickglass.reports.side_by_side import align, are_beside
 from pickglass.reports.timeline import CLOCK_TOLERANCE
 

@@ -10,7 +10,8 @@ from pickglass.reports.common import Records, Report, context_text, local_time, 
 from pickglass.reports.inspections import RollInspection
 from pickglass.reports.roll_drawing import map_layout, map_shapes
 from pickglass.reports.roll_log import RollLog
-from pickglass.reports.roll_map import RollMap, RollOptions
+from pickglass.reports.roll_map import RollOptions
+from pickglass.reports.roll_outcome import RollMap
 from pickglass.reports.roll_rows import roll_rows
 from pickglass.reports.verdict_counts import corrected_text
 from pickglass.rolls.fourpoint import INCH, YARD

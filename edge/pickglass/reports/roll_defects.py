@@ -15,7 +15,16 @@ from pickglass.mqtt.messages import Cloth, FourPoint, Mark, Result
 from pickglass.reports.camera_track import SLACK_MM
 from pickglass.reports.corrections import ReviewedResult, is_corrected
 from pickglass.rolls.fourpoint import Defect
-from pickglass.rolls.merging import JOIN_MM, bounding_mark, end_of, gap_across, group_marks
+from pickglass.rolls.merging import (
+    JOIN_MM,
+    bounding_mark,
+    edges_of,
+    end_of,
+    gap_across,
+    group_marks,
+    moved,
+    picture_mark,
+)
 from pickglass.rolls.seams import is_in_seam
 
 SEAM = "seam"
@@ -50,21 +59,6 @@ class MergedDefect(NamedTuple):
     defect: Defect
     standing: Standing
     detections: list[RollDetection]  # the largest first
-
-
-def moved(mark: Mark, mm: float) -> Mark:
-    """So much further along the roll."""
-    return structs.replace(mark, along_mm=round(mark.along_mm + mm, 1)) if mm else mark
-
-
-def picture_mark(cloth: Cloth) -> Mark:
-    """All that a frame shows."""
-    return Mark(cloth.from_mm, cloth.offset_mm, cloth.to_mm - cloth.from_mm, cloth.view_mm)
-
-
-def edges_of(mark: Mark | Defect) -> tuple[float, float, float, float]:
-    """Its start and its end along the roll, then across it."""
-    return mark.along_mm, mark.along_mm + mark.length_mm, mark.across_mm, mark.across_mm + mark.width_mm
 
 
 def detections_in(result: Result, cloth: Cloth) -> Iterator[RollDetection]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pickglass.reports.roll_map import RollMap
+from pickglass.reports.roll_outcome import RollMap
 from pickglass.rolls.merging import end_of
 
 # These are choices of layout, for an A4 page.

@@ -8,8 +8,9 @@ from pickglass.finding import cause_of
 from pickglass.mqtt.messages import FourPoint, Mark, Result
 from pickglass.reports.camera_track import CameraTrack, Span
 from pickglass.reports.cloth_width import EdgeReadings
-from pickglass.reports.roll_defects import RollDetection, detections_in, moved
+from pickglass.reports.roll_defects import RollDetection, detections_in
 from pickglass.reports.stops import MachineStop, stops_of
+from pickglass.rolls.merging import moved
 
 
 class RollFrames:
@@ -35,7 +36,7 @@ class RollFrames:
         found = [each.moved(shift_mm) for each in detections_in(result, cloth)]
         self.detections += found
         self.seams += [moved(seam, shift_mm) for seam in cloth.seams]
-        self.stops += [stop_moved(each, shift_mm) for each in stops_of(result)]
+        self.stops += [each.moved(shift_mm) for each in stops_of(result)]
         if shift_mm:
             cloth = structs.replace(cloth, from_mm=cloth.from_mm + shift_mm, to_mm=cloth.to_mm + shift_mm)
         is_judged = result.verdict == "pass" or not all(each.allowed for each in found)
@@ -56,9 +57,3 @@ class RollFrames:
         views = [track.view for track in self.tracks.values() if track.view]
         views = views or [(track.offset_mm, track.offset_mm) for track in self.tracks.values()]
         return min(left for left, _ in views), max(right for _, right in views)
-
-
-def stop_moved(each: MachineStop, mm: float) -> MachineStop:
-    """With its place so much further along the roll."""
-    place = each.stop.place
-    return each._replace(stop=structs.replace(each.stop, place=moved(place, mm))) if place and mm else each

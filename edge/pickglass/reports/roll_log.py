@@ -11,7 +11,7 @@ from pickglass.reports.camera_track import SLACK_MM, is_fully_inspected
 from pickglass.reports.common import LISTED, Records, ReportHeader, context_text, seq_list, short_list
 from pickglass.reports.losses import SequenceAudit, Span
 from pickglass.reports.roll_frames import RollFrames
-from pickglass.reports.roll_map import places_text
+from pickglass.reports.roll_outcome import places_text
 from pickglass.station.line.context import INSPECTION, key_of, starts_again
 
 # A roll that is inspected again may have had a piece cut out. The share is a choice, not a measurement.

@@ -6,7 +6,7 @@ from itertools import chain
 from pickglass.mqtt.messages import Mark
 from pickglass.reports.common import Rows, why_text
 from pickglass.reports.corrections import ReviewedResult
-from pickglass.reports.roll_map import RollMap
+from pickglass.reports.roll_outcome import RollMap
 
 COLUMNS = (
     *("roll", "item", "number", "what", "from_m", "to_m", "across_mm", "length_mm", "width_mm"),

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from pickglass.reports.camera_track import EDGE_SHARE
-from pickglass.reports.roll_defects import edges_of, merge_detections
+from pickglass.reports.roll_defects import merge_detections
 from pickglass.reports.roll_frames import RollFrames
-from pickglass.rolls.merging import JOIN_MM
+from pickglass.rolls.merging import JOIN_MM, edges_of
 
 # These are choices.
 APART_MM = 50.0  # views whose edges differ by less show the same part of the width

@@ -26,7 +26,7 @@ from pickglass.reports.corrections import apply_review
 from pickglass.station.config.settings import read_station_file
 from pickglass.station.line.context import key_of
 from pickglass.station.line.names import read_names
-from pickglass.station.models.store import held_path
+from pickglass.station.models.held_files import held_path
 from pickglass.station.running import is_running
 from pickglass.station.storage import journal
 from pickglass.station.storage.decisions import read_acknowledgements, read_amendments
@@ -69,6 +69,9 @@ def open_roll(
             station = None
         elif station is None and len(names) > 1:
             times = {each: last_roll_time(stations.records(each), name) for each in stations.having("roll", name)}
+            for each in times if name and not any(map(is_history, sources)) and any(times.values()) else ():
+                if not times[each]:
+                    log.warning("%s has no result of roll %r, so it adds nothing; check the name there", each, name)
             station = max(times, key=times.__getitem__, default=names[0])
         yield stations.records(_choose_station(names, station))
 

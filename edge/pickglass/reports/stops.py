@@ -6,6 +6,7 @@ from msgspec import structs
 
 from pickglass.mqtt.messages import Acknowledgement, Result, Stop
 from pickglass.reports.common import Records, local_time
+from pickglass.rolls.merging import moved
 
 
 class MachineStop(NamedTuple):
@@ -23,6 +24,11 @@ class MachineStop(NamedTuple):
             return "no acknowledgement is on record"
         by = self.acknowledgement.by.strip()
         return f"acknowledged{by and ' by '}{by} on {local_time(self.acknowledgement.time):%-d %b at %H:%M:%S}"
+
+    def moved(self, mm: float) -> "MachineStop":
+        """With its place so much further along the roll."""
+        place = self.stop.place
+        return self._replace(stop=structs.replace(self.stop, place=moved(place, mm))) if place and mm else self
 
     def acknowledged_in(self, records: Records) -> "MachineStop":
         """With its acknowledgement, if the records of its station have one."""

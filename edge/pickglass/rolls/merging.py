@@ -5,7 +5,10 @@ A sweep line along the roll links boxes that nearly touch. Each connected compon
 
 from collections.abc import Iterable
 
-from pickglass.mqtt.messages import Mark
+from msgspec import structs
+
+from pickglass.mqtt.messages import Cloth, Mark
+from pickglass.rolls.fourpoint import Defect
 from pickglass.vision.connected import components
 
 JOIN_MM = 10.0  # marks nearer than this, both along and across, are one defect. It is a choice, not a measurement
@@ -17,6 +20,21 @@ STREAK_ASPECT = 3  # a streak is so many times longer than wide
 def end_of(mark: Mark) -> float:
     """Where it ends along the roll."""
     return mark.along_mm + mark.length_mm
+
+
+def moved(mark: Mark, mm: float) -> Mark:
+    """So much further along the roll."""
+    return structs.replace(mark, along_mm=round(mark.along_mm + mm, 1)) if mm else mark
+
+
+def picture_mark(cloth: Cloth) -> Mark:
+    """All that a frame shows."""
+    return Mark(cloth.from_mm, cloth.offset_mm, cloth.to_mm - cloth.from_mm, cloth.view_mm)
+
+
+def edges_of(mark: Mark | Defect) -> tuple[float, float, float, float]:
+    """Its start and its end along the roll, then across it."""
+    return mark.along_mm, mark.along_mm + mark.length_mm, mark.across_mm, mark.across_mm + mark.width_mm
 
 
 def gap_along(one: Mark, other: Mark) -> float:

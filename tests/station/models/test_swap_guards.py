@@ -11,7 +11,7 @@ from pickglass.inspection import model_file
 from pickglass.mqtt import signing
 from pickglass.mqtt.client import Refused, StationClient
 from pickglass.mqtt.deploy import ModelDeployer, fetch_models
-from pickglass.station.models.store import held_path
+from pickglass.station.models.held_files import held_path
 from pickglass.station.storage.journal import Journal
 from tests.rigs.broker import PATIENCE_S
 from tests.rigs.station import ON_REQUEST, StationProcess

@@ -35,6 +35,13 @@ def test_each_fault_stops_once_and_in_time_and_lint_never(seed):
     assert pitches == pytest.approx([fault.pitch_mm for fault in faults if fault.pitch_mm], rel=0.01)
 
 
+def test_a_failure_that_only_allowed_regions_are_given_for_fills_its_frame_as_on_the_sheet():
+    shown = frames([Spot(Mark(1000, 100, 2, 2), allowed=True)], 2000)
+    assert rules_of(watched(changed(shown, lambda _, cloth: cloth.marks, verdict="fail"), points=3, running_mm=0)) == [
+        "points"
+    ]
+
+
 def test_thick_lint_makes_no_chain():
     lint = np.random.default_rng(0).uniform((0, 0, 1, 1), (20_000, WIDTH_MM, 6, 6), (2000, 4))
     assert not watched(frames([Mark(*speck) for speck in lint.tolist()], 20_000), repeats=2).stops

@@ -28,7 +28,8 @@ from pickglass.reports.close_ups import CLOSE_UP, outlined_crop
 from pickglass.reports.common import Report
 from pickglass.reports.lot import lot_report
 from pickglass.reports.roll import inspection_report
-from pickglass.reports.roll_map import RollMap, RollOptions
+from pickglass.reports.roll_map import RollOptions
+from pickglass.reports.roll_outcome import RollMap
 from pickglass.reports.shift import shift_report
 from pickglass.reports.sources import history_records
 from pickglass.station.line.context import key_of

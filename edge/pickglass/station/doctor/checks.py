@@ -27,7 +27,7 @@ from pickglass.station.doctor.broker_probe import probe_broker
 from pickglass.station.doctor.diagnosis import Outcome
 from pickglass.station.health import clock
 from pickglass.station.line.suitability import check_suits
-from pickglass.station.models.store import starting_model
+from pickglass.station.models.starting import starting_model
 from pickglass.station.models.untaught import NO_MODEL, is_untaught
 from pickglass.station.running import is_running
 from pickglass.station.storage.journal import FILE_NAME, Journal

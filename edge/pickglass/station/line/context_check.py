@@ -30,5 +30,5 @@ class ContextCheck:
         """Sets the context on the link's thread, so that it holds for the very next trigger."""
         self._context.update(request.context)
         keys = self._context.keys
-        warnings = [*self.alarms().values(), *(misspelt_keys(keys) if self._roll else [])]
+        warnings = [*self.alarms().values(), *(misspelt_keys(request.context) if self._roll else [])]
         return iter([ContextResponse(transaction=request.transaction, ok=True, context=keys, warnings=warnings)])

@@ -1,6 +1,5 @@
 """A roll's width and limit: those of the station file, unless they came with its name."""
 
-from difflib import get_close_matches
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from pickglass.codes import Reason
 from pickglass.mqtt.messages import Context, FourPoint, PointLimit, RollWidth
 from pickglass.station.config.line_settings import RollSettings
+from pickglass.wording import mistaken_for
 
 
 class _Given(msgspec.Struct):
@@ -16,7 +16,6 @@ class _Given(msgspec.Struct):
 
 
 KEYS = _Given.__struct_fields__  # of the context
-_ALIKE = 0.75  # by difflib's ratio, which takes `width` for `width_mm` and `limt` for `limit`
 _MALFORMED = Reason(
     "bad_context",
     "the roll's `width_mm` or `limit` in the context is not a number in its range; name the roll again with both",
@@ -49,7 +48,6 @@ def misspelt_keys(context: Context) -> list[str]:
     """A warning for each key that may have been meant as one of the terms."""
     return [
         f"`{key}` is only printed, and does not change the roll's terms; did you mean `{meant}`?"
-        for key in context
-        for meant in get_close_matches(key.lower(), KEYS, 1, _ALIKE)
-        if meant not in context
+        for key, value in context.items()
+        if value not in (None, "") and (meant := mistaken_for(key, KEYS)) and meant not in context
     ]

@@ -9,27 +9,25 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from pickglass.calibration.profile import load_profile
 from pickglass.errors import PickglassError
 from pickglass.inspection.model import Model
 from pickglass.inspection.model_file import Card, read_bytes, unpack
-from pickglass.inspection.pass_rule import loosening, may_share_article, rule_changes
+from pickglass.inspection.pass_rule import may_share_article, rule_changes
 from pickglass.io.files import write_whole
 from pickglass.labels import name_key
 from pickglass.mqtt.messages import Change, HeldModel, timestamp
 from pickglass.station.config.settings import StationFile
 from pickglass.station.line.roll_scale import scale_fault
 from pickglass.station.line.suitability import check_suits
-from pickglass.station.models.index import FACT, MOST_ARTICLES, ModelIndex, read_index
-from pickglass.station.models.untaught import is_untaught, untaught_model
+from pickglass.station.models.held_files import held_path, load_held
+from pickglass.station.models.index import FACT, MOST_ARTICLES, read_index
+from pickglass.station.models.starting import starting_model
+from pickglass.station.models.untaught import is_untaught
 from pickglass.station.storage.disk import Disk
-from pickglass.station.storage.journal import Journal
 from pickglass.station.storage.journal_format import Event
 from pickglass.station.storage.recorder import ResultRecorder
 from pickglass.tasks import load, load_bytes
@@ -38,55 +36,6 @@ log = logging.getLogger(__name__)
 
 CHANGES_IN_STATUS = 20
 ARTICLE = "article"  # in the change log, the verb of a switch that a named article caused
-
-
-class StartingModel(NamedTuple):
-    """The model that a station starts with, and why it is that one."""
-
-    model: Model
-    from_file: bool  # the station file's model changed after the last deployment
-    warning: PickglassError | None = None
-
-
-def starting_model(settings: StationFile, journal: Journal | None) -> StartingModel:
-    """The model to start with. Writes nothing.
-
-    If it cannot measure the roll, or is a new file that does not suit it, the latest model that did runs in its place,
-    so that the station can take a request to change it.
-    """
-    index = read_index(journal)
-    start = _latest_change(settings, index)
-    calibrated = bool(settings.roll and settings.calibration and load_profile(settings.calibration).mm_per_px)
-    if calibrated or is_untaught(start.model) or not (fault := scale_fault(settings.roll, start.model)):
-        return start
-    can_run = start.model.mm_per_px is not None
-    for sha256 in reversed(index.history if start.from_file or not can_run else []):
-        with suppress(PickglassError):
-            if not scale_fault(settings.roll, earlier := _load_held(settings, sha256)):
-                looser = loosening(start.model.card, earlier.card)
-                cause = f"the earlier model {sha256[:12]} runs in place of {start.model.sha256[:12]}"
-                cause += f"{f' (so {looser})' if looser else ''}, because {fault.cause}"
-                keep = "correct `model` in the station file" if start.from_file else "keep it with `pickglass rollback`"
-                return StartingModel(earlier, False, PickglassError(cause, f"{keep}, or {fault.remedy}"))
-    if not can_run:
-        raise fault
-    return start._replace(warning=fault)
-
-
-def _latest_change(settings: StationFile, index: ModelIndex) -> StartingModel:
-    """Of the station file's model and the deployed one, the later change wins."""
-    live, warning = index.history[-1] if index.history else None, None
-    if settings.model is None:
-        return StartingModel(_load_held(settings, live) if live else untaught_model(), False)
-    try:
-        model = load(settings.model, savable=False)
-        if model.sha256 != index.file or model.sha256 == live:
-            return StartingModel(model, model.sha256 != index.file)
-    except PickglassError as error:
-        if live is None or live == index.file:
-            raise
-        warning = error
-    return StartingModel(_load_held(settings, str(live)), False, warning)
 
 
 class ModelStore:
@@ -181,7 +130,7 @@ class ModelStore:
     def open(self, sha256: str, *, going_back: bool = False) -> Model:
         """A held model, checked again."""
         self._check_held(sha256)
-        model = _load_held(self._settings, sha256)
+        model = load_held(self._settings, sha256)
         # It may go back to the scale that the station was set up with, even if the live model has left that.
         if going_back and self._settings.model:
             with suppress(PickglassError):
@@ -321,16 +270,3 @@ class ModelStore:
         with suppress(OSError):
             for path in set(held_path(self._settings.state_dir, subject.model).parent.iterdir()) - wanted:
                 path.unlink()
-
-
-def held_path(state_dir: Path, sha256: str) -> Path:
-    """Where a station keeps the model with that hash."""
-    return state_dir / "models" / f"{sha256}.npz"
-
-
-def _load_held(settings: StationFile, sha256: str) -> Model:
-    path = held_path(settings.state_dir, sha256)
-    model = load(path, savable=False)
-    if model.sha256 != sha256:
-        raise PickglassError(f"{path} was replaced by another model", "put the right file back, or deploy it again")
-    return model

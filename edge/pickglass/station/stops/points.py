@@ -23,7 +23,7 @@ def too_many_points(
         return None
     box = bounding_mark(marks)
     message = (
-        f"too many points: {points} between {box.along_mm / 1000:.2f} and {end_of(box) / 1000:.2f} m, where "
-        f"{settings.points} are allowed in {settings.points_within_mm / 1000:g} m; look at that cloth, and at the yarn"
+        f"too many points: {points} between {box.along_mm / 1000:.2f} and {end_of(box) / 1000:.2f} m, where the "
+        f"limit is {settings.points} in {settings.points_within_mm / 1000:g} m; look at that cloth, and at the yarn"
     )
     return Cause("points", message, box, box)

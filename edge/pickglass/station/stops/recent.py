@@ -4,7 +4,7 @@ import numpy as np
 
 from pickglass.labels import DEFECT
 from pickglass.mqtt.messages import Mark
-from pickglass.rolls.merging import STREAK_JOIN_MM, are_joined, bounding_mark, end_of
+from pickglass.rolls.merging import STREAK_JOIN_MM, are_joined, bounding_mark, edges_of, end_of
 from pickglass.station.stops.records import Detection
 
 MOST_DEFECTS = 1024
@@ -35,7 +35,7 @@ class RecentDefects:
         else:
             column, self._next = self._next, (self._next + 1) % MOST_DEFECTS
         self._defects[column] = defect
-        self._boxes[:, column] = box.along_mm, end_of(box), box.across_mm, box.across_mm + box.width_mm
+        self._boxes[:, column] = edges_of(box)
         return None if parts == [defect] else defect
 
     def within(self, start: float, end: float, left: float = -np.inf, right: float = np.inf) -> list[Detection]:

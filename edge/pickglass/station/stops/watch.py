@@ -8,7 +8,7 @@ from msgspec import structs
 from pickglass.finding import Finding
 from pickglass.labels import DEFECT, GOOD, name_key
 from pickglass.mqtt.messages import Cloth, Mark, Stop
-from pickglass.rolls.merging import end_of
+from pickglass.rolls.merging import edges_of, end_of, picture_mark
 from pickglass.station.stops.known import KnownFault
 from pickglass.station.stops.points import too_many_points
 from pickglass.station.stops.progress import MOST_LAG_MM, Progress, unjudged_place
@@ -110,7 +110,7 @@ class RollWatch:
             if one.is_allowed or any(fault.rule != "kind" for fault in owners):
                 continue
             if self._running and (cause := self._running.add(one)):
-                self._recent.drop([found.mark for found in self._recent.within(*_sides(cause.place))])
+                self._recent.drop([found.mark for found in self._recent.within(*edges_of(cause.place))])
                 yield cause
             elif defect := self._recent.add(one):
                 scored_to = max(scored_to, end_of(defect.mark))
@@ -136,12 +136,8 @@ class RollWatch:
         return max((fault.until_mm for fault in self.known if fault.rule == rule), default=-math.inf)
 
 
-def _sides(mark: Mark) -> tuple[float, float, float, float]:
-    return mark.along_mm, end_of(mark), mark.across_mm, mark.across_mm + mark.width_mm
-
-
 def _detections(finding: Finding, cloth: Cloth) -> Iterator[Detection]:
-    """A failure without regions is a defect that fills the frame, as on the roll's sheet."""
+    """A failure that no region explains is a defect that fills the frame, as on the roll's sheet."""
     if finding.verdict == "invalid":
         return
     fails, label = finding.verdict == "fail", finding.label if finding.label not in (None, GOOD) else None
@@ -149,6 +145,5 @@ def _detections(finding: Finding, cloth: Cloth) -> Iterator[Detection]:
         is_faint = finding.code == "faint_defect" and not region.allowed
         name = region.label or label or DEFECT
         yield Detection(mark, name, fails and not region.allowed, region.allowed, is_faint, cloth.from_mm)
-    if fails and not cloth.marks:
-        whole = Mark(cloth.from_mm, cloth.offset_mm, cloth.to_mm - cloth.from_mm, cloth.view_mm)
-        yield Detection(whole, label or DEFECT, True, frame_mm=cloth.from_mm)
+    if fails and all(region.allowed for region in finding.regions):
+        yield Detection(picture_mark(cloth), label or DEFECT, True, frame_mm=cloth.from_mm)

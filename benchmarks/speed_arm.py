@@ -20,8 +20,12 @@ from tests.tasks.defects.cloths import dataset_of, tiles
 
 MARKED = Path(__file__).parents[1] / "tests" / "portability" / "marked.py"
 MODELS = Path(__file__).parents[1] / "tests" / "fixtures" / "models-1"
-# Each instruction is a line of the trace.
-COUNT = "/^mark$/ { if (inside) print lines; inside = !inside; lines = 0; next } inside { lines++ }"
+# qemu lists a block's instructions when it translates them, just before its first run, and gives a line for each run.
+COUNT = """
+/^0x/ { listed++ }
+/^Trace/ { if (listed) size[$3] = listed; listed = 0; total += size[$3] }
+/^mark$/ { if (inside) print total; inside = !inside; total = 0 }
+"""
 
 
 def main():
@@ -58,7 +62,7 @@ def main():
 
         # qemu lays memory out the same way each time, so a quick run tells which addresses to trace.
         kernels = subprocess.run(command(), check=True, capture_output=True, text=True).stdout.strip()
-        trace = command("-singlestep", "-d", "exec,nochain", "-dfilter", kernels)
+        trace = command("-d", "in_asm,exec,nochain", "-dfilter", kernels)
         with subprocess.Popen(trace, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as traced:
             counts = subprocess.check_output(["awk", COUNT], stdin=traced.stderr).split()
             assert traced.stdout.read().strip() == kernels

@@ -68,14 +68,14 @@ cdef Planes planes_of(const int16_t[:, ::1] tone, const int16_t[:, :, ::1] chrom
 
 
 cdef inline void gather(Planes* planes, Py_ssize_t y, Py_ssize_t x, int16_t* patch) noexcept nogil:
+    cdef const int16_t* colours
     cdef int row
     for row in range(SIDE):
         memcpy(patch + SIDE * row, planes.tone + (2 * y + row) * planes.tone_stride + 2 * x, SIDE * sizeof(int16_t))
     if planes.chroma != NULL:
         for row in range(COLOUR_SIDE):
-            memcpy(
-                patch + SIDE * (SIDE + row), planes.chroma + (y + row) * planes.chroma_stride + 2 * x, SIDE * sizeof(int16_t)
-            )
+            colours = planes.chroma + (y + row) * planes.chroma_stride + 2 * x
+            memcpy(patch + SIDE * (SIDE + row), colours, SIDE * sizeof(int16_t))
 
 
 def patches(
@@ -159,7 +159,14 @@ cdef hot whiten(Mixture* mixture, in_i16 codes, in_i32 nearest, Py_ssize_t count
 
 
 cdef void distance_row(
-    Planes* planes, Mixture* mixture, Py_ssize_t y, Py_ssize_t width, const int16_t* logs, int texture, int target, int16_t* cells
+    Planes* planes,
+    Mixture* mixture,
+    Py_ssize_t y,
+    Py_ssize_t width,
+    const int16_t* logs,
+    int texture,
+    int target,
+    int16_t* cells,
 ) noexcept nogil:
     cdef int16_t codes[BATCH * CODE]
     cdef int32_t nearest[BATCH]
@@ -202,8 +209,10 @@ def distances(
     )
     if shapes != (DIMENSIONS, PATCH, count, CODE, count, DIMENSIONS, count, DIMENSIONS, CODE, LOG_SIZE, FEATURES):
         raise ValueError("the mixture has the wrong shape")
-    if not (0 < count <= MAX_COMPONENTS and count % BLOCK == 0 and 0 <= target < FEATURES and 0 <= texture <= FEATURES - TEXTURES):
-        raise ValueError("the mixture's size or its features are out of range")
+    if not (0 < count <= MAX_COMPONENTS and count % BLOCK == 0):
+        raise ValueError("the mixture's size is out of range")
+    if not (0 <= target < FEATURES and 0 <= texture <= FEATURES - TEXTURES):
+        raise ValueError("the mixture's features are out of range")
     cdef Mixture mixture = Mixture(&basis[0, 0], &centres[0, 0], &offsets[0], &whitening[0, 0, 0], &means[0, 0], count)
     with nogil:
         for y in range(cells.shape[0]):
@@ -245,7 +254,8 @@ def logits(
         cells.shape[2], parents.shape[0], parents.shape[1], parents.shape[2], weights.shape[0], weights.shape[1],
         weights.shape[2], len(biases), len(outputs), out.shape[0], out.shape[1],
     )
-    if shapes != (FEATURES, (height + 1) // 2, (width + 1) // 2, FEATURES, 2, HIDDEN, FEATURES, HIDDEN, HIDDEN, height, width):
+    rows, columns = (height + 1) // 2, (width + 1) // 2
+    if shapes != (FEATURES, rows, columns, FEATURES, 2, HIDDEN, FEATURES, HIDDEN, HIDDEN, height, width):
         raise ValueError("the network and the cells do not match")
     with nogil:
         for row in range(parents.shape[0]):

@@ -18,7 +18,9 @@ cdef hot raise_peak(in_i16 row, int16_t sign, Py_ssize_t width, int16_t* peak) n
     peak[0] = high
 
 
-cdef hot mark_high(in_i16 row, int16_t sign, int16_t least, Py_ssize_t width, out_u8 marks, int32_t* count) noexcept nogil:
+cdef hot mark_high(
+    in_i16 row, int16_t sign, int16_t least, Py_ssize_t width, out_u8 marks, int32_t* count
+) noexcept nogil:
     cdef int16_t total = 0
     cdef Py_ssize_t x
     for x in range(width):
@@ -55,7 +57,8 @@ def outline(const int16_t[::1] arena, plane, int16_t sign):
     cdef int32_t box[4]
     cdef int16_t peak = -32768, last
     start, width, height, stride = plane
-    if not (start >= 0 and 0 < width <= stride < 1 << 12 and 0 < height < 1 << 12 and start + height * stride <= arena.shape[0]):
+    cdef bint is_plane = 0 < width <= stride < 1 << 12 and 0 < height < 1 << 12
+    if not (is_plane and 0 <= start and start + height * stride <= arena.shape[0]):
         raise ValueError("the plane is outside the arena")
     cdef const int16_t* cells = &arena[start]
     cdef int32_t framed = width + 2, size = framed * (height + 2)  # the marks have a frame of zeros

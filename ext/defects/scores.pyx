@@ -74,7 +74,11 @@ def describe(
 
 
 def z_scores(
-    const double[:, :, :] peaks, const double[:, :] spreads, const double[:, ::1] norms, double exponent, double[:, :, ::1] out
+    const double[:, :, :] peaks,
+    const double[:, :] spreads,
+    const double[:, ::1] norms,
+    double exponent,
+    double[:, :, ::1] out,
 ):
     """[window, map, bright or dark]. A map's `norms` are its least and most spread, two centres and two scales."""
     cdef Py_ssize_t window, i, k, maps = norms.shape[0]

@@ -107,7 +107,7 @@ def search(const uint8_t[:, :] window, const uint8_t[:, ::1] roles, int32_t[:, :
     cdef Column column
     if not (0 <= max_shift <= MAX_SHIFT and free_x > 0 and free_y > 0 and columns == 2 * max_shift + 1):
         raise ValueError("the window, the shifts and the sums do not match")
-    if roles.shape[0] != max_shift + 1 or roles.shape[1] != columns or repeats.shape[0] != REPEATS or repeats.shape[1] != 2:
+    if (roles.shape[0], roles.shape[1], repeats.shape[0], repeats.shape[1]) != (max_shift + 1, columns, REPEATS, 2):
         raise ValueError("the roles or the repeats have the wrong shape")
     with nogil:
         for patch in range(PATCHES):

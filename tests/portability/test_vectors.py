@@ -11,10 +11,18 @@ from tests.rigs.debian import SOURCE, need_packages, run
 
 pytestmark = pytest.mark.slow
 
+
+def whole_text(source):
+    """With the files that it includes."""
+    text = source.read_text()
+    included = re.findall(r'^include "(.+)"', text, re.MULTILINE)
+    return text + "".join((source.parent / name).read_text() for name in included)
+
+
 HOT = [
     (".".join(source.relative_to(SOURCE / "ext").with_suffix("").parts), name)
     for source in sorted((SOURCE / "ext").rglob("*.pyx"))
-    for name in re.findall(r"^cdef (?:inline )?hot (\w+)\(", source.read_text(), re.MULTILINE)
+    for name in re.findall(r"^cdef (?:inline )?hot (\w+)\(", whole_text(source), re.MULTILINE)
 ]
 # Moves and zeroing do not count: a compiler uses vector registers for those in scalar code too.
 AVX2 = re.compile(r"\tv(?!mov|p?xor\w* +%|p?broadcast|zero|insert|extract)\w+ .*%ymm")
@@ -36,7 +44,8 @@ def bodies(objdump, module, name, clone=""):
 
 
 def test_the_search_finds_every_hot_function():
-    declared = sum(len(re.findall(r"\bhot \w+\(", source.read_text())) for source in (SOURCE / "ext").rglob("*.pyx"))
+    sources = [*(SOURCE / "ext").rglob("*.pyx"), *(SOURCE / "ext").rglob("*.pxi")]
+    declared = sum(len(re.findall(r"\bhot \w+\(", source.read_text())) for source in sources)
     assert len(HOT) == declared > 0
 
 

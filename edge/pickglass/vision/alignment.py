@@ -34,9 +34,10 @@ class Pose(NamedTuple):
 def foreground(image: NDArray[np.uint8]) -> Grey:
     """1 where the picture differs from its rim, by Otsu's threshold."""
     pixels = image.reshape(*image.shape[:2], -1)
-    rim = np.sort(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
-    ground = np.repeat(np.tile(rim[len(rim) // 2], image.shape[1])[None], len(image), axis=0).reshape(image.shape)
-    difference = reduce(cv2.max, cv2.split(cv2.absdiff(image, ground)))
+    rim = np.sort(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0, kind="stable")
+    ground = rim[len(rim) // 2].tolist()
+    planes = (cv2.absdiff(plane, np.full_like(plane, own)) for plane, own in zip(cv2.split(image), ground, strict=True))
+    difference = reduce(cv2.max, planes)
     return np.asarray(cv2.threshold(difference, 0, 1, cv2.THRESH_OTSU)[1], np.uint8)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from pickglass.inspection.anomaly.levels import CELL, Level, Pyramid, Shorts, measure_levels, shrunk
+from pickglass.inspection.anomaly.levels import CELL, Halvings, Level, Pyramid, Shorts, measure_levels, shrunk
 from pickglass.inspection.anomaly.mixture import Mixture
 from pickglass.inspection.anomaly.places import PLACED, Placement, Places
 from pickglass.inspection.anomaly.repeats import LEVEL, add_mismatches
@@ -36,9 +36,9 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
     placement: Placement | None  # None: anything may be anywhere, as on cloth that moves
     repeats: bool  # new pictures show what the taught ones did, as a print's do, so they are registered to them
 
-    def pose(self, small: Image) -> Pose | None:
+    def pose(self, small: Image, halvings: Halvings | None = None) -> Pose | None:
         """Of the object, if there is one, in a picture that is already shrunk."""
-        return self.placement.pose(small) if self.placement else None
+        return self.placement.pose(small, halvings) if self.placement else None
 
 
 class Normality(NamedTuple):
@@ -100,7 +100,9 @@ class Detector:
 
     def maps(self, image: Image) -> Maps:
         small = shrunk(image, self.scene.pyramid.shrink)
-        features = self.normality.compare(measure_levels(small, self.scene.pyramid), self.scene.pose(small))
+        halvings = Halvings(small)
+        levels, pose = measure_levels(small, self.scene.pyramid, halvings=halvings), self.scene.pose(small, halvings)
+        features = self.normality.compare(levels, pose)
         return Maps(features, [network.logits(*features[n : n + 2]) for n, network in enumerate(self.networks)])
 
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -58,7 +58,21 @@ def shrunk(image: Image, times: int) -> Image:
     return image
 
 
-def measure_levels(image: Image, pyramid: Pyramid, gain_error: int = 0) -> list[Level]:
+class Halvings:
+    """A picture, halved as many times as its index says. Each copy is made once, for all that need it."""
+
+    def __init__(self, image: Image) -> None:
+        self._copies = [image]
+
+    def __getitem__(self, times: int) -> Image:
+        while len(self._copies) <= times:
+            self._copies.append(shrunk(self._copies[-1], 1))
+        return self._copies[times]
+
+
+def measure_levels(
+    image: Image, pyramid: Pyramid, gain_error: int = 0, halvings: Halvings | None = None
+) -> list[Level]:
     """The finest level first, from a picture that is already `shrunk`. The features from DISTANCE on are left zero.
 
     Training adds a `gain_error`, in GAIN_STEPS, to make a picture look like a lighter or darker part of a frame.
@@ -66,7 +80,7 @@ def measure_levels(image: Image, pyramid: Pyramid, gain_error: int = 0) -> list[
     tones = _tones(pyramid.exposure.gain_step(grey_histogram(image)) + gain_error)
     tone, chroma = np.asarray(cv2.LUT(as_grey(image), tones), np.int16), None
     if pyramid.colour and image.ndim == 3:
-        colours = np.asarray(cv2.LUT(shrunk(image, 2), tones), np.int16)
+        colours = np.asarray(cv2.LUT((halvings or Halvings(image))[2], tones), np.int16)
         chroma = np.dstack([colours[..., 2] - colours[..., 1], colours[..., 0] - colours[..., 1]])
     levels: list[Level] = []
     for _ in range(pyramid.levels):

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from pickglass.inspection.anomaly.levels import CELL, MAX_LEVELS, Shorts, shrunk
+from pickglass.inspection.anomaly.levels import CELL, MAX_LEVELS, Halvings, Shorts
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.anomaly.cells import Feature
 from pickglass.kernels.anomaly.deviations import Scale, deviate, turned_places
@@ -24,7 +24,7 @@ LOCATING_SIDE = 160  # px: a picture is halved until it is no longer than this, 
 class InFrame(Struct, frozen=True, forbid_unknown_fields=True, tag="frame"):
     """Things keep their places in the frame. A frame of another size is stretched over the taught one."""
 
-    def pose(self, image: Image) -> None:
+    def pose(self, image: Image, halvings: Halvings | None = None) -> None:
         return None
 
 
@@ -38,8 +38,8 @@ class OnObject(Struct, frozen=True, forbid_unknown_fields=True, tag="object"):
     radius: Annotated[int, Meta(ge=1, le=1 << 14)]  # px, of the shrunk picture
     template: Annotated[bytes, Meta(min_length=RINGS * TURNS, max_length=RINGS * TURNS)]
 
-    def pose(self, image: Image) -> Pose:
-        small, zoom = for_locating(image)
+    def pose(self, image: Image, halvings: Halvings | None = None) -> Pose:
+        small, zoom = for_locating(image, halvings)
         centre = alignment.centre_of(alignment.silhouette(small), zoom)
         polar = alignment.polar_picture(as_grey(small), centre, self.radius, zoom)
         return Pose(*centre, alignment.best_turn(polar, np.frombuffer(self.template, np.int8).reshape(RINGS, TURNS)))
@@ -60,10 +60,10 @@ class Places(NamedTuple):
         deviate(*self, places, Feature.PLACE, features)
 
 
-def for_locating(image: Image) -> tuple[Image, int]:
+def for_locating(image: Image, halvings: Halvings | None = None) -> tuple[Image, int]:
     """A small copy, and how many times smaller it is."""
     times = ((max(image.shape[:2]) - 1) // LOCATING_SIDE).bit_length()
-    return shrunk(image, times), 1 << times
+    return (halvings or Halvings(image))[times], 1 << times
 
 
 def place_indices(cells: tuple[int, ...], places: tuple[int, ...], level: int, pose: Pose | None) -> NDArray[np.intp]:

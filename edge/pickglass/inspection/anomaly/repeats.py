@@ -16,7 +16,7 @@ BLACK, TONE_STEP = 128, 4  # a reference's byte is (tone - BLACK) / TONE_STEP
 
 def reference_of(levels: Sequence[Level]) -> Image:
     """The picture as it is matched and kept."""
-    return ((levels[LEVEL].tone - BLACK) // TONE_STEP).clip(0, 255).astype(np.uint8)
+    return np.asarray(cv2.convertScaleAbs((levels[LEVEL].tone - BLACK) // TONE_STEP), np.uint8)  # no tone is darker
 
 
 def add_mismatches(levels: Sequence[Level], references: References) -> None:

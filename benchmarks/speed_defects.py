@@ -150,7 +150,7 @@ def networks(cases, names):
 
 def alone(title, model, image):
     """The memory is the most that a call adds, with the filter bank's work space."""
-    arenas._free_arenas.cache_clear()
+    arenas._free.clear()
     tracemalloc.start()
     with one_core():
         model.inspect(image)

@@ -8,6 +8,7 @@ from scipy import ndimage
 from pickglass.kernels.defects import outlines, self_difference
 from pickglass.kernels.defects.self_difference import Role
 from pickglass.simulation import weave
+from pickglass.tasks.defects import arenas
 from pickglass.tasks.defects.features import LAGS, LOG_GREY, NEIGHBOURS, SIGNATURE_PARTS, filter_window, window_features
 from pickglass.tasks.defects.filter_bank import CHANNELS, DIRECTIONS, THREAD_LEVELS
 from pickglass.tasks.defects.normal_model import SPREAD_EXPONENT, NormalModel, window_z_score
@@ -158,3 +159,14 @@ def test_the_repeats_of_a_pattern_are_found_and_cancel_it(rng):
     responses = filter_window(np.tile(rng.integers(60, 200, (5, 7), np.uint8), (30, 20)), 16, False)
     assert not (responses.repeats % (7, 5)).any()
     assert abs(maps_of(responses, "residual", "lowpass", 0)[0]).max() < 0.01 * abs(intensity_of(responses)).max()
+
+
+def test_windows_of_all_sizes_take_turns_in_one_arena(monkeypatch):
+    windows = [np.random.default_rng(0).integers(0, 256, shape, np.uint8) for shape in SHAPES]
+    expected = []
+    for window in windows:
+        monkeypatch.setattr(arenas, "_free", [])
+        expected.append(filter_window(window, 16, False).statistics)
+    for index in [*range(len(SHAPES)), 2, 5, 0]:
+        np.testing.assert_array_equal(filter_window(windows[index], 16, False).statistics, expected[index])
+    assert len(arenas._free) == 1

@@ -13,7 +13,7 @@ from pickglass.inspection.anomaly.evidence import Evidence, Spot, Test
 from pickglass.inspection.anomaly.false_alarms import log_test_count
 from pickglass.io.pictures import Image
 from pickglass.tasks.defects.decision import ScoredBox, ScoredLabel, Scorer
-from pickglass.tasks.defects.drawing import heat_of_z_scores
+from pickglass.tasks.defects.drawing import COLD, MIN_HEAT, heat_of_z_scores
 from pickglass.tasks.defects.regions import Anomaly
 from pickglass.tasks.defects.segmentation import tiles
 from pickglass.tasks.defects.settings import LearnedSettings
@@ -67,7 +67,10 @@ class LearnedSearch:
         evidence = self.evidence(view)
         size, part = self.detector.scene.pyramid.cell_size(0), evidence.area.of(heat)
         cells = heat_of_z_scores(evidence.z_map(), self._z_limit(evidence))
-        np.maximum(part, cv2.resize(cells, None, fx=size, fy=size)[: len(part), : part.shape[1]], out=part)
+        if cells.max() > MIN_HEAT:
+            np.maximum(part, cv2.resize(cells, None, fx=size, fy=size)[: len(part), : part.shape[1]], out=part)
+        else:  # none of it would be drawn
+            np.maximum(part, COLD, out=part)
 
     def _neg_log_p(self, z_score: float) -> float:
         return self.settings.tail.neg_log_p(z_score) + math.log(self.settings.share)

@@ -70,7 +70,7 @@ def _command(task: str) -> click.Command:
     )
     @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same file.")
     @click.option(
-        "--article", callback=article_option, help="The article that it is for; a station refuses it for another."
+        "--article", callback=article_option, help="The article that it is for; a station uses it for no other."
     )
     @click.option(
         "--like",

@@ -62,6 +62,7 @@ def test_from_pictures_to_a_running_line(broker, knit_data, tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     options = {"cwd": tmp_path, "env": os.environ | {"PATH": path, "PICKGLASS_BROKER": broker.url}}
     lines = "".join(blocks("README.md", "sh") + blocks("docs/first-line.md", "sh")).splitlines()
+    lines.remove("pickglass start")  # it runs until it is stopped, and has tests of its own
     listener, printed, station = broker.listen(), "", None
     try:
         for words in (line.split() for line in lines if line.startswith("pickglass")):

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from pickglass.simulation.faults import spoil
-from pickglass.tasks.parts.segmentation import WHOLE_FRAME, segment
+from pickglass.tasks.parts.segmentation import WHOLE_FRAME
 
 MOST_PICTURES = 120
 TRIES = 12  # to find a free place
@@ -33,7 +33,7 @@ def cutouts(model, samples, random):
         finding = model.inspect(image)
         if (finding.verdict, finding.label) != ("pass", label) or len(finding.regions) > 1:
             continue
-        part = segment(image, scene.segmenter, scene.colour, scene.pattern)
+        part = scene.segment(image)
         # A set of tight crops has no margin round its parts, and they are whole all the same.
         if part.truncation and scene.frame:
             continue
@@ -52,7 +52,7 @@ def _in_frame(mask, part, image):
 
 def _with_rim(cutout, scene):
     """Its holes and a rim of its own belt keep whatever the model's outline missed, whose loss would be damage."""
-    part = segment(cutout.image, scene.segmenter, scene.colour, scene.pattern)
+    part = scene.segment(cutout.image)
     alpha = _in_frame(cv2.dilate(part.filled, np.ones((3, 3)), iterations=2), part, cutout.image)
     alpha = cv2.GaussianBlur(cv2.dilate(alpha, np.ones((5, 5))), (0, 0), max(1, part.window.step))
     return cutout._replace(alpha=alpha, box=cv2.boundingRect((alpha > 0.1).astype(np.uint8)))

@@ -143,3 +143,42 @@ def difference(const uint8_t[:, :, ::1] planes, const float[:, ::1] terms, float
                 &planes[0, y, 0], &planes[1 % channels, y, 0], &planes[2 % channels, y, 0],
                 curve, shadow, &out[y, 0], <int>planes.shape[2],
             )
+
+
+cdef hot surface_row(const float* terms, Py_ssize_t stride, float y, float* out, int width) noexcept nogil:
+    cdef float one = terms[0], by_x = terms[stride], by_xx = terms[3 * stride], at
+    cdef float down = y * (terms[2 * stride] + y * terms[5 * stride]), twist = y * terms[4 * stride]
+    cdef int x
+    for x in range(width):
+        at = x
+        out[x] = (one + at * (by_x + at * by_xx)) + down + twist * at
+
+
+def surface(const float[:, ::1] terms, float[:, :, ::1] out):
+    if terms.shape[0] != TERMS or terms.shape[1] != out.shape[0]:
+        raise ValueError("the background and the output do not match")
+    cdef Py_ssize_t c, y
+    with nogil:
+        for c in range(out.shape[0]):
+            for y in range(out.shape[1]):
+                surface_row(&terms[0, c], terms.shape[1], y, &out[c, y, 0], <int>out.shape[2])
+
+
+cdef hot add_weighted(in_u8 plane, float weight, bint is_first, float* out, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t x
+    if is_first:
+        for x in range(count):
+            out[x] = plane[x] * weight
+    else:
+        for x in range(count):
+            out[x] += plane[x] * weight
+
+
+def mix(const uint8_t[:, :, ::1] planes, const float[::1] weights, float[:, ::1] out):
+    if weights.shape[0] != planes.shape[0] or out.shape[0] != planes.shape[1] or out.shape[1] != planes.shape[2]:
+        raise ValueError("the weights, the output and the window do not match")
+    cdef Py_ssize_t c, y
+    with nogil:
+        for y in range(out.shape[0]):
+            for c in range(planes.shape[0]):
+                add_weighted(&planes[c, y, 0], weights[c], c == 0, &out[y, 0], out.shape[1])

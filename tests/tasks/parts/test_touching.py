@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from pickglass.tasks.parts.matched_filter import MatchedFilter
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.segmentation import find_blobs, segment, thumbnail_of, trace
 from pickglass.tasks.parts.symmetry import lobe
 from pickglass.tasks.parts.touching import Cluster

@@ -11,3 +11,9 @@ def fit_quadratic(
 
 def difference(planes: NDArray[np.uint8], terms: NDArray[np.float32], shadow: float, out: NDArray[np.uint8]) -> None:
     """Each pixel's distance in grey and colour from that surface, which a shadow may dim by the share `shadow`."""
+
+def surface(terms: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """Fills `out` (channels, height, width) with that surface."""
+
+def mix(planes: NDArray[np.uint8], weights: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """The sum of the planes, each times its weight."""

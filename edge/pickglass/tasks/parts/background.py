@@ -26,9 +26,9 @@ class Background(NamedTuple):
 
     def surface(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
         """(channels, height, width): the bare belt, in a window of that shape."""
-        y, x = np.arange(shape[0], dtype=np.float32)[:, None], np.arange(shape[1], dtype=np.float32)
-        one, by_x, by_y, by_xx, by_xy, by_yy = self.coefficients[..., None, None]
-        return (one + x * (by_x + x * by_xx)) + y * (by_y + y * by_yy) + (y * by_xy) * x
+        out = np.empty((self.coefficients.shape[1], *shape), np.float32)
+        background.surface(self.coefficients, out)
+        return out
 
     def difference(self, planes: Planes, shadow: float) -> Image:
         """Each pixel's distance from the belt, in grey levels. Losing up to the share `shadow` of the light is none."""

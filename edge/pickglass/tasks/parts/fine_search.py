@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.coverage import Aspect
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.matched_filter import MatchedFilter, Plane, mixed, polish
+from pickglass.tasks.parts.matched_filter import polish
+from pickglass.tasks.parts.mixture import MatchedFilter, Plane, mixed
 from pickglass.tasks.parts.segmentation import Contour, morphology
 from pickglass.tasks.parts.window import Planes, grey_of
 
@@ -23,7 +24,6 @@ from pickglass.tasks.parts.window import Planes, grey_of
 # levels in thresholds of the matched filter's fine band.
 ZOOM = 2
 CLEARANCE = 4  # round a part, into which its colour bleeds. Its reflection reaches twice as far
-CHROMATIC = 0.5  # a mixture whose weights sum to less shows colour, and not shade
 SHADE_SIGMA = 1.2  # a camera's colour is so much softer than its brightness
 LAG, STRIDE = 6, 4  # the regression takes the differences of pixels so far apart, on a grid of this pitch
 MAX_STEP = 4  # the most by which such a difference counts
@@ -43,7 +43,7 @@ def on_patterned_belt(matched: MatchedFilter, planes: Planes, belt: Image) -> It
     """The specks and ghosts where `belt` is 1."""
     belt = morphology(belt, cv2.MORPH_ERODE, times=CLEARANCE)
     known, level = belt.astype(np.float32), mixed(matched.weights, planes) / matched.thresholds[0]
-    if len(planes) == 3 and abs(sum(matched.weights)) < CHROMATIC:
+    if len(planes) == 3 and matched.is_chromatic:
         level -= _by_shade(level, grey_of(planes), belt)
     cells = max(1, belt.shape[1] // CELL), max(1, belt.shape[0] // CELL)
     pairs = cv2.resize(cv2.merge([level * known, known]), cells, interpolation=cv2.INTER_AREA)

@@ -1,28 +1,22 @@
 """Finds objects that are too faint to have edges above the belt's own, with a whitened matched filter.
 
-The channels are mixed in the direction that best tells the taught parts from the belt's own variation, which is
-Fisher's discriminant. Band-pass filters at two scales then leave what has the size of a part. An object is an extended
-patch of that response: a speck of dirt may be stronger, but is small. fit/belt.py learns the mixture and thresholds.
+The channels are mixed as in mixture.py. Band-pass filters at two scales then leave what has the size of a part. An
+object is an extended patch of that response: a speck of dirt may be stronger, but is small.
 """
 
 import math
-from functools import reduce
-from typing import Annotated
 
 import cv2
 import numpy as np
-from msgspec import Meta, Struct
-from numpy.typing import NDArray
 
 from pickglass.inspection.coverage import Aspect
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts import edges
 from pickglass.tasks.parts.background import Background, fit_background
+from pickglass.tasks.parts.mixture import MatchedFilter, Plane, channel_weights, mixed
 from pickglass.tasks.parts.segmentation import Contour, Segment, morphology
 from pickglass.tasks.parts.window import Planes
 from pickglass.vision.boxes import Box, frame_of
-
-Plane = NDArray[np.float32]
 
 # These were set on the training halves of the real sets. Lengths are in thumbnail pixels.
 SMOOTHING = 0.7
@@ -35,15 +29,6 @@ OBJECT_PIXELS = 16  # so many pixels at twice the threshold read 1; the reading 
 MIN_HOLE = 100  # pixels of the close-up
 HOLE_RIM = 0.3  # of a hole's radius, in which its wall may show
 HOLE_QUANTILES, HOLE_SPREAD = (0.1, 0.95), 0.25  # a hole reads 1 if these differ by that share of the part's contrast
-
-_Threshold = Annotated[float, Meta(ge=0.1, le=1e3)]
-
-
-class MatchedFilter(Struct, frozen=True, forbid_unknown_fields=True):
-    """What training learns of the belt and the parts."""
-
-    weights: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], Meta(min_length=1, max_length=3)]  # by channel
-    thresholds: tuple[_Threshold, _Threshold]  # of the fine and the coarse band
 
 
 def bands(
@@ -59,7 +44,7 @@ def bands(
     A speck counts as no more than `max_speck` grey levels, or smoothing would spread it into a patch. A row or a
     column is levelled by no more than `max_polish`.
     """
-    mixture = _mixture(weights, planes)
+    mixture = channel_weights(weights, planes)
     surface = Background(fit_background(planes, belt, colour).coefficients @ mixture[:, None], 0).surface(belt.shape)
     known = belt.astype(np.float32)
     residual = (mixed(weights, planes) - surface[0]) * known
@@ -131,13 +116,3 @@ def levels(mixture: cv2.typing.MatLike, part: Segment) -> tuple[float, float]:
     """The mean of a close-up's mixture on the belt, and by how much that on the part exceeds it."""
     belt = cv2.mean(mixture, part.filled ^ 1)[0]
     return belt, cv2.mean(mixture, part.mask)[0] - belt
-
-
-def mixed(weights: tuple[float, ...], planes: Planes) -> Plane:
-    """The channels' weighted sum."""
-    return reduce(np.add, map(np.multiply, planes.astype(np.float32), _mixture(weights, planes)))
-
-
-def _mixture(weights: tuple[float, ...], planes: Planes) -> NDArray[np.float32]:
-    """The weights for a picture that may be grey, and so has the same level in each channel."""
-    return np.array(weights if len(weights) == len(planes) else [sum(weights)] * len(planes), np.float32)

@@ -9,7 +9,8 @@ import numpy as np
 
 from pickglass.inspection.coverage import RULES
 from pickglass.io.pictures import Image
-from pickglass.tasks.parts.matched_filter import levels, mixed
+from pickglass.tasks.parts.matched_filter import levels
+from pickglass.tasks.parts.mixture import mixed
 from pickglass.tasks.parts.prediction import MIN_CONFIDENCE, Prediction
 from pickglass.tasks.parts.segmentation import (
     CLOSE_UP,
@@ -47,7 +48,6 @@ SURE = 0.7  # the confidence that each piece needs to pass, if the blob would pa
 MAX_PIECES_OF_A_PART = 8  # such a blob with more pieces has a ragged outline, and is left whole
 NO_PART = 0.18  # a blob with less confidence is surely not one taught part
 FAINT = 0.7  # of the faintest taught part's contrast; beside a part, an unrecognised blob with less is not counted
-RIB = 3  # thresholds of the matched filter; on a patterned belt, such a blob with less is a rib in another light
 MAX_TRIALS = 3 * MAX_PARTS  # close-ups of pieces in one picture, which bounds the time
 
 FULLER = "contrast"  # the segmenter that outlines all of a part of which region growing took some
@@ -92,7 +92,7 @@ class _Search:
 
     def __init__(self, image: Image, scene: Scene, recognise: Recogniser, step: float) -> None:
         self._image, self._scene, self._recognise = image, scene, recognise
-        self._thumbnail = thumbnail_of(image, scene.colour, scene.pattern, step)
+        self._thumbnail = thumbnail_of(image, scene.colour, scene.pattern, step, scene.matched_filter)
         self._blobs = find_blobs(self._thumbnail, scene.segmenter)
         self._min_span = scene.min_span * step / thumbnail_step(image)
         self._min_side = self._min_span * max(image.shape[:2])
@@ -192,7 +192,7 @@ class _Search:
         """Whether it is an object, and no patch of light or shade. A model of format 1 takes any blob for one."""
         is_faint = part.contrast < FAINT * self._scene.min_contrast / MIN_CONTRAST_SHARE
         if self._scene.pattern and (matched := self._scene.matched_filter):
-            is_faint |= abs(levels(mixed(matched.weights, part.planes), part)[1]) < RIB * matched.thresholds[0]
+            is_faint |= abs(levels(mixed(matched.weights, part.planes), part)[1]) < matched.rib_level
         return self._scene.step is None or not (is_faint or unsupported_share(part) > MAX_UNSUPPORTED)
 
     def _in_thumbnail(self, contour: Contour, window: Window) -> Contour:

@@ -16,6 +16,7 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.local_patterns import levels_below
 from pickglass.tasks.parts.background import border_colour, fit_background, levelled, median_colour
 from pickglass.tasks.parts.belt_pattern import TOLERATED, BeltPattern, deviations, excess
+from pickglass.tasks.parts.mixture import BELT_LEVEL, MatchedFilter
 from pickglass.tasks.parts.paper.region_growing import grow_region
 from pickglass.tasks.parts.rims import find_rims, rim_near
 from pickglass.tasks.parts.window import SUBPIXELS, Planes, Window, frame_window
@@ -37,6 +38,7 @@ BACKGROUND_FLOOR = 4  # the noise floor, in median residuals of the background
 THUMBNAIL_EDGE_FLOOR, CLOSE_UP_EDGE_FLOOR = (2.5, 0.4), (2.0, 0.5)  # or so many times this quantile of the gradient
 CONTRAST_QUANTILE = 0.95  # of a blob's saliency, which is taken as the part's contrast
 MIN_BELT_SAMPLES = 20  # with no more than this round a part, the belt's colour is taken from the frame's border
+MIXTURE_THRESHOLD = 0.35  # of the part's contrast in the mixture; a shiny head takes on much of the belt's hue
 WEAK_EDGE = 0.12  # of the part's contrast
 SEAM_RADIUS = 0.6  # thumbnail pixels; on a patterned belt, what is thinner than twice this may be a seam
 
@@ -54,9 +56,10 @@ class Segmenter(NamedTuple):
     trace_by_edges: bool = False  # in the close-up
     region_growing: bool = False
     by_rim: bool = False
+    by_mixture: bool = False  # of the channels, in which a patterned belt is plain
 
 
-WHOLE_FRAME, REGION_GROWING = "whole frame", "region growing"
+WHOLE_FRAME, REGION_GROWING, HUE = "whole frame", "region growing", "hue"
 # A model file stores the key.
 SEGMENTERS = {
     "contrast": Segmenter("what clearly differs from the belt", 0.4),
@@ -66,6 +69,7 @@ SEGMENTERS = {
     "sharp faint contrast": Segmenter("what has sharp edges, and differs even faintly", 0.2, detect_by_edges=True),
     "edges": Segmenter("what sharp edges enclose", 0.3, detect_by_edges=True, trace_by_edges=True),
     "no soft shadows": Segmenter("what differs from the belt and from its lighter shadows", 0.2, shadow=0.2),
+    HUE: Segmenter("what has another hue than a patterned belt", 0.2, shadow=0.2, by_mixture=True),
     "round rims": Segmenter("what a round rim encloses, on any ground", 0.2, by_rim=True),
     WHOLE_FRAME: Segmenter("the frame is all surface, with no outline", 0.0),
     REGION_GROWING: Segmenter("the paper's adaptive region growing", 0.0, region_growing=True),
@@ -96,6 +100,7 @@ class Thumbnail(NamedTuple):
     belt_colour: Image
     pattern: BeltPattern | None = None
     excess: Image | None = None  # over that pattern
+    matched: MatchedFilter | None = None
 
 
 class Blob(NamedTuple):
@@ -122,7 +127,11 @@ def thumbnail_step(image: Image, side: int = THUMBNAIL) -> float:
 
 
 def thumbnail_of(
-    image: Image, in_colour: bool, pattern: BeltPattern | None = None, step: float | None = None
+    image: Image,
+    in_colour: bool,
+    pattern: BeltPattern | None = None,
+    step: float | None = None,
+    matched: MatchedFilter | None = None,
 ) -> Thumbnail:
     """Reduces the frame, by default to at most THUMBNAIL pixels."""
     window = frame_window(image, step or thumbnail_step(image))
@@ -132,20 +141,28 @@ def thumbnail_of(
     if pattern is None:
         return Thumbnail(window, planes, colour)
     background = fit_background(planes, np.ones_like(planes[0]), colour)
-    return Thumbnail(window, planes, colour, pattern, excess(deviations(planes, background), pattern))
+    return Thumbnail(window, planes, colour, pattern, excess(deviations(planes, background), pattern), matched)
 
 
-def segment(image: Image, segmenter: str, in_colour: bool = True, pattern: BeltPattern | None = None) -> Segment | None:
+def segment(
+    image: Image,
+    segmenter: str,
+    in_colour: bool = True,
+    pattern: BeltPattern | None = None,
+    matched: MatchedFilter | None = None,
+) -> Segment | None:
     """The most salient part in view."""
-    return next(segments(image, segmenter, in_colour, pattern), None)
+    return next(segments(image, segmenter, in_colour, pattern, matched), None)
 
 
-def segments(image: Image, segmenter: str, in_colour: bool, pattern: BeltPattern | None) -> Iterator[Segment]:
+def segments(
+    image: Image, segmenter: str, in_colour: bool, pattern: BeltPattern | None, matched: MatchedFilter | None = None
+) -> Iterator[Segment]:
     """The parts that stand out, the most salient first, but not those that lie within its convex hull."""
     if segmenter == WHOLE_FRAME:
         yield _whole_frame(image, in_colour)
         return
-    thumbnail, first = thumbnail_of(image, in_colour, pattern), None
+    thumbnail, first = thumbnail_of(image, in_colour, pattern, matched=matched), None
     for blob in find_blobs(thumbnail, segmenter):
         if not (first and is_within(close_up_window(blob), first)) and (
             part := trace(image, thumbnail, blob, segmenter)
@@ -166,6 +183,9 @@ def find_blobs(thumbnail: Thumbnail, segmenter: str) -> list[Blob]:
         least, share = floor + MIN_CONTRAST, min(method.threshold, MAX_BLOB_THRESHOLD)
     else:
         saliency, floor, least, share = thumbnail.excess.copy(), TOLERATED, TOLERATED + 1, 0.0
+        if method.by_mixture and (matched := thumbnail.matched):
+            in_mixture = _mixture_saliency(matched, planes, everywhere, thumbnail.belt_colour)
+            np.maximum(saliency, cv2.convertScaleAbs(in_mixture, alpha=TOLERATED / matched.rib_level), out=saliency)
     _clear_rails(saliency, least)
     peak = quantile(saliency, everywhere, 1 - 2 * MIN_AREA / saliency.size)
     if peak < least:
@@ -235,6 +255,8 @@ def foreground(image: Image, thumbnail: Thumbnail, blob: Blob, window: Window, s
     colour = median_colour(samples) if len(samples) > MIN_BELT_SAMPLES else thumbnail.belt_colour
     saliency, floor = _saliency(planes, belt, colour, method.shadow, method.trace_by_edges, CLOSE_UP_EDGE_FLOOR)
     contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
+    if method.by_mixture and (own := _by_mixture(thumbnail.matched, planes, belt, inside, colour)) is not None:
+        return Foreground(planes, morphology(own, cv2.MORPH_CLOSE), colour, contrast, (x0, y0, x1, y1))
     if method.region_growing:
         mask = grow_region(saliency * inside)
     elif method.by_rim:
@@ -319,6 +341,22 @@ def _saliency(
         return gradient, factor * quantile(gradient, belt, share)
     background = fit_background(planes, belt, colour)
     return background.difference(planes, shadow), BACKGROUND_FLOOR * background.noise
+
+
+def _mixture_saliency(matched: MatchedFilter, planes: Planes, belt: Image, colour: Image) -> Image:
+    mixture = matched.picture(planes, colour)
+    return fit_background(mixture, belt, BELT_LEVEL).difference(mixture, 0)
+
+
+def _by_mixture(
+    matched: MatchedFilter | None, planes: Planes, belt: Image, inside: Image, colour: Image
+) -> Image | None:
+    """The mask of a part. None if the mixture hardly shows it: a part of an untaught colour must still be traced."""
+    if not matched:
+        return None
+    saliency = _mixture_saliency(matched, planes, belt, colour)
+    contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
+    return _threshold(saliency, MIXTURE_THRESHOLD * contrast) & inside if contrast > 2 * matched.rib_level else None
 
 
 def _rank_blobs(saliency: Image, mask: Image, labels: cv2.typing.MatLike, count: int, by_edges: bool) -> list[int]:

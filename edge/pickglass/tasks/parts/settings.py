@@ -8,8 +8,9 @@ from pickglass.io.pictures import Image
 from pickglass.tasks.parts.belt_pattern import BeltPattern
 from pickglass.tasks.parts.classifier import Hyperparameters
 from pickglass.tasks.parts.damage import DamageSettings
-from pickglass.tasks.parts.matched_filter import MatchedFilter
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.paper.classifier import PaperHyperparameters
+from pickglass.tasks.parts.segmentation import Segment, segment
 from pickglass.tasks.parts.verifier import VerifierSettings
 
 MAX_CLASSES = 250
@@ -33,6 +34,10 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
     one_scale: bool = False  # the taught pictures were calibrated, or of one size
     pattern: BeltPattern | None = None  # None: the belt is plain
     matched_filter: MatchedFilter | None = None
+
+    def segment(self, image: Image) -> Segment | None:
+        """The most salient part in view."""
+        return segment(image, self.segmenter, self.colour, self.pattern, self.matched_filter)
 
 
 class PartsSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,7 +9,8 @@ import math
 import cv2
 import numpy as np
 
-from pickglass.tasks.parts.matched_filter import MatchedFilter, levels, mixed
+from pickglass.tasks.parts.matched_filter import levels
+from pickglass.tasks.parts.mixture import MatchedFilter, mixed
 from pickglass.tasks.parts.segmentation import Contour, Segment, morphology
 
 # These were set on both halves of the real conveyor and fasteners. Lengths are in pixels of the close-up.

@@ -19,7 +19,8 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.parts.gradients import flatten_border
 from pickglass.tasks.parts import edges, fine_search
 from pickglass.tasks.parts.edges import EdgeMap
-from pickglass.tasks.parts.matched_filter import MatchedFilter, faint_objects, in_hole
+from pickglass.tasks.parts.matched_filter import faint_objects, in_hole
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.segmentation import CLOSE_UP, Contour, Segment, Thumbnail, morphology, quantile
 from pickglass.tasks.parts.symmetry import lobe
 from pickglass.tasks.parts.window import Planes, Window, frame_window, grey_of

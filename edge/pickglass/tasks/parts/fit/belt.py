@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pickglass.io.pictures import Image
 from pickglass.tasks.parts.background import fit_background
 from pickglass.tasks.parts.belt_pattern import DEVIATIONS, TOLERATED, WIDTHS, BeltPattern, deviations, excess, opened
-from pickglass.tasks.parts.matched_filter import MatchedFilter, bands
+from pickglass.tasks.parts.matched_filter import bands
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.segmentation import MIN_AREA, Segment, Thumbnail, morphology
 from pickglass.tasks.parts.unclassified import off_parts, open_belt, without_dark_rows
 from pickglass.tasks.parts.window import Planes

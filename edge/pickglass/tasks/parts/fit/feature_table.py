@@ -16,9 +16,10 @@ from pickglass.tasks.parts.features import FAMILIES, PART_FAMILIES, SURFACE_FAMI
 from pickglass.tasks.parts.fit.belt import learn_matched_filter, learn_pattern
 from pickglass.tasks.parts.fit.spoilt_copies import OF_PARTS, OF_RIMS, OF_SURFACES, Shown
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet, search_rows
-from pickglass.tasks.parts.matched_filter import MatchedFilter
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
 from pickglass.tasks.parts.segmentation import (
+    HUE,
     REGION_GROWING,
     SEGMENTERS,
     WHOLE_FRAME,
@@ -35,6 +36,8 @@ from pickglass.tasks.parts.window import Floats
 from pickglass.training.cross_validation import stratified_rows
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices
+
+ON_A_PATTERN = "no soft shadows"  # the segmenter; parts cast shadows between the ribs of a belt
 
 # These were set by trial. docs/accuracy.md says on which pictures.
 TRIAL_PICTURES = 160  # on which the segmenters are compared
@@ -95,6 +98,9 @@ class PartsFeatureTable:
         self._spoilt: dict[str, list[SpoiltCopy]] = {}
         self._bands: dict[int, dict[str, Floats]] = {}
         self._cropped: dict[tuple[str, int], list[MeasuredPart]] = {}
+        # A belt is segmented by hue only if it has a pattern that a mixture of the channels cancels.
+        matched = self._matched_filter(ON_A_PATTERN) if self.pattern else None
+        self.hue_filter = self._matched_filters[HUE] = matched if matched and matched.is_chromatic else None
 
     def measure(self, segmenters: Sequence[str], rows: Indices) -> None:
         """Fills the cache, reading each picture once for all those segmenters."""
@@ -210,11 +216,11 @@ class PartsFeatureTable:
 
     def segment(self, image: Image, segmenter: str) -> Segment | None:
         """The most salient part of a picture."""
-        return segment(image, segmenter, self._colour, self.pattern)
+        return segment(image, segmenter, self._colour, self.pattern, self.hue_filter)
 
     def measured(self, image: Image, segmenter: str) -> MeasuredPart | None:
         """The most salient part of any picture, which is not cached."""
-        parts = segments(image, segmenter, self._colour, self.pattern)
+        parts = segments(image, segmenter, self._colour, self.pattern, self.hue_filter)
         part, frame = next(parts, None), frame_size(image)
         if part is None:
             return None

@@ -20,7 +20,7 @@ from pickglass.tasks.parts.fit.training_set import PartsTrainingSet
 from pickglass.tasks.parts.judge import PartsJudge
 from pickglass.tasks.parts.paper.features import PAPER_FAMILIES, extract_paper_features
 from pickglass.tasks.parts.paper.search import FOLDS, PaperSearch, recognition_rate
-from pickglass.tasks.parts.segmentation import SEGMENTERS, Segment, segment
+from pickglass.tasks.parts.segmentation import SEGMENTERS, Segment
 from pickglass.tasks.parts.window import Floats
 from pickglass.training.records import Indices, Section
 
@@ -40,7 +40,7 @@ def report_sections(
     """The sections for either method. This repeats cross-validations, and times the features."""
     scene = judge.scene
     pictures = (sample.read() for sample in data.samples[:: len(data) // TIMED_PARTS + 1])
-    parts = [part for picture in pictures if (part := segment(picture, scene.segmenter, scene.colour, scene.pattern))]
+    parts = [part for picture in pictures if (part := scene.segment(picture))]
     if isinstance(search, PaperSearch):
         return _paper_sections(search, parts)
     assert isinstance(judge.classifier, KernelRidgeClassifier)

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pickglass.tasks.parts.fit.feature_table import TRIAL_PICTURES, PartsFeatureTable
+from pickglass.tasks.parts.fit.feature_table import ON_A_PATTERN, TRIAL_PICTURES, PartsFeatureTable
 from pickglass.tasks.parts.fit.kernel_weights import KernelCrossValidation, initial_weights, is_significant, margin_loss
 from pickglass.tasks.parts.fit.training_set import search_rows
-from pickglass.tasks.parts.segmentation import REGION_GROWING, SEGMENTERS, WHOLE_FRAME
+from pickglass.tasks.parts.segmentation import HUE, REGION_GROWING, SEGMENTERS, WHOLE_FRAME
 from pickglass.tasks.parts.window import Floats
 from pickglass.training.records import Indices
 
 CANDIDATES = [name for name in SEGMENTERS if name != REGION_GROWING]  # the simplest first
-ON_A_PATTERN = "no soft shadows"
 
 # These were set by trial. docs/accuracy.md says on which pictures.
 FOLDS = 3
@@ -40,11 +39,12 @@ def choose_segmenter(table: PartsFeatureTable, rows: Indices) -> tuple[str, dict
         rows = shared
     else:
         rows = rows[search_rows(table.classes[rows], TRIAL_PICTURES, table.seed)]
-    table.measure(CANDIDATES, rows)
-    scores = {name: _score(table, name, rows) for name in CANDIDATES}
-    # Parts cast shadows between a belt's ribs, so there the segmenter that ignores them comes first.
-    first = ON_A_PATTERN if table.pattern else CANDIDATES[0]
-    best, others = first, [name for name in CANDIDATES if name not in (first, WHOLE_FRAME)]
+    offered = [name for name in CANDIDATES if name != HUE or table.hue_filter]
+    table.measure(offered, rows)
+    scores = {name: _score(table, name, rows) for name in offered}
+    # On a patterned belt, the segmenter that sees least of the pattern comes first.
+    first = HUE if table.hue_filter else ON_A_PATTERN if table.pattern else offered[0]
+    best, others = first, [name for name in offered if name not in (first, WHOLE_FRAME)]
     for name in others:
         if is_significant(scores[name].losses, scores[best].losses, standard_errors=1):
             best = name

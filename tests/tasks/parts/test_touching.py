@@ -9,7 +9,7 @@ import pytest
 from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.segmentation import find_blobs, segment, thumbnail_of, trace
 from pickglass.tasks.parts.symmetry import lobe
-from pickglass.tasks.parts.touching import Cluster
+from pickglass.tasks.parts.touching import clusters
 
 SIDE = 320
 ANGLES = range(0, 90, 13)
@@ -42,13 +42,18 @@ PAIRS = {
 }
 
 
+def cut(image):
+    thumbnail = thumbnail_of(image, False)
+    return thumbnail, list(clusters(image, thumbnail, find_blobs(thumbnail, "contrast")[0], "contrast", 50))
+
+
 @pytest.mark.parametrize("angle", ANGLES)
-@pytest.mark.parametrize("pair", PAIRS)
-def test_the_pieces_can_be_put_together_as_the_parts(pair, angle):
+@pytest.mark.parametrize(("pair", "way"), [*((pair, 0) for pair in PAIRS), ("a ring on a ragged shank", 1)])
+def test_the_pieces_can_be_put_together_as_the_parts(pair, way, angle):
     one, other = PAIRS[pair]
     image, truths = shown(one | other, angle), [shown(mask, angle) > 120 for mask in (one, other)]
-    thumbnail = thumbnail_of(image, False)
-    cluster = Cluster(image, thumbnail, find_blobs(thumbnail, "contrast")[0], "contrast", 50)
+    thumbnail, ways = cut(image)
+    cluster = ways[way]
 
     def overlap(group):
         """With the part that it is most like, as intersection over union. It stands in for a classifier."""
@@ -59,6 +64,19 @@ def test_the_pieces_can_be_put_together_as_the_parts(pair, angle):
 
     groups, mean = cluster.best_partition(overlap)
     assert len(groups) == 2 and mean > 0.85
+
+
+@pytest.mark.parametrize(("gap", "islands"), [(0, 1), (5, 2)])
+def test_parts_with_belt_between_them_are_not_cut(gap, islands):
+    _, (cluster, _) = cut(shown(ring(132) | ring(188 + gap), 0))
+    assert len(cluster.islands) == islands
+    assert cluster.blob(frozenset([1])).is_cut == (not gap)
+
+
+def test_the_grooves_of_a_thread_on_one_side_are_no_lobe():
+    grooves = sum(bar(x, 160, 3, 12) for x in range(84, 205, 6))
+    part = segment(shown(BOLT - grooves, 20), "contrast", False)
+    assert (lobe(MatchedFilter((1.0,), (2.0, 2.0)), part) or [0])[0] < 0.5
 
 
 @pytest.mark.parametrize("angle", ANGLES)

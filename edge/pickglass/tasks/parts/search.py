@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
 import cv2
@@ -32,7 +33,7 @@ from pickglass.tasks.parts.segmentation import (
     unsupported_share,
 )
 from pickglass.tasks.parts.settings import MAX_PARTS, MIN_CONTRAST_SHARE, Scene
-from pickglass.tasks.parts.touching import MAX_PIECES, Cluster, Group
+from pickglass.tasks.parts.touching import Cluster, Group, clusters
 from pickglass.tasks.parts.unclassified import UnclassifiedObject, find_unclassified
 from pickglass.tasks.parts.window import Window
 
@@ -157,20 +158,16 @@ class _Search:
         # Where a part may have any size, a piece of one too easily looks like another.
         if rival >= NO_PART and whole.segment.detached < MAX_DETACHED and not self._scene.one_scale:
             return [whole]
-        cluster = Cluster(self._image, self._thumbnail, blob, self._scene.segmenter, self._min_side)
-
-        @cache
-        def named(group: Group) -> NamedPart | None:
-            own = cluster.blob(group)
-            if not self._is_large_enough(own) or _side(close_up_window(own)) > MAX_GROWTH * self._scene.max_side:
-                return None
-            self._trials += 1
-            return self._named(own) if self._trials <= MAX_TRIALS else None
-
-        if cluster.piece_count > (MAX_PIECES_OF_A_PART if whole.is_recognised else MAX_PIECES):
+        cuts = clusters(self._image, self._thumbnail, blob, self._scene.segmenter, self._min_side)
+        at_necks = next(cuts)
+        if apart := self._lying_apart(at_necks):
+            return apart
+        if whole.is_recognised and at_necks.piece_count > MAX_PIECES_OF_A_PART:
             return [whole]
-        groups, confidence = cluster.best_partition(lambda group: _worth(named(group)))
-        parts = [part for group in groups if (part := named(group))]
+        confidence, pieces = self._partition(at_necks)
+        if confidence < SURE and not whole.is_recognised:
+            confidence, pieces = max((confidence, pieces), self._partition(next(cuts)), key=itemgetter(0))
+        parts = [piece for piece in pieces if piece]
         # A blob that is no part itself, and has one plainly in it, is a heap.
         is_heap = not whole.is_recognised and any(part.prediction.confidence >= SURE for part in parts)
         if len(parts) < 2 or confidence <= (NO_PART if rival < NO_PART or is_heap else rival + CLEAR_GAIN):
@@ -180,9 +177,34 @@ class _Search:
             return [whole]
         # A piece that cannot be named must not drop out of sight, nor one part with a broken outline pass as two.
         may_be_one = whole.is_recognised and min(part.prediction.confidence for part in parts) < SURE
-        if len(parts) < len(groups) or may_be_one:
+        if len(parts) < len(pieces) or may_be_one:
             parts[0] = parts[0]._replace(prediction=parts[0].prediction._replace(rejection=TOUCHING))
         return parts
+
+    def _partition(self, cluster: Cluster) -> tuple[float, list[NamedPart | None]]:
+        """The mean confidence of the best way to join its pieces into parts, and those parts."""
+
+        @cache
+        def named(group: Group) -> NamedPart | None:
+            own = cluster.blob(group)
+            if not self._is_large_enough(own) or _side(close_up_window(own)) > MAX_GROWTH * self._scene.max_side:
+                return None
+            self._trials += 1
+            return self._named(own) if self._trials <= MAX_TRIALS else None
+
+        groups, confidence = cluster.best_partition(lambda group: _worth(named(group)))
+        return confidence, list(map(named, groups))
+
+    def _lying_apart(self, cluster: Cluster) -> list[NamedPart]:
+        """The parts of a blob that joins them only in the thumbnail. Nothing, if it may be one broken outline."""
+        blobs = [cluster.blob(island) for island in cluster.islands]
+        blobs = list(filter(self._is_large_enough, blobs))
+        if len(blobs) < 2:
+            return []
+        self._trials += len(blobs)
+        found = list(map(self._parts_of, blobs))
+        is_plain = sum(any(part.is_recognised for part in own) for own in found) > 1
+        return [part for own in found for part in own] if is_plain else []
 
     def _named(self, blob: Blob) -> NamedPart | None:
         part = trace(self._image, self._thumbnail, blob, self._scene.segmenter)

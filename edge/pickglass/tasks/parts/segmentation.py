@@ -108,7 +108,8 @@ class Blob(NamedTuple):
 
     window: Window
     mask: Image  # 1 on the part and a little way round it
-    neighbours: Image | None = None  # 1 where that belongs to the parts that touch it
+    neighbours: Image | None = None  # 1 where that belongs to other parts
+    is_cut: bool = False  # from a part that touches it
 
 
 class Foreground(NamedTuple):
@@ -299,7 +300,7 @@ def trace(image: Image, thumbnail: Thumbnail, blob: Blob, segmenter: str) -> Seg
         contrast,
         truncation,
         detached,
-        blob.neighbours is not None,
+        blob.is_cut,
     )
 
 

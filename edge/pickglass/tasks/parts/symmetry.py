@@ -28,8 +28,9 @@ def lobe(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | None:
     mixture = mixed(matched.weights, part.planes)
     belt, contrast = levels(mixture, part)
     mask = ((mixture - belt) * contrast > LEVEL * contrast**2).view(np.uint8) & part.mask
-    # Thick places count most, so that the lobe hardly moves the axis.
-    moments = cv2.moments(np.square(cv2.distanceTransform(mask, cv2.DIST_L2, 3)))
+    # Thick places count most, so that the lobe hardly moves the axis. The dark grooves of a thread would thin a side.
+    solid = morphology(mask, cv2.MORPH_CLOSE, times=SLACK)
+    moments = cv2.moments(np.square(cv2.distanceTransform(solid, cv2.DIST_L2, 3)))
     if not moments["m00"]:
         return None
     x, y = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]

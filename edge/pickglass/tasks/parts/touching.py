@@ -1,7 +1,8 @@
 """Separates parts that touch, by over-segmentation and recognition, as touching characters are in OCR.
 
 The outline is cut between concave corners that face each other. That also cuts a bolt's head from its shank, so the
-pieces are put together again in whichever way the classifier recognises best.
+pieces are put together again in whichever way the classifier recognises best. If that is unsure, the blob is cut
+round its thickest places instead.
 """
 
 import math
@@ -35,25 +36,27 @@ CRUMB = 0.3  # of the smallest part's close-up; a piece with less area than a sq
 SLENDER = 3  # but not if it is so many times as long as that side, as a nail is
 MAX_PIECES = 60  # a larger heap is left whole
 MAX_GROUP = 3  # pieces of one part
+GROUP_COST = 0.06  # of the mean confidence, for each part; or a bolt would lose its head for a slightly surer shank
+CORE = 0.7  # of the largest disc that fits in a blob, holes and all; a place where such a disc fits is thick
+CORE_MARGIN = 2  # round such a place, which keeps a nut's corners
 MAX_STATES = 20_000  # of the search; a heap that needs more is left whole
+
+_REACH = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * BLOB_MARGIN + 1,) * 2)
 
 
 class Cluster:
-    """A blob, cut into pieces that are numbered from 1."""
+    """A blob's foreground, cut into pieces that are numbered from 1."""
 
-    def __init__(self, image: Image, thumbnail: Thumbnail, blob: Blob, segmenter: str, min_side: float) -> None:
-        """`min_side` is that of the smallest part's close-up, in the frame's pixels."""
-        coarse = blob.window
-        width, height = coarse.width * coarse.step, coarse.height * coarse.step
-        step = max(thumbnail.window.step / ZOOM, max(width, height) / MAX_SIDE)
-        size = (round(side / step) + 2 * MARGIN for side in (width, height))
-        self._window = Window(coarse.left - MARGIN * step, coarse.top - MARGIN * step, step, *size)
-        mask = foreground(image, thumbnail, blob, self._window, segmenter).mask
-        self._territories = _territories(_cut(mask), CRUMB * min_side / step)
+    def __init__(self, window: Window, mask: Image, cut: Image, min_side: float) -> None:
+        """`cut` is the mask with its cuts. `min_side` is that of the smallest part's close-up, in the frame."""
+        self._window = window
+        self._territories = _territories(cut, CRUMB * min_side / window.step)
         self._pieces = self._territories * mask
         self._areas = np.bincount(self._pieces.ravel()).tolist()
-        self._reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * BLOB_MARGIN + 1,) * 2)
-        self._near = morphology(mask, cv2.MORPH_DILATE, self._reach)
+        self._near = morphology(mask, cv2.MORPH_DILATE, _REACH)
+        touching = _adjacency(self._territories * morphology(mask, cv2.MORPH_DILATE))
+        # The groups of pieces that have belt all round them.
+        self.islands = sorted(_components(frozenset(range(1, len(self._areas))), touching), key=min)
 
     @property
     def piece_count(self) -> int:
@@ -67,7 +70,7 @@ class Cluster:
         box = cv2.boundingRect(own)
         window, place = self._window.around(box, max(box[2:]) + BLOB_MARGIN)
         neighbours = np.greater(self._near[place], is_own.take(self._territories[place], mode="clip")).view(np.uint8)
-        return Blob(window, morphology(own[place], cv2.MORPH_DILATE, self._reach), neighbours)
+        return Blob(window, morphology(own[place], cv2.MORPH_DILATE, _REACH), neighbours, group not in self.islands)
 
     def best_partition(self, confidence: Callable[[Group], float]) -> tuple[list[Group], float]:
         """The groups that cover all pieces with the highest mean confidence by area, and that mean."""
@@ -76,11 +79,33 @@ class Cluster:
             return [], 0.0
         groups = sorted(_connected_groups(pieces, _adjacency(self._territories * self._near)) - {pieces}, key=sorted)
         worth = {group: confidence(group) * sum(self._areas[piece] for piece in group) for group in groups}
-        partition, total = _exact_cover(pieces, {g: value for g, value in worth.items() if value or len(g) == 1})
-        return partition, total / sum(self._areas[1:])
+        cost = GROUP_COST * sum(self._areas[1:])
+        partition, total = _exact_cover(pieces, {g: value - cost for g, value in worth.items() if value or len(g) == 1})
+        return partition, (total + cost * len(partition)) / sum(self._areas[1:])
 
 
-def _cut(mask: Image) -> Image:
+def clusters(image: Image, thumbnail: Thumbnail, blob: Blob, segmenter: str, min_side: float) -> Iterator[Cluster]:
+    """The blob cut at its necks, and then round its thickest places."""
+    coarse = blob.window
+    width, height = coarse.width * coarse.step, coarse.height * coarse.step
+    step = max(thumbnail.window.step / ZOOM, max(width, height) / MAX_SIDE)
+    size = (round(side / step) + 2 * MARGIN for side in (width, height))
+    window = Window(coarse.left - MARGIN * step, coarse.top - MARGIN * step, step, *size)
+    mask = foreground(image, thumbnail, blob, window, segmenter).mask
+    for cut in _cut_at_necks, _cut_round_cores:
+        yield Cluster(window, mask, cut(mask), min_side)
+
+
+def _cut_round_cores(mask: Image) -> Image:
+    """The mask, cut along its opening by a large disc. That parts a nut from a shank which meets it without a neck."""
+    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    depth = cv2.distanceTransform(cv2.fillPoly(mask.copy(), outlines, (1,)), cv2.DIST_L2, 5)
+    radius = CORE * float(depth.max())
+    beyond = cv2.distanceTransform((depth <= radius).view(np.uint8), cv2.DIST_L2, 5) - radius
+    return mask & (np.abs(beyond - CORE_MARGIN) > 1)
+
+
+def _cut_at_necks(mask: Image) -> Image:
     """The mask, cut from each concave corner to the nearest one that faces it across the foreground."""
     # Smoothing parts the thinnest necks by itself.
     smooth = (cv2.GaussianBlur(mask * 255, (0, 0), SMOOTHING) > 127).view(np.uint8)

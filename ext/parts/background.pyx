@@ -182,3 +182,52 @@ def mix(const uint8_t[:, :, ::1] planes, const float[::1] weights, float[:, ::1]
         for y in range(out.shape[0]):
             for c in range(planes.shape[0]):
                 add_weighted(&planes[c, y, 0], weights[c], c == 0, &out[y, 0], out.shape[1])
+
+
+cdef hot deviation_row(
+    const uint8_t** seen, const float** belt, int channel, float dark, float offset,
+    out_u8 above, out_u8 below, Py_ssize_t count,
+) noexcept nogil:
+    """Of one of the channels, or with -1 of their mean. Grey is given as three equal rows."""
+    cdef in_u8 blue = seen[0], green = seen[1], red = seen[2], own = seen[max(channel, 0)]
+    cdef const float* b = belt[0]
+    cdef const float* g = belt[1]
+    cdef const float* r = belt[2]
+    cdef const float* own_belt = belt[max(channel, 0)]
+    cdef float three = 3, unit = 256, level, grey, change
+    cdef float is_mean = channel < 0, is_hue = channel >= 0
+    cdef int32_t whole
+    cdef Py_ssize_t x
+    for x in range(count):
+        level = (lit(b[x], dark) + lit(g[x], dark) + lit(r[x], dark)) / three
+        grey = (blue[x] + green[x] + red[x] + three * dark) / three
+        change = is_mean * (grey - level) + is_hue * (own[x] + dark - lit(own_belt[x], dark) * (grey / level))
+        whole = <int32_t>(change * (unit / (level + (offset - dark))))
+        above[x], below[x] = <uint8_t>min(max(whole, 0), 255), <uint8_t>min(max(-whole, 0), 255)
+
+
+cdef inline float lit(float belt, float dark) noexcept nogil:
+    """max(belt, 0) + dark, without a branch."""
+    return <float>0.5 * (belt + fabsf(belt)) + dark
+
+
+def deviations(
+    const uint8_t[:, :, ::1] planes, const float[:, :, ::1] belt, float dark, float offset, uint8_t[:, :, ::1] out
+):
+    cdef Py_ssize_t channels = planes.shape[0], y, c
+    if channels not in (1, 3) or belt.shape[0] != channels or out.shape[0] != 2 * channels:
+        raise ValueError("the background, the output and the window do not match")
+    for axis in (1, 2):
+        if not planes.shape[axis] == belt.shape[axis] == out.shape[axis]:
+            raise ValueError("the background, the output and the window do not match")
+    cdef const uint8_t* seen[3]
+    cdef const float* bare[3]
+    cdef int[3] of_plane = [-1, 0, 2]
+    with nogil:
+        for y in range(planes.shape[1]):
+            for c in range(3):
+                seen[c], bare[c] = &planes[c % channels, y, 0], &belt[c % channels, y, 0]
+            for c in range(channels):
+                deviation_row(
+                    seen, bare, of_plane[c], dark, offset, &out[2 * c, y, 0], &out[2 * c + 1, y, 0], out.shape[2]
+                )

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from pickglass.kernels import local_patterns
 from pickglass.kernels.parts import outlines
 from pickglass.tasks.parts.background import Background, fit_background
+from pickglass.tasks.parts.belt_pattern import deviations
+from pickglass.tasks.parts.mixture import mixed
 from pickglass.tasks.parts.window import Window
 from tests.reference import parts as reference
 
@@ -51,6 +53,21 @@ def test_difference(seed, width, count, shadow):
     terms = np.random.default_rng(seed).random((6, count)) * np.array([[150, 1, 1, 0.003, 0.003, 0.003]]).T
     found = Background(terms.astype(np.float32), 0).difference(planes, shadow)
     assert np.abs(found - reference.difference(planes, terms, shadow)).max() < 1.01
+
+
+@given(seeds, sides, channels)
+def test_the_mixture_the_surface_and_the_deviations_from_it(seed, width, count):
+    planes, random = noise(seed, count, 5, width), np.random.default_rng(seed)
+    weights = random.uniform(-1, 1, count)
+    assert np.abs(mixed(tuple(weights), planes) - np.tensordot(weights, planes, 1)).max() < 1e-3
+    terms = random.uniform(-0.2, 1, (6, count)) * np.array([[150, 1, 1, 0.003, 0.003, 0.003]]).T
+    background, surface = Background(terms.astype(np.float32), 0), reference.surface(terms, 5, width)
+    assert np.abs(background.surface((5, width)) - surface).max() < 1e-3
+    belt, seen = np.maximum(surface, 0) + 8, planes + 8.0
+    level, grey = belt.mean(axis=0), seen.mean(axis=0)
+    changes = [grey - level, *(seen - belt * grey / level)[::2]][:count]
+    expected = np.clip([sign * 256 * change / (level + 24) for change in changes for sign in (1, -1)], 0, 255)
+    assert np.abs(deviations(planes, background) - expected).max() < 1.01
 
 
 def test_the_background_ignores_a_large_part():

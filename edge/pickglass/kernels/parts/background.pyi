@@ -17,3 +17,11 @@ def surface(terms: NDArray[np.float32], out: NDArray[np.float32]) -> None:
 
 def mix(planes: NDArray[np.uint8], weights: NDArray[np.float32], out: NDArray[np.float32]) -> None:
     """The sum of the planes, each times its weight."""
+
+def deviations(
+    planes: NDArray[np.uint8], belt: NDArray[np.float32], dark: float, offset: float, out: NDArray[np.uint8]
+) -> None:
+    """Lighter and darker than `belt`, and in colour more and less blue and red, in 256ths of its level plus `offset`.
+
+    `dark` is added to both before a ratio is taken.
+    """

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Meta
 
 from pickglass.io.pictures import Image
+from pickglass.kernels.parts import background as kernels
 from pickglass.tasks.parts.background import Background
 from pickglass.tasks.parts.window import Planes
 
@@ -31,17 +32,9 @@ BeltPattern = Annotated[tuple[_Tolerances, ...], Meta(min_length=len(WIDTHS), ma
 
 def deviations(planes: Planes, background: Background) -> Planes:
     """A plane for each deviation from the fitted belt, relative to its light. A grey picture has the first two."""
-    belt = np.maximum(background.surface(planes.shape[1:]), 0) + DARK_OFFSET
-    seen = planes + np.float32(DARK_OFFSET)
-    level, grey = belt.mean(axis=0), seen.mean(axis=0)
-    signed = np.empty_like(seen)
-    signed[0] = grey - level
-    if len(planes) == 3:
-        signed[1:] = seen[::2] - belt[::2] * (grey / level)
-    signed *= 256 / (level + (LEVEL_OFFSET - DARK_OFFSET))
-    both = np.empty((len(planes), 2, *planes.shape[1:]), np.uint8)
-    both[:, 0], both[:, 1] = signed.clip(0, 255), -signed.clip(-255, 0)
-    return both.reshape(-1, *planes.shape[1:])
+    out = np.empty((2 * len(planes), *planes.shape[1:]), np.uint8)
+    kernels.deviations(planes, background.surface(planes.shape[1:]), DARK_OFFSET, LEVEL_OFFSET, out)
+    return out
 
 
 def opened(plane: Image, width: int) -> Image:

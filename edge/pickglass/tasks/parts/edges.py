@@ -123,10 +123,12 @@ def components(response: Image, magnitude: Image) -> list[EdgeComponent]:
     found = []
     # A faint outline has gaps, which dilating it by a pixel closes.
     contours, _ = cv2.findContours(morphology(response, cv2.MORPH_DILATE), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    sums = cv2.integral(response).item
     for contour in contours:
         x, y, width, height = cv2.boundingRect(contour)
-        box = np.s_[y : y + height, x : x + width]
-        if not is_negligible(response[box]):
+        right, bottom = x + width, y + height
+        if sums(bottom, right) - sums(y, right) - sums(bottom, x) + sums(y, x) >= NEGLIGIBLE * OBJECT:
+            box = np.s_[y:bottom, x:right]
             inside = np.zeros((height, width), np.uint8)
             cv2.fillPoly(inside, [contour], (255,), offset=(-x, -y))
             strength = cv2.sumElems(response[box] & inside)[0] / OBJECT

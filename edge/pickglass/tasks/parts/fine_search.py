@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pickglass.inspection.coverage import Aspect
 from pickglass.io.pictures import Image
+from pickglass.tasks.parts.edges import NEGLIGIBLE
 from pickglass.tasks.parts.matched_filter import polish
 from pickglass.tasks.parts.mixture import MatchedFilter, Plane, mixed
 from pickglass.tasks.parts.segmentation import Contour, morphology
@@ -24,6 +25,7 @@ from pickglass.tasks.parts.window import Planes, grey_of
 # levels in thresholds of the matched filter's fine band.
 ZOOM = 2
 CLEARANCE = 4  # round a part, into which its colour bleeds. Its reflection reaches twice as far
+CHROMATIC = 0.5  # a mixture whose weights sum to less shows colour, and not shade
 SHADE_SIGMA = 1.2  # a camera's colour is so much softer than its brightness
 LAG, STRIDE = 6, 4  # the regression takes the differences of pixels so far apart, on a grid of this pitch
 MAX_STEP = 4  # the most by which such a difference counts
@@ -43,7 +45,7 @@ def on_patterned_belt(matched: MatchedFilter, planes: Planes, belt: Image) -> It
     """The specks and ghosts where `belt` is 1."""
     belt = morphology(belt, cv2.MORPH_ERODE, times=CLEARANCE)
     known, level = belt.astype(np.float32), mixed(matched.weights, planes) / matched.thresholds[0]
-    if len(planes) == 3 and matched.is_chromatic:
+    if len(planes) == 3 and abs(sum(matched.weights)) < CHROMATIC:
         level -= _by_shade(level, grey_of(planes), belt)
     cells = max(1, belt.shape[1] // CELL), max(1, belt.shape[0] // CELL)
     pairs = cv2.resize(cv2.merge([level * known, known]), cells, interpolation=cv2.INTER_AREA)
@@ -60,14 +62,17 @@ def on_patterned_belt(matched: MatchedFilter, planes: Planes, belt: Image) -> It
 
 
 def on_plain_belt(matched: MatchedFilter, planes: Planes, belt: Image, faintest: float) -> Iterator[Found]:
-    """The ghosts where `belt` is not 0. `faintest` is the faintest part's contrast."""
+    """The ghosts where `belt` is 255. `faintest` is the faintest part's contrast."""
     level = cv2.GaussianBlur(mixed(matched.weights, planes), (3, 3), 0)
     # The mean is wrong near a part and near the frame's edge, whose rows may be dark.
     box = np.ones((SHARP_BOX, SHARP_BOX), np.uint8)
-    is_clear = cv2.erode(belt, box, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)) > 0
+    is_clear = cv2.erode(belt, box, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     least = max(TRACE_LEVEL * matched.thresholds[0], MIN_TRACE * faintest)
-    for hull, _, inside in _components((level - cv2.blur(level, box.shape[:2]) > least) & is_clear):
-        yield "ghost", math.hypot(*inside.shape) / TRACE_LENGTH, hull
+    level -= cv2.blur(level, box.shape[:2])
+    traces = is_clear & np.greater(level, least)
+    for contour in cv2.findContours(traces, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if (strength := math.hypot(*cv2.boundingRect(contour)[2:]) / TRACE_LENGTH) >= NEGLIGIBLE:
+            yield "ghost", strength, np.asarray(cv2.convexHull(contour), np.int32)
 
 
 def smear(planes: Planes) -> float:

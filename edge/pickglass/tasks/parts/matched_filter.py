@@ -47,15 +47,22 @@ def bands(
     mixture = channel_weights(weights, planes)
     surface = Background(fit_background(planes, belt, colour).coefficients @ mixture[:, None], 0).surface(belt.shape)
     known = belt.astype(np.float32)
-    residual = (mixed(weights, planes) - surface[0]) * known
+    residual = mixed(weights, planes)
+    residual -= surface[0]
+    residual *= known
     polish(residual, max_polish)
     median = cv2.medianBlur(residual, 5)
-    residual = median + (residual - median).clip(-max_speck, max_speck)
+    residual -= median
+    residual.clip(-max_speck, max_speck, out=residual)
+    residual += median
+    residual *= known
     # Normalised convolution: each mean is of the belt alone.
-    pair = cv2.merge([residual * known, known])
+    pair = cv2.merge([residual, known])
     sums = [cv2.GaussianBlur(pair, (3, 3), SMOOTHING), *(cv2.blur(pair, (side, side)) for side in BOXES)]
-    fine, middle, coarse = (np.asarray(own[..., 0] / (own[..., 1] + 1e-3), np.float32) for own in sums)
-    return fine - middle, middle - coarse
+    fine, middle, coarse = (np.asarray(total / (weight + 1e-3), np.float32) for total, weight in map(cv2.split, sums))
+    fine -= middle
+    middle -= coarse
+    return fine, middle
 
 
 def polish(residual: Plane, most: float) -> None:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
 from pickglass.kernels.parts import background
+from pickglass.tasks.parts.background import fit_background
 from pickglass.tasks.parts.window import Planes
 
 Plane = NDArray[np.float32]
 
-CHROMATIC = 0.5  # a mixture whose weights sum to less shows colour, and not shade
 RIB = 3  # thresholds of the fine band; the real ribbed belt stays under that in any light
-BELT_LEVEL = np.array([128], np.uint8)  # in a picture of the mixture
+_BELT_LEVEL = np.array([128], np.uint8)  # in a picture of the mixture
 
 _Threshold = Annotated[float, Meta(ge=0.1, le=1e3)]
 
@@ -28,21 +28,20 @@ class MatchedFilter(Struct, frozen=True, forbid_unknown_fields=True):
 
     weights: Annotated[tuple[Annotated[float, Meta(ge=-1, le=1)], ...], Meta(min_length=1, max_length=3)]  # by channel
     thresholds: tuple[_Threshold, _Threshold]  # of the fine and the coarse band of matched_filter.py
-
-    @property
-    def is_chromatic(self) -> bool:
-        return abs(sum(self.weights)) < CHROMATIC
+    # How far a patterned belt differs from its mean, in a mixture that cancels its shade. None: it is no such belt.
+    pattern_level: _Threshold | None = None
 
     @property
     def rib_level(self) -> float:
-        """What differs from the belt by less, in the mixture, may be its own pattern."""
+        """What differs from a patterned belt by less may be a rib in another light."""
         return RIB * self.thresholds[0]
 
-    def picture(self, planes: Planes, belt_colour: Image) -> Planes:
-        """The mixture as one plane of bytes, in which that colour has BELT_LEVEL."""
-        offset = int(BELT_LEVEL[0]) - float(channel_weights(self.weights, planes) @ belt_colour)
+    def saliency(self, planes: Planes, belt: Image, colour: Image) -> Image:
+        """Each pixel's distance in the mixture from the belt, which has about that colour within the mask `belt`."""
+        offset = int(_BELT_LEVEL[0]) - float(channel_weights(self.weights, planes) @ colour)
         mixture = mixed(self.weights, planes)
-        return np.asarray(cv2.addWeighted(mixture, 1, mixture, 0, offset, dtype=cv2.CV_8U), np.uint8)[None]
+        picture = np.asarray(cv2.addWeighted(mixture, 1, mixture, 0, offset, dtype=cv2.CV_8U), np.uint8)[None]
+        return fit_background(picture, belt, _BELT_LEVEL).difference(picture, 0)
 
 
 def mixed(weights: tuple[float, ...], planes: Planes) -> Plane:

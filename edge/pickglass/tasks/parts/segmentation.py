@@ -16,7 +16,7 @@ from pickglass.io.pictures import Image
 from pickglass.kernels.local_patterns import levels_below
 from pickglass.tasks.parts.background import border_colour, fit_background, levelled, median_colour
 from pickglass.tasks.parts.belt_pattern import TOLERATED, BeltPattern, deviations, excess
-from pickglass.tasks.parts.mixture import BELT_LEVEL, MatchedFilter
+from pickglass.tasks.parts.mixture import MatchedFilter
 from pickglass.tasks.parts.paper.region_growing import grow_region
 from pickglass.tasks.parts.rims import find_rims, rim_near
 from pickglass.tasks.parts.window import SUBPIXELS, Planes, Window, frame_window
@@ -184,9 +184,9 @@ def find_blobs(thumbnail: Thumbnail, segmenter: str) -> list[Blob]:
         least, share = floor + MIN_CONTRAST, min(method.threshold, MAX_BLOB_THRESHOLD)
     else:
         saliency, floor, least, share = thumbnail.excess.copy(), TOLERATED, TOLERATED + 1, 0.0
-        if method.by_mixture and (matched := thumbnail.matched):
-            in_mixture = _mixture_saliency(matched, planes, everywhere, thumbnail.belt_colour)
-            np.maximum(saliency, cv2.convertScaleAbs(in_mixture, alpha=TOLERATED / matched.rib_level), out=saliency)
+        if method.by_mixture and (matched := thumbnail.matched) and matched.pattern_level:
+            in_mixture = matched.saliency(planes, everywhere, thumbnail.belt_colour)
+            np.maximum(saliency, cv2.convertScaleAbs(in_mixture, alpha=TOLERATED / matched.pattern_level), out=saliency)
     _clear_rails(saliency, least)
     peak = quantile(saliency, everywhere, 1 - 2 * MIN_AREA / saliency.size)
     if peak < least:
@@ -198,12 +198,16 @@ def find_blobs(thumbnail: Thumbnail, segmenter: str) -> list[Blob]:
     grown = morphology(mask, cv2.MORPH_DILATE)
     if thumbnail.excess is not None:
         grown = morphology(grown, cv2.MORPH_CLOSE)
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(grown)
-    # A lone blob needs no ranking.
-    lone = count == 2 and MIN_AREA <= cv2.countNonZero(mask) < mask.size // 2
+    count, labels = cv2.connectedComponents(grown)
+    # A lone blob needs no ranking, and OpenCV's statistics take five times as long as its labels.
+    if count == 2 and MIN_AREA <= cv2.countNonZero(mask) < mask.size // 2:
+        ranked = {1: cv2.boundingRect(grown)}
+    else:
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(grown)
+        ranked = {label: stats[label, :4].tolist() for label in _rank_blobs(saliency, mask, labels, count, by_edges)}
     blobs = []
-    for label in [1] if lone else _rank_blobs(saliency, mask, labels, count, by_edges):
-        window, box = thumbnail.window.around(boxes[label, :4].tolist(), 1)
+    for label, bounds in ranked.items():
+        window, box = thumbnail.window.around(bounds, 1)
         blob = (labels[box] == label).view(np.uint8)
         if by_edges:
             cv2.fillConvexPoly(blob, cv2.convexHull(_largest_contour(blob)), (1,))
@@ -257,8 +261,8 @@ def foreground(image: Image, thumbnail: Thumbnail, blob: Blob, window: Window, s
     saliency, floor = _saliency(planes, belt, colour, method.shadow, method.trace_by_edges, CLOSE_UP_EDGE_FLOOR)
     contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
     if method.by_mixture and (own := _by_mixture(thumbnail.matched, planes, belt, inside, colour)) is not None:
-        return Foreground(planes, morphology(own, cv2.MORPH_CLOSE), colour, contrast, (x0, y0, x1, y1))
-    if method.region_growing:
+        mask = own
+    elif method.region_growing:
         mask = grow_region(saliency * inside)
     elif method.by_rim:
         rim = rim_near(planes, RIM_RADII)
@@ -344,20 +348,15 @@ def _saliency(
     return background.difference(planes, shadow), BACKGROUND_FLOOR * background.noise
 
 
-def _mixture_saliency(matched: MatchedFilter, planes: Planes, belt: Image, colour: Image) -> Image:
-    mixture = matched.picture(planes, colour)
-    return fit_background(mixture, belt, BELT_LEVEL).difference(mixture, 0)
-
-
 def _by_mixture(
     matched: MatchedFilter | None, planes: Planes, belt: Image, inside: Image, colour: Image
 ) -> Image | None:
     """The mask of a part. None if the mixture hardly shows it: a part of an untaught colour must still be traced."""
-    if not matched:
+    if not (matched and matched.pattern_level):
         return None
-    saliency = _mixture_saliency(matched, planes, belt, colour)
+    saliency = matched.saliency(planes, belt, colour)
     contrast = quantile(saliency, inside, CONTRAST_QUANTILE)
-    return _threshold(saliency, MIXTURE_THRESHOLD * contrast) & inside if contrast > 2 * matched.rib_level else None
+    return _threshold(saliency, MIXTURE_THRESHOLD * contrast) & inside if contrast > 2 * matched.pattern_level else None
 
 
 def _rank_blobs(saliency: Image, mask: Image, labels: cv2.typing.MatLike, count: int, by_edges: bool) -> list[int]:

@@ -38,12 +38,13 @@ def lobe(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | None:
     cos, sin = math.cos(angle), math.sin(angle)
     mirror = np.array([[cos, sin, x - cos * x - sin * y], [sin, -cos, y - sin * x + cos * y]])
     image = cv2.warpAffine(morphology(mask, cv2.MORPH_DILATE, times=SLACK), mirror, mask.shape, flags=cv2.INTER_NEAREST)
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(np.greater(mask, image).view(np.uint8))
-    if count < 2:
+    unmatched = np.greater(mask, image)
+    if not unmatched.any():
         return None
-    largest = 1 + int(stats[1:, cv2.CC_STAT_AREA].argmax())
-    hull = cv2.convexHull(cv2.findNonZero((labels == largest).view(np.uint8)))
-    return weight * math.sqrt(stats[largest, cv2.CC_STAT_AREA]) / LOBE_SIDE, np.asarray(hull, np.int32)
+    labels = np.asarray(cv2.connectedComponents(unmatched.view(np.uint8))[1], np.int32)
+    areas = np.bincount(labels[unmatched])
+    hull = cv2.convexHull(cv2.findNonZero((labels == areas.argmax()).view(np.uint8)))
+    return weight * math.sqrt(areas.max()) / LOBE_SIDE, np.asarray(hull, np.int32)
 
 
 def _elongation(contour: Contour) -> float:

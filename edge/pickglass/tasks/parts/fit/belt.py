@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from pickglass.io.pictures import Image
@@ -11,7 +12,7 @@ from pickglass.tasks.parts.background import fit_background
 from pickglass.tasks.parts.belt_pattern import DEVIATIONS, TOLERATED, WIDTHS, BeltPattern, deviations, excess, opened
 from pickglass.tasks.parts.matched_filter import bands
 from pickglass.tasks.parts.mixture import MatchedFilter
-from pickglass.tasks.parts.segmentation import MIN_AREA, Segment, Thumbnail, morphology
+from pickglass.tasks.parts.segmentation import MIN_AREA, Segment, Thumbnail, morphology, quantile
 from pickglass.tasks.parts.unclassified import off_parts, open_belt, without_dark_rows
 from pickglass.tasks.parts.window import Planes
 
@@ -29,9 +30,13 @@ MIN_SHADE = 48  # the least tolerance of lighter and darker, which uneven light 
 BAND_QUANTILE, BAND_NOISE = 0.99, 0.5  # a band's threshold is this quantile of the median picture, plus grey levels
 MIN_BAND = 1.5  # grey levels
 RIDGE = 0.05  # squared grey levels, added to the belt's covariance
+MAX_SHADE = 0.5  # the share of a change of light that may remain in a mixture by which parts are traced
+LEVEL_QUANTILE = 0.995  # of the bare belt in that mixture
+
+Shown = Sequence[tuple[Thumbnail, Sequence[Segment]]]
 
 
-def learn_matched_filter(shown: Sequence[tuple[Thumbnail, Sequence[Segment]]]) -> MatchedFilter | None:
+def learn_matched_filter(shown: Shown) -> MatchedFilter | None:
     """From thumbnails and the parts in each. None if they show no open belt."""
     shown = [(own._replace(planes=without_dark_rows(own.planes)), parts) for own, parts in shown]
     views = [(own, off_parts(own.window, parts), open_belt(own.window, parts) > 0) for own, parts in shown if parts]
@@ -56,6 +61,19 @@ def learn_matched_filter(shown: Sequence[tuple[Thumbnail, Sequence[Segment]]]) -
     ]
     fine, coarse = np.maximum(np.median(levels, axis=0).astype(float) + BAND_NOISE, MIN_BAND).round(2).tolist()
     return MatchedFilter(weights, (fine, coarse))
+
+
+def for_tracing(matched: MatchedFilter, shown: Shown) -> MatchedFilter | None:
+    """The filter with the level of the belt's pattern. None if its mixture does not cancel the belt's shade."""
+    if len(matched.weights) == 1:
+        return None
+    views = [(own, open_belt(own.window, parts)) for own, parts in shown if parts and len(own.planes) == 3]
+    colour = np.median([own.belt_colour for own, _ in views], axis=0)
+    if abs(colour @ matched.weights) >= MAX_SHADE * np.linalg.norm(colour):
+        return None
+    saliencies = ((matched.saliency(without_dark_rows(own.planes), bare, own.belt_colour), bare) for own, bare in views)
+    level = float(np.median([quantile(*pair, LEVEL_QUANTILE) for pair in saliencies])) + NOISE
+    return structs.replace(matched, pattern_level=max(level, matched.rib_level))
 
 
 def learn_pattern(thumbnails: Sequence[Thumbnail]) -> BeltPattern | None:

@@ -13,7 +13,7 @@ from pickglass.io.pictures import Image
 from pickglass.tasks.parts.appearance import MAX_GALLERY, Gallery, Relief, relief_of
 from pickglass.tasks.parts.bands import BAND_FAMILIES, BAND_KINDS, band_features
 from pickglass.tasks.parts.features import FAMILIES, PART_FAMILIES, SURFACE_FAMILIES, extract_features
-from pickglass.tasks.parts.fit.belt import learn_matched_filter, learn_pattern
+from pickglass.tasks.parts.fit.belt import for_tracing, learn_matched_filter, learn_pattern
 from pickglass.tasks.parts.fit.spoilt_copies import OF_PARTS, OF_RIMS, OF_SURFACES, Shown
 from pickglass.tasks.parts.fit.training_set import PartsTrainingSet, search_rows
 from pickglass.tasks.parts.mixture import MatchedFilter
@@ -98,9 +98,10 @@ class PartsFeatureTable:
         self._spoilt: dict[str, list[SpoiltCopy]] = {}
         self._bands: dict[int, dict[str, Floats]] = {}
         self._cropped: dict[tuple[str, int], list[MeasuredPart]] = {}
-        # A belt is segmented by hue only if it has a pattern that a mixture of the channels cancels.
-        matched = self._matched_filter(ON_A_PATTERN) if self.pattern else None
-        self.hue_filter = self._matched_filters[HUE] = matched if matched and matched.is_chromatic else None
+        self.hue_filter: MatchedFilter | None = None  # None: the segmenter HUE is not offered
+        if self.pattern and (matched := learn_matched_filter(shown := self._belt_views(ON_A_PATTERN))):
+            self.hue_filter = for_tracing(matched, shown)
+            self._matched_filters |= {ON_A_PATTERN: matched, HUE: self.hue_filter}
 
     def measure(self, segmenters: Sequence[str], rows: Indices) -> None:
         """Fills the cache, reading each picture once for all those segmenters."""
@@ -237,13 +238,16 @@ class PartsFeatureTable:
     def _thumbnail(self, row: int) -> Thumbnail:
         return thumbnail_of(self.samples[row].read(), self._colour)
 
-    def _matched_filter(self, segmenter: str) -> MatchedFilter | None:
+    def _belt_views(self, segmenter: str) -> list[tuple[Thumbnail, list[Segment]]]:
         def shown(row: int) -> tuple[Thumbnail, list[Segment]]:
             image = self.samples[row].read()
             return thumbnail_of(image, self._colour), list(segments(image, segmenter, self._colour, self.pattern))
 
+        return each(shown, self._belt_rows, "belt", logged=False)
+
+    def _matched_filter(self, segmenter: str) -> MatchedFilter | None:
         if segmenter not in self._matched_filters:
-            self._matched_filters[segmenter] = learn_matched_filter(each(shown, self._belt_rows, "belt", logged=False))
+            self._matched_filters[segmenter] = learn_matched_filter(self._belt_views(segmenter))
         return self._matched_filters[segmenter]
 
     def _crops(self, image: Image, segmenter: str, random: np.random.Generator) -> Iterator[Image]:

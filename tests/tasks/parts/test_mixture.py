@@ -1,0 +1,45 @@
+"""A part on a ribbed green belt is traced in the mixture of the channels, which cancels shade."""
+
+import cv2
+import numpy as np
+import pytest
+
+from pickglass.tasks.parts.fit.belt import for_tracing, learn_matched_filter, learn_pattern
+from pickglass.tasks.parts.segmentation import HUE, segment, thumbnail_of
+
+GREEN, STEEL, RADIUS = np.array([110, 200, 60]), (190, 175, 160), 24
+
+
+def photo(seed, colour=STEEL, shadow=1.0):
+    random = np.random.default_rng(seed)
+    light = np.ones((240, 320))
+    light[:, (np.arange(320) + 7 * seed) % 40 < 3] = 0.35
+    centre = random.integers(90, 150, 2).tolist()
+    light *= cv2.circle(np.ones_like(light), (centre[0] + 14, centre[1] + 8), RADIUS, shadow, cv2.FILLED)
+    image = cv2.circle(light[..., None] * GREEN, centre, RADIUS, colour, cv2.FILLED)
+    return (cv2.GaussianBlur(image, (0, 0), 0.8) + random.normal(0, 1, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def taught():
+    pictures = [photo(seed) for seed in range(8)]
+    thumbnails = [thumbnail_of(picture, True) for picture in pictures]
+    pattern = learn_pattern(thumbnails)
+    parts = [[segment(picture, "no soft shadows", True, pattern)] for picture in pictures]
+    shown = list(zip(thumbnails, parts, strict=True))
+    return pattern, for_tracing(learn_matched_filter(shown), shown)
+
+
+def extent(part):
+    return np.ptp(part.window.to_frame(part.contour), axis=0)
+
+
+@pytest.mark.parametrize("seed", range(10, 14))
+def test_a_deep_shadow_is_no_part_of_the_outline(taught, seed):
+    assert extent(segment(photo(seed, shadow=0.4), HUE, True, *taught)) == pytest.approx([2 * RADIUS] * 2, abs=3)
+
+
+def test_a_part_of_a_colour_that_the_mixture_cancels_is_still_traced(taught):
+    unseen = np.cross(taught[1].weights, (0, 1, 0))
+    colour = GREEN + 130 * unseen / unseen[abs(unseen).argmax()]
+    assert extent(segment(photo(10, colour.tolist()), HUE, True, *taught)) == pytest.approx([2 * RADIUS] * 2, abs=3)

@@ -42,4 +42,5 @@ def test_a_deep_shadow_is_no_part_of_the_outline(taught, seed):
 def test_a_part_of_a_colour_that_the_mixture_cancels_is_still_traced(taught):
     unseen = np.cross(taught[1].weights, (0, 1, 0))
     colour = GREEN + 130 * unseen / unseen[abs(unseen).argmax()]
-    assert extent(segment(photo(10, colour.tolist()), HUE, True, *taught)) == pytest.approx([2 * RADIUS] * 2, abs=3)
+    part = segment(photo(10, colour.tolist()), HUE, True, *taught)
+    assert part.mask.sum() * part.window.step**2 == pytest.approx(np.pi * RADIUS**2, rel=0.1)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from pickglass.tasks.parts.fit.belt import for_tracing, learn_matched_filter, learn_pattern
+from pickglass.tasks.parts.matched_filter import in_hole
 from pickglass.tasks.parts.segmentation import HUE, segment, thumbnail_of
 
 GREEN, STEEL, RADIUS = np.array([110, 200, 60]), (190, 175, 160), 24
@@ -44,3 +45,13 @@ def test_a_part_of_a_colour_that_the_mixture_cancels_is_still_traced(taught):
     colour = GREEN + 130 * unseen / unseen[abs(unseen).argmax()]
     part = segment(photo(10, colour.tolist()), HUE, True, *taught)
     assert part.mask.sum() * part.window.step**2 == pytest.approx(np.pi * RADIUS**2, rel=0.1)
+
+
+@pytest.mark.parametrize("has_pin", [False, True])
+def test_a_faint_pin_shows_in_a_hole(taught, has_pin):
+    image = photo(10, GREEN.tolist())
+    cv2.circle(image, (220, 120), 30, STEEL, 18)
+    if has_pin:
+        cv2.line(image, (212, 112), (228, 128), (0.7 * GREEN + 0.3 * np.array(STEEL)).tolist(), 2)
+    strength, _ = in_hole(taught[1], segment(image, HUE, True, *taught))
+    assert (strength > 1) == has_pin

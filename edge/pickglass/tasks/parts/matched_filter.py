@@ -29,6 +29,8 @@ OBJECT_PIXELS = 16  # so many pixels at twice the threshold read 1; the reading 
 MIN_HOLE = 100  # pixels of the close-up
 HOLE_RIM = 0.3  # of a hole's radius, in which its wall may show
 HOLE_QUANTILES, HOLE_SPREAD = (0.1, 0.95), 0.25  # a hole reads 1 if these differ by that share of the part's contrast
+BOWL_WEIGHT = 0.75  # of that reading, where parts are traced by hue
+PIN_WIDTH, PIN_QUANTILE = 11, 0.98  # there, so much of what is narrower, in pixels of the close-up, is read too
 
 
 def bands(
@@ -111,12 +113,20 @@ def in_hole(matched: MatchedFilter, part: Segment) -> tuple[float, Contour] | No
     core = depth > max(3, HOLE_RIM * depth.max())
     if cv2.contourArea(largest) < MIN_HOLE or not core.any():
         return None
-    mixture = cv2.blur(mixed(matched.weights, part.planes), (5, 5))
+    sharp = mixed(matched.weights, part.planes)
+    mixture = cv2.blur(sharp, (5, 5))
     ranked = np.sort(box.of(mixture)[core])
     low, high = (float(ranked[int(share * len(ranked))]) for share in HOLE_QUANTILES)
     contrast = abs(levels(mixture, part)[1])
     # A part may have next to no contrast in this mixture, if the other classes differ in colour.
-    return (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0]), hull
+    spread = (high - low) / max(HOLE_SPREAD * contrast, 2 * matched.thresholds[0])
+    if not matched.pattern_level:
+        return spread, hull
+    # A part's hue bleeds into its hole as a bowl. The top-hat transform takes that out, and leaves a pin.
+    peaks = cv2.morphologyEx(cv2.blur(box.of(sharp), (3, 3)), cv2.MORPH_TOPHAT, np.ones((PIN_WIDTH,) * 2, np.uint8))
+    ranked = np.sort(peaks[core])
+    pin = float(ranked[int(PIN_QUANTILE * len(ranked))]) / matched.pattern_level
+    return max(BOWL_WEIGHT * spread, pin), hull
 
 
 def levels(mixture: cv2.typing.MatLike, part: Segment) -> tuple[float, float]:

@@ -1,4 +1,5 @@
-"""Runs a pruned convolutional network in 16-bit integers. Its time goes by the number of weights that are not zero.
+# distutils: define_macros=PG_LONG_ROWS
+"""Runs a convolutional network in 16-bit integers, several filters at a time so that they share their loads.
 
 A channel is one long run: its rows, each followed by a few zeros that pad it and the next one. A weight then scales
 the run at a fixed offset, whatever the picture's width. The picture streams through all layers in bands of rows, so
@@ -14,10 +15,13 @@ from rows cimport hot, in_i16, in_i32, out_i16
 cpdef enum:
     MAX_ACTIVATION = 32767
     INPUT_GAIN = 16  # an input is clipped so that it fits 16 bits when multiplied by this
+    GROUP = 4  # filters that run together. A layer has whole groups
     BLOCK = 2  # cells a side. The first layer has a channel for each cell of a block and input, the last for each cell
 
 cdef enum:
-    STRIP = 64  # places whose sums stay in registers
+    STRIP = 32  # places whose sums stay in registers, for a whole group, even with AVX2 or NEON
+    NO_TAP = 2147483647
+    LINE = 32  # places in a cache line
     BAND_PLACES = 1024  # a band has about so many, and at least BAND_ROWS rows
     BAND_ROWS = 6
 
@@ -27,19 +31,24 @@ cdef struct Bands:  # of all layers' channels
 
 
 cdef hot filter_strip(
-    in_i16 maps, in_i32 offsets, in_i16 weights, int16_t bias, int16_t gain, int16_t ceiling, out_i16 out
+    in_i16 maps, in_i32 offsets, in_i16 weights, in_i32 group, out_i16 out, Py_ssize_t length
 ) noexcept nogil:
-    # Each product keeps its upper half. A count of taps in place of the closing zero would stop GCC 12 vectorising.
-    cdef int16_t sums[STRIP]
-    cdef Py_ssize_t x, k = 0
-    for x in range(STRIP):
-        sums[x] = bias
-    while weights[k]:
+    # Each product keeps its upper half. A count of taps in place of the closing mark would stop GCC 12 vectorising.
+    cdef int16_t sums[GROUP][STRIP]
+    cdef int16_t gain, ceiling
+    cdef Py_ssize_t x, own, k = 0
+    for own in range(GROUP):
         for x in range(STRIP):
-            sums[x] += <int16_t>((maps[offsets[k] + x] * weights[k]) >> 16)
+            sums[own][x] = group[4 * own + 1]
+    while offsets[k] != NO_TAP:
+        for x in range(STRIP):
+            for own in range(GROUP):
+                sums[own][x] += <int16_t>((maps[offsets[k] + x] * weights[GROUP * k + own]) >> 16)
         k += 1
-    for x in range(STRIP):
-        out[x] = min(max(sums[x], <int16_t>0), ceiling) * gain
+    for own in range(GROUP):
+        gain, ceiling = group[4 * own + 2], group[4 * own + 3]
+        for x in range(STRIP):
+            out[own * length + x] = min(max(sums[own][x], <int16_t>0), ceiling) * gain
 
 
 cdef inline int16_t as_input(int16_t cell) noexcept nogil:
@@ -75,13 +84,13 @@ cdef void filter_band(
 ) noexcept nogil:
     """One layer, on the band's rows from `first` up to `last`. The other rows lie outside the picture, and are zero."""
     cdef Py_ssize_t k, x, y, place = first * bands.stride
-    cdef const int32_t* own
+    cdef const int32_t* group
     while place < last * bands.stride:
-        for k in range(count):
-            own = filters + 4 * k
+        for k in range(count // GROUP):
+            group = filters + 4 * GROUP * k
             filter_strip(
-                maps + place, offsets + own[0], weights + own[0], own[1], own[2], own[3],
-                out + k * bands.length + place,
+                maps + place, offsets + group[0], weights + GROUP * group[0], group,
+                out + GROUP * k * bands.length + place, bands.length,
             )
         place += STRIP
     for k in range(count):
@@ -103,15 +112,16 @@ cdef void write_row(
 
 def run(
     const int16_t[:, :, :] inputs, const int[:, ::1] spans, const int32_t[:, ::1] layers,
-    const int32_t[:, ::1] filters, const int32_t[:, ::1] taps, const int16_t[::1] weights, const int16_t[::1] table,
-    int16_t[:, :] out,
+    const int32_t[:, ::1] filters, const int32_t[:, ::1] taps, const int16_t[:, ::1] weights,
+    const int16_t[::1] table, int16_t[:, :] out,
 ):
     """Writes `table`'s entry for the last layer's output to each cell of `out` that `spans` holds.
 
     `inputs` is shaped (channel, row, column), with contiguous rows. Channels are numbered through all layers.
     A row of `layers` is (its first filter, its number of filters, how far it reaches each way).
     A row of `filters` is (its first tap, bias, gain, ceiling); it writes the channel that follows the one before.
-    A row of `taps` is (channel, row, column). A filter's taps end at the first whose weight is zero.
+    A row of `taps` is (channel, row, column). A group's filters share their taps, which end at a negative channel.
+    A row of `weights` has each of their weights at one tap.
     """
     cdef Py_ssize_t k, y, channel, band, top, first, last, reach = 0, lag = 0
     cdef Py_ssize_t rows = (inputs.shape[1] + 1) // BLOCK, input_channels = BLOCK * BLOCK * inputs.shape[0]
@@ -123,9 +133,9 @@ def run(
     bands.columns = (inputs.shape[2] + 1) // BLOCK
     bands.stride = bands.columns + reach
     bands.rows = max(BAND_PLACES // bands.stride, BAND_ROWS)
-    # The odd half strip keeps the channels from falling on the same sets of the cache.
     cdef Py_ssize_t history = 2 * reach * bands.stride + reach
-    bands.length = ((history + bands.rows * bands.stride + reach) // STRIP + 2) * STRIP + STRIP // 2
+    # An odd number of cache lines keeps the channels from falling on the same sets of the cache.
+    bands.length = (((history + bands.rows * bands.stride + reach + STRIP) // LINE + 1) | 1) * LINE
     cdef int32_t* offsets = <int32_t*>calloc(2 * taps.shape[0] + channels * bands.length, 2)
     if not offsets:
         raise MemoryError
@@ -133,6 +143,8 @@ def run(
         bands.start = <int16_t*>(offsets + taps.shape[0]) + history
         for k in range(taps.shape[0]):
             offsets[k] = taps[k, 0] * bands.length + taps[k, 1] * bands.stride + taps[k, 2]
+            if taps[k, 0] < 0:
+                offsets[k] = NO_TAP
         for band in range((rows + lag + bands.rows - 1) // bands.rows):
             top, channel, count = band * bands.rows, 0, input_channels
             read_band(inputs, top, bands, bands.start)
@@ -141,8 +153,8 @@ def run(
                 top, kept = top - layers[k, 2], 2 * layers[k, 2] * bands.stride
                 first, last = min(max(-top, 0), bands.rows), min(max(rows - top, 0), bands.rows)
                 filter_band(
-                    bands.start - kept // 2, offsets, &weights[0], &filters[layers[k, 0], 0], layers[k, 1], first, last,
-                    bands, bands.start + (channel + count) * bands.length,
+                    bands.start - kept // 2, offsets, &weights[0, 0], &filters[layers[k, 0], 0], layers[k, 1], first,
+                    last, bands, bands.start + (channel + count) * bands.length,
                 )
                 for y in range(channel, channel + count):
                     row = bands.start + y * bands.length - kept

@@ -1,4 +1,4 @@
-"""Trains and prunes the pill network, and writes its weights: python -m tools.pill_network SCANS OUT.npz
+"""Trains the pill network, and writes its weights: python -m tools.pill_network SCANS OUT.npz
 
 It needs PyTorch, which nothing else here does. docs/developing.md names the scans.
 """
@@ -19,7 +19,6 @@ INPUT_ONE = 256  # the integer input that the float network reads as 1
 # Filters, size, stride and dilation. It sees 34 cells each way. The last layer gives a logit for each cell of a block.
 LAYERS = (32, 3 * BLOCK, BLOCK, 1), (32, 3, 1, 1), (32, 3, 1, 2), (32, 3, 1, 3), (16, 3, 1, 1), (BLOCK**2, 1, 1, 1)
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 16, 8e-3, 0.02
-PRUNING_RATE, PRUNING_SHARE, PRUNE_EVERY = 3e-3, 0.6, 50  # the learning rate; of the steps; steps
 HEADROOM = 1.3  # of an activation, over the greatest in the examples that set its scale
 LARGEST = 32000  # of a weight or a sum, which leaves room for rounding in 16 bits
 
@@ -38,60 +37,26 @@ def as_floats(inputs):
     return torch.from_numpy(np.ascontiguousarray(inputs)).permute(0, 3, 1, 2).float() / INPUT_ONE
 
 
-def descend(network, schedule, inputs, targets, steps):
-    """Yields after each step against the cross-entropy, on examples that are flipped and transposed at random."""
-    rng, losses = np.random.default_rng(0), []
-    network.train()
+def trained(inputs, targets, steps):
+    """Minimises the cross-entropy, on examples that are flipped and transposed at random."""
+    torch.manual_seed(0)
+    rng, network, losses = np.random.default_rng(0), float_network(), []
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
     for step in range(1, steps + 1):
         rows = rng.integers(len(inputs), size=BATCH)
         x, y = (np.rot90(own[rows].swapaxes(1, 1 + step % 2), step // 2, (1, 2)) for own in (inputs, targets))
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(as_floats(x))[:, 0]
-        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), torch.from_numpy(y.copy()).float())
-        network.zero_grad()
+        loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), torch.from_numpy(y.copy()) / 255)
+        optimiser.zero_grad()
         loss.backward()
-        schedule.optimizer.step()
+        optimiser.step()
         schedule.step()
         losses.append(loss.item())
         if step % 1000 == 0:
             print(f"step {step}: {np.mean(losses[-1000:]):.5f}", flush=True)
-        yield step
-    network.eval()
-
-
-def trained(inputs, targets, steps):
-    torch.manual_seed(0)
-    network = float_network()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.1)
-    list(descend(network, schedule, inputs, targets, steps))
-    return network
-
-
-def prune(network, inputs, kept, steps):
-    """Sets all but `kept` weights to zero, little by little (Zhu and Gupta, 2017), while it learns its former outputs.
-
-    A weight's saliency is its square times its mean squared gradient, after LeCun's Optimal Brain Damage.
-    """
-    with torch.no_grad():
-        targets = np.concatenate([network(as_floats(own[None]))[:, 0].sigmoid().half().numpy() for own in inputs])
-    weights = [step.weight for step in network if isinstance(step, nn.Conv2d)]
-    masks, total = [torch.ones_like(own) for own in weights], sum(own.numel() for own in weights)
-    optimiser = torch.optim.AdamW(network.parameters(), PRUNING_RATE, weight_decay=WEIGHT_DECAY)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min(step / 200 + 0.01, 1, (1 - step / steps) / (1 - PRUNING_SHARE))
-    )
-    for step in descend(network, schedule, inputs, targets, steps):
-        with torch.no_grad():
-            if step % PRUNE_EVERY == 0 and step <= PRUNING_SHARE * steps:
-                count = round(kept + (total - kept) * (1 - step / (PRUNING_SHARE * steps)) ** 3)
-                saliencies = [
-                    mask * own**2 * optimiser.state[own]["exp_avg_sq"] for own, mask in zip(weights, masks, strict=True)
-                ]
-                least = torch.cat([own.flatten() for own in saliencies]).topk(count).values[-1]
-                masks = [(own >= least).float() for own in saliencies]
-            for own, mask in zip(weights, masks, strict=True):
-                own.mul_(mask)
+    return network.eval()
 
 
 @torch.no_grad()
@@ -135,14 +100,10 @@ def main():
     parser.add_argument("out", type=Path)
     parser.add_argument("--examples", type=int, default=20_000)
     parser.add_argument("--steps", type=int, default=28_000)
-    parser.add_argument("--weights", type=int, default=5000, help="that pruning leaves")
-    parser.add_argument("--pruning-steps", type=int, default=10_000)
     arguments = parser.parse_args()
     scans = read_scans(arguments.scans)
     inputs, targets = map(np.array, zip(*(example(seed, scans) for seed in range(arguments.examples)), strict=True))
-    network = trained(inputs, targets / np.float16(255), arguments.steps)
-    prune(network, inputs, arguments.weights, arguments.pruning_steps)
-    np.savez_compressed(arguments.out, **quantised(network, inputs[:500]))
+    np.savez_compressed(arguments.out, **quantised(trained(inputs, targets, arguments.steps), inputs[:500]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The pill network: a small, pruned, fully convolutional network that marks the middle of each pill on any cloth.
+"""The pill network: a small, fully convolutional network that marks the middle of each pill on any cloth.
 
 It learnt from rendered specimens alone (tools/pill_network), and runs in integers. Stored models depend on its weights,
 so other weights need another cue.
@@ -34,7 +34,7 @@ class Layer(NamedTuple):
 
 
 class TapTables(NamedTuple):
-    """The weights that are not zero, as `convolution.run` takes them."""
+    """A network as `convolution.run` takes them."""
 
     layers: Ints
     filters: Ints
@@ -63,7 +63,7 @@ def stored_layers() -> list[Layer]:
 
 
 def tap_tables(network: Sequence[Layer]) -> TapTables:
-    """Lists each filter's weights that are not zero, and a zero to close them."""
+    """Lists the taps at which each group of filters has a weight, and a row of -1 to close them."""
     layers: list[tuple[int, int, int]] = []
     filters: list[tuple[int, ...]] = []
     taps: list[list[int]] = []
@@ -71,15 +71,17 @@ def tap_tables(network: Sequence[Layer]) -> TapTables:
     for weights, biases, gains, ceilings, dilation in network:
         count, channels, size, _ = weights.shape
         layers.append((len(filters), count, size // 2 * dilation))
-        for own, *constants in zip(weights, biases, gains, ceilings, strict=True):
-            filters.append((len(taps), *constants))
-            channel, row, column = np.nonzero(own)
+        for first in range(0, count, convolution.GROUP):
+            group = weights[first : first + convolution.GROUP]
+            filters += [(len(taps), biases[k], gains[k], ceilings[k]) for k in range(first, first + len(group))]
+            channel, row, column = np.nonzero(group.any(0))
             offsets = dilation * (row - size // 2), dilation * (column - size // 2)
-            taps += [*np.transpose([first_channel + channel, *offsets, own[own != 0]]).tolist(), [0, 0, 0, 0]]
+            taps += np.transpose([first_channel + channel, *offsets, *group[:, channel, row, column]]).tolist()
+            taps.append([-1] * len(taps[-1]))
         first_channel += channels
     table = np.array(taps, np.int32)
     return TapTables(
-        np.array(layers, np.int32), np.array(filters, np.int32), table[:, :3].copy(), table[:, 3].astype(np.int16)
+        np.array(layers, np.int32), np.array(filters, np.int32), table[:, :3].copy(), table[:, 3:].astype(np.int16)
     )
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from pickglass.labels import Grades
 from pickglass.tasks.pilling import unrubbed
 from pickglass.tasks.pilling.classifier import Ints
-from pickglass.tasks.pilling.detectors import NETWORK_CUES, TEMPLATE_CUES
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, TEMPLATE_CUES, PillDetector
 from pickglass.tasks.pilling.features import FUZZ, NO_PILLS
 from pickglass.tasks.pilling.fit import novelty
 from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters, fit_ensemble
 from pickglass.tasks.pilling.fit.feature_table import PictureFeatures, PillingFeatureTable
-from pickglass.tasks.pilling.fit.selection import SelectedDetector, counting_threshold, select_detectors
+from pickglass.tasks.pilling.fit.selection import SelectedDetector, counting_threshold, select_detectors, shortlist
 from pickglass.tasks.pilling.fit.training_set import WeightedGrades
 from pickglass.tasks.pilling.judge import PillingFeatures, PillingJudge
 from pickglass.tasks.pilling.settings import EnsembleMember, PillingSettings
@@ -73,6 +73,10 @@ class PillingEstimator:
         augmented_targets = WeightedGrades(np.tile(targets.grades, len(THRESHOLD_SHIFTS)), weights)
         ensemble = fit_ensemble(augmented, augmented_targets, self.monotonic, self.hyperparameters, self.seed)
         return PillingJudge(settings, ensemble, self.labels), selected
+
+    def shortlist(self, specimens: int) -> list[PillDetector]:
+        """The detectors worth trying on a set of so many specimens, of which the table holds a sample."""
+        return shortlist(self.table, self._versions, self.monotonic, self.member_count, specimens)
 
     def outcome(
         self, picture: int, judge: PillingJudge, selected: Sequence[SelectedDetector], with_reference: bool = True

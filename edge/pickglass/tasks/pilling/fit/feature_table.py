@@ -1,9 +1,9 @@
-"""The features of every training picture, for every detector and threshold. No grade enters, so folds can share it."""
+"""The features of every training picture, for each detector and threshold. All folds share it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeGuard, get_args
+from typing import Literal, NamedTuple, TypeGuard, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,18 +67,26 @@ class _PictureRow(NamedTuple):
 
 
 def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatureTable:
-    """Builds the feature table, at the cell sizes that suit most pictures. Raises PickglassError if none has cloth."""
-    thresholds = paper_features.THRESHOLDS if paper else features.THRESHOLDS
+    """Of every detector whose cell size suits most pictures. Raises PickglassError if none has cloth."""
     surveyed = samples[:: -(-len(samples) // SURVEYED)]
-    is_unsegmented = is_of_many_cloths(samples) and 2 * sum(each(_fills_frame, surveyed, "finding the cloth")) > len(
-        surveyed
-    )
+    filled = sum(each(_fills_frame, surveyed, "finding the cloth")) if is_of_many_cloths(samples) else 0
+    is_unsegmented = 2 * filled > len(surveyed)
     look = PillLook({}, 2 * CELL_SIZES[-1]) if paper else _look(surveyed, is_unsegmented)
+    cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
+    passes: tuple[Literal[1, 2], ...] = 1, 2
+    every = [PillDetector(cue, cell, own) for cell in CELL_SIZES for own in passes for cue in cues]
+    return tabulated(samples, [one for one in every if _suits(one, look)], look, is_unsegmented)
+
+
+def tabulated(
+    samples: Sequence[Sample], tried: Sequence[PillDetector], look: PillLook, is_unsegmented: bool
+) -> PillingFeatureTable:
+    """The same for some detectors of one method, once the look of a pill is known."""
+    paper = tried[0].is_paper
+    thresholds = paper_features.THRESHOLDS if paper else features.THRESHOLDS
 
     def detectors(cell: int) -> list[PillDetector]:
-        cues = [cue for cue in get_args(Cue) if (cue in PAPER_CUES) == paper]
-        every = [PillDetector(cue, cell, passes) for passes in (1, 2) for cue in cues]  # type: ignore[arg-type]
-        return [one for one in every if _suits(one, look)]
+        return [one for one in tried if one.cell == cell]
 
     def measure(sample: Sample) -> _PictureRow | str:
         """The picture's row, or a note on why it has none."""
@@ -89,7 +97,7 @@ def build_feature_table(samples: Sequence[Sample], paper: bool) -> PillingFeatur
             feature_extractor(pyramid, paper, look.templates),
             _PictureRow({}, {}, {}, pyramid.cloth.mask is None),
         )
-        for cell in _cell_sizes(pyramid.side):
+        for cell in filter(detectors, _cell_sizes(pyramid.side)):
             statistics = [extractor.measure(one, thresholds) for one in detectors(cell)]
             row.features[cell] = np.array([own.features for own in statistics])
             row.textures[cell], row.cloth_cells[cell] = pyramid.texture(cell), statistics[0].cloth_cells

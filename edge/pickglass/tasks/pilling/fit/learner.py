@@ -17,17 +17,20 @@ from pickglass.tasks.pilling.fit import bee_colony
 from pickglass.tasks.pilling.fit.classifier import T2fcmacHyperparameters
 from pickglass.tasks.pilling.fit.conformal import conformal_half_width, unseen_half_width
 from pickglass.tasks.pilling.fit.estimator import PillingEstimator
-from pickglass.tasks.pilling.fit.feature_table import build_feature_table
+from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable, build_feature_table, tabulated
 from pickglass.tasks.pilling.fit.report import detector_section, training_notes
 from pickglass.tasks.pilling.fit.selection import SelectedDetector
 from pickglass.tasks.pilling.judge import PillingJudge
 from pickglass.tasks.pilling.segmentation import find_cloth, whole_picture
-from pickglass.training.cross_validation import ARTICLE_FOLDS, article_folds, group_folds
+from pickglass.training.cross_validation import ARTICLE_FOLDS, article_folds, group_folds, stratified_rows
 from pickglass.training.learner import Description, Fitted
 from pickglass.training.parallel import each
 from pickglass.training.records import Dataset, Indices, Outcome, Sample
 
 FEW_PICTURES = 100  # up to so many get ten folds instead of five, since they cannot spare a fifth
+# Of more pictures than this, only a sample meets every detector. Its grades reach all folds through the shortlist, so
+# it is kept to a fifth of the set or less.
+MANY_PICTURES, PILOT_PICTURES = 500, 100
 ENSEMBLE_SIZE = 3  # the paper's method has a single network
 SEARCH_ROUNDS = 100  # evaluations for each bee
 PROBE_CELLS = 48  # along each side of the self-test picture
@@ -112,13 +115,25 @@ def open_learner(dataset: Dataset, method: str, seed: int, options: Options) -> 
 
 
 def make_estimator(samples: Sequence[Sample], method: str, seed: int, options: Options) -> PillingEstimator:
-    """Builds the feature table, and the coarsest scale (wholes, halves, quarters or tenths) that fits the labels."""
+    """Builds the feature table. Of a large set, a pilot sample first tells which detectors are worth trying."""
     paper = method == "paper"
     _check_grades(samples)
     if paper:
         samples = [replace(sample, reference=()) for sample in samples]
-    table = build_feature_table(samples, paper)
+    if paper or len(samples) <= MANY_PICTURES:
+        table = build_feature_table(samples, paper)
+    else:
+        classes = np.unique([sample.grade or 0.0 for sample in samples], return_inverse=True)[1]
+        pilot = build_feature_table([samples[row] for row in stratified_rows(classes, PILOT_PICTURES, seed)], False)
+        detectors = _estimator(pilot, seed, options).shortlist(len({sample.group for sample in samples}))
+        table = tabulated(samples, detectors, pilot.look, pilot.is_unsegmented)
     _check_grades(table.samples)
+    return _estimator(table, seed, options)
+
+
+def _estimator(table: PillingFeatureTable, seed: int, options: Options) -> PillingEstimator:
+    """With the coarsest scale of grades (wholes, halves, quarters or tenths) that fits the labels."""
+    paper = table.detectors[0].is_paper
     grades = [sample.grade or 0.0 for sample in table.samples]
     per_grade = next((n for n in (1, 2, 4) if all((grade * n).is_integer() for grade in grades)), 10)
     return PillingEstimator(

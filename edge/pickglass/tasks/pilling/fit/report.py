@@ -50,7 +50,7 @@ def detector_section(judge: PillingJudge, selected: Sequence[SelectedDetector]) 
         weight = judge.ensemble.measure[1 << k] / judge.ensemble.measure[-1]
         rows.append((detector.cue, f"{detector.sigma:.1f} px", threshold, f"{weight:.2f}", f"{one.error:.2f} grade"))
     text = (
-        "Training tried every cue, scale and threshold, and gave each of these its own T2FCMAC. "
+        "Training compared the cues, scales and thresholds, and gave each of these its own T2FCMAC. "
         f"The band holds the grades within {judge.settings.half_width:.2f} of the score."
     )
     if judge.settings.unseen_half_width > judge.settings.half_width:

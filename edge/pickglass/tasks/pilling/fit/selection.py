@@ -9,7 +9,7 @@ import numpy as np
 from pickglass.kernels.pilling.log_features import REFERENCE_AREA
 from pickglass.kernels.pilling.matched_filter import TYPICAL
 from pickglass.tasks.pilling.classifier import Q8_ONE, Ints
-from pickglass.tasks.pilling.detectors import NETWORK_CUES, OCTAVE, TEMPLATE_CUES
+from pickglass.tasks.pilling.detectors import NETWORK_CUES, OCTAVE, TEMPLATE_CUES, PillDetector
 from pickglass.tasks.pilling.features import COVERED_AREA, PILL_COUNT
 from pickglass.tasks.pilling.fit.feature_table import PillingFeatureTable
 from pickglass.tasks.pilling.fit.training_set import Floats, WeightedGrades
@@ -39,6 +39,10 @@ COUNTING_THRESHOLDS = 12  # how many are tried for counting, from the selected o
 MAX_COUNT_LOSS = 2  # octaves by which the count may lie below that at the selected threshold
 STABLE_COUNT = 0.3  # octaves: a count is stable if it falls by less than this over the next two thresholds
 
+# A shortlist holds the best so many detectors with their companions, if they are within this many grades of the very
+# best, over the root of the sample's specimens. That is about the standard error of an RMS error of half a grade.
+SHORTLIST_LEADERS, SHORTLIST_LUCK = 4, 0.4
+
 _LEARNT_CUES = {*NETWORK_CUES, *TEMPLATE_CUES}
 
 
@@ -62,24 +66,48 @@ def select_detectors(
 
     `versions` has these pictures' features: with their unrubbed pieces taken off, and as they are, if that differs.
     """
+    ranked = list(_penalised_errors(table, versions, pictures, targets, monotonic, targets.specimens))
+    for quick in _without_network(table, ranked)[:1]:
+        is_sufficient = quick.error + SUFFICIENT_LUCK / targets.specimens**0.5 < SUFFICIENT_ERROR
+        is_plain = table.detectors[quick.detector].cue not in (*TEMPLATE_CUES, "body")
+        if is_sufficient and is_plain and not table.is_general:
+            return [quick]
+    best = _companions(table, ranked, ranked[0])[:count]
+    # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
+    return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")
+
+
+def shortlist(
+    pilot: PillingFeatureTable, versions: Sequence[Ints], monotonic: bool, count: int, specimens: int
+) -> list[PillDetector]:
+    """The detectors that `select_detectors` is likely to take from so many specimens, judged by a sample of them."""
+    targets = WeightedGrades.of(pilot.samples)
+    errors = _penalised_errors(pilot, versions, np.arange(len(pilot.samples)), targets, monotonic, specimens)
+    ranked, most = list(errors), min(errors.values()) + SHORTLIST_LUCK / targets.specimens**0.5
+    leaders = [one for one in ranked[:SHORTLIST_LEADERS] if errors[one] <= most]
+    kept = [one for leader in leaders for one in _companions(pilot, ranked, leader)[:count]]
+    kept += _without_network(pilot, ranked)[:1]
+    return [pilot.detectors[index] for index in sorted({one.detector for one in kept})]
+
+
+def _penalised_errors(
+    table: PillingFeatureTable,
+    versions: Sequence[Ints],
+    pictures: Indices,
+    targets: WeightedGrades,
+    monotonic: bool,
+    specimens: float,
+) -> dict[SelectedDetector, float]:
+    """Each detector at its best threshold, the best first. Its error is raised for its slowness, and for luck."""
     candidates = []
     for index in range(len(table.detectors)):
         errors = np.mean([_expected_errors(features[index], targets, monotonic) for features in versions], 0)
         usual = USUAL_THRESHOLDS.get(table.detectors[index].cue)
         prior = THRESHOLD_LUCK * np.log2(np.divide(table.thresholds, usual)) ** 2 if usual else 0
-        place = int((errors + prior / targets.specimens**0.5).argmin())
+        place = int((errors + prior / specimens**0.5).argmin())
         candidates.append(SelectedDetector(index, place, float(errors[place])))
     cloth_cells = {cell: np.median(np.take(own, pictures)) for cell, own in table.specimens.cloth_cells.items()}
     is_general = table.is_general
-
-    def goes_with(candidate: SelectedDetector, best: SelectedDetector) -> bool:
-        own, first = table.detectors[candidate.detector], table.detectors[best.detector]
-        if (own.cell, own.passes) != (first.cell, first.passes):
-            return False
-        if first.cue in NETWORK_CUES:
-            return own.cue in NETWORK_CUES
-        # The matched filter expects the light from one side, so the quickest cue that does not is set beside it.
-        return own.cue in (first.cue, "shadow") if first.cue in TEMPLATE_CUES else own.cue not in _LEARNT_CUES
 
     def penalised_error(candidate: SelectedDetector) -> float:
         detector = table.detectors[candidate.detector]
@@ -88,16 +116,30 @@ def select_detectors(
         luck = FINER_LUCK * math.log(max(1, cells / QUICK_CELLS), 4) + NETWORK_LUCK * (is_network != is_general)
         luck += COARSER_LUCK * math.log2(max(1, detector.cell * detector.passes / table.look.spacing))
         slowness = SLOW_PENALTY * (int(cells > SLOW_CELLS) + slow_cue) + NETWORK_PENALTY * (is_network != is_general)
-        return candidate.error + slowness + luck / targets.specimens**0.5
+        return candidate.error + slowness + luck / specimens**0.5
 
-    candidates.sort(key=penalised_error)
-    quick = next(candidate for candidate in candidates if table.detectors[candidate.detector].cue not in NETWORK_CUES)
-    is_sufficient = quick.error + SUFFICIENT_LUCK / targets.specimens**0.5 < SUFFICIENT_ERROR
-    if is_sufficient and not is_general and table.detectors[quick.detector].cue not in (*TEMPLATE_CUES, "body"):
-        return [quick]
-    best = [candidate for candidate in candidates if goes_with(candidate, candidates[0])][:count]
-    # `body` can mark one pill on several sides, so it goes last: the first detector's pills are counted and drawn.
-    return sorted(best, key=lambda candidate: table.detectors[candidate.detector].cue == "body")
+    return dict(sorted(((one, penalised_error(one)) for one in candidates), key=lambda pair: pair[1]))
+
+
+def _without_network(table: PillingFeatureTable, ranked: Sequence[SelectedDetector]) -> list[SelectedDetector]:
+    return [one for one in ranked if table.detectors[one.detector].cue not in NETWORK_CUES]
+
+
+def _companions(
+    table: PillingFeatureTable, ranked: Sequence[SelectedDetector], leader: SelectedDetector
+) -> list[SelectedDetector]:
+    """Those that may form an ensemble with the leader, which is one of them."""
+    first = table.detectors[leader.detector]
+
+    def goes_with(own: PillDetector) -> bool:
+        if (own.cell, own.passes) != (first.cell, first.passes):
+            return False
+        if first.cue in NETWORK_CUES:
+            return own.cue in NETWORK_CUES
+        # The matched filter expects the light from one side, so the quickest cue that does not is set beside it.
+        return own.cue in (first.cue, "shadow") if first.cue in TEMPLATE_CUES else own.cue not in _LEARNT_CUES
+
+    return [one for one in ranked if goes_with(table.detectors[one.detector])]
 
 
 def counting_threshold(table: PillingFeatureTable, pictures: Indices, selected: SelectedDetector) -> int:

@@ -64,12 +64,15 @@ class BankSearch:
     def add_heat(self, view: View, windows: Sequence[Box], heat: Image) -> None:
         """Raises the heat map to the filter bank's."""
         settings, config = self.settings, self.settings.config
+        if not windows:
+            return
+        log_tests = log_test_count(view.taught_windows, settings.window_area)
+        z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
         for box in windows:
-            log_tests = log_test_count(view.taught_windows, settings.window_area)
-            z_limit = settings.tail.value_at(self.scorer.failing_neg_log_p(log_tests, settings.bank_share))
             responses = filter_window(box.of(view.image), config.max_shift, config.colour)
             features = window_features(responses, config.max_shift)
             np.maximum(box.of(heat), heat_of(responses, features, self.normal, z_limit, box), out=box.of(heat))
+            del responses  # or the next window would need an arena of its own
 
     def _judge_window(
         self, image: Image, window: Box, log_tests: float, most: int, is_signed: bool

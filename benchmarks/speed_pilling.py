@@ -167,6 +167,8 @@ def kernels(grey):
 
 
 def main():
+    # Once so large a block has been freed, glibc keeps the peer's planes and does not map them afresh for each frame.
+    np.ones(30_000_000, np.uint8)
     header("path", "ours", "peer", "ratio", "target")
     with tempfile.TemporaryDirectory() as folder:
         grey = inspection(Path(folder))

@@ -97,6 +97,16 @@ def test_a_spoilt_picture_of_a_defect_never_passes(cloth_model, data, seed, kind
         assert cloth_model.model.inspect(data.draw(spoilt(image, target))).verdict != "pass"
 
 
+def test_a_defect_does_not_excuse_a_soft_patch_beside_it(cloth_model):
+    rng = np.random.default_rng(0)
+    image = weave.cloth(rng)
+    image[40:48, 40:48] = 20
+    sharp = cloth_model.model.inspect(image)
+    image[128:] = cv2.GaussianBlur(image, (0, 0), 0.9)[128:]
+    soft = cloth_model.model.inspect(image)
+    assert [(sharp.verdict, sharp.code), (soft.verdict, soft.code)] == [("fail", None), ("fail", "soft_patch")]
+
+
 def test_good_specimens_still_pass(knit_model, disc_model):
     for seed in range(200, 212):
         assert knit_model.inspect(draw_knit(seed, 5)).verdict == "pass"
@@ -144,7 +154,7 @@ def test_an_edge_in_the_taught_pictures_explains_only_as_much(tmp_path, selvedge
         return weave.with_selvedge(rng, weave.cloth(rng, 800, 200), 64 + int(rng.integers(8)), selvedge)
 
     model = teach("defects", dataset_of(tmp_path, {"good": [frame() for _ in range(12)]})).model
-    assert [model.inspect(frame()).code for _ in range(5)] == [None] * 5
+    assert {model.inspect(frame()).verdict for _ in range(5)}.isdisjoint({"review", "invalid"})
     for where in np.s_[:, -80:], np.s_[:, -680:], np.s_[:, :200]:
         assert {model.inspect(covered(frame(), where, level)).verdict for level in (15, 235)} <= {"review", "invalid"}
 

@@ -294,3 +294,11 @@ def test_nor_does_it_begin_an_inspection_or_change_the_model_back():
     ]
     assert [find_roll(records(results), None, number).roll_map().outcome for number in (1, 2, 3)] == ["accepted"] * 3
     assert "model changes: 2" in shift_report(records(results), None, None, timedelta(minutes=1)).summary
+
+
+def test_a_frame_that_fails_but_was_not_all_judged_scores_and_leaves_a_gap():
+    fields = list(frames(4000, [Flaw(2000, 200, 8, 8)]))
+    soft = [each | {"code": "soft_patch"} if each["verdict"] == "fail" else each for each in fields]
+    assert [row["what"] for row in items(sheet(soft), "uninspected")] == ["soft patch"]
+    assert not items(sheet(fields), "uninspected")
+    assert items(sheet(soft), "defect") == items(sheet(fields), "defect") != []

@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import structs
 
 from pickglass.finding import cause_of
+from pickglass.inspection import coverage
 from pickglass.mqtt.messages import FourPoint, Mark, Result
 from pickglass.reports.camera_track import CameraTrack, Span
 from pickglass.reports.cloth_width import EdgeReadings
@@ -39,7 +40,8 @@ class RollFrames:
         self.stops += [each.moved(shift_mm) for each in stops_of(result)]
         if shift_mm:
             cloth = structs.replace(cloth, from_mm=cloth.from_mm + shift_mm, to_mm=cloth.to_mm + shift_mm)
-        is_judged = result.verdict == "pass" or not all(each.allowed for each in found)
+        is_explained = not all(each.allowed for each in found) and result.code not in coverage.CODES
+        is_judged = result.verdict == "pass" or is_explained
         self.tracks[result.camera].add(result, cloth, None if is_judged else cause_of(result))
         if is_judged:
             self.edges.add(cloth)

@@ -225,6 +225,8 @@ RULES |= dict.fromkeys(("near_patch", "hole", "lobe"), RULES["touching"])
 RULES |= {"speck": RULES["small"], "cut_speck": RULES["cut"], "ghost": RULES["faint"]}
 RULES["smear"] = Rule(RULES["blurred"].reason, partial(_ratio_interval, SMEAR_FLOOR))
 CODES = frozenset(rule.reason.code for rule in RULES.values())
+# A stain reaches beyond its box, and a large hole looks like background, which a defects finding measures anyway.
+EXPLAINED_BY_A_DEFECT = frozenset({"odd_patch", "hidden", "less_in_view"})
 
 
 class CoverageReadings(NamedTuple):

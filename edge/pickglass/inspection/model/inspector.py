@@ -58,7 +58,7 @@ class Inspector:
         self._coverage = coverage.CoverageCheck(self._parts.coverage)
         self._fill_mask = judge.filled if isinstance(judge, FillsMask) else None
         self._measures_parts = isinstance(judge, MeasuresParts)
-        self._is_of_grades = isinstance(card.labels, Grades)
+        self._is_of_grades, self._is_of_flaws = isinstance(card.labels, Grades), isinstance(card.labels, Flaws)
 
     def finding(self, given: Sequence[Image], objects: list[ObjectFinding] | None = None) -> Finding:
         """Of one view. A finding for each object in it is added to `objects`."""
@@ -77,7 +77,12 @@ class Inspector:
         if not all(map(math.isfinite, [finding.score or 0.0, *finding.measures.values()])):
             finding = invalid(NO_NUMBER)
         elif self.needs_coverage(finding):
-            finding = self._covered(finding, image, judgement, given[0])
+            lack = self._lack(finding, image, judgement, given[0])
+            finding = reviewed(finding, lack) if lack else finding
+        elif self._is_of_flaws and finding.regions and finding.code in (None, "faint_defect"):
+            lack = self._lack(finding, image, judgement, given[0])
+            if lack and lack.code not in coverage.EXPLAINED_BY_A_DEFECT:  # the verdict stands, and a roll has a gap
+                finding = structs.replace(finding, reason=lack.text, code=lack.code)
         if self._reference and finding.verdict == "pass":
             is_same = other_cloth.is_same_weave(other_cloth.weave_of(image, region), self._reference.weave)
             finding = finding if is_same else reviewed(finding, other_cloth.OTHER_REFERENCE)
@@ -122,7 +127,7 @@ class Inspector:
     def _gated(self, frame: Image, health: gate.Health, judgement: Judgement) -> Finding:
         """The judge's finding, unless the picture gate refuses the frame, or takes it for another cloth."""
         finding, region, card = judgement.finding, judgement.region, self._card
-        is_flawed = finding.verdict == "fail" and isinstance(card.labels, Flaws)
+        is_flawed = finding.verdict == "fail" and self._is_of_flaws
         reason = gate.refusal(health, self._parts.gate, lambda: streakiness(frame, region), is_flawed=is_flawed)
         if reason is None:
             return finding
@@ -134,15 +139,14 @@ class Inspector:
                 return reviewed(finding, other_cloth.SOFT)
         return invalid(reason)
 
-    def _covered(self, finding: Finding, image: Image, judgement: Judgement, given: Image) -> Finding:
-        """The finding, unless the coverage rule sends it to review."""
+    def _lack(self, finding: Finding, image: Image, judgement: Judgement, given: Image) -> Reason | None:
+        """What the coverage rule finds to be left out."""
         covered = dict(judgement.coverage)
         # A smaller view that fails does fail. A closer camera shows less cloth, but is no crop.
         if (area := covered.pop("area", None)) and finding.verdict != "fail":
             covered["area"] = area / self.zoom**2 if self.zoom < 1 else area
         beside = self._span.left_out_beside(judgement.region, given) if self._span and covered.get("hidden") else 0.0
-        lack = self._coverage.shortfall(image, judgement.region, covered, judgement.blocks, beside)
-        return reviewed(finding, lack) if lack else finding
+        return self._coverage.shortfall(image, judgement.region, covered, judgement.blocks, beside)
 
     def _unrubbed(self, given: Sequence[Image]) -> Reference | Reason:
         frames = view_of(given, self._card.lamps, self.zoom)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from msgspec import structs
 
 from pickglass.finding import Finding
+from pickglass.inspection import coverage
 from pickglass.labels import DEFECT, GOOD, name_key
 from pickglass.mqtt.messages import Cloth, Mark, Stop
 from pickglass.rolls.merging import edges_of, end_of, picture_mark
@@ -50,6 +51,7 @@ class RollWatch:
         self._cloth = cloth
         is_explained = any(not region.allowed for region in finding.regions)
         is_unjudged = finding.verdict == "invalid" or (finding.verdict == "review" and not is_explained)
+        is_unjudged |= finding.code in coverage.CODES
         why = (finding.reason or finding.verdict)[:MOST_REASON] if is_unjudged else None
         self.progress.add(camera, cloth, why, idle)
         return self._advance(list(_detections(finding, cloth)), self.progress.seen_mm)

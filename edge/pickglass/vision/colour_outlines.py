@@ -55,7 +55,12 @@ def colour_outlines(
         if seams and share >= LEVELS[0]:
             is_thick = cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, disc) > 0
             mask &= is_thick | (distances > level) | (light > brightness)
-        contours, _ = cv2.findContours((mask ^ is_hole).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        region = (mask ^ is_hole).view(np.uint8)
+        if is_hole:
+            # The belt beyond a thin wall is no part of the hole.
+            labels = np.asarray(cv2.connectedComponents(region)[1], np.int32)
+            region &= labels == np.bincount(labels[(depth < 0) & ~mask], minlength=1).argmax()
+        contours, _ = cv2.findContours(region, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         if not contours:
             return []
         contour = max(contours, key=cv2.contourArea)[:, 0]

@@ -24,6 +24,7 @@ MIN_PROBES, MAX_PROBES = 12, 6000
 ROUGH_PROBES = 400  # at most, in the first pass
 STRONG = (0.4, 0.2, 0.7)  # of a probe's sharpest gradient: in the likeliest reading, and in the others
 SAME_EDGE = 1.2  # steps; a reading that reaches no further from the first would be refined to the same edge
+CONFIRMED = 2.0  # steps; the same, of a reading by shade and one by colour, which lies further out
 SOFT = 2.5  # steps; what a blur of this sigma leaves of a gradient is a shadow's, or shading
 STAGE = 1.8  # the ratio of two stages' units
 SHARP = 0.9  # px, the blur (sigma) of an edge in focus. For a softer one, the second pass grows in step
@@ -67,8 +68,11 @@ def find_edges(
     by_shade, blur = _outermost_edges(image, _oriented(outline, is_hole), inward, outward, step)
     traced = (_oriented(own, is_hole) for own in colour_outlines(image, outline, inward, outward, step, is_hole, seams))
     # A contour runs through the outermost pixels, and a bevel that reflects the belt lies beyond those.
-    first, *others = [own + step * normals_of(smoothed(own, 1.5)) for own in traced] or by_shade
-    others = [own for own in others if np.abs(_extents(own) - _extents(first)).max() > SAME_EDGE * step]
+    # That of a hole runs through the belt's pixels already.
+    first, *others = [own + (0 if is_hole else step) * normals_of(smoothed(own, 1.5)) for own in traced] or by_shade
+    # The probes keep a corner better than a mask does, so their reading stands if colour confirms it.
+    first = first if seams or _differ(by_shade[0], first, CONFIRMED * step) else by_shade[0]
+    others = [own for own in others if _differ(own, first, SAME_EDGE * step)]
     edges = [_refined(image, rough, blur, step) for rough in (first, *others)]
     return [edge for edge in edges if edge] if edges[0] else []
 
@@ -94,16 +98,17 @@ def _oriented(outline: Points, is_hole: bool) -> Points:
     return outline[::-1].copy() if (np.vdot(outline, np.roll(outline, -1)).imag < 0) != is_hole else outline
 
 
-def _extents(points: Points) -> NDArray[np.float64]:
-    """The support function: how far the points reach in each of several directions."""
-    return np.asarray((points[:, None] * _DIRECTIONS).real.max(axis=0))
+def _differ(one: Points, other: Points, slack: float) -> bool:
+    """Whether two rough outlines are of different edges, by how far each reaches in several directions."""
+    first, second = ((points[:, None] * _DIRECTIONS).real.max(axis=0) for points in (one, other))
+    return bool(np.abs(first - second).max() > slack)
 
 
 def _refined(image: Image, rough: Points, blur: float, step: float) -> Edge | None:
     """A coarse trace cuts the corners, so it is refined by stages."""
-    while (step := step / STAGE) > 1 and (finer := _steepest_edge(image, rough, step)):
+    while (step := step / STAGE) > 1 and (finer := _steepest_edge(image, rough, step, math.inf)):
         rough, blur = finer.points, min(blur, finer.blur)
-    return _steepest_edge(image, rough, max(1.0, blur / SHARP))
+    return _steepest_edge(image, rough, max(1.0, blur / SHARP), STRAY)
 
 
 def _outermost_edges(
@@ -126,8 +131,8 @@ def _outermost_edges(
     return readings, pitch * math.sqrt(max(sigma**2 - DERIVATIVE_SIGMA**2, 0))
 
 
-def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
-    """The second pass."""
+def _steepest_edge(image: Image, rough: Points, unit: float, stray: float) -> Edge | None:
+    """The second pass. `stray` is as STRAY; in a coarse stage, the tip of a sharp corner would count as one."""
     bases = smoothed(_resampled(rough, unit, MAX_PROBES), 1.0)
     normals, pitch = normals_of(smoothed(bases, 1.5)), PITCH * unit
     profiles = _profiles(image, bases, normals, pitch * np.arange(-REACH, REACH + 1))
@@ -143,7 +148,7 @@ def _steepest_edge(image: Image, rough: Points, unit: float) -> Edge | None:
     places = np.arange(len(bases))
     offsets = np.interp(places, places[is_found], (pitch * (at - REACH + shift))[is_found], period=len(bases))
     usual = _median_round(offsets, 1)
-    points = bases + np.where(np.abs(offsets - usual) > STRAY * unit, usual, offsets) * normals
+    points = bases + np.where(np.abs(offsets - usual) > stray * unit, usual, offsets) * normals
     # The second difference of white noise has six times its variance, and 0.6745 is the median of a unit normal's size.
     bends = ((np.roll(points, 1) + np.roll(points, -1) - 2 * points) * normals.conj()).real
     noise = median(np.abs(bends - median(bends))) / 0.6745 / math.sqrt(6)

@@ -43,6 +43,12 @@ def test_a_drawn_part_is_measured_within_the_target_at_any_angle(name, segmenter
         assert blocks.measured(blocks.draw(block, seed), segmenter) == pytest.approx(block.sizes, abs=TARGET_PX)
 
 
+@pytest.mark.parametrize(("name", "seed"), [("plate", 1000), ("wedge", 1003)])
+def test_a_large_part_keeps_its_hole_and_its_tips(name, seed):
+    block = blocks.shapes(5)[name]
+    assert blocks.measured(blocks.draw(block, seed, size=(760, 720))) == pytest.approx(block.sizes, abs=TARGET_PX)
+
+
 @pytest.mark.slow
 def test_a_finer_camera_measures_in_its_own_pixels(model):
     block, finer = blocks.shapes(2.5)["plate"], model.at_scale(MM_PER_PX / 2.5)

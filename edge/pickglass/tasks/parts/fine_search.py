@@ -68,7 +68,7 @@ def on_plain_belt(matched: MatchedFilter, planes: Planes, belt: Image, faintest:
     box = np.ones((SHARP_BOX, SHARP_BOX), np.uint8)
     is_clear = cv2.erode(belt, box, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     least = max(TRACE_LEVEL * matched.thresholds[0], MIN_TRACE * faintest)
-    level -= cv2.blur(level, box.shape[:2])
+    cv2.subtract(level, cv2.blur(level, box.shape[:2]), level)
     traces = is_clear & np.greater(level, least)
     for contour in cv2.findContours(traces, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         if (strength := math.hypot(*cv2.boundingRect(contour)[2:]) / TRACE_LENGTH) >= NEGLIGIBLE:

@@ -70,9 +70,9 @@ def find_edges(
     # A contour runs through the outermost pixels, and a bevel that reflects the belt lies beyond those.
     # That of a hole runs through the belt's pixels already.
     first, *others = [own + (0 if is_hole else step) * normals_of(smoothed(own, 1.5)) for own in traced] or by_shade
-    # The probes keep a corner better than a mask does, so their reading stands if colour confirms it.
-    first = first if seams or _differ(by_shade[0], first, CONFIRMED * step) else by_shade[0]
     others = [own for own in others if _differ(own, first, SAME_EDGE * step)]
+    # At a fine step the probes keep a corner better than a mask does, so their reading stands if colour confirms it.
+    first = first if seams or step > STAGE or _differ(by_shade[0], first, CONFIRMED * step) else by_shade[0]
     edges = [_refined(image, rough, blur, step) for rough in (first, *others)]
     return [edge for edge in edges if edge] if edges[0] else []
 

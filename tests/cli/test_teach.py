@@ -21,6 +21,7 @@ from pickglass.mqtt.capture import Shot
 from pickglass.mqtt.client import Refused
 from pickglass.simulation import weave
 from pickglass.simulation.faults import spoil
+from tests.rigs.broker import wait_until
 from tests.rigs.station import ON_REQUEST, StationProcess
 from tests.tasks.defects.cloths import dataset_of, flawed, lit, tiles
 
@@ -131,8 +132,8 @@ def mill(tmp_path, broker, monkeypatch):
 
 
 @pytest.mark.slow
-def test_first_metres_then_later_rolls_and_another_article(mill, tmp_path, rng):
-    frames, data, starts = tmp_path / "frames", tmp_path / "plain", itertools.count(1)
+def test_first_metres_then_later_rolls_and_another_article(mill, broker, tmp_path, rng):
+    frames, data, listener = tmp_path / "frames", tmp_path / "plain", broker.listen()
     station = mill(camera={"kind": "folder", "path": frames, "fps": 100}, trigger=ON_REQUEST)
     teach = "teach", "line-1", "plain", "--key", "mill.key", "--pictures"
 
@@ -143,7 +144,8 @@ def test_first_metres_then_later_rolls_and_another_article(mill, tmp_path, rng):
             cv2.imwrite(str(frames / f"{number:03}.png"), image)
         if station.process:
             station.stop()
-        station.start().logged("is running", next(starts))
+            wait_until(lambda: listener.payloads[station.topic("available")][-1] != b"online", "offline")
+        station.start().online(listener)
         command("trigger", "--station", "line-1", "--set", "--roll", name, "--article", article)
 
     def inspected():
@@ -194,14 +196,14 @@ def test_first_metres_then_later_rolls_and_another_article(mill, tmp_path, rng):
 
 
 @pytest.mark.slow
-def test_metres_of_a_roll_under_two_cameras(mill, tmp_path, rng):
-    cameras = []
+def test_metres_of_a_roll_under_two_cameras(mill, broker, tmp_path, rng):
+    cameras, listener = [], broker.listen()
     for name, offset, light in ("left", 0, 1.0), ("right", 28, 0.8):
         dataset_of(tmp_path / name, {"good": [lit(image, light) for image in tiles(rng, 60, SIDE)]})
         cameras.append({"name": name, "offset_mm": offset, "kind": "folder", "path": tmp_path / name, "fps": 15})
     roll = {"width_mm": 60, "direction": "up", "mm_per_px": 0.25, "mm_per_frame": 24}
     with mill(camera=cameras, roll=roll) as station:
-        station.logged("is running")
+        station.online(listener)
         printed = command("teach", "line-1", "data", "--article", "Plain", "--roll", "R7", "--metres", 1.5)
         print(printed)
         card, kept = load("data.npz").card, list((tmp_path / "data" / "good").iterdir())

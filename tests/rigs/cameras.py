@@ -3,7 +3,6 @@
 import lzma
 import shutil
 import sys
-import tarfile
 from pathlib import Path
 
 from tests.rigs.debian import SOURCE, bootstrap, cached, layered, run, site
@@ -54,8 +53,7 @@ def _layered(place, binds):
 def pidng(folder):
     """picamera2 imports it. It has no wheel, and its compiled part is not needed."""
     run(sys.executable, "-m", "pip", "download", "--no-deps", "--dest", folder, "pidng==4.0.9")
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(folder, filter="data")
+    run("tar", "--extract", "--no-same-owner", "--file", next(folder.glob("*.tar.gz")), "--directory", folder)
     next(folder.glob("*/src/pidng")).rename(folder / "pidng")
 
 

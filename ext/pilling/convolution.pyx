@@ -1,7 +1,7 @@
 # distutils: define_macros=PG_LONG_ROWS
 """Runs a convolutional network in 16-bit integers, several filters at a time so that they share their loads.
 
-A channel is one long run: its rows, each followed by a few zeros that pad it and the next one. A weight then scales
+A channel is one long run: its rows, each followed by a few idle places that pad it and the next one. A weight then scales
 the run at a fixed offset, whatever the picture's width. The picture streams through all layers in bands of rows, so
 each layer holds only a band, and the rows before it that it still reads.
 """
@@ -15,6 +15,9 @@ from rows cimport hot, in_i16, in_i32, out_i16
 cpdef enum:
     MAX_ACTIVATION = 32767
     INPUT_GAIN = 16  # an input is clipped so that it fits 16 bits when multiplied by this
+    # A filter's outputs are kept plus this arbitrary number. Products with 0 would lose nothing in rounding, so a sum's
+    # loss would follow the number of idle inputs; that at least doubled the logits' noise.
+    IDLE = -12345
     GROUP = 4  # filters that run together. A layer has whole groups
     BLOCK = 2  # cells a side. The first layer has a channel for each cell of a block and input, the last for each cell
 
@@ -27,7 +30,7 @@ cdef enum:
 
 cdef struct Bands:  # of all layers' channels
     int16_t* start
-    Py_ssize_t columns, stride, rows, length  # the picture's blocks in a row, a row with its zeros, a band, a channel
+    Py_ssize_t columns, stride, rows, length  # the picture's blocks in a row, a row with padding, a band, a channel
 
 
 cdef hot filter_strip(
@@ -48,7 +51,7 @@ cdef hot filter_strip(
     for own in range(GROUP):
         gain, ceiling = group[4 * own + 2], group[4 * own + 3]
         for x in range(STRIP):
-            out[own * length + x] = min(max(sums[own][x], <int16_t>0), ceiling) * gain
+            out[own * length + x] = min(max(sums[own][x], <int16_t>0), ceiling) * gain + IDLE
 
 
 cdef inline int16_t as_input(int16_t cell) noexcept nogil:
@@ -82,7 +85,7 @@ cdef void filter_band(
     const int16_t* maps, const int32_t* offsets, const int16_t* weights, const int32_t* filters, Py_ssize_t count,
     Py_ssize_t first, Py_ssize_t last, Bands bands, int16_t* out,
 ) noexcept nogil:
-    """One layer, on the band's rows from `first` up to `last`. The other rows lie outside the picture, and are zero."""
+    """One layer, on the band's rows from `first` up to `last`. The other rows lie outside the picture, and are idle."""
     cdef Py_ssize_t k, x, y, place = first * bands.stride
     cdef const int32_t* group
     while place < last * bands.stride:
@@ -96,8 +99,9 @@ cdef void filter_band(
     for k in range(count):
         for x in range(bands.columns, bands.stride):
             for y in range(first, last):
-                out[k * bands.length + y * bands.stride + x] = 0
-        memset(out + k * bands.length + last * bands.stride, 0, 2 * (bands.rows - last) * bands.stride)
+                out[k * bands.length + y * bands.stride + x] = IDLE
+        for x in range(last * bands.stride, bands.rows * bands.stride):
+            out[k * bands.length + x] = IDLE
 
 
 cdef void write_row(
@@ -105,9 +109,9 @@ cdef void write_row(
 ) noexcept nogil:
     cdef Py_ssize_t x
     for x in range((start + 1) // 2, (stop + 1) // 2):
-        out[2 * x] = table[even[x]]
+        out[2 * x] = table[even[x] - IDLE]
     for x in range(start // 2, stop // 2):
-        out[2 * x + 1] = table[odd[x]]
+        out[2 * x + 1] = table[odd[x] - IDLE]
 
 
 def run(
@@ -141,6 +145,8 @@ def run(
         raise MemoryError
     with nogil:
         bands.start = <int16_t*>(offsets + taps.shape[0]) + history
+        for k in range(input_channels * bands.length, channels * bands.length):
+            bands.start[k - history] = IDLE
         for k in range(taps.shape[0]):
             offsets[k] = taps[k, 0] * bands.length + taps[k, 1] * bands.stride + taps[k, 2]
             if taps[k, 0] < 0:

@@ -69,7 +69,7 @@ def quantised(network, inputs):
     scales = np.full(INPUTS * BLOCK**2, float(INPUT_ONE * INPUT_GAIN))
     for k, (filters, size, stride, _) in enumerate(LAYERS):
         convolution = network[3 * k] if size == 1 else nn.utils.fuse_conv_bn_eval(network[3 * k], network[3 * k + 1])
-        weights, read = (nn.functional.pixel_unshuffle(own, stride) for own in (convolution.weight, maps))
+        weights = nn.functional.pixel_unshuffle(convolution.weight, stride)
         weights, biases = weights.double().numpy() / scales[:, None, None], convolution.bias.double().numpy()
         maps = convolution(maps).relu()
         peaks = HEADROOM * maps.amax((0, 2, 3)).clamp(min=1).numpy()
@@ -84,8 +84,8 @@ def quantised(network, inputs):
             gains = np.ceil(MAX_ACTIVATION / peaks / most)
             sum_scales, ceilings = MAX_ACTIVATION / peaks / gains, MAX_ACTIVATION // gains
         rounded = np.rint(2**16 * weights * sum_scales[:, None, None, None])
-        # A product is rounded down, by a half on average, unless its input is zero.
-        lost = (rounded != 0).sum((2, 3)) @ (read != 0).double().mean((0, 2, 3)).numpy() / 2
+        # A product is rounded down, by a half on average. After the first layer, `tap_tables` makes up for that.
+        lost = (k == 0) * (rounded != 0).sum((1, 2, 3)) / 2
         biases = np.rint(biases * sum_scales + lost + (size == 1) * LOGIT_ZERO)
         arrays[f"weights{k}"] = rounded.astype(np.int16)
         for name, values in {"biases": biases, "gains": gains, "ceilings": ceilings}.items():

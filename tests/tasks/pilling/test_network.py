@@ -30,13 +30,14 @@ def plain_network(inputs, layers):
     maps = 16 * np.pad(inputs.clip(-2047, 2047).astype(int), ((0, 0), (0, height % 2), (0, width % 2)))
     maps = np.array([maps[channel, y::2, x::2] for channel in range(channels) for y in (0, 1) for x in (0, 1)])
     _, rows, columns = maps.shape
-    for weights, biases, gains, ceilings, dilation in layers:
-        reach = weights.shape[-1] // 2 * dilation
+    for k, (weights, biases, gains, ceilings, dilation) in enumerate(layers):
+        reach, idle = weights.shape[-1] // 2 * dilation, convolution.IDLE if k else 0
         padded = np.pad(maps, ((0, 0), (reach, reach), (reach, reach)))
         sums = np.zeros((len(weights), rows, columns), int) + biases[:, None, None]
         for own, channel, y, x in np.argwhere(weights):
             window = padded[channel, dilation * y :, dilation * x :][:rows, :columns]
-            sums[own] += window * int(weights[own, channel, y, x]) >> 16
+            weight = int(weights[own, channel, y, x])
+            sums[own] += ((window + idle) * weight >> 16) - (idle * weight >> 16)
         maps = sums.clip(0, ceilings[:, None, None]) * gains[:, None, None]
     return maps.reshape(2, 2, rows, columns).transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)[:height, :width]
 
@@ -57,7 +58,7 @@ def test_no_input_can_overflow_the_network():
     for k, (weights, biases, gains, ceilings, _) in enumerate(stored_layers()):
         halves = weights.reshape(len(weights), -1) / 2  # the product with the greatest input
         rises, falls = (abs(halves) if k == 0 else (sign * halves).clip(0) for sign in (1, -1))
-        assert (biases + rises.sum(1)).max() < 2**15
+        assert (biases + np.ceil(rises).sum(1)).max() < 2**15
         assert (biases - np.ceil(falls).sum(1)).min() >= -(2**15)
         assert (gains * ceilings).max() < 2**15
     assert (gains * ceilings).max() == MAX_LOGIT

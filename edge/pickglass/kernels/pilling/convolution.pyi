@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 MAX_ACTIVATION: int
 INPUT_GAIN: int
+IDLE: int
 GROUP: int
 BLOCK: int
 

@@ -70,10 +70,13 @@ def tap_tables(network: Sequence[Layer]) -> TapTables:
     first_channel = 0
     for weights, biases, gains, ceilings, dilation in network:
         count, channels, size, _ = weights.shape
+        # What idle channels add to each sum. The picture's own channels have no offset.
+        idle = (weights.astype(int) * convolution.IDLE >> 16).sum((1, 2, 3)) * bool(layers)
+        constants = np.transpose([biases - idle, gains, ceilings])
         layers.append((len(filters), count, size // 2 * dilation))
         for first in range(0, count, convolution.GROUP):
             group = weights[first : first + convolution.GROUP]
-            filters += [(len(taps), biases[k], gains[k], ceilings[k]) for k in range(first, first + len(group))]
+            filters += [(len(taps), *own) for own in constants[first : first + convolution.GROUP]]
             channel, row, column = np.nonzero(group.any(0))
             offsets = dilation * (row - size // 2), dilation * (column - size // 2)
             taps += np.transpose([first_channel + channel, *offsets, *group[:, channel, row, column]]).tolist()

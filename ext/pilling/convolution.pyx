@@ -1,9 +1,9 @@
 # distutils: define_macros=PG_LONG_ROWS
 """Runs a convolutional network in 16-bit integers, several filters at a time so that they share their loads.
 
-A channel is one long run: its rows, each followed by a few idle places that pad it and the next one. A weight then scales
-the run at a fixed offset, whatever the picture's width. The picture streams through all layers in bands of rows, so
-each layer holds only a band, and the rows before it that it still reads.
+A channel is one long run: its rows, each followed by a few idle places that pad it and the next one. A weight then
+scales the run at a fixed offset, whatever the picture's width. The picture streams through all layers in bands of rows,
+so each layer holds only a band, and the rows before it that it still reads.
 """
 
 from libc.stdint cimport int16_t, int32_t

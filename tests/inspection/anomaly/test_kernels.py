@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from scipy.spatial.distance import mahalanobis
 from pickglass import spare_cores
 from pickglass.inspection.anomaly.detector import LOGIT_UNIT, CellNetwork, Detector, Normality, Scene
 from pickglass.inspection.anomaly.exposure import GAIN_STEPS, NO_GAIN, fit_exposure, grey_histogram
-from pickglass.inspection.anomaly.levels import LOG_UNIT, LOGS, MAX_TONE, Pyramid, measure_levels
+from pickglass.inspection.anomaly.levels import LOG_UNIT, LOGS, MAX_TONE, Pyramid, measure_levels, shrunk
 from pickglass.inspection.anomaly.mixture import Mixture
 from pickglass.inspection.anomaly.places import Places, place_indices
 from pickglass.kernels.anomaly import cells
@@ -148,3 +149,10 @@ def test_the_gain_follows_the_light_and_not_the_share_of_a_pale_motif(light, pal
 
     exposure = fit_exposure([picture(share, 1) for share in np.linspace(0.1, 0.4, 9)])
     assert np.exp(-exposure.gain_step(picture(pale, light)) / GAIN_STEPS) == pytest.approx(light, rel=0.06)
+
+
+@given(sizes, st.sampled_from([np.s_[...], np.s_[..., 0], np.s_[::-1, ::-1], np.s_[:50, :41]]), st.booleans())
+def test_a_halved_picture_is_opencv_s(size, part, is_stark):
+    image = np.random.default_rng(size).integers(0, 256, (*size, 3), np.uint8)
+    image = (np.uint8(255) * (image > 30) if is_stark else image)[part]
+    np.testing.assert_array_equal(shrunk(image, 1), cv2.pyrDown(image))

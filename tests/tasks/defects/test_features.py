@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from pickglass.kernels.defects import outlines, self_difference
+from pickglass.kernels.defects import colours, outlines, self_difference
 from pickglass.kernels.defects.self_difference import Role
 from pickglass.simulation import weave
 from pickglass.tasks.defects import arenas
@@ -170,3 +170,12 @@ def test_windows_of_all_sizes_take_turns_in_one_arena(monkeypatch):
     for index in [*range(len(SHAPES)), 2, 5, 0]:
         np.testing.assert_array_equal(filter_window(windows[index], 16, False).statistics, expected[index])
     assert len(arenas._free) == 1
+
+
+@pytest.mark.parametrize("shape", SHAPES[:4])
+def test_the_colour_channels_are_log_ratios_to_green(shape):
+    bgr = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    planes, logs = np.empty((2, *shape), np.int16), LOG_GREY[bgr].astype(int)
+    expected = np.array([logs[..., 2] - logs[..., 1], logs[..., 0] - logs[..., 1]]) // 2
+    assert colours.log_ratios(bgr, LOG_GREY, *planes) == tuple(expected.sum(axis=(1, 2)))
+    np.testing.assert_array_equal(planes, expected)

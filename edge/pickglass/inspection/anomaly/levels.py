@@ -12,6 +12,7 @@ from pickglass.inspection.anomaly.exposure import GAIN_STEPS, Exposure, grey_his
 from pickglass.io.pictures import Image, as_grey
 from pickglass.kernels.anomaly import cells
 from pickglass.kernels.anomaly.cells import Feature
+from pickglass.kernels.halving import halve
 from pickglass.spare_cores import bands, run_all
 
 Shorts = NDArray[np.int16]
@@ -54,7 +55,9 @@ class Level(NamedTuple):
 def shrunk(image: Image, times: int) -> Image:
     """The picture halved so many times."""
     for _ in range(times):
-        image = np.asarray(cv2.pyrDown(image), np.uint8)
+        height, width, *channels = image.shape
+        rows, image = image.reshape(height, -1), np.empty((-(-height // 2), -(-width // 2), *channels), np.uint8)
+        halve(rows if rows.strides[1] == 1 else rows.copy(), rows.shape[1] // width, image.reshape(len(image), -1))
     return image
 
 

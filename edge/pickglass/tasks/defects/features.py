@@ -7,12 +7,12 @@ from functools import lru_cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pickglass.inspection.anomaly.levels import shrunk
 from pickglass.io.pictures import Image, as_grey
-from pickglass.kernels.defects import filters, scores, self_difference
+from pickglass.kernels.defects import colours, filters, scores, self_difference
 from pickglass.kernels.defects.scores import Floor, Signature
 from pickglass.kernels.defects.self_difference import Role
 from pickglass.tasks.defects.arenas import ArenaLease
@@ -155,9 +155,5 @@ def _load_colours(window: Image, plan: FilterPlan, arena: NDArray[np.int16]) -> 
     if window.ndim == 2:
         red[:] = blue[:] = 0
         return ()
-    small = window
-    for _ in range(COLOUR_LEVEL):
-        small = np.asarray(cv2.pyrDown(small), np.uint8)
-    logs = LOG_GREY.take(small)
-    red[:], blue[:] = (logs[..., 2] - logs[..., 1]) >> 1, (logs[..., 0] - logs[..., 1]) >> 1
-    return int(red.sum()) / red.size / (LOG_UNIT / 2), int(blue.sum()) / blue.size / (LOG_UNIT / 2)
+    totals = colours.log_ratios(shrunk(window, COLOUR_LEVEL), LOG_GREY, red, blue)
+    return tuple(total / red.size / (LOG_UNIT / 2) for total in totals)

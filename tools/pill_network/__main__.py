@@ -10,25 +10,21 @@ import numpy as np
 import torch
 from torch import nn
 
-from pickglass.kernels.pilling.convolution import BLOCK, INPUT_GAIN, MAX_ACTIVATION
-from pickglass.tasks.pilling.network import LOGIT_ONE, LOGIT_ZERO, MAX_LOGIT
+from pickglass.kernels.pilling.convolution import MAX_ACTIVATION, TAP_BLOCK
+from pickglass.tasks.pilling.network import INPUTS, LAYERS, LOGIT_ONE, LOGIT_ZERO
 from tools.pill_network.examples import example, read_scans
 
-INPUTS = 3
 INPUT_ONE = 256  # the integer input that the float network reads as 1
-# Filters, size, stride and dilation. It sees 34 cells each way. The last layer gives a logit for each cell of a block.
-LAYERS = (32, 3 * BLOCK, BLOCK, 1), (32, 3, 1, 1), (32, 3, 1, 2), (32, 3, 1, 3), (16, 3, 1, 1), (BLOCK**2, 1, 1, 1)
 BATCH, LEARNING_RATE, WEIGHT_DECAY = 16, 8e-3, 0.02
 HEADROOM = 1.3  # of an activation, over the greatest in the examples that set its scale
-LARGEST = 32000  # of a weight or a sum, which leaves room for rounding in 16 bits
 
 
 def float_network():
     steps, channels = [], INPUTS
-    for filters, size, stride, dilation in LAYERS:
-        steps.append(nn.Conv2d(channels, filters, size, stride, (dilation * (size - 1) + 1 - stride) // 2, dilation))
-        steps += [nn.PixelShuffle(BLOCK)] if size == 1 else [nn.BatchNorm2d(filters), nn.ReLU()]
-        channels = filters
+    for layer in LAYERS:
+        steps.append(nn.Conv2d(channels, layer.filters, layer.size, layer.stride, layer.padding, layer.dilation))
+        steps += [nn.PixelShuffle(2)] if layer is LAYERS[-1] else [nn.BatchNorm2d(layer.filters), nn.ReLU()]
+        channels = layer.filters
     nn.init.constant_(steps[-2].bias, -4)
     return nn.Sequential(*steps).to(memory_format=torch.channels_last)
 
@@ -61,37 +57,27 @@ def trained(inputs, targets, steps):
 
 @torch.no_grad()
 def quantised(network, inputs):
-    """The arrays of the weights file. Batch normalisation is folded in, and each channel gets its own scale.
-
-    That scale is the greatest at which a weight fits 16 bits, and so does the sum, whatever the inputs.
-    """
-    arrays, maps = {"dilations": np.array([layer[3] for layer in LAYERS], np.int32)}, as_floats(inputs)
-    scales = np.full(INPUTS * BLOCK**2, float(INPUT_ONE * INPUT_GAIN))
-    for k, (filters, size, stride, _) in enumerate(LAYERS):
-        convolution = network[3 * k] if size == 1 else nn.utils.fuse_conv_bn_eval(network[3 * k], network[3 * k + 1])
-        weights = nn.functional.pixel_unshuffle(convolution.weight, stride)
-        weights, biases = weights.double().numpy() / scales[:, None, None], convolution.bias.double().numpy()
+    """The arrays of the weights file. Batch normalisation is folded in, and each channel gets its own scale."""
+    arrays, shifts, maps, scales = {}, [], as_floats(inputs), np.full(INPUTS, float(INPUT_ONE))
+    for k, layer in enumerate(LAYERS):
+        is_last, convolution = layer is LAYERS[-1], network[3 * k]
+        if not is_last:
+            convolution = nn.utils.fuse_conv_bn_eval(convolution, network[3 * k + 1])
         maps = convolution(maps).relu()
-        peaks = HEADROOM * maps.amax((0, 2, 3)).clamp(min=1).numpy()
-        # Only the first layer's inputs may be negative.
-        signed = [abs(weights) if k == 0 else (sign * weights).clip(0) for sign in (1, -1)]
-        extremes = MAX_ACTIVATION * np.max(np.sum(signed, (2, 3, 4)), 0) + abs(biases)
-        most = LARGEST / np.maximum(extremes, 2**16 * abs(weights).max((1, 2, 3))).clip(1e-9)
-        if size == 1:
-            assert (LOGIT_ONE * extremes + LOGIT_ZERO <= LARGEST).all() and (most >= LOGIT_ONE).all()
-            gains, sum_scales, ceilings = np.ones(filters), np.full(filters, LOGIT_ONE), np.full(filters, MAX_LOGIT)
-        else:
-            gains = np.ceil(MAX_ACTIVATION / peaks / most)
-            sum_scales, ceilings = MAX_ACTIVATION / peaks / gains, MAX_ACTIVATION // gains
-        rounded = np.rint(2**16 * weights * sum_scales[:, None, None, None])
-        # A product is rounded down, by a half on average. After the first layer, `tap_tables` makes up for that.
-        lost = (k == 0) * (rounded != 0).sum((1, 2, 3)) / 2
-        biases = np.rint(biases * sum_scales + lost + (size == 1) * LOGIT_ZERO)
-        arrays[f"weights{k}"] = rounded.astype(np.int16)
-        for name, values in {"biases": biases, "gains": gains, "ceilings": ceilings}.items():
-            arrays[f"{name}{k}"] = values.astype(np.int32)
-        scales = sum_scales * gains
-    return arrays
+        peaks = maps.amax((0, 2, 3)).clamp(min=1).numpy()
+        out_scales = np.full(layer.filters, LOGIT_ONE) if is_last else MAX_ACTIVATION / HEADROOM / peaks
+        weights = convolution.weight.permute(0, 2, 3, 1).double().numpy() / scales
+        weights = weights.reshape(layer.filters, -1) * out_scales[:, None]
+        biases = convolution.bias.double().numpy() * out_scales + is_last * LOGIT_ZERO + 0.5
+        # The greatest shift at which a weight fits 16 bits, and no sum can pass 31.
+        greatest_sum = (abs(weights).sum(1) * MAX_ACTIVATION + abs(biases)).max()
+        shift = int(np.log2(min(32000 / abs(weights).max(), 2e9 / greatest_sum)))
+        padded = np.pad(weights, ((0, 0), (0, -weights.shape[1] % TAP_BLOCK)))
+        arrays[f"weights{k}"] = np.rint(padded * 2**shift).astype(np.int16)
+        arrays[f"biases{k}"] = np.rint(biases * 2**shift).astype(np.int32)
+        shifts.append(shift)
+        scales = out_scales
+    return arrays | {"shifts": np.array(shifts, np.int32)}
 
 
 def main():

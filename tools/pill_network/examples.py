@@ -61,7 +61,7 @@ def picture(rng, scans):
 def example(seed, scans):
     """The inputs (row, column, channel), and the target for each cell, from 0 to 255."""
     image, pills = picture(np.random.default_rng(seed), scans)
-    inputs = np.moveaxis(network_inputs(ClothPyramid(image, whole_picture(image)).level(2)), 0, -1)[PAD:-PAD, PAD:-PAD]
+    inputs = network_inputs(ClothPyramid(image, whole_picture(image)).level(2))[PAD:-PAD, PAD:-PAD]
     y, x = 2 * np.indices(inputs.shape[:2], np.float32) + 0.5
     target = np.zeros_like(x)
     for pill in pills:

@@ -1,67 +1,67 @@
 """The pill network and the matched filter: their kernels against plain arithmetic, and what they mark."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage, special
 
 from pickglass.kernels.pilling import convolution, matched_filter
 from pickglass.kernels.pilling.matched_filter import TYPICAL
 from pickglass.kernels.pilling.pill_maps import PAD
 from pickglass.simulation.knit import FABRICS, Light
 from pickglass.simulation.specimens import Ball, drawn_cloth, photograph, with_balls
+from pickglass.tasks.pilling import network
 from pickglass.tasks.pilling.detectors import PillDetector
 from pickglass.tasks.pilling.drawing import PILL_COLOUR, draw_outlines
 from pickglass.tasks.pilling.features import ResponseFeatures, template_parts
 from pickglass.tasks.pilling.fit.templates import learn_look, sightings
-from pickglass.tasks.pilling.network import MAX_LOGIT, stored_layers, tap_tables
 from pickglass.tasks.pilling.pyramid import cloth_pyramid
 
 seeds = st.integers(0, 2**31)
 PLACES = [(40, 45), (120, 38), (78, 100), (150, 140), (45, 152)]
 
 
-def plain_network(inputs, layers):
-    """Each layer over the whole picture, with every product's upper half."""
-    channels, height, width = inputs.shape
-    maps = 16 * np.pad(inputs.clip(-2047, 2047).astype(int), ((0, 0), (0, height % 2), (0, width % 2)))
-    maps = np.array([maps[channel, y::2, x::2] for channel in range(channels) for y in (0, 1) for x in (0, 1)])
-    _, rows, columns = maps.shape
-    for k, (weights, biases, gains, ceilings, dilation) in enumerate(layers):
-        reach, idle = weights.shape[-1] // 2 * dilation, convolution.IDLE if k else 0
-        padded = np.pad(maps, ((0, 0), (reach, reach), (reach, reach)))
-        sums = np.zeros((len(weights), rows, columns), int) + biases[:, None, None]
-        for own, channel, y, x in np.argwhere(weights):
-            window = padded[channel, dilation * y :, dilation * x :][:rows, :columns]
-            weight = int(weights[own, channel, y, x])
-            sums[own] += ((window + idle) * weight >> 16) - (idle * weight >> 16)
-        maps = sums.clip(0, ceilings[:, None, None]) * gains[:, None, None]
-    return maps.reshape(2, 2, rows, columns).transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)[:height, :width]
+def plain_layer(padded, layer, weights, biases, shift):
+    filters, size, stride, dilation = layer
+    span = dilation * (size - 1) + 1
+    windows = sliding_window_view(padded, (span, span), (0, 1))[::stride, ::stride, :, ::dilation, ::dilation]
+    kernels = weights[:, : size * size * padded.shape[2]].reshape(filters, size, size, -1)
+    sums = np.einsum("yxcij,fijc->yxf", windows.astype(float), kernels, optimize=True).astype(int)
+    return (sums + biases >> shift).clip(0, 4095)
 
 
-@pytest.mark.parametrize(("height", "width"), [(1, 1), (9, 8), (75, 83), (301, 17), (31, 421)])
+@given(seeds, st.sampled_from(network.LAYERS), st.integers(1, 9), st.integers(1, 9), st.sampled_from([3, 16]))
+def test_a_layer_is_a_plain_convolution(seed, layer, rows, columns, channels):
+    rng, (filters, size, stride, dilation) = np.random.default_rng(seed), layer
+    span = dilation * (size - 1) + 1
+    maps = rng.integers(-999, 999, ((rows - 1) * stride + span, (columns - 1) * stride + span, channels), np.int16)
+    weights = rng.integers(-99, 99, (filters, size * size * channels), np.int16)
+    biases, out = rng.integers(0, 9999, filters, np.int32), np.empty((rows, columns, filters), np.int16)
+    convolution.convolve(maps, weights, biases, size, stride, dilation, 7, out)
+    assert np.array_equal(out, plain_layer(maps, layer, weights, biases, 7))
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (9, 8), (75, 83), (301, 170), (31, 1421)])
 def test_the_network_in_bands_is_its_plain_convolutions(height, width):
-    rng, layers = np.random.default_rng(width), stored_layers()
-    inputs = rng.laplace(0, 300, (3, height, width)).astype(np.int16)
+    rng, stored = np.random.default_rng(width), dict(np.load(Path(network.__file__).with_name(network.WEIGHTS_FILE)))
+    inputs = rng.laplace(0, 300, (height, width, 3)).astype(np.int16)
+    maps = np.pad(inputs, ((0, height % 2), (0, width % 2), (0, 0)))
+    for k, layer in enumerate(network.LAYERS):
+        padded = np.pad(maps, ((layer.padding,) * 2, (layer.padding,) * 2, (0, 0)))
+        maps = plain_layer(padded, layer, stored[f"weights{k}"], stored[f"biases{k}"], stored["shifts"][k])
+    logits = maps.reshape(*maps.shape[:2], 2, 2).swapaxes(1, 2).reshape(2 * len(maps), -1)[:height, :width]
+    expected = np.rint(network.CERTAIN * special.expit((logits - network.LOGIT_ZERO) / network.LOGIT_ONE))
     spans = np.sort(rng.integers(0, width + 1, (height, 2)), 1).astype(np.int32)
     spans[::2] = 0, width
-    out = np.full((height, width), -1, np.int16)
-    convolution.run(inputs, spans, *tap_tables(layers), np.arange(MAX_LOGIT + 1, dtype=np.int16), out)
     inside = (np.arange(width) >= spans[:, :1]) & (np.arange(width) < spans[:, 1:])
-    assert np.array_equal(out, np.where(inside, plain_network(inputs, layers), -1))
-
-
-def test_no_input_can_overflow_the_network():
-    for k, (weights, biases, gains, ceilings, _) in enumerate(stored_layers()):
-        halves = weights.reshape(len(weights), -1) / 2  # the product with the greatest input
-        rises, falls = (abs(halves) if k == 0 else (sign * halves).clip(0) for sign in (1, -1))
-        assert (biases + np.ceil(rises).sum(1)).max() < 2**15
-        assert (biases - np.ceil(falls).sum(1)).min() >= -(2**15)
-        assert (gains * ceilings).max() < 2**15
-    assert (gains * ceilings).max() == MAX_LOGIT
+    bordered = np.pad(inputs, ((PAD, PAD), (PAD, PAD), (0, 0)))
+    assert np.array_equal(network.logits(bordered), maps)
+    assert np.array_equal(network.pill_probability(bordered, spans), np.pad(expected * inside, PAD))
 
 
 @given(seeds, st.integers(36, 45), st.integers(30, 45), st.sampled_from([1, 2]))

@@ -8,6 +8,7 @@ The four features are per area of cloth: the number of pills, the area that they
 from collections.abc import Mapping
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -132,14 +133,13 @@ def _ramp_middle(threshold: int) -> int:
 
 
 def network_inputs(level: PyramidLevel) -> ResponseMap:
-    """Shaped (channel, row, column): the contrast of each cell, that less the weave, and the contrast of roughness."""
+    """Shaped (row, column, channel): the contrast of each cell, that less the weave, and the contrast of roughness."""
     fine, sharp, smooth, spans = level
-    out = np.empty((3, len(sharp) + 2 * pill_maps.PAD, sharp.shape[1] + 2 * pill_maps.PAD), np.int16)
-    out[0] = pill_maps.local_contrast(sharp, spans)
-    np.multiply(pill_maps.weave_residual(out[0], spans), 2, out[1])
-    out[1] += out[0]
+    contrast = pill_maps.local_contrast(sharp, spans)
+    residual = pill_maps.weave_residual(contrast, spans)
+    residual *= 2
+    residual += contrast
     roughness = pyramid.roughness(fine, sharp)
     roughness //= 2
     roughness += smooth // ROUGHNESS_FLOOR + 2
-    out[2] = pill_maps.local_contrast(roughness, spans)
-    return out
+    return np.asarray(cv2.merge([contrast, residual, pill_maps.local_contrast(roughness, spans)]), np.int16)

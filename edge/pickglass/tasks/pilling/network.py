@@ -1,96 +1,84 @@
-"""The pill network: a small, fully convolutional network that marks the middle of each pill on any cloth.
+"""The pill network: a small fully convolutional network that marks the middle of each pill on any cloth.
 
 It learnt from rendered specimens alone (tools/pill_network), and runs in integers. Stored models depend on its weights,
 so other weights need another cue.
 """
 
-from collections.abc import Sequence
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pickglass.kernels.pilling import convolution
+from pickglass.kernels.pilling.convolution import MAX_ACTIVATION, convolve, unblock
 from pickglass.kernels.pilling.pill_maps import PAD
 
-Shorts = NDArray[np.int16]
-Ints = NDArray[np.int32]
-
-LOGIT_ONE, LOGIT_ZERO, MAX_LOGIT = 128, 2048, 4095  # how the last layer writes a logit
-CERTAIN = 640  # the response to a probability of 1, which is above every threshold that training tries
-WEIGHTS_FILE = "network.npz"
+Maps = NDArray[np.int16]  # (row, column, channel)
 
 
 class Layer(NamedTuple):
-    """A convolution over blocks of 2x2 cells. Each sum is clipped to 0 to its ceiling, and multiplied by its gain."""
+    """The shape of a convolution, which a ReLU follows."""
 
-    weights: Shorts  # (filter, channel, row, column), in Q16
-    biases: Ints
-    gains: Ints
-    ceilings: Ints
-    dilation: int
+    filters: int
+    size: int
+    stride: int = 1
+    dilation: int = 1
 
-
-class TapTables(NamedTuple):
-    """A network as `convolution.run` takes them."""
-
-    layers: Ints
-    filters: Ints
-    taps: Ints
-    weights: Shorts
+    @property
+    def padding(self) -> int:
+        """On each side, so that the output has the input's size over the stride."""
+        return (self.dilation * (self.size - 1) + 1 - self.stride) // 2
 
 
-def pill_probability(inputs: Shorts, spans: Ints) -> Shorts:
+INPUTS = 3
+# It works on blocks of 2x2 cells, and sees 34 cells each way. The last layer gives a logit for each cell of a block.
+LAYERS = (Layer(32, 6, 2), Layer(32, 3), Layer(32, 3, 1, 2), Layer(32, 3, 1, 3), Layer(16, 3), Layer(4, 1))
+LOGIT_ONE, LOGIT_ZERO = 128, 2048  # how the last layer writes a logit
+CERTAIN = 640  # the response to a probability of 1, which is above every threshold that training tries
+WEIGHTS_FILE = "network.npz"
+BAND_BLOCKS = 4096  # that pass through the layers together, so that their maps stay in the cache
+
+
+def pill_probability(inputs: Maps, spans: NDArray[np.int32]) -> NDArray[np.int16]:
     """How surely each cell of the cloth is the middle of a pill, from 0 to CERTAIN.
 
-    `inputs` is shaped (channel, row, column). It and the result have a border of PAD cells.
+    The inputs and the result have a border of PAD cells, which are zero.
     """
-    out, inner = np.zeros(inputs.shape[1:], np.int16), slice(PAD, -PAD)
-    convolution.run(inputs[:, inner, inner], spans, *_shipped(), _SIGMOID, out[inner, inner])
+    out = np.zeros(inputs.shape[:2], np.int16)
+    unblock(logits(inputs), _SIGMOID, spans, out[PAD:-PAD, PAD:-PAD])
     return out
 
 
-def stored_layers() -> list[Layer]:
-    """Those that ship."""
-    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file:
-        stored = dict(np.load(file))
-    return [
-        Layer(stored[f"weights{k}"], stored[f"biases{k}"], stored[f"gains{k}"], stored[f"ceilings{k}"], dilation)
-        for k, dilation in enumerate(stored["dilations"].tolist())
+def logits(inputs: Maps) -> Maps:
+    """The last layer's output. Bands of rows stream through the layers, each lagging by the padding of its input."""
+    rows, columns = (-(-side // 2) - PAD for side in inputs.shape[:2])
+    pads, stored = [layer.padding for layer in LAYERS[1:]] + [0], _weights()  # of each layer's output
+    lag, margin = sum(pads), PAD - LAYERS[0].padding
+    band = max(lag, min(BAND_BLOCKS // columns, rows + lag))
+    # Each holds a band, after the rows of the last band that the next layer still reads.
+    buffers = [
+        np.zeros((band + 2 * pad, columns + 2 * pad, layer.filters), np.int16)
+        for layer, pad in zip(LAYERS, pads, strict=True)
     ]
-
-
-def tap_tables(network: Sequence[Layer]) -> TapTables:
-    """Lists the taps at which each group of filters has a weight, and a row of -1 to close them."""
-    layers: list[tuple[int, int, int]] = []
-    filters: list[tuple[int, ...]] = []
-    taps: list[list[int]] = []
-    first_channel = 0
-    for weights, biases, gains, ceilings, dilation in network:
-        count, channels, size, _ = weights.shape
-        # What idle channels add to each sum. The picture's own channels have no offset.
-        idle = (weights.astype(int) * convolution.IDLE >> 16).sum((1, 2, 3)) * bool(layers)
-        constants = np.transpose([biases - idle, gains, ceilings])
-        layers.append((len(filters), count, size // 2 * dilation))
-        for first in range(0, count, convolution.GROUP):
-            group = weights[first : first + convolution.GROUP]
-            filters += [(len(taps), *own) for own in constants[first : first + convolution.GROUP]]
-            channel, row, column = np.nonzero(group.any(0))
-            offsets = dilation * (row - size // 2), dilation * (column - size // 2)
-            taps += np.transpose([first_channel + channel, *offsets, *group[:, channel, row, column]]).tolist()
-            taps.append([-1] * len(taps[-1]))
-        first_channel += channels
-    table = np.array(taps, np.int32)
-    return TapTables(
-        np.array(layers, np.int32), np.array(filters, np.int32), table[:, :3].copy(), table[:, 3:].astype(np.int16)
-    )
+    result = np.empty((rows, columns, LAYERS[-1].filters), np.int16)
+    for start in range(0, rows + lag, band):
+        maps, top = inputs[margin + 2 * start :, margin:], start
+        for k, ((_, size, stride, dilation), pad, buffer) in enumerate(zip(LAYERS, pads, buffers, strict=True)):
+            first, last = max(-top, 0), min(max(rows - top, 0), band)  # the other rows lie outside the picture
+            buffer[: 2 * pad] = buffer[band:]
+            buffer[2 * pad + last :] = 0
+            out, shift = buffer[2 * pad + first : 2 * pad + last, pad : pad + columns], int(stored["shifts"][k])
+            convolve(maps[first:], stored[f"weights{k}"], stored[f"biases{k}"], size, stride, dilation, shift, out)
+            maps, top = buffer, top - pad
+        result[top + first : top + last] = out
+    return result
 
 
 @cache
-def _shipped() -> TapTables:
-    return tap_tables(stored_layers())
+def _weights() -> dict[str, NDArray[Any]]:
+    with resources.files(__package__).joinpath(WEIGHTS_FILE).open("rb") as file:
+        return dict(np.load(file))
 
 
-_SIGMOID = np.rint(CERTAIN / (1 + np.exp((LOGIT_ZERO - np.arange(MAX_LOGIT + 1)) / LOGIT_ONE))).astype(np.int16)
+_SIGMOID = np.rint(CERTAIN / (1 + np.exp((LOGIT_ZERO - np.arange(MAX_ACTIVATION + 1)) / LOGIT_ONE))).astype(np.int16)

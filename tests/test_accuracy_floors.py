@@ -145,7 +145,7 @@ def test_labelled_defects(data):
         ("fasteners", 0.975, 0, 1),
         ("steel", 0.98, 2, 38),
         ("shapes", 0.984, 5, 38),
-        ("belt", 0.97, 2, 23),
+        ("belt", 0.98, 1, 20),
         ("coins", 0.94, 22, 78),
     ],
 )

@@ -30,7 +30,7 @@ cdef hot blur_across(in_u16 sums, Py_ssize_t step, out_u8 out, Py_ssize_t count)
         out[i] = total >> 8
 
 
-cdef hot even_greys(in_u8 row, out_u8 out, Py_ssize_t count) noexcept nogil:
+cdef void even_greys(in_u8 row, out_u8 out, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t x
     for x in range(count):
         out[x] = row[2 * x]

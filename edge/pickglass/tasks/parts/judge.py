@@ -73,6 +73,9 @@ class PartsJudge:
         part, findings = parts[0].segment, self._findings(image, parts, mm_per_px)
         counts = dict(sorted(Counter(finding.label or "" for finding in findings).items()))
         finding = structs.replace(self._merged(findings, "parts in view"), counts=counts)
+        if finding.code == "mixed_parts" and self.scene.segmenter == REGION_GROWING:
+            # The paper names the one region that it grows. The others were found by their edges.
+            finding = structs.replace(finding, label=findings[0].label)
         colour: dict[Aspect, float] = {"colour": colour_of(image)} if self.scene.colour else {}
         if self.scene.segmenter == WHOLE_FRAME:
             # Reporting `hidden` asks for the coverage checks of cloth.

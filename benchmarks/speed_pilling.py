@@ -81,9 +81,9 @@ def inspection(folder):
     data = write_knits(
         folder / "fine", ((k % 5 + 1, draw_knit(k, k % 5 + 1, light=varied_light(k))) for k in range(320))
     )
-    start = time.perf_counter()
+    start = time.process_time()
     model = taught(data)
-    row("training on 320 pictures of 288 px, all cores", duration(time.perf_counter() - start), "", "", "about 10 s")
+    row("training on 320 pictures of 288 px", duration(time.process_time() - start), "", "", "")
     articles = pilling_sets.drawn(["jersey", "rib", "twill"])
     general = taught(pilling_sets.write_set(folder / "articles", range(15), articles))
     for size, target in {(64, 64): "1x", (288, 288): "3x", (641, 479): "", (1920, 1080): "5x"}.items():

@@ -74,7 +74,9 @@ def test_the_matched_filter_gives_a_planted_template_its_strength_under_stripes(
         cells[taps, taps] += template
     padded, spans = np.pad(cells, PAD).astype(np.int16), np.tile(np.int32([0, columns]), (rows, 1))
     parts = template_parts(tuple(template.ravel()), False)
-    out = matched_filter.respond(padded, spans, spacing, parts, np.ones_like(padded), 0)
+    # Where the edge cuts the stripes they may outweigh two pills, and turn the template.
+    inner = np.pad(np.ones((rows - 8, columns - 8), np.int16), PAD + 4)
+    out = matched_filter.respond(padded, spans, spacing, parts, inner, 0)
     assert out[PAD + 20, PAD + 20] == pytest.approx(TYPICAL, rel=0.2)
     assert np.abs(out[PAD + 29 : -PAD - 4, PAD + 4 : -PAD - 4]).max(initial=0) < TYPICAL / 4
 

@@ -50,6 +50,7 @@ MAX_PIECES_OF_A_PART = 8  # such a blob with more pieces has a ragged outline, a
 NO_PART = 0.18  # a blob with less confidence is surely not one taught part
 FAINT = 0.7  # of the faintest taught part's contrast; beside a part, an unrecognised blob with less is not counted
 MAX_TRIALS = 3 * MAX_PARTS  # close-ups of pieces in one picture, which bounds the time
+MAX_FUTILE = 100  # close-ups in a row that are not recognised; then the picture is clutter, and no more is cut
 
 FULLER = "contrast"  # the segmenter that outlines all of a part of which region growing took some
 TOUCHING = RULES["touching"].reason
@@ -97,7 +98,7 @@ class _Search:
         self._blobs = find_blobs(self._thumbnail, scene.segmenter)
         self._min_span = scene.min_span * step / thumbnail_step(image)
         self._min_side = self._min_span * max(image.shape[:2])
-        self._trials = 0
+        self._trials = self._futile = 0
 
     def is_magnified(self) -> bool:
         """Whether the most salient part is recognised, and larger in pixels than any taught one."""
@@ -128,6 +129,10 @@ class _Search:
                 unclassified = self._unclassified(parts)
         return ObjectsInView(parts[:MAX_PARTS], unclassified, len(parts) > MAX_PARTS)
 
+    @property
+    def _is_spent(self) -> bool:
+        return self._trials > MAX_TRIALS or self._futile > MAX_FUTILE
+
     def _salient_parts(self, blobs: Sequence[Blob]) -> list[NamedPart]:
         """What is dropped here is found again as an unclassified object."""
         parts: list[NamedPart] = []
@@ -151,7 +156,7 @@ class _Search:
         is_one = whole.is_recognised and whole.segment.detached < MAX_DETACHED
         method = SEGMENTERS[self._scene.segmenter]
         # Rims are found one by one, and what region growing takes of a part does not show where it ends.
-        if is_one or method.by_rim or method.region_growing or self._scene.step is None or self._trials > MAX_TRIALS:
+        if is_one or method.by_rim or method.region_growing or self._scene.step is None or self._is_spent:
             return [whole]
         # The whole blob's name says nothing of what lies outside its contour.
         rival = whole.prediction.confidence * (1 - whole.segment.detached)
@@ -183,14 +188,17 @@ class _Search:
 
     def _partition(self, cluster: Cluster) -> tuple[float, list[NamedPart | None]]:
         """The mean confidence of the best way to join its pieces into parts, and those parts."""
+        largest = MAX_GROWTH * self._scene.max_side
 
         @cache
         def named(group: Group) -> NamedPart | None:
+            if self._is_spent or cluster.span(group) > largest:
+                return None
             own = cluster.blob(group)
-            if not self._is_large_enough(own) or _side(close_up_window(own)) > MAX_GROWTH * self._scene.max_side:
+            if not self._is_large_enough(own) or _side(close_up_window(own)) > largest:
                 return None
             self._trials += 1
-            return self._named(own) if self._trials <= MAX_TRIALS else None
+            return self._named(own)
 
         groups, confidence = cluster.best_partition(lambda group: _worth(named(group)))
         return confidence, list(map(named, groups))
@@ -208,7 +216,9 @@ class _Search:
 
     def _named(self, blob: Blob) -> NamedPart | None:
         part = trace(self._image, self._thumbnail, blob, self._scene.segmenter)
-        return NamedPart(part, self._recognise(part)) if part and part.contrast >= self._scene.min_contrast else None
+        named = NamedPart(part, self._recognise(part)) if part and part.contrast >= self._scene.min_contrast else None
+        self._futile = 0 if named and named.is_recognised else self._futile + 1
+        return named
 
     def _is_solid(self, part: Segment) -> bool:
         """Whether it is an object, and no patch of light or shade. A model of format 1 takes any blob for one."""

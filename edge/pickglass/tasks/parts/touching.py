@@ -7,7 +7,7 @@ round its thickest places instead.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -61,6 +61,16 @@ class Cluster:
     @property
     def piece_count(self) -> int:
         return len(self._areas) - 1
+
+    def span(self, group: Group) -> float:
+        """The longer side of those pieces' box, in the frame's pixels. It costs far less than their blob."""
+        corners = self._corners[[piece - 1 for piece in group]]
+        return float(np.ptp(corners.reshape(-1, 2), axis=0).max()) * self._window.step
+
+    @cached_property
+    def _corners(self) -> Labels:
+        boxes = (cv2.boundingRect((self._pieces == piece).view(np.uint8)) for piece in range(1, len(self._areas)))
+        return np.array([[(x, y), (x + width, y + height)] for x, y, width, height in boxes], np.int32)
 
     def blob(self, group: Group) -> Blob:
         """The blob of those pieces together."""

@@ -41,11 +41,11 @@ __all__ = ["MIN_SIDE", "SAME_SCALE", "SCALE_RANGE", "Judge", "Judgement", "Model
 class Model:
     """A task's judge with its picture gate and coverage rule. `pickglass.load` makes one."""
 
-    card: Card
+    card: Card = field(repr=False)
     sha256: str
-    judge: Judge
+    judge: Judge = field(repr=False)
     mm_per_px: float | None  # of the pictures that it is given
-    reference: Reference | None = None
+    reference: Reference | None = field(default=None, repr=False)
     content: bytes | None = field(default=None, repr=False, compare=False)  # its file, unless it is only to be run
     span: ClothSpan | None = None
 

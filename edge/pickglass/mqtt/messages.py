@@ -235,6 +235,11 @@ class Status(Struct, frozen=True, kw_only=True):
     cameras: list[str] = []  # their names, on a station with several
     stops: list[Stop] = []  # those that hold the machine, oldest first
 
+    @property
+    def has_area_camera(self) -> bool:
+        """Whether its kind of camera never stretches the cloth with the line's speed."""
+        return self.camera_kind in ("v4l2", "picamera", "stream")
+
 
 class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What every request has. The response repeats its `transaction`."""

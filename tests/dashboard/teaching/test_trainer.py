@@ -2,6 +2,8 @@ import os
 import shutil
 import signal
 
+import cv2
+import numpy as np
 import pytest
 
 from pickglass.dashboard.teaching.data_set import Edit
@@ -9,7 +11,11 @@ from pickglass.dashboard.teaching.data_sets import DataSets
 from pickglass.dashboard.teaching.run_files import Rules
 from pickglass.dashboard.teaching.trainer import Trainer
 from pickglass.errors import PickglassError
+from pickglass.io.data_folders import add_picture
+from pickglass.simulation import weave
+from pickglass.tasks import load_bytes
 from tests.rigs.broker import PATIENCE_S, wait_until
+from tests.rigs.pretend import Pretender
 
 pytestmark = pytest.mark.slow
 
@@ -57,3 +63,16 @@ def test_a_run_that_ends_badly_says_why(knits, trainer):
     process_of(trainer).stdin.close()  # as when the dashboard dies
     assert process_of(trainer).wait(PATIENCE_S) == 1
     assert "dashboard was stopped" in Trainer().state(knits).failure
+
+
+def test_a_model_for_an_area_camera_stops_a_looser_weft(broker, site):
+    rng, cloth = np.random.default_rng(0), DataSets(site.folder / "datasets").create("cloth", "defects")
+    for _ in range(16):
+        add_picture(cloth.data, weave.cloth(rng, 128, 128), "good")
+    Pretender(broker).report(camera_kind="v4l2")
+    site.tile(live=True)
+    site.post("teach/train", set="cloth", station="line-1")
+    run = wait_until(lambda: site.get("teach/set", set="cloth")["training"]["run"], "a model")
+    model = load_bytes(site.request("GET", f"/api/teach/model?set=cloth&run={run}").content, "it")
+    assert model.inspect(weave.cloth(rng, 128, 128)).verdict == "pass"
+    assert model.inspect(cv2.resize(weave.cloth(rng, 128, 96), (128, 128))).verdict == "fail"

@@ -47,7 +47,6 @@ from pickglass.wording import count
 
 TASK = "defects"
 DEFAULT_PICTURES = 40
-AREA_CAMERAS = ("v4l2", "picamera", "stream")  # these never stretch the cloth
 _FILE = click.Path(dir_okay=False, path_type=Path, readable=False)
 
 log = logging.getLogger(__name__)
@@ -195,7 +194,7 @@ def _mask_file(model: Model | None, scratch: Path) -> str | None:
 
 def _first_options(status: Status, gathering: Gathering) -> dict[str, Any]:
     """What the station shows to suit it better than the defaults of `train`."""
-    options: dict[str, Any] = {"speed_range": 1} if status.camera_kind in AREA_CAMERAS else {}
+    options: dict[str, Any] = {"speed_range": 1} if status.has_area_camera else {}
     return options | ({"per_100m": 1} if gathering.is_measured and gathering.mm_per_px else {})
 
 

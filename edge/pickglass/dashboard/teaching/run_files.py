@@ -24,6 +24,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     pass_grade: float | UnsetType = UNSET
     false_alarms: float | UnsetType = UNSET
     expect: Annotated[str, Meta(max_length=10_000)] | UnsetType | None = UNSET
+    speed_range: float | UnsetType = UNSET  # it has no field, but follows from the station's camera
 
 
 class Job(Struct, frozen=True, kw_only=True):

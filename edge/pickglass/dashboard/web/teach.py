@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from pickglass.dashboard import reviewed_folder
 from pickglass.dashboard.deployment import Order
@@ -202,7 +202,9 @@ class Screen:
         if body.like:
             station = self._services.monitor.station(body.station).name
             like = OldModel(body.like, self._services.client.model_file(station, body.like))
-        self.trainer.start(data_set, body.rules, like)
+        status = self._services.monitor.live_statuses().get(body.station)
+        is_unstretched = data_set.task == "defects" and not like and status and status.has_area_camera
+        self.trainer.start(data_set, structs.replace(body.rules, speed_range=1) if is_unstretched else body.rules, like)
 
     def cancel(self, body: _Run) -> None:
         self.trainer.cancel(self._sets.open(body.set), body.run)

@@ -28,6 +28,12 @@ HOT = [
 AVX2 = re.compile(r"\tv(?!mov|p?xor\w* +%|p?broadcast|zero|insert|extract)\w+ .*%ymm")
 NEON = re.compile(r"\t(?!mov|mvni|dup|ld|st|ins)\w+\tv\d+\.(16b|8h|4s|2d)")
 
+BRANCH = re.compile(r"^ *([0-9a-f]+):\t(?:b|b\.\w+|[ct]bn?z)\t.*?([0-9a-f]+) <", re.MULTILINE)  # of aarch64: from, to
+
+
+def has_loop(body):
+    return any(int(to, 16) <= int(at, 16) for at, to in BRANCH.findall(body))
+
 
 @cache
 def functions(objdump, module):
@@ -61,4 +67,6 @@ def test_avx2(module, name):
 def test_neon(module, name):
     arm.need_arm()
     (path,) = arm.kernels().glob(f"{module.replace('.', '/')}.*.so")
-    assert all(NEON.search(body) for body in bodies("aarch64-linux-gnu-objdump", path, name))
+    # A copy for a constant count of one has no loop left.
+    looping = list(filter(has_loop, bodies("aarch64-linux-gnu-objdump", path, name)))
+    assert looping and all(map(NEON.search, looping))

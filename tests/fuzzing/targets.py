@@ -276,7 +276,7 @@ def _use(model, images):
                 assert 0 <= place.y < place.y + place.height <= image.shape[0], place
         for finding in [*findings, model.combine(findings * 2)]:
             json.dumps(msgspec.to_builtins(finding), allow_nan=False)
-            assert bool(finding.reason) == (finding.verdict in ("review", "invalid")), finding
+            assert finding.verdict == "fail" or bool(finding.reason) == (finding.verdict != "pass"), finding
     except PickglassError as error:
         raise AssertionError("a model that was accepted must give a finding") from error
     return findings

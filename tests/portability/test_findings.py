@@ -50,11 +50,10 @@ def test_aarch64(line, cases, here, tmp_path):
     assert_same(here, there["findings"])
 
 
-@pytest.mark.skipif(
-    "OPENBLAS_CORETYPE" in os.environ, reason="OPENBLAS_CORETYPE forces instructions that the emulated CPU may lack"
-)
 @pytest.mark.parametrize("cpu", ["Nehalem", "Haswell"], ids=["without AVX2", "without AVX-512"])
 def test_an_older_x86_64(cpu, cases, here):
     need_packages("qemu-user-static")
     emulated = "qemu-x86_64-static", "-cpu", cpu, sys.executable
-    assert_same(here, json.loads(run(*emulated, probe.__file__, cases).stdout)["findings"])
+    # OpenBLAS must choose for the emulated processor. NumPy's own sort for AVX2 goes wrong under QEMU 7.2.
+    environment = os.environ | {"OPENBLAS_CORETYPE": cpu, "NPY_DISABLE_CPU_FEATURES": "X86_V3"}
+    assert_same(here, json.loads(run(*emulated, probe.__file__, cases, env=environment).stdout)["findings"])

@@ -33,6 +33,9 @@ def leaves(value, path=""):
 
 def assert_same(here, there):
     here, there = leaves(here), leaves(there)
+    # A part's score is summed in floating point, in an order that suits the processor, so its last digit may differ.
+    scores = (name for name in here if name.startswith("/parts") and name.endswith("/score") and here[name])
+    here |= {name: pytest.approx(here[name], abs=0.0011) for name in scores}
     unlike = [name for name in sorted(here | there) if here.get(name) != there.get(name)]
     assert not unlike, "\n".join(f"{name}: {here.get(name)} here, {there.get(name)} there" for name in unlike)
 
